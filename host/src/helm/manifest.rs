@@ -1,0 +1,72 @@
+//! A release's manifest: YAML documents, as Helm joins and parses them.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{json, yaml};
+
+/// Splits at the lines that start with `---`, so that one document that cannot be read spoils no other.
+pub fn documents(manifest: &str) -> impl Iterator<Item = &str> {
+    let mut starts: Vec<_> = manifest.match_indices("\n---").map(|(index, _)| index + 1).collect();
+    starts.insert(0, 0);
+    let ends = starts.clone().into_iter().skip(1).chain([manifest.len()]);
+    let texts = starts.into_iter().zip(ends).map(|(start, end)| &manifest[start..end]);
+    texts.map(|text| text.strip_prefix("---").unwrap_or(text)).filter(|text| !text.trim().is_empty())
+}
+
+/// The objects of one document: none if it is empty, several if it is a list.
+pub fn objects(document: &str) -> Result<Vec<Value>> {
+    let source = || document.lines().find_map(|line| line.strip_prefix("# Source: ")).unwrap_or("a document");
+    Ok(flatten(yaml::parse(document).with_context(|| format!("cannot read {}", source()))?))
+}
+
+pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
+    documents(manifest).try_fold(Vec::new(), |mut all, document| {
+        all.extend(objects(document)?);
+        Ok(all)
+    })
+}
+
+pub fn is_list(value: &Value) -> bool {
+    json::text(&value["kind"]).ends_with("List") && value.get("items").is_some()
+}
+
+fn flatten(mut value: Value) -> Vec<Value> {
+    if !is_list(&value) {
+        return if value["kind"].is_string() { vec![value] } else { Vec::new() };
+    }
+    match value["items"].take() {
+        Value::Array(items) => items.into_iter().flat_map(flatten).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lists_are_flattened_and_empty_documents_dropped() {
+        let manifest = "---\n# Source: a\n---\nkind: List\nitems:\n- kind: A\n- kind: B\n--- # note\nkind: C\ntext: |\n  ---\n---\n";
+        assert_eq!(all_objects(manifest).unwrap(), [json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "C", "text": "---\n"})]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn joined_objects_split_again(texts in prop::collection::vec("(---|\n| |a|#|: ){0,8}", 0..5)) {
+            let expected: Vec<_> = texts.iter().map(|text| json!({"kind": "A", "text": text})).collect();
+            let manifest: String = expected.iter().map(|it| format!("---\n{}", yaml::print(it).unwrap())).collect();
+            prop_assert_eq!(all_objects(&manifest).unwrap(), expected);
+        }
+
+        #[test]
+        fn any_text_gives_objects_or_an_error(manifest in "(---|\n| |kind|List|items|: |- |\\[|&a|\\*a|я){0,24}") {
+            prop_assert!(all_objects(&manifest).map_or(true, |objects| objects.iter().all(|it| it["kind"].is_string())));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Small tools for JSON trees.
+
+use serde_json::{Map, Value};
+
+/// Helm values.
+pub type Values = Map<String, Value>;
+
+/// The string, or an empty one.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The list's elements, or none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The map's entries, or none.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// The JSON pointer of a child.
+pub fn child(pointer: &str, key: &str) -> String {
+    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// The map at this path. Whatever is in the way is replaced, where indexing would panic.
+pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Values {
+    if !value.is_object() {
+        *value = Value::Object(Map::new());
+    }
+    let Value::Object(map) = value else { unreachable!("it was just made an object") };
+    match path.split_first() {
+        Some((key, rest)) => map_at(map.entry(*key).or_insert(Value::Null), rest),
+        None => map,
+    }
+}
+
+/// Removes a map's key by its pointer.
+pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, key) = pointer.rsplit_once('/')?;
+    value.pointer_mut(parent)?.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~"))
+}
+
+/// Equality as Helm sees it: it stores every number as a float.
+pub fn same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Object(a), Value::Object(b)) => same_values(a, b),
+        _ => a == b,
+    }
+}
+
+pub fn same_values(a: &Values, b: &Values) -> bool {
+    a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+}
+
+/// Everything that is not a map with entries, by its path of keys.
+pub fn leaves(values: &Values) -> Vec<(Vec<&str>, &Value)> {
+    let mut found = Vec::new();
+    for (key, value) in values {
+        match value {
+            Value::Object(inner) if !inner.is_empty() => {
+                found.extend(leaves(inner).into_iter().map(|(path, leaf)| ([&[key.as_str()], &path[..]].concat(), leaf)));
+            }
+            leaf => found.push((vec![key.as_str()], leaf)),
+        }
+    }
+    found
+}
+
+/// A path of keys as people write it. A key that is not a plain word is quoted.
+pub fn dotted(path: &[&str]) -> String {
+    let is_plain = |key: &str| !key.is_empty() && key.chars().all(|it| it.is_alphanumeric() || "_-".contains(it));
+    path.iter().map(|key| if is_plain(key) { key.to_string() } else { format!("{key:?}") }).collect::<Vec<_>>().join(".")
+}
