@@ -12,7 +12,7 @@ pub mod schema;
 mod service;
 
 pub use patch::{PatchStatus, ShturvalServicePatch as Patch};
-pub use plugin::{FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, ShturvalPlugin, Source};
+pub use plugin::{FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source};
 pub use reason::{Reason, Setback};
 pub use repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo};
 use serde::de::DeserializeOwned;

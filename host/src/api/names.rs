@@ -23,6 +23,8 @@ pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
 pub const HEALTH: &str = "ops.shturval.tech/health";
 /// Set by a hook on an object that several releases may render.
 pub const SHARED: &str = "ops.shturval.tech/shared";
+/// Only ever in memory: why a part of the object could not be read.
+pub const UNREADABLE: &str = "ops.shturval.tech/unreadable";
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

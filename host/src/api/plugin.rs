@@ -34,6 +34,13 @@ pub struct PluginSpec {
     pub grants: Grants,
 }
 
+impl ShturvalPlugin {
+    /// The status, if what it says about the component is about the current spec.
+    pub fn loaded_status(&self) -> Option<&PluginStatus> {
+        self.status.as_ref().filter(|status| Some(status.loaded_generation) == self.metadata.generation)
+    }
+}
+
 /// Where the component is: exactly one of builtin, configMap, url and oci.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -2,6 +2,7 @@
 
 mod address;
 mod discovery;
+mod lenient;
 mod objects;
 mod queries;
 
@@ -15,13 +16,17 @@ use futures::{Stream, StreamExt};
 use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
+pub use lenient::Lenient;
 pub use objects::{Interest, Live, Objects};
 pub use queries::{Queries, Query, Reads};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 /// Longer than an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+/// Each request in flight is a connection, and a thousand services start at once.
+const MAX_REQUESTS: usize = 16;
 const JSON: &str = "application/json";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -48,7 +53,7 @@ impl Connection {
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
             (None, None) => kube::Config::infer().await.ok().context("no cluster: give --kubeconfig or set KUBECONFIG")?,
         };
-        Ok(Cluster { client: config.try_into()?, discovery: Arc::default() })
+        Ok(Cluster { client: config.try_into()?, discovery: Arc::default(), requests: Arc::new(Semaphore::new(MAX_REQUESTS)) })
     }
 }
 
@@ -105,6 +110,7 @@ pub const OPERATOR: Writer = Writer { manager: crate::api::names::FIELD_MANAGER,
 pub struct Cluster {
     pub client: kube::Client,
     discovery: Arc<discovery::Discovery>,
+    requests: Arc<Semaphore>,
 }
 
 impl Cluster {
@@ -142,8 +148,9 @@ impl Cluster {
     }
 
     /// Every object of one of our kinds.
-    pub async fn all<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(&self) -> ApiResult<Vec<K>> {
-        self.list(&Kind::of::<K>(false), "", &[]).await
+    pub async fn all<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(&self) -> ApiResult<Vec<Arc<K>>> {
+        let objects: Vec<Lenient<K>> = self.list(&Kind::of::<K>(false), "", &[]).await?;
+        Ok(objects.into_iter().map(|object| Arc::new(object.0)).collect())
     }
 
     pub async fn read<T: DeserializeOwned>(&self, path: &str, accept: &str) -> ApiResult<T> {
@@ -182,6 +189,7 @@ impl Cluster {
     async fn send<T: DeserializeOwned>(&self, request: http::request::Builder, body: Vec<u8>) -> ApiResult<T> {
         let unanswered = |message| ApiError { code: 0, message };
         let request = request.body(body).map_err(|error| unanswered(format!("invalid request: {error}")))?;
+        let _turn = self.requests.acquire().await;
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
         let text = reply.map_err(|_| unanswered(format!("no answer from the API server in {REQUEST_TIMEOUT:?}")))??;
         // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.

@@ -123,20 +123,21 @@ impl Interest {
         if let Some(known) = self.with_entry(|entry| entry.known.clone()) {
             return Ok(known);
         }
+        self.fetch(cluster).await
+    }
+
+    /// The same from the API server, for when the watch may lag behind a write.
+    pub async fn fetch(&self, cluster: &Cluster) -> ApiResult<Option<Arc<Live>>> {
         let events = self.with_entry(|entry| entry.events);
         let fetched = cluster.get(&self.address).await?.map(|object| Arc::new(Live::new(object)));
         // An event that came meanwhile has notified the listeners, who will ask again.
         self.with_entry(|entry| {
-            if entry.events == events {
+            let is_newer = entry.known.as_ref().is_some_and(Option::is_some) && fetched.as_ref().is_some_and(|it| entry.is_older_than(it.version));
+            if entry.events == events || is_newer {
                 entry.known = Some(fetched.clone());
             }
         });
         Ok(fetched)
-    }
-
-    /// Makes the next read go to the API server, for when the watch may lag behind a write.
-    pub fn distrust(&self) {
-        self.with_entry(|entry| entry.known = None);
     }
 
     pub fn watch_failure(&self) -> Option<String> {

@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::{Release, State};
+use crate::api::names;
 use crate::cluster::{self, Address, Cluster, Kind, METADATA, METADATA_LIST};
 
 type SecretMeta = PartialObjectMeta<Secret>;
@@ -30,6 +31,12 @@ pub struct ReleaseName {
 impl ReleaseName {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The release that Helm's annotations on an object name.
+    pub fn owning(object: &serde_json::Value) -> Option<Self> {
+        let annotation = |key| object["metadata"]["annotations"][key].as_str();
+        Some(Self::new(annotation(names::RELEASE_NAMESPACE)?, annotation(names::RELEASE_NAME)?))
     }
 
     pub fn secret(&self, revision: u32) -> Address {

@@ -132,10 +132,10 @@ async fn fetch(cluster: &Cluster, address: &Address) -> Result<(Value, Values)> 
 }
 
 /// Edits a stored revision, for the repairs that Helm has no command for.
-pub async fn rewrite(cluster: &Cluster, address: &Address, edit: impl FnOnce(&mut Value) -> Result<()>) -> Result<()> {
+pub async fn rewrite(cluster: &Cluster, address: &Address, edit: impl FnOnce(&mut Value)) -> Result<()> {
     let (secret, release) = fetch(cluster, address).await?;
     let mut release = Value::Object(release);
-    edit(&mut release)?;
+    edit(&mut release);
     let metadata = json!({"resourceVersion": secret["metadata"]["resourceVersion"], "labels": {"status": release["info"]["status"]}});
     cluster.patch(address, &json!({"metadata": metadata, "data": {"release": encode(&release)?}})).await?;
     Ok(())

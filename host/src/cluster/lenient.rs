@@ -1,0 +1,77 @@
+//! The API server stores values that nest deeper than serde_json reads. One such object must not fail the list or
+//! the watch of all the others.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use kube::Resource;
+use kube::core::ObjectMeta;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::api::names;
+
+/// One of our objects. If a field of its spec could not be read, an annotation says so.
+#[derive(Clone, Debug)]
+pub struct Lenient<K>(pub K);
+
+#[derive(Deserialize)]
+struct Outline {
+    metadata: ObjectMeta,
+    spec: BTreeMap<String, Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Lenient<K> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(input)?;
+        let salvage = |_| {
+            let Outline { mut metadata, spec, status } = serde_json::from_str(raw.get())?;
+            let mut readable = serde_json::Map::new();
+            for (field, value) in spec {
+                // As deep as the field will be in the whole object.
+                match serde_json::from_str::<Value>(&format!("[[{}]]", value.get())) {
+                    Ok(mut value) => drop(readable.insert(field, value[0][0].take())),
+                    Err(_) => {
+                        let cause = format!("spec.{field} is nested deeper than the limit of 100");
+                        metadata.annotations.get_or_insert_default().insert(names::UNREADABLE.into(), cause);
+                    }
+                }
+            }
+            let status = status.and_then(|status| serde_json::from_str::<Value>(status.get()).ok());
+            serde_json::from_value(json!({"metadata": metadata, "spec": readable, "status": status}))
+        };
+        serde_json::from_str(raw.get()).or_else(salvage).map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<K: Resource<DynamicType = ()>> Resource for Lenient<K> {
+    type DynamicType = ();
+    type Scope = K::Scope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.meta()
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.meta_mut()
+    }
+}

@@ -1,0 +1,151 @@
+//! Works out whether a release has to change, and everything about the change short of making it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::decide::{Step, Timing, Wanted, decide};
+use super::hooks::{Hooks, Said};
+use super::{Intent, Sources};
+use crate::api::{DriftPolicy, Interface, Reason, Service, ServiceStatus, Setback, names};
+use crate::digest;
+use crate::helm::{ExtraArgs, History, ReleaseName, State, Verb};
+use crate::json::Values;
+use crate::repo::{Archive, ChartCache, Constraint, FetchError, Repository};
+use crate::wasm::{ChartSource, Event, Operation, Plugin, Selection, Subject};
+
+/// What is known about a service whose mode is auto.
+pub struct Inputs<'a> {
+    pub service: &'a Service,
+    pub sources: &'a Sources,
+    pub status: &'a ServiceStatus,
+    pub intent: &'a Intent,
+    pub selection: &'a Selection,
+    pub history: &'a History,
+    /// Opens the world to the plugins, with this chart.
+    pub subject: &'a (dyn Fn(ChartSource) -> Subject<'a> + Sync),
+}
+
+pub struct Goal {
+    pub step: Step,
+    pub extra: ExtraArgs,
+    /// How the release was changed by hand, if the drift policy leaves it so.
+    pub tolerated: Option<&'static str>,
+    /// Why the release is left as it is without a full comparison.
+    pub unverified: Option<String>,
+    versions: Constraint,
+    /// After the transforms. None if those need a chart that has yet to be fetched.
+    values: Option<(Values, Said)>,
+}
+
+pub struct Change {
+    pub verb: Verb,
+    pub archive: Arc<Archive>,
+    pub event: Event,
+    pub said: Said,
+    pub transformers: Vec<Arc<Plugin>>,
+    pub labels: BTreeMap<&'static str, Option<String>>,
+}
+
+fn reason(error: anyhow::Error) -> Setback {
+    Setback::new(Reason::ErrConvertParams, error)
+}
+
+impl Inputs<'_> {
+    fn hooks(&self, chart: ChartSource) -> Hooks<'_> {
+        Hooks { selection: self.selection, subject: (self.subject)(chart) }
+    }
+
+    /// Needs no repository.
+    pub async fn goal(&self, timing: Timing) -> Result<Goal, Setback> {
+        let Self { service, status, intent, selection, history, .. } = self;
+        let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(reason)?;
+        let extra = if service.is_operator() { extra.without_waiting() } else { extra };
+        let range = Constraint::parse(&service.spec.version).map_err(|error| reason(error.context("spec.version")))?;
+        let is_unchanged = status.settled_inputs == intent.inputs && !status.current_version.is_empty();
+        let is_deployed = history.newest.as_ref().is_some_and(|newest| newest.state == State::Deployed);
+        let mut goal = Goal { step: Step::Settled, extra, tolerated: None, unverified: None, versions: range.clone(), values: None };
+        if let Err(gap) = selection.require(Interface::Hooks) {
+            return if is_unchanged && is_deployed { Ok(Goal { unverified: Some(gap.message), ..goal }) } else { Err(gap) };
+        }
+
+        let transforms = selection.transforms();
+        let pinned = is_unchanged.then_some(status.current_version.as_str());
+        let wanted = Wanted { chart: &service.spec.chart, versions: &range, pinned, values: &intent.merged.values, transforms: transforms.as_deref() };
+        let current = history.current().filter(|current| current.state != State::Uninstalling);
+        if let Some((current, version)) = current.and_then(|current| Some((current, wanted.kept_version(current)?))) {
+            // A version that has never worked is not worth keeping.
+            if history.deployed.is_some() {
+                goal.versions = Constraint::parse(version).map_err(reason)?;
+            }
+            if history.deployed.is_some() && version == current.version {
+                let stored = ChartSource::Stored(ReleaseName::new(service.location(), service.name()).secret(current.revision));
+                goal.values = Some(self.values(stored).await?);
+            }
+        }
+        let values = goal.values.as_ref().map_or(wanted.values, |(values, _)| values);
+        goal.step = decide(history, &Wanted { values, ..wanted }, timing);
+
+        // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
+        if let Step::Upgrade(difference) = goal.step
+            && is_unchanged
+            && is_deployed
+        {
+            let failure = goal.values.as_ref().and_then(|(_, said)| said.skipped.first()).map(ToString::to_string);
+            goal.unverified = selection.skipped(Interface::Hooks).map(String::from).or(failure);
+            goal.tolerated = (goal.unverified.is_none() && service.drift_policy() != Ok(DriftPolicy::Correct)).then_some(difference);
+            if goal.unverified.is_some() || goal.tolerated.is_some() {
+                goal.step = Step::Settled;
+            }
+        }
+        Ok(goal)
+    }
+
+    async fn values(&self, chart: ChartSource) -> Result<(Values, Said), Setback> {
+        let mut said = Said::default();
+        Ok((self.hooks(chart).transform_values(self.intent.merged.values.clone(), &mut said).await?, said))
+    }
+
+    /// Asks the hooks, but leaves it to the caller to heed them.
+    pub async fn change(&self, goal: &Goal, archive: Arc<Archive>) -> Result<Change, Setback> {
+        let (values, mut said) = match &goal.values {
+            Some(known) => known.clone(),
+            None => self.values(ChartSource::Archive(archive.clone())).await?,
+        };
+        let (verb, operation) = if goal.verb() == Verb::Upgrade { (Verb::Upgrade, Operation::Upgrade) } else { (Verb::Install, Operation::Install) };
+        let base = self.history.deployed.as_ref().filter(|_| verb == Verb::Upgrade).map(|deployed| (deployed.revision, deployed.since));
+        let transforms = self.selection.transforms();
+        let key = digest::fingerprint(&json!([self.sources, operation, base, archive.version, values, transforms]));
+        let event = Event { operation, key, version: archive.version.clone(), values };
+        let hooks = self.hooks(ChartSource::Archive(archive.clone()));
+        hooks.before(&event, &mut said).await?;
+        let transformers = hooks.transformers(&event.values, &mut said).await?;
+        let follow_up = self.selection.plugins.iter().any(|plugin| plugin.follows_up()).then(|| format!("{operation}.{}", event.key));
+        let labels = [(names::TRANSFORMS_LABEL, transforms), (names::AFTER_HOOKS_LABEL, follow_up)].into();
+        Ok(Change { verb, archive, event, said, transformers, labels })
+    }
+}
+
+impl Goal {
+    pub fn verb(&self) -> Verb {
+        if matches!(self.step, Step::Upgrade(_) | Step::RollBack(_)) { Verb::Upgrade } else { Verb::Install }
+    }
+
+    /// The reason that a failure of this change gets.
+    pub fn failure(&self) -> Reason {
+        if self.verb() == Verb::Upgrade { Reason::ErrorUpdateService } else { Reason::ErrorInstallService }
+    }
+
+    pub async fn fetch(&self, repository: &Repository, cache: &ChartCache, chart: &str) -> Result<Arc<Archive>, Setback> {
+        repository.fetch(cache, chart, &self.versions, self.extra.pass_credentials).await.map_err(|error| match error {
+            FetchError::Refresh(_) => Setback::new(Reason::RepositoryNotUpdated, error),
+            FetchError::Chart(_) => Setback::new(self.failure(), error),
+        })
+    }
+}
+
+pub fn uninstall_event(sources: &Sources, version: &str, values: &Values) -> Event {
+    let key = digest::fingerprint(&json!([sources, Operation::Uninstall]));
+    Event { operation: Operation::Uninstall, key, version: version.into(), values: values.clone() }
+}

@@ -1,0 +1,26 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::api::PluginSpec;
+use crate::units::{self, Bytes};
+
+const DEFAULT: Limits = Limits { timeout: Duration::from_secs(2), memory: Bytes::mib(64) };
+pub(super) const MOST: Limits = Limits { timeout: Duration::from_secs(60), memory: Bytes::mib(1024) };
+
+/// What one call may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub memory: Bytes,
+}
+
+impl Limits {
+    pub fn of(spec: &PluginSpec) -> Result<Self> {
+        let timeout = spec.limits.timeout.as_deref().map_or(Ok(DEFAULT.timeout), units::parse_duration).context("timeout")?;
+        let memory = spec.limits.memory.as_deref().map_or(Ok(DEFAULT.memory), units::parse_size).context("memory")?;
+        ensure!(!timeout.is_zero() && timeout <= MOST.timeout, "timeout must be above 0 and at most {:?}", MOST.timeout);
+        ensure!(Bytes::mib(1) <= memory && memory <= MOST.memory, "memory must be from 1Mi to 1Gi");
+        Ok(Self { timeout, memory })
+    }
+}
