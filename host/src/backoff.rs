@@ -37,6 +37,11 @@ impl<E> Backoff<E> {
         Some((&last.error, last.until.checked_duration_since(Instant::now())?))
     }
 
+    /// The last error of this attempt, even if it may be made again.
+    pub fn last(&self, inputs: &str) -> Option<&E> {
+        self.last.as_ref().filter(|last| last.inputs == inputs).map(|last| &last.error)
+    }
+
     /// Records a failure and returns the delay, which is no less than `at_least`.
     pub fn fail(&mut self, inputs: &str, error: E, at_least: Duration) -> Duration {
         let count = self.last.as_ref().filter(|last| last.inputs == inputs).map_or(1, |last| last.count.saturating_add(1));

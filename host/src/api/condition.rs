@@ -41,6 +41,11 @@ impl Condition {
     pub fn holds(&self) -> bool {
         self.status == "True"
     }
+
+    /// Whether it is false for a reason that is a stage on the way, and not a fault.
+    pub fn is_progress(&self) -> bool {
+        !self.holds() && Reason::named(&self.reason).is_some_and(Reason::is_progress)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -52,8 +57,8 @@ impl Conditions {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
-    pub fn holds(&self, kind: &str) -> bool {
-        self.get(kind).is_some_and(Condition::holds)
+    pub fn failing(&self, kind: &str) -> Option<&Condition> {
+        self.get(kind).filter(|condition| !condition.holds())
     }
 
     pub fn set(&mut self, kind: &str, holds: bool, reason: impl ToString, message: &str, generation: i64) {

@@ -8,7 +8,6 @@ macro_rules! reasons {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Reason { $($name),* }
 
-        #[cfg(test)]
         const ALL: &[Reason] = &[$(Reason::$name),*];
     };
 }
@@ -43,6 +42,10 @@ reasons! {
 }
 
 impl Reason {
+    pub fn named(name: &str) -> Option<Self> {
+        ALL.iter().copied().find(|reason| reason.to_string() == name)
+    }
+
     /// Whether this is a stage on the way, and not a fault.
     pub fn is_progress(self) -> bool {
         use Reason::*;

@@ -16,6 +16,8 @@ use crate::yaml;
 /// Time for Helm to notice its own time-out and record the failure.
 const OVERTIME: Duration = Duration::from_secs(30);
 
+const TOO_LARGE: &str = "may not be more than 1048576 bytes";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
     Install,
@@ -135,10 +137,15 @@ impl Helm {
     }
 }
 
+/// Whether Helm failed because the release does not fit its Secret, which no retry will change.
+pub fn is_too_large(error: &str) -> bool {
+    error.contains(TOO_LARGE)
+}
+
 fn with_cure(error: String) -> String {
     let cures = [
         ("duplicate entries for key", "the chart lists an entry twice, which server-side apply rejects; set extraargs server-side: \"false\""),
-        ("may not be more than 1048576 bytes", "Helm keeps a release in one Secret of at most 1 MiB; make the chart or its values smaller"),
+        (TOO_LARGE, "Helm keeps a release in one Secret of at most 1 MiB; make the chart or its values smaller"),
     ];
     match cures.iter().find(|(symptom, _)| error.contains(symptom)) {
         Some((_, cure)) => format!("{error} ({cure})"),

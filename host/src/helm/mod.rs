@@ -10,7 +10,7 @@ mod process;
 pub mod redact;
 mod release;
 
-pub use command::{Deployment, Target, Verb};
+pub use command::{Deployment, Target, Verb, is_too_large};
 pub use extra_args::ExtraArgs;
 pub use history::{History, Record, ReleaseIndex, ReleaseName};
 pub use process::{GUARD_COMMAND, Helm, guard};

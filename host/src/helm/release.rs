@@ -20,7 +20,7 @@ use crate::units::Bytes;
 /// A Secret holds 1 MiB, and manifests compress about twentyfold.
 const MAX_DECODED: Bytes = Bytes::mib(128);
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Deployed,
@@ -34,6 +34,12 @@ pub enum State {
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        serde::Serialize::serialize(self, out)
+    }
 }
 
 impl State {

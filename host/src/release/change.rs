@@ -6,25 +6,22 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::decide::{Step, Timing, Wanted, decide};
-use super::hooks::{Hooks, Said};
-use super::{Intent, Sources};
-use crate::api::{DriftPolicy, Interface, Reason, Service, ServiceStatus, Setback, names};
+use super::hooks::Said;
+use super::{Intent, Situation, Sources};
+use crate::api::{DriftPolicy, Interface, Reason, ServiceStatus, Setback, names};
 use crate::digest;
-use crate::helm::{ExtraArgs, History, ReleaseName, State, Verb};
+use crate::helm::{ExtraArgs, History, State, Verb};
 use crate::json::Values;
 use crate::repo::{Archive, ChartCache, Constraint, FetchError, Repository};
-use crate::wasm::{ChartSource, Event, Operation, Plugin, Selection, Subject};
+use crate::wasm::{ChartSource, Event, Operation, Plugin};
 
 /// What is known about a service whose mode is auto.
+#[derive(Clone, Copy)]
 pub struct Inputs<'a> {
-    pub service: &'a Service,
-    pub sources: &'a Sources,
+    pub situation: &'a Situation,
     pub status: &'a ServiceStatus,
     pub intent: &'a Intent,
-    pub selection: &'a Selection,
     pub history: &'a History,
-    /// Opens the world to the plugins, with this chart.
-    pub subject: &'a (dyn Fn(ChartSource) -> Subject<'a> + Sync),
 }
 
 pub struct Goal {
@@ -53,13 +50,9 @@ fn reason(error: anyhow::Error) -> Setback {
 }
 
 impl Inputs<'_> {
-    fn hooks(&self, chart: ChartSource) -> Hooks<'_> {
-        Hooks { selection: self.selection, subject: (self.subject)(chart) }
-    }
-
     /// Needs no repository.
     pub async fn goal(&self, timing: Timing) -> Result<Goal, Setback> {
-        let Self { service, status, intent, selection, history, .. } = self;
+        let Self { situation: situation @ Situation { service, selection, .. }, status, intent, history } = *self;
         let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(reason)?;
         let extra = if service.is_operator() { extra.without_waiting() } else { extra };
         let range = Constraint::parse(&service.spec.version).map_err(|error| reason(error.context("spec.version")))?;
@@ -80,8 +73,7 @@ impl Inputs<'_> {
                 goal.versions = Constraint::parse(version).map_err(reason)?;
             }
             if history.deployed.is_some() && version == current.version {
-                let stored = ChartSource::Stored(ReleaseName::new(service.location(), service.name()).secret(current.revision));
-                goal.values = Some(self.values(stored).await?);
+                goal.values = Some(self.values(situation.stored_chart(current)).await?);
             }
         }
         let values = goal.values.as_ref().map_or(wanted.values, |(values, _)| values);
@@ -104,7 +96,7 @@ impl Inputs<'_> {
 
     async fn values(&self, chart: ChartSource) -> Result<(Values, Said), Setback> {
         let mut said = Said::default();
-        Ok((self.hooks(chart).transform_values(self.intent.merged.values.clone(), &mut said).await?, said))
+        Ok((self.situation.hooks(chart).transform_values(self.intent.merged.values.clone(), &mut said).await?, said))
     }
 
     /// Asks the hooks, but leaves it to the caller to heed them.
@@ -115,13 +107,13 @@ impl Inputs<'_> {
         };
         let (verb, operation) = if goal.verb() == Verb::Upgrade { (Verb::Upgrade, Operation::Upgrade) } else { (Verb::Install, Operation::Install) };
         let base = self.history.deployed.as_ref().filter(|_| verb == Verb::Upgrade).map(|deployed| (deployed.revision, deployed.since));
-        let transforms = self.selection.transforms();
-        let key = digest::fingerprint(&json!([self.sources, operation, base, archive.version, values, transforms]));
+        let transforms = self.situation.selection.transforms();
+        let key = digest::fingerprint(&json!([self.situation.sources, operation, base, archive.version, values, transforms]));
         let event = Event { operation, key, version: archive.version.clone(), values };
-        let hooks = self.hooks(ChartSource::Archive(archive.clone()));
+        let hooks = self.situation.hooks(ChartSource::Archive(archive.clone()));
         hooks.before(&event, &mut said).await?;
         let transformers = hooks.transformers(&event.values, &mut said).await?;
-        let follow_up = self.selection.plugins.iter().any(|plugin| plugin.follows_up()).then(|| format!("{operation}.{}", event.key));
+        let follow_up = self.situation.selection.plugins.iter().any(|plugin| plugin.follows_up()).then(|| format!("{operation}.{}", event.key));
         let labels = [(names::TRANSFORMS_LABEL, transforms), (names::AFTER_HOOKS_LABEL, follow_up)].into();
         Ok(Change { verb, archive, event, said, transformers, labels })
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::Situation;
 use crate::api::{DeletionPolicy, Interface, Mode, Patch, Reason, Service, ServiceStatus, Setback, names};
 use crate::digest;
 use crate::wasm::{CallError, Merged, Selection};
@@ -44,7 +45,7 @@ pub struct Intent {
 
 impl Intent {
     /// `status` stands in for a merge plugin that is skipped, if nothing has changed since it last worked.
-    pub async fn of(service: &Service, patches: &[Arc<Patch>], selection: &Selection, status: &ServiceStatus) -> Result<Self, Setback> {
+    pub async fn of(Situation { service, patches, selection, .. }: &Situation, status: &ServiceStatus) -> Result<Self, Setback> {
         let mut objects = [&service.metadata].into_iter().chain(patches.iter().map(|patch| &patch.metadata));
         if let Some((name, cause)) = objects.find_map(|it| Some((it.name.as_ref()?, it.annotations.as_ref()?.get(names::UNREADABLE)?))) {
             return Err(Setback::new(Reason::PatchFailed, format!("{name}: {cause}")));

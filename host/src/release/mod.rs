@@ -8,9 +8,11 @@ mod dependencies;
 pub mod hooks;
 mod intent;
 pub mod shared;
+mod situation;
 
 pub use change::{Change, Goal, Inputs, uninstall_event};
 pub use crds::apply as apply_crds;
 pub use decide::{Step, Timing};
 pub use dependencies::{Fleet, Peer, find_cycle};
 pub use intent::{Intent, Sources, keeps_release, merge, patches_of, refuse_self_removal};
+pub use situation::Situation;

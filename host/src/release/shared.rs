@@ -9,21 +9,22 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
-use crate::api::names;
+use crate::api::{Service, names};
 use crate::cluster::{Address, Cluster, Identity, found};
 use crate::digest;
 use crate::helm::{self, Release, ReleaseName, manifest};
 use crate::json::{self, map_at, text};
-use crate::wasm::{Plugin, Subject};
+use crate::wasm::{Canned, Plugin, Subject};
 
 /// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
-pub async fn is_shared(default_hooks: &Plugin, subject: &Subject<'_>, object: &Value) -> bool {
+pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value) -> bool {
     let annotations = &object["metadata"]["annotations"];
     if is_marked(object) || json::entries(annotations).next().is_none() {
         return is_marked(object);
     }
     let outline = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
-    default_hooks.transform_objects(subject, &[outline]).await.is_ok_and(|(objects, _)| objects.iter().any(is_marked))
+    let subject = Subject { service, outside: Arc::new(Canned::default()) };
+    default_hooks.transform_objects(&subject, &[outline]).await.is_ok_and(|(objects, _)| objects.iter().any(is_marked))
 }
 
 fn is_marked(object: &Value) -> bool {
@@ -95,8 +96,8 @@ impl Claims {
         self.index.read().by_service.contains_key(service)
     }
 
-    pub fn of_others(&self, object: &Identity, service: &str) -> Vec<(Arc<str>, Claim)> {
-        self.index.read().by_object.get(object).into_iter().flatten().filter(|(name, _)| **name != *service).cloned().collect()
+    pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
+        self.index.read().by_object.get(object).cloned().unwrap_or_default()
     }
 
     async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
@@ -120,7 +121,7 @@ pub struct Sharing<'a> {
     pub claims: &'a Claims,
     pub release: &'a ReleaseName,
     pub default_hooks: &'a Plugin,
-    pub subject: Subject<'a>,
+    pub service: &'a Service,
 }
 
 impl Sharing<'_> {
@@ -136,7 +137,7 @@ impl Sharing<'_> {
                 held.insert(identity.clone(), self.claims.lock(&identity).await);
             }
             let Some(live) = self.cluster.get(&address).await? else { continue };
-            if ReleaseName::owning(&live).as_ref() != Some(self.release) && is_shared(self.default_hooks, &self.subject, &live).await {
+            if ReleaseName::owning(&live).as_ref() != Some(self.release) && is_shared(self.default_hooks, self.service, &live).await {
                 let annotations = json!({names::RELEASE_NAME: self.release.name, names::RELEASE_NAMESPACE: self.release.namespace});
                 let patch = json!({"metadata": {"labels": {names::MANAGED_BY: "Helm"}, "annotations": annotations}});
                 self.cluster.patch(&address, &patch).await.with_context(|| format!("cannot take over the shared {address}"))?;
@@ -146,7 +147,7 @@ impl Sharing<'_> {
     }
 
     async fn must_stay(&self, object: &Value, address: &Address) -> bool {
-        !self.claims.of_others(&address.identity(), &self.release.name).is_empty() || is_shared(self.default_hooks, &self.subject, object).await
+        self.claims.on(&address.identity()).iter().any(|(name, _)| **name != self.release.name) || is_shared(self.default_hooks, self.service, object).await
     }
 
     /// An upgrade or rollback deletes what it drops, unless the live object says `keep`.

@@ -61,14 +61,14 @@ pub enum ChartSource {
 
 /// The real world, for one computation.
 pub struct LiveCluster {
-    pub reads: Reads,
+    reads: Arc<Reads>,
     source: ChartSource,
     scratch: PathBuf,
     chart: tokio::sync::OnceCell<ChartFolder>,
 }
 
 impl LiveCluster {
-    pub fn new(reads: Reads, source: ChartSource, scratch: PathBuf) -> Arc<Self> {
+    pub fn new(reads: Arc<Reads>, source: ChartSource, scratch: PathBuf) -> Arc<Self> {
         Arc::new(Self { reads, source, scratch, chart: Default::default() })
     }
 }

@@ -1,0 +1,102 @@
+//! The life of one object's task.
+
+use std::fmt::Debug;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kube::Resource;
+use kube::core::object::HasStatus;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tracing::Instrument;
+
+use super::Context;
+use super::store::Store;
+use crate::backoff;
+use crate::cluster::ApiResult;
+use crate::metrics::{METRICS, Outcome};
+
+/// A write lost to somebody else's, whose event is on its way.
+const AFTER_CONFLICT: Duration = Duration::from_millis(200);
+/// An API server that was down must not cost minutes once it is back.
+const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
+
+pub trait Actor: Send + Sized + 'static {
+    type Object: Resource<DynamicType = ()> + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync> + Clone + Debug + DeserializeOwned + Send + Sync;
+    /// Whether the operator can do without the CRD.
+    const IS_OPTIONAL: bool = false;
+
+    fn store(context: &Context) -> &Store<Self::Object>;
+    /// Wakes the other objects that are concerned.
+    fn changed(context: &Context, old: Option<&Self::Object>, new: Option<&Self::Object>);
+    fn new(context: Arc<Context>, object: &Self::Object, wake: Arc<Notify>) -> Self;
+    /// Returns when to make the next pass even if nothing wakes the actor.
+    fn pass(&mut self, object: Arc<Self::Object>) -> BoxFuture<'_, ApiResult<Option<Duration>>>;
+    /// The object is gone.
+    fn retire(&mut self) {}
+}
+
+pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notify>) {
+    context.synced().await;
+    let controller = A::Object::kind(&()).to_lowercase();
+    let (mut current, mut failures) = (None::<(Option<String>, A)>, 0);
+    while !context.stopping.is_cancelled() {
+        // Whatever has woken the actor so far is seen by this pass.
+        wake.notified().now_or_never();
+        let object = A::store(&context).get(&name);
+        if let Some((_, mut gone)) = current.take_if(|(uid, _)| object.as_ref().is_none_or(|object| object.meta().uid != *uid)) {
+            gone.retire();
+        }
+        let Some(object) = object else {
+            match A::store(&context).dismiss(&name) {
+                true => return,
+                false => continue,
+            }
+        };
+        let (_, actor) = current.get_or_insert_with(|| (object.meta().uid.clone(), A::new(context.clone(), &object, wake.clone())));
+        let (started, span) = (Instant::now(), tracing::info_span!("pass", controller, name));
+        METRICS.pass_began(&controller);
+        let result = AssertUnwindSafe(actor.pass(object)).catch_unwind().instrument(span).await;
+        failures = if matches!(result, Ok(Ok(_))) { 0 } else { failures + 1 };
+        let (outcome, delay) = match result {
+            Ok(Ok(delay)) => (Outcome::Success, delay),
+            Ok(Err(error)) if matches!(error.code, 404 | 409) && failures < 5 => (Outcome::Success, Some(AFTER_CONFLICT)),
+            Ok(Err(error)) => {
+                tracing::warn!(controller, name, %error, "the pass failed and is retried");
+                (Outcome::Error, Some(backoff::delay(failures).min(LONGEST_AFTER_ERROR)))
+            }
+            Err(_) => {
+                tracing::error!(controller, name, "the pass panicked and is retried from a clean state");
+                current = None;
+                (Outcome::Panic, Some(backoff::delay(failures)))
+            }
+        };
+        METRICS.pass_ended(&controller, outcome, started.elapsed());
+        let resync = context.settings.resync;
+        let _ = tokio::time::timeout(delay.unwrap_or(resync).min(resync), wake.notified()).await;
+    }
+}
+
+/// Abandons slow work, such as a download, as soon as the object's spec changes.
+pub async fn unless_changed<A: Actor, T>(context: &Context, object: &A::Object, wake: &Notify, work: impl Future<Output = T>) -> Option<T> {
+    let is_current = || A::store(context).get(object.meta().name.as_deref()?).filter(|it| (&it.meta().uid, it.meta().generation) == (&object.meta().uid, object.meta().generation));
+    let mut was_woken = false;
+    let changed = async {
+        while is_current().is_some() {
+            wake.notified().await;
+            was_woken = true;
+        }
+    };
+    let result = tokio::select! {
+        result = work => Some(result),
+        () = changed => None,
+    };
+    if was_woken {
+        wake.notify_one();
+    }
+    result
+}

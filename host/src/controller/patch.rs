@@ -1,0 +1,92 @@
+//! Ties a patch to its service, and reports whether it is applied. The merge is the service's own work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::Context;
+use super::actor::Actor;
+use super::status::{StatusWriter, patch_metadata};
+use super::store::Store;
+use crate::api::condition::{ACCEPTED, APPLIED, PATCH};
+use crate::api::{Patch, PatchStatus, Reason, Service, Setback, names, rules};
+use crate::cluster::ApiResult;
+
+pub struct PatchActor {
+    context: Arc<Context>,
+    status: PatchStatus,
+    writer: StatusWriter,
+}
+
+impl Actor for PatchActor {
+    type Object = Patch;
+
+    fn store(context: &Context) -> &Store<Patch> {
+        &context.patches
+    }
+
+    fn changed(context: &Context, old: Option<&Patch>, new: Option<&Patch>) {
+        old.into_iter().chain(new).for_each(|patch| context.services.wake(patch.target()));
+    }
+
+    fn new(context: Arc<Context>, patch: &Patch, _: Arc<Notify>) -> Self {
+        let status = patch.status.clone().unwrap_or_default();
+        Self { context, writer: StatusWriter::new(patch.status.as_ref(), &status.conditions), status }
+    }
+
+    fn pass(&mut self, patch: Arc<Patch>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
+        Box::pin(async move {
+            if patch.metadata.deletion_timestamp.is_none() {
+                let service = self.context.services.get(patch.target());
+                self.tie(&patch, service.as_deref()).await?;
+                self.conclude(&patch, service.as_deref());
+                self.writer.write::<Self>(&self.context, &patch, &self.status, &self.status.conditions).await?;
+            }
+            Ok(None)
+        })
+    }
+}
+
+impl PatchActor {
+    async fn tie(&self, patch: &Patch, service: Option<&Service>) -> ApiResult<()> {
+        let is_ours = |owner: &OwnerReference| owner.kind == Service::kind(&()) && owner.api_version.starts_with(names::GROUP);
+        // The patch of a service that is gone keeps its reference, and so is collected.
+        let is_current = |owner: &OwnerReference| owner.name == patch.target() && service.is_none_or(|it| it.uid().as_ref() == Some(&owner.uid));
+        let mut owners: Vec<_> = patch.owner_references().iter().filter(|owner| !is_ours(owner) || is_current(owner)).cloned().collect();
+        if !owners.iter().any(is_ours) {
+            owners.extend(service.filter(|service| !service.is_deleted()).and_then(|service| service.owner_ref(&())));
+        }
+        let label = Some(patch.target()).filter(|target| rules::is_label_value(target));
+        if owners != patch.owner_references() || patch.labels().get(names::TARGET_LABEL).map(String::as_str) != label {
+            patch_metadata::<Self>(&self.context, patch, json!({"ownerReferences": owners, "labels": {names::TARGET_LABEL: label}})).await?;
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, patch: &Patch, service: Option<&Service>) {
+        let (target, generation) = (patch.target(), patch.metadata.generation.unwrap_or_default());
+        let found = format!("service {target} exists{}", patch.lost_deletions().map(|lost| format!("; {lost}")).unwrap_or_default());
+        let missing = Setback::new(Reason::SSCNotFound, format!("there is no ShturvalServiceConfig {target}"));
+        self.status.conditions.report(ACCEPTED, service.map(|_| (Reason::Accepted, found.as_str())).ok_or(&missing), generation);
+
+        let status = service.and_then(|service| service.status.as_ref());
+        let is_seen = match self.context.board.standing(target) {
+            Some(standing) => standing.sources.includes(patch),
+            None => self.status.observed_generation == generation,
+        };
+        let failure = status.and_then(|status| status.conditions.failing(PATCH));
+        let is_listed = status.is_some_and(|status| status.applied_patches.contains(&patch.name_any()));
+        let was_applied = self.status.conditions.get(APPLIED).is_some_and(|it| it.holds() && it.observed_generation == generation);
+        let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+        let pending = Setback::new(Reason::NotAppliedYet, format!("service {target} has not applied it yet{cause}"));
+        let applied = format!("part of the values of service {target}");
+        let is_applied = is_listed && (was_applied || (is_seen && failure.is_none()));
+        self.status.conditions.report(APPLIED, is_applied.then_some((Reason::Applied, applied.as_str())).ok_or(&pending), generation);
+        self.status.observed_generation = generation;
+    }
+}

@@ -1,0 +1,182 @@
+//! Mode auto: take the next step towards the wanted release, and look after the one that is there.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+
+use super::{ServiceActor, Stop};
+use crate::api::condition::{HEALTHY, INSTALL, SYNC};
+use crate::api::{DriftPolicy, Mode, Reason, Setback, names, rules};
+use crate::backoff::{self, Backoff};
+use crate::helm::{self, Release, State};
+use crate::release::hooks::Said;
+use crate::release::{Goal, Inputs, Intent, Situation, Step, Timing};
+use crate::repo::Archive;
+use crate::wasm::{Event, Operation};
+use crate::{digest, health};
+
+/// One more than it takes: a transform sees the archive first, and the stored chart afterwards.
+const MAX_UPGRADES_IN_A_ROW: u32 = 3;
+
+/// After a change, the next pass observes what has come of it.
+pub const AT_ONCE: Stop = Stop::Again(Duration::ZERO);
+
+/// What is remembered between the attempts at one change.
+#[derive(Default)]
+pub struct Attempts {
+    pub failures: Backoff<Setback>,
+    pub archive: Option<(String, Arc<Archive>)>,
+    /// The attempt that last succeeded, and how often it has without settling the release.
+    pub successes: (String, u32),
+    /// When the service first found its repository not yet tried.
+    pub awaited_since: Option<Instant>,
+    /// Set when the watches may not have caught up with Helm.
+    pub has_changed_objects: bool,
+}
+
+impl Attempts {
+    pub fn hold(&self, attempt: &str) -> Result<(), Setback> {
+        self.failures.holding(attempt).map_or(Ok(()), |(setback, left)| Err(setback.clone().retry_in(left)))
+    }
+
+    /// Gives a failure its delay. Waiting for something is no failure.
+    pub fn fail(&mut self, attempt: &str, setback: Setback) -> Stop {
+        if setback.reason.is_progress() {
+            return setback.into();
+        }
+        self.archive = None;
+        let at_least = if helm::is_too_large(&setback.message) { backoff::LONGEST } else { Duration::ZERO };
+        let delay = self.failures.fail(attempt, setback.clone(), at_least);
+        setback.retry_in(delay).into()
+    }
+
+    /// A retry goes on showing the failure, instead of flickering.
+    pub fn meanwhile(&self, attempt: &str, reason: Reason, message: String) -> Setback {
+        self.failures.last(attempt).cloned().unwrap_or(Setback::new(reason, message))
+    }
+}
+
+impl ServiceActor {
+    pub(super) async fn converge(&mut self, situation: &Situation, intent: &Intent, seen: anyhow::Result<()>) -> Result<(), Stop> {
+        if let Err(error) = seen {
+            let setback = Setback::new(Reason::ErrCheckSscStatus, error.context("cannot read the release"));
+            self.note(situation, INSTALL, Err(setback.retry_in(health::RETRY)));
+            return Ok(());
+        }
+        let (outcome, doubt) = match self.step(situation, intent).await {
+            Ok((message, doubt)) => (Ok(message), doubt),
+            Err(Stop::Blocked(setback)) => (Err(setback), None),
+            Err(stop) => return Err(stop),
+        };
+        self.note(situation, INSTALL, outcome.as_deref().map(|message| (Reason::Installed, message)).map_err(Clone::clone));
+        self.note_release();
+        self.look_after(situation, doubt).await
+    }
+
+    /// Drift, health and the namespace's label. `doubt` is about the values, if the objects are in sync.
+    pub(super) async fn look_after(&mut self, situation: &Situation, doubt: Option<Setback>) -> Result<(), Stop> {
+        let Some(deployed) = self.observed.history.deployed.clone().filter(|_| self.observed.history.current().is_some()) else {
+            self.watched = None;
+            self.status.conditions.remove(&[SYNC, HEALTHY]);
+            self.status.unhealthy_objects.clear();
+            return Ok(());
+        };
+        let mut watched = self.watch(&deployed).await;
+        let synced = self.sync(situation, &mut watched).await.and_then(|found| doubt.map_or(Ok(found), Err));
+        self.note(situation, SYNC, synced);
+        self.assess(situation, &mut watched).await;
+        self.watched = Some(watched);
+        self.label_namespace(situation).await;
+        Ok(())
+    }
+
+    /// Succeeds if the release is as wanted, with a message and perhaps a doubt.
+    async fn step(&mut self, situation: &Situation, intent: &Intent) -> Result<(String, Option<Setback>), Stop> {
+        let (service, settings) = (&situation.service, &self.context.settings);
+        if situation.release.namespace != service.spec.namespace {
+            return Err(Setback::new(Reason::NamespaceChangeRefused, rules::refused_move(&situation.release.namespace, &service.spec.namespace)).into());
+        }
+        let timing = Timing { now: Timestamp::now(), pending_timeout: settings.pending_timeout };
+        let inputs = Inputs { situation, status: &self.status, intent, history: &self.observed.history };
+        let goal = inputs.goal(timing).await.map_err(|it| if it.reason == Reason::PluginFailed { it.retry_in(health::RETRY) } else { it })?;
+        let attempt = digest::fingerprint(&json!([situation.sources, intent.inputs, situation.selection.id]));
+        let newest = self.observed.history.newest.clone();
+        let is_looping = self.attempts.successes.0 == attempt && self.attempts.successes.1 >= MAX_UPGRADES_IN_A_ROW;
+        match (&goal.step, newest) {
+            (Step::Settled, Some(release)) => self.settle(situation, intent, &goal, &release, &attempt).await,
+            (Step::Upgrade(difference), Some(release)) if is_looping && release.state == State::Deployed => {
+                let message = format!("{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic");
+                Ok((installed(&release), Some(Setback::new(Reason::ErrorCheckValuesDrift, message))))
+            }
+            (Step::Wait(left), Some(release)) => {
+                let message = format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
+                Err(Setback::new(Reason::ReleasePending, message).retry_in(*left).into())
+            }
+            (Step::Install | Step::Upgrade(_), _) => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+            _ => self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+        }
+    }
+
+    async fn settle(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, release: &Release, attempt: &str) -> Result<(String, Option<Setback>), Stop> {
+        (self.attempts.successes, self.attempts.archive) = Default::default();
+        self.status.current_mode = Some(Mode::Auto);
+        let warning = goal.extra.warning();
+        if let Some(warning) = warning.as_ref().filter(|it| !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(*it))) {
+            self.context.events.emit(&*situation.service, true, Reason::ExtraArgIgnored, warning);
+        }
+        let unverified = goal.unverified.as_ref().map(|why| format!("it is left as it is while {why}"));
+        let message = [installed(release)].into_iter().chain(warning).chain(unverified).collect::<Vec<_>>().join("; ");
+        if goal.unverified.is_some() {
+            self.retry_in(Some(health::RETRY));
+            return Ok((message, None));
+        }
+        if let Some(difference) = goal.tolerated {
+            let doubt = Setback::new(Reason::DriftDetected, format!("the release was changed by hand: {difference}"));
+            return Ok((message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore))));
+        }
+        (self.status.settled_inputs, self.status.current_version) = (intent.inputs.clone(), release.version.clone());
+        if let Some((operation, key)) = release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.')) {
+            let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
+            let event = Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
+            self.attempts.hold(attempt)?;
+            self.follow_up(situation, release, &event).await.map_err(|setback| self.attempts.fail(attempt, setback))?;
+        }
+        self.attempts.failures.clear();
+        Ok((message, None))
+    }
+
+    /// The label on the release is what makes `after` run at least once, whenever the operator dies.
+    async fn follow_up(&mut self, situation: &Situation, release: &Release, event: &Event) -> Result<(), Setback> {
+        let mut said = Said::default();
+        situation.hooks(situation.stored_chart(release)).after(event, &mut said).await?;
+        self.heed(situation, &said).await?;
+        let done = json!({"metadata": {"labels": {names::AFTER_HOOKS_LABEL: null}}});
+        self.observed.is_outdated = true;
+        self.context.cluster.patch(&situation.release.secret(release.revision), &done).await.map(drop).map_err(Reason::ErrCheckSscStatus.because())
+    }
+
+    /// Carries out the hooks' writes.
+    pub(super) async fn heed(&self, situation: &Situation, said: &Said) -> Result<(), Setback> {
+        if let Some(address) = said.carry_out(&situation.reads, &situation.release.namespace).await? {
+            return Err(Setback::new(Reason::HookWaiting, format!("waiting until {address}, which a hook has deleted, is gone")));
+        }
+        said.skipped.iter().for_each(|error| self.context.events.emit(&*situation.service, true, Reason::PluginSkipped, &error.to_string()));
+        Ok(())
+    }
+
+    /// A version that was put there by hand is not reported as current, since that is the one to go back to.
+    pub(super) fn note_release(&mut self) {
+        let history = &self.observed.history;
+        self.status.revision = history.current().and(history.newest.as_ref()).map(|newest| newest.revision.into());
+        if self.status.settled_inputs.is_empty() || history.current().is_none() {
+            let deployed = history.current().and(history.deployed.as_ref());
+            self.status.current_version = deployed.map(|deployed| deployed.version.clone()).unwrap_or_default();
+        }
+    }
+}
+
+fn installed(release: &Release) -> String {
+    format!("{} {} is installed as revision {}", release.chart, release.version, release.revision)
+}

@@ -1,0 +1,234 @@
+//! One pass over a service: `observe` its release, merge, then `converge` or `remove` by its mode, and `report`.
+//! A change has to get past `permit`. In between changes, `watched` follows the objects for `sync` and `assess`.
+
+mod assess;
+mod converge;
+mod deploy;
+mod namespace;
+mod observe;
+mod permit;
+mod remove;
+mod report;
+mod slot;
+mod sync;
+mod watched;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use kube::ResourceExt;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use self::converge::Attempts;
+use self::observe::Observed;
+use self::slot::Slot;
+use self::watched::Watched;
+use super::Context;
+use super::actor::Actor;
+use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata};
+use super::store::Store;
+use crate::api::condition::{HEALTHY, INSTALL, PATCH, SYNC, UNINSTALL, UPDATE_NAMESPACE};
+use crate::api::{Mode, Reason, Service, ServiceStatus, Setback, names, rules};
+use crate::backoff::{Backoff, sooner};
+use crate::cluster::{ApiError, ApiResult, Reads};
+use crate::metrics::METRICS;
+use crate::release::{Intent, Situation, keeps_release};
+
+/// A plugin that loads sooner than this causes no flicker in the statuses of its services.
+const LOADING_GRACE: Duration = Duration::from_secs(5);
+
+pub struct ServiceActor {
+    context: Arc<Context>,
+    wake: Arc<Notify>,
+    name: String,
+    /// What the next write will say.
+    status: ServiceStatus,
+    writer: StatusWriter,
+    /// When this pass wants the next one.
+    retry: Option<Duration>,
+    observed: Observed,
+    watched: Option<Watched>,
+    attempts: Attempts,
+    merges: Backoff<Setback>,
+    slot: Slot,
+    /// Follows what the hooks of the last pass have read.
+    hook_reads: Option<Arc<Reads>>,
+    /// Which namespace was last seen labelled, and when.
+    labelled: Option<(String, Instant)>,
+    loading_since: Option<Instant>,
+    /// Whether ill health is only a rollout.
+    is_rolling_out: bool,
+}
+
+/// Why a pass does not reach its end.
+enum Stop {
+    /// To be reported.
+    Blocked(Setback),
+    /// Something has changed. Look again after this long, and report nothing yet.
+    Again(Duration),
+    Api(ApiError),
+}
+
+impl<T: Into<Setback>> From<T> for Stop {
+    fn from(setback: T) -> Self {
+        Self::Blocked(setback.into())
+    }
+}
+
+impl Actor for ServiceActor {
+    type Object = Service;
+
+    fn store(context: &Context) -> &Store<Service> {
+        &context.services
+    }
+
+    fn changed(context: &Context, old: Option<&Service>, new: Option<&Service>) {
+        context.board.wake_waiting();
+        context.plugins.wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
+        new.or(old).inspect(|service| context.patches.wake_matching(|patch| patch.target() == service.name()));
+    }
+
+    fn new(context: Arc<Context>, service: &Service, wake: Arc<Notify>) -> Self {
+        let status = service.status.clone().unwrap_or_default();
+        Self {
+            name: service.name().into(),
+            writer: StatusWriter::new(service.status.as_ref(), &status.conditions),
+            observed: Observed::new(service),
+            slot: Slot::default(),
+            attempts: Attempts::default(),
+            merges: Backoff::default(),
+            retry: None,
+            watched: None,
+            hook_reads: None,
+            labelled: None,
+            loading_since: None,
+            is_rolling_out: false,
+            context,
+            wake,
+            status,
+        }
+    }
+
+    fn pass(&mut self, service: Arc<Service>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
+        Box::pin(async move {
+            self.retry = None;
+            let result = self.run(service).await;
+            self.slot.leave_unless_wanted();
+            match result {
+                Ok(()) => Ok(self.retry),
+                Err(Stop::Again(delay)) => Ok(Some(delay)),
+                Err(Stop::Blocked(setback)) => Err(ApiError { code: 0, message: setback.message }),
+                Err(Stop::Api(error)) => Err(error),
+            }
+        })
+    }
+
+    fn retire(&mut self) {
+        self.context.claims.publish(&self.name, None).iter().for_each(|other| self.context.services.wake(other));
+        self.context.board.publish(&self.name, None);
+        METRICS.service_is(&self.name, None);
+    }
+}
+
+impl ServiceActor {
+    fn retry_in(&mut self, delay: Option<Duration>) {
+        self.retry = sooner(self.retry, delay);
+    }
+
+    async fn run(&mut self, service: Arc<Service>) -> Result<(), Stop> {
+        let seen = self.observe(&service).await;
+        if service.is_deleted() && !has_finalizer(&*service) {
+            self.watched = None;
+            return Ok(());
+        }
+        let (service, context) = (self.mark(service).await.map_err(Stop::Api)?, self.context.clone());
+        let (patches, selection) = (context.patches_of(&self.name), context.selection(&service));
+        let situation = Situation::new(service, patches, selection, Reads::followed(&context.queries, &self.wake), context.charts.scratch().into());
+        if situation.service.is_deleted() {
+            if let Some(why) = keeps_release(&situation.service, &self.status) {
+                return self.let_go(&situation, Some(why)).await;
+            }
+            if seen.is_ok() && self.observed.history.current().is_none() && self.status.current_version.is_empty() {
+                return self.let_go(&situation, None).await;
+            }
+        }
+        let loading = situation.selection.is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
+        self.loading_since = loading;
+        if let Some(left) = loading.and_then(|since| LOADING_GRACE.checked_sub(since.elapsed())) {
+            return Err(Stop::Again(left));
+        }
+        let is_done = self.follow_mode(&situation, seen).await;
+        self.hook_reads = Some(situation.reads.clone());
+        if is_done? { Ok(()) } else { self.report(&situation).await }
+    }
+
+    /// Returns true if the object has been let go.
+    async fn follow_mode(&mut self, situation: &Situation, seen: anyhow::Result<()>) -> Result<bool, Stop> {
+        let service = &situation.service;
+        let intent = match self.merge(situation).await {
+            Ok(intent) => intent,
+            Err(setback) => {
+                self.note(situation, PATCH, Err(setback));
+                let is_auto = self.status.applied_mode == Some(Mode::Auto) && service.mode() != Mode::Manual;
+                if is_auto && seen.is_ok() && !service.is_deleted() {
+                    self.look_after(situation, None).await?;
+                }
+                return Ok(false);
+            }
+        };
+        self.note(situation, PATCH, Ok((Reason::PatchesApplied, &intent.message)));
+        let (status, merged) = (&mut self.status, &intent.merged);
+        (status.applied_mode, status.applied_patches) = (Some(merged.mode), merged.applied.clone());
+        status.applied_custom_values = merged.values.clone();
+        match merged.mode {
+            Mode::Manual if service.is_deleted() => return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true),
+            Mode::Auto if !service.is_deleted() => {
+                self.status.conditions.remove(&[UNINSTALL]);
+                self.converge(situation, &intent, seen).await?;
+            }
+            Mode::Manual => {
+                self.stand_down(&[INSTALL, UNINSTALL]);
+                self.status.current_mode = Some(Mode::Manual);
+                self.note_release();
+            }
+            Mode::Auto | Mode::Absent => {
+                self.stand_down(&[INSTALL]);
+                return self.remove(situation, seen).await;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn merge(&mut self, situation: &Situation) -> Result<Intent, Setback> {
+        let attempt = json!([situation.sources, situation.service.labels(), situation.selection.id]).to_string();
+        if let Some((setback, left)) = self.merges.holding(&attempt) {
+            return Err(setback.clone().retry_in(left));
+        }
+        let intent = Intent::of(situation, &self.status).await;
+        let intent = intent.map_err(|setback| setback.clone().retry_in(self.merges.fail(&attempt, setback, Duration::ZERO)))?;
+        self.merges.clear();
+        self.retry_in(intent.skipped.as_ref().map(|_| crate::health::RETRY));
+        Ok(intent)
+    }
+
+    /// Stops following the release's objects.
+    fn stand_down(&mut self, conditions: &[&str]) {
+        self.watched = None;
+        self.status.conditions.remove(&[conditions, &[SYNC, HEALTHY, UPDATE_NAMESPACE]].concat());
+        self.status.unhealthy_objects.clear();
+        self.status.settled_inputs.clear();
+    }
+
+    /// The finalizer and our labels are in place before anything is installed.
+    async fn mark(&self, service: Arc<Service>) -> ApiResult<Arc<Service>> {
+        let label = |key| service.labels().get(key).map(String::as_str);
+        let (class, location) = (rules::class_label(&service), self.observed.release.namespace.as_str());
+        if has_finalizer(&*service) && label(names::CLASS_LABEL) == class && label(names::LOCATION_LABEL) == Some(location) {
+            return Ok(service);
+        }
+        let labels = json!({names::CLASS_LABEL: class, names::LOCATION_LABEL: location});
+        patch_metadata::<Self>(&self.context, &service, json!({"finalizers": finalizers(&*service, true), "labels": labels})).await
+    }
+}

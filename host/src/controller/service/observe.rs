@@ -1,0 +1,96 @@
+//! Reads the service's release, and tells the other services which objects it has.
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::ServiceActor;
+use crate::api::{Service, names};
+use crate::helm::{History, Record, ReleaseName};
+use crate::release::shared::{self, Claim};
+
+pub struct Observed {
+    pub release: ReleaseName,
+    pub history: History,
+    /// Set when the watch on Helm's Secrets may not have caught up.
+    pub is_outdated: bool,
+    is_first: bool,
+    /// The revisions whose objects are claimed, how many objects that is, and whether it is all of them.
+    claimed: Option<(Vec<(u32, Timestamp)>, usize, bool)>,
+}
+
+impl Observed {
+    pub fn new(service: &Service) -> Self {
+        let release = ReleaseName::new(service.location(), service.name());
+        Self { release, history: History::default(), is_outdated: false, is_first: true, claimed: None }
+    }
+}
+
+impl ServiceActor {
+    pub(super) async fn observe(&mut self, service: &Service) -> Result<()> {
+        let seen = self.locate(service).await;
+        self.claim(service).await;
+        seen
+    }
+
+    /// The release stays where it is. Only a service without one follows its spec to another namespace.
+    async fn locate(&mut self, service: &Service) -> Result<()> {
+        self.read_history().await?;
+        // The label is ours, but it is also the only way to point the operator at a release that was moved by hand.
+        let labelled = service.labels().get(names::LOCATION_LABEL).filter(|it| !it.is_empty() && **it != self.observed.release.namespace);
+        let wanted = labelled.unwrap_or(&service.spec.namespace);
+        if *wanted == self.observed.release.namespace || self.observed.history.current().is_some() || service.is_deleted() {
+            return Ok(());
+        }
+        if History::read(&self.context.cluster, &self.observed.release).await?.current().is_none() {
+            self.observed = Observed { release: ReleaseName::new(wanted, &self.name), claimed: self.observed.claimed.take(), ..Observed::new(service) };
+            self.read_history().await?;
+        }
+        Ok(())
+    }
+
+    async fn read_history(&mut self) -> Result<()> {
+        let (cluster, observed) = (&self.context.cluster, &mut self.observed);
+        let (indexed, known) = (self.context.releases.records(&observed.release), &observed.history.records);
+        let records = match (observed.is_first, observed.is_outdated || indexed != *known) {
+            (true, _) => indexed,
+            (false, false) => return Ok(()),
+            (false, true) => observed.release.probe(cluster, newer(&indexed, known)).await?,
+        };
+        (observed.is_first, observed.is_outdated) = (false, true);
+        observed.history = observed.history.updated(cluster, &observed.release, records).await?;
+        observed.is_outdated = false;
+        Ok(())
+    }
+
+    async fn claim(&mut self, service: &Service) {
+        let (context, revisions) = (&self.context, self.observed.history.live_revisions());
+        let key: Vec<_> = revisions.iter().map(|release| (release.revision, release.since)).collect();
+        let old = self.observed.claimed.as_ref().filter(|(claimed, ..)| *claimed == key);
+        if old.is_some_and(|(.., is_whole)| *is_whole) {
+            return;
+        }
+        let (mut claims, mut is_whole) = (Vec::new(), true);
+        for release in revisions {
+            for object in release.parsed_objects() {
+                let Ok(Some(address)) = shared::locate(&context.cluster, &object, &self.observed.release.namespace).await else {
+                    is_whole = false;
+                    continue;
+                };
+                let is_shared = shared::is_shared(&context.defaults.hooks, service, &object).await;
+                claims.push((address.identity(), Claim::new(object, is_shared)));
+            }
+        }
+        let count = claims.len();
+        if old.is_none_or(|(_, known, _)| *known != count) {
+            context.claims.publish(&self.name, Some(claims)).iter().for_each(|other| context.services.wake(other));
+            context.board.wake_waiting();
+        }
+        self.observed.claimed = Some((key, count, is_whole));
+    }
+}
+
+fn newer<'a>(a: &'a [Record], b: &'a [Record]) -> &'a [Record] {
+    let age = |records: &[Record]| records.iter().map(|record| record.resource_version).max();
+    if age(a) > age(b) { a } else { b }
+}

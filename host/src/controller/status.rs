@@ -1,0 +1,88 @@
+//! The only writes to our own objects: the status, and our own part of the metadata.
+
+use std::sync::Arc;
+
+use kube::core::object::HasStatus;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::actor::Actor;
+use super::{Context, store};
+use crate::api::condition::{APPLIED, Conditions, DEGRADED, PROGRESSING, READY};
+use crate::api::{Reason, names};
+use crate::cluster::{ApiResult, Kind, Lenient, OPERATOR, Write};
+use crate::digest;
+
+type Status<A> = <<A as Actor>::Object as HasStatus>::Status;
+
+/// Writes a status only if it has changed. A CRD may prune our fields, so the new status is compared with the last
+/// one that was sent, and the stored one with what the server made of that.
+pub struct StatusWriter {
+    sent: String,
+    echo: String,
+    conditions: Conditions,
+}
+
+fn fingerprint(status: impl serde::Serialize) -> String {
+    digest::fingerprint(&json!(status))
+}
+
+fn path<K: Resource<DynamicType = ()>>(object: &K) -> String {
+    Kind::of::<K>(false).at("", &object.name_any()).path()
+}
+
+impl StatusWriter {
+    pub fn new(stored: Option<impl serde::Serialize>, conditions: &Conditions) -> Self {
+        let stored = fingerprint(stored);
+        Self { sent: stored.clone(), echo: stored, conditions: conditions.clone() }
+    }
+
+    pub async fn write<A: Actor>(&mut self, context: &Arc<Context>, object: &A::Object, status: &Status<A>, conditions: &Conditions) -> ApiResult<()> {
+        let Some(stored) = A::store(context).get(&object.name_any()).filter(|it| it.meta().uid == object.meta().uid) else { return Ok(()) };
+        let sent = fingerprint(status);
+        if sent == self.sent && fingerprint(stored.status()) == self.echo {
+            return Ok(());
+        }
+        // A merge patch would keep removed values and drop null ones.
+        let patch = json!([{"op": "test", "path": "/metadata/uid", "value": object.meta().uid}, {"op": "add", "path": "/status", "value": status}]);
+        let reply: Lenient<A::Object> = context.cluster.write(Write::JsonPatch, path(object) + "/status", &patch, OPERATOR).await?;
+        (self.sent, self.echo) = (sent, fingerprint(reply.0.status()));
+        store::offer::<A>(context, reply.0);
+        self.announce(context, object, conditions);
+        Ok(())
+    }
+
+    fn announce(&mut self, context: &Context, object: &impl Resource<DynamicType = ()>, conditions: &Conditions) {
+        // These are followed at once by an Event that says more.
+        let mut told = [Reason::Installing, Reason::Upgrading, Reason::ServiceUninstalling, Reason::NotAppliedYet, Reason::Loading, Reason::Absent].to_vec();
+        for condition in &conditions.0 {
+            let is_new = self.conditions.get(&condition.kind).is_none_or(|old| (&old.status, &old.reason) != (&condition.status, &condition.reason));
+            let is_notable = match condition.holds() {
+                true => [READY, APPLIED].contains(&&*condition.kind),
+                false => ![PROGRESSING, DEGRADED].contains(&&*condition.kind),
+            };
+            if let Some(reason) = Reason::named(&condition.reason).filter(|reason| is_new && is_notable && !told.contains(reason)) {
+                told.push(reason);
+                context.events.emit(object, !condition.holds() && !condition.is_progress(), reason, &condition.message);
+            }
+        }
+        self.conditions = conditions.clone();
+    }
+}
+
+/// Fails with a conflict unless `object` is current.
+pub async fn patch_metadata<A: Actor>(context: &Arc<Context>, object: &A::Object, mut metadata: Value) -> ApiResult<Arc<A::Object>> {
+    metadata["resourceVersion"] = json!(object.meta().resource_version);
+    let reply: Lenient<A::Object> = context.cluster.write(Write::Merge, path(object), &json!({"metadata": metadata}), OPERATOR).await?;
+    Ok(store::offer::<A>(context, reply.0))
+}
+
+pub fn has_finalizer(object: &impl Resource) -> bool {
+    object.finalizers().iter().any(|name| name == names::FINALIZER)
+}
+
+/// The object's finalizers, with or without ours.
+pub fn finalizers(object: &impl Resource, with_ours: bool) -> Vec<&str> {
+    let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
+    others.chain(with_ours.then_some(names::FINALIZER)).collect()
+}
