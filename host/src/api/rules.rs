@@ -77,9 +77,15 @@ pub fn service(service: &Service) -> Vec<Finding> {
     findings
 }
 
+/// Why a part of the spec could not be read.
+pub fn unreadable(metadata: &kube::core::ObjectMeta) -> Option<Finding> {
+    metadata.annotations.as_ref()?.get(names::UNREADABLE).map(|cause| Finding::error("/spec", cause))
+}
+
+/// Applies only while there is a release.
 pub fn namespace_move(old: &Service, new: &Service) -> Option<Finding> {
-    let location = old.metadata.labels.as_ref()?.get(names::LOCATION_LABEL)?;
-    let moves = new.spec.namespace != old.spec.namespace && new.spec.namespace != *location;
+    let location = old.location();
+    let moves = new.spec.namespace != old.spec.namespace && new.spec.namespace != location;
     moves.then(|| Finding::error("/spec/namespace", refused_move(location, &new.spec.namespace)))
 }
 

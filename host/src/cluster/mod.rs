@@ -114,6 +114,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// For requests that must not wait behind those of the controllers.
+    pub fn with_own_queue(&self) -> Self {
+        Self { requests: Arc::new(Semaphore::new(MAX_REQUESTS)), ..self.clone() }
+    }
+
     /// None if the cluster does not serve this kind.
     pub async fn kind(&self, api_version: &str, kind: &str) -> ApiResult<Option<Arc<Kind>>> {
         self.discovery.resolve(self, api_version, kind).await

@@ -13,7 +13,7 @@ mod release;
 pub use command::{Deployment, Target, Verb, is_too_large};
 pub use extra_args::ExtraArgs;
 pub use history::{History, Record, ReleaseIndex, ReleaseName};
-pub use process::{GUARD_COMMAND, Helm, guard};
+pub use process::{ABORT_GRACE, GUARD_COMMAND, Helm, guard};
 pub use release::{Release, State, rewrite, stored_chart};
 
 /// Helm's field manager is the name of its executable.

@@ -21,7 +21,7 @@ const OLDEST_MAJOR: u32 = 4;
 /// Helm answers SIGTERM by marking the release failed, which spares it the pending time-out.
 const TERM_GRACE: Duration = Duration::from_secs(10);
 /// Keeps well inside the margin between losing the Lease and another replica taking it.
-const ABORT_GRACE: Duration = Duration::from_secs(2);
+pub const ABORT_GRACE: Duration = Duration::from_secs(2);
 const MAX_STDOUT: u64 = 256 << 20;
 const MAX_STDERR: u64 = 4 << 20;
 
@@ -31,7 +31,7 @@ pub struct Helm {
     pub(super) timeout: Duration,
     pub(super) max_history: u32,
     connection: Connection,
-    /// Cancelled when leadership is lost.
+    /// Cancelled when leadership is lost, or on a second signal.
     abort: CancellationToken,
 }
 
@@ -52,7 +52,7 @@ impl Helm {
 
     /// Returns what Helm printed. The first argument names the operation.
     pub(super) async fn run(&self, arguments: Vec<OsString>, input: String, deadline: Duration) -> Result<String> {
-        ensure!(!self.abort.is_cancelled(), "this replica is no longer the leader");
+        ensure!(!self.abort.is_cancelled(), "the operator is stopping");
         let operation = arguments.first().map(|verb| verb.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
@@ -104,7 +104,7 @@ impl Helm {
                 return if status.success() { Ok(stdout) } else { Err(anyhow!(complaint(&stderr, status))) };
             }
             () = tokio::time::sleep(deadline) => (format!("Helm timed out after {deadline:?}"), TERM_GRACE),
-            () = self.abort.cancelled() => ("Helm was stopped because leadership was lost".into(), ABORT_GRACE),
+            () = self.abort.cancelled() => ("Helm was stopped along with the operator".into(), ABORT_GRACE),
         };
         for signal in [Signal::TERM, Signal::KILL] {
             let _ = kill_process_group(group, signal);

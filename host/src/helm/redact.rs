@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::json::{self, Values};
 
-const MASK: &str = "***";
+pub const MASK: &str = "***";
 /// Masking something shorter would garble ordinary words.
-const SHORTEST_SECRET: usize = 4;
+pub const SHORTEST_SECRET: usize = 4;
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
 
 /// A Secret's data as JSON, escaped JSON or a Go map, and the password in a URL.

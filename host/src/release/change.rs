@@ -8,7 +8,7 @@ use serde_json::json;
 use super::decide::{Step, Timing, Wanted, decide};
 use super::hooks::Said;
 use super::{Intent, Situation, Sources};
-use crate::api::{DriftPolicy, Interface, Reason, ServiceStatus, Setback, names};
+use crate::api::{DriftPolicy, Interface, Reason, ServiceStatus, Setback, names, rules};
 use crate::digest;
 use crate::helm::{ExtraArgs, History, State, Verb};
 use crate::json::Values;
@@ -53,6 +53,9 @@ impl Inputs<'_> {
     /// Needs no repository.
     pub async fn goal(&self, timing: Timing) -> Result<Goal, Setback> {
         let Self { situation: situation @ Situation { service, selection, .. }, status, intent, history } = *self;
+        if situation.release.namespace != service.spec.namespace {
+            return Err(Setback::new(Reason::NamespaceChangeRefused, rules::refused_move(&situation.release.namespace, &service.spec.namespace)));
+        }
         let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(reason)?;
         let extra = if service.is_operator() { extra.without_waiting() } else { extra };
         let range = Constraint::parse(&service.spec.version).map_err(|error| reason(error.context("spec.version")))?;

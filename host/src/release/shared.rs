@@ -186,6 +186,6 @@ impl Sharing<'_> {
     }
 }
 
-fn is_kept(object: &Value) -> bool {
+pub fn is_kept(object: &Value) -> bool {
     object["metadata"]["annotations"][names::RESOURCE_POLICY] == "keep"
 }

@@ -56,6 +56,10 @@ impl Candidate {
         builtin.map(|builtin| [builtin.interface].into()).or_else(running).or_else(reported)
     }
 
+    pub fn may_change_releases(&self) -> bool {
+        self.interfaces() != Some([Interface::Health].into())
+    }
+
     /// The same whether or not the plugin is loaded. A built-in's digest would change with the operator.
     fn influence(&self) -> Value {
         let (object, running) = (&self.object, self.load.as_ref().and_then(|load| load.running.as_ref()));
@@ -105,7 +109,7 @@ impl Selection {
 
     fn add(&mut self, candidate: &Candidate, service: &Service) {
         let (object, mut interfaces) = (&candidate.object, candidate.interfaces());
-        if interfaces != Some([Interface::Health].into()) {
+        if candidate.may_change_releases() {
             self.influence.push(candidate.influence());
         }
         let attempt = candidate.load.as_ref().filter(|load| Some(load.generation) == object.metadata.generation);

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use url::Url;
 
-use super::{Plugin, Runtime, builtin};
+use super::{Compiled, Plugin, Runtime, builtin};
 use crate::api::{Reason, Setback, ShturvalPlugin, Source, rules};
 use crate::cluster::{Kind, Reads};
 use crate::repo::{self, Credentials, Downloader, Reference, Registry};
@@ -36,6 +36,12 @@ pub struct Loaded {
 }
 
 pub async fn load(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Places<'_>) -> Result<Loaded, Setback> {
+    let (component, resolved_oci) = component(runtime, object, places).await?;
+    Ok(Loaded { plugin: Plugin::load(&object.name_any(), &object.spec, component).await?, resolved_oci })
+}
+
+/// Also returns the digest of the OCI manifest.
+pub async fn component(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Places<'_>) -> Result<(Arc<Compiled>, String), Setback> {
     let source = &object.spec.source;
     if let Some(finding) = rules::plugin(&object.spec).first() {
         return Err(Setback::new(Reason::InvalidSpec, finding));
@@ -49,8 +55,7 @@ pub async fn load(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Place
     {
         return Err(Setback::new(Reason::DigestMismatch, format!("spec.source.sha256 is {expected}, but the component has {actual}")));
     }
-    let component = runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?;
-    Ok(Loaded { plugin: Plugin::load(&object.name_any(), &object.spec, component).await?, resolved_oci })
+    Ok((runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?, resolved_oci))
 }
 
 pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {

@@ -59,6 +59,7 @@ pub struct Opinion {
 pub struct ObjectRef {
     pub api_version: String,
     pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub name: String,
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{ServiceActor, Stop};
 use crate::api::condition::{HEALTHY, INSTALL, SYNC};
-use crate::api::{DriftPolicy, Mode, Reason, Setback, names, rules};
+use crate::api::{DriftPolicy, Mode, Reason, Setback, names};
 use crate::backoff::{self, Backoff};
 use crate::helm::{self, Release, State};
 use crate::release::hooks::Said;
@@ -94,11 +94,7 @@ impl ServiceActor {
 
     /// Succeeds if the release is as wanted, with a message and perhaps a doubt.
     async fn step(&mut self, situation: &Situation, intent: &Intent) -> Result<(String, Option<Setback>), Stop> {
-        let (service, settings) = (&situation.service, &self.context.settings);
-        if situation.release.namespace != service.spec.namespace {
-            return Err(Setback::new(Reason::NamespaceChangeRefused, rules::refused_move(&situation.release.namespace, &service.spec.namespace)).into());
-        }
-        let timing = Timing { now: Timestamp::now(), pending_timeout: settings.pending_timeout };
+        let timing = Timing { now: Timestamp::now(), pending_timeout: self.context.settings.pending_timeout };
         let inputs = Inputs { situation, status: &self.status, intent, history: &self.observed.history };
         let goal = inputs.goal(timing).await.map_err(|it| if it.reason == Reason::PluginFailed { it.retry_in(health::RETRY) } else { it })?;
         let attempt = digest::fingerprint(&json!([situation.sources, intent.inputs, situation.selection.id]));

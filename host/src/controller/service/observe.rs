@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 
 use super::ServiceActor;
-use crate::api::{Service, names};
+use crate::api::Service;
 use crate::helm::{History, Record, ReleaseName};
 use crate::release::shared::{self, Claim};
 
@@ -36,9 +35,7 @@ impl ServiceActor {
     /// The release stays where it is. Only a service without one follows its spec to another namespace.
     async fn locate(&mut self, service: &Service) -> Result<()> {
         self.read_history().await?;
-        // The label is ours, but it is also the only way to point the operator at a release that was moved by hand.
-        let labelled = service.labels().get(names::LOCATION_LABEL).filter(|it| !it.is_empty() && **it != self.observed.release.namespace);
-        let wanted = labelled.unwrap_or(&service.spec.namespace);
+        let wanted = &service.spec.namespace;
         if *wanted == self.observed.release.namespace || self.observed.history.current().is_some() || service.is_deleted() {
             return Ok(());
         }

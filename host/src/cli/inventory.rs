@@ -1,0 +1,130 @@
+//! Our objects as they would be with some files applied.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use kube::core::object::HasStatus;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::input::Item;
+use crate::api::{Patch, Repo, Service, ShturvalPlugin, names};
+use crate::cluster::{Cluster, Reads, found};
+use crate::release::{Situation, patches_of};
+use crate::text::did_you_mean;
+use crate::wasm::source::{self, Places};
+use crate::wasm::{Candidate, Defaults, Load, Runtime, Selection};
+
+type ByName<K> = BTreeMap<String, Arc<K>>;
+
+#[derive(Clone, Default)]
+pub struct Inventory {
+    pub services: ByName<Service>,
+    pub patches: ByName<Patch>,
+    pub repos: ByName<Repo>,
+    pub plugins: ByName<ShturvalPlugin>,
+    /// The files' other objects, among which a plugin's ConfigMap may be.
+    pub others: Vec<Value>,
+}
+
+fn by_name<K: Resource>(objects: Vec<Arc<K>>) -> ByName<K> {
+    objects.into_iter().map(|object| (object.name_any(), object)).collect()
+}
+
+pub async fn services(cluster: &Cluster) -> Result<ByName<Service>> {
+    let services = found(cluster.all().await).context("cannot list the services")?;
+    services.map(by_name).context("the cluster has no ShturvalServiceConfig CRD")
+}
+
+pub fn named<'a>(services: &'a ByName<Service>, name: &str) -> Result<&'a Arc<Service>> {
+    services.get(name).with_context(|| format!("there is no service {name}{}", did_you_mean(name, services.keys().map(String::as_str))))
+}
+
+impl Inventory {
+    pub async fn of(cluster: &Cluster) -> Result<Self> {
+        Ok(Self {
+            services: services(cluster).await?,
+            patches: by_name(cluster.all().await.context("cannot list the patches")?),
+            repos: by_name(cluster.all().await.context("cannot list the repositories")?),
+            plugins: by_name(found(cluster.all().await).context("cannot list the plugins")?.unwrap_or_default()),
+            others: Vec::new(),
+        })
+    }
+
+    pub fn apply(mut self, items: &[Item]) -> Result<Self> {
+        for item in items {
+            match item.kind() {
+                _ if !item.is_ours() => self.others.push(item.value().clone()),
+                "ShturvalServicePatch" => apply(&mut self.patches, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?,
+                "ShturvalRepoConfig" => apply(&mut self.repos, item, |a, b| a.spec == b.spec)?,
+                "ShturvalPlugin" => apply(&mut self.plugins, item, |a, b| a.spec == b.spec)?,
+                _ => apply(&mut self.services, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?,
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// The file replaces the spec, and adds to the labels and annotations.
+fn apply<K>(known: &mut ByName<K>, item: &Item, has_same_spec: fn(&K, &K) -> bool) -> Result<()>
+where
+    K: Resource + HasStatus<Status: Clone> + DeserializeOwned,
+{
+    let mut new: K = item.parse()?;
+    new.labels_mut().remove(names::LOCATION_LABEL);
+    new.meta_mut().generation = Some(1);
+    if let Some(old) = known.get(item.name()) {
+        let mut metadata = old.meta().clone();
+        metadata.labels.get_or_insert_default().extend(new.labels().clone());
+        metadata.annotations.get_or_insert_default().remove(names::LAST_APPLIED);
+        metadata.annotations.get_or_insert_default().extend(new.annotations().clone());
+        metadata.generation = metadata.generation.map(|generation| generation + i64::from(!has_same_spec(old, &new)));
+        (*new.meta_mut(), *new.status_mut()) = (metadata, old.status().cloned());
+    }
+    known.insert(item.name().into(), Arc::new(new));
+    Ok(())
+}
+
+/// The plugin runtime of a command, with the user's own cache of compiled code.
+pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
+    let home = || std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".cache"));
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).filter(|folder| folder.is_absolute());
+    let runtime = Runtime::new(cache.map(|folder| folder.join("shturval-operator/compiled")).as_deref())?;
+    Ok((runtime.clone(), Defaults::load(&runtime).await?))
+}
+
+/// Loads each plugin that can change a release once, when a service first needs it.
+pub struct Loader<'a> {
+    inventory: &'a Inventory,
+    cluster: Option<&'a Cluster>,
+    runtime: Arc<Runtime>,
+    pub defaults: Defaults,
+    candidates: Vec<Candidate>,
+}
+
+impl<'a> Loader<'a> {
+    pub async fn new(inventory: &'a Inventory, cluster: Option<&'a Cluster>) -> Result<Self> {
+        let (runtime, defaults) = runtime().await?;
+        let candidates = inventory.plugins.values().map(|object| Candidate { object: object.clone(), load: None });
+        Ok(Self { inventory, cluster, runtime, defaults, candidates: candidates.filter(Candidate::may_change_releases).collect() })
+    }
+
+    pub async fn selection(&mut self, service: &Service) -> Selection {
+        let reads = self.cluster.map(Reads::once);
+        for Candidate { object, load } in self.candidates.iter_mut().filter(|it| it.load.is_none() && it.object.spec.selector.matches(service)) {
+            let loaded = source::load(&self.runtime, object, Places { files: &self.inventory.others, cluster: reads.as_ref() }).await;
+            let failure = loaded.as_ref().err().cloned();
+            let running = loaded.ok().map(|loaded| (Arc::new(loaded.plugin), object.spec.selector.clone()));
+            *load = Some(Load { generation: object.metadata.generation.unwrap_or_default(), failure, running });
+        }
+        Selection::new(&self.defaults, &self.candidates, service)
+    }
+
+    pub async fn situation(&mut self, service: Arc<Service>, cluster: &Cluster, scratch: PathBuf) -> Situation {
+        let (patches, selection) = (patches_of(service.name(), self.inventory.patches.values()), self.selection(&service).await);
+        Situation::new(service, patches, selection, Reads::once(cluster), scratch)
+    }
+}

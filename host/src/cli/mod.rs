@@ -1,0 +1,151 @@
+//! The command line. Its commands use the operator's own code and plugins, so their answers are the operator's.
+
+mod explain;
+mod input;
+mod inventory;
+mod output;
+mod plan;
+mod plugin;
+mod status;
+mod validate;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use output::allows_colour;
+
+use self::output::say;
+use crate::api::crds;
+use crate::helm::{self, post_render};
+use crate::operator;
+
+const EXAMPLES: &str = "Examples:
+  shturval-operator --leader-elect       Run the operator
+  shturval-operator status cilium        Show what keeps a service from being ready
+  shturval-operator plan -f services/    Show what applying a folder would do
+  shturval-operator plugin new my-check  Start a health check
+
+Exit status: 0 fine, 1 a finding, 2 could not run.";
+
+/// Runs a cluster's services as Helm releases. Without a command, it runs the operator.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, args_conflicts_with_subcommands = true, args_override_self = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    operator: operator::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Status(status::Arguments),
+    Explain(explain::Arguments),
+    Plan(plan::Arguments),
+    Validate(validate::Arguments),
+    /// Write, try and deploy plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  shturval-operator crds | kubectl apply --server-side -f -")]
+    Crds {
+        /// Write one file for each into this folder instead
+        #[arg(long, value_name = "FOLDER")]
+        out: Option<PathBuf>,
+    },
+    /// Print a completion script
+    #[command(after_help = "Example:\n  source <(shturval-operator completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Whether a command that could run has found something.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Fine,
+    Finding,
+}
+
+impl Exit {
+    fn finding_if(has_found: bool) -> Self {
+        if has_found { Self::Finding } else { Self::Fine }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    // These two run for every Helm operation, so they skip all set-up.
+    let (result, failure) = match &arguments[..] {
+        [_, command, parent, rest @ ..] if command == helm::GUARD_COMMAND => (Err(helm::guard(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1),
+        [_, command, socket] if command == post_render::RELAY_COMMAND => (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1),
+        _ => {
+            let parsed = parse(arguments);
+            let failure = if parsed.command.is_some() { 2 } else { 1 };
+            (start(parsed), failure)
+        }
+    };
+    match result {
+        Ok(exit) => ExitCode::from(u8::from(exit == Exit::Finding)),
+        Err(error) => {
+            output::note(&format!("error: {error:#}"));
+            ExitCode::from(failure)
+        }
+    }
+}
+
+fn parse(mut arguments: Vec<OsString>) -> Arguments {
+    let name = arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    let mut command = Arguments::command();
+    let is_kubectl_plugin = name.to_string_lossy().starts_with("kubectl-");
+    match arguments.iter().skip(1).position(|word| command.find_subcommand(word).is_some()) {
+        // As with kubectl, the cluster may be named before the command.
+        Some(count) if count > 0 && ["--kubeconfig", "--context"].iter().any(|it| arguments[1].to_string_lossy().starts_with(it)) => arguments[1..].rotate_left(count),
+        Some(0) => {}
+        _ => arguments = arguments.into_iter().map(operator::with_double_dashes).collect(),
+    }
+    if is_kubectl_plugin {
+        // Nobody who types `kubectl shturval` means to start a second operator.
+        command = command.bin_name("kubectl shturval").subcommand_required(true).arg_required_else_help(true).mut_args(|arg| arg.hide(true));
+    }
+    Arguments::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
+}
+
+fn start(arguments: Arguments) -> Result<Exit> {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // On a large node, a thread for each core would only cost memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).max_blocking_threads(8).enable_all().build()?;
+    let result = runtime.block_on(async {
+        match arguments.command {
+            None => operator::run(arguments.operator).await.map(|()| Exit::Fine),
+            Some(Command::Status(arguments)) => status::run(arguments).await,
+            Some(Command::Explain(arguments)) => explain::run(arguments).await,
+            Some(Command::Plan(arguments)) => plan::run(arguments).await,
+            Some(Command::Validate(arguments)) => validate::run(&arguments),
+            Some(Command::Plugin(command)) => plugin::run(command).await,
+            Some(Command::Crds { out }) => print_crds(out.as_deref()),
+            Some(Command::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), env!("CARGO_PKG_NAME"), &mut script);
+                say(&String::from_utf8_lossy(&script));
+                Ok(Exit::Fine)
+            }
+        }
+    });
+    // A compilation in progress cannot be interrupted, and is not worth waiting for.
+    runtime.shutdown_background();
+    result
+}
+
+fn print_crds(folder: Option<&Path>) -> Result<Exit> {
+    for crd in &*crds::ALL {
+        let (text, plural) = (crds::print(crd)?, crate::json::text(&crd["spec"]["names"]["plural"]));
+        match folder {
+            Some(folder) => output::write_file(&folder.join(format!("{plural}.yaml")), text.as_bytes())?,
+            None => say(&text),
+        }
+    }
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,209 @@
+//! Follows the controller's own steps for each service, and stops where it would write.
+
+mod diff;
+mod report;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::FutureExt;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use self::report::{Action, Plan};
+use super::inventory::{Inventory, Loader};
+use super::output::Output;
+use super::{Exit, input, status};
+use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback, names, rules};
+use crate::cluster::{Cluster, Connection, Reads};
+use crate::helm::{Deployment, Helm, History, ReleaseName, Target, Verb, manifest};
+use crate::release::hooks::Said;
+use crate::release::{Change, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event};
+use crate::repo::{ChartCache, Repository};
+use crate::wasm::ChartSource;
+
+const RENDER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Show what applying manifests would do to the cluster, and change nothing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  shturval-operator plan -f patch.yaml\n  shturval-operator plan -f services/ --exit-code")]
+pub struct Arguments {
+    /// Files, folders, or - for standard input
+    #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Exit with 1 if anything would change
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    output: Output,
+}
+
+struct Planner<'a> {
+    cluster: &'a Cluster,
+    inventory: &'a Inventory,
+    loader: Loader<'a>,
+    helm: Helm,
+    charts: ChartCache,
+    repositories: HashMap<String, Arc<Repository>>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<Exit> {
+    let items = input::read(&arguments.files)?;
+    let cluster = arguments.connection.open().await?;
+    let before = Inventory::of(&cluster).await?;
+    let after = before.clone().apply(&items)?;
+    let scratch = tempfile::tempdir()?;
+    let mut planner = Planner::new(&cluster, &after, &arguments.connection, scratch.path()).await?;
+    let mut plans = Vec::new();
+    for name in concerned(&items, &before, &after) {
+        let mut plan = Plan::new(name);
+        match after.services.get(name) {
+            Some(service) => planner.plan(service, &mut plan).await.unwrap_or_else(|setback| plan.stop(setback)),
+            None => plan.notes.push("there is no such service yet, so its patches wait".into()),
+        }
+        plans.push(plan);
+    }
+    arguments.output.print(&json!({"services": plans}), || Ok(report::text(&plans)))?;
+    Ok(Exit::finding_if(plans.iter().any(|plan| plan.action == Action::Error || (arguments.exit_code && plan.action != Action::None))))
+}
+
+/// The services that the files name, patch, select or supply, now or before.
+fn concerned<'a>(items: &[input::Item], before: &'a Inventory, after: &'a Inventory) -> BTreeSet<&'a str> {
+    let mut names = BTreeSet::new();
+    for (item, inventory) in items.iter().filter(|item| item.is_ours()).flat_map(|item| [(item, before), (item, after)]) {
+        let is_concerned = |service: &&Arc<Service>| match item.kind() {
+            "ShturvalServiceConfig" => service.name() == item.name(),
+            "ShturvalRepoConfig" => service.spec.reponame == item.name(),
+            "ShturvalPlugin" => inventory.plugins.get(item.name()).is_some_and(|plugin| plugin.spec.selector.matches(service)),
+            _ => false,
+        };
+        names.extend(after.services.values().filter(is_concerned).map(|service| service.name()));
+        names.extend(inventory.patches.get(item.name()).filter(|_| item.kind() == "ShturvalServicePatch").map(|patch| patch.target()));
+    }
+    names
+}
+
+impl<'a> Planner<'a> {
+    async fn new(cluster: &'a Cluster, inventory: &'a Inventory, connection: &Connection, scratch: &Path) -> Result<Self> {
+        let helm = Helm::find(&scratch.join("helm"), connection.clone(), RENDER_TIMEOUT, 1, Default::default()).await?;
+        let (loader, charts) = (Loader::new(inventory, Some(cluster)).await?, ChartCache::open(&scratch.join("charts"), scratch)?);
+        Ok(Self { cluster, inventory, loader, helm, charts, repositories: HashMap::new() })
+    }
+
+    async fn plan(&mut self, service: &Arc<Service>, plan: &mut Plan) -> Result<(), Setback> {
+        if let Some(finding) = rules::service(service).into_iter().find(rules::Finding::is_error) {
+            return Err(Setback::new(Reason::ErrConvertParams, finding));
+        }
+        let (service, history) = self.locate(service).await.map_err(Reason::ErrCheckSscStatus.because())?;
+        let situation = self.loader.situation(service, self.cluster, self.charts.scratch().into()).await;
+        let (service, status) = (&situation.service, situation.service.status.clone().unwrap_or_default());
+        plan.current_version = history.current().map(|current| current.version.clone());
+        plan.notes.extend(situation.patches.iter().filter_map(|patch| patch.fragile_deletions()));
+        let intent = Intent::of(&situation, &status).await?;
+        plan.mode = Some(intent.merged.mode);
+        let is_kept = service.is_deleted() && crate::release::keeps_release(service, &status).is_some();
+        match intent.merged.mode {
+            Mode::Manual => Ok(()),
+            _ if is_kept => Ok(()),
+            Mode::Auto if !service.is_deleted() => self.converge(Inputs { situation: &situation, status: &status, intent: &intent, history: &history }, plan).await,
+            _ => self.remove(&situation, &history, plan).await,
+        }
+    }
+
+    /// A service without a release follows its spec to another namespace.
+    async fn locate(&self, service: &Arc<Service>) -> Result<(Arc<Service>, History)> {
+        let history = History::read(self.cluster, &ReleaseName::new(service.location(), service.name())).await?;
+        if history.current().is_some() || service.location() == service.spec.namespace {
+            return Ok((service.clone(), history));
+        }
+        let mut moved = (**service).clone();
+        moved.metadata.labels.get_or_insert_default().remove(names::LOCATION_LABEL);
+        let history = History::read(self.cluster, &ReleaseName::new(moved.location(), moved.name())).await?;
+        Ok((Arc::new(moved), history))
+    }
+
+    async fn converge(&mut self, inputs: Inputs<'_>, plan: &mut Plan) -> Result<(), Setback> {
+        let (situation, service) = (inputs.situation, &inputs.situation.service);
+        // Recovery is taken as done: what follows it is the interesting part.
+        let goal = inputs.goal(Timing { now: Timestamp::MAX, pending_timeout: Duration::ZERO }).await?;
+        plan.notes.extend(goal.extra.warning().into_iter().chain(goal.unverified.clone()));
+        match goal.step {
+            Step::Settled => return Ok(()),
+            Step::Install => {}
+            Step::Upgrade(difference) => plan.message = difference.into(),
+            _ => plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into()),
+        }
+        let archive = goal.fetch(&*self.repository(&service.spec.reponame).await?, &self.charts, &service.spec.chart).await?;
+        let change = inputs.change(&goal, archive).await?;
+        plan.begin(&change.event);
+        plan.notes.extend(status::with_fleet(&self.inventory.services, |fleet| fleet.may_install(service)).err().map(|waiting| waiting.message));
+        let current = inputs.history.current().filter(|_| change.verb == Verb::Upgrade);
+        let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
+        let (rendered, said) = self.render(situation, &goal, &change).await;
+        let new = rendered.as_deref().unwrap_or(&old);
+        plan.values = diff::values(current.map(|current| &current.values), &change.event.values, old.iter().chain(new));
+        plan.objects = self.compare(situation, &old, new).await;
+        plan.hear(&said, &situation.selection)?;
+        match rendered {
+            // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
+            Err(error) if error.to_string().contains("no matches for kind") => plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}")),
+            Err(error) => return Err(Setback::new(goal.failure(), error)),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn render(&self, situation: &Situation, goal: &Goal, change: &Change) -> (Result<Vec<Value>>, Said) {
+        let (hooks, said) = (&situation.hooks(ChartSource::Archive(change.archive.clone())), &tokio::sync::Mutex::new(change.said.clone()));
+        let transform = move |objects| async move { Ok(hooks.transform_objects(&change.transformers, objects, &mut *said.lock().await).await?) }.boxed();
+        let mut extra = goal.extra.clone().without_waiting();
+        // The operator would take shared objects over first.
+        extra.take_ownership |= !change.transformers.is_empty();
+        let deployment = Deployment {
+            target: Target { release: &situation.release, extra: &extra, values: &change.event.values },
+            verb: change.verb,
+            archive: &change.archive.path,
+            labels: change.labels.clone(),
+            transform: if change.transformers.is_empty() { None } else { Some(&transform) },
+        };
+        let rendered = self.helm.render(deployment).await.and_then(|manifest| manifest::all_objects(&manifest));
+        (rendered, said.lock().await.clone())
+    }
+
+    async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Setback> {
+        let (Some(release), service) = (history.current(), &situation.service) else { return Ok(()) };
+        let (event, mut said) = (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
+        plan.begin(&event);
+        refuse_self_removal(service)?;
+        situation.selection.require(Interface::Hooks)?;
+        situation.hooks(situation.stored_chart(release)).before(&event, &mut said).await?;
+        plan.objects = self.compare(situation, &release.parsed_objects().collect::<Vec<_>>(), &[]).await;
+        if service.deletion_policy().map_err(Reason::ErrorConvertParams.because())? != DeletionPolicy::Delete {
+            plan.notes.extend(status::with_fleet(&self.inventory.services, |fleet| fleet.may_uninstall(service)).err().map(|waiting| waiting.message));
+        }
+        plan.hear(&said, &situation.selection)
+    }
+
+    async fn compare(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Vec<diff::ObjectChange> {
+        let mut kept = Vec::new();
+        for object in old {
+            kept.push(shared::is_kept(object) || shared::is_shared(&self.loader.defaults.hooks, &situation.service, object).await);
+        }
+        diff::objects(old, &kept, new, &situation.release.namespace)
+    }
+
+    async fn repository(&mut self, name: &str) -> Result<Arc<Repository>, Setback> {
+        if let Some(known) = self.repositories.get(name) {
+            return Ok(known.clone());
+        }
+        let missing = || Setback::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}"));
+        let opened = Repository::open(name, &self.inventory.repos.get(name).ok_or_else(missing)?.spec, &Reads::once(self.cluster)).await;
+        let repository = Arc::new(opened.map_err(Reason::RuntimeRepositoryNotReady.because())?);
+        Ok(self.repositories.entry(name.into()).or_insert(repository).clone())
+    }
+}

@@ -1,0 +1,132 @@
+use serde::Serialize;
+
+use super::diff::{ObjectChange, ValueChange};
+use crate::api::{Mode, Reason, Setback};
+use crate::cli::output::{Colour, paint, plain};
+use crate::release::hooks::Said;
+use crate::wasm::{Event, ObjectRef, Operation, Selection};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    #[default]
+    None,
+    Install,
+    Upgrade,
+    Uninstall,
+    /// The operator would not make the change.
+    Refuse,
+    /// The operator would fail.
+    Error,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    name: String,
+    pub action: Action,
+    /// The change that is made, refused or failed.
+    operation: Option<Operation>,
+    pub mode: Option<Mode>,
+    /// The reason that the service's condition would get, for a refusal or an error.
+    reason: Option<String>,
+    pub message: String,
+    pub current_version: Option<String>,
+    version: Option<String>,
+    pub values: Vec<ValueChange>,
+    pub objects: Vec<ObjectChange>,
+    hooks: Vec<Hook>,
+    /// What the hooks would write.
+    writes: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Hook {
+    plugin: String,
+    decision: &'static str,
+    reason: String,
+}
+
+impl Plan {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn begin(&mut self, event: &Event) {
+        self.action = match event.operation {
+            Operation::Install => Action::Install,
+            Operation::Upgrade => Action::Upgrade,
+            Operation::Uninstall => Action::Uninstall,
+        };
+        (self.operation, self.version) = (Some(event.operation), (self.action != Action::Uninstall).then(|| event.version.clone()));
+    }
+
+    /// Fails on a refusal. A wait only delays the change.
+    pub fn hear(&mut self, said: &Said, selection: &Selection) -> Result<(), Setback> {
+        for (plugin, decision) in &said.decisions {
+            let (decision, reason) = decision.parts();
+            self.hooks.push(Hook { plugin: plugin.to_string(), decision, reason: reason.into() });
+        }
+        for (plugin, writes) in &said.writes {
+            self.writes.extend(writes.apply.iter().map(|object| format!("{plugin} would apply {}", ObjectRef::of(object))));
+            self.writes.extend(writes.delete.iter().map(|object| format!("{plugin} would delete {object}")));
+        }
+        self.notes.extend(said.skipped.iter().map(|error| format!("skipped: {error}")));
+        said.verdict(selection).or_else(|setback| if setback.reason.is_progress() { Ok(()) } else { Err(setback) })
+    }
+
+    pub fn stop(&mut self, setback: Setback) {
+        let is_refusal = matches!(setback.reason, Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused);
+        self.action = if is_refusal { Action::Refuse } else { Action::Error };
+        (self.reason, self.message) = (Some(setback.reason.to_string()), setback.message);
+    }
+
+    fn headline(&self) -> String {
+        let (from, to) = (self.current_version.as_deref().unwrap_or_default(), self.version.as_deref().unwrap_or_default());
+        let operation = self.operation.map(|operation| format!("{operation} ")).unwrap_or_default();
+        match self.action {
+            Action::None if self.mode == Some(Mode::Manual) => paint(Colour::Dim, "no change (manual)"),
+            Action::None => paint(Colour::Dim, "no change"),
+            Action::Install => paint(Colour::Green, &format!("install {to}")),
+            Action::Upgrade if from == to => paint(Colour::Yellow, &format!("upgrade at {to}: {}", self.message)),
+            Action::Upgrade => paint(Colour::Yellow, &format!("upgrade {from} -> {to}")),
+            Action::Uninstall => paint(Colour::Red, &format!("uninstall {from}")),
+            Action::Refuse => paint(Colour::Red, &format!("{operation}refused: {}", self.message)),
+            Action::Error => paint(Colour::Red, &format!("{operation}would fail: {}", self.message)),
+        }
+    }
+
+    fn text(&self) -> String {
+        let mut lines = vec![format!("{}: {}", plain(&self.name), self.headline())];
+        let hooks = self.hooks.iter().map(|hook| format!("hook {}: {} {}", hook.plugin, hook.decision, hook.reason));
+        let (writes, notes) = (self.writes.iter().map(|write| format!("hook {write}")), self.notes.iter().map(|note| format!("note: {note}")));
+        lines.extend(hooks.chain(writes).chain(notes).map(|line| format!("  {}", plain(line.trim_end()))));
+        lines.extend((!self.values.is_empty()).then(|| "  values:".into()));
+        for ValueChange { path, from, to } in &self.values {
+            lines.extend([('-', from), ('+', to)].iter().filter_map(|(sign, value)| Some(diff_line(&format!("{sign} {path}: {}", value.as_ref()?)))));
+        }
+        for ObjectChange { object, change, diff } in &self.objects {
+            lines.push(plain(&format!("  {object}: {change}")));
+            // A whole new object is too much to read, and is in the JSON.
+            lines.extend(diff.lines().filter(|_| *change == "changed").skip(1).map(|line| diff_line(if line.starts_with("@@") { " ..." } else { line })));
+        }
+        lines.join("\n") + "\n\n"
+    }
+}
+
+fn diff_line(line: &str) -> String {
+    let colour = match line.chars().next() {
+        Some('+') => Colour::Green,
+        Some('-') => Colour::Red,
+        _ => Colour::Dim,
+    };
+    format!("    {}", paint(colour, line))
+}
+
+pub fn text(plans: &[Plan]) -> String {
+    let labels = [(Action::Install, "to install"), (Action::Upgrade, "to upgrade"), (Action::Uninstall, "to uninstall"), (Action::Refuse, "refused"), (Action::Error, "failing"), (Action::None, "unchanged")];
+    let counts = labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));
+    let summary: Vec<_> = counts.filter(|(count, _)| *count > 0).map(|(count, label)| format!("{count} {label}")).collect();
+    plans.iter().map(Plan::text).collect::<String>() + &if plans.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
+}

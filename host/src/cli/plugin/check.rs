@@ -1,0 +1,110 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use crate::api::Service;
+use crate::cli::output::{Colour, Output, say, table};
+use crate::cli::{Exit, input, inventory};
+use crate::cluster::Live;
+use crate::health::{self, Assessment};
+use crate::wasm::{CallError, Canned, Judged, ObjectRef, Plugin, Selection, Status, Subject, Verdict};
+
+/// Judge the health of objects in files, through the operator's own runtime
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kubectl get deployments -o yaml | shturval-operator plugin check -\n  shturval-operator plugin check --plugin certificates.yaml certificate.yaml")]
+pub struct Arguments {
+    /// A .wasm file or a ShturvalPlugin manifest, whose selector is ignored. default-health comes last
+    #[arg(long = "plugin", value_name = "FILE")]
+    plugins: Vec<PathBuf>,
+    /// Also judge the objects together, as one service, and let that decide the exit status
+    #[arg(long)]
+    service: bool,
+    /// Files, folders, or -. A plugin's `read` grant is served from them too
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Line {
+    file: String,
+    kind: String,
+    name: String,
+    status: String,
+    message: String,
+    plugin: String,
+    #[serde(skip)]
+    verdict: Option<Verdict>,
+}
+
+impl Line {
+    fn new(file: &str, kind: &str, name: &str, answer: Result<Assessment, CallError>) -> Self {
+        let (verdict, plugin) = match answer {
+            Ok(assessment) => (assessment.verdict, assessment.plugin.as_deref().unwrap_or_default().into()),
+            Err(CallError { plugin, cause }) => (Some(Verdict { status: Status::Unknown, message: cause }), plugin),
+        };
+        let (status, message) = verdict.clone().map_or(("None".into(), String::new()), |it| (it.status.to_string(), it.message));
+        Self { file: file.into(), kind: kind.into(), name: name.into(), status, message, plugin, verdict }
+    }
+
+    fn is_unwell(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|verdict| !verdict.status.allows_readiness())
+    }
+
+    fn row(&self) -> ([String; 6], Option<Colour>) {
+        let colour = self.verdict.as_ref().map(|_| if self.is_unwell() { Colour::Red } else { Colour::Green });
+        ([&self.file, &self.kind, &self.name, &self.status, &self.plugin, &self.message].map(String::clone), colour)
+    }
+}
+
+/// The service that a plugin is told about when there is none.
+pub fn example_service(namespace: Option<&str>) -> Service {
+    let mut service = Service::new("example", Default::default());
+    (service.spec.chart, service.spec.namespace) = ("example".into(), namespace.unwrap_or("default").into());
+    service
+}
+
+pub async fn run(arguments: Arguments) -> Result<Exit> {
+    let items = input::read(&arguments.files)?;
+    ensure!(!items.is_empty(), "the files hold no object");
+    if let Some(item) = items.iter().find(|item| item.kind().is_empty()) {
+        return Err(anyhow!("{}: this is no Kubernetes object: it has no kind", item.place("")));
+    }
+    let (runtime, defaults) = inventory::runtime().await?;
+    let mut plugins = Vec::new();
+    for path in &arguments.plugins {
+        for (object, component) in super::open(&runtime, path).await? {
+            let loaded = Plugin::load(&object.name_any(), &object.spec, component).await;
+            plugins.push((object.spec.order, Arc::new(loaded.map_err(|it| anyhow!("{}: plugin {}: {}", path.display(), object.name_any(), it.message))?)));
+        }
+    }
+    plugins.sort_by_key(|(order, plugin)| (*order, plugin.name.clone()));
+    let selection = Selection::of(&defaults, plugins.into_iter().map(|(_, plugin)| plugin).collect());
+    let outside = Arc::new(Canned::with_objects(items.iter().map(|item| item.value().clone()).collect()));
+
+    let objects: Vec<_> = items.iter().map(|item| (ObjectRef::of(item.value()), Live::new(item.value().clone()))).collect();
+    let mut lines = Vec::new();
+    for (item, (reference, live)) in items.iter().zip(&objects) {
+        let subject = Subject { service: &example_service(reference.namespace.as_deref()), outside: outside.clone() };
+        lines.push(Line::new(&item.file, item.kind(), item.name(), health::of_object(&selection, &subject, reference, &live.json, true).await));
+    }
+    let mut is_unwell = lines.iter().any(Line::is_unwell);
+    if arguments.service {
+        let judged = objects.iter().zip(&lines).map(|((reference, live), line)| Judged { reference: reference.clone(), object: Some(&live.json), verdict: line.verdict.clone() });
+        let subject = Subject { service: &example_service(objects.iter().find_map(|(it, _)| it.namespace.as_deref())), outside };
+        let whole = Line::new("", "ShturvalServiceConfig", "example", health::of_service(&selection, &subject, &judged.collect::<Vec<_>>()).await);
+        is_unwell = whole.is_unwell() || (whole.verdict.is_none() && is_unwell);
+        lines.push(whole);
+    }
+    if arguments.output.is_json() {
+        lines.iter().try_for_each(|line| serde_json::to_string(line).map(|line| say(&line)))?;
+    } else {
+        let heading = (["FILE", "KIND", "NAME", "STATUS", "PLUGIN", "MESSAGE"].map(String::from), None);
+        say(&table(&[heading].into_iter().chain(lines.iter().map(Line::row)).collect::<Vec<_>>(), 3));
+    }
+    Ok(Exit::finding_if(is_unwell))
+}

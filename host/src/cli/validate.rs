@@ -1,0 +1,126 @@
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Exit;
+use super::input::{self, Item, Malformed};
+use super::output::{Colour, Output, paint, plain};
+use crate::api::rules::{self, Finding, Known, Severity};
+use crate::api::{Patch, Service, ShturvalPlugin, schema};
+use crate::release::find_cycle;
+
+/// Check manifests without a cluster
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  shturval-operator validate -f services/\n  kustomize build . | shturval-operator validate -f - -o json")]
+pub struct Arguments {
+    /// Files, folders, or - for standard input
+    #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Located {
+    file: String,
+    line: usize,
+    severity: Severity,
+    kind: String,
+    name: String,
+    field: String,
+    message: String,
+}
+
+impl Located {
+    fn new(item: &Item, finding: Finding) -> Self {
+        let (line, field) = (item.document.line(&finding.pointer), finding.field());
+        Self { file: item.file.clone(), line, severity: finding.severity, kind: item.kind().into(), name: item.name().into(), field, message: finding.message }
+    }
+
+    fn text(&self) -> String {
+        let severity = if self.severity == Severity::Error { paint(Colour::Red, "error") } else { paint(Colour::Yellow, "warning") };
+        let object = format!("{} {}", self.kind, self.name);
+        let parts: Vec<_> = [object.trim(), &self.field, &self.message].into_iter().filter(|part| !part.is_empty()).collect();
+        format!("{}:{}: {severity}: {}\n", plain(&self.file), self.line, plain(&parts.join(": ")))
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let (mut items, mut findings) = (Vec::new(), Vec::new());
+    for path in input::expand(&arguments.files)? {
+        match input::read_file(&path) {
+            Ok(found) => items.extend(found),
+            Err(error) => {
+                let Malformed { file, line, cause: message } = error.downcast()?;
+                let (kind, name, field) = Default::default();
+                findings.push(Located { file, line, severity: Severity::Error, kind, name, field, message });
+            }
+        }
+    }
+    let (ours, others): (Vec<_>, Vec<_>) = items.into_iter().partition(Item::is_ours);
+    findings.extend(check(&ours));
+    findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let report = json!({"valid": errors == 0, "checked": ours.len(), "skipped": others.len(), "findings": findings});
+    arguments.output.print(&report, || {
+        let summary = format!("checked: {}, skipped: {}, errors: {errors}, warnings: {}", ours.len(), others.len(), findings.len() - errors);
+        Ok(findings.iter().map(Located::text).collect::<String>() + &summary)
+    })?;
+    Ok(Exit::finding_if(errors > 0))
+}
+
+fn check(items: &[Item]) -> Vec<Located> {
+    let names = |kind: &str| items.iter().filter(|item| item.kind() == kind).map(|item| item.name().to_owned()).collect();
+    let known = Known { repos: names("ShturvalRepoConfig"), services: names("ShturvalServiceConfig") };
+    let services = items.iter().filter(|item| item.kind() == "ShturvalServiceConfig");
+    let services: BTreeMap<&str, Service> = services.filter_map(|item| Some((item.name(), item.parse().ok()?))).collect();
+    let (mut located, mut seen) = (Vec::new(), HashMap::new());
+    for item in items {
+        let mut findings = schema::check(item.value());
+        if findings.is_empty() {
+            findings = across_fields(item, &known, &services).unwrap_or_else(|error| vec![Finding::error("", error.root_cause())]);
+        }
+        if let Some(earlier) = seen.insert((item.kind(), item.name()), item) {
+            findings.push(Finding::warning("/metadata/name", format!("is also defined at {}; the later one wins", earlier.place(""))));
+        }
+        located.extend(findings.into_iter().map(|finding| Located::new(item, finding)));
+    }
+    located
+}
+
+/// The files may be a part of what the cluster has, so a missing name is only a warning, and only if they have others
+/// of its kind.
+fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>) -> Result<Vec<Finding>> {
+    Ok(match item.kind() {
+        "ShturvalServiceConfig" => {
+            let service: Service = item.parse()?;
+            let is_telling = |finding: &Finding| if finding.pointer == "/spec/reponame" { !known.repos.is_empty() } else { known.services.len() > 1 };
+            let missing = rules::service_references(&service, known).into_iter().filter(is_telling);
+            rules::service(&service).into_iter().chain(missing).chain(cycle(service.name(), services)).collect()
+        }
+        "ShturvalServicePatch" => {
+            let patch: Patch = item.parse()?;
+            let fragile = patch.fragile_deletions().map(|warning| Finding::warning("/spec/customvalues", warning));
+            fragile.into_iter().chain(rules::patch_references(&patch, known).filter(|_| !known.services.is_empty())).collect()
+        }
+        "ShturvalRepoConfig" => rules::repo(&item.parse()?).into_iter().collect(),
+        _ => rules::plugin(&item.parse::<ShturvalPlugin>()?.spec),
+    })
+}
+
+/// A class counts where the files have just one service that provides it.
+fn cycle(start: &str, services: &BTreeMap<&str, Service>) -> Option<Finding> {
+    let needs = |name: &str| {
+        let Some(service) = services.get(name) else { return Vec::new() };
+        let only_provider = |class: &String| {
+            let mut providers = services.values().filter(|it| it.spec.serviceclass == *class && it.name() != name);
+            providers.next().filter(|_| providers.next().is_none()).map(Service::name)
+        };
+        let named = service.spec.dependency.iter().map(String::as_str).filter(|other| *other != name);
+        named.chain(service.spec.dependencyclass.iter().filter_map(only_provider)).collect()
+    };
+    find_cycle(start, needs).map(|cycle| Finding::error("/spec/dependency", format!("these form a cycle: {}", cycle.join(" -> "))))
+}

@@ -1,0 +1,110 @@
+//! The operator's process: its servers run on every replica, and its controllers on the leader.
+
+mod flags;
+mod folders;
+mod lease;
+mod logging;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+pub use flags::{Flags, with_double_dashes};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::folders::Folders;
+use self::lease::Candidate;
+use crate::cluster::Cluster;
+use crate::controller::{self, Equipment, Settings};
+use crate::helm::Helm;
+use crate::metrics::METRICS;
+use crate::repo::ChartCache;
+use crate::server::{self, Tls};
+use crate::wasm::{Defaults, Runtime};
+
+pub async fn run(flags: Flags) -> Result<()> {
+    flags.log.install();
+    let (stopping, abort) = (CancellationToken::new(), CancellationToken::new());
+    stop_on_signals(stopping.clone(), abort.clone())?;
+    let folders = Folders::prepare(&flags.repo_config, &flags.repo_cache)?;
+    let scratch = folders.scratch.path();
+    let helm = Helm::find(&scratch.join("helm"), flags.connection.clone(), flags.helm_timeout, flags.max_history, abort.clone()).await?;
+    let cluster = flags.connection.open().await?;
+    serve(&flags, &cluster).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
+
+    let runtime = Runtime::new(Some(&folders.cache.join("compiled")))?;
+    let settings = Settings {
+        max_concurrent: flags.max_concurrent_reconciles,
+        max_history: flags.max_history,
+        pending_timeout: flags.pending_timeout,
+        self_update_pause: flags.self_update_pause,
+        resync: flags.resync_interval,
+        repo_config: folders.config.clone(),
+    };
+    let charts = ChartCache::open(&folders.cache.join("charts"), scratch)?;
+    let equipment = Equipment { cluster: cluster.clone(), helm, charts, defaults: Defaults::load(&runtime).await?, runtime, settings };
+    if !flags.leader_elect {
+        return Ok(tokio::spawn(controller::run(equipment, stopping)).await?);
+    }
+
+    let mut candidate = Candidate::new(&cluster);
+    METRICS.leading(lease::NAME, false);
+    if stopping.run_until_cancelled(candidate.acquire()).await.is_none() {
+        return Ok(());
+    }
+    tracing::info!("this replica is the leader");
+    METRICS.leading(lease::NAME, true);
+    let mut controllers = tokio::spawn(controller::run(equipment, stopping.clone()));
+    tokio::select! {
+        ended = &mut controllers => ended?,
+        () = candidate.hold() => {
+            stopping.cancel();
+            abort.cancel();
+            let _ = tokio::time::timeout(crate::helm::ABORT_GRACE * 2, controllers).await;
+            bail!("the Lease was lost");
+        }
+    }
+    candidate.release().await;
+    Ok(())
+}
+
+/// The first signal lets running Helm processes finish. The second stops them.
+fn stop_on_signals(stopping: CancellationToken, abort: CancellationToken) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::spawn(async move {
+        for (token, message) in [(stopping, "stopping; running Helm operations may finish"), (abort, "stopping Helm")] {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            tracing::info!("{message}");
+            token.cancel();
+        }
+    });
+    Ok(())
+}
+
+async fn serve(flags: &Flags, cluster: &Cluster) -> Result<()> {
+    let cluster = cluster.with_own_queue();
+    let from_files = |folder: PathBuf, certificate: &str, key: &str| Tls::from_files(folder.join(certificate), folder.join(key), flags.enable_http2);
+    server::start("probes", &flags.health_probe_bind_address, None, server::probes()).await.context("--health-probe-bind-address")?;
+
+    let tls = match flags.metrics_cert_path.as_str() {
+        _ if !flags.metrics_secure => None,
+        "" => Some(Tls::self_signed(flags.enable_http2)?),
+        folder => Some(from_files(folder.into(), &flags.metrics_cert_name, &flags.metrics_cert_key)),
+    };
+    let metrics = server::metrics(flags.metrics_secure.then(|| cluster.clone()));
+    server::start("metrics", &flags.metrics_bind_address, tls, metrics).await.context("--metrics-bind-address")?;
+
+    if std::env::var("ENABLE_WEBHOOKS").is_ok_and(|value| value == "false") {
+        return Ok(());
+    }
+    let folder = match flags.webhook_cert_path.as_str() {
+        "" => std::env::temp_dir().join("k8s-webhook-server/serving-certs"),
+        folder => folder.into(),
+    };
+    let tls = from_files(folder, &flags.webhook_cert_name, &flags.webhook_cert_key);
+    server::start("webhooks", &flags.webhook_bind_address, Some(tls), server::webhooks(cluster)).await.context("--webhook-bind-address")
+}
