@@ -44,7 +44,8 @@ impl<E> Backoff<E> {
 
     /// Records a failure and returns the delay, which is no less than `at_least`.
     pub fn fail(&mut self, inputs: &str, error: E, at_least: Duration) -> Duration {
-        let count = self.last.as_ref().filter(|last| last.inputs == inputs).map_or(1, |last| last.count.saturating_add(1));
+        let count =
+            self.last.as_ref().filter(|last| last.inputs == inputs).map_or(1, |last| last.count.saturating_add(1));
         let delay = delay(count).max(at_least);
         self.last = Some(Failure { inputs: inputs.to_owned(), count, until: Instant::now() + delay, error });
         delay

@@ -31,13 +31,21 @@ impl Assessment {
 }
 
 /// `object` is JSON: the live object if it `exists`, or else the declared one.
-pub async fn of_object(selection: &Selection, subject: &Subject<'_>, reference: &ObjectRef, object: &str, exists: bool) -> Result<Assessment, CallError> {
+pub async fn of_object(
+    selection: &Selection,
+    subject: &Subject<'_>,
+    reference: &ObjectRef,
+    object: &str,
+    exists: bool,
+) -> Result<Assessment, CallError> {
     let mut assessment = Assessment::default();
     if is_exempt(object) {
         return Ok(assessment);
     }
     for plugin in selection.plugins.iter().chain([&selection.defaults.health]) {
-        if plugin.judges_objects() && assessment.hear(plugin, plugin.check_object(subject, reference, object, exists).await)? {
+        if plugin.judges_objects()
+            && assessment.hear(plugin, plugin.check_object(subject, reference, object, exists).await)?
+        {
             break;
         }
     }
@@ -45,7 +53,11 @@ pub async fn of_object(selection: &Selection, subject: &Subject<'_>, reference: 
 }
 
 /// Without a verdict here, the worst among the objects stands.
-pub async fn of_service(selection: &Selection, subject: &Subject<'_>, objects: &[Judged<'_>]) -> Result<Assessment, CallError> {
+pub async fn of_service(
+    selection: &Selection,
+    subject: &Subject<'_>,
+    objects: &[Judged<'_>],
+) -> Result<Assessment, CallError> {
     let mut assessment = Assessment::default();
     for plugin in &selection.plugins {
         if plugin.judges_services() && assessment.hear(plugin, plugin.check_service(subject, objects).await)? {

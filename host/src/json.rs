@@ -63,7 +63,9 @@ pub fn leaves(values: &Values) -> Vec<(Vec<&str>, &Value)> {
     for (key, value) in values {
         match value {
             Value::Object(inner) if !inner.is_empty() => {
-                found.extend(leaves(inner).into_iter().map(|(path, leaf)| ([&[key.as_str()], &path[..]].concat(), leaf)));
+                found.extend(
+                    leaves(inner).into_iter().map(|(path, leaf)| ([&[key.as_str()], &path[..]].concat(), leaf)),
+                );
             }
             leaf => found.push((vec![key.as_str()], leaf)),
         }
@@ -74,5 +76,8 @@ pub fn leaves(values: &Values) -> Vec<(Vec<&str>, &Value)> {
 /// A path of keys as people write it. A key that is not a plain word is quoted.
 pub fn dotted(path: &[&str]) -> String {
     let is_plain = |key: &str| !key.is_empty() && key.chars().all(|it| it.is_alphanumeric() || "_-".contains(it));
-    path.iter().map(|key| if is_plain(key) { key.to_string() } else { format!("{key:?}") }).collect::<Vec<_>>().join(".")
+    path.iter()
+        .map(|key| if is_plain(key) { key.to_string() } else { format!("{key:?}") })
+        .collect::<Vec<_>>()
+        .join(".")
 }

@@ -9,6 +9,7 @@ mod backoff;
 mod cli;
 mod cluster;
 mod controller;
+mod crypto;
 mod digest;
 mod drift;
 mod health;

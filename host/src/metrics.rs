@@ -75,7 +75,12 @@ impl Metrics {
             leader: family(all, "leader_election_master_status", "1 on the replica that runs the controllers", gauge),
             helm_operations: family(all, "shturval_helm_operations", "Helm processes that have ended", counter),
             helm_time: family(all, "shturval_helm_operation_seconds", "Time of a Helm process", seconds),
-            service_ready: family(all, "shturval_service_ready", "1 if the service is ready; left out when absent", gauge),
+            service_ready: family(
+                all,
+                "shturval_service_ready",
+                "1 if the service is ready; left out when absent",
+                gauge,
+            ),
             drift_repairs: family(all, "shturval_drift_repairs", "Objects that were put back", counter),
             plugin_ready: family(all, "shturval_plugin_ready", "1 if the plugin's current spec is loaded", gauge),
             plugin_calls: family(all, "shturval_plugin_calls", "Calls to a plugin", counter),

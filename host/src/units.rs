@@ -30,14 +30,16 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-    let duration = parsed.and_then(|signed: SignedDuration| Duration::try_from(signed).ok()).filter(|it| *it <= LONGEST);
+    let duration =
+        parsed.and_then(|signed: SignedDuration| Duration::try_from(signed).ok()).filter(|it| *it <= LONGEST);
     duration.ok_or_else(|| anyhow!("{text:?} is not a duration such as 90s or 1h30m, of at most a year"))
 }
 
 /// A quantity in billionths, rounded up as the API server does. None if it is no quantity, or too large.
 pub fn parse_quantity(text: &str) -> Option<i128> {
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (number, suffix) = digits.split_at(digits.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(digits.len()));
+    let (number, suffix) =
+        digits.split_at(digits.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(digits.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let position = |suffixes: &[&str]| (0..).zip(suffixes).find_map(|(index, it)| (*it == suffix).then_some(index));
     let (binary, decimal): (i32, i32) = if let Some(index) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
@@ -50,7 +52,8 @@ pub fn parse_quantity(text: &str) -> Option<i128> {
     let mantissa = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(1 << binary)?;
     let exponent = decimal + 9 - i32::try_from(fraction.len()).ok()?;
     let scale = 10_u128.checked_pow(exponent.unsigned_abs())?;
-    let nanos = i128::try_from(if exponent < 0 { mantissa.div_ceil(scale) } else { mantissa.checked_mul(scale)? }).ok()?;
+    let nanos =
+        i128::try_from(if exponent < 0 { mantissa.div_ceil(scale) } else { mantissa.checked_mul(scale)? }).ok()?;
     Some(if text.starts_with('-') { -nanos } else { nanos })
 }
 
@@ -77,7 +80,9 @@ mod tests {
 
     #[test]
     fn spellings_of_one_quantity_are_equal() {
-        for (a, b) in [("1000m", "1"), ("0.5", "500m"), ("1000M", "1G"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), (".1", "100m")] {
+        for (a, b) in
+            [("1000m", "1"), ("0.5", "500m"), ("1000M", "1G"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), (".1", "100m")]
+        {
             assert!(parse_quantity(a).is_some() && parse_quantity(a) == parse_quantity(b), "{a} and {b}");
         }
         assert_ne!(parse_quantity("1G"), parse_quantity("1Gi"));

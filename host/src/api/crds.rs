@@ -124,7 +124,8 @@ mod tests {
     #[test]
     fn the_committed_files_are_fresh() {
         for crd in &*ALL {
-            let path = format!("{}/../crds/{}.yaml", env!("CARGO_MANIFEST_DIR"), json::text(&crd["spec"]["names"]["plural"]));
+            let path =
+                format!("{}/../crds/{}.yaml", env!("CARGO_MANIFEST_DIR"), json::text(&crd["spec"]["names"]["plural"]));
             assert!(std::fs::read_to_string(&path).unwrap() == print(crd).unwrap(), "{path} is stale; run `make crds`");
         }
     }

@@ -12,12 +12,16 @@ pub mod schema;
 mod service;
 
 pub use patch::{PatchStatus, ShturvalServicePatch as Patch};
-pub use plugin::{FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source};
+pub use plugin::{
+    FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source,
+};
 pub use reason::{Reason, Setback};
 pub use repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-pub use service::{DeletionPolicy, DriftPolicy, Mode, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject};
+pub use service::{
+    DeletionPolicy, DriftPolicy, Mode, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
+};
 
 /// The schema of a map that the API server must not prune.
 fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

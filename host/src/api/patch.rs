@@ -56,7 +56,9 @@ impl ShturvalServicePatch {
 fn null_key_warning(typed: &Values, arrived: &Values) -> Option<String> {
     let arrived = json::leaves(arrived);
     let lost = json::leaves(typed).into_iter().filter(|(path, value)| {
-        value.is_null() && path.last().is_some_and(|key| key.starts_with('-')) && !arrived.iter().any(|it| it.0 == *path)
+        value.is_null()
+            && path.last().is_some_and(|key| key.starts_with('-'))
+            && !arrived.iter().any(|it| it.0 == *path)
     });
     let lost = crate::text::listed(lost.map(|(path, _)| json::dotted(&path)), 5, ", ");
     (!lost.is_empty()).then(|| {

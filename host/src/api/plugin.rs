@@ -13,7 +13,11 @@ use crate::json::Values;
 /// A WebAssembly component that merges, judges or hooks the services that it selects.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(group = "ops.shturval.tech", version = "v1alpha1", kind = "ShturvalPlugin", status = "PluginStatus")]
-#[kube(doc = "A WebAssembly component that merges, judges or hooks services.", shortname = "spl", category = "shturval")]
+#[kube(
+    doc = "A WebAssembly component that merges, judges or hooks services.",
+    shortname = "spl",
+    category = "shturval"
+)]
 #[serde(rename_all = "camelCase")]
 pub struct PluginSpec {
     pub source: Source,
@@ -88,7 +92,8 @@ impl Selector {
 
     /// A label selector that cannot be understood matches, so that the plugin's failure stops the services.
     pub fn matches(&self, service: &Service) -> bool {
-        let allows = |list: &Option<Vec<String>>, name: &str| list.as_ref().is_none_or(|it| it.iter().any(|it| it == name));
+        let allows =
+            |list: &Option<Vec<String>>, name: &str| list.as_ref().is_none_or(|it| it.iter().any(|it| it == name));
         // The operator mirrors the class, and its first install must not depend on having done so yet.
         let labels = || {
             let mut labels = service.labels().clone();

@@ -111,7 +111,8 @@ mod tests {
 
     /// The first cell of each table row, and whether the row is marked as never emitted.
     fn documented() -> Vec<(String, bool)> {
-        let row = |line: &str| Some((line.strip_prefix("| `")?.split('`').next()?.into(), line.contains("Never emitted")));
+        let row =
+            |line: &str| Some((line.strip_prefix("| `")?.split('`').next()?.into(), line.contains("Never emitted")));
         read("docs/conditions.md").lines().filter_map(row).collect()
     }
 

@@ -107,8 +107,12 @@ fn missing(pointer: &str, kind: &str, name: &str, known: &BTreeSet<String>) -> O
 
 pub fn service_references(service: &Service, known: &Known) -> Vec<Finding> {
     let dependencies = service.spec.dependency.iter().filter(|name| *name != service.name());
-    let dependencies = dependencies.map(|name| missing("/spec/dependency", "ShturvalServiceConfig", name, &known.services));
-    dependencies.chain([missing("/spec/reponame", "ShturvalRepoConfig", &service.spec.reponame, &known.repos)]).flatten().collect()
+    let dependencies =
+        dependencies.map(|name| missing("/spec/dependency", "ShturvalServiceConfig", name, &known.services));
+    dependencies
+        .chain([missing("/spec/reponame", "ShturvalRepoConfig", &service.spec.reponame, &known.repos)])
+        .flatten()
+        .collect()
 }
 
 pub fn patch_references(patch: &Patch, known: &Known) -> Option<Finding> {
@@ -142,7 +146,10 @@ fn fault<T>(result: anyhow::Result<T>) -> Option<String> {
 
 pub fn is_label_value(text: &str) -> bool {
     let is_edge = |it: char| it.is_ascii_alphanumeric();
-    text.len() <= 63 && text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|it| is_edge(it) || "-_.".contains(it))
+    text.len() <= 63
+        && text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|it| is_edge(it) || "-_.".contains(it))
 }
 
 /// The value that the class label should have.

@@ -55,7 +55,9 @@ fn value(found: &Value, schema: &Value, pointer: &str, findings: &mut Vec<Findin
             }
         }
         ("object", Value::Object(_)) => object(found, schema, pointer, findings),
-        ("string", Value::Bool(_) | Value::Number(_)) => fail(format!("must be a string, but YAML reads it as {found}; quote it")),
+        ("string", Value::Bool(_) | Value::Number(_)) => {
+            fail(format!("must be a string, but YAML reads it as {found}; quote it"))
+        }
         (expected, _) => fail(format!("must be of type {expected}")),
     }
 }

@@ -20,7 +20,9 @@ use crate::text;
 
 /// Show a service's merged mode and values, and which patch set or removed each
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  shturval-operator explain ingress\n  shturval-operator explain ingress -f services/ -o json")]
+#[command(
+    after_help = "Examples:\n  shturval-operator explain ingress\n  shturval-operator explain ingress -f services/ -o json"
+)]
 pub struct Arguments {
     /// The service
     name: String,
@@ -47,15 +49,19 @@ struct Origin {
 pub async fn run(arguments: Arguments) -> Result<Exit> {
     let items = input::read(&arguments.files)?;
     let (name, alone) = (&arguments.name, Inventory::default().apply(&items)?);
-    let cluster = match inventory::named(&alone.services, name) {
-        Ok(_) => None,
-        Err(missing) => Some(arguments.connection.open().await.map_err(|error| if items.is_empty() { error } else { anyhow!("in the files, {missing} ({error})") })?),
-    };
+    let cluster =
+        match inventory::named(&alone.services, name) {
+            Ok(_) => None,
+            Err(missing) => Some(arguments.connection.open().await.map_err(|error| {
+                if items.is_empty() { error } else { anyhow!("in the files, {missing} ({error})") }
+            })?),
+        };
     let inventory = match &cluster {
         Some(cluster) => Inventory::of(cluster).await?.apply(&items)?,
         None => alone,
     };
-    let (service, patches) = (inventory::named(&inventory.services, name)?, patches_of(name, inventory.patches.values()));
+    let (service, patches) =
+        (inventory::named(&inventory.services, name)?, patches_of(name, inventory.patches.values()));
     let selection = Loader::new(&inventory, cluster.as_ref()).await?.selection(service).await;
     selection.require(Interface::Merge).map_err(|setback| anyhow!(setback.message))?;
 
@@ -68,7 +74,13 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             trace(&mut origins, &step.values, patch.map(|patch| (patch.name_any(), &patch.spec.customvalues)));
         }
     }
-    let lost = patches.iter().filter_map(|patch| Some(format!("patch {}: {}", patch.name_any(), patch.lost_deletions().or(patch.fragile_deletions().filter(|_| cluster.is_none()))?)));
+    let lost = patches.iter().filter_map(|patch| {
+        Some(format!(
+            "patch {}: {}",
+            patch.name_any(),
+            patch.lost_deletions().or(patch.fragile_deletions().filter(|_| cluster.is_none()))?
+        ))
+    });
     let skipped = selection.skipped(Interface::Merge).map(String::from).or(skipped.map(|error| error.to_string()));
     lost.chain(skipped).for_each(|warning| note(&format!("warning: {warning}")));
 
@@ -86,17 +98,29 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 
 fn row(origin: &Origin) -> ([String; 3], Option<Colour>) {
     let value = origin.value.as_ref().map_or("(removed)".into(), |value| text::one_line(&value.to_string(), 60));
-    ([origin.path.clone(), value, origin.patch.clone().unwrap_or("(the service)".into())], origin.value.is_none().then_some(Colour::Red))
+    (
+        [origin.path.clone(), value, origin.patch.clone().unwrap_or("(the service)".into())],
+        origin.value.is_none().then_some(Colour::Red),
+    )
 }
 
 fn trace(origins: &mut BTreeMap<Vec<String>, Origin>, values: &Values, patch: Option<(String, &Values)>) {
-    let owned = |values| json::leaves(values).into_iter().map(|(path, value)| (path.iter().map(|key| key.to_string()).collect::<Vec<_>>(), value));
-    let (now, spelt): (BTreeMap<_, _>, BTreeMap<_, _>) = (owned(values).collect(), patch.iter().flat_map(|(_, values)| owned(values)).collect());
+    let owned = |values| {
+        json::leaves(values)
+            .into_iter()
+            .map(|(path, value)| (path.iter().map(|key| key.to_string()).collect::<Vec<_>>(), value))
+    };
+    let (now, spelt): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        (owned(values).collect(), patch.iter().flat_map(|(_, values)| owned(values)).collect());
     let patch = patch.map(|(name, _)| name);
     // What has become a map with entries, or lies under what is a plain value now, was replaced and not removed.
     origins.retain(|path, _| {
-        let has_children = now.range(path.clone()..).find(|(other, _)| *other != path).is_some_and(|(other, _)| other.starts_with(path));
-        !has_children && !(1..path.len()).any(|length| now.get(&path[..length]).is_some_and(|parent| !parent.is_object()))
+        let has_children = now
+            .range(path.clone()..)
+            .find(|(other, _)| *other != path)
+            .is_some_and(|(other, _)| other.starts_with(path));
+        !has_children
+            && !(1..path.len()).any(|length| now.get(&path[..length]).is_some_and(|parent| !parent.is_object()))
     });
     for (_, origin) in origins.iter_mut().filter(|(path, origin)| origin.value.is_some() && !now.contains_key(*path)) {
         (origin.action, origin.patch, origin.value) = ("removed", patch.clone(), None);
@@ -105,7 +129,8 @@ fn trace(origins: &mut BTreeMap<Vec<String>, Origin>, values: &Values, patch: Op
         // A patch that repeats a value owns it: dropping the earlier one would change nothing.
         if origins.get(&path).is_none_or(|old| old.value.as_ref() != Some(value)) || spelt.get(&path) == Some(&value) {
             let dotted = json::dotted(&path.iter().map(String::as_str).collect::<Vec<_>>());
-            origins.insert(path, Origin { path: dotted, action: "set", patch: patch.clone(), value: Some(value.clone()) });
+            origins
+                .insert(path, Origin { path: dotted, action: "set", patch: patch.clone(), value: Some(value.clone()) });
         }
     }
 }

@@ -39,9 +39,12 @@ impl Item {
     /// Either is enough, so that a typo in the other is reported and not skipped.
     pub fn is_ours(&self) -> bool {
         let is_in_group = group_of(json::text(&self.value()["apiVersion"])) == names::GROUP;
-        let is_close = |crd: &Value| strsim::levenshtein(&self.kind().to_lowercase(), json::text(&crd["spec"]["names"]["singular"])) <= 2;
+        let is_close = |crd: &Value| {
+            strsim::levenshtein(&self.kind().to_lowercase(), json::text(&crd["spec"]["names"]["singular"])) <= 2
+        };
         // The platform has other kinds in the same group.
-        crate::api::crds::for_kind(self.kind()).is_some() || (is_in_group && (self.kind().is_empty() || crate::api::crds::ALL.iter().any(is_close)))
+        crate::api::crds::for_kind(self.kind()).is_some()
+            || (is_in_group && (self.kind().is_empty() || crate::api::crds::ALL.iter().any(is_close)))
     }
 
     pub fn place(&self, pointer: &str) -> String {
@@ -55,7 +58,8 @@ impl Item {
         }
         let mut object = self.value().clone();
         json::remove(&mut object, "/status");
-        json::map_at(&mut object, &["metadata"]).retain(|key, _| ["name", "labels", "annotations"].contains(&key.as_str()));
+        json::map_at(&mut object, &["metadata"])
+            .retain(|key, _| ["name", "labels", "annotations"].contains(&key.as_str()));
         schema::drop_nulls(&mut object);
         serde_json::from_value(object).with_context(|| format!("{}: {} {}", self.place(""), self.kind(), self.name()))
     }
@@ -75,14 +79,22 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         let before = files.len();
-        if path.is_dir() { walk(path, 0, &mut files)? } else { files.push(path.clone()) }
+        if path.is_dir() {
+            walk(path, 0, &mut files)?
+        } else {
+            files.push(path.clone())
+        }
         ensure!(files.len() > before, "{} holds no .yaml, .yml or .json file", path.display());
     }
     Ok(files)
 }
 
 fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
-    ensure!(depth <= MAX_FOLDER_DEPTH, "{} is nested deeper than the limit of {MAX_FOLDER_DEPTH} folders", folder.display());
+    ensure!(
+        depth <= MAX_FOLDER_DEPTH,
+        "{} is nested deeper than the limit of {MAX_FOLDER_DEPTH} folders",
+        folder.display()
+    );
     let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let mut entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
@@ -90,7 +102,10 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             walk(&path, depth + 1, files)?;
-        } else if path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known))) {
+        } else if path
+            .extension()
+            .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+        {
             files.push(path);
         }
     }
@@ -99,7 +114,13 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
 
 /// `-` is standard input.
 pub fn bytes(path: &Path, limit: Bytes) -> Result<Vec<u8>> {
-    let read = || if path == "-" { text::read_at_most(std::io::stdin(), limit) } else { text::read_at_most(std::fs::File::open(path)?, limit) };
+    let read = || {
+        if path == "-" {
+            text::read_at_most(std::io::stdin(), limit)
+        } else {
+            text::read_at_most(std::fs::File::open(path)?, limit)
+        }
+    };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
@@ -109,11 +130,14 @@ pub fn documents(path: &Path) -> Result<Vec<Document>> {
     let text = text::decode(&bytes(path, MAX_FILE)?).with_context(|| file.clone())?;
     // A stream of JSON objects is no YAML, but kubectl takes it.
     let as_json = || {
-        let values = serde_json::Deserializer::from_str(&text).into_iter().map(|value| value.map(|value| Document { value, ..Document::default() }));
+        let values = serde_json::Deserializer::from_str(&text)
+            .into_iter()
+            .map(|value| value.map(|value| Document { value, ..Document::default() }));
         values.collect::<Result<Vec<_>, _>>().ok()
     };
     let malformed = |yaml::Error { line, cause }| Malformed { file, line, cause }.into();
-    yaml::documents(&text).or_else(|error| text.trim_start().starts_with('{').then(as_json).flatten().ok_or_else(|| malformed(error)))
+    yaml::documents(&text)
+        .or_else(|error| text.trim_start().starts_with('{').then(as_json).flatten().ok_or_else(|| malformed(error)))
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Item>> {
@@ -132,7 +156,13 @@ fn flatten(list: Document, found: &mut Vec<Document>) {
     }
     for (index, item) in items(&list.value["items"]).iter().enumerate() {
         let prefix = format!("/items/{index}");
-        let inner = list.lines.range(format!("{prefix}/")..format!("{prefix}0")).map(|(pointer, line)| (pointer[prefix.len()..].to_owned(), *line));
-        flatten(Document { value: item.clone(), lines: inner.chain([(String::new(), list.line(&prefix))]).collect() }, found);
+        let inner = list
+            .lines
+            .range(format!("{prefix}/")..format!("{prefix}0"))
+            .map(|(pointer, line)| (pointer[prefix.len()..].to_owned(), *line));
+        flatten(
+            Document { value: item.clone(), lines: inner.chain([(String::new(), list.line(&prefix))]).collect() },
+            found,
+        );
     }
 }

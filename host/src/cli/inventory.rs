@@ -40,7 +40,9 @@ pub async fn services(cluster: &Cluster) -> Result<ByName<Service>> {
 }
 
 pub fn named<'a>(services: &'a ByName<Service>, name: &str) -> Result<&'a Arc<Service>> {
-    services.get(name).with_context(|| format!("there is no service {name}{}", did_you_mean(name, services.keys().map(String::as_str))))
+    services.get(name).with_context(|| {
+        format!("there is no service {name}{}", did_you_mean(name, services.keys().map(String::as_str)))
+    })
 }
 
 impl Inventory {
@@ -58,7 +60,9 @@ impl Inventory {
         for item in items {
             match item.kind() {
                 _ if !item.is_ours() => self.others.push(item.value().clone()),
-                "ShturvalServicePatch" => apply(&mut self.patches, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?,
+                "ShturvalServicePatch" => {
+                    apply(&mut self.patches, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?
+                }
                 "ShturvalRepoConfig" => apply(&mut self.repos, item, |a, b| a.spec == b.spec)?,
                 "ShturvalPlugin" => apply(&mut self.plugins, item, |a, b| a.spec == b.spec)?,
                 _ => apply(&mut self.services, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?,
@@ -91,7 +95,8 @@ where
 /// The plugin runtime of a command, with the user's own cache of compiled code.
 pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
     let home = || std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".cache"));
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).filter(|folder| folder.is_absolute());
+    let cache =
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).filter(|folder| folder.is_absolute());
     let runtime = Runtime::new(cache.map(|folder| folder.join("shturval-operator/compiled")).as_deref())?;
     Ok((runtime.clone(), Defaults::load(&runtime).await?))
 }
@@ -109,13 +114,23 @@ impl<'a> Loader<'a> {
     pub async fn new(inventory: &'a Inventory, cluster: Option<&'a Cluster>) -> Result<Self> {
         let (runtime, defaults) = runtime().await?;
         let candidates = inventory.plugins.values().map(|object| Candidate { object: object.clone(), load: None });
-        Ok(Self { inventory, cluster, runtime, defaults, candidates: candidates.filter(Candidate::may_change_releases).collect() })
+        Ok(Self {
+            inventory,
+            cluster,
+            runtime,
+            defaults,
+            candidates: candidates.filter(Candidate::may_change_releases).collect(),
+        })
     }
 
     pub async fn selection(&mut self, service: &Service) -> Selection {
         let reads = self.cluster.map(Reads::once);
-        for Candidate { object, load } in self.candidates.iter_mut().filter(|it| it.load.is_none() && it.object.spec.selector.matches(service)) {
-            let loaded = source::load(&self.runtime, object, Places { files: &self.inventory.others, cluster: reads.as_ref() }).await;
+        for Candidate { object, load } in
+            self.candidates.iter_mut().filter(|it| it.load.is_none() && it.object.spec.selector.matches(service))
+        {
+            let loaded =
+                source::load(&self.runtime, object, Places { files: &self.inventory.others, cluster: reads.as_ref() })
+                    .await;
             let failure = loaded.as_ref().err().cloned();
             let running = loaded.ok().map(|loaded| (Arc::new(loaded.plugin), object.spec.selector.clone()));
             *load = Some(Load { generation: object.metadata.generation.unwrap_or_default(), failure, running });
@@ -124,7 +139,8 @@ impl<'a> Loader<'a> {
     }
 
     pub async fn situation(&mut self, service: Arc<Service>, cluster: &Cluster, scratch: PathBuf) -> Situation {
-        let (patches, selection) = (patches_of(service.name(), self.inventory.patches.values()), self.selection(&service).await);
+        let (patches, selection) =
+            (patches_of(service.name(), self.inventory.patches.values()), self.selection(&service).await);
         Situation::new(service, patches, selection, Reads::once(cluster), scratch)
     }
 }

@@ -58,7 +58,9 @@ enum Command {
     },
     /// Print a completion script
     #[command(after_help = "Example:\n  source <(shturval-operator completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Whether a command that could run has found something.
@@ -78,8 +80,12 @@ pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These two run for every Helm operation, so they skip all set-up.
     let (result, failure) = match &arguments[..] {
-        [_, command, parent, rest @ ..] if command == helm::GUARD_COMMAND => (Err(helm::guard(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1),
-        [_, command, socket] if command == post_render::RELAY_COMMAND => (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1),
+        [_, command, parent, rest @ ..] if command == helm::GUARD_COMMAND => {
+            (Err(helm::guard(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
+        }
+        [_, command, socket] if command == post_render::RELAY_COMMAND => {
+            (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1)
+        }
         _ => {
             let parsed = parse(arguments);
             let failure = if parsed.command.is_some() { 2 } else { 1 };
@@ -101,22 +107,35 @@ fn parse(mut arguments: Vec<OsString>) -> Arguments {
     let is_kubectl_plugin = name.to_string_lossy().starts_with("kubectl-");
     match arguments.iter().skip(1).position(|word| command.find_subcommand(word).is_some()) {
         // As with kubectl, the cluster may be named before the command.
-        Some(count) if count > 0 && ["--kubeconfig", "--context"].iter().any(|it| arguments[1].to_string_lossy().starts_with(it)) => arguments[1..].rotate_left(count),
+        Some(count)
+            if count > 0
+                && ["--kubeconfig", "--context"].iter().any(|it| arguments[1].to_string_lossy().starts_with(it)) =>
+        {
+            arguments[1..].rotate_left(count)
+        }
         Some(0) => {}
         _ => arguments = arguments.into_iter().map(operator::with_double_dashes).collect(),
     }
     if is_kubectl_plugin {
         // Nobody who types `kubectl shturval` means to start a second operator.
-        command = command.bin_name("kubectl shturval").subcommand_required(true).arg_required_else_help(true).mut_args(|arg| arg.hide(true));
+        command = command
+            .bin_name("kubectl shturval")
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .mut_args(|arg| arg.hide(true));
     }
     Arguments::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
 }
 
 fn start(arguments: Arguments) -> Result<Exit> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::crypto::provider().install_default();
     // On a large node, a thread for each core would only cost memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).max_blocking_threads(8).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(8)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         match arguments.command {
             None => operator::run(arguments.operator).await.map(|()| Exit::Fine),

@@ -51,7 +51,8 @@ pub fn plain(text: &str) -> String {
 }
 
 pub fn allows_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) && !std::env::var_os("TERM").is_some_and(|term| term == "dumb")
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +64,11 @@ pub enum Colour {
 }
 
 pub fn paint(colour: Colour, text: &str) -> String {
-    if std::io::stdout().is_terminal() && allows_colour() { format!("\x1b[{}m{}\x1b[0m", colour as u8, plain(text)) } else { plain(text) }
+    if std::io::stdout().is_terminal() && allows_colour() {
+        format!("\x1b[{}m{}\x1b[0m", colour as u8, plain(text))
+    } else {
+        plain(text)
+    }
 }
 
 /// Columns as wide as their widest cell. The cell in column `coloured` takes the row's colour.

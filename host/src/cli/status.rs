@@ -67,18 +67,32 @@ impl State {
     fn new(service: &Service, fleet: &Fleet) -> Self {
         let (status, peer) = (service.status.clone().unwrap_or_default(), peer(service));
         let is_seen = service.status.is_some() && [0, service.generation()].contains(&status.observed_generation);
-        let (reason, message) = match status.conditions.get(READY).or(status.conditions.0.iter().find(|it| !it.holds())) {
+        let (reason, message) = match status.conditions.get(READY).or(status.conditions.0.iter().find(|it| !it.holds()))
+        {
             _ if !is_seen => ("Pending".into(), "the operator has not seen the current spec yet".into()),
             Some(condition) => (condition.reason.clone(), condition.message.clone()),
             None => (if status.ready { "Ready" } else { "NotReady" }.into(), String::new()),
         };
-        let providers = service.spec.dependencyclass.iter().flat_map(|class| fleet.providers(class, service)).map(|it| it.name().to_owned());
+        let providers = service
+            .spec
+            .dependencyclass
+            .iter()
+            .flat_map(|class| fleet.providers(class, service))
+            .map(|it| it.name().to_owned());
         Self {
             name: service.name().into(),
             mode: peer.mode,
             ready: peer.is_ready,
             version: status.current_version,
-            depends_on: service.spec.dependency.iter().cloned().chain(providers).collect::<BTreeSet<_>>().into_iter().collect(),
+            depends_on: service
+                .spec
+                .dependency
+                .iter()
+                .cloned()
+                .chain(providers)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
             unhealthy_objects: status.unhealthy_objects,
             blocked_by: Vec::new(),
             reason,
@@ -117,9 +131,19 @@ impl State {
     }
 
     fn chain(&self, depth: usize) -> String {
-        let (indent, lead) = ("   ".repeat(depth), if depth == 0 { String::new() } else { format!("{}└─ ", "   ".repeat(depth - 1)) });
-        let mut text = format!("{lead}{}: {}\n{indent}{}\n", plain(&self.name), paint(self.colour(), &self.reason), plain(&self.message));
-        for UnhealthyObject { kind, name, status, message, plugin, .. } in self.unhealthy_objects.iter().filter(|it| !self.message.contains(&it.message) || self.unhealthy_objects.len() > 1) {
+        let (indent, lead) =
+            ("   ".repeat(depth), if depth == 0 { String::new() } else { format!("{}└─ ", "   ".repeat(depth - 1)) });
+        let mut text = format!(
+            "{lead}{}: {}\n{indent}{}\n",
+            plain(&self.name),
+            paint(self.colour(), &self.reason),
+            plain(&self.message)
+        );
+        for UnhealthyObject { kind, name, status, message, plugin, .. } in self
+            .unhealthy_objects
+            .iter()
+            .filter(|it| !self.message.contains(&it.message) || self.unhealthy_objects.len() > 1)
+        {
             text += &plain(&format!("{indent}- {kind} {name} is {status}: {message} (plugin {plugin})\n"));
         }
         text + &self.blocked_by.iter().map(|blocker| blocker.chain(depth + 1)).collect::<String>()
@@ -129,22 +153,30 @@ impl State {
 /// Each service goes under the dependency that comes up last.
 fn tree(states: &[State]) -> String {
     let (mut parents, mut children) = (BTreeMap::<&str, usize>::new(), BTreeMap::<Option<&str>, Vec<&State>>::new());
-    let (mut left, known): (Vec<_>, BTreeSet<_>) = (states.iter().collect(), states.iter().map(|state| &state.name).collect());
+    let (mut left, known): (Vec<_>, BTreeSet<_>) =
+        (states.iter().collect(), states.iter().map(|state| &state.name).collect());
     while !left.is_empty() {
-        let is_due = |state: &&State| state.depends_on.iter().all(|name| parents.contains_key(&**name) || !known.contains(name));
+        let is_due =
+            |state: &&State| state.depends_on.iter().all(|name| parents.contains_key(&**name) || !known.contains(name));
         let (mut due, mut later): (Vec<_>, Vec<_>) = left.into_iter().partition(is_due);
         if due.is_empty() {
             due.push(later.remove(0));
         }
         for state in due {
-            let parent = state.depends_on.iter().filter_map(|name| Some((*parents.get(&**name)?, &**name))).filter(|(depth, _)| *depth < MAX_DEPTH).max();
+            let parent = state
+                .depends_on
+                .iter()
+                .filter_map(|name| Some((*parents.get(&**name)?, &**name)))
+                .filter(|(depth, _)| *depth < MAX_DEPTH)
+                .max();
             parents.insert(&state.name, parent.map_or(0, |(depth, _)| depth + 1));
             children.entry(parent.map(|(_, name)| name)).or_default().push(state);
         }
         left = later;
     }
     let mut rows = vec![(["SERVICE", "STATE", "VERSION", "MESSAGE"].map(String::from), None)];
-    let mut stack: Vec<_> = children.get(&None).into_iter().flatten().rev().map(|state| (*state, String::new(), String::new())).collect();
+    let mut stack: Vec<_> =
+        children.get(&None).into_iter().flatten().rev().map(|state| (*state, String::new(), String::new())).collect();
     while let Some((state, lead, indent)) = stack.pop() {
         let message = if state.is_as_wanted() { String::new() } else { text::one_line(&state.message, 120) };
         rows.push(([lead + &state.name, state.reason.clone(), state.version.clone(), message], Some(state.colour())));
@@ -154,16 +186,23 @@ fn tree(states: &[State]) -> String {
         }
     }
     let ready = states.iter().filter(|state| state.ready).count();
-    table(&rows, 1) + &format!("\n{ready} of {} ready", states.iter().filter(|state| state.ready || !state.is_as_wanted()).count())
+    table(&rows, 1)
+        + &format!("\n{ready} of {} ready", states.iter().filter(|state| state.ready || !state.is_as_wanted()).count())
 }
 
 fn render(arguments: &Arguments, services: &BTreeMap<String, Arc<Service>>) -> Result<(String, Exit)> {
-    let as_json = |data| if arguments.watch { serde_json::to_string(&data) } else { serde_json::to_string_pretty(&data) };
+    let as_json =
+        |data| if arguments.watch { serde_json::to_string(&data) } else { serde_json::to_string_pretty(&data) };
     with_fleet(services, |fleet| match &arguments.name {
         Some(name) => {
-            let service = fleet.get(inventory::named(services, name)?.name()).ok_or_else(|| anyhow::anyhow!("there is no service {name}"))?;
+            let service = fleet
+                .get(inventory::named(services, name)?.name())
+                .ok_or_else(|| anyhow::anyhow!("there is no service {name}"))?;
             let state = State::with_blockers(service, fleet, &mut BTreeSet::new(), 0);
-            Ok((if arguments.output.is_json() { as_json(json!(state))? } else { state.chain(0) }, Exit::finding_if(!state.is_as_wanted())))
+            Ok((
+                if arguments.output.is_json() { as_json(json!(state))? } else { state.chain(0) },
+                Exit::finding_if(!state.is_as_wanted()),
+            ))
         }
         None => {
             let states: Vec<_> = services.values().map(|service| State::new(service, fleet)).collect();
@@ -184,7 +223,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         (false, true) => "\x1b[H\x1b[2J",
         (false, false) => "\n",
     };
-    let mut changes = cluster::watch(Api::<PartialObjectMeta<Service>>::all(cluster.client.clone()), Default::default());
+    let mut changes =
+        cluster::watch(Api::<PartialObjectMeta<Service>>::all(cluster.client.clone()), Default::default());
     while changes.next().await.is_some() {
         // One picture for a burst of changes.
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -14,7 +14,9 @@ use crate::release::find_cycle;
 
 /// Check manifests without a cluster
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  shturval-operator validate -f services/\n  kustomize build . | shturval-operator validate -f - -o json")]
+#[command(
+    after_help = "Examples:\n  shturval-operator validate -f services/\n  kustomize build . | shturval-operator validate -f - -o json"
+)]
 pub struct Arguments {
     /// Files, folders, or - for standard input
     #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
@@ -37,13 +39,26 @@ struct Located {
 impl Located {
     fn new(item: &Item, finding: Finding) -> Self {
         let (line, field) = (item.document.line(&finding.pointer), finding.field());
-        Self { file: item.file.clone(), line, severity: finding.severity, kind: item.kind().into(), name: item.name().into(), field, message: finding.message }
+        Self {
+            file: item.file.clone(),
+            line,
+            severity: finding.severity,
+            kind: item.kind().into(),
+            name: item.name().into(),
+            field,
+            message: finding.message,
+        }
     }
 
     fn text(&self) -> String {
-        let severity = if self.severity == Severity::Error { paint(Colour::Red, "error") } else { paint(Colour::Yellow, "warning") };
+        let severity = if self.severity == Severity::Error {
+            paint(Colour::Red, "error")
+        } else {
+            paint(Colour::Yellow, "warning")
+        };
         let object = format!("{} {}", self.kind, self.name);
-        let parts: Vec<_> = [object.trim(), &self.field, &self.message].into_iter().filter(|part| !part.is_empty()).collect();
+        let parts: Vec<_> =
+            [object.trim(), &self.field, &self.message].into_iter().filter(|part| !part.is_empty()).collect();
         format!("{}:{}: {severity}: {}\n", plain(&self.file), self.line, plain(&parts.join(": ")))
     }
 }
@@ -66,25 +81,36 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let report = json!({"valid": errors == 0, "checked": ours.len(), "skipped": others.len(), "findings": findings});
     arguments.output.print(&report, || {
-        let summary = format!("checked: {}, skipped: {}, errors: {errors}, warnings: {}", ours.len(), others.len(), findings.len() - errors);
+        let summary = format!(
+            "checked: {}, skipped: {}, errors: {errors}, warnings: {}",
+            ours.len(),
+            others.len(),
+            findings.len() - errors
+        );
         Ok(findings.iter().map(Located::text).collect::<String>() + &summary)
     })?;
     Ok(Exit::finding_if(errors > 0))
 }
 
 fn check(items: &[Item]) -> Vec<Located> {
-    let names = |kind: &str| items.iter().filter(|item| item.kind() == kind).map(|item| item.name().to_owned()).collect();
+    let names =
+        |kind: &str| items.iter().filter(|item| item.kind() == kind).map(|item| item.name().to_owned()).collect();
     let known = Known { repos: names("ShturvalRepoConfig"), services: names("ShturvalServiceConfig") };
     let services = items.iter().filter(|item| item.kind() == "ShturvalServiceConfig");
-    let services: BTreeMap<&str, Service> = services.filter_map(|item| Some((item.name(), item.parse().ok()?))).collect();
+    let services: BTreeMap<&str, Service> =
+        services.filter_map(|item| Some((item.name(), item.parse().ok()?))).collect();
     let (mut located, mut seen) = (Vec::new(), HashMap::new());
     for item in items {
         let mut findings = schema::check(item.value());
         if findings.is_empty() {
-            findings = across_fields(item, &known, &services).unwrap_or_else(|error| vec![Finding::error("", error.root_cause())]);
+            findings = across_fields(item, &known, &services)
+                .unwrap_or_else(|error| vec![Finding::error("", error.root_cause())]);
         }
         if let Some(earlier) = seen.insert((item.kind(), item.name()), item) {
-            findings.push(Finding::warning("/metadata/name", format!("is also defined at {}; the later one wins", earlier.place(""))));
+            findings.push(Finding::warning(
+                "/metadata/name",
+                format!("is also defined at {}; the later one wins", earlier.place("")),
+            ));
         }
         located.extend(findings.into_iter().map(|finding| Located::new(item, finding)));
     }
@@ -97,14 +123,19 @@ fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>)
     Ok(match item.kind() {
         "ShturvalServiceConfig" => {
             let service: Service = item.parse()?;
-            let is_telling = |finding: &Finding| if finding.pointer == "/spec/reponame" { !known.repos.is_empty() } else { known.services.len() > 1 };
+            let is_telling = |finding: &Finding| {
+                if finding.pointer == "/spec/reponame" { !known.repos.is_empty() } else { known.services.len() > 1 }
+            };
             let missing = rules::service_references(&service, known).into_iter().filter(is_telling);
             rules::service(&service).into_iter().chain(missing).chain(cycle(service.name(), services)).collect()
         }
         "ShturvalServicePatch" => {
             let patch: Patch = item.parse()?;
             let fragile = patch.fragile_deletions().map(|warning| Finding::warning("/spec/customvalues", warning));
-            fragile.into_iter().chain(rules::patch_references(&patch, known).filter(|_| !known.services.is_empty())).collect()
+            fragile
+                .into_iter()
+                .chain(rules::patch_references(&patch, known).filter(|_| !known.services.is_empty()))
+                .collect()
         }
         "ShturvalRepoConfig" => rules::repo(&item.parse()?).into_iter().collect(),
         _ => rules::plugin(&item.parse::<ShturvalPlugin>()?.spec),
@@ -122,5 +153,6 @@ fn cycle(start: &str, services: &BTreeMap<&str, Service>) -> Option<Finding> {
         let named = service.spec.dependency.iter().map(String::as_str).filter(|other| *other != name);
         named.chain(service.spec.dependencyclass.iter().filter_map(only_provider)).collect()
     };
-    find_cycle(start, needs).map(|cycle| Finding::error("/spec/dependency", format!("these form a cycle: {}", cycle.join(" -> "))))
+    find_cycle(start, needs)
+        .map(|cycle| Finding::error("/spec/dependency", format!("these form a cycle: {}", cycle.join(" -> "))))
 }

@@ -33,7 +33,11 @@ impl Kind {
 
     /// The collection's path. An empty namespace means all of them.
     pub fn path(&self, namespace: &str) -> String {
-        let scope = if self.namespaced && !namespace.is_empty() { format!("/namespaces/{}", segment(namespace)) } else { String::new() };
+        let scope = if self.namespaced && !namespace.is_empty() {
+            format!("/namespaces/{}", segment(namespace))
+        } else {
+            String::new()
+        };
         format!("{}{scope}/{}", api_path(&self.api_version), self.plural)
     }
 
@@ -49,7 +53,11 @@ impl Kind {
 
     /// The namespace is dropped if the kind has none.
     pub fn at(self: &Arc<Self>, namespace: &str, name: &str) -> Address {
-        Address { kind: self.clone(), namespace: if self.namespaced { namespace } else { "" }.into(), name: name.into() }
+        Address {
+            kind: self.clone(),
+            namespace: if self.namespaced { namespace } else { "" }.into(),
+            name: name.into(),
+        }
     }
 }
 
@@ -94,7 +102,14 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} {}{}{}", self.kind.name, self.namespace, if self.namespace.is_empty() { "" } else { "/" }, self.name)
+        write!(
+            out,
+            "{} {}{}{}",
+            self.kind.name,
+            self.namespace,
+            if self.namespace.is_empty() { "" } else { "/" },
+            self.name
+        )
     }
 }
 

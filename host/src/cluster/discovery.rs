@@ -18,14 +18,26 @@ pub(super) struct Discovery {
 
 impl Discovery {
     /// Only what was found is remembered: a missing kind may be installed at any moment.
-    pub(super) async fn resolve(&self, cluster: &Cluster, api_version: &str, kind: &str) -> ApiResult<Option<Arc<Kind>>> {
+    pub(super) async fn resolve(
+        &self,
+        cluster: &Cluster,
+        api_version: &str,
+        kind: &str,
+    ) -> ApiResult<Option<Arc<Kind>>> {
         let entry = self.by_api_version.lock().entry(api_version.into()).or_default().clone();
         let mut kinds = entry.lock().await;
         if !kinds.iter().any(|known| known.name == kind) {
             let list: Option<APIResourceList> = found(cluster.read(&api_path(api_version), JSON).await)?;
             let resources = list.into_iter().flat_map(|list| list.resources).filter(|it| !it.name.contains('/'));
             *kinds = resources
-                .map(|it| Arc::new(Kind { api_version: api_version.into(), name: it.kind, plural: it.name, namespaced: it.namespaced }))
+                .map(|it| {
+                    Arc::new(Kind {
+                        api_version: api_version.into(),
+                        name: it.kind,
+                        plural: it.name,
+                        namespaced: it.namespaced,
+                    })
+                })
                 .collect();
         }
         if kinds.is_empty() {

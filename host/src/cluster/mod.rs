@@ -18,7 +18,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
 pub use lenient::Lenient;
 pub use objects::{Interest, Live, Objects};
-pub use queries::{Queries, Query, Reads};
+pub use queries::{Queries, Reads};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -51,9 +51,15 @@ impl Connection {
                 kube::Config::from_custom_kubeconfig(file, &options).await?
             }
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-            (None, None) => kube::Config::infer().await.ok().context("no cluster: give --kubeconfig or set KUBECONFIG")?,
+            (None, None) => {
+                kube::Config::infer().await.ok().context("no cluster: give --kubeconfig or set KUBECONFIG")?
+            }
         };
-        Ok(Cluster { client: config.try_into()?, discovery: Arc::default(), requests: Arc::new(Semaphore::new(MAX_REQUESTS)) })
+        Ok(Cluster {
+            client: config.try_into()?,
+            discovery: Arc::default(),
+            requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
+        })
     }
 }
 
@@ -94,7 +100,6 @@ pub enum Write {
     Merge,
     JsonPatch,
     Create,
-    Replace,
 }
 
 /// Who writes, and whether for real.
@@ -125,7 +130,9 @@ impl Cluster {
     }
 
     pub async fn served_kind(&self, api_version: &str, kind: &str) -> Result<Arc<Kind>> {
-        self.kind(api_version, kind).await?.with_context(|| format!("the cluster does not serve {kind} in {api_version}"))
+        self.kind(api_version, kind)
+            .await?
+            .with_context(|| format!("the cluster does not serve {kind} in {api_version}"))
     }
 
     pub async fn get(&self, address: &Address) -> ApiResult<Option<Value>> {
@@ -133,7 +140,12 @@ impl Cluster {
     }
 
     /// `filter` is query parameters, such as a `labelSelector`.
-    pub async fn list<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, filter: &[(&str, &str)]) -> ApiResult<Vec<T>> {
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        filter: &[(&str, &str)],
+    ) -> ApiResult<Vec<T>> {
         self.list_as(kind, namespace, filter, JSON).await
     }
 
@@ -162,7 +174,13 @@ impl Cluster {
         self.send(http::Request::get(path).header("accept", accept), Vec::new()).await
     }
 
-    pub async fn write<T: DeserializeOwned>(&self, how: Write, path: String, body: &Value, writer: Writer<'_>) -> ApiResult<T> {
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        how: Write,
+        path: String,
+        body: &Value,
+        writer: Writer<'_>,
+    ) -> ApiResult<T> {
         let mut query = vec![("fieldManager", writer.manager)];
         query.extend(writer.dry_run.then_some(("dryRun", "All")));
         query.extend((how == Write::Apply).then_some(("force", "true")));
@@ -171,7 +189,6 @@ impl Cluster {
             Write::Merge => (Method::PATCH, "application/merge-patch+json"),
             Write::JsonPatch => (Method::PATCH, "application/json-patch+json"),
             Write::Create => (Method::POST, JSON),
-            Write::Replace => (Method::PUT, JSON),
         };
         let request = http::Request::builder().method(method).uri(with_query(path, &query));
         self.send(request.header("content-type", content_type), crate::yaml::as_json(body).into_bytes()).await
@@ -198,7 +215,8 @@ impl Cluster {
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
         let text = reply.map_err(|_| unanswered(format!("no answer from the API server in {REQUEST_TIMEOUT:?}")))??;
         // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.
-        serde_json::from_str(&text).map_err(|error| unanswered(format!("unexpected reply from the API server: {error}")))
+        serde_json::from_str(&text)
+            .map_err(|error| unanswered(format!("unexpected reply from the API server: {error}")))
     }
 }
 
@@ -207,7 +225,10 @@ fn with_query(path: String, query: &[(&str, &str)]) -> String {
 }
 
 /// A watch that never ends, and retries soon: a late event means a late repair.
-pub fn watch<K>(api: kube::Api<K>, config: watcher::Config) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Unpin
+pub fn watch<K>(
+    api: kube::Api<K>,
+    config: watcher::Config,
+) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Unpin
 where
     K: kube::Resource + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
 {

@@ -132,7 +132,8 @@ impl Interest {
         let fetched = cluster.get(&self.address).await?.map(|object| Arc::new(Live::new(object)));
         // An event that came meanwhile has notified the listeners, who will ask again.
         self.with_entry(|entry| {
-            let is_newer = entry.known.as_ref().is_some_and(Option::is_some) && fetched.as_ref().is_some_and(|it| entry.is_older_than(it.version));
+            let is_newer = entry.known.as_ref().is_some_and(Option::is_some)
+                && fetched.as_ref().is_some_and(|it| entry.is_older_than(it.version));
             if entry.events == events || is_newer {
                 entry.known = Some(fetched.clone());
             }
@@ -191,15 +192,18 @@ impl State {
                 if entry.is_older_than(resource_version(&object.metadata)) {
                     let mut object = json!(object);
                     // The items of a list of a built-in kind do not say what they are.
-                    (object["apiVersion"], object["kind"]) = (kind.api_version.clone().into(), kind.name.clone().into());
+                    (object["apiVersion"], object["kind"]) =
+                        (kind.api_version.clone().into(), kind.name.clone().into());
                     entry.update(Some(Some(Arc::new(Live::new(object)))));
                 }
             }
             // It may only have lost Helm's label.
-            Event::Delete(object) => self.entries.get_mut(&key(&object)).into_iter().for_each(|entry| entry.update(None)),
+            Event::Delete(object) => {
+                self.entries.get_mut(&key(&object)).into_iter().for_each(|entry| entry.update(None))
+            }
             Event::InitDone => {
                 let (listed, recovered) = (std::mem::take(&mut self.listed), self.failure.take().is_some());
-                let unseen = self.entries.iter_mut().filter(|(key, _)| recovered || !listed.contains(key));
+                let unseen = self.entries.iter_mut().filter(|(key, _)| recovered || !listed.contains(*key));
                 unseen.for_each(|(_, entry)| entry.update(None));
                 self.has_synced = true;
             }

@@ -115,10 +115,14 @@ impl Reads {
     pub async fn list(&self, kind: &Arc<Kind>, namespace: &str, labels: &str) -> Result<Vec<Value>> {
         self.follow(&Query { kind: kind.clone(), namespace: namespace.into(), name: None, labels: labels.into() })?;
         let limit = (MAX_LISTED + 1).to_string();
-        let mut objects: Vec<Value> = self.cluster.list(kind, namespace, &[("labelSelector", labels), ("limit", &limit)]).await?;
+        let mut objects: Vec<Value> =
+            self.cluster.list(kind, namespace, &[("labelSelector", labels), ("limit", &limit)]).await?;
         ensure!(objects.len() <= MAX_LISTED, "more than the limit of {MAX_LISTED} objects match");
         for object in &mut objects {
-            map_at(object, &[]).extend([("apiVersion", &kind.api_version), ("kind", &kind.name)].map(|(key, it)| (key.into(), it.as_str().into())));
+            map_at(object, &[]).extend(
+                [("apiVersion", &kind.api_version), ("kind", &kind.name)]
+                    .map(|(key, it)| (key.into(), it.as_str().into())),
+            );
         }
         Ok(objects)
     }

@@ -26,7 +26,13 @@ const AFTER_CONFLICT: Duration = Duration::from_millis(200);
 const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
 
 pub trait Actor: Send + Sized + 'static {
-    type Object: Resource<DynamicType = ()> + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync> + Clone + Debug + DeserializeOwned + Send + Sync;
+    type Object: Resource<DynamicType = ()>
+        + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync;
     /// Whether the operator can do without the CRD.
     const IS_OPTIONAL: bool = false;
 
@@ -48,7 +54,9 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
         // Whatever has woken the actor so far is seen by this pass.
         wake.notified().now_or_never();
         let object = A::store(&context).get(&name);
-        if let Some((_, mut gone)) = current.take_if(|(uid, _)| object.as_ref().is_none_or(|object| object.meta().uid != *uid)) {
+        if let Some((_, mut gone)) =
+            current.take_if(|(uid, _)| object.as_ref().is_none_or(|object| object.meta().uid != *uid))
+        {
             gone.retire();
         }
         let Some(object) = object else {
@@ -57,14 +65,17 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
                 false => continue,
             }
         };
-        let (_, actor) = current.get_or_insert_with(|| (object.meta().uid.clone(), A::new(context.clone(), &object, wake.clone())));
+        let (_, actor) =
+            current.get_or_insert_with(|| (object.meta().uid.clone(), A::new(context.clone(), &object, wake.clone())));
         let (started, span) = (Instant::now(), tracing::info_span!("pass", controller, name));
         METRICS.pass_began(&controller);
         let result = AssertUnwindSafe(actor.pass(object)).catch_unwind().instrument(span).await;
         failures = if matches!(result, Ok(Ok(_))) { 0 } else { failures + 1 };
         let (outcome, delay) = match result {
             Ok(Ok(delay)) => (Outcome::Success, delay),
-            Ok(Err(error)) if matches!(error.code, 404 | 409) && failures < 5 => (Outcome::Success, Some(AFTER_CONFLICT)),
+            Ok(Err(error)) if matches!(error.code, 404 | 409) && failures < 5 => {
+                (Outcome::Success, Some(AFTER_CONFLICT))
+            }
             Ok(Err(error)) => {
                 tracing::warn!(controller, name, %error, "the pass failed and is retried");
                 (Outcome::Error, Some(backoff::delay(failures).min(LONGEST_AFTER_ERROR)))
@@ -82,8 +93,17 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
 }
 
 /// Abandons slow work, such as a download, as soon as the object's spec changes.
-pub async fn unless_changed<A: Actor, T>(context: &Context, object: &A::Object, wake: &Notify, work: impl Future<Output = T>) -> Option<T> {
-    let is_current = || A::store(context).get(object.meta().name.as_deref()?).filter(|it| (&it.meta().uid, it.meta().generation) == (&object.meta().uid, object.meta().generation));
+pub async fn unless_changed<A: Actor, T>(
+    context: &Context,
+    object: &A::Object,
+    wake: &Notify,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let is_current = || {
+        A::store(context)
+            .get(object.meta().name.as_deref()?)
+            .filter(|it| (&it.meta().uid, it.meta().generation) == (&object.meta().uid, object.meta().generation))
+    };
     let mut was_woken = false;
     let changed = async {
         while is_current().is_some() {

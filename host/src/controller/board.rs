@@ -48,7 +48,12 @@ impl Board {
     }
 
     /// If `check` fails, the service is woken by the next change to any other.
-    pub fn wait_unless<T, E>(&self, service: &str, wake: &Arc<Notify>, check: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub fn wait_unless<T, E>(
+        &self,
+        service: &str,
+        wake: &Arc<Notify>,
+        check: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         // First, so that a change during the check is not missed.
         self.waiting.lock().insert(service.into(), wake.clone());
         check().inspect(|_| drop(self.waiting.lock().remove(service)))
@@ -68,13 +73,19 @@ impl Context {
         let peer = |service: &Service| {
             let standing = self.board.standing(service.name());
             let is_installing = standing.as_ref().is_some_and(|standing| standing.is_installing);
-            let current = standing.filter(|standing| standing.sources == Sources::of(service, &self.patches_of(service.name())));
+            let current =
+                standing.filter(|standing| standing.sources == Sources::of(service, &self.patches_of(service.name())));
             // Until it has been looked at, a service that may be leaving counts as leaving.
-            let reported = service.status.as_ref().and_then(|status| status.applied_mode).filter(|_| service.mode() != Mode::Absent);
+            let reported = service
+                .status
+                .as_ref()
+                .and_then(|status| status.applied_mode)
+                .filter(|_| service.mode() != Mode::Absent);
             Peer {
                 is_ready: current.as_ref().is_some_and(|standing| standing.is_ready),
                 mode: current.map(|standing| standing.mode).or(reported).unwrap_or(service.mode()),
-                has_release: is_installing || self.releases.exists(&ReleaseName::new(service.location(), service.name())),
+                has_release: is_installing
+                    || self.releases.exists(&ReleaseName::new(service.location(), service.name())),
             }
         };
         let services = self.services.all();

@@ -21,7 +21,9 @@ impl Events {
         tokio::spawn(async move {
             let kind = Kind::of::<k8s_openapi::api::core::v1::Event>(true);
             while let Some(event) = queue.recv().await {
-                if let Err(error) = cluster.create(&kind, NAMESPACE, &serde_json::from_str::<Value>(&event).unwrap_or_default()).await {
+                if let Err(error) =
+                    cluster.create(&kind, NAMESPACE, &serde_json::from_str::<Value>(&event).unwrap_or_default()).await
+                {
                     tracing::debug!(%error, "an Event was lost");
                 }
             }

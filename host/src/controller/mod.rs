@@ -84,7 +84,13 @@ struct Context {
 impl Context {
     /// Acting on a part of the truth could upgrade a release without its patches.
     async fn synced(&self) {
-        for synced in [&self.services.synced, &self.patches.synced, &self.repos.synced, &self.plugins.synced, &self.releases.synced] {
+        for synced in [
+            &self.services.synced,
+            &self.patches.synced,
+            &self.repos.synced,
+            &self.plugins.synced,
+            &self.releases.synced,
+        ] {
             synced.cancelled().await;
         }
     }

@@ -54,25 +54,41 @@ impl Actor for PatchActor {
 
 impl PatchActor {
     async fn tie(&self, patch: &Patch, service: Option<&Service>) -> ApiResult<()> {
-        let is_ours = |owner: &OwnerReference| owner.kind == Service::kind(&()) && owner.api_version.starts_with(names::GROUP);
+        let is_ours =
+            |owner: &OwnerReference| owner.kind == Service::kind(&()) && owner.api_version.starts_with(names::GROUP);
         // The patch of a service that is gone keeps its reference, and so is collected.
-        let is_current = |owner: &OwnerReference| owner.name == patch.target() && service.is_none_or(|it| it.uid().as_ref() == Some(&owner.uid));
-        let mut owners: Vec<_> = patch.owner_references().iter().filter(|owner| !is_ours(owner) || is_current(owner)).cloned().collect();
+        let is_current = |owner: &OwnerReference| {
+            owner.name == patch.target() && service.is_none_or(|it| it.uid().as_ref() == Some(&owner.uid))
+        };
+        let mut owners: Vec<_> =
+            patch.owner_references().iter().filter(|owner| !is_ours(owner) || is_current(owner)).cloned().collect();
         if !owners.iter().any(is_ours) {
             owners.extend(service.filter(|service| !service.is_deleted()).and_then(|service| service.owner_ref(&())));
         }
         let label = Some(patch.target()).filter(|target| rules::is_label_value(target));
         if owners != patch.owner_references() || patch.labels().get(names::TARGET_LABEL).map(String::as_str) != label {
-            patch_metadata::<Self>(&self.context, patch, json!({"ownerReferences": owners, "labels": {names::TARGET_LABEL: label}})).await?;
+            patch_metadata::<Self>(
+                &self.context,
+                patch,
+                json!({"ownerReferences": owners, "labels": {names::TARGET_LABEL: label}}),
+            )
+            .await?;
         }
         Ok(())
     }
 
     fn conclude(&mut self, patch: &Patch, service: Option<&Service>) {
         let (target, generation) = (patch.target(), patch.metadata.generation.unwrap_or_default());
-        let found = format!("service {target} exists{}", patch.lost_deletions().map(|lost| format!("; {lost}")).unwrap_or_default());
+        let found = format!(
+            "service {target} exists{}",
+            patch.lost_deletions().map(|lost| format!("; {lost}")).unwrap_or_default()
+        );
         let missing = Setback::new(Reason::SSCNotFound, format!("there is no ShturvalServiceConfig {target}"));
-        self.status.conditions.report(ACCEPTED, service.map(|_| (Reason::Accepted, found.as_str())).ok_or(&missing), generation);
+        self.status.conditions.report(
+            ACCEPTED,
+            service.map(|_| (Reason::Accepted, found.as_str())).ok_or(&missing),
+            generation,
+        );
 
         let status = service.and_then(|service| service.status.as_ref());
         let is_seen = match self.context.board.standing(target) {
@@ -81,12 +97,17 @@ impl PatchActor {
         };
         let failure = status.and_then(|status| status.conditions.failing(PATCH));
         let is_listed = status.is_some_and(|status| status.applied_patches.contains(&patch.name_any()));
-        let was_applied = self.status.conditions.get(APPLIED).is_some_and(|it| it.holds() && it.observed_generation == generation);
+        let was_applied =
+            self.status.conditions.get(APPLIED).is_some_and(|it| it.holds() && it.observed_generation == generation);
         let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
         let pending = Setback::new(Reason::NotAppliedYet, format!("service {target} has not applied it yet{cause}"));
         let applied = format!("part of the values of service {target}");
         let is_applied = is_listed && (was_applied || (is_seen && failure.is_none()));
-        self.status.conditions.report(APPLIED, is_applied.then_some((Reason::Applied, applied.as_str())).ok_or(&pending), generation);
+        self.status.conditions.report(
+            APPLIED,
+            is_applied.then_some((Reason::Applied, applied.as_str())).ok_or(&pending),
+            generation,
+        );
         self.status.observed_generation = generation;
     }
 }

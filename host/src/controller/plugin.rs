@@ -30,7 +30,10 @@ const ERROR_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Context {
     pub(super) fn selection(&self, service: &Service) -> Selection {
-        let candidate = |object: Arc<ShturvalPlugin>| Candidate { load: self.loads.read().get(&object.uid().unwrap_or_default()).cloned(), object };
+        let candidate = |object: Arc<ShturvalPlugin>| Candidate {
+            load: self.loads.read().get(&object.uid().unwrap_or_default()).cloned(),
+            object,
+        };
         let candidates: Vec<_> = self.plugins.all().into_iter().map(candidate).collect();
         Selection::new(&self.defaults, &candidates, service)
     }
@@ -67,14 +70,27 @@ impl Actor for PluginActor {
         let status = plugin.status.clone().unwrap_or_default();
         let writer = StatusWriter::new(plugin.status.as_ref(), &status.conditions);
         let (name, uid) = (plugin.name_any(), plugin.uid().unwrap_or_default());
-        Self { context, wake, name, uid, status, writer, load: None, reads: None, due: None, failures: 0, _error_relay: None }
+        Self {
+            context,
+            wake,
+            name,
+            uid,
+            status,
+            writer,
+            load: None,
+            reads: None,
+            due: None,
+            failures: 0,
+            _error_relay: None,
+        }
     }
 
     fn pass(&mut self, object: Arc<ShturvalPlugin>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
         Box::pin(async move {
             let generation = object.metadata.generation.unwrap_or_default();
             let is_current = self.load.as_ref().is_some_and(|load| load.generation == generation);
-            let is_due = self.due.is_some_and(|due| due <= Instant::now()) || self.reads.as_ref().is_some_and(Reads::are_stale);
+            let is_due =
+                self.due.is_some_and(|due| due <= Instant::now()) || self.reads.as_ref().is_some_and(Reads::are_stale);
             if !is_current || is_due {
                 let Some(outcome) = self.attempt(&object).await? else { return Ok(Some(Duration::ZERO)) };
                 self.absorb(&object, outcome);
@@ -107,7 +123,11 @@ impl PluginActor {
                 Ok(outcome) => outcome,
                 Err(_) if Some(self.status.observed_generation) == object.metadata.generation => load.await,
                 Err(_) => {
-                    self.report(object, Some(Setback::new(Reason::Loading, "the component is being fetched and compiled"))).await?;
+                    self.report(
+                        object,
+                        Some(Setback::new(Reason::Loading, "the component is being fetched and compiled")),
+                    )
+                    .await?;
                     load.await
                 }
             }
@@ -128,7 +148,8 @@ impl PluginActor {
                 let plugin = self.running().filter(|old| old.id == plugin.id).cloned().unwrap_or(Arc::new(plugin));
                 let status = &mut self.status;
                 (status.loaded_generation, status.resolved_oci) = (generation, resolved_oci);
-                (status.digest, status.interfaces) = (format!("sha256:{}", plugin.component.digest), plugin.component.interfaces());
+                (status.digest, status.interfaces) =
+                    (format!("sha256:{}", plugin.component.digest), plugin.component.interfaces());
                 self._error_relay = Some(relay_errors(&plugin, self.wake.clone()));
                 self.due = None;
                 Load { generation, failure: None, running: Some((plugin, object.spec.selector.clone())) }
@@ -137,9 +158,14 @@ impl PluginActor {
                 // Settings are retried too: checking them can run out of time on a busy node.
                 let may_pass = matches!(failure.reason, Reason::SourceUnavailable | Reason::InvalidSettings);
                 let delay = backoff::delay(self.failures);
-                self.due = Some(Instant::now() + if may_pass { delay.min(LONGEST_RETRY) } else { delay.max(LONGEST_RETRY) });
+                self.due =
+                    Some(Instant::now() + if may_pass { delay.min(LONGEST_RETRY) } else { delay.max(LONGEST_RETRY) });
                 let old = self.load.take().and_then(|load| load.running);
-                Load { generation, failure: Some(failure), running: old.map(|(plugin, meant)| (Arc::new(plugin.under(&object.spec)), meant)) }
+                Load {
+                    generation,
+                    failure: Some(failure),
+                    running: old.map(|(plugin, meant)| (Arc::new(plugin.under(&object.spec)), meant)),
+                }
             }
         };
         self.context.loads.write().insert(self.uid.clone(), load.clone());
@@ -156,7 +182,8 @@ impl PluginActor {
         let matched = self.context.services.matching(|service| object.spec.selector.matches(service));
         let status = &mut self.status;
         status.services = matched.iter().take(MAX_LISTED_SERVICES).map(|service| service.name_any()).collect();
-        status.last_error = failure.as_ref().filter(|it| it.reason != Reason::Loading).map_or(last_call, |it| it.message.clone());
+        status.last_error =
+            failure.as_ref().filter(|it| it.reason != Reason::Loading).map_or(last_call, |it| it.message.clone());
         let loaded = format!("loaded; services selected: {}", matched.len());
         status.conditions.report(READY, failure.as_ref().map_or(Ok((Reason::Loaded, &loaded)), Err), generation);
         (status.ready, status.observed_generation) = (failure.is_none(), generation);

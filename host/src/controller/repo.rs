@@ -35,22 +35,32 @@ pub struct Registration {
 impl Context {
     pub(super) fn repository(&self, name: &str) -> Result<Arc<Repository>, Setback> {
         let Some(object) = self.repos.get(name).filter(|repo| repo.metadata.deletion_timestamp.is_none()) else {
-            let known: Vec<_> = self.repos.all().iter().map(|repo| repo.name_any()).filter(|known| known != name).collect();
+            let known: Vec<_> =
+                self.repos.all().iter().map(|repo| repo.name_any()).filter(|known| known != name).collect();
             let hint = did_you_mean(name, known.iter().map(String::as_str));
-            return Err(Setback::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}{hint}")));
+            return Err(Setback::new(
+                Reason::RuntimeRepositoryNotReady,
+                format!("there is no ShturvalRepoConfig {name}{hint}"),
+            ));
         };
         let not_ready = |reason, cause: &str| Setback::new(reason, format!("repository {name} is not ready: {cause}"));
         match self.registrations.read().get(name).filter(|it| it.generation == object.metadata.generation) {
             Some(Registration { repository: Some(repository), fault: None, .. }) => Ok(repository.clone()),
-            Some(Registration { repository: Some(_), fault: Some(fault), .. }) => Err(not_ready(Reason::RepositoryNotUpdated, &fault.message)),
-            Some(Registration { fault: Some(fault), .. }) => Err(not_ready(Reason::RuntimeRepositoryNotReady, &fault.message)),
+            Some(Registration { repository: Some(_), fault: Some(fault), .. }) => {
+                Err(not_ready(Reason::RepositoryNotUpdated, &fault.message))
+            }
+            Some(Registration { fault: Some(fault), .. }) => {
+                Err(not_ready(Reason::RuntimeRepositoryNotReady, &fault.message))
+            }
             _ => Err(not_ready(Reason::RepositoryNotUpdated, "its index is being fetched")),
         }
     }
 
     /// Whether the repository is there but has not been tried yet.
     pub(super) fn is_registering(&self, name: &str) -> bool {
-        let is_known = |repo: Arc<Repo>| self.registrations.read().get(name).is_some_and(|it| it.generation == repo.metadata.generation);
+        let is_known = |repo: Arc<Repo>| {
+            self.registrations.read().get(name).is_some_and(|it| it.generation == repo.metadata.generation)
+        };
         self.repos.get(name).is_some_and(|repo| repo.metadata.deletion_timestamp.is_none() && !is_known(repo))
     }
 }
@@ -92,11 +102,15 @@ impl Actor for RepoActor {
                 self.schedule(false);
                 self.conclude(&repo, Ok(()), Err(setback));
             } else if is_deleted == has_finalizer(&*repo) {
-                patch_metadata::<Self>(&self.context, &repo, json!({"finalizers": finalizers(&*repo, !is_deleted)})).await?;
+                patch_metadata::<Self>(&self.context, &repo, json!({"finalizers": finalizers(&*repo, !is_deleted)}))
+                    .await?;
                 return Ok(Some(Duration::ZERO));
             } else if is_deleted {
                 return Ok(None);
-            } else if unless_changed::<Self, _>(&self.context.clone(), &repo, &self.wake.clone(), self.refresh(&repo)).await.is_none() {
+            } else if unless_changed::<Self, _>(&self.context.clone(), &repo, &self.wake.clone(), self.refresh(&repo))
+                .await
+                .is_none()
+            {
                 return Ok(Some(Duration::ZERO));
             }
             self.writer.write::<Self>(&self.context, &repo, &self.status, &self.status.conditions).await?;
@@ -115,7 +129,13 @@ fn wake_services(context: &Context, repo: &str) {
 
 impl RepoActor {
     async fn refresh(&mut self, repo: &Repo) {
-        let known = self.context.registrations.read().get(&self.name).filter(|it| it.generation == repo.metadata.generation).cloned();
+        let known = self
+            .context
+            .registrations
+            .read()
+            .get(&self.name)
+            .filter(|it| it.generation == repo.metadata.generation)
+            .cloned();
         let is_due = known.is_none() || self.due <= Instant::now();
         if !is_due && !self.reads.as_ref().is_some_and(Reads::are_stale) {
             return;
@@ -124,16 +144,24 @@ impl RepoActor {
         let opened = Repository::open(&self.name, &repo.spec, &reads).await;
         self.reads = Some(reads);
         // The old one has the index, which need not be fetched again.
-        let old = known.and_then(|known| known.repository).filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials));
+        let old = known
+            .and_then(|known| known.repository)
+            .filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials));
         if old.is_some() && !is_due {
             return;
         }
         let opened = old.map_or(opened.map(Arc::new), Ok).map_err(Reason::ErrorAddHelmRepo.because());
         let synced = match &opened {
-            Ok(repository) => repository.refresh(&self.context.charts).await.map_err(Reason::ErrorCheckHelmRepo.because()),
+            Ok(repository) => {
+                repository.refresh(&self.context.charts).await.map_err(Reason::ErrorCheckHelmRepo.because())
+            }
             Err(setback) => Err(Setback { reason: Reason::ErrorCheckHelmRepo, ..setback.clone() }),
         };
-        let registration = Registration { generation: repo.metadata.generation, repository: opened.clone().ok(), fault: synced.clone().err() };
+        let registration = Registration {
+            generation: repo.metadata.generation,
+            repository: opened.clone().ok(),
+            fault: synced.clone().err(),
+        };
         let listed = self.register(Some(registration)).map_err(Reason::ErrorAddHelmRepo.because());
         self.schedule(synced.is_ok() && listed.is_ok());
         self.conclude(repo, opened.and(listed), synced);
@@ -151,7 +179,8 @@ impl RepoActor {
             Some(registration) => all.insert(self.name.clone(), registration),
             None => all.remove(&self.name),
         };
-        let mut repositories: Vec<_> = all.iter().filter_map(|(name, it)| Some((name, it.repository.as_deref()?))).collect();
+        let mut repositories: Vec<_> =
+            all.iter().filter_map(|(name, it)| Some((name, it.repository.as_deref()?))).collect();
         repositories.sort_by_key(|(name, _)| *name);
         let written = write_helm_config(&self.context.settings.repo_config, &repositories);
         drop(all);
@@ -162,7 +191,11 @@ impl RepoActor {
     fn conclude(&mut self, repo: &Repo, registered: Result<(), Setback>, synced: Result<String, Setback>) {
         let (status, generation) = (&mut self.status, repo.metadata.generation.unwrap_or_default());
         let both = registered.as_ref().and(synced.as_deref());
-        status.conditions.report(INSTALL, registered.as_ref().map(|()| (Reason::Registered, "the repository is registered")), generation);
+        status.conditions.report(
+            INSTALL,
+            registered.as_ref().map(|()| (Reason::Registered, "the repository is registered")),
+            generation,
+        );
         status.conditions.report(SYNC, synced.as_deref().map(|found| (Reason::IndexFetched, found)), generation);
         status.conditions.report(READY, both.map(|found| (Reason::Ready, found)), generation);
         (status.ready, status.observed_generation) = (both.is_ok(), generation);
@@ -175,13 +208,17 @@ fn write_helm_config(folder: &Path, repositories: &[(&String, &Repository)]) -> 
         let Repository { url, credentials, insecure, .. } = repository;
         json!({"name": name, "url": url.as_str(), "username": credentials.username, "password": credentials.password, "insecure_skip_tls_verify": insecure})
     };
-    let entries: Vec<_> = repositories.iter().filter(|(_, repository)| repository.url.scheme() != "oci").map(entry).collect();
-    let (path, text) = (folder.join("repositories.yaml"), yaml::print(&json!({"apiVersion": "", "repositories": entries}))?);
+    let entries: Vec<_> =
+        repositories.iter().filter(|(_, repository)| repository.url.scheme() != "oci").map(entry).collect();
+    let (path, text) =
+        (folder.join("repositories.yaml"), yaml::print(&json!({"apiVersion": "", "repositories": entries}))?);
     let write = || {
         // A temporary file is created with mode 0600.
         let file = tempfile::NamedTempFile::new_in(folder)?;
         std::fs::write(&file, text)?;
         file.persist(&path).map(drop).map_err(|error| error.error)
     };
-    write().map_err(|error| std::io::Error::from(error.kind())).with_context(|| format!("cannot write {}", path.display()))
+    write()
+        .map_err(|error| std::io::Error::from(error.kind()))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -37,15 +37,25 @@ impl StatusWriter {
         Self { sent: stored.clone(), echo: stored, conditions: conditions.clone() }
     }
 
-    pub async fn write<A: Actor>(&mut self, context: &Arc<Context>, object: &A::Object, status: &Status<A>, conditions: &Conditions) -> ApiResult<()> {
-        let Some(stored) = A::store(context).get(&object.name_any()).filter(|it| it.meta().uid == object.meta().uid) else { return Ok(()) };
+    pub async fn write<A: Actor>(
+        &mut self,
+        context: &Arc<Context>,
+        object: &A::Object,
+        status: &Status<A>,
+        conditions: &Conditions,
+    ) -> ApiResult<()> {
+        let Some(stored) = A::store(context).get(&object.name_any()).filter(|it| it.meta().uid == object.meta().uid)
+        else {
+            return Ok(());
+        };
         let sent = fingerprint(status);
         if sent == self.sent && fingerprint(stored.status()) == self.echo {
             return Ok(());
         }
         // A merge patch would keep removed values and drop null ones.
         let patch = json!([{"op": "test", "path": "/metadata/uid", "value": object.meta().uid}, {"op": "add", "path": "/status", "value": status}]);
-        let reply: Lenient<A::Object> = context.cluster.write(Write::JsonPatch, path(object) + "/status", &patch, OPERATOR).await?;
+        let reply: Lenient<A::Object> =
+            context.cluster.write(Write::JsonPatch, path(object) + "/status", &patch, OPERATOR).await?;
         (self.sent, self.echo) = (sent, fingerprint(reply.0.status()));
         store::offer::<A>(context, reply.0);
         self.announce(context, object, conditions);
@@ -54,14 +64,27 @@ impl StatusWriter {
 
     fn announce(&mut self, context: &Context, object: &impl Resource<DynamicType = ()>, conditions: &Conditions) {
         // These are followed at once by an Event that says more.
-        let mut told = [Reason::Installing, Reason::Upgrading, Reason::ServiceUninstalling, Reason::NotAppliedYet, Reason::Loading, Reason::Absent].to_vec();
+        let mut told = [
+            Reason::Installing,
+            Reason::Upgrading,
+            Reason::ServiceUninstalling,
+            Reason::NotAppliedYet,
+            Reason::Loading,
+            Reason::Absent,
+        ]
+        .to_vec();
         for condition in &conditions.0 {
-            let is_new = self.conditions.get(&condition.kind).is_none_or(|old| (&old.status, &old.reason) != (&condition.status, &condition.reason));
+            let is_new = self
+                .conditions
+                .get(&condition.kind)
+                .is_none_or(|old| (&old.status, &old.reason) != (&condition.status, &condition.reason));
             let is_notable = match condition.holds() {
                 true => [READY, APPLIED].contains(&&*condition.kind),
                 false => ![PROGRESSING, DEGRADED].contains(&&*condition.kind),
             };
-            if let Some(reason) = Reason::named(&condition.reason).filter(|reason| is_new && is_notable && !told.contains(reason)) {
+            if let Some(reason) =
+                Reason::named(&condition.reason).filter(|reason| is_new && is_notable && !told.contains(reason))
+            {
                 told.push(reason);
                 context.events.emit(object, !condition.holds() && !condition.is_progress(), reason, &condition.message);
             }
@@ -71,9 +94,14 @@ impl StatusWriter {
 }
 
 /// Fails with a conflict unless `object` is current.
-pub async fn patch_metadata<A: Actor>(context: &Arc<Context>, object: &A::Object, mut metadata: Value) -> ApiResult<Arc<A::Object>> {
+pub async fn patch_metadata<A: Actor>(
+    context: &Arc<Context>,
+    object: &A::Object,
+    mut metadata: Value,
+) -> ApiResult<Arc<A::Object>> {
     metadata["resourceVersion"] = json!(object.meta().resource_version);
-    let reply: Lenient<A::Object> = context.cluster.write(Write::Merge, path(object), &json!({"metadata": metadata}), OPERATOR).await?;
+    let reply: Lenient<A::Object> =
+        context.cluster.write(Write::Merge, path(object), &json!({"metadata": metadata}), OPERATOR).await?;
     Ok(store::offer::<A>(context, reply.0))
 }
 

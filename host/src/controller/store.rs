@@ -48,7 +48,8 @@ impl<K> Store<K> {
     }
 
     pub fn wake_matching(&self, is_wanted: impl Fn(&K) -> bool) {
-        let names: Vec<_> = self.objects.read().iter().filter(|(_, object)| is_wanted(object)).map(|(name, _)| name.clone()).collect();
+        let names: Vec<_> =
+            self.objects.read().iter().filter(|(_, object)| is_wanted(object)).map(|(name, _)| name.clone()).collect();
         names.iter().for_each(|name| self.wake(name));
     }
 
@@ -77,7 +78,9 @@ fn put<A: Actor>(context: &Arc<Context>, mut object: A::Object, is_event: bool) 
         let mut objects = store.objects.write();
         let same = objects.get(&name).filter(|known| known.meta().uid == new.meta().uid);
         let is_news = match same {
-            Some(known) => resource_version(known.meta()) < resource_version(new.meta()) || resource_version(new.meta()) == 0,
+            Some(known) => {
+                resource_version(known.meta()) < resource_version(new.meta()) || resource_version(new.meta()) == 0
+            }
             // A reply must not bring back what the watch has seen deleted.
             None => is_event,
         };
@@ -94,7 +97,11 @@ fn put<A: Actor>(context: &Arc<Context>, mut object: A::Object, is_event: bool) 
         let mut wakers = store.wakers.lock();
         match wakers.get(&name) {
             Some(wake) => wake.notify_one(),
-            None => drop(tokio::spawn(actor::live::<A>(context.clone(), name.clone(), wakers.entry(name).or_default().clone()))),
+            None => drop(tokio::spawn(actor::live::<A>(
+                context.clone(),
+                name.clone(),
+                wakers.entry(name).or_default().clone(),
+            ))),
         }
     }
     new
@@ -111,20 +118,28 @@ fn remove<A: Actor>(context: &Context, name: &str) {
 pub async fn follow<A: Actor>(context: &Arc<Context>) {
     let (store, kind) = (A::store(context), Kind::of::<A::Object>(false));
     let api = Api::<Lenient<A::Object>>::all(context.cluster.client.clone());
-    let (mut events, mut listed, mut complaint) = (cluster::watch(api, Config::default().page_size(200)), HashSet::new(), String::new());
+    let (mut events, mut listed, mut complaint) =
+        (cluster::watch(api, Config::default().page_size(200)), HashSet::new(), String::new());
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(object)) => drop(listed.insert(put::<A>(context, object.0, true).name_any())),
             Ok(Event::InitDone) => {
-                store.matching(|object| !listed.contains(&object.name_any())).iter().for_each(|gone| remove::<A>(context, &gone.name_any()));
+                store
+                    .matching(|object| !listed.contains(&object.name_any()))
+                    .iter()
+                    .for_each(|gone| remove::<A>(context, &gone.name_any()));
                 (listed, complaint) = Default::default();
                 store.synced.cancel();
             }
             Ok(Event::Apply(object)) => drop(put::<A>(context, object.0, true)),
             Ok(Event::Delete(object)) => remove::<A>(context, &object.name_any()),
             // Discovery tells a missing CRD from a missing permission, which must not pass for "no plugins".
-            Err(_) if A::IS_OPTIONAL && matches!(context.cluster.kind(&kind.api_version, &kind.name).await, Ok(None)) => store.synced.cancel(),
+            Err(_)
+                if A::IS_OPTIONAL && matches!(context.cluster.kind(&kind.api_version, &kind.name).await, Ok(None)) =>
+            {
+                store.synced.cancel()
+            }
             Err(error) => {
                 if std::mem::replace(&mut complaint, error.to_string()) != complaint {
                     tracing::warn!(kind = kind.name, %error, "cannot watch; are the CRDs installed, and is the API server up?");

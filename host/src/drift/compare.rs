@@ -9,15 +9,30 @@ use crate::units::parse_quantity;
 /// Fields of built-in kinds that the server leaves out when they are zero. Others, being pointers, mean something
 /// else when absent.
 const OMITTED_WHEN_ZERO: [&str; 16] = [
-    "hostIPC", "hostNetwork", "hostPID", "initialDelaySeconds", "minReadySeconds", "nodePort", "paused", "priorityClassName",
-    "publishNotReadyAddresses", "readOnly", "stdin", "subPath", "tty", "value", "loadBalancerIP", "apiGroup",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "initialDelaySeconds",
+    "minReadySeconds",
+    "nodePort",
+    "paused",
+    "priorityClassName",
+    "publishNotReadyAddresses",
+    "readOnly",
+    "stdin",
+    "subPath",
+    "tty",
+    "value",
+    "loadBalancerIP",
+    "apiGroup",
 ];
 const QUANTITY_FIELDS: [&str; 4] = ["/resources/", "/hard/", "/limits/", "/sizeLimit"];
 
 /// The JSON pointers at which `live` may differ from what `desired` declares.
 pub fn suspects(desired: &Value, live: &Value) -> Vec<String> {
     let group = group_of(json::text(&desired["apiVersion"]));
-    let mut comparison = Comparison { is_built_in: !group.contains('.') || group.ends_with(".k8s.io"), found: Vec::new() };
+    let mut comparison =
+        Comparison { is_built_in: !group.contains('.') || group.ends_with(".k8s.io"), found: Vec::new() };
     comparison.visit(desired, live, "");
     comparison.found
 }
@@ -34,7 +49,8 @@ impl Comparison {
             (Value::Object(fields), Value::Object(_) | Value::Null) => {
                 fields.iter().for_each(|(key, field)| self.visit(field, &live[key], &child(pointer, key)));
                 // A selector is replaced as a whole, so an added key changes what it declares.
-                let is_selector = pointer.to_ascii_lowercase().ends_with("selector") || pointer.ends_with("/matchLabels");
+                let is_selector =
+                    pointer.to_ascii_lowercase().ends_with("selector") || pointer.ends_with("/matchLabels");
                 !(is_selector && json::entries(live).any(|(key, _)| !fields.contains_key(key)))
             }
             (Value::Array(items), Value::Null) => items.is_empty(),
@@ -60,7 +76,8 @@ fn is_normalised(desired: &Value, live: &Value, pointer: &str) -> bool {
         return is_zero && OMITTED_WHEN_ZERO.contains(&pointer.rsplit('/').next().unwrap_or_default());
     }
     let quantity = |value: &Value| parse_quantity(&value.as_str().map_or_else(|| value.to_string(), String::from));
-    QUANTITY_FIELDS.iter().any(|field| pointer.contains(field)) && quantity(desired).is_some_and(|it| Some(it) == quantity(live))
+    QUANTITY_FIELDS.iter().any(|field| pointer.contains(field))
+        && quantity(desired).is_some_and(|it| Some(it) == quantity(live))
 }
 
 #[cfg(test)]
@@ -83,7 +100,12 @@ mod tests {
             ("text like a quantity", json!({"data": {"cpu": "1000m"}}), json!({"data": {"cpu": "1"}}), &["/data/cpu"]),
             ("an omitted zero", json!({"spec": {"hostNetwork": false}}), json!({"spec": {}}), &[]),
             ("a zero that counts", json!({"spec": {"replicas": 0}}), json!({"spec": {}}), &["/spec/replicas"]),
-            ("a narrower selector", json!({"selector": {"a": "1"}}), json!({"selector": {"a": "1", "b": "2"}}), &["/selector"]),
+            (
+                "a narrower selector",
+                json!({"selector": {"a": "1"}}),
+                json!({"selector": {"a": "1", "b": "2"}}),
+                &["/selector"],
+            ),
             ("another type", json!({"a": {"b": 1}}), json!({"a": "b"}), &["/a"]),
         ];
         for (situation, desired, live, expected) in cases {

@@ -10,8 +10,10 @@ use crate::json::{self, child, entries, items, map_at, text};
 
 /// What charts put where an injector is to write: nothing, or a line feed in base64.
 const EMPTY_BUNDLES: [&str; 2] = ["", "Cg=="];
-const CA_INJECTION: [&str; 3] = ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca"];
-const SERVER_METADATA: [&str; 6] = ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+const CA_INJECTION: [&str; 3] =
+    ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca"];
+const SERVER_METADATA: [&str; 6] =
+    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
 pub struct Desired(pub Value);
 
@@ -43,11 +45,16 @@ impl Desired {
             pointers.push("/rules".into());
         }
         if is_secret(object) {
-            pointers.extend(entries(&object["data"]).filter(|(_, value)| text(value).is_empty()).map(|(key, _)| child("/data", key)));
+            pointers.extend(
+                entries(&object["data"])
+                    .filter(|(_, value)| text(value).is_empty())
+                    .map(|(key, _)| child("/data", key)),
+            );
         }
         // Whichever release wrote it last owns a shared object.
         if is_shared && live["metadata"]["annotations"][names::RELEASE_NAME].is_string() {
-            pointers.extend([names::RELEASE_NAME, names::RELEASE_NAMESPACE].map(|key| child("/metadata/annotations", key)));
+            pointers
+                .extend([names::RELEASE_NAME, names::RELEASE_NAMESPACE].map(|key| child("/metadata/annotations", key)));
         }
         pointers.iter().for_each(|pointer| self.yield_field(pointer, live));
     }
@@ -62,7 +69,9 @@ impl Desired {
     }
 
     pub fn is_gone_by_design(&self) -> bool {
-        self.0["apiVersion"] == "batch/v1" && self.0["kind"] == "Job" && !self.0["spec"]["ttlSecondsAfterFinished"].is_null()
+        self.0["apiVersion"] == "batch/v1"
+            && self.0["kind"] == "Job"
+            && !self.0["spec"]["ttlSecondsAfterFinished"].is_null()
     }
 }
 
@@ -92,12 +101,13 @@ fn injected_bundles(object: &Value) -> Vec<String> {
     let pointers = match text(&object["kind"]) {
         "APIService" => vec!["/spec/caBundle".into()],
         "CustomResourceDefinition" => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            (0..items(&object["webhooks"]).len()).map(|index| format!("/webhooks/{index}/clientConfig/caBundle")).collect()
-        }
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => (0..items(&object["webhooks"]).len())
+            .map(|index| format!("/webhooks/{index}/clientConfig/caBundle"))
+            .collect(),
         _ => Vec::new(),
     };
     let asks_for_injection = CA_INJECTION.iter().any(|key| object["metadata"]["annotations"][key].is_string());
-    let is_empty = |pointer: &String| object.pointer(pointer).is_some_and(|bundle| EMPTY_BUNDLES.contains(&text(bundle)));
+    let is_empty =
+        |pointer: &String| object.pointer(pointer).is_some_and(|bundle| EMPTY_BUNDLES.contains(&text(bundle)));
     pointers.into_iter().filter(|pointer| asks_for_injection || is_empty(pointer)).collect()
 }

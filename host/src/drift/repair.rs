@@ -15,8 +15,15 @@ pub enum Method {
 }
 
 /// The suspects that a write would really change, and the way to write that works.
-pub async fn confirm(cluster: &Cluster, address: &Address, desired: &Desired, live: &Value, suspects: &[String]) -> ApiResult<(Vec<String>, Method)> {
-    let attempt = async |method| send(cluster, address, desired, Some(live), method, true).await.map(|result| (result, method));
+pub async fn confirm(
+    cluster: &Cluster,
+    address: &Address,
+    desired: &Desired,
+    live: &Value,
+    suspects: &[String],
+) -> ApiResult<(Vec<String>, Method)> {
+    let attempt =
+        async |method| send(cluster, address, desired, Some(live), method, true).await.map(|result| (result, method));
     let (result, method) = match attempt(Method::Apply).await {
         Err(error) if error.code == 422 || error.message.contains("typed") => attempt(Method::Merge).await?,
         other => other?,
@@ -25,17 +32,33 @@ pub async fn confirm(cluster: &Cluster, address: &Address, desired: &Desired, li
 }
 
 /// Fails with a conflict if the object is no longer `live`.
-pub async fn write(cluster: &Cluster, address: &Address, desired: &Desired, live: Option<&Value>, method: Method) -> ApiResult<()> {
+pub async fn write(
+    cluster: &Cluster,
+    address: &Address,
+    desired: &Desired,
+    live: Option<&Value>,
+    method: Method,
+) -> ApiResult<()> {
     match send(cluster, address, desired, live, method, false).await {
         Err(error) if live.is_none() && error.message.contains("typed") => {
             let writer = Writer { manager: FIELD_MANAGER, dry_run: false };
-            cluster.write::<Value>(Write::Create, address.kind.path(&address.namespace), &desired.0, writer).await.map(drop)
+            cluster
+                .write::<Value>(Write::Create, address.kind.path(&address.namespace), &desired.0, writer)
+                .await
+                .map(drop)
         }
         other => other.map(drop),
     }
 }
 
-async fn send(cluster: &Cluster, address: &Address, desired: &Desired, live: Option<&Value>, method: Method, dry_run: bool) -> ApiResult<Value> {
+async fn send(
+    cluster: &Cluster,
+    address: &Address,
+    desired: &Desired,
+    live: Option<&Value>,
+    method: Method,
+    dry_run: bool,
+) -> ApiResult<Value> {
     let mut body = desired.0.clone();
     if let Some(live) = live {
         map_at(&mut body, &["metadata"]).insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
@@ -62,6 +85,10 @@ fn drop_nulls(value: &mut Value) {
 pub fn last_foreign_writer<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     let keys = pointer.split('/').skip(1).take_while(|key| key.parse::<usize>().is_err());
     let owned: String = keys.map(|key| format!("/f:{key}")).collect();
-    let foreign = items(&object["metadata"]["managedFields"]).iter().filter(|it| it["manager"] != FIELD_MANAGER && it["subresource"] != "status");
-    foreign.max_by_key(|it| (it["fieldsV1"].pointer(&owned).is_some(), text(&it["time"]))).map(|it| json::text(&it["manager"]))
+    let foreign = items(&object["metadata"]["managedFields"])
+        .iter()
+        .filter(|it| it["manager"] != FIELD_MANAGER && it["subresource"] != "status");
+    foreign
+        .max_by_key(|it| (it["fieldsV1"].pointer(&owned).is_some(), text(&it["time"])))
+        .map(|it| json::text(&it["manager"]))
 }

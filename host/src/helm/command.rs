@@ -91,15 +91,21 @@ impl Helm {
             ("skip-schema-validation", extra.skip_schema_validation),
             ("take-ownership", extra.take_ownership),
             // Server-side apply rejects the same mistakes, without the download of the whole schema.
-            ("disable-openapi-validation", extra.disable_openapi_validation.unwrap_or(!extra.client_side && !extra.force_replace)),
+            (
+                "disable-openapi-validation",
+                extra.disable_openapi_validation.unwrap_or(!extra.client_side && !extra.force_replace),
+            ),
         ]);
         arguments.option("history-max", is_upgrade.then_some(self.max_history));
         arguments.option("description", extra.description.as_ref());
         for (label, value) in labels {
-            arguments.option("labels", value.or(is_upgrade.then(|| "null".into())).map(|value| format!("{label}={value}")));
+            arguments
+                .option("labels", value.or(is_upgrade.then(|| "null".into())).map(|value| format!("{label}={value}")));
         }
         let input = yaml::as_json(&Value::Object(target.values.clone()));
-        let Some(transform) = transform else { return self.finish(arguments, target, Some(archive.into()), input).await };
+        let Some(transform) = transform else {
+            return self.finish(arguments, target, Some(archive.into()), input).await;
+        };
         let listener = post_render::Listener::new(&self.home)?;
         arguments.0.extend(listener.arguments());
         listener.serve_during(self.finish(arguments, target, Some(archive.into()), input), transform).await
@@ -127,7 +133,13 @@ impl Helm {
         arguments
     }
 
-    async fn finish(&self, mut arguments: Arguments, target: Target<'_>, last: Option<OsString>, input: String) -> Result<String> {
+    async fn finish(
+        &self,
+        mut arguments: Arguments,
+        target: Target<'_>,
+        last: Option<OsString>,
+        input: String,
+    ) -> Result<String> {
         arguments.0.extend(["--".into(), target.release.name.as_str().into()].into_iter().chain(last));
         let timeout = target.extra.timeout.unwrap_or(self.timeout);
         // Helm's time-out is per stage: hooks before, waiting, hooks after, and as much again to roll back.
@@ -144,7 +156,10 @@ pub fn is_too_large(error: &str) -> bool {
 
 fn with_cure(error: String) -> String {
     let cures = [
-        ("duplicate entries for key", "the chart lists an entry twice, which server-side apply rejects; set extraargs server-side: \"false\""),
+        (
+            "duplicate entries for key",
+            "the chart lists an entry twice, which server-side apply rejects; set extraargs server-side: \"false\"",
+        ),
         (TOO_LARGE, "Helm keeps a release in one Secret of at most 1 MiB; make the chart or its values smaller"),
     ];
     match cures.iter().find(|(symptom, _)| error.contains(symptom)) {

@@ -43,7 +43,8 @@ impl ExtraArgs {
         match key {
             // Helm's own flag needs a unit, but Helm 2 took seconds and manifests outlive tools.
             "timeout" => {
-                let timeout = units::parse_duration(value).or_else(|error| units::parse_duration(&format!("{value}s")).or(Err(error)))?;
+                let timeout = units::parse_duration(value)
+                    .or_else(|error| units::parse_duration(&format!("{value}s")).or(Err(error)))?;
                 ensure!(!timeout.is_zero(), "must be longer than 0");
                 self.timeout = Some(timeout);
             }
@@ -108,6 +109,9 @@ mod tests {
     fn an_unknown_key_warns_without_its_value_and_a_bad_value_fails() {
         let warning = parse(&[("--password", "hunter2")]).unwrap().warning().unwrap();
         assert!(warning.ends_with(": password"), "{warning}");
-        assert_eq!(format!("{:#}", parse(&[("wait", "maybe")]).unwrap_err()), "extraargs.wait: \"maybe\" is not true or false");
+        assert_eq!(
+            format!("{:#}", parse(&[("wait", "maybe")]).unwrap_err()),
+            "extraargs.wait: \"maybe\" is not true or false"
+        );
     }
 }

@@ -46,7 +46,8 @@ impl ReleaseName {
     /// The records from the API server, oldest first.
     pub async fn list(&self, cluster: &Cluster) -> Result<Vec<Record>> {
         let selector = format!("owner=helm,name={}", self.name);
-        let secrets: Vec<SecretMeta> = cluster.list_as(&Kind::secret(), &self.namespace, &[("labelSelector", &selector)], METADATA_LIST).await?;
+        let secrets: Vec<SecretMeta> =
+            cluster.list_as(&Kind::secret(), &self.namespace, &[("labelSelector", &selector)], METADATA_LIST).await?;
         let mut records: Vec<_> = secrets.iter().filter_map(|secret| Some(Record::of(&secret.metadata)?.1)).collect();
         records.sort_by_key(|record| record.revision);
         Ok(records)
@@ -58,7 +59,8 @@ impl ReleaseName {
             return self.list(cluster).await;
         }
         let fetch = async |revision| {
-            let secret: Option<SecretMeta> = cluster::found(cluster.read(&self.secret(revision).path(), METADATA).await)?;
+            let secret: Option<SecretMeta> =
+                cluster::found(cluster.read(&self.secret(revision).path(), METADATA).await)?;
             anyhow::Ok(secret.and_then(|secret| Some(Record::of(&secret.metadata)?.1)))
         };
         let mut records = Vec::new();
@@ -119,7 +121,8 @@ impl History {
         let load = async |record: Option<&Record>| {
             let Some(record) = record else { return anyhow::Ok(None) };
             let mut known = [&self.newest, &self.deployed].into_iter().flatten();
-            if let Some(known) = known.find(|known| known.revision == record.revision && self.records.contains(record)) {
+            if let Some(known) = known.find(|known| known.revision == record.revision && self.records.contains(record))
+            {
                 return Ok(Some(known.clone()));
             }
             let address = release.secret(record.revision);
@@ -146,7 +149,8 @@ impl History {
 
     /// The revisions whose objects may be in the cluster.
     pub fn live_revisions(&self) -> Vec<&Arc<Release>> {
-        let mut revisions: Vec<_> = self.current().into_iter().chain(self.current().and(self.newest.as_ref())).collect();
+        let mut revisions: Vec<_> =
+            self.current().into_iter().chain(self.current().and(self.newest.as_ref())).collect();
         revisions.dedup_by_key(|release| release.revision);
         revisions
     }
@@ -170,7 +174,10 @@ impl ReleaseIndex {
 
     /// Follows the cluster for ever, and reports the name of each release that changes.
     pub async fn run(&self, cluster: &Cluster, changed: impl Fn(&str)) {
-        let mut events = cluster::watch(Api::<SecretMeta>::all(cluster.client.clone()), Config::default().labels("owner=helm").page_size(200));
+        let mut events = cluster::watch(
+            Api::<SecretMeta>::all(cluster.client.clone()),
+            Config::default().labels("owner=helm").page_size(200),
+        );
         let mut listed = HashMap::new();
         while let Some(event) = events.next().await {
             match event {

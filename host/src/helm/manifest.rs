@@ -51,7 +51,10 @@ mod tests {
     #[test]
     fn lists_are_flattened_and_empty_documents_dropped() {
         let manifest = "---\n# Source: a\n---\nkind: List\nitems:\n- kind: A\n- kind: B\n--- # note\nkind: C\ntext: |\n  ---\n---\n";
-        assert_eq!(all_objects(manifest).unwrap(), [json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "C", "text": "---\n"})]);
+        assert_eq!(
+            all_objects(manifest).unwrap(),
+            [json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "C", "text": "---\n"})]
+        );
     }
 
     proptest! {

@@ -26,7 +26,11 @@ pub type Transform<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Vec<Val
 
 pub(super) fn install_plugin(plugins: &Path, own_binary: &Path) -> Result<()> {
     let folder = plugins.join(PLUGIN);
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
     let definition = json!({
         "apiVersion": "v1",
         "type": "postrenderer/v1",
@@ -59,9 +63,15 @@ pub(super) struct Listener {
 impl Listener {
     pub(super) fn new(home: &Path) -> Result<Self> {
         let parent = if home.as_os_str().len() < MAX_SOCKET_FOLDER { home.into() } else { std::env::temp_dir() };
-        let folder = tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir_in(parent)?;
+        let folder = tempfile::Builder::new()
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir_in(parent)?;
         let path = folder.path().join("s");
-        Ok(Self { socket: UnixListener::bind(&path).context("cannot open a socket for the hooks")?, path, _folder: folder })
+        Ok(Self {
+            socket: UnixListener::bind(&path).context("cannot open a socket for the hooks")?,
+            path,
+            _folder: folder,
+        })
     }
 
     pub(super) fn arguments(&self) -> [OsString; 2] {
@@ -69,14 +79,22 @@ impl Listener {
     }
 
     /// If the transform fails, Helm does too, and the transform's error is the one to report.
-    pub(super) async fn serve_during<T>(&self, helm: impl Future<Output = Result<T>>, transform: Transform<'_>) -> Result<T> {
+    pub(super) async fn serve_during<T>(
+        &self,
+        helm: impl Future<Output = Result<T>>,
+        transform: Transform<'_>,
+    ) -> Result<T> {
         let mut failure = None;
         let serve = async {
             while let Ok((mut stream, _)) = self.socket.accept().await {
                 let served = async {
                     let mut rendered = String::new();
                     (&mut stream).take(MAX_MANIFEST + 1).read_to_string(&mut rendered).await?;
-                    ensure!(rendered.len() as u64 <= MAX_MANIFEST, "the manifest is larger than {} MiB", MAX_MANIFEST >> 20);
+                    ensure!(
+                        rendered.len() as u64 <= MAX_MANIFEST,
+                        "the manifest is larger than {} MiB",
+                        MAX_MANIFEST >> 20
+                    );
                     let transformed = transform_manifest(&rendered, transform).await? + "\0";
                     Ok(stream.write_all(transformed.as_bytes()).await?)
                 };

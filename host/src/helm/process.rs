@@ -37,10 +37,17 @@ pub struct Helm {
 
 impl Helm {
     /// Fails unless a recent enough Helm is on the PATH. `home` is a folder for Helm alone.
-    pub async fn find(home: &Path, connection: Connection, timeout: Duration, max_history: u32, abort: CancellationToken) -> Result<Self> {
+    pub async fn find(
+        home: &Path,
+        connection: Connection,
+        timeout: Duration,
+        max_history: u32,
+        abort: CancellationToken,
+    ) -> Result<Self> {
         let needed = format!("Helm {OLDEST_MAJOR}.0 or later must be on the PATH");
         let asked = Command::new("helm").args(["version", "--short"]).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(Duration::from_secs(30), asked).await.context("`helm version` did not answer")?;
+        let output =
+            tokio::time::timeout(Duration::from_secs(30), asked).await.context("`helm version` did not answer")?;
         let output = output.with_context(|| format!("{needed}, but `helm` could not be run"))?;
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         let major = version.trim_start_matches('v').split('.').next().and_then(|major| major.parse::<u32>().ok());
@@ -56,7 +63,8 @@ impl Helm {
         let operation = arguments.first().map(|verb| verb.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
-        let result = self.supervise(self.command(arguments).spawn().context("cannot start Helm")?, input, deadline).await;
+        let result =
+            self.supervise(self.command(arguments).spawn().context("cannot start Helm")?, input, deadline).await;
         METRICS.helm_ran(&operation, result.is_ok(), started.elapsed());
         result
     }

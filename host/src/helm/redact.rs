@@ -61,7 +61,8 @@ mod tests {
 
     #[test]
     fn secrets_are_masked_and_the_rest_stays() {
-        let values = json!({"db": {"password": "hunter2", "host": "postgres"}, "env": [{"name": "TOKEN", "value": "abcd"}]});
+        let values =
+            json!({"db": {"password": "hunter2", "host": "postgres"}, "env": [{"name": "TOKEN", "value": "abcd"}]});
         for (text, expected) in [
             ("hunter2 aHVudGVyMg== abcd postgres", "*** *** *** postgres"),
             (r#"Invalid value: "{\"data\":{\"a\":\"eA==\"},\"kind\""#, r#"Invalid value: "{\"data\":{***},\"kind\""#),

@@ -86,7 +86,9 @@ impl Release {
         let stored: Stored = payload(secret)?;
         let state = State::deserialize(&stored.info["status"]).unwrap_or_default();
         let began = &stored.info[if state == State::Uninstalling { "deleted" } else { "last_deployed" }];
-        let since = [began, &secret["metadata"]["creationTimestamp"]].into_iter().find_map(|time| json::text(time).parse().ok());
+        let since = [began, &secret["metadata"]["creationTimestamp"]]
+            .into_iter()
+            .find_map(|time| json::text(time).parse().ok());
         let mut release = Self {
             revision: stored.version,
             state,
@@ -118,7 +120,8 @@ fn payload<T: DeserializeOwned>(secret: &Value) -> Result<T> {
         // Once for the Secret, once for Helm.
         let bytes = BASE64_STANDARD.decode(BASE64_STANDARD.decode(json::text(&secret["data"]["release"]))?)?;
         let is_gzip = bytes.starts_with(&[0x1f, 0x8b]);
-        let bytes = if is_gzip { text::read_at_most(flate2::read::GzDecoder::new(&bytes[..]), MAX_DECODED)? } else { bytes };
+        let bytes =
+            if is_gzip { text::read_at_most(flate2::read::GzDecoder::new(&bytes[..]), MAX_DECODED)? } else { bytes };
         // serde's message may quote the release's values.
         serde_json::from_slice(&bytes).ok().context("it is not the JSON of a release")
     };
@@ -155,7 +158,10 @@ pub async fn stored_chart(cluster: &Cluster, address: &Address) -> Result<Vec<Ch
         files.push(ChartFile { path: path.into(), content: crate::yaml::print(&chart[key])?.into_bytes() });
     }
     for file in json::items(&chart["templates"]).iter().chain(json::items(&chart["files"])) {
-        files.push(ChartFile { path: json::text(&file["name"]).into(), content: BASE64_STANDARD.decode(json::text(&file["data"]))? });
+        files.push(ChartFile {
+            path: json::text(&file["name"]).into(),
+            content: BASE64_STANDARD.decode(json::text(&file["data"]))?,
+        });
     }
     Ok(files)
 }

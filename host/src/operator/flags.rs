@@ -95,7 +95,9 @@ fn go_boolean(arg: Arg) -> Arg {
 /// Go also takes a long flag with one dash.
 pub fn with_double_dashes(argument: OsString) -> OsString {
     match argument.to_str().and_then(|text| text.strip_prefix('-')) {
-        Some(name) if name.len() > 1 && name.starts_with(|it: char| it.is_ascii_lowercase()) => format!("--{name}").into(),
+        Some(name) if name.len() > 1 && name.starts_with(|it: char| it.is_ascii_lowercase()) => {
+            format!("--{name}").into()
+        }
         _ => argument,
     }
 }

@@ -24,10 +24,18 @@ impl Folders {
     pub fn prepare(config: &Path, cache: &Path) -> Result<Self> {
         let mut stand_in = None::<TempDir>;
         let mut usable = |wanted: PathBuf| {
-            let Err(error) = DirBuilder::new().recursive(true).mode(0o700).create(&wanted).and_then(|()| tempfile::tempfile_in(&wanted)) else {
+            let Err(error) = DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&wanted)
+                .and_then(|()| tempfile::tempfile_in(&wanted))
+            else {
                 return anyhow::Ok(std::path::absolute(wanted)?);
             };
-            let folder = stand_in.take().map_or_else(private_temp_dir, Ok).with_context(|| format!("cannot write to {}: {error}", wanted.display()))?;
+            let folder = stand_in
+                .take()
+                .map_or_else(private_temp_dir, Ok)
+                .with_context(|| format!("cannot write to {}: {error}", wanted.display()))?;
             tracing::warn!(%error, "cannot write to {}; using {} instead", wanted.display(), folder.path().display());
             Ok(stand_in.insert(folder).path().into())
         };

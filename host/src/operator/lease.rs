@@ -29,7 +29,12 @@ impl Candidate {
         let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| cluster.client.default_namespace().into());
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "operator".into());
         let identity = format!("{host}_{}-{}", std::process::id(), Timestamp::now().as_microsecond());
-        Self { cluster: cluster.with_own_queue(), address: Kind::of::<Lease>(true).at(&namespace, NAME), identity, seen: None }
+        Self {
+            cluster: cluster.with_own_queue(),
+            address: Kind::of::<Lease>(true).at(&namespace, NAME),
+            identity,
+            seen: None,
+        }
     }
 
     pub async fn acquire(&mut self) {
@@ -64,7 +69,11 @@ impl Candidate {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "replace", "path": "/spec/holderIdentity", "value": ""},
         ]);
-        let _ = tokio::time::timeout(RETRY, self.cluster.write::<Value>(Write::JsonPatch, self.address.path(), &patch, OPERATOR)).await;
+        let _ = tokio::time::timeout(
+            RETRY,
+            self.cluster.write::<Value>(Write::JsonPatch, self.address.path(), &patch, OPERATOR),
+        )
+        .await;
     }
 
     async fn try_to_hold(&mut self, may_take_over: bool) -> ApiResult<bool> {
@@ -72,7 +81,8 @@ impl Candidate {
         let old = found.as_ref().map_or(&Value::Null, |lease| &lease["spec"]);
         let since = self.seen.take().filter(|(seen, _)| seen == old).map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((old.clone(), since));
-        let (holder, lasts) = (text(&old["holderIdentity"]), old["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs));
+        let (holder, lasts) =
+            (text(&old["holderIdentity"]), old["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs));
         let is_ours = holder == self.identity;
         if !(is_ours || holder.is_empty() || (may_take_over && since.elapsed() > lasts)) {
             return Ok(false);
@@ -86,8 +96,23 @@ impl Candidate {
             "leaseTransitions": old["leaseTransitions"].as_i64().map_or(0, |count| count + i64::from(!is_ours)),
         });
         match &found {
-            Some(lease) => self.cluster.patch(&self.address, &json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec})).await?,
-            None => self.cluster.create(&self.address.kind, &self.address.namespace, &json!({"metadata": {"name": NAME}, "spec": spec})).await?,
+            Some(lease) => {
+                self.cluster
+                    .patch(
+                        &self.address,
+                        &json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec}),
+                    )
+                    .await?
+            }
+            None => {
+                self.cluster
+                    .create(
+                        &self.address.kind,
+                        &self.address.namespace,
+                        &json!({"metadata": {"name": NAME}, "spec": spec}),
+                    )
+                    .await?
+            }
         };
         Ok(true)
     }

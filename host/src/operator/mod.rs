@@ -28,7 +28,14 @@ pub async fn run(flags: Flags) -> Result<()> {
     stop_on_signals(stopping.clone(), abort.clone())?;
     let folders = Folders::prepare(&flags.repo_config, &flags.repo_cache)?;
     let scratch = folders.scratch.path();
-    let helm = Helm::find(&scratch.join("helm"), flags.connection.clone(), flags.helm_timeout, flags.max_history, abort.clone()).await?;
+    let helm = Helm::find(
+        &scratch.join("helm"),
+        flags.connection.clone(),
+        flags.helm_timeout,
+        flags.max_history,
+        abort.clone(),
+    )
+    .await?;
     let cluster = flags.connection.open().await?;
     serve(&flags, &cluster).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
@@ -43,7 +50,14 @@ pub async fn run(flags: Flags) -> Result<()> {
         repo_config: folders.config.clone(),
     };
     let charts = ChartCache::open(&folders.cache.join("charts"), scratch)?;
-    let equipment = Equipment { cluster: cluster.clone(), helm, charts, defaults: Defaults::load(&runtime).await?, runtime, settings };
+    let equipment = Equipment {
+        cluster: cluster.clone(),
+        helm,
+        charts,
+        defaults: Defaults::load(&runtime).await?,
+        runtime,
+        settings,
+    };
     if !flags.leader_elect {
         return Ok(tokio::spawn(controller::run(equipment, stopping)).await?);
     }
@@ -87,13 +101,17 @@ fn stop_on_signals(stopping: CancellationToken, abort: CancellationToken) -> Res
 
 async fn serve(flags: &Flags, cluster: &Cluster) -> Result<()> {
     let cluster = cluster.with_own_queue();
-    let from_files = |folder: PathBuf, certificate: &str, key: &str| Tls::from_files(folder.join(certificate), folder.join(key), flags.enable_http2);
-    server::start("probes", &flags.health_probe_bind_address, None, server::probes()).await.context("--health-probe-bind-address")?;
+    let from_files = |folder: PathBuf, certificate: &str, key: &str| {
+        Tls::from_files(folder.join(certificate), folder.join(key), flags.enable_http2)
+    };
+    server::start("probes", &flags.health_probe_bind_address, None, server::probes())
+        .await
+        .context("--health-probe-bind-address")?;
 
     let tls = match flags.metrics_cert_path.as_str() {
         _ if !flags.metrics_secure => None,
         "" => Some(Tls::self_signed(flags.enable_http2)?),
-        folder => Some(from_files(folder.into(), &flags.metrics_cert_name, &flags.metrics_cert_key)),
+        folder => Some(from_files(folder.into(), &flags.metrics_cert_name, &flags.metrics_cert_key)?),
     };
     let metrics = server::metrics(flags.metrics_secure.then(|| cluster.clone()));
     server::start("metrics", &flags.metrics_bind_address, tls, metrics).await.context("--metrics-bind-address")?;
@@ -105,6 +123,8 @@ async fn serve(flags: &Flags, cluster: &Cluster) -> Result<()> {
         "" => std::env::temp_dir().join("k8s-webhook-server/serving-certs"),
         folder => folder.into(),
     };
-    let tls = from_files(folder, &flags.webhook_cert_name, &flags.webhook_cert_key);
-    server::start("webhooks", &flags.webhook_bind_address, Some(tls), server::webhooks(cluster)).await.context("--webhook-bind-address")
+    let tls = from_files(folder, &flags.webhook_cert_name, &flags.webhook_cert_key)?;
+    server::start("webhooks", &flags.webhook_bind_address, Some(tls), server::webhooks(cluster))
+        .await
+        .context("--webhook-bind-address")
 }

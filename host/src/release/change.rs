@@ -54,21 +54,41 @@ impl Inputs<'_> {
     pub async fn goal(&self, timing: Timing) -> Result<Goal, Setback> {
         let Self { situation: situation @ Situation { service, selection, .. }, status, intent, history } = *self;
         if situation.release.namespace != service.spec.namespace {
-            return Err(Setback::new(Reason::NamespaceChangeRefused, rules::refused_move(&situation.release.namespace, &service.spec.namespace)));
+            return Err(Setback::new(
+                Reason::NamespaceChangeRefused,
+                rules::refused_move(&situation.release.namespace, &service.spec.namespace),
+            ));
         }
         let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(reason)?;
         let extra = if service.is_operator() { extra.without_waiting() } else { extra };
         let range = Constraint::parse(&service.spec.version).map_err(|error| reason(error.context("spec.version")))?;
         let is_unchanged = status.settled_inputs == intent.inputs && !status.current_version.is_empty();
         let is_deployed = history.newest.as_ref().is_some_and(|newest| newest.state == State::Deployed);
-        let mut goal = Goal { step: Step::Settled, extra, tolerated: None, unverified: None, versions: range.clone(), values: None };
+        let mut goal = Goal {
+            step: Step::Settled,
+            extra,
+            tolerated: None,
+            unverified: None,
+            versions: range.clone(),
+            values: None,
+        };
         if let Err(gap) = selection.require(Interface::Hooks) {
-            return if is_unchanged && is_deployed { Ok(Goal { unverified: Some(gap.message), ..goal }) } else { Err(gap) };
+            return if is_unchanged && is_deployed {
+                Ok(Goal { unverified: Some(gap.message), ..goal })
+            } else {
+                Err(gap)
+            };
         }
 
         let transforms = selection.transforms();
         let pinned = is_unchanged.then_some(status.current_version.as_str());
-        let wanted = Wanted { chart: &service.spec.chart, versions: &range, pinned, values: &intent.merged.values, transforms: transforms.as_deref() };
+        let wanted = Wanted {
+            chart: &service.spec.chart,
+            versions: &range,
+            pinned,
+            values: &intent.merged.values,
+            transforms: transforms.as_deref(),
+        };
         let current = history.current().filter(|current| current.state != State::Uninstalling);
         if let Some((current, version)) = current.and_then(|current| Some((current, wanted.kept_version(current)?))) {
             // A version that has never worked is not worth keeping.
@@ -89,7 +109,8 @@ impl Inputs<'_> {
         {
             let failure = goal.values.as_ref().and_then(|(_, said)| said.skipped.first()).map(ToString::to_string);
             goal.unverified = selection.skipped(Interface::Hooks).map(String::from).or(failure);
-            goal.tolerated = (goal.unverified.is_none() && service.drift_policy() != Ok(DriftPolicy::Correct)).then_some(difference);
+            goal.tolerated =
+                (goal.unverified.is_none() && service.drift_policy() != Ok(DriftPolicy::Correct)).then_some(difference);
             if goal.unverified.is_some() || goal.tolerated.is_some() {
                 goal.step = Step::Settled;
             }
@@ -108,15 +129,31 @@ impl Inputs<'_> {
             Some(known) => known.clone(),
             None => self.values(ChartSource::Archive(archive.clone())).await?,
         };
-        let (verb, operation) = if goal.verb() == Verb::Upgrade { (Verb::Upgrade, Operation::Upgrade) } else { (Verb::Install, Operation::Install) };
-        let base = self.history.deployed.as_ref().filter(|_| verb == Verb::Upgrade).map(|deployed| (deployed.revision, deployed.since));
+        let (verb, operation) = if goal.verb() == Verb::Upgrade {
+            (Verb::Upgrade, Operation::Upgrade)
+        } else {
+            (Verb::Install, Operation::Install)
+        };
+        let base = self
+            .history
+            .deployed
+            .as_ref()
+            .filter(|_| verb == Verb::Upgrade)
+            .map(|deployed| (deployed.revision, deployed.since));
         let transforms = self.situation.selection.transforms();
-        let key = digest::fingerprint(&json!([self.situation.sources, operation, base, archive.version, values, transforms]));
+        let key =
+            digest::fingerprint(&json!([self.situation.sources, operation, base, archive.version, values, transforms]));
         let event = Event { operation, key, version: archive.version.clone(), values };
         let hooks = self.situation.hooks(ChartSource::Archive(archive.clone()));
         hooks.before(&event, &mut said).await?;
         let transformers = hooks.transformers(&event.values, &mut said).await?;
-        let follow_up = self.situation.selection.plugins.iter().any(|plugin| plugin.follows_up()).then(|| format!("{operation}.{}", event.key));
+        let follow_up = self
+            .situation
+            .selection
+            .plugins
+            .iter()
+            .any(|plugin| plugin.follows_up())
+            .then(|| format!("{operation}.{}", event.key));
         let labels = [(names::TRANSFORMS_LABEL, transforms), (names::AFTER_HOOKS_LABEL, follow_up)].into();
         Ok(Change { verb, archive, event, said, transformers, labels })
     }
@@ -132,7 +169,12 @@ impl Goal {
         if self.verb() == Verb::Upgrade { Reason::ErrorUpdateService } else { Reason::ErrorInstallService }
     }
 
-    pub async fn fetch(&self, repository: &Repository, cache: &ChartCache, chart: &str) -> Result<Arc<Archive>, Setback> {
+    pub async fn fetch(
+        &self,
+        repository: &Repository,
+        cache: &ChartCache,
+        chart: &str,
+    ) -> Result<Arc<Archive>, Setback> {
         repository.fetch(cache, chart, &self.versions, self.extra.pass_credentials).await.map_err(|error| match error {
             FetchError::Refresh(_) => Setback::new(Reason::RepositoryNotUpdated, error),
             FetchError::Chart(_) => Setback::new(self.failure(), error),

@@ -15,7 +15,12 @@ use crate::yaml;
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Returns why each CRD that was skipped was.
-pub async fn apply(cluster: &Cluster, archive: &Archive, values: &Values, release: &ReleaseName) -> Result<Vec<String>> {
+pub async fn apply(
+    cluster: &Cluster,
+    archive: &Archive,
+    values: &Values,
+    release: &ReleaseName,
+) -> Result<Vec<String>> {
     if !archive.has_crds {
         return Ok(Vec::new());
     }
@@ -28,7 +33,10 @@ pub async fn apply(cluster: &Cluster, archive: &Archive, values: &Values, releas
             continue;
         }
         let writer = Writer { manager: FIELD_MANAGER, dry_run: false };
-        cluster.write::<Value>(Write::Apply, address.path(), &object, writer).await.with_context(|| format!("cannot apply {address}"))?;
+        cluster
+            .write::<Value>(Write::Apply, address.path(), &object, writer)
+            .await
+            .with_context(|| format!("cannot apply {address}"))?;
         applied.extend((kind.name == <CustomResourceDefinition as k8s_openapi::Resource>::KIND).then_some(address));
     }
     let deadline = Instant::now() + ESTABLISH_TIMEOUT;
@@ -50,7 +58,8 @@ fn objection(new: &Value, live: &Value, release: &ReleaseName) -> Option<String>
     if let Some(owner) = ReleaseName::owning(live).filter(|owner| owner != release) {
         return Some(format!("release {} owns it", owner.name));
     }
-    let is_dropped = |stored: &&Value| !items(&new["spec"]["versions"]).iter().any(|version| version["name"] == **stored);
+    let is_dropped =
+        |stored: &&Value| !items(&new["spec"]["versions"]).iter().any(|version| version["name"] == **stored);
     let dropped = items(&live["status"]["storedVersions"]).iter().find(is_dropped)?;
     Some(format!("it would drop version {}, in which objects are stored", text(dropped)))
 }
@@ -63,26 +72,45 @@ fn collect(files: &[ChartFile], root: &str, overrides: &[&Value]) -> Result<Vec<
         None => Ok(Value::Null),
     };
     let mut objects = Vec::new();
-    let is_manifest = |path: &str| path.starts_with(&format!("{root}crds/")) && [".yaml", ".yml", ".json"].iter().any(|it| path.ends_with(it));
+    let is_manifest = |path: &str| {
+        path.starts_with(&format!("{root}crds/")) && [".yaml", ".yml", ".json"].iter().any(|it| path.ends_with(it))
+    };
     for file in files.iter().filter(|file| is_manifest(&file.path)) {
         objects.extend(manifest::all_objects(&read(file)?).with_context(|| file.path.clone())?);
     }
-    let (chart, defaults, older) = (data(format!("{root}Chart.yaml"))?, data(format!("{root}values.yaml"))?, data(format!("{root}requirements.yaml"))?);
+    let (chart, defaults, older) = (
+        data(format!("{root}Chart.yaml"))?,
+        data(format!("{root}values.yaml"))?,
+        data(format!("{root}requirements.yaml"))?,
+    );
     let layers = [overrides, &[&defaults]].concat();
-    let folders = files.iter().filter_map(|file| file.path.strip_prefix(root)?.strip_prefix("charts/")?.strip_suffix("/Chart.yaml"));
+    let folders = files
+        .iter()
+        .filter_map(|file| file.path.strip_prefix(root)?.strip_prefix("charts/")?.strip_suffix("/Chart.yaml"));
     for folder in folders.filter(|folder| !folder.contains('/')) {
         let inner_root = format!("{root}charts/{folder}/");
-        let (name, inner_defaults) = (data(format!("{inner_root}Chart.yaml"))?["name"].take(), data(format!("{inner_root}values.yaml"))?);
-        let mut uses: Vec<_> = items(&chart["dependencies"]).iter().chain(items(&older["dependencies"])).filter(|it| it["name"] == name).collect();
+        let (name, inner_defaults) =
+            (data(format!("{inner_root}Chart.yaml"))?["name"].take(), data(format!("{inner_root}values.yaml"))?);
+        let mut uses: Vec<_> = items(&chart["dependencies"])
+            .iter()
+            .chain(items(&older["dependencies"]))
+            .filter(|it| it["name"] == name)
+            .collect();
         uses.extend(uses.is_empty().then_some(&Value::Null));
         for entry in uses {
             let key = entry["alias"].as_str().unwrap_or(text(&name));
             let own: Value = [(key, inner_defaults.clone())].into_iter().collect();
             if is_enabled(entry, &[&layers[..], &[&own]].concat()) {
                 // Globals and tags are read from the top at every depth.
-                let shared = |layer: &&Value| ["global", "tags"].map(|it| (it, layer[it].clone())).into_iter().collect::<Value>();
+                let shared = |layer: &&Value| {
+                    ["global", "tags"].map(|it| (it, layer[it].clone())).into_iter().collect::<Value>()
+                };
                 let inherited: Vec<_> = layers.iter().map(shared).collect();
-                objects.extend(collect(files, &inner_root, &inherited.iter().chain(layers.iter().map(|layer| &layer[key])).collect::<Vec<_>>())?);
+                objects.extend(collect(
+                    files,
+                    &inner_root,
+                    &inherited.iter().chain(layers.iter().map(|layer| &layer[key])).collect::<Vec<_>>(),
+                )?);
                 break;
             }
         }
@@ -93,7 +121,8 @@ fn collect(files: &[ChartFile], root: &str, overrides: &[&Value]) -> Result<Vec<
 /// The first condition that is set decides, and then the tags.
 fn is_enabled(dependency: &Value, layers: &[&Value]) -> bool {
     let flag = |pointer: String| layers.iter().find_map(|layer| layer.pointer(&pointer)?.as_bool());
-    let condition = text(&dependency["condition"]).split(',').find_map(|path| flag(format!("/{}", path.trim().replace('.', "/"))));
+    let condition =
+        text(&dependency["condition"]).split(',').find_map(|path| flag(format!("/{}", path.trim().replace('.', "/"))));
     let tags = items(&dependency["tags"]).iter().filter_map(|tag| flag(json::child("/tags", text(tag))));
     condition.or(tags.max()).unwrap_or(true)
 }
@@ -107,7 +136,10 @@ mod tests {
     #[test]
     fn only_enabled_subcharts_bring_their_crds() {
         let files = [
-            ("Chart.yaml", "dependencies: [{name: a, alias: first, condition: first.enabled}, {name: b, tags: [extra]}]"),
+            (
+                "Chart.yaml",
+                "dependencies: [{name: a, alias: first, condition: first.enabled}, {name: b, tags: [extra]}]",
+            ),
             ("values.yaml", "tags: {extra: false}"),
             ("crds/own.yaml", "kind: Own"),
             ("crds/README.md", "not: [yaml"),
@@ -118,7 +150,11 @@ mod tests {
             ("charts/b/crds/b.yaml", "kind: B"),
         ];
         let files = files.map(|(path, content)| ChartFile { path: path.into(), content: content.into() });
-        for (values, expected) in [(json!({}), "Own"), (json!({"first": {"enabled": true}}), "OwnA"), (json!({"tags": {"extra": true}}), "OwnB")] {
+        for (values, expected) in [
+            (json!({}), "Own"),
+            (json!({"first": {"enabled": true}}), "OwnA"),
+            (json!({"tags": {"extra": true}}), "OwnB"),
+        ] {
             let found = collect(&files, "", &[&values]).unwrap();
             assert_eq!(found.iter().map(|it| text(&it["kind"])).collect::<String>(), expected, "{values}");
         }

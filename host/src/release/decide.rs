@@ -66,15 +66,20 @@ impl Wanted<'_> {
 pub fn decide(history: &History, wanted: &Wanted, Timing { now, pending_timeout }: Timing) -> Step {
     let Some(newest) = &history.newest else { return Step::Install };
     let age = Duration::try_from(now.duration_since(newest.since)).unwrap_or_default();
-    let after = |patience: Duration, step| patience.checked_sub(age).filter(|left| !left.is_zero()).map_or(step, Step::Wait);
+    let after =
+        |patience: Duration, step| patience.checked_sub(age).filter(|left| !left.is_zero()).map_or(step, Step::Wait);
     match (newest.state, &history.deployed) {
         (State::Uninstalled, _) => Step::Install,
         (State::Uninstalling, _) => after(UNINSTALL_GRACE.min(pending_timeout), Step::FinishUninstall),
-        (State::PendingUpgrade | State::PendingRollback, Some(deployed)) => after(pending_timeout, Step::RollBack(deployed.revision)),
+        (State::PendingUpgrade | State::PendingRollback, Some(deployed)) => {
+            after(pending_timeout, Step::RollBack(deployed.revision))
+        }
         (state, _) if state.is_pending() => after(pending_timeout, Step::MarkFailed(newest.revision)),
         (State::Deployed, _) => wanted.difference(newest).map_or(Step::Settled, Step::Upgrade),
         // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
-        (State::Failed, None) if !["Upgrade", "Rollback"].iter().any(|verb| newest.description.starts_with(verb)) => Step::Install,
+        (State::Failed, None) if !["Upgrade", "Rollback"].iter().any(|verb| newest.description.starts_with(verb)) => {
+            Step::Install
+        }
         _ => Step::Upgrade("the newest revision failed"),
     }
 }
@@ -94,10 +99,17 @@ mod tests {
         Release { revision, state, chart: "web".into(), version: "1.2.0".into(), values, ..Release::default() }
     }
 
-    fn step(newest: Option<Release>, deployed: Option<Release>, version: &str, pinned: Option<&str>, age: Duration) -> Step {
+    fn step(
+        newest: Option<Release>,
+        deployed: Option<Release>,
+        version: &str,
+        pinned: Option<&str>,
+        age: Duration,
+    ) -> Step {
         let history = History { records: Vec::new(), newest: newest.map(Arc::new), deployed: deployed.map(Arc::new) };
         let (versions, values) = (Constraint::parse(version).unwrap(), json!({"replicas": 2}));
-        let wanted = Wanted { chart: "web", versions: &versions, pinned, values: values.as_object().unwrap(), transforms: None };
+        let wanted =
+            Wanted { chart: "web", versions: &versions, pinned, values: values.as_object().unwrap(), transforms: None };
         decide(&history, &wanted, Timing { now: Timestamp::UNIX_EPOCH + age, pending_timeout: 5 * MINUTE })
     }
 
@@ -114,7 +126,13 @@ mod tests {
             ("moved within the range by hand", good(), "^1.0", Some("1.1.0"), Step::Upgrade("the version differs")),
             ("another chart", Release { chart: "api".into(), ..good() }, "", None, Step::Upgrade("the chart differs")),
             ("other values", Release { values: Values::new(), ..good() }, "", None, Step::Upgrade("the values differ")),
-            ("a plugin is gone", Release { labels, ..good() }, "", None, Step::Upgrade("the plugins that transform its objects differ")),
+            (
+                "a plugin is gone",
+                Release { labels, ..good() },
+                "",
+                None,
+                Step::Upgrade("the plugins that transform its objects differ"),
+            ),
         ] {
             assert_eq!(step(Some(deployed.clone()), Some(deployed), version, pinned, MINUTE), expected, "{situation}");
         }

@@ -31,7 +31,11 @@ impl<'a> Fleet<'a> {
 
     /// The services of a class, other than `dependent`.
     pub fn providers(&self, class: &str, dependent: &Service) -> Vec<&'a Service> {
-        self.services.values().copied().filter(|it| it.spec.serviceclass == class && it.name() != dependent.name()).collect()
+        self.services
+            .values()
+            .copied()
+            .filter(|it| it.spec.serviceclass == class && it.name() != dependent.name())
+            .collect()
     }
 
     fn is_leaving(&self, service: &Service) -> bool {
@@ -66,7 +70,8 @@ impl<'a> Fleet<'a> {
             match &self.providers(class, service)[..] {
                 [] => awaited.push(format!("class {class} (no other service has it)")),
                 providers if providers.iter().any(|it| self.satisfies(it)) => {}
-                providers => awaited.push(format!("class {class} [{}]", listed(providers.iter().map(|it| describe(it)), 5, " or "))),
+                providers => awaited
+                    .push(format!("class {class} [{}]", listed(providers.iter().map(|it| describe(it)), 5, " or "))),
             }
         }
         if awaited.is_empty() {
@@ -76,24 +81,40 @@ impl<'a> Fleet<'a> {
         let needs = |name: &str| {
             let Some(service) = self.get(name) else { return Vec::new() };
             let is_only_hope = |other: &&Service| {
-                let rivals = || self.providers(&other.spec.serviceclass, service).into_iter().filter(|it| !self.is_leaving(it)).count();
+                let rivals = || {
+                    self.providers(&other.spec.serviceclass, service)
+                        .into_iter()
+                        .filter(|it| !self.is_leaving(it))
+                        .count()
+                };
                 service.spec.dependency.iter().any(|name| name == other.name()) || rivals() == 1
             };
             self.unready(service).into_iter().filter(is_only_hope).map(Service::name).collect()
         };
-        let cycle = find_cycle(service.name(), needs).map(|cycle| format!("; these form a cycle: {}", cycle.join(" -> ")));
-        Err(Setback::new(Reason::WaitingInstallDependency, format!("waiting for {}{}", listed(awaited, 10, ", "), cycle.unwrap_or_default())))
+        let cycle =
+            find_cycle(service.name(), needs).map(|cycle| format!("; these form a cycle: {}", cycle.join(" -> ")));
+        Err(Setback::new(
+            Reason::WaitingInstallDependency,
+            format!("waiting for {}{}", listed(awaited, 10, ", "), cycle.unwrap_or_default()),
+        ))
     }
 
     /// The services whose releases need this one.
     pub fn dependents(&self, service: &Service) -> Vec<&'a Service> {
         let class = &service.spec.serviceclass;
         let needs_it = |other: &&Service| {
-            let has_another = || self.providers(class, other).iter().any(|it| it.name() != service.name() && !self.is_leaving(it));
+            let has_another =
+                || self.providers(class, other).iter().any(|it| it.name() != service.name() && !self.is_leaving(it));
             other.spec.dependency.iter().any(|name| name == service.name())
                 || (!class.is_empty() && other.spec.dependencyclass.contains(class) && !has_another())
         };
-        self.services.values().copied().filter(|it| it.name() != service.name()).filter(needs_it).filter(|it| (self.peer)(it).has_release).collect()
+        self.services
+            .values()
+            .copied()
+            .filter(|it| it.name() != service.name())
+            .filter(needs_it)
+            .filter(|it| (self.peer)(it).has_release)
+            .collect()
     }
 
     pub fn may_uninstall(&self, service: &Service) -> Result<(), Setback> {
@@ -102,12 +123,17 @@ impl<'a> Fleet<'a> {
             return Ok(());
         }
         let names = listed(direct.iter().map(|it| it.name()), 10, ", ");
-        Err(Setback::new(Reason::WaitingUninstallDependency, format!("waiting for the releases that depend on it: {names}")))
+        Err(Setback::new(
+            Reason::WaitingUninstallDependency,
+            format!("waiting for the releases that depend on it: {names}"),
+        ))
     }
 
     /// Whether all that this service waits for is leaving too, and waits for it in turn.
     fn is_in_deadlock(&self, service: &Service) -> bool {
-        let dependents = |name: &str| self.get(name).map_or(Vec::new(), |it| self.dependents(it).into_iter().map(Service::name).collect());
+        let dependents = |name: &str| {
+            self.get(name).map_or(Vec::new(), |it| self.dependents(it).into_iter().map(Service::name).collect())
+        };
         let will_go = |name: &&str| self.get(name).is_some_and(|it| self.is_leaving(it) && !it.spec.iscritical);
         let behind = reachable(service.name(), dependents);
         behind.contains(service.name())
@@ -156,8 +182,10 @@ mod tests {
             let (name, class) = words[0].split_once(':').unwrap_or((words[0], ""));
             let mut service = Service::new(name, Default::default());
             (service.spec.serviceclass, service.spec.chart) = (class.into(), words[1].into());
-            service.spec.dependency = words[2..].iter().filter(|it| !it.starts_with('@')).map(|it| it.to_string()).collect();
-            service.spec.dependencyclass = words[2..].iter().filter_map(|it| it.strip_prefix('@')).map(String::from).collect();
+            service.spec.dependency =
+                words[2..].iter().filter(|it| !it.starts_with('@')).map(|it| it.to_string()).collect();
+            service.spec.dependencyclass =
+                words[2..].iter().filter_map(|it| it.strip_prefix('@')).map(String::from).collect();
             service
         };
         let services: Vec<_> = fleet.split(',').map(parse).collect();

@@ -49,7 +49,9 @@ impl Said {
                 Decision::Refuse(reason) if Arc::ptr_eq(plugin, &selection.defaults.hooks.name) => {
                     return Err(Setback::new(Reason::ServiceIsCritical, reason));
                 }
-                Decision::Refuse(reason) => return Err(Setback::new(Reason::HookRefused, format!("plugin {plugin} refuses: {reason}"))),
+                Decision::Refuse(reason) => {
+                    return Err(Setback::new(Reason::HookRefused, format!("plugin {plugin} refuses: {reason}")));
+                }
                 Decision::Wait { reason, retry } => {
                     let setback = Setback::new(Reason::HookWaiting, format!("plugin {plugin} says wait: {reason}"));
                     wait = wait.or(Some(setback.retry_in(retry.unwrap_or(DEFAULT_WAIT))));
@@ -64,7 +66,12 @@ impl Said {
         let mut lingering = None;
         for (plugin, writes) in &self.writes {
             let outcome = write(reads, namespace, plugin, writes).await;
-            let failed = |error| Setback::new(Reason::PluginFailed, redact::message(&format!("plugin {plugin}: {error:#}"), &Values::new()));
+            let failed = |error| {
+                Setback::new(
+                    Reason::PluginFailed,
+                    redact::message(&format!("plugin {plugin}: {error:#}"), &Values::new()),
+                )
+            };
             lingering = lingering.or(outcome.map_err(failed)?);
         }
         Ok(lingering)
@@ -78,7 +85,9 @@ async fn write(reads: &Reads, namespace: &str, plugin: &str, writes: &Writes) ->
         json::remove(&mut object, "/metadata/namespace");
         // One manager per plugin, so that two of them can share an object. The server allows 128 characters.
         let manager: String = format!("shturval-plugin-{plugin}").chars().take(128).collect();
-        let applied = cluster.write::<Value>(Write::Apply, address.path(), &object, Writer { manager: &manager, dry_run: false }).await;
+        let applied = cluster
+            .write::<Value>(Write::Apply, address.path(), &object, Writer { manager: &manager, dry_run: false })
+            .await;
         applied.map_err(|error| anyhow!("cannot apply {address}: {error}"))?;
     }
     let mut lingering = None;
@@ -101,7 +110,9 @@ async fn locate(cluster: &Cluster, reference: &ObjectRef, namespace: &str) -> Re
 impl Hooks<'_> {
     /// `default-hooks` is first, and its refusal is final.
     pub async fn before(&self, event: &Event, said: &mut Said) -> Result<(), CallError> {
-        for plugin in [&self.selection.defaults.hooks].into_iter().chain(&self.selection.plugins).filter(|it| it.gates()) {
+        for plugin in
+            [&self.selection.defaults.hooks].into_iter().chain(&self.selection.plugins).filter(|it| it.gates())
+        {
             let decision = said.hear(plugin, plugin.before(&self.subject, event).await)?;
             let is_refusal = matches!(decision, Some(Decision::Refuse(_)));
             said.decisions.extend(decision.map(|decision| (plugin.name.clone(), decision)));
@@ -133,7 +144,12 @@ impl Hooks<'_> {
         Ok(found)
     }
 
-    pub async fn transform_objects(&self, plugins: &[Arc<Plugin>], mut objects: Vec<Value>, said: &mut Said) -> Result<Vec<Value>, CallError> {
+    pub async fn transform_objects(
+        &self,
+        plugins: &[Arc<Plugin>],
+        mut objects: Vec<Value>,
+        said: &mut Said,
+    ) -> Result<Vec<Value>, CallError> {
         for plugin in plugins {
             objects = said.hear(plugin, plugin.transform_objects(&self.subject, &objects).await)?.unwrap_or(objects);
         }

@@ -21,7 +21,9 @@ impl Sources {
     }
 
     pub fn includes(&self, patch: &Patch) -> bool {
-        self.0.iter().any(|(uid, generation)| Some(uid) == patch.metadata.uid.as_ref() && Some(*generation) == patch.metadata.generation)
+        self.0.iter().any(|(uid, generation)| {
+            Some(uid) == patch.metadata.uid.as_ref() && Some(*generation) == patch.metadata.generation
+        })
     }
 }
 
@@ -45,9 +47,14 @@ pub struct Intent {
 
 impl Intent {
     /// `status` stands in for a merge plugin that is skipped, if nothing has changed since it last worked.
-    pub async fn of(Situation { service, patches, selection, .. }: &Situation, status: &ServiceStatus) -> Result<Self, Setback> {
+    pub async fn of(
+        Situation { service, patches, selection, .. }: &Situation,
+        status: &ServiceStatus,
+    ) -> Result<Self, Setback> {
         let mut objects = [&service.metadata].into_iter().chain(patches.iter().map(|patch| &patch.metadata));
-        if let Some((name, cause)) = objects.find_map(|it| Some((it.name.as_ref()?, it.annotations.as_ref()?.get(names::UNREADABLE)?))) {
+        if let Some((name, cause)) =
+            objects.find_map(|it| Some((it.name.as_ref()?, it.annotations.as_ref()?.get(names::UNREADABLE)?)))
+        {
             return Err(Setback::new(Reason::PatchFailed, format!("{name}: {cause}")));
         }
         selection.require(Interface::Merge)?;
@@ -55,14 +62,17 @@ impl Intent {
         let (mut merged, failure) = merge(service, patches, selection).await.map_err(Reason::PatchFailed.because())?;
         let skipped = selection.skipped(Interface::Merge).map(String::from).or(failure.map(|error| error.to_string()));
         if skipped.is_some() && status.settled_inputs == inputs {
-            let (mode, values, applied) = (status.applied_mode, status.applied_custom_values.clone(), status.applied_patches.clone());
+            let (mode, values, applied) =
+                (status.applied_mode, status.applied_custom_values.clone(), status.applied_patches.clone());
             merged = Merged { mode: mode.unwrap_or(merged.mode), values, applied, ..merged };
         }
         let mut notes = vec![format!("patches applied: {}", merged.applied.len())];
         if let Some(patch) = merged.mode_set_by.as_ref().filter(|_| merged.mode != service.mode()) {
             notes.push(format!("patch {patch} overrides mode {} with {}", service.mode(), merged.mode));
         }
-        notes.extend(patches.iter().filter_map(|patch| Some(format!("patch {}: {}", patch.name_any(), patch.lost_deletions()?))));
+        notes.extend(
+            patches.iter().filter_map(|patch| Some(format!("patch {}: {}", patch.name_any(), patch.lost_deletions()?))),
+        );
         notes.extend(skipped.iter().map(|why| format!("skipped: {why}")));
         Ok(Self { merged, inputs, skipped, message: notes.join("; ") })
     }
@@ -70,12 +80,25 @@ impl Intent {
 
 fn inputs(service: &Service, patches: &[Arc<Patch>], selection: &Selection) -> String {
     let spec = &service.spec;
-    let patches: Vec<_> = patches.iter().map(|patch| json!([patch.name_any(), patch.spec.mode, patch.spec.customvalues])).collect();
-    digest::fingerprint(&json!([service.mode(), spec.chart, spec.version, spec.namespace, spec.customvalues, patches, selection.influence]))
+    let patches: Vec<_> =
+        patches.iter().map(|patch| json!([patch.name_any(), patch.spec.mode, patch.spec.customvalues])).collect();
+    digest::fingerprint(&json!([
+        service.mode(),
+        spec.chart,
+        spec.version,
+        spec.namespace,
+        spec.customvalues,
+        patches,
+        selection.influence
+    ]))
 }
 
 /// Asks the first merge plugin that answers. Also returns the failure of one that was skipped.
-pub async fn merge(service: &Service, patches: &[Arc<Patch>], selection: &Selection) -> Result<(Merged, Option<CallError>), CallError> {
+pub async fn merge(
+    service: &Service,
+    patches: &[Arc<Patch>],
+    selection: &Selection,
+) -> Result<(Merged, Option<CallError>), CallError> {
     let mut skipped = None;
     for plugin in selection.plugins.iter().filter(|plugin| plugin.merges()) {
         let answer = plugin.merge(service, patches).await;
@@ -97,6 +120,11 @@ pub fn keeps_release(service: &Service, status: &ServiceStatus) -> Option<&'stat
 }
 
 pub fn refuse_self_removal(service: &Service) -> Result<(), Setback> {
-    let message = || format!("the operator never uninstalls itself; to delete the object, annotate it {}: Orphan", names::DELETION_POLICY);
+    let message = || {
+        format!(
+            "the operator never uninstalls itself; to delete the object, annotate it {}: Orphan",
+            names::DELETION_POLICY
+        )
+    };
     if service.is_operator() { Err(Setback::new(Reason::ServiceIsCritical, message())) } else { Ok(()) }
 }

@@ -22,7 +22,8 @@ pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value
     if is_marked(object) || json::entries(annotations).next().is_none() {
         return is_marked(object);
     }
-    let outline = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
+    let outline =
+        json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
     let subject = Subject { service, outside: Arc::new(Canned::default()) };
     default_hooks.transform_objects(&subject, &[outline]).await.is_ok_and(|(objects, _)| objects.iter().any(is_marked))
 }
@@ -50,7 +51,8 @@ impl Claim {
     pub fn new(mut object: Value, is_shared: bool) -> Self {
         map_at(&mut object, &["metadata"]).remove("namespace");
         map_at(&mut object, &["metadata", "labels"]).remove(names::MANAGED_BY);
-        map_at(&mut object, &["metadata", "annotations"]).retain(|key, _| key != names::SHARED && key != names::RESOURCE_POLICY);
+        map_at(&mut object, &["metadata", "annotations"])
+            .retain(|key, _| key != names::SHARED && key != names::RESOURCE_POLICY);
         Self { is_shared, content: digest::fingerprint(&object) }
     }
 
@@ -129,7 +131,8 @@ impl Sharing<'_> {
     pub async fn take_over(&self, rendered: &[Value], held: &mut Held) -> Result<()> {
         let mut addresses = BTreeMap::new();
         for object in rendered.iter().filter(|object| is_marked(object)) {
-            addresses.extend(locate(self.cluster, object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
+            addresses
+                .extend(locate(self.cluster, object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
         }
         // In order, so that two releases never hold what the other waits for.
         for (identity, address) in addresses {
@@ -137,26 +140,36 @@ impl Sharing<'_> {
                 held.insert(identity.clone(), self.claims.lock(&identity).await);
             }
             let Some(live) = self.cluster.get(&address).await? else { continue };
-            if ReleaseName::owning(&live).as_ref() != Some(self.release) && is_shared(self.default_hooks, self.service, &live).await {
-                let annotations = json!({names::RELEASE_NAME: self.release.name, names::RELEASE_NAMESPACE: self.release.namespace});
+            if ReleaseName::owning(&live).as_ref() != Some(self.release)
+                && is_shared(self.default_hooks, self.service, &live).await
+            {
+                let annotations =
+                    json!({names::RELEASE_NAME: self.release.name, names::RELEASE_NAMESPACE: self.release.namespace});
                 let patch = json!({"metadata": {"labels": {names::MANAGED_BY: "Helm"}, "annotations": annotations}});
-                self.cluster.patch(&address, &patch).await.with_context(|| format!("cannot take over the shared {address}"))?;
+                self.cluster
+                    .patch(&address, &patch)
+                    .await
+                    .with_context(|| format!("cannot take over the shared {address}"))?;
             }
         }
         Ok(())
     }
 
     async fn must_stay(&self, object: &Value, address: &Address) -> bool {
-        self.claims.on(&address.identity()).iter().any(|(name, _)| **name != self.release.name) || is_shared(self.default_hooks, self.service, object).await
+        self.claims.on(&address.identity()).iter().any(|(name, _)| **name != self.release.name)
+            || is_shared(self.default_hooks, self.service, object).await
     }
 
     /// An upgrade or rollback deletes what it drops, unless the live object says `keep`.
     pub async fn protect_from_upgrade(&self, revision: &Release) -> Result<()> {
         for object in revision.parsed_objects() {
             let Some(address) = locate(self.cluster, &object, &self.release.namespace).await? else { continue };
-            if self.must_stay(&object, &address).await && self.cluster.get(&address).await?.is_some_and(|live| !is_kept(&live)) {
+            if self.must_stay(&object, &address).await
+                && self.cluster.get(&address).await?.is_some_and(|live| !is_kept(&live))
+            {
                 let patch = json!({"metadata": {"annotations": {names::RESOURCE_POLICY: "keep"}}});
-                found(self.cluster.patch(&address, &patch).await).with_context(|| format!("cannot protect the shared {address}"))?;
+                found(self.cluster.patch(&address, &patch).await)
+                    .with_context(|| format!("cannot protect the shared {address}"))?;
             }
         }
         Ok(())
@@ -179,7 +192,8 @@ impl Sharing<'_> {
         }
         let edit = |stored: &mut Value| {
             let unreadable = manifest::documents(text(&stored["manifest"])).filter(|it| manifest::objects(it).is_err());
-            let manifest = objects.concat() + &unreadable.map(|document| format!("---\n{document}\n")).collect::<String>();
+            let manifest =
+                objects.concat() + &unreadable.map(|document| format!("---\n{document}\n")).collect::<String>();
             map_at(stored, &[]).insert("manifest".into(), manifest.into());
         };
         if is_changed { helm::rewrite(self.cluster, &self.release.secret(newest.revision), edit).await } else { Ok(()) }

@@ -21,8 +21,15 @@ pub struct Situation {
 }
 
 impl Situation {
-    pub fn new(service: Arc<Service>, patches: Vec<Arc<Patch>>, selection: Selection, reads: Reads, scratch: PathBuf) -> Self {
-        let (sources, release) = (Sources::of(&service, &patches), ReleaseName::new(service.location(), service.name()));
+    pub fn new(
+        service: Arc<Service>,
+        patches: Vec<Arc<Patch>>,
+        selection: Selection,
+        reads: Reads,
+        scratch: PathBuf,
+    ) -> Self {
+        let (sources, release) =
+            (Sources::of(&service, &patches), ReleaseName::new(service.location(), service.name()));
         Self { service, patches, sources, selection, release, reads: Arc::new(reads), scratch }
     }
 

@@ -68,7 +68,13 @@ impl ChartCache {
     }
 
     /// `download` is awaited only if the archive is not cached. Without a digest it always is.
-    pub async fn get(&self, name: &str, version: &str, digest: Option<&str>, download: impl Future<Output = Result<Response>>) -> Result<Arc<Archive>> {
+    pub async fn get(
+        &self,
+        name: &str,
+        version: &str,
+        digest: Option<&str>,
+        download: impl Future<Output = Result<Response>>,
+    ) -> Result<Arc<Archive>> {
         let expected = digest.map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
         let stripe = expected.as_ref().and_then(|digest| u8::from_str_radix(digest.get(..2)?, 16).ok());
         let _turn = self.downloads[usize::from(stripe.unwrap_or(0))].lock().await;
@@ -78,7 +84,10 @@ impl ChartCache {
                 let mut bytes = Vec::new();
                 let actual = copy_body(download.await?, &mut bytes, MAX_ARCHIVE).await?;
                 if let Some(expected) = expected {
-                    ensure!(expected == actual, "the archive of version {version} has digest {actual}, but the repository says {expected}");
+                    ensure!(
+                        expected == actual,
+                        "the archive of version {version} has digest {actual}, but the repository says {expected}"
+                    );
                 }
                 self.store(&bytes, actual)?
             }
@@ -129,7 +138,12 @@ impl ChartCache {
         for entry in self.folder.entries()?.flatten() {
             let known = archives.get(entry.file_name().to_string_lossy().trim_end_matches(".tgz"));
             let is_in_use = known.is_some_and(|archive| Arc::strong_count(archive) > 1);
-            files.push((known.map(|it| (*it.used.lock(), it.digest.clone())), is_in_use, entry.metadata()?.len(), entry));
+            files.push((
+                known.map(|it| (*it.used.lock(), it.digest.clone())),
+                is_in_use,
+                entry.metadata()?.len(),
+                entry,
+            ));
         }
         files.sort_by(|a, b| a.0.cmp(&b.0));
         let mut total = needed + files.iter().map(|file| file.2).sum::<u64>();
@@ -151,12 +165,17 @@ mod tests {
     fn the_cache_stays_bounded_and_keeps_what_is_in_use() {
         let root = tempfile::tempdir().unwrap();
         let mut cache = ChartCache::open(&root.path().join("charts"), root.path()).unwrap();
-        let archives: Vec<_> = (0..4).map(|minor| chart::pack(&[("a/Chart.yaml", format!("name: a\nversion: 1.{minor}.0").as_bytes())])).collect();
+        let archives: Vec<_> = (0..4)
+            .map(|minor| chart::pack(&[("a/Chart.yaml", format!("name: a\nversion: 1.{minor}.0").as_bytes())]))
+            .collect();
         cache.capacity = Bytes(archives[0].len() as u64 * 5 / 2);
         let store = |bytes: &Vec<u8>| cache.store(bytes, digest::sha256(bytes)).unwrap();
         let in_use = store(&archives[0]);
         let others: Vec<_> = archives[1..].iter().map(|bytes| store(bytes).path.clone()).collect();
-        assert_eq!([&in_use.path, &others[0], &others[1], &others[2]].map(|path| path.exists()), [true, false, false, true]);
+        assert_eq!(
+            [&in_use.path, &others[0], &others[1], &others[2]].map(|path| path.exists()),
+            [true, false, false, true]
+        );
 
         std::fs::write(&in_use.path, "damaged").unwrap();
         assert!(cache.cached(&in_use.digest).is_none());

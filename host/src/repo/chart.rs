@@ -30,7 +30,8 @@ pub fn unpack(archive: &[u8]) -> Result<Vec<ChartFile>> {
 
 fn unpack_into(archive: &[u8], parent: Option<&str>, files: &mut Vec<ChartFile>, budget: &mut Bytes) -> Result<()> {
     ensure!(archive.starts_with(&[0x1f, 0x8b]), "it is not gzipped");
-    let tar = text::read_at_most(flate2::read::GzDecoder::new(archive), *budget).with_context(|| format!("unpacking at most {MAX_UNPACKED}"))?;
+    let tar = text::read_at_most(flate2::read::GzDecoder::new(archive), *budget)
+        .with_context(|| format!("unpacking at most {MAX_UNPACKED}"))?;
     budget.0 -= tar.len() as u64;
     for entry in tar::Archive::new(&tar[..]).entries()? {
         let entry = entry?;
@@ -41,8 +42,15 @@ fn unpack_into(archive: &[u8], parent: Option<&str>, files: &mut Vec<ChartFile>,
         let path = parent.map_or_else(|| inner.to_owned(), |parent| format!("{parent}/{name}"));
         let content = text::read_at_most(entry, MAX_UNPACKED)?;
         match path.rsplit_once('/') {
-            Some((folder, file)) if folder.rsplit('/').next() == Some("charts") && file.ends_with(".tgz") && !inner.starts_with("files/") => {
-                ensure!(folder.matches("charts").count() <= MAX_SUBCHART_DEPTH, "subcharts nest deeper than {MAX_SUBCHART_DEPTH}");
+            Some((folder, file))
+                if folder.rsplit('/').next() == Some("charts")
+                    && file.ends_with(".tgz")
+                    && !inner.starts_with("files/") =>
+            {
+                ensure!(
+                    folder.matches("charts").count() <= MAX_SUBCHART_DEPTH,
+                    "subcharts nest deeper than {MAX_SUBCHART_DEPTH}"
+                );
                 unpack_into(&content, Some(folder), files, budget)?;
             }
             _ => files.push(ChartFile { path, content }),

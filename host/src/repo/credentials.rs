@@ -26,8 +26,12 @@ impl Credentials {
         let secret = reads.get(&address).await?.with_context(|| format!("secretRef: {address} does not exist"))?;
         let key = |name: &str| BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok().filter(|it| !it.is_empty());
         // `echo` and editors add a line ending that was never meant.
-        let line = |name| String::from_utf8_lossy(&key(name).unwrap_or_default()).trim_end_matches(['\r', '\n']).to_owned();
-        ensure!(key("tls.crt").is_some() == key("tls.key").is_some(), "secretRef: {address} needs both tls.crt and tls.key");
+        let line =
+            |name| String::from_utf8_lossy(&key(name).unwrap_or_default()).trim_end_matches(['\r', '\n']).to_owned();
+        ensure!(
+            key("tls.crt").is_some() == key("tls.key").is_some(),
+            "secretRef: {address} needs both tls.crt and tls.key"
+        );
         let mut credentials = Self {
             username: line("username"),
             password: line("password"),
@@ -35,10 +39,15 @@ impl Credentials {
             identity: key("tls.crt").zip(key("tls.key")).map(|(certificate, key)| [certificate, key].join(&b'\n')),
         };
         if let Some(config) = key(".dockerconfigjson") {
-            let config = serde_json::from_slice(&config).ok().with_context(|| format!("secretRef: {address} holds no docker config"))?;
+            let config = serde_json::from_slice(&config)
+                .ok()
+                .with_context(|| format!("secretRef: {address} holds no docker config"))?;
             credentials.take_from_docker_config(&config, url.authority());
         }
-        ensure!(credentials != Self::default(), "secretRef: {address} has no username, password, ca.crt, tls.crt or docker config entry for this host");
+        ensure!(
+            credentials != Self::default(),
+            "secretRef: {address} has no username, password, ca.crt, tls.crt or docker config entry for this host"
+        );
         Ok(credentials)
     }
 

@@ -18,7 +18,10 @@ const TOTAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_REDIRECTS: usize = 10;
 
 pub fn parse_http_url(text: &str) -> Result<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).context("must be an http:// or https:// address")
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .context("must be an http:// or https:// address")
 }
 
 /// A URL without the parts that may be secret.
@@ -63,7 +66,11 @@ impl Downloader {
             builder = builder.tls_certs_merge(authorities.context("secretRef: ca.crt holds no PEM certificate")?);
         }
         if let Some(pem) = &credentials.identity {
-            builder = builder.identity(Identity::from_pem(pem).ok().context("secretRef: tls.crt and tls.key are no PEM certificate and key")?);
+            builder = builder.identity(
+                Identity::from_pem(pem)
+                    .ok()
+                    .context("secretRef: tls.crt and tls.key are no PEM certificate and key")?,
+            );
         }
         Ok(Self { client: builder.build().map_err(describe)?, basic: credentials.basic() })
     }

@@ -56,12 +56,16 @@ impl Index {
 }
 
 fn parse(mut input: impl BufRead) -> Result<Charts> {
-    ensure!(!input.fill_buf()?.trim_ascii_start().starts_with(b"<"), "it is an HTML page; check the URL, and whether a login is needed");
+    ensure!(
+        !input.fill_buf()?.trim_ascii_start().starts_with(b"<"),
+        "it is an HTML page; check the URL, and whether a login is needed"
+    );
     let lines = input.split(b'\n').map_while(Result::ok);
     let characters = lines.flat_map(|line| String::from_utf8_lossy(&line).chars().chain(['\n']).collect::<Vec<_>>());
     // One stray control character in a description must not cost the whole repository.
     let characters = characters.filter(|it| *it != '\u{feff}' && (!it.is_control() || matches!(it, '\n' | '\t')));
-    let mut reader = yaml::Reader::new(Parser::new_from_iter_with_options(characters, yaml::options()), yaml::Scalars::Text);
+    let mut reader =
+        yaml::Reader::new(Parser::new_from_iter_with_options(characters, yaml::options()), yaml::Scalars::Text);
     loop {
         match reader.event()? {
             Event::StreamStart | Event::DocumentStart(..) => {}
@@ -100,7 +104,11 @@ fn parse(mut input: impl BufRead) -> Result<Charts> {
 /// None for a malformed entry, which Helm skips too.
 fn entry(found: &Value) -> Option<Entry> {
     let version = found["version"].as_str().filter(|version| Version::parse(version).is_some())?;
-    Some(Entry { version: version.into(), url: found["urls"][0].as_str()?.into(), digest: json::text(&found["digest"]).into() })
+    Some(Entry {
+        version: version.into(),
+        url: found["urls"][0].as_str()?.into(),
+        digest: json::text(&found["digest"]).into(),
+    })
 }
 
 #[cfg(test)]
@@ -119,7 +127,12 @@ mod tests {
 
     #[test]
     fn what_is_no_index_says_what_it_is() {
-        for (text, cause) in [("\n<!DOCTYPE html>", "HTML"), ("", "not a YAML map"), ("a: 1", "no `entries`"), ("entries: {a: [", "line")] {
+        for (text, cause) in [
+            ("\n<!DOCTYPE html>", "HTML"),
+            ("", "not a YAML map"),
+            ("a: 1", "no `entries`"),
+            ("entries: {a: [", "line"),
+        ] {
             assert!(parse(text.as_bytes()).unwrap_err().to_string().contains(cause), "{text}");
         }
     }

@@ -30,7 +30,10 @@ const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar
 
 pub fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).map_err(|error| anyhow!("not a URL: {error}"))?;
-    ensure!(matches!(url.scheme(), "http" | "https" | "oci") && url.has_host(), "must start with https://, http:// or oci://");
+    ensure!(
+        matches!(url.scheme(), "http" | "https" | "oci") && url.has_host(),
+        "must start with https://, http:// or oci://"
+    );
     Ok(url)
 }
 
@@ -79,7 +82,12 @@ impl Repository {
         } else {
             let mut index_url = url.clone();
             index_url.set_path(&format!("{path}/index.yaml"));
-            Source::Http(HttpRepository { downloader, index_url, index: Mutex::default(), refreshed: Default::default() })
+            Source::Http(HttpRepository {
+                downloader,
+                index_url,
+                index: Mutex::default(),
+                refreshed: Default::default(),
+            })
         };
         Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, source })
     }
@@ -100,24 +108,40 @@ impl Repository {
         }
     }
 
-    pub async fn fetch(&self, cache: &ChartCache, chart: &str, wanted: &Constraint, pass_credentials: bool) -> Result<Arc<Archive>, FetchError> {
+    pub async fn fetch(
+        &self,
+        cache: &ChartCache,
+        chart: &str,
+        wanted: &Constraint,
+        pass_credentials: bool,
+    ) -> Result<Arc<Archive>, FetchError> {
         let fetched = match &self.source {
             Source::Http(http) => {
                 let index = http.index.lock().clone();
                 let entry = match self.choose(&index, chart, wanted) {
                     Ok(entry) => entry,
-                    Err(_) => self.choose(&*http.refresh(cache).await.map_err(FetchError::Refresh)?, chart, wanted).map_err(FetchError::Chart)?,
+                    Err(_) => self
+                        .choose(&*http.refresh(cache).await.map_err(FetchError::Refresh)?, chart, wanted)
+                        .map_err(FetchError::Chart)?,
                 };
                 http.download(cache, chart, &entry, pass_credentials).await
             }
-            Source::Oci { registry, path } => self.pull(registry, format!("{path}/{chart}").trim_matches('/'), cache, chart, wanted).await,
+            Source::Oci { registry, path } => {
+                self.pull(registry, format!("{path}/{chart}").trim_matches('/'), cache, chart, wanted).await
+            }
         };
-        fetched.with_context(|| format!("cannot fetch chart {chart} from repository {}", self.name)).map_err(FetchError::Chart)
+        fetched
+            .with_context(|| format!("cannot fetch chart {chart} from repository {}", self.name))
+            .map_err(FetchError::Chart)
     }
 
     fn choose(&self, index: &Index, chart: &str, wanted: &Constraint) -> Result<Entry> {
         let Some(entries) = index.charts.get(chart) else {
-            bail!("repository {} has no chart {chart}{}", self.name, did_you_mean(chart, index.charts.keys().map(String::as_str)));
+            bail!(
+                "repository {} has no chart {chart}{}",
+                self.name,
+                did_you_mean(chart, index.charts.keys().map(String::as_str))
+            );
         };
         let versions: Vec<_> = entries.iter().map(|entry| &*entry.version).collect();
         Ok(entries[self.position(&versions, chart, wanted)?].clone())
@@ -126,11 +150,21 @@ impl Repository {
     fn position(&self, versions: &[&str], chart: &str, wanted: &Constraint) -> Result<usize> {
         wanted.choose(versions).with_context(|| {
             let nearest = listed(wanted.nearest(versions), 5, ", ");
-            format!("repository {} has no version of chart {chart} that matches {wanted}; the nearest are: {nearest}", self.name)
+            format!(
+                "repository {} has no version of chart {chart} that matches {wanted}; the nearest are: {nearest}",
+                self.name
+            )
         })
     }
 
-    async fn pull(&self, registry: &Registry, path: &str, cache: &ChartCache, chart: &str, wanted: &Constraint) -> Result<Arc<Archive>> {
+    async fn pull(
+        &self,
+        registry: &Registry,
+        path: &str,
+        cache: &ChartCache,
+        chart: &str,
+        wanted: &Constraint,
+    ) -> Result<Arc<Archive>> {
         // A tag cannot hold a plus. An exact version is tried first, since some registries refuse to list tags.
         let manifest = async |version: &str| registry.manifest(path, &version.replace('+', "_")).await;
         let exact = match wanted.exact() {
@@ -143,7 +177,10 @@ impl Repository {
                 let tags: Vec<_> = registry.tags(path).await?.iter().map(|tag| tag.replace('_', "+")).collect();
                 let versions: Vec<_> = tags.iter().map(String::as_str).collect();
                 let version = versions[self.position(&versions, chart, wanted)?];
-                (version.to_owned(), manifest(version).await?.with_context(|| format!("the tag of {version} has no manifest"))?)
+                (
+                    version.to_owned(),
+                    manifest(version).await?.with_context(|| format!("the tag of {version} has no manifest"))?,
+                )
             }
         };
         let digest = found.layer(&CHART_LAYERS).context("the artifact is not a Helm chart")?;
@@ -165,9 +202,19 @@ impl HttpRepository {
         Ok(self.index.lock().clone())
     }
 
-    async fn download(&self, cache: &ChartCache, chart: &str, entry: &Entry, pass_credentials: bool) -> Result<Arc<Archive>> {
+    async fn download(
+        &self,
+        cache: &ChartCache,
+        chart: &str,
+        entry: &Entry,
+        pass_credentials: bool,
+    ) -> Result<Arc<Archive>> {
         let mut url = self.index_url.join(&entry.url).context("the index gives an invalid address")?;
-        ensure!(matches!(url.scheme(), "http" | "https"), "the index gives a {} address; declare that registry as a repository", url.scheme());
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "the index gives a {} address; declare that registry as a repository",
+            url.scheme()
+        );
         let is_home = url.origin() == self.index_url.origin();
         if is_home && url.query().is_none() {
             // A signed repository URL signs its archives too.

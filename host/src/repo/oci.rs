@@ -112,18 +112,25 @@ impl Registry {
 
     /// `version` is a tag or a digest. None if the registry does not have it.
     pub async fn manifest(&self, path: &str, version: &str) -> Result<Option<Manifest>> {
-        let reply = self.send(path, Method::GET, &self.url(&format!("{path}/manifests/{version}")).await?, None).await?;
+        let reply =
+            self.send(path, Method::GET, &self.url(&format!("{path}/manifests/{version}")).await?, None).await?;
         if reply.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
         let (content, digest) = document(reply).await?;
-        ensure!(!version.starts_with("sha256:") || version == digest, "the registry sent manifest {digest} for {version}");
+        ensure!(
+            !version.starts_with("sha256:") || version == digest,
+            "the registry sent manifest {digest} for {version}"
+        );
         Ok(Some(Manifest { digest, content }))
     }
 
     /// The caller checks the digest.
     pub async fn blob(&self, path: &str, digest: &str) -> Result<Response> {
-        ensure!(digest.strip_prefix("sha256:").is_some_and(|hex| hex::decode(hex).is_ok()), "the manifest has an invalid digest");
+        ensure!(
+            digest.strip_prefix("sha256:").is_some_and(|hex| hex::decode(hex).is_ok()),
+            "the manifest has an invalid digest"
+        );
         expect_success(self.send(path, Method::GET, &self.url(&format!("{path}/blobs/{digest}")).await?, None).await?)
     }
 
@@ -134,24 +141,34 @@ impl Registry {
             let digest = format!("sha256:{}", digest::sha256(bytes));
             let start = self.url(&format!("{path}/blobs/uploads/")).await?;
             let session = expect_success(self.send(path, Method::POST, &start, None).await?)?;
-            let mut url = start.join(session.headers().get(LOCATION).context("the registry opened no upload")?.to_str()?)?;
+            let mut url =
+                start.join(session.headers().get(LOCATION).context("the registry opened no upload")?.to_str()?)?;
             url.query_pairs_mut().append_pair("digest", &digest);
             expect_success(self.send(path, Method::PUT, &url, Some(("application/octet-stream", bytes))).await?)?;
             anyhow::Ok(json!({"mediaType": media_type, "digest": digest, "size": bytes.len()}))
         };
         let (config, layer) = (upload(config).await?, upload(layer).await?);
-        let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]}).to_string();
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]}).to_string();
         let url = self.url(&format!("{path}/manifests/{version}")).await?;
         expect_success(self.send(path, Method::PUT, &url, Some((MANIFEST, manifest.as_bytes()))).await?)?;
         Ok(format!("sha256:{}", digest::sha256(manifest.as_bytes())))
     }
 
     /// Answers one demand for credentials.
-    async fn send(&self, path: &str, method: Method, url: &Url, body: Option<(&'static str, &[u8])>) -> Result<Response> {
+    async fn send(
+        &self,
+        path: &str,
+        method: Method,
+        url: &Url,
+        body: Option<(&'static str, &[u8])>,
+    ) -> Result<Response> {
         let home = self.url("").await?;
         let attempt = async |token: Option<String>| {
-            let mut request = Request { method: method.clone(), ..Request::get(url, token.as_deref().zip(Some(&home))) };
-            let accepted = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, */*";
+            let mut request =
+                Request { method: method.clone(), ..Request::get(url, token.as_deref().zip(Some(&home))) };
+            let accepted =
+                "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, */*";
             request.headers.insert(ACCEPT, HeaderValue::from_static(accepted));
             if let Some((content_type, bytes)) = body {
                 request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -176,7 +193,8 @@ impl Registry {
         let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
         let mut url = parse_http_url(parameter("realm").unwrap_or_default()).context("the registry's token service")?;
         ensure!(url.scheme() == "https" || self.allows_http, "the registry's token service does not use TLS");
-        url.query_pairs_mut().extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
+        url.query_pairs_mut()
+            .extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
         let (reply, _) = document(self.downloader.get(&url, Some(&url)).await?).await?;
         Ok(reply["token"].as_str().or(reply["access_token"].as_str()).map(|token| format!("Bearer {token}")))
     }

@@ -41,11 +41,14 @@ impl PartialOrd for Version {
 
 /// A version with its missing numbers as zeros, and how many were given.
 fn parse_pattern(text: &str, wildcards: bool) -> Option<(Version, usize)> {
-    let is_identifier = |part: &str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    let is_identifier =
+        |part: &str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
     let text = text.strip_prefix('v').unwrap_or(text);
     let (text, build) = text.split_once('+').map_or((text, None), |(text, build)| (text, Some(build)));
     let (core, pre_release) = text.split_once('-').map_or((text, None), |(core, rest)| (core, Some(rest)));
-    if core.split('.').count() > 3 || ![build, pre_release].into_iter().flatten().flat_map(|it| it.split('.')).all(is_identifier) {
+    if core.split('.').count() > 3
+        || ![build, pre_release].into_iter().flatten().flat_map(|it| it.split('.')).all(is_identifier)
+    {
         return None;
     }
     let (mut numbers, mut given) = ([0; 3], 0);
@@ -83,7 +86,8 @@ impl Comparison {
             "~" | "~>" if is_whole && version.numbers == [0; 3] => candidate >= version,
             "" | "=" | "~" | "~>" => within((*given).min(2)),
             "^" => {
-                let first_set = version.numbers.iter().position(|number| *number > 0).map_or(3, |position| position + 1);
+                let first_set =
+                    version.numbers.iter().position(|number| *number > 0).map_or(3, |position| position + 1);
                 within(if *given == 0 { 3 } else { first_set.min(*given) })
             }
             "!=" if is_whole || *given == 0 => candidate != version,
@@ -109,7 +113,8 @@ pub struct Constraint {
 impl Constraint {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
-        let alternatives = if text.is_empty() { "*" } else { text }.split("||").map(parse_alternative).collect::<Option<_>>();
+        let alternatives =
+            if text.is_empty() { "*" } else { text }.split("||").map(parse_alternative).collect::<Option<_>>();
         let alternatives = alternatives.filter(|_| text.len() <= MAX_CONSTRAINT);
         let invalid = || anyhow!("{text:?} is not a version such as 1.2.3, or a range such as ^1.2 or >=1.2 <2");
         Ok(Self { text: text.into(), alternatives: alternatives.ok_or_else(invalid)? })
@@ -130,8 +135,12 @@ impl Constraint {
     /// The position of the version that Helm would take: the same text, or else the newest that is allowed.
     pub fn choose(&self, versions: &[&str]) -> Option<usize> {
         let allowed = versions.iter().enumerate().rev().filter(|(_, text)| self.has_build_of(text));
-        let allowed = allowed.filter_map(|(position, text)| Some((position, Version::parse(text).filter(|it| self.allows(it))?)));
-        versions.iter().position(|text| *text == self.text).or(allowed.max_by(|a, b| a.1.cmp(&b.1)).map(|(position, _)| position))
+        let allowed =
+            allowed.filter_map(|(position, text)| Some((position, Version::parse(text).filter(|it| self.allows(it))?)));
+        versions
+            .iter()
+            .position(|text| *text == self.text)
+            .or(allowed.max_by(|a, b| a.1.cmp(&b.1)).map(|(position, _)| position))
     }
 
     /// Whether an installed version may stay.

@@ -38,7 +38,9 @@ struct Request {
 impl Request {
     /// The new object, and the old one if there is one. What does not parse is left to the schema.
     fn objects<K: DeserializeOwned>(&self) -> Option<(K, Option<K>)> {
-        let parse = |raw: &Option<Box<RawValue>>| serde_json::from_str::<Lenient<K>>(raw.as_ref()?.get()).ok().map(|object| object.0);
+        let parse = |raw: &Option<Box<RawValue>>| {
+            serde_json::from_str::<Lenient<K>>(raw.as_ref()?.get()).ok().map(|object| object.0)
+        };
         Some((parse(&self.object)?, parse(&self.old_object)))
     }
 
@@ -47,19 +49,36 @@ impl Request {
         struct WithSpec {
             spec: Box<RawValue>,
         }
-        let spec = |raw: &Option<Box<RawValue>>| serde_json::from_str::<WithSpec>(raw.as_ref()?.get()).ok().map(|it| it.spec.get().to_owned());
+        let spec = |raw: &Option<Box<RawValue>>| {
+            serde_json::from_str::<WithSpec>(raw.as_ref()?.get()).ok().map(|it| it.spec.get().to_owned())
+        };
         spec(&self.object) == spec(&self.old_object)
     }
 }
 
-pub async fn review(State(cluster): State<Cluster>, Path(webhook): Path<String>, Json(Review { request }): Json<Review>) -> Result<Json<Value>, StatusCode> {
+pub async fn review(
+    State(cluster): State<Cluster>,
+    Path(webhook): Path<String>,
+    Json(Review { request }): Json<Review>,
+) -> Result<Json<Value>, StatusCode> {
     let (verb, rest) = webhook.split_once("-ops-shturval-tech-").ok_or(StatusCode::NOT_FOUND)?;
-    let (_, kind) = rest.split_once('-').filter(|(version, _)| ["v1alpha1", "v1beta1", "v1beta2"].contains(version)).ok_or(StatusCode::NOT_FOUND)?;
-    let names = crds::ALL.iter().map(|crd| &crd["spec"]["names"]).find(|names| names["singular"] == kind).ok_or(StatusCode::NOT_FOUND)?;
+    let (_, kind) = rest
+        .split_once('-')
+        .filter(|(version, _)| ["v1alpha1", "v1beta1", "v1beta2"].contains(version))
+        .ok_or(StatusCode::NOT_FOUND)?;
+    let names = crds::ALL
+        .iter()
+        .map(|crd| &crd["spec"]["names"])
+        .find(|names| names["singular"] == kind)
+        .ok_or(StatusCode::NOT_FOUND)?;
     let mut response = match verb {
-        "mutate" if names["kind"] == "ShturvalServiceConfig" => mirror_class(&request).unwrap_or(json!({"allowed": true})),
+        "mutate" if names["kind"] == "ShturvalServiceConfig" => {
+            mirror_class(&request).unwrap_or(json!({"allowed": true}))
+        }
         "mutate" => json!({"allowed": true}),
-        "validate" => verdict(findings(&cluster, text(&names["kind"]), &request).await.unwrap_or_default(), request.keeps_spec()),
+        "validate" => {
+            verdict(findings(&cluster, text(&names["kind"]), &request).await.unwrap_or_default(), request.keeps_spec())
+        }
         _ => return Err(StatusCode::NOT_FOUND),
     };
     response["uid"] = request.uid.into();
@@ -75,16 +94,21 @@ fn mirror_class(request: &Request) -> Option<Value> {
         None => labels.remove(names::CLASS_LABEL),
     };
     let patch = json!([{"op": "add", "path": "/metadata/labels", "value": labels}]).to_string();
-    (labels != *service.labels()).then(|| json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)}))
+    (labels != *service.labels())
+        .then(|| json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)}))
 }
 
 /// An update that leaves the spec alone is never denied: a finalizer must always be able to go.
 fn verdict(findings: Vec<Finding>, keeps_spec: bool) -> Value {
     let (errors, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.is_error() && !keeps_spec);
-    let lines = |findings: Vec<&Finding>| findings.iter().map(|finding| crate::text::one_line(&finding.to_string(), 1000)).collect::<Vec<_>>();
+    let lines = |findings: Vec<&Finding>| {
+        findings.iter().map(|finding| crate::text::one_line(&finding.to_string(), 1000)).collect::<Vec<_>>()
+    };
     match errors.is_empty() {
         true => json!({"allowed": true, "warnings": lines(warnings)}),
-        false => json!({"allowed": false, "warnings": lines(warnings), "status": {"code": 403, "message": lines(errors).join("; ")}}),
+        false => {
+            json!({"allowed": false, "warnings": lines(warnings), "status": {"code": 403, "message": lines(errors).join("; ")}})
+        }
     }
 }
 
@@ -96,15 +120,23 @@ async fn findings(cluster: &Cluster, kind: &str, request: &Request) -> Option<Ve
             let mut findings = rules::service(&service);
             findings.extend(rules::unreadable(&service.metadata));
             if is_news {
-                findings.extend(tokio::time::timeout(LOOKUP_TIMEOUT, surroundings(cluster, &service, old.as_ref())).await.unwrap_or_default());
+                findings.extend(
+                    tokio::time::timeout(LOOKUP_TIMEOUT, surroundings(cluster, &service, old.as_ref()))
+                        .await
+                        .unwrap_or_default(),
+                );
             }
             Some(findings)
         }
         "ShturvalServicePatch" => {
             let (patch, _) = request.objects::<Patch>()?;
-            let mut findings: Vec<_> = patch.lost_deletions().map(|lost| Finding::warning("/spec/customvalues", lost)).into_iter().collect();
+            let mut findings: Vec<_> =
+                patch.lost_deletions().map(|lost| Finding::warning("/spec/customvalues", lost)).into_iter().collect();
             findings.extend(rules::unreadable(&patch.metadata));
-            if is_news && let Ok(services) = tokio::time::timeout(LOOKUP_TIMEOUT, existing::<Service>(cluster, &[patch.target().into()])).await {
+            if is_news
+                && let Ok(services) =
+                    tokio::time::timeout(LOOKUP_TIMEOUT, existing::<Service>(cluster, &[patch.target().into()])).await
+            {
                 findings.extend(rules::patch_references(&patch, &Known { services, ..Known::default() }));
             }
             Some(findings)
@@ -118,7 +150,9 @@ async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service
     let mut findings = Vec::new();
     if let Some((old, refusal)) = old.and_then(|old| Some((old, rules::namespace_move(old, service)?))) {
         let records = ReleaseName::new(old.location(), old.name()).list(cluster).await.unwrap_or_default();
-        findings.extend(records.last().is_some_and(|newest| newest.state != crate::helm::State::Uninstalled).then_some(refusal));
+        findings.extend(
+            records.last().is_some_and(|newest| newest.state != crate::helm::State::Uninstalled).then_some(refusal),
+        );
     }
     let repos = existing::<Repo>(cluster, std::slice::from_ref(&service.spec.reponame)).await;
     let known = Known { repos, services: existing::<Service>(cluster, &service.spec.dependency).await };
@@ -126,7 +160,10 @@ async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service
 }
 
 /// In doubt, a name exists.
-async fn existing<K: kube::Resource<DynamicType = ()>>(cluster: &Cluster, names: &[String]) -> std::collections::BTreeSet<String> {
+async fn existing<K: kube::Resource<DynamicType = ()>>(
+    cluster: &Cluster,
+    names: &[String],
+) -> std::collections::BTreeSet<String> {
     let mut known = std::collections::BTreeSet::new();
     for name in names {
         let reply = found(cluster.read::<IgnoredAny>(&Kind::of::<K>(false).at("", name).path(), METADATA).await);

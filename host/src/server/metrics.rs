@@ -27,10 +27,13 @@ pub fn metrics(guard: Option<Cluster>) -> Router {
 
 async fn authorise(cluster: &Cluster, headers: &HeaderMap) -> Result<(), StatusCode> {
     let credentials = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-    let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(StatusCode::UNAUTHORIZED)?;
+    let (_, token) =
+        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(StatusCode::UNAUTHORIZED)?;
     let ask = async |kind: std::sync::Arc<Kind>, spec| {
         let reply = cluster.create(&kind, "", &json!({"spec": spec})).await;
-        reply.inspect_err(|error| tracing::warn!(%error, "cannot check a caller of /metrics")).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+        reply
+            .inspect_err(|error| tracing::warn!(%error, "cannot check a caller of /metrics"))
+            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
     };
     let review = ask(Kind::of::<TokenReview>(false), json!({"token": token})).await?;
     if review["status"]["authenticated"] != true {

@@ -46,7 +46,9 @@ pub fn webhooks(cluster: Cluster) -> Router {
 pub async fn start(name: &str, address: &str, tls: Option<Tls>, router: Router) -> Result<()> {
     let bound = match address.strip_prefix(':') {
         _ if matches!(address, "" | "0") => return Ok(()),
-        Some(port) => TcpListener::bind(format!("[::]:{port}")).await.or(TcpListener::bind(format!("0.0.0.0:{port}")).await),
+        Some(port) => {
+            TcpListener::bind(format!("[::]:{port}")).await.or(TcpListener::bind(format!("0.0.0.0:{port}")).await)
+        }
         None => TcpListener::bind(address).await,
     };
     let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
@@ -72,6 +74,7 @@ async fn converse(stream: TcpStream, tls: Option<Tls>, router: Router) -> Option
     stream.set_nodelay(true).ok()?;
     let Some(tls) = tls else { return builder.http1_only().serve_connection(TokioIo::new(stream), service).await.ok() };
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.0.accept(stream)).await.ok()?.ok()?;
-    let builder = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { builder.http2_only() } else { builder.http1_only() };
+    let builder =
+        if stream.get_ref().1.alpn_protocol() == Some(b"h2") { builder.http2_only() } else { builder.http1_only() };
     builder.serve_connection(TokioIo::new(stream), service).await.ok()
 }

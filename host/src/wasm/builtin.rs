@@ -35,5 +35,7 @@ static ALL: [Builtin; 5] = [
 
 pub fn find(name: &str) -> Result<&'static Builtin> {
     let names = || ALL.iter().map(|builtin| builtin.name).collect::<Vec<_>>().join(", ");
-    ALL.iter().find(|it| it.name == name).with_context(|| format!("there is no built-in {name:?}; there are {}", names()))
+    ALL.iter()
+        .find(|it| it.name == name)
+        .with_context(|| format!("there is no built-in {name:?}; there are {}", names()))
 }

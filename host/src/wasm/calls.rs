@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::bindings::{health, hooks, merge, types};
 use super::plugin::{Call, Reach};
-use super::{CallError, Decision, Event, Judged, Merged, ObjectRef, Operation, Opinion, Plugin, Status, Subject, Verdict, Writes};
+use super::{
+    CallError, Decision, Event, Judged, Merged, ObjectRef, Operation, Opinion, Plugin, Status, Subject, Verdict, Writes,
+};
 use crate::api::{Mode, Patch, Service, names};
 use crate::json::{self, Values};
 use crate::text;
@@ -85,35 +87,60 @@ impl Plugin {
         let (about, own_mode, values) = (describe(service), mode(service.mode()), print(&service.spec.customvalues));
         let check = |merged: merge::Merged| {
             let mut names = merged.applied.iter().chain(&merged.mode_set_by);
-            ensure!(merged.applied.len() <= MAX_OBJECTS && names.all(|name| name.len() <= 253), "these are not the names of patches");
+            ensure!(
+                merged.applied.len() <= MAX_OBJECTS && names.all(|name| name.len() <= 253),
+                "these are not the names of patches"
+            );
             let mode = match merged.mode {
                 types::Mode::Auto => Mode::Auto,
                 types::Mode::Manual => Mode::Manual,
                 types::Mode::Absent => Mode::Absent,
             };
-            Ok(Merged { mode, mode_set_by: merged.mode_set_by, values: parse_values(&merged.values)?, applied: merged.applied })
+            Ok(Merged {
+                mode,
+                mode_set_by: merged.mode_set_by,
+                values: parse_values(&merged.values)?,
+                applied: merged.applied,
+            })
         };
-        self.call("merge", Reach::Nothing(Some(service)), invoke!(merge.call_merge(&about, own_mode, &values, &patches)), check).await
+        self.call(
+            "merge",
+            Reach::Nothing(Some(service)),
+            invoke!(merge.call_merge(&about, own_mode, &values, &patches)),
+            check,
+        )
+        .await
     }
 
     /// `object` is JSON: the live object if it `exists`, or else the declared one.
-    pub async fn check_object(&self, subject: &Subject<'_>, reference: &ObjectRef, object: &str, exists: bool) -> Answer<Opinion> {
+    pub async fn check_object(
+        &self,
+        subject: &Subject<'_>,
+        reference: &ObjectRef,
+        object: &str,
+        exists: bool,
+    ) -> Answer<Opinion> {
         let (about, object, reach) = (describe(subject.service), self.visible(reference, object), Reach::Full(subject));
         match exists {
             true => self.call("check-object", reach, invoke!(health.call_check_object(&about, &object)), opinion).await,
-            false => self.call("check-missing", reach, invoke!(health.call_check_missing(&about, &object)), opinion).await,
+            false => {
+                self.call("check-missing", reach, invoke!(health.call_check_missing(&about, &object)), opinion).await
+            }
         }
     }
 
     pub async fn check_service(&self, subject: &Subject<'_>, objects: &[Judged<'_>]) -> Answer<Opinion> {
         let judged = |Judged { reference, object, verdict }: &Judged| {
             let ObjectRef { api_version, kind, namespace, name } = reference.clone();
-            let verdict = verdict.clone().map(|Verdict { status, message }| health::Verdict { status: STATUSES[status as usize].0, message });
+            let verdict = verdict
+                .clone()
+                .map(|Verdict { status, message }| health::Verdict { status: STATUSES[status as usize].0, message });
             let object = object.map(|object| self.visible(reference, object));
             health::Judged { reference: types::ObjectRef { api_version, kind, namespace, name }, object, verdict }
         };
         let (about, objects) = (describe(subject.service), objects.iter().map(judged).collect::<Vec<_>>());
-        self.call("check-service", Reach::Full(subject), invoke!(health.call_check_service(&about, &objects)), opinion).await
+        self.call("check-service", Reach::Full(subject), invoke!(health.call_check_service(&about, &objects)), opinion)
+            .await
     }
 
     pub async fn before(&self, subject: &Subject<'_>, change: &Event) -> Answer<(Decision, Writes)> {
@@ -121,7 +148,9 @@ impl Plugin {
         let check = |gate: hooks::Gate| {
             let decision = match gate.decision {
                 hooks::Decision::Proceed => Decision::Proceed,
-                hooks::Decision::Wait(wait) => Decision::Wait { reason: message(&wait.reason)?, retry: wait.retry_after_ms.map(delay) },
+                hooks::Decision::Wait(wait) => {
+                    Decision::Wait { reason: message(&wait.reason)?, retry: wait.retry_after_ms.map(delay) }
+                }
                 hooks::Decision::Refuse(reason) => Decision::Refuse(message(&reason)?),
             };
             Ok((decision, self.granted(gate.writes, subject)?))
@@ -132,7 +161,13 @@ impl Plugin {
     pub async fn transform_values(&self, subject: &Subject<'_>, values: &Values) -> Answer<(Values, Writes)> {
         let (about, values) = (describe(subject.service), print(values));
         let check = |new: hooks::NewValues| Ok((parse_values(&new.values)?, self.granted(new.writes, subject)?));
-        self.call("transform-values", Reach::Frozen(subject), invoke!(hooks.call_transform_values(&about, &values)), check).await
+        self.call(
+            "transform-values",
+            Reach::Frozen(subject),
+            invoke!(hooks.call_transform_values(&about, &values)),
+            check,
+        )
+        .await
     }
 
     pub async fn needs_objects(&self, subject: &Subject<'_>, values: &Values) -> Answer<bool> {
@@ -143,12 +178,21 @@ impl Plugin {
     pub async fn transform_objects(&self, subject: &Subject<'_>, objects: &[Value]) -> Answer<(Vec<Value>, Writes)> {
         let (about, objects) = (describe(subject.service), objects.iter().map(Value::to_string).collect::<Vec<_>>());
         let check = |new: hooks::NewObjects| Ok((parse_objects(&new.objects)?, self.granted(new.writes, subject)?));
-        self.call("transform-objects", Reach::Frozen(subject), invoke!(hooks.call_transform_objects(&about, &objects)), check).await
+        self.call(
+            "transform-objects",
+            Reach::Frozen(subject),
+            invoke!(hooks.call_transform_objects(&about, &objects)),
+            check,
+        )
+        .await
     }
 
     pub async fn after(&self, subject: &Subject<'_>, change: &Event) -> Answer<Writes> {
         let (about, change) = (describe(subject.service), event(change));
-        self.call("after", Reach::Full(subject), invoke!(hooks.call_after(&about, &change)), |writes| self.granted(writes, subject)).await
+        self.call("after", Reach::Full(subject), invoke!(hooks.call_after(&about, &change)), |writes| {
+            self.granted(writes, subject)
+        })
+        .await
     }
 
     /// The object as this plugin may see it.
@@ -159,18 +203,27 @@ impl Plugin {
         let mut secret: Value = serde_json::from_str(object).unwrap_or_default();
         json::remove(&mut secret, &json::child("/metadata/annotations", names::LAST_APPLIED));
         for field in ["data", "stringData"] {
-            secret.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, value)| *value = "".into());
+            secret
+                .get_mut(field)
+                .and_then(Value::as_object_mut)
+                .into_iter()
+                .flatten()
+                .for_each(|(_, value)| *value = "".into());
         }
         secret.to_string()
     }
 
     fn granted(&self, writes: hooks::Writes, subject: &Subject) -> Result<Writes> {
         ensure!(writes.apply.len() + writes.delete.len() <= MAX_WRITES, "more than the limit of {MAX_WRITES} writes");
-        let reference = |types::ObjectRef { api_version, kind, namespace, name }| ObjectRef { api_version, kind, namespace, name };
-        let writes = Writes { apply: parse_objects(&writes.apply)?, delete: writes.delete.into_iter().map(reference).collect() };
+        let reference =
+            |types::ObjectRef { api_version, kind, namespace, name }| ObjectRef { api_version, kind, namespace, name };
+        let writes =
+            Writes { apply: parse_objects(&writes.apply)?, delete: writes.delete.into_iter().map(reference).collect() };
         for object in writes.apply.iter().map(ObjectRef::of).chain(writes.delete.iter().cloned()) {
             ensure!(!object.name.is_empty(), "a {} to write has no name", object.kind);
-            self.grants.check_write(&object, subject.service.location()).map_err(|denied| anyhow!("cannot write {object}: {denied}"))?;
+            self.grants
+                .check_write(&object, subject.service.location())
+                .map_err(|denied| anyhow!("cannot write {object}: {denied}"))?;
         }
         Ok(writes)
     }
@@ -187,7 +240,9 @@ const STATUSES: [(health::Status, Status); 6] = [
 ];
 
 fn opinion(opinion: health::Opinion) -> Result<Opinion> {
-    let verdict = |it: health::Verdict| anyhow::Ok(Verdict { status: STATUSES[it.status as usize].1, message: message(&it.message)? });
+    let verdict = |it: health::Verdict| {
+        anyhow::Ok(Verdict { status: STATUSES[it.status as usize].1, message: message(&it.message)? })
+    };
     Ok(Opinion { verdict: opinion.verdict.map(verdict).transpose()?, recheck: opinion.recheck_after_ms.map(delay) })
 }
 
@@ -213,7 +268,8 @@ fn parse_values(text: &str) -> Result<Values> {
 fn parse_objects(texts: &[String]) -> Result<Vec<Value>> {
     ensure!(texts.len() <= MAX_OBJECTS, "more than the limit of {MAX_OBJECTS} objects");
     let parse = |(index, text): (usize, &String)| {
-        let object = serde_json::from_str(text).ok().filter(|it: &Value| it["apiVersion"].is_string() && it["kind"].is_string());
+        let object =
+            serde_json::from_str(text).ok().filter(|it: &Value| it["apiVersion"].is_string() && it["kind"].is_string());
         object.with_context(|| format!("object {index} is not JSON with an apiVersion and a kind"))
     };
     texts.iter().enumerate().map(parse).collect()

@@ -62,7 +62,11 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn interfaces(&self) -> BTreeSet<Interface> {
-        let exported = [(Interface::Merge, self.merge.is_some()), (Interface::Health, self.health.is_some()), (Interface::Hooks, self.hooks.is_some())];
+        let exported = [
+            (Interface::Merge, self.merge.is_some()),
+            (Interface::Health, self.health.is_some()),
+            (Interface::Hooks, self.hooks.is_some()),
+        ];
         exported.into_iter().filter_map(|(interface, is_exported)| is_exported.then_some(interface)).collect()
     }
 
@@ -84,7 +88,11 @@ impl Runtime {
         if let Some(folder) = cache {
             let mut settings = CacheConfig::new();
             settings.with_directory(folder).with_files_total_size_soft_limit(MAX_DISK_CACHE);
-            config.cache(Cache::new(settings).inspect_err(|error| tracing::warn!(%error, "compiled plugins are not cached")).ok());
+            config.cache(
+                Cache::new(settings)
+                    .inspect_err(|error| tracing::warn!(%error, "compiled plugins are not cached"))
+                    .ok(),
+            );
         }
         // The pool halves the cost of a call, but needs more address space than some machines allow.
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|_| Engine::new(&config))?;
@@ -99,7 +107,8 @@ impl Runtime {
         let digest = digest::sha256(&bytes);
         let slot = {
             let mut known = self.compiled.lock();
-            known.retain(|_, slot| Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.strong_count() > 0));
+            known
+                .retain(|_, slot| Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.strong_count() > 0));
             known.entry(digest.clone()).or_default().clone()
         };
         let mut slot = slot.lock().await;
@@ -114,18 +123,26 @@ impl Runtime {
 
     fn link(&self, bytes: &[u8], digest: String) -> Result<Compiled> {
         match bytes {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => bail!("it is a core module, not a component; build it with `plugin build`"),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+                bail!("it is a core module, not a component; build it with `plugin build`")
+            }
             [0, b'a', b's', b'm', ..] => {}
             _ => bail!("it is not a WebAssembly component"),
         }
-        let component = Component::from_binary(&self.engine, bytes).map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
+        let component = Component::from_binary(&self.engine, bytes)
+            .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
         let shape = component.component_type();
         let imports: Vec<String> = shape.imports(&self.engine).map(|(name, _)| name.into()).collect();
         let exports: Vec<String> = shape.exports(&self.engine).map(|(name, _)| name.into()).collect();
-        if let Some(foreign) = exports.iter().chain(&imports).find(|name| name.starts_with(PACKAGE) && !name.contains("@1.")) {
+        if let Some(foreign) =
+            exports.iter().chain(&imports).find(|name| name.starts_with(PACKAGE) && !name.contains("@1."))
+        {
             bail!("it was built for {foreign}, but this operator has version {VERSION} of that package");
         }
-        let pre = self.linker.instantiate_pre(&component).map_err(|error| anyhow!("it imports what the operator does not offer: {error:#}"))?;
+        let pre = self
+            .linker
+            .instantiate_pre(&component)
+            .map_err(|error| anyhow!("it imports what the operator does not offer: {error:#}"))?;
         let has = |interface: &str| exports.iter().any(|name| name.starts_with(&format!("{PACKAGE}{interface}@")));
         let compiled = Compiled {
             merge: has("merge").then(|| merge::GuestIndices::new(&pre)).transpose()?,
@@ -136,7 +153,10 @@ impl Runtime {
             pre,
             clock: self.clock.clone(),
         };
-        ensure!(!compiled.interfaces().is_empty(), "it exports none of merge, health and hooks of {PACKAGE}…@{VERSION}");
+        ensure!(
+            !compiled.interfaces().is_empty(),
+            "it exports none of merge, health and hooks of {PACKAGE}…@{VERSION}"
+        );
         Ok(compiled)
     }
 }
@@ -167,7 +187,8 @@ impl Clock {
                 std::thread::sleep(TICK);
             }
         };
-        let thread = std::thread::Builder::new().name("plugin-clock".into()).spawn(tick).context("cannot start a thread")?;
+        let thread =
+            std::thread::Builder::new().name("plugin-clock".into()).spawn(tick).context("cannot start a thread")?;
         Ok(Self { calls: Semaphore::new(MAX_CALLS as usize), running, thread: thread.thread().clone() })
     }
 }

@@ -16,18 +16,33 @@ fn covers(grants: &[KindGrant], api_version: &str, kind: &str) -> bool {
 }
 
 /// `verb` names the list in `spec.grants`. `home` is the service's namespace.
-fn check(verb: &str, grants: &[KindGrant], api_version: &str, kind: &str, namespace: Option<&str>, home: &str) -> Result<(), String> {
+fn check(
+    verb: &str,
+    grants: &[KindGrant],
+    api_version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    home: &str,
+) -> Result<(), String> {
     if !covers(grants, api_version, kind) {
         return Err(format!("grants.{verb} lacks {{group: {:?}, kind: {kind}}}", group_of(api_version)));
     }
     match namespace.filter(|namespace| !namespace.is_empty() && *namespace != home) {
-        Some(other) => Err(format!("namespace {other} is not granted; a plugin may {verb} only in the service's, {home}")),
+        Some(other) => {
+            Err(format!("namespace {other} is not granted; a plugin may {verb} only in the service's, {home}"))
+        }
         None => Ok(()),
     }
 }
 
 impl Grants {
-    pub(super) fn check_read(&self, api_version: &str, kind: &str, namespace: Option<&str>, home: &str) -> Result<(), String> {
+    pub(super) fn check_read(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        home: &str,
+    ) -> Result<(), String> {
         check("read", &self.read, api_version, kind, namespace, home)
     }
 

@@ -17,9 +17,14 @@ pub struct Limits {
 
 impl Limits {
     pub fn of(spec: &PluginSpec) -> Result<Self> {
-        let timeout = spec.limits.timeout.as_deref().map_or(Ok(DEFAULT.timeout), units::parse_duration).context("timeout")?;
+        let timeout =
+            spec.limits.timeout.as_deref().map_or(Ok(DEFAULT.timeout), units::parse_duration).context("timeout")?;
         let memory = spec.limits.memory.as_deref().map_or(Ok(DEFAULT.memory), units::parse_size).context("memory")?;
-        ensure!(!timeout.is_zero() && timeout <= MOST.timeout, "timeout must be above 0 and at most {:?}", MOST.timeout);
+        ensure!(
+            !timeout.is_zero() && timeout <= MOST.timeout,
+            "timeout must be above 0 and at most {:?}",
+            MOST.timeout
+        );
         ensure!(Bytes::mib(1) <= memory && memory <= MOST.memory, "memory must be from 1Mi to 1Gi");
         Ok(Self { timeout, memory })
     }

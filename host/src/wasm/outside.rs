@@ -44,7 +44,12 @@ pub trait Outside: Send + Sync {
     fn now(&self) -> Duration;
     fn chart(&self) -> BoxFuture<'_, Result<&ChartFolder>>;
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<Value>>>;
-    fn http_get(&self, url: Url, headers: Vec<(String, String)>, timeout: Duration) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>>;
+    fn http_get(
+        &self,
+        url: Url,
+        headers: Vec<(String, String)>,
+        timeout: Duration,
+    ) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>>;
 }
 
 fn real_time() -> Duration {
@@ -74,8 +79,9 @@ impl LiveCluster {
 }
 
 /// No proxy and no redirects: a request goes to the granted address and nowhere else.
-static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> =
-    LazyLock::new(|| reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0).build());
+static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0).build()
+});
 
 impl Outside for LiveCluster {
     fn now(&self) -> Duration {
@@ -105,15 +111,29 @@ impl Outside for LiveCluster {
         })
     }
 
-    fn http_get(&self, url: Url, headers: Vec<(String, String)>, timeout: Duration) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>> {
+    fn http_get(
+        &self,
+        url: Url,
+        headers: Vec<(String, String)>,
+        timeout: Duration,
+    ) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>> {
         Box::pin(async move {
             let client = CLIENT.as_ref().map_err(|error| anyhow!("no HTTP client: {error}"))?;
-            let request = headers.into_iter().fold(client.get(url).timeout(timeout), |request, (name, value)| request.header(name, value));
+            let request = headers
+                .into_iter()
+                .fold(client.get(url).timeout(timeout), |request, (name, value)| request.header(name, value));
             let reply = request.send().await.map_err(repo::describe)?;
             let is_redirect = reply.status().is_redirection() && reply.headers().contains_key("location");
             ensure!(!is_redirect, "the server answered {}, and redirects are not followed", reply.status());
-            let headers = reply.headers().iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-            Ok(HttpReply { status: reply.status().as_u16(), headers: headers.collect(), body: repo::read_body(reply, MAX_HTTP_REPLY).await? })
+            let headers = reply
+                .headers()
+                .iter()
+                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+            Ok(HttpReply {
+                status: reply.status().as_u16(),
+                headers: headers.collect(),
+                body: repo::read_body(reply, MAX_HTTP_REPLY).await?,
+            })
         })
     }
 }
@@ -144,14 +164,17 @@ impl Outside for Canned {
     }
 
     fn chart(&self) -> BoxFuture<'_, Result<&ChartFolder>> {
-        let files = self.chart.iter().map(|(path, text)| ChartFile { path: path.clone(), content: text.clone().into() });
+        let files =
+            self.chart.iter().map(|(path, text)| ChartFile { path: path.clone(), content: text.clone().into() });
         self.folder.get_or_try_init(|| async { ChartFolder::create(&std::env::temp_dir(), files.collect()) }).boxed()
     }
 
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<Value>>> {
         Box::pin(async move {
             let mut found = Vec::new();
-            for object in self.objects.iter().filter(|it| it["apiVersion"] == selected.api_version && it["kind"] == selected.kind) {
+            for object in
+                self.objects.iter().filter(|it| it["apiVersion"] == selected.api_version && it["kind"] == selected.kind)
+            {
                 let is_named = selected.name.is_none_or(|name| object["metadata"]["name"] == name);
                 if is_named && has_labels(&object["metadata"]["labels"], selected.labels)? {
                     found.push(object.clone());
@@ -163,7 +186,11 @@ impl Outside for Canned {
 
     fn http_get(&self, url: Url, _: Vec<(String, String)>, _: Duration) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>> {
         Box::pin(async move {
-            let (_, reply) = self.http.iter().find(|(known, _)| Url::parse(known).as_ref() == Ok(&url)).context("nothing answers there")?;
+            let (_, reply) = self
+                .http
+                .iter()
+                .find(|(known, _)| Url::parse(known).as_ref() == Ok(&url))
+                .context("nothing answers there")?;
             Ok(HttpReply { status: reply.status, headers: reply.headers.clone(), body: reply.body.clone().into() })
         })
     }

@@ -94,14 +94,16 @@ impl Plugin {
             limits: Limits::of(spec).map_err(Reason::InvalidSpec.because())?,
             turns: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
         };
-        let (scope, steps) = plugin.check_settings().await.map_err(|error| Setback::new(Reason::InvalidSettings, error.cause))?;
+        let (scope, steps) =
+            plugin.check_settings().await.map_err(|error| Setback::new(Reason::InvalidSettings, error.cause))?;
         Ok(Self { scope, steps, ..plugin.under(spec) })
     }
 
     /// The same component and settings under the grants, limits and policy of `spec`. A grant that is withdrawn must
     /// be gone even if the new version fails to load.
     pub fn under(&self, spec: &PluginSpec) -> Self {
-        let terms = json!([self.name, self.component.digest, self.settings, spec.grants, spec.limits, spec.failure_policy]);
+        let terms =
+            json!([self.name, self.component.digest, self.settings, spec.grants, spec.limits, spec.failure_policy]);
         Self {
             id: digest::fingerprint(&terms),
             failure_policy: spec.failure_policy,
@@ -137,7 +139,8 @@ impl Plugin {
         let _turn = self.turns.acquire().await;
         let _ticking = self.component.start_call().await;
         let started = Instant::now();
-        let result = self.run(sandbox, invoke).await.and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
+        let result =
+            self.run(sandbox, invoke).await.and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
         METRICS.plugin_ran(&self.name, function, result.is_ok(), started.elapsed());
         result.map_err(|error| {
             let cause = text::one_line(&format!("{error:#}"), crate::api::condition::MAX_MESSAGE);
@@ -167,12 +170,18 @@ impl Plugin {
         }
     }
 
-    async fn run<Raw>(&self, sandbox: Sandbox, invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>) -> Result<Raw> {
+    async fn run<Raw>(
+        &self,
+        sandbox: Sandbox,
+        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>,
+    ) -> Result<Raw> {
         let mut store = Store::new(self.component.pre.engine(), sandbox);
         store.limiter(|sandbox| sandbox);
         store.set_hostcall_fuel(MAX_OUTPUT.0 as usize);
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|_| Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store.epoch_deadline_callback(|_| {
+            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
         let work = async {
             let instance = match self.component.pre.instantiate_async(&mut store).await {
                 Ok(instance) => instance,
@@ -188,12 +197,16 @@ impl Plugin {
         };
         // This also ends a call that is blocked in a host function, which an epoch would not.
         let timeout = self.limits.timeout;
-        tokio::time::timeout(timeout, work).await.map_err(|_| anyhow!("ran longer than its time limit of {timeout:?}"))?
+        tokio::time::timeout(timeout, work)
+            .await
+            .map_err(|_| anyhow!("ran longer than its time limit of {timeout:?}"))?
     }
 
     fn explain(&self, error: &wasmtime::Error, sandbox: &Sandbox) -> anyhow::Error {
         match (&sandbox.usage.last_words, error.downcast_ref::<Trap>()) {
-            _ if sandbox.usage.was_refused_memory => anyhow!("needs more than its memory limit of {}", self.limits.memory),
+            _ if sandbox.usage.was_refused_memory => {
+                anyhow!("needs more than its memory limit of {}", self.limits.memory)
+            }
             (Some(words), _) => anyhow!("{words}"),
             (None, Some(Trap::StackOverflow)) => anyhow!("recursed too deep: the stack is exhausted"),
             (None, Some(trap)) => anyhow!("trapped: {trap}"),

@@ -103,10 +103,17 @@ impl WasiView for Sandbox {
         let (now, is_frozen) = (self.now(), self.is_frozen);
         let (ctx, table) = self.usage.wasi.get_or_insert_with(|| {
             let mut wasi = WasiCtx::builder();
-            wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(1 << 20).wall_clock(StoppedClock(now));
+            wasi.allow_tcp(false)
+                .allow_udp(false)
+                .allow_ip_name_lookup(false)
+                .max_random_size(1 << 20)
+                .wall_clock(StoppedClock(now));
             if is_frozen {
                 let repeating = || Deterministic::new((0..=u8::MAX).collect());
-                wasi.monotonic_clock(StoppedClock(now)).secure_random(repeating()).insecure_random(repeating()).insecure_random_seed(0);
+                wasi.monotonic_clock(StoppedClock(now))
+                    .secure_random(repeating())
+                    .insecure_random(repeating())
+                    .insecure_random_seed(0);
             }
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_WASI_RESOURCES);
@@ -131,7 +138,9 @@ impl Sandbox {
 
     async fn read(&mut self, query: cluster::Query, name: Option<&str>) -> Result<Vec<String>, AccessError> {
         let (outside, cluster::Query { api_version, kind, namespace, label_selector }) = (self.outside()?, &query);
-        self.grants.check_read(api_version, kind, namespace.as_deref(), &self.namespace).map_err(AccessError::Denied)?;
+        self.grants
+            .check_read(api_version, kind, namespace.as_deref(), &self.namespace)
+            .map_err(AccessError::Denied)?;
         let selected = Selected { api_version, kind, namespace: &self.namespace, name, labels: label_selector };
         let objects = outside.objects(selected).await.map_err(unavailable)?;
         Ok(objects.into_iter().map(|object| Live::new(object).json.into()).collect())
@@ -147,7 +156,11 @@ impl log::Host for Sandbox {
         let (plugin, service) = (&*self.plugin, &self.service);
         if self.usage.log_lines > MAX_LOG_LINES {
             if self.usage.log_lines == MAX_LOG_LINES + 1 {
-                tracing::warn!(plugin, service, "the plugin logs more than {MAX_LOG_LINES} lines in one call; the rest is dropped");
+                tracing::warn!(
+                    plugin,
+                    service,
+                    "the plugin logs more than {MAX_LOG_LINES} lines in one call; the rest is dropped"
+                );
             }
             return;
         }
@@ -189,7 +202,10 @@ impl chart::Host for Sandbox {
 impl cluster::Host for Sandbox {
     async fn get_object(&mut self, reference: types::ObjectRef) -> Result<Option<String>, AccessError> {
         let types::ObjectRef { api_version, kind, namespace, name } = reference;
-        Ok(self.read(cluster::Query { api_version, kind, namespace, label_selector: String::new() }, Some(&name)).await?.pop())
+        Ok(self
+            .read(cluster::Query { api_version, kind, namespace, label_selector: String::new() }, Some(&name))
+            .await?
+            .pop())
     }
 
     async fn list_objects(&mut self, query: cluster::Query) -> Result<Vec<String>, AccessError> {

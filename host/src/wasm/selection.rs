@@ -26,9 +26,16 @@ impl Defaults {
         (spec.limits.timeout, spec.limits.memory) = (Some("1m".into()), Some("1Gi".into()));
         let load = async |name| {
             let component = runtime.compile(builtin::find(name)?.bytes.into()).await?;
-            Plugin::load(name, &spec, component).await.map(Arc::new).map_err(|setback| anyhow!("{name}: {}", setback.message))
+            Plugin::load(name, &spec, component)
+                .await
+                .map(Arc::new)
+                .map_err(|setback| anyhow!("{name}: {}", setback.message))
         };
-        let (merge, health, hooks) = tokio::try_join!(load(builtin::DEFAULT_MERGE), load(builtin::DEFAULT_HEALTH), load(builtin::DEFAULT_HOOKS))?;
+        let (merge, health, hooks) = tokio::try_join!(
+            load(builtin::DEFAULT_MERGE),
+            load(builtin::DEFAULT_HEALTH),
+            load(builtin::DEFAULT_HOOKS)
+        )?;
         Ok(Self { merge, health, hooks })
     }
 }
@@ -113,7 +120,8 @@ impl Selection {
             self.influence.push(candidate.influence());
         }
         let attempt = candidate.load.as_ref().filter(|load| Some(load.generation) == object.metadata.generation);
-        let running = candidate.load.as_ref().and_then(|load| load.running.as_ref()).filter(|(_, meant)| meant.matches(service));
+        let running =
+            candidate.load.as_ref().and_then(|load| load.running.as_ref()).filter(|(_, meant)| meant.matches(service));
         if let Some((plugin, _)) = running {
             self.plugins.push(plugin.clone());
             self.foreign.extend(object.spec.source.builtin.is_none().then(|| plugin.clone()));
@@ -149,7 +157,8 @@ impl Selection {
 
     /// For the release's label. None if no plugin of a user transforms objects.
     pub fn transforms(&self) -> Option<String> {
-        let identities: Vec<_> = self.foreign.iter().filter(|it| it.transforms_objects()).map(|it| it.identity()).collect();
+        let identities: Vec<_> =
+            self.foreign.iter().filter(|it| it.transforms_objects()).map(|it| it.identity()).collect();
         (!identities.is_empty()).then(|| digest::fingerprint(&identities.into()))
     }
 }

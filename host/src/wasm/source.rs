@@ -19,7 +19,8 @@ use crate::{digest, json, text};
 /// A component with a whole Python in it has 18 MiB.
 pub const MAX_COMPONENT: Bytes = Bytes::mib(64);
 pub const LAYER: &str = "application/wasm";
-const OLDER_LAYERS: [&str; 2] = ["application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
+const OLDER_LAYERS: [&str; 2] =
+    ["application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
 
 /// Where ConfigMaps and Secrets are looked for.
 #[derive(Clone, Copy)]
@@ -41,7 +42,11 @@ pub async fn load(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Place
 }
 
 /// Also returns the digest of the OCI manifest.
-pub async fn component(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Places<'_>) -> Result<(Arc<Compiled>, String), Setback> {
+pub async fn component(
+    runtime: &Arc<Runtime>,
+    object: &ShturvalPlugin,
+    places: Places<'_>,
+) -> Result<(Arc<Compiled>, String), Setback> {
     let source = &object.spec.source;
     if let Some(finding) = rules::plugin(&object.spec).first() {
         return Err(Setback::new(Reason::InvalidSpec, finding));
@@ -53,7 +58,10 @@ pub async fn component(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: 
         && let actual = digest::sha256(&bytes)
         && !digest::matches(expected, &actual)
     {
-        return Err(Setback::new(Reason::DigestMismatch, format!("spec.source.sha256 is {expected}, but the component has {actual}")));
+        return Err(Setback::new(
+            Reason::DigestMismatch,
+            format!("spec.source.sha256 is {expected}, but the component has {actual}"),
+        ));
     }
     Ok((runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?, resolved_oci))
 }
@@ -75,19 +83,26 @@ async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Res
         builtin::find(name)?.bytes.into()
     } else if let Some(wanted) = &source.config_map {
         let address = Kind::of::<ConfigMap>(true).at(&wanted.namespace, &wanted.name);
-        let is_wanted = |it: &&Value| it["kind"] == "ConfigMap" && it["metadata"]["name"] == wanted.name && it["metadata"]["namespace"] == wanted.namespace;
+        let is_wanted = |it: &&Value| {
+            it["kind"] == "ConfigMap"
+                && it["metadata"]["name"] == wanted.name
+                && it["metadata"]["namespace"] == wanted.namespace
+        };
         let config_map = match (places.files.iter().find(is_wanted), places.cluster) {
             (Some(found), _) => found.clone(),
             (None, Some(reads)) => reads.get(&address).await?.with_context(|| format!("{address} does not exist"))?,
             (None, None) => bail!("{address} is not among the files"),
         };
-        let content = config_map["binaryData"].get(&wanted.key).with_context(|| format!("{address} has no key {} in binaryData", wanted.key))?;
+        let content = config_map["binaryData"]
+            .get(&wanted.key)
+            .with_context(|| format!("{address} has no key {} in binaryData", wanted.key))?;
         BASE64_STANDARD.decode(json::text(content).trim())?
     } else if let Some(url) = &source.url {
         let mut url = repo::parse_http_url(url)?;
         let mut credentials = credentials(&url).await?;
         credentials.take_from(&mut url);
-        repo::read_body(Downloader::new(&credentials, source.insecure)?.get(&url, Some(&url)).await?, MAX_COMPONENT).await?
+        repo::read_body(Downloader::new(&credentials, source.insecure)?.get(&url, Some(&url)).await?, MAX_COMPONENT)
+            .await?
     } else {
         let reference = Reference::parse(source.oci.as_deref().unwrap_or_default())?;
         let credentials = credentials(&Url::parse(&format!("oci://{}", reference.host))?).await?;
@@ -98,7 +113,8 @@ async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Res
 }
 
 async fn pull(registry: &Registry, path: &str, version: &str) -> Result<(Vec<u8>, String)> {
-    let manifest = registry.manifest(path, version).await?.with_context(|| format!("the registry has no {path} at {version}"))?;
+    let manifest =
+        registry.manifest(path, version).await?.with_context(|| format!("the registry has no {path} at {version}"))?;
     let layer = manifest.layer(&[LAYER]).or(manifest.layer(&OLDER_LAYERS)).or(manifest.only_layer());
     let layer = layer.with_context(|| format!("the artifact has no layer of type {LAYER}"))?;
     let bytes = repo::read_body(registry.blob(path, layer).await?, MAX_COMPONENT).await?;

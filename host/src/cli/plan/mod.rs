@@ -21,7 +21,9 @@ use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback, name
 use crate::cluster::{Cluster, Connection, Reads};
 use crate::helm::{Deployment, Helm, History, ReleaseName, Target, Verb, manifest};
 use crate::release::hooks::Said;
-use crate::release::{Change, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event};
+use crate::release::{
+    Change, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event,
+};
 use crate::repo::{ChartCache, Repository};
 use crate::wasm::ChartSource;
 
@@ -29,7 +31,9 @@ const RENDER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Show what applying manifests would do to the cluster, and change nothing
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  shturval-operator plan -f patch.yaml\n  shturval-operator plan -f services/ --exit-code")]
+#[command(
+    after_help = "Examples:\n  shturval-operator plan -f patch.yaml\n  shturval-operator plan -f services/ --exit-code"
+)]
 pub struct Arguments {
     /// Files, folders, or - for standard input
     #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
@@ -69,29 +73,46 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         plans.push(plan);
     }
     arguments.output.print(&json!({"services": plans}), || Ok(report::text(&plans)))?;
-    Ok(Exit::finding_if(plans.iter().any(|plan| plan.action == Action::Error || (arguments.exit_code && plan.action != Action::None))))
+    Ok(Exit::finding_if(
+        plans.iter().any(|plan| plan.action == Action::Error || (arguments.exit_code && plan.action != Action::None)),
+    ))
 }
 
 /// The services that the files name, patch, select or supply, now or before.
 fn concerned<'a>(items: &[input::Item], before: &'a Inventory, after: &'a Inventory) -> BTreeSet<&'a str> {
     let mut names = BTreeSet::new();
-    for (item, inventory) in items.iter().filter(|item| item.is_ours()).flat_map(|item| [(item, before), (item, after)]) {
+    for (item, inventory) in items.iter().filter(|item| item.is_ours()).flat_map(|item| [(item, before), (item, after)])
+    {
         let is_concerned = |service: &&Arc<Service>| match item.kind() {
             "ShturvalServiceConfig" => service.name() == item.name(),
             "ShturvalRepoConfig" => service.spec.reponame == item.name(),
-            "ShturvalPlugin" => inventory.plugins.get(item.name()).is_some_and(|plugin| plugin.spec.selector.matches(service)),
+            "ShturvalPlugin" => {
+                inventory.plugins.get(item.name()).is_some_and(|plugin| plugin.spec.selector.matches(service))
+            }
             _ => false,
         };
         names.extend(after.services.values().filter(is_concerned).map(|service| service.name()));
-        names.extend(inventory.patches.get(item.name()).filter(|_| item.kind() == "ShturvalServicePatch").map(|patch| patch.target()));
+        names.extend(
+            inventory
+                .patches
+                .get(item.name())
+                .filter(|_| item.kind() == "ShturvalServicePatch")
+                .map(|patch| patch.target()),
+        );
     }
     names
 }
 
 impl<'a> Planner<'a> {
-    async fn new(cluster: &'a Cluster, inventory: &'a Inventory, connection: &Connection, scratch: &Path) -> Result<Self> {
+    async fn new(
+        cluster: &'a Cluster,
+        inventory: &'a Inventory,
+        connection: &Connection,
+        scratch: &Path,
+    ) -> Result<Self> {
         let helm = Helm::find(&scratch.join("helm"), connection.clone(), RENDER_TIMEOUT, 1, Default::default()).await?;
-        let (loader, charts) = (Loader::new(inventory, Some(cluster)).await?, ChartCache::open(&scratch.join("charts"), scratch)?);
+        let (loader, charts) =
+            (Loader::new(inventory, Some(cluster)).await?, ChartCache::open(&scratch.join("charts"), scratch)?);
         Ok(Self { cluster, inventory, loader, helm, charts, repositories: HashMap::new() })
     }
 
@@ -110,7 +131,13 @@ impl<'a> Planner<'a> {
         match intent.merged.mode {
             Mode::Manual => Ok(()),
             _ if is_kept => Ok(()),
-            Mode::Auto if !service.is_deleted() => self.converge(Inputs { situation: &situation, status: &status, intent: &intent, history: &history }, plan).await,
+            Mode::Auto if !service.is_deleted() => {
+                self.converge(
+                    Inputs { situation: &situation, status: &status, intent: &intent, history: &history },
+                    plan,
+                )
+                .await
+            }
             _ => self.remove(&situation, &history, plan).await,
         }
     }
@@ -138,10 +165,15 @@ impl<'a> Planner<'a> {
             Step::Upgrade(difference) => plan.message = difference.into(),
             _ => plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into()),
         }
-        let archive = goal.fetch(&*self.repository(&service.spec.reponame).await?, &self.charts, &service.spec.chart).await?;
+        let archive =
+            goal.fetch(&*self.repository(&service.spec.reponame).await?, &self.charts, &service.spec.chart).await?;
         let change = inputs.change(&goal, archive).await?;
         plan.begin(&change.event);
-        plan.notes.extend(status::with_fleet(&self.inventory.services, |fleet| fleet.may_install(service)).err().map(|waiting| waiting.message));
+        plan.notes.extend(
+            status::with_fleet(&self.inventory.services, |fleet| fleet.may_install(service))
+                .err()
+                .map(|waiting| waiting.message),
+        );
         let current = inputs.history.current().filter(|_| change.verb == Verb::Upgrade);
         let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
         let (rendered, said) = self.render(situation, &goal, &change).await;
@@ -151,7 +183,9 @@ impl<'a> Planner<'a> {
         plan.hear(&said, &situation.selection)?;
         match rendered {
             // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
-            Err(error) if error.to_string().contains("no matches for kind") => plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}")),
+            Err(error) if error.to_string().contains("no matches for kind") => {
+                plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}"))
+            }
             Err(error) => return Err(Setback::new(goal.failure(), error)),
             Ok(_) => {}
         }
@@ -159,8 +193,14 @@ impl<'a> Planner<'a> {
     }
 
     async fn render(&self, situation: &Situation, goal: &Goal, change: &Change) -> (Result<Vec<Value>>, Said) {
-        let (hooks, said) = (&situation.hooks(ChartSource::Archive(change.archive.clone())), &tokio::sync::Mutex::new(change.said.clone()));
-        let transform = move |objects| async move { Ok(hooks.transform_objects(&change.transformers, objects, &mut *said.lock().await).await?) }.boxed();
+        let (hooks, said) = (
+            &situation.hooks(ChartSource::Archive(change.archive.clone())),
+            &tokio::sync::Mutex::new(change.said.clone()),
+        );
+        let transform = move |objects| {
+            async move { Ok(hooks.transform_objects(&change.transformers, objects, &mut *said.lock().await).await?) }
+                .boxed()
+        };
         let mut extra = goal.extra.clone().without_waiting();
         // The operator would take shared objects over first.
         extra.take_ownership |= !change.transformers.is_empty();
@@ -177,14 +217,19 @@ impl<'a> Planner<'a> {
 
     async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Setback> {
         let (Some(release), service) = (history.current(), &situation.service) else { return Ok(()) };
-        let (event, mut said) = (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
+        let (event, mut said) =
+            (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
         plan.begin(&event);
         refuse_self_removal(service)?;
         situation.selection.require(Interface::Hooks)?;
         situation.hooks(situation.stored_chart(release)).before(&event, &mut said).await?;
         plan.objects = self.compare(situation, &release.parsed_objects().collect::<Vec<_>>(), &[]).await;
         if service.deletion_policy().map_err(Reason::ErrorConvertParams.because())? != DeletionPolicy::Delete {
-            plan.notes.extend(status::with_fleet(&self.inventory.services, |fleet| fleet.may_uninstall(service)).err().map(|waiting| waiting.message));
+            plan.notes.extend(
+                status::with_fleet(&self.inventory.services, |fleet| fleet.may_uninstall(service))
+                    .err()
+                    .map(|waiting| waiting.message),
+            );
         }
         plan.hear(&said, &situation.selection)
     }
@@ -192,7 +237,10 @@ impl<'a> Planner<'a> {
     async fn compare(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Vec<diff::ObjectChange> {
         let mut kept = Vec::new();
         for object in old {
-            kept.push(shared::is_kept(object) || shared::is_shared(&self.loader.defaults.hooks, &situation.service, object).await);
+            kept.push(
+                shared::is_kept(object)
+                    || shared::is_shared(&self.loader.defaults.hooks, &situation.service, object).await,
+            );
         }
         diff::objects(old, &kept, new, &situation.release.namespace)
     }
@@ -201,8 +249,14 @@ impl<'a> Planner<'a> {
         if let Some(known) = self.repositories.get(name) {
             return Ok(known.clone());
         }
-        let missing = || Setback::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}"));
-        let opened = Repository::open(name, &self.inventory.repos.get(name).ok_or_else(missing)?.spec, &Reads::once(self.cluster)).await;
+        let missing =
+            || Setback::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}"));
+        let opened = Repository::open(
+            name,
+            &self.inventory.repos.get(name).ok_or_else(missing)?.spec,
+            &Reads::once(self.cluster),
+        )
+        .await;
         let repository = Arc::new(opened.map_err(Reason::RuntimeRepositoryNotReady.because())?);
         Ok(self.repositories.entry(name.into()).or_insert(repository).clone())
     }

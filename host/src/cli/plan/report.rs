@@ -59,7 +59,8 @@ impl Plan {
             Operation::Upgrade => Action::Upgrade,
             Operation::Uninstall => Action::Uninstall,
         };
-        (self.operation, self.version) = (Some(event.operation), (self.action != Action::Uninstall).then(|| event.version.clone()));
+        (self.operation, self.version) =
+            (Some(event.operation), (self.action != Action::Uninstall).then(|| event.version.clone()));
     }
 
     /// Fails on a refusal. A wait only delays the change.
@@ -69,7 +70,8 @@ impl Plan {
             self.hooks.push(Hook { plugin: plugin.to_string(), decision, reason: reason.into() });
         }
         for (plugin, writes) in &said.writes {
-            self.writes.extend(writes.apply.iter().map(|object| format!("{plugin} would apply {}", ObjectRef::of(object))));
+            self.writes
+                .extend(writes.apply.iter().map(|object| format!("{plugin} would apply {}", ObjectRef::of(object))));
             self.writes.extend(writes.delete.iter().map(|object| format!("{plugin} would delete {object}")));
         }
         self.notes.extend(said.skipped.iter().map(|error| format!("skipped: {error}")));
@@ -77,13 +79,15 @@ impl Plan {
     }
 
     pub fn stop(&mut self, setback: Setback) {
-        let is_refusal = matches!(setback.reason, Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused);
+        let is_refusal =
+            matches!(setback.reason, Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused);
         self.action = if is_refusal { Action::Refuse } else { Action::Error };
         (self.reason, self.message) = (Some(setback.reason.to_string()), setback.message);
     }
 
     fn headline(&self) -> String {
-        let (from, to) = (self.current_version.as_deref().unwrap_or_default(), self.version.as_deref().unwrap_or_default());
+        let (from, to) =
+            (self.current_version.as_deref().unwrap_or_default(), self.version.as_deref().unwrap_or_default());
         let operation = self.operation.map(|operation| format!("{operation} ")).unwrap_or_default();
         match self.action {
             Action::None if self.mode == Some(Mode::Manual) => paint(Colour::Dim, "no change (manual)"),
@@ -100,16 +104,28 @@ impl Plan {
     fn text(&self) -> String {
         let mut lines = vec![format!("{}: {}", plain(&self.name), self.headline())];
         let hooks = self.hooks.iter().map(|hook| format!("hook {}: {} {}", hook.plugin, hook.decision, hook.reason));
-        let (writes, notes) = (self.writes.iter().map(|write| format!("hook {write}")), self.notes.iter().map(|note| format!("note: {note}")));
+        let (writes, notes) = (
+            self.writes.iter().map(|write| format!("hook {write}")),
+            self.notes.iter().map(|note| format!("note: {note}")),
+        );
         lines.extend(hooks.chain(writes).chain(notes).map(|line| format!("  {}", plain(line.trim_end()))));
         lines.extend((!self.values.is_empty()).then(|| "  values:".into()));
         for ValueChange { path, from, to } in &self.values {
-            lines.extend([('-', from), ('+', to)].iter().filter_map(|(sign, value)| Some(diff_line(&format!("{sign} {path}: {}", value.as_ref()?)))));
+            lines.extend(
+                [('-', from), ('+', to)]
+                    .iter()
+                    .filter_map(|(sign, value)| Some(diff_line(&format!("{sign} {path}: {}", value.as_ref()?)))),
+            );
         }
         for ObjectChange { object, change, diff } in &self.objects {
             lines.push(plain(&format!("  {object}: {change}")));
             // A whole new object is too much to read, and is in the JSON.
-            lines.extend(diff.lines().filter(|_| *change == "changed").skip(1).map(|line| diff_line(if line.starts_with("@@") { " ..." } else { line })));
+            lines.extend(
+                diff.lines()
+                    .filter(|_| *change == "changed")
+                    .skip(1)
+                    .map(|line| diff_line(if line.starts_with("@@") { " ..." } else { line })),
+            );
         }
         lines.join("\n") + "\n\n"
     }
@@ -125,8 +141,18 @@ fn diff_line(line: &str) -> String {
 }
 
 pub fn text(plans: &[Plan]) -> String {
-    let labels = [(Action::Install, "to install"), (Action::Upgrade, "to upgrade"), (Action::Uninstall, "to uninstall"), (Action::Refuse, "refused"), (Action::Error, "failing"), (Action::None, "unchanged")];
-    let counts = labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));
-    let summary: Vec<_> = counts.filter(|(count, _)| *count > 0).map(|(count, label)| format!("{count} {label}")).collect();
-    plans.iter().map(Plan::text).collect::<String>() + &if plans.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
+    let labels = [
+        (Action::Install, "to install"),
+        (Action::Upgrade, "to upgrade"),
+        (Action::Uninstall, "to uninstall"),
+        (Action::Refuse, "refused"),
+        (Action::Error, "failing"),
+        (Action::None, "unchanged"),
+    ];
+    let counts =
+        labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));
+    let summary: Vec<_> =
+        counts.filter(|(count, _)| *count > 0).map(|(count, label)| format!("{count} {label}")).collect();
+    plans.iter().map(Plan::text).collect::<String>()
+        + &if plans.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
 }

@@ -13,12 +13,16 @@ use crate::api::{Grants, Mode, Patch, PluginSpec, Service};
 use crate::cli::output::{Colour, Output, paint, plain};
 use crate::cli::{Exit, input, inventory};
 use crate::json::{self, Values};
-use crate::wasm::{Canned, Compiled, Defaults, Event, Judged, ObjectRef, Operation, Opinion, Plugin, Selection, Subject};
+use crate::wasm::{
+    Canned, Compiled, Defaults, Event, Judged, ObjectRef, Operation, Opinion, Plugin, Selection, Subject,
+};
 use crate::{health, release};
 
 /// Run the table cases in cases.yaml, after building the plugin if it is a Rust one
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  shturval-operator plugin test\n  shturval-operator plugin test cases.yaml --plugin my-check.yaml")]
+#[command(
+    after_help = "Examples:\n  shturval-operator plugin test\n  shturval-operator plugin test cases.yaml --plugin my-check.yaml"
+)]
 pub struct Arguments {
     /// The file of cases, or the folder with cases.yaml
     #[arg(default_value = ".", value_name = "PATH")]
@@ -100,8 +104,11 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         None => folder.into(),
     };
     let (runtime, defaults) = inventory::runtime().await?;
-    let Ok([(mut object, component)]) = <[_; 1]>::try_from(super::open(&runtime, &plugin).await?) else { bail!("{} has several plugins", plugin.display()) };
-    (object.spec.settings, object.spec.grants) = (table.settings.unwrap_or(object.spec.settings), table.grants.unwrap_or(object.spec.grants));
+    let Ok([(mut object, component)]) = <[_; 1]>::try_from(super::open(&runtime, &plugin).await?) else {
+        bail!("{} has several plugins", plugin.display())
+    };
+    (object.spec.settings, object.spec.grants) =
+        (table.settings.unwrap_or(object.spec.settings), table.grants.unwrap_or(object.spec.grants));
 
     let (mut results, mut text) = (Vec::new(), String::new());
     for (index, case) in table.cases.iter().enumerate() {
@@ -109,16 +116,24 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         let case = Case::deserialize(case).with_context(|| place.clone())?;
         ensure!(!case.expect.is_empty(), "{place}: `expect` is empty, so the case would check nothing");
         let (name, expected) = (case.name.clone(), case.expect.clone());
-        let actual = outcome(case, &object.name_any(), &object.spec, &component, &defaults).await.with_context(|| place.clone())?;
+        let actual = outcome(case, &object.name_any(), &object.spec, &component, &defaults)
+            .await
+            .with_context(|| place.clone())?;
         let passed = satisfies(&actual, &expected);
-        text += &format!("{} {}\n", if passed { paint(Colour::Green, "ok  ") } else { paint(Colour::Red, "FAIL") }, plain(&name));
+        text += &format!(
+            "{} {}\n",
+            if passed { paint(Colour::Green, "ok  ") } else { paint(Colour::Red, "FAIL") },
+            plain(&name)
+        );
         if !passed {
             text += &plain(&format!("     {place}\n     expected: {}\n     actual:   {actual}\n", json!(expected)));
         }
         results.push(json!({"name": name, "passed": passed, "expected": expected, "actual": actual}));
     }
     let failed = results.iter().filter(|result| result["passed"] == false).count();
-    arguments.output.print(&json!({"cases": results}), || Ok(format!("{text}{} passed, {failed} failed", results.len() - failed)))?;
+    arguments.output.print(&json!({"cases": results}), || {
+        Ok(format!("{text}{} passed, {failed} failed", results.len() - failed))
+    })?;
     Ok(Exit::finding_if(failed > 0))
 }
 
@@ -131,13 +146,25 @@ fn satisfies(actual: &Value, expected: &Values) -> bool {
 }
 
 /// What the plugin answers, or `error`. Fails only if the case itself is wrong.
-async fn outcome(case: Case, name: &str, spec: &PluginSpec, component: &Arc<Compiled>, defaults: &Defaults) -> Result<Value> {
+async fn outcome(
+    case: Case,
+    name: &str,
+    spec: &PluginSpec,
+    component: &Arc<Compiled>,
+    defaults: &Defaults,
+) -> Result<Value> {
     let calls = "object, missing, objects, patches, before, after, transformValues and transformObjects";
-    ensure!(case.call.len() == 1, "a case needs exactly one of {calls}, but has: {}", crate::text::listed(case.call.keys(), 9, ", "));
+    ensure!(
+        case.call.len() == 1,
+        "a case needs exactly one of {calls}, but has: {}",
+        crate::text::listed(case.call.keys(), 9, ", ")
+    );
     let (call, service) = (serde_json::from_value(case.call.into())?, service(case.service).context("service")?);
     let spec = PluginSpec { settings: case.settings.unwrap_or_else(|| spec.settings.clone()), ..spec.clone() };
     let answer = match Plugin::load(name, &spec, component.clone()).await {
-        Ok(plugin) => ask(Arc::new(plugin), &Subject { service: &service, outside: Arc::new(case.given) }, call, defaults).await,
+        Ok(plugin) => {
+            ask(Arc::new(plugin), &Subject { service: &service, outside: Arc::new(case.given) }, call, defaults).await
+        }
         Err(setback) => Err(anyhow!(setback.message)),
     };
     Ok(answer.unwrap_or_else(|error| json!({"error": error.to_string()})))
@@ -157,14 +184,22 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
     let event = |Change { operation, version, values }| Event { operation, key: "example".into(), version, values };
     let verdict = |Opinion { verdict, recheck }| {
         let mut answer = verdict.map_or(json!({"status": "None"}), |verdict| json!(verdict));
-        json::map_at(&mut answer, &[]).extend(recheck.map(|delay| ("recheckSeconds".into(), delay.as_secs_f64().into())));
+        json::map_at(&mut answer, &[])
+            .extend(recheck.map(|delay| ("recheckSeconds".into(), delay.as_secs_f64().into())));
         answer
     };
     Ok(match call {
-        Call::Object(object) => verdict(plugin.check_object(subject, &ObjectRef::of(&object), &object.to_string(), true).await?),
-        Call::Missing(object) => verdict(plugin.check_object(subject, &ObjectRef::of(&object), &object.to_string(), false).await?),
+        Call::Object(object) => {
+            verdict(plugin.check_object(subject, &ObjectRef::of(&object), &object.to_string(), true).await?)
+        }
+        Call::Missing(object) => {
+            verdict(plugin.check_object(subject, &ObjectRef::of(&object), &object.to_string(), false).await?)
+        }
         Call::Objects(objects) => {
-            let (selection, texts) = (Selection::of(defaults, vec![plugin.clone()]), objects.iter().map(Value::to_string).collect::<Vec<_>>());
+            let (selection, texts) = (
+                Selection::of(defaults, vec![plugin.clone()]),
+                objects.iter().map(Value::to_string).collect::<Vec<_>>(),
+            );
             let mut judged = Vec::new();
             for (reference, text) in objects.iter().map(ObjectRef::of).zip(&texts) {
                 let verdict = health::of_object(&selection, subject, &reference, text, true).await?.verdict;
@@ -178,7 +213,14 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
                 (patch.spec.patch_order, patch.spec.mode, patch.spec.customvalues) = (order, mode, values);
                 Arc::new(patch)
             };
-            json!(plugin.merge(subject.service, &release::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())).await?)
+            json!(
+                plugin
+                    .merge(
+                        subject.service,
+                        &release::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())
+                    )
+                    .await?
+            )
         }
         Call::Before(change) => {
             let (decision, writes) = plugin.before(subject, &event(change)).await?;

@@ -14,7 +14,9 @@ use crate::wasm::{CallError, Canned, Judged, ObjectRef, Plugin, Selection, Statu
 
 /// Judge the health of objects in files, through the operator's own runtime
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kubectl get deployments -o yaml | shturval-operator plugin check -\n  shturval-operator plugin check --plugin certificates.yaml certificate.yaml")]
+#[command(
+    after_help = "Examples:\n  kubectl get deployments -o yaml | shturval-operator plugin check -\n  shturval-operator plugin check --plugin certificates.yaml certificate.yaml"
+)]
 pub struct Arguments {
     /// A .wasm file or a ShturvalPlugin manifest, whose selector is ignored. default-health comes last
     #[arg(long = "plugin", value_name = "FILE")]
@@ -47,7 +49,8 @@ impl Line {
             Ok(assessment) => (assessment.verdict, assessment.plugin.as_deref().unwrap_or_default().into()),
             Err(CallError { plugin, cause }) => (Some(Verdict { status: Status::Unknown, message: cause }), plugin),
         };
-        let (status, message) = verdict.clone().map_or(("None".into(), String::new()), |it| (it.status.to_string(), it.message));
+        let (status, message) =
+            verdict.clone().map_or(("None".into(), String::new()), |it| (it.status.to_string(), it.message));
         Self { file: file.into(), kind: kind.into(), name: name.into(), status, message, plugin, verdict }
     }
 
@@ -79,24 +82,45 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     for path in &arguments.plugins {
         for (object, component) in super::open(&runtime, path).await? {
             let loaded = Plugin::load(&object.name_any(), &object.spec, component).await;
-            plugins.push((object.spec.order, Arc::new(loaded.map_err(|it| anyhow!("{}: plugin {}: {}", path.display(), object.name_any(), it.message))?)));
+            plugins.push((
+                object.spec.order,
+                Arc::new(
+                    loaded.map_err(|it| anyhow!("{}: plugin {}: {}", path.display(), object.name_any(), it.message))?,
+                ),
+            ));
         }
     }
     plugins.sort_by_key(|(order, plugin)| (*order, plugin.name.clone()));
     let selection = Selection::of(&defaults, plugins.into_iter().map(|(_, plugin)| plugin).collect());
     let outside = Arc::new(Canned::with_objects(items.iter().map(|item| item.value().clone()).collect()));
 
-    let objects: Vec<_> = items.iter().map(|item| (ObjectRef::of(item.value()), Live::new(item.value().clone()))).collect();
+    let objects: Vec<_> =
+        items.iter().map(|item| (ObjectRef::of(item.value()), Live::new(item.value().clone()))).collect();
     let mut lines = Vec::new();
     for (item, (reference, live)) in items.iter().zip(&objects) {
         let subject = Subject { service: &example_service(reference.namespace.as_deref()), outside: outside.clone() };
-        lines.push(Line::new(&item.file, item.kind(), item.name(), health::of_object(&selection, &subject, reference, &live.json, true).await));
+        lines.push(Line::new(
+            &item.file,
+            item.kind(),
+            item.name(),
+            health::of_object(&selection, &subject, reference, &live.json, true).await,
+        ));
     }
     let mut is_unwell = lines.iter().any(Line::is_unwell);
     if arguments.service {
-        let judged = objects.iter().zip(&lines).map(|((reference, live), line)| Judged { reference: reference.clone(), object: Some(&live.json), verdict: line.verdict.clone() });
-        let subject = Subject { service: &example_service(objects.iter().find_map(|(it, _)| it.namespace.as_deref())), outside };
-        let whole = Line::new("", "ShturvalServiceConfig", "example", health::of_service(&selection, &subject, &judged.collect::<Vec<_>>()).await);
+        let judged = objects.iter().zip(&lines).map(|((reference, live), line)| Judged {
+            reference: reference.clone(),
+            object: Some(&live.json),
+            verdict: line.verdict.clone(),
+        });
+        let subject =
+            Subject { service: &example_service(objects.iter().find_map(|(it, _)| it.namespace.as_deref())), outside };
+        let whole = Line::new(
+            "",
+            "ShturvalServiceConfig",
+            "example",
+            health::of_service(&selection, &subject, &judged.collect::<Vec<_>>()).await,
+        );
         is_unwell = whole.is_unwell() || (whole.verdict.is_none() && is_unwell);
         lines.push(whole);
     }

@@ -80,7 +80,9 @@ async fn open(runtime: &Arc<Runtime>, path: &Path) -> Result<Vec<(ShturvalPlugin
     for item in items.iter().filter(|item| item.kind() == "ShturvalPlugin") {
         let object: ShturvalPlugin = item.parse()?;
         let fetched = source::component(runtime, &object, Places { files: &files, cluster: None }).await;
-        let (component, _) = fetched.map_err(|setback| anyhow!("{}: plugin {}: {}", item.place("/spec/source"), item.name(), setback.message))?;
+        let (component, _) = fetched.map_err(|setback| {
+            anyhow!("{}: plugin {}: {}", item.place("/spec/source"), item.name(), setback.message)
+        })?;
         found.push((object, component));
     }
     ensure!(!found.is_empty(), "{} is no component and has no ShturvalPlugin", path.display());

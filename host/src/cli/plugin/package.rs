@@ -48,8 +48,10 @@ impl Inspect {
 /// Print the manifests that deploy a component
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("selector").required(true).multiple(true))]
-#[command(after_help = "Examples:\n  shturval-operator plugin manifest --service kafka --read Pod | kubectl apply -f -\n  \
-    shturval-operator plugin manifest big.wasm --all --oci registry.example.com/plugins/big:1.0.0")]
+#[command(
+    after_help = "Examples:\n  shturval-operator plugin manifest --service kafka --read Pod | kubectl apply -f -\n  \
+    shturval-operator plugin manifest big.wasm --all --oci registry.example.com/plugins/big:1.0.0"
+)]
 pub struct Manifest {
     /// The component, or a folder with one
     #[arg(default_value = ".")]
@@ -102,19 +104,27 @@ impl Manifest {
     pub async fn run(self) -> Result<Exit> {
         let file = open(&self.file).await?;
         let name = self.name.clone().unwrap_or(file.name.replace('_', "-"));
-        let mut source = tidy(json!({"sha256": file.compiled.digest, "url": self.url, "oci": self.oci, "insecure": self.insecure}));
+        let mut source =
+            tidy(json!({"sha256": file.compiled.digest, "url": self.url, "oci": self.oci, "insecure": self.insecure}));
         let mut objects = Vec::new();
         if self.url.is_none() && self.oci.is_none() {
             let holder = format!("shturval-plugin-{name}");
             source["configMap"] = json!({"namespace": self.namespace, "name": holder, "key": "plugin.wasm.gz"});
-            let (metadata, data) = (json!({"namespace": self.namespace, "name": holder}), json!({"plugin.wasm.gz": packed(&file.bytes)?}));
+            let (metadata, data) =
+                (json!({"namespace": self.namespace, "name": holder}), json!({"plugin.wasm.gz": packed(&file.bytes)?}));
             objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}));
         }
         let kinds = |grants: &[String]| -> Value {
-            grants.iter().map(|grant| grant.split_once('.').unwrap_or((grant, ""))).map(|(kind, group)| json!({"group": group, "kind": kind})).collect()
+            grants
+                .iter()
+                .map(|grant| grant.split_once('.').unwrap_or((grant, "")))
+                .map(|(kind, group)| json!({"group": group, "kind": kind}))
+                .collect()
         };
         let grants = tidy(json!({"read": kinds(&self.read), "write": kinds(&self.write), "http": self.http}));
-        let mut spec = tidy(json!({"source": source, "settings": yaml::parse(&self.settings).context("--settings")?, "grants": grants}));
+        let mut spec = tidy(
+            json!({"source": source, "settings": yaml::parse(&self.settings).context("--settings")?, "grants": grants}),
+        );
         spec["selector"] = tidy(json!({"services": self.services, "charts": self.charts}));
         let plugin = super::import::manifest(&name, spec);
         ensure_valid(&plugin, &file).await?;
@@ -137,7 +147,10 @@ fn packed(component: &[u8]) -> Result<String> {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     gzip.write_all(component)?;
     let zipped = gzip.finish()?;
-    ensure!(zipped.len() as u64 <= MAX_CONFIG_MAP.0, "gzipped, it is larger than the {MAX_CONFIG_MAP} of a ConfigMap; use `plugin push` and --oci, or --url");
+    ensure!(
+        zipped.len() as u64 <= MAX_CONFIG_MAP.0,
+        "gzipped, it is larger than the {MAX_CONFIG_MAP} of a ConfigMap; use `plugin push` and --oci, or --url"
+    );
     let encoded = BASE64_STANDARD.encode(zipped);
     if encoded.len() > MAX_CLIENT_SIDE {
         note("note: the ConfigMap is too large for a client-side apply; use `kubectl apply --server-side`");
@@ -148,7 +161,9 @@ fn packed(component: &[u8]) -> Result<String> {
 /// Publish a component to an OCI registry, with the credentials of `docker login`
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
-#[command(after_help = "Example:\n  shturval-operator plugin push my-check.wasm registry.example.com/plugins/my-check:1.0.0")]
+#[command(
+    after_help = "Example:\n  shturval-operator plugin push my-check.wasm registry.example.com/plugins/my-check:1.0.0"
+)]
 pub struct Push {
     /// The component, or a folder with one
     #[arg(default_value = ".")]
@@ -170,7 +185,11 @@ impl Push {
     pub async fn run(self) -> Result<Exit> {
         let reference = Reference::parse(&self.reference).with_context(|| self.reference.clone())?;
         let file = open(&self.file).await?;
-        let registry = Registry::new(Downloader::new(&self.credentials(&reference.host)?, self.insecure)?, &reference.host, self.insecure);
+        let registry = Registry::new(
+            Downloader::new(&self.credentials(&reference.host)?, self.insecure)?,
+            &reference.host,
+            self.insecure,
+        );
         let config = json!({"architecture": "wasm", "os": "wasip2", "layerDigests": [format!("sha256:{}", file.compiled.digest)]}).to_string();
         let digest = registry.push(&reference, (CONFIG, config.as_bytes()), (source::LAYER, &file.bytes)).await?;
         say(&format!("{}/{}@{digest}", reference.host, reference.path));
@@ -179,13 +198,17 @@ impl Push {
 
     fn credentials(&self, host: &str) -> Result<Credentials> {
         let read = |path: &std::path::Path| input::bytes(path, Bytes::mib(1));
-        let mut credentials = Credentials { authorities: self.ca_file.as_deref().map(read).transpose()?, ..Credentials::default() };
+        let mut credentials =
+            Credentials { authorities: self.ca_file.as_deref().map(read).transpose()?, ..Credentials::default() };
         let home = || std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".docker"));
-        let config = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(home).map(|folder| folder.join("config.json"));
+        let config =
+            std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(home).map(|folder| folder.join("config.json"));
         if let Some(username) = &self.username {
             credentials.fall_back_on(username, text::decode(&read("-".as_ref())?)?.trim_end_matches('\n'));
         } else if let Some(path) = config.filter(|path| path.is_file()) {
-            let config = serde_json::from_str(&text::decode(&read(&path)?)?).ok().with_context(|| format!("{} is not JSON", path.display()))?;
+            let config = serde_json::from_str(&text::decode(&read(&path)?)?)
+                .ok()
+                .with_context(|| format!("{} is not JSON", path.display()))?;
             credentials.take_from_docker_config(&config, host);
         }
         Ok(credentials)

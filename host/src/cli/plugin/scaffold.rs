@@ -45,15 +45,21 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "plugins/sdk/src/merge.rs",
 );
 
-const TEMPLATES: &[(&str, &str)] =
-    embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
+const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
 
 pub fn run(Arguments { name: folder, kind }: &Arguments) -> Result<Exit> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_valid = regex_lite::Regex::new("^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$")?.is_match(&name);
-    ensure!(is_valid, "{name:?} cannot name a plugin: use lower-case letters, digits and dashes, and start with a letter");
+    ensure!(
+        is_valid,
+        "{name:?} cannot name a plugin: use lower-case letters, digits and dashes, and start with a letter"
+    );
     ensure!(!folder.exists(), "{} exists already", folder.display());
-    let own = [("manifest.toml".to_owned(), "Cargo.toml"), (format!("{kind}.rs"), "src/lib.rs"), (format!("{kind}.yaml"), "cases.yaml")];
+    let own = [
+        ("manifest.toml".to_owned(), "Cargo.toml"),
+        (format!("{kind}.rs"), "src/lib.rs"),
+        (format!("{kind}.yaml"), "cases.yaml"),
+    ];
     for (template, content) in TEMPLATES {
         for (_, path) in own.iter().filter(|(wanted, _)| wanted == template) {
             write_file(&folder.join(path), content.replace("PLUGIN_NAME", &name).as_bytes())?;

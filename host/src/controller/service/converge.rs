@@ -59,7 +59,12 @@ impl Attempts {
 }
 
 impl ServiceActor {
-    pub(super) async fn converge(&mut self, situation: &Situation, intent: &Intent, seen: anyhow::Result<()>) -> Result<(), Stop> {
+    pub(super) async fn converge(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        seen: anyhow::Result<()>,
+    ) -> Result<(), Stop> {
         if let Err(error) = seen {
             let setback = Setback::new(Reason::ErrCheckSscStatus, error.context("cannot read the release"));
             self.note(situation, INSTALL, Err(setback.retry_in(health::RETRY)));
@@ -70,14 +75,20 @@ impl ServiceActor {
             Err(Stop::Blocked(setback)) => (Err(setback), None),
             Err(stop) => return Err(stop),
         };
-        self.note(situation, INSTALL, outcome.as_deref().map(|message| (Reason::Installed, message)).map_err(Clone::clone));
+        self.note(
+            situation,
+            INSTALL,
+            outcome.as_deref().map(|message| (Reason::Installed, message)).map_err(Clone::clone),
+        );
         self.note_release();
         self.look_after(situation, doubt).await
     }
 
     /// Drift, health and the namespace's label. `doubt` is about the values, if the objects are in sync.
     pub(super) async fn look_after(&mut self, situation: &Situation, doubt: Option<Setback>) -> Result<(), Stop> {
-        let Some(deployed) = self.observed.history.deployed.clone().filter(|_| self.observed.history.current().is_some()) else {
+        let Some(deployed) =
+            self.observed.history.deployed.clone().filter(|_| self.observed.history.current().is_some())
+        else {
             self.watched = None;
             self.status.conditions.remove(&[SYNC, HEALTHY]);
             self.status.unhealthy_objects.clear();
@@ -96,30 +107,48 @@ impl ServiceActor {
     async fn step(&mut self, situation: &Situation, intent: &Intent) -> Result<(String, Option<Setback>), Stop> {
         let timing = Timing { now: Timestamp::now(), pending_timeout: self.context.settings.pending_timeout };
         let inputs = Inputs { situation, status: &self.status, intent, history: &self.observed.history };
-        let goal = inputs.goal(timing).await.map_err(|it| if it.reason == Reason::PluginFailed { it.retry_in(health::RETRY) } else { it })?;
+        let goal = inputs
+            .goal(timing)
+            .await
+            .map_err(|it| if it.reason == Reason::PluginFailed { it.retry_in(health::RETRY) } else { it })?;
         let attempt = digest::fingerprint(&json!([situation.sources, intent.inputs, situation.selection.id]));
         let newest = self.observed.history.newest.clone();
         let is_looping = self.attempts.successes.0 == attempt && self.attempts.successes.1 >= MAX_UPGRADES_IN_A_ROW;
         match (&goal.step, newest) {
             (Step::Settled, Some(release)) => self.settle(situation, intent, &goal, &release, &attempt).await,
             (Step::Upgrade(difference), Some(release)) if is_looping && release.state == State::Deployed => {
-                let message = format!("{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic");
+                let message = format!(
+                    "{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic"
+                );
                 Ok((installed(&release), Some(Setback::new(Reason::ErrorCheckValuesDrift, message))))
             }
             (Step::Wait(left), Some(release)) => {
-                let message = format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
+                let message =
+                    format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
                 Err(Setback::new(Reason::ReleasePending, message).retry_in(*left).into())
             }
-            (Step::Install | Step::Upgrade(_), _) => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+            (Step::Install | Step::Upgrade(_), _) => {
+                self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
+            }
             _ => self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
         }
     }
 
-    async fn settle(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, release: &Release, attempt: &str) -> Result<(String, Option<Setback>), Stop> {
+    async fn settle(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        goal: &Goal,
+        release: &Release,
+        attempt: &str,
+    ) -> Result<(String, Option<Setback>), Stop> {
         (self.attempts.successes, self.attempts.archive) = Default::default();
         self.status.current_mode = Some(Mode::Auto);
         let warning = goal.extra.warning();
-        if let Some(warning) = warning.as_ref().filter(|it| !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(*it))) {
+        if let Some(warning) = warning
+            .as_ref()
+            .filter(|it| !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(*it)))
+        {
             self.context.events.emit(&*situation.service, true, Reason::ExtraArgIgnored, warning);
         }
         let unverified = goal.unverified.as_ref().map(|why| format!("it is left as it is while {why}"));
@@ -133,9 +162,12 @@ impl ServiceActor {
             return Ok((message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore))));
         }
         (self.status.settled_inputs, self.status.current_version) = (intent.inputs.clone(), release.version.clone());
-        if let Some((operation, key)) = release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.')) {
+        if let Some((operation, key)) =
+            release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.'))
+        {
             let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
-            let event = Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
+            let event =
+                Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
             self.attempts.hold(attempt)?;
             self.follow_up(situation, release, &event).await.map_err(|setback| self.attempts.fail(attempt, setback))?;
         }
@@ -150,15 +182,25 @@ impl ServiceActor {
         self.heed(situation, &said).await?;
         let done = json!({"metadata": {"labels": {names::AFTER_HOOKS_LABEL: null}}});
         self.observed.is_outdated = true;
-        self.context.cluster.patch(&situation.release.secret(release.revision), &done).await.map(drop).map_err(Reason::ErrCheckSscStatus.because())
+        self.context
+            .cluster
+            .patch(&situation.release.secret(release.revision), &done)
+            .await
+            .map(drop)
+            .map_err(Reason::ErrCheckSscStatus.because())
     }
 
     /// Carries out the hooks' writes.
     pub(super) async fn heed(&self, situation: &Situation, said: &Said) -> Result<(), Setback> {
         if let Some(address) = said.carry_out(&situation.reads, &situation.release.namespace).await? {
-            return Err(Setback::new(Reason::HookWaiting, format!("waiting until {address}, which a hook has deleted, is gone")));
+            return Err(Setback::new(
+                Reason::HookWaiting,
+                format!("waiting until {address}, which a hook has deleted, is gone"),
+            ));
         }
-        said.skipped.iter().for_each(|error| self.context.events.emit(&*situation.service, true, Reason::PluginSkipped, &error.to_string()));
+        said.skipped.iter().for_each(|error| {
+            self.context.events.emit(&*situation.service, true, Reason::PluginSkipped, &error.to_string())
+        });
         Ok(())
     }
 

@@ -21,15 +21,25 @@ use crate::repo::{Archive, Repository};
 use crate::wasm::{CallError, ChartSource};
 
 impl ServiceActor {
-    pub(super) async fn deploy(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, attempt: &str) -> Result<(), Stop> {
+    pub(super) async fn deploy(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        goal: &Goal,
+        attempt: &str,
+    ) -> Result<(), Stop> {
         let (context, service) = (self.context.clone(), &situation.service);
         // A repository that was applied together with the service is usually there in a moment.
-        if context.is_registering(&service.spec.reponame) && self.attempts.awaited_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP {
+        if context.is_registering(&service.spec.reponame)
+            && self.attempts.awaited_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP
+        {
             return Err(Stop::Again(CATCH_UP));
         }
         let repository = context.repository(&service.spec.reponame)?;
         if !service.spec.dependency.is_empty() || !service.spec.dependencyclass.is_empty() {
-            context.board.wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_install(service)))?;
+            context
+                .board
+                .wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_install(service)))?;
         }
         // A new index may have the missing version, or a mended archive.
         let with_index = || format!("{attempt} {} {}", repository.url, repository.index_digest());
@@ -41,7 +51,11 @@ impl ServiceActor {
 
         let (chart, version) = (&service.spec.chart, &change.event.version);
         let meanwhile = match goal.step {
-            Step::Upgrade(difference) => self.attempts.meanwhile(&retried, Reason::Upgrading, format!("upgrading to {chart} {version}: {difference}")),
+            Step::Upgrade(difference) => self.attempts.meanwhile(
+                &retried,
+                Reason::Upgrading,
+                format!("upgrading to {chart} {version}: {difference}"),
+            ),
             _ => self.attempts.meanwhile(&retried, Reason::Installing, format!("installing {chart} {version}")),
         };
         if self.status.settled_inputs != intent.inputs {
@@ -56,13 +70,25 @@ impl ServiceActor {
         result.map_err(|setback| self.attempts.fail(&retried, setback))?;
 
         let successes = if self.attempts.successes.0 == attempt { self.attempts.successes.1 + 1 } else { 1 };
-        self.attempts = super::Attempts { successes: (attempt.into(), successes), has_changed_objects: true, ..Default::default() };
-        let (reason, done) = if change.verb == Verb::Install { (Reason::Installed, "installed") } else { (Reason::Upgraded, "upgraded to") };
+        self.attempts =
+            super::Attempts { successes: (attempt.into(), successes), has_changed_objects: true, ..Default::default() };
+        let (reason, done) = if change.verb == Verb::Install {
+            (Reason::Installed, "installed")
+        } else {
+            (Reason::Upgraded, "upgraded to")
+        };
         context.events.emit(&**service, false, reason, &format!("{done} {chart} {version}"));
         Ok(())
     }
 
-    async fn prepare(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, repository: &Repository, attempt: &str) -> Result<Change, Setback> {
+    async fn prepare(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        goal: &Goal,
+        repository: &Repository,
+        attempt: &str,
+    ) -> Result<Change, Setback> {
         let archive: Arc<Archive> = match self.attempts.archive.take().filter(|(known, _)| known == attempt) {
             Some((_, archive)) => archive,
             None => goal.fetch(repository, &self.context.charts, &situation.service.spec.chart).await?,
@@ -73,10 +99,22 @@ impl ServiceActor {
 
     pub(super) fn sharing<'a>(&'a self, situation: &'a Situation) -> Sharing<'a> {
         let context = &self.context;
-        Sharing { cluster: &context.cluster, claims: &context.claims, release: &situation.release, default_hooks: &context.defaults.hooks, service: &situation.service }
+        Sharing {
+            cluster: &context.cluster,
+            claims: &context.claims,
+            release: &situation.release,
+            default_hooks: &context.defaults.hooks,
+            service: &situation.service,
+        }
     }
 
-    async fn apply(&mut self, situation: &Situation, goal: &Goal, change: &Change, held: &Mutex<Held>) -> Result<(), Setback> {
+    async fn apply(
+        &mut self,
+        situation: &Situation,
+        goal: &Goal,
+        change: &Change,
+        held: &Mutex<Held>,
+    ) -> Result<(), Setback> {
         if change.verb == Verb::Install && !goal.extra.never_create_namespace {
             self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
         }
@@ -89,7 +127,9 @@ impl ServiceActor {
             async move {
                 let mut said = Said::default();
                 let objects = hooks.transform_objects(&change.transformers, objects, &mut said).await?;
-                said.carry_out(&situation.reads, &situation.release.namespace).await.map_err(|setback| anyhow!(setback.message))?;
+                said.carry_out(&situation.reads, &situation.release.namespace)
+                    .await
+                    .map_err(|setback| anyhow!(setback.message))?;
                 this.sharing(situation).take_over(&objects, &mut *held.lock().await).await?;
                 Ok(objects)
             }
@@ -105,13 +145,17 @@ impl ServiceActor {
             transform: if change.transformers.is_empty() { None } else { Some(&transform) },
         };
         let result = self.context.helm.deploy(deployment).await;
-        result.map_err(|error| Setback::new(if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() }, error))
+        result.map_err(|error| {
+            Setback::new(if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() }, error)
+        })
     }
 
     async fn make_way(&self, situation: &Situation, goal: &Goal, change: &Change) -> Result<()> {
         let (cluster, history) = (&self.context.cluster, &self.observed.history);
         if !goal.extra.skip_crds {
-            for skipped in release::apply_crds(cluster, &change.archive, &change.event.values, &situation.release).await? {
+            for skipped in
+                release::apply_crds(cluster, &change.archive, &change.event.values, &situation.release).await?
+            {
                 self.context.events.emit(&*situation.service, true, Reason::CrdSkipped, &skipped);
             }
         }
@@ -133,23 +177,34 @@ impl ServiceActor {
         Ok(())
     }
 
-    pub(super) async fn recover(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, attempt: &str) -> Result<(), Stop> {
+    pub(super) async fn recover(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        goal: &Goal,
+        attempt: &str,
+    ) -> Result<(), Stop> {
         self.attempts.hold(attempt)?;
         let message = match goal.step {
             Step::RollBack(revision) => format!("an operation was cut off; rolling back to revision {revision}"),
-            Step::MarkFailed(revision) => format!("the operation of revision {revision} was cut off; it is tried again"),
+            Step::MarkFailed(revision) => {
+                format!("the operation of revision {revision} was cut off; it is tried again")
+            }
             _ => "an uninstall was cut off; it is finished before the release is installed again".into(),
         };
-        let _permit = self.permit(situation, INSTALL, self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message)).await?;
+        let _permit =
+            self.permit(situation, INSTALL, self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message)).await?;
         let extra: ExtraArgs = goal.extra.clone().without_waiting();
-        let (context, target) = (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
+        let (context, target) =
+            (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
         let result = match goal.step {
             Step::RollBack(revision) => match self.protect_shared_objects(situation).await {
                 Ok(()) => context.helm.roll_back(target, revision).await,
                 failure => failure,
             },
             Step::MarkFailed(revision) => {
-                let fail = |stored: &mut Value| drop(map_at(stored, &["info"]).insert("status".into(), "failed".into()));
+                let fail =
+                    |stored: &mut Value| drop(map_at(stored, &["info"]).insert("status".into(), "failed".into()));
                 helm::rewrite(&context.cluster, &situation.release.secret(revision), fail).await
             }
             _ => self.uninstall(situation, target).await,

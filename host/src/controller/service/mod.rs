@@ -86,7 +86,9 @@ impl Actor for ServiceActor {
 
     fn changed(context: &Context, old: Option<&Service>, new: Option<&Service>) {
         context.board.wake_waiting();
-        context.plugins.wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
+        context
+            .plugins
+            .wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
         new.or(old).inspect(|service| context.patches.wake_matching(|patch| patch.target() == service.name()));
     }
 
@@ -145,7 +147,13 @@ impl ServiceActor {
         }
         let (service, context) = (self.mark(service).await.map_err(Stop::Api)?, self.context.clone());
         let (patches, selection) = (context.patches_of(&self.name), context.selection(&service));
-        let situation = Situation::new(service, patches, selection, Reads::followed(&context.queries, &self.wake), context.charts.scratch().into());
+        let situation = Situation::new(
+            service,
+            patches,
+            selection,
+            Reads::followed(&context.queries, &self.wake),
+            context.charts.scratch().into(),
+        );
         if situation.service.is_deleted() {
             if let Some(why) = keeps_release(&situation.service, &self.status) {
                 return self.let_go(&situation, Some(why)).await;
@@ -183,7 +191,9 @@ impl ServiceActor {
         (status.applied_mode, status.applied_patches) = (Some(merged.mode), merged.applied.clone());
         status.applied_custom_values = merged.values.clone();
         match merged.mode {
-            Mode::Manual if service.is_deleted() => return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true),
+            Mode::Manual if service.is_deleted() => {
+                return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true);
+            }
             Mode::Auto if !service.is_deleted() => {
                 self.status.conditions.remove(&[UNINSTALL]);
                 self.converge(situation, &intent, seen).await?;
@@ -207,7 +217,8 @@ impl ServiceActor {
             return Err(setback.clone().retry_in(left));
         }
         let intent = Intent::of(situation, &self.status).await;
-        let intent = intent.map_err(|setback| setback.clone().retry_in(self.merges.fail(&attempt, setback, Duration::ZERO)))?;
+        let intent =
+            intent.map_err(|setback| setback.clone().retry_in(self.merges.fail(&attempt, setback, Duration::ZERO)))?;
         self.merges.clear();
         self.retry_in(intent.skipped.as_ref().map(|_| crate::health::RETRY));
         Ok(intent)
@@ -225,10 +236,18 @@ impl ServiceActor {
     async fn mark(&self, service: Arc<Service>) -> ApiResult<Arc<Service>> {
         let label = |key| service.labels().get(key).map(String::as_str);
         let (class, location) = (rules::class_label(&service), self.observed.release.namespace.as_str());
-        if has_finalizer(&*service) && label(names::CLASS_LABEL) == class && label(names::LOCATION_LABEL) == Some(location) {
+        if has_finalizer(&*service)
+            && label(names::CLASS_LABEL) == class
+            && label(names::LOCATION_LABEL) == Some(location)
+        {
             return Ok(service);
         }
         let labels = json!({names::CLASS_LABEL: class, names::LOCATION_LABEL: location});
-        patch_metadata::<Self>(&self.context, &service, json!({"finalizers": finalizers(&*service, true), "labels": labels})).await
+        patch_metadata::<Self>(
+            &self.context,
+            &service,
+            json!({"finalizers": finalizers(&*service, true), "labels": labels}),
+        )
+        .await
     }
 }

@@ -23,12 +23,20 @@ impl ServiceActor {
         let (cluster, address) = (&self.context.cluster, address(namespace));
         let found = match cluster.get(&address).await? {
             Some(found) => found,
-            None => match cluster.create(&address.kind, "", &json!({"metadata": {"name": namespace, "labels": {SYSTEM_NAMESPACE_LABEL: "true"}}})).await {
+            None => match cluster
+                .create(
+                    &address.kind,
+                    "",
+                    &json!({"metadata": {"name": namespace, "labels": {SYSTEM_NAMESPACE_LABEL: "true"}}}),
+                )
+                .await
+            {
                 Err(error) if error.code == 409 => return Ok(()),
                 other => other.with_context(|| format!("cannot create {address}"))?,
             },
         };
-        self.labelled = found["metadata"]["labels"].get(SYSTEM_NAMESPACE_LABEL).map(|_| (namespace.into(), Instant::now()));
+        self.labelled =
+            found["metadata"]["labels"].get(SYSTEM_NAMESPACE_LABEL).map(|_| (namespace.into(), Instant::now()));
         Ok(())
     }
 
@@ -40,22 +48,37 @@ impl ServiceActor {
 
     pub(super) async fn label_namespace(&mut self, situation: &Situation) {
         let namespace = &situation.release.namespace;
-        let is_known = self.labelled.as_ref().is_some_and(|(known, when)| known == namespace && when.elapsed() < self.context.settings.resync);
+        let is_known = self
+            .labelled
+            .as_ref()
+            .is_some_and(|(known, when)| known == namespace && when.elapsed() < self.context.settings.resync);
         let outcome = if is_known { Ok(()) } else { self.write_label(&address(namespace)).await };
         if outcome.is_ok() && !is_known {
             self.labelled = Some((namespace.clone(), Instant::now()));
         }
         let message = format!("namespace {namespace} has the label {SYSTEM_NAMESPACE_LABEL}");
-        self.note(situation, UPDATE_NAMESPACE, outcome.map(|()| (Reason::NamespaceLabelled, &*message)).map_err(|it| it.retry_in(health::RETRY)));
+        self.note(
+            situation,
+            UPDATE_NAMESPACE,
+            outcome.map(|()| (Reason::NamespaceLabelled, &*message)).map_err(|it| it.retry_in(health::RETRY)),
+        );
     }
 
     async fn write_label(&self, address: &Address) -> Result<(), Setback> {
         let cluster = &self.context.cluster;
-        let found = cluster.get(address).await.map_err(anyhow::Error::from).and_then(|found| found.context("it does not exist"));
-        let found = found.with_context(|| format!("cannot read {address}")).map_err(Reason::GetNamespaceFailed.because())?;
+        let found = cluster
+            .get(address)
+            .await
+            .map_err(anyhow::Error::from)
+            .and_then(|found| found.context("it does not exist"));
+        let found =
+            found.with_context(|| format!("cannot read {address}")).map_err(Reason::GetNamespaceFailed.because())?;
         if found["metadata"]["labels"].get(SYSTEM_NAMESPACE_LABEL).is_none() {
-            let patched = cluster.patch(address, &json!({"metadata": {"labels": {SYSTEM_NAMESPACE_LABEL: "true"}}})).await;
-            patched.with_context(|| format!("cannot label {address}")).map_err(Reason::UpdateNamespaceFailed.because())?;
+            let patched =
+                cluster.patch(address, &json!({"metadata": {"labels": {SYSTEM_NAMESPACE_LABEL: "true"}}})).await;
+            patched
+                .with_context(|| format!("cannot label {address}"))
+                .map_err(Reason::UpdateNamespaceFailed.because())?;
         }
         Ok(())
     }

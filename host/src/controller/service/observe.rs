@@ -14,8 +14,14 @@ pub struct Observed {
     /// Set when the watch on Helm's Secrets may not have caught up.
     pub is_outdated: bool,
     is_first: bool,
-    /// The revisions whose objects are claimed, how many objects that is, and whether it is all of them.
-    claimed: Option<(Vec<(u32, Timestamp)>, usize, bool)>,
+    claimed: Option<Claimed>,
+}
+
+struct Claimed {
+    revisions: Vec<(u32, Timestamp)>,
+    count: usize,
+    /// False if the kind of some object could not be looked up.
+    is_whole: bool,
 }
 
 impl Observed {
@@ -36,11 +42,18 @@ impl ServiceActor {
     async fn locate(&mut self, service: &Service) -> Result<()> {
         self.read_history().await?;
         let wanted = &service.spec.namespace;
-        if *wanted == self.observed.release.namespace || self.observed.history.current().is_some() || service.is_deleted() {
+        if *wanted == self.observed.release.namespace
+            || self.observed.history.current().is_some()
+            || service.is_deleted()
+        {
             return Ok(());
         }
         if History::read(&self.context.cluster, &self.observed.release).await?.current().is_none() {
-            self.observed = Observed { release: ReleaseName::new(wanted, &self.name), claimed: self.observed.claimed.take(), ..Observed::new(service) };
+            self.observed = Observed {
+                release: ReleaseName::new(wanted, &self.name),
+                claimed: self.observed.claimed.take(),
+                ..Observed::new(service)
+            };
             self.read_history().await?;
         }
         Ok(())
@@ -63,14 +76,16 @@ impl ServiceActor {
     async fn claim(&mut self, service: &Service) {
         let (context, revisions) = (&self.context, self.observed.history.live_revisions());
         let key: Vec<_> = revisions.iter().map(|release| (release.revision, release.since)).collect();
-        let old = self.observed.claimed.as_ref().filter(|(claimed, ..)| *claimed == key);
-        if old.is_some_and(|(.., is_whole)| *is_whole) {
+        let old = self.observed.claimed.as_ref().filter(|claimed| claimed.revisions == key);
+        if old.is_some_and(|old| old.is_whole) {
             return;
         }
         let (mut claims, mut is_whole) = (Vec::new(), true);
         for release in revisions {
             for object in release.parsed_objects() {
-                let Ok(Some(address)) = shared::locate(&context.cluster, &object, &self.observed.release.namespace).await else {
+                let Ok(Some(address)) =
+                    shared::locate(&context.cluster, &object, &self.observed.release.namespace).await
+                else {
                     is_whole = false;
                     continue;
                 };
@@ -79,11 +94,11 @@ impl ServiceActor {
             }
         }
         let count = claims.len();
-        if old.is_none_or(|(_, known, _)| *known != count) {
+        if old.is_none_or(|old| old.count != count) {
             context.claims.publish(&self.name, Some(claims)).iter().for_each(|other| context.services.wake(other));
             context.board.wake_waiting();
         }
-        self.observed.claimed = Some((key, count, is_whole));
+        self.observed.claimed = Some(Claimed { revisions: key, count, is_whole });
     }
 }
 

@@ -29,14 +29,27 @@ pub struct Permit {
 
 impl ServiceActor {
     /// `meanwhile` is what `condition` says while the change is queued and while it runs.
-    pub(super) async fn permit(&mut self, situation: &Situation, condition: &str, meanwhile: Setback) -> Result<Permit, Stop> {
+    pub(super) async fn permit(
+        &mut self,
+        situation: &Situation,
+        condition: &str,
+        meanwhile: Setback,
+    ) -> Result<Permit, Stop> {
         let context = self.context.clone();
         let is_operator = situation.service.is_operator();
         context.board.wait_unless(&self.name, &self.wake, || {
             let has_all_claims = context.has_all_claims().then_some(()).ok_or(Stop::Again(CATCH_UP));
-            if is_operator { has_all_claims } else { has_all_claims.and(context.self_update_pause().map_err(Stop::Blocked)) }
+            if is_operator {
+                has_all_claims
+            } else {
+                has_all_claims.and(context.self_update_pause().map_err(Stop::Blocked))
+            }
         })?;
-        if !self.slot.is_granted(&context.slots, if is_operator { context.settings.max_concurrent } else { 1 }, &self.wake) {
+        if !self.slot.is_granted(
+            &context.slots,
+            if is_operator { context.settings.max_concurrent } else { 1 },
+            &self.wake,
+        ) {
             return Err(meanwhile.into());
         }
         let permit = Permit { _slot: self.slot.take(), _work: context.helm_work.token() };
@@ -79,24 +92,35 @@ impl Context {
         };
         let age = Duration::try_from(Timestamp::now().duration_since(newest.modified)).unwrap_or_default();
         let message = format!("changes are paused while the operator's own release, {}, changes", names::OWN_SERVICE);
-        pause.checked_sub(age).map_or(Ok(()), |left| Err(Setback::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
+        pause
+            .checked_sub(age)
+            .map_or(Ok(()), |left| Err(Setback::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
     }
 
     async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<ObjectMeta>> {
-        let list: Vec<PartialObjectMeta<()>> = self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await?;
+        let list: Vec<PartialObjectMeta<()>> =
+            self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await?;
         Ok(list.into_iter().map(|item| item.metadata).collect())
     }
 
     /// Whether the service, its patches and the plugins are still what the situation says.
     pub(super) async fn is_fresh(&self, situation: &Situation) -> ApiResult<bool> {
-        let (service, patches, plugins) = tokio::try_join!(self.is_service_fresh(&situation.service), self.are_patches_fresh(situation), self.are_plugins_fresh())?;
+        let (service, patches, plugins) = tokio::try_join!(
+            self.is_service_fresh(&situation.service),
+            self.are_patches_fresh(situation),
+            self.are_plugins_fresh()
+        )?;
         Ok(service && patches && plugins && self.selection(&situation.service).id == situation.selection.id)
     }
 
     async fn is_service_fresh(&self, known: &Service) -> ApiResult<bool> {
         let path = Kind::of::<Service>(false).at("", known.name()).path();
         let live: Option<PartialObjectMeta<Service>> = found(self.cluster.read(&path, METADATA).await)?;
-        Ok(live.is_some_and(|live| version(&live.metadata) == version(&known.metadata) && live.labels() == known.labels() && live.annotations() == known.annotations()))
+        Ok(live.is_some_and(|live| {
+            version(&live.metadata) == version(&known.metadata)
+                && live.labels() == known.labels()
+                && live.annotations() == known.annotations()
+        }))
     }
 
     async fn are_patches_fresh(&self, situation: &Situation) -> ApiResult<bool> {

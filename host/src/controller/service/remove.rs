@@ -20,7 +20,9 @@ impl ServiceActor {
     pub(super) async fn remove(&mut self, situation: &Situation, seen: Result<()>) -> Result<bool, Stop> {
         let attempt = digest::fingerprint(&json!([situation.sources, situation.selection.id, UNINSTALL]));
         let outcome = match (seen, self.observed.history.current().cloned()) {
-            (Err(error), _) => Err(Setback::new(Reason::ErrorCheckSscStatus, error.context("cannot read the release")).retry_in(health::RETRY).into()),
+            (Err(error), _) => Err(Setback::new(Reason::ErrorCheckSscStatus, error.context("cannot read the release"))
+                .retry_in(health::RETRY)
+                .into()),
             (Ok(()), Some(release)) => self.take_down(situation, &release, &attempt).await.and(Err(AT_ONCE)),
             (Ok(()), None) => self.wind_up(situation, &attempt).await,
         };
@@ -45,14 +47,21 @@ impl ServiceActor {
         let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(Reason::ErrorConvertParams.because())?;
         situation.selection.require(Interface::Hooks)?;
         self.attempts.hold(attempt)?;
-        let (event, mut said) = (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
+        let (event, mut said) =
+            (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
         let asked = situation.hooks(situation.stored_chart(release)).before(&event, &mut said).await;
         asked.map_err(|error| self.attempts.fail(attempt, error.into()))?;
         said.verdict(&situation.selection)?;
         if policy != DeletionPolicy::Delete {
-            context.board.wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_uninstall(service)))?;
+            context
+                .board
+                .wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_uninstall(service)))?;
         }
-        let meanwhile = self.attempts.meanwhile(attempt, Reason::ServiceUninstalling, format!("uninstalling {} {}", release.chart, release.version));
+        let meanwhile = self.attempts.meanwhile(
+            attempt,
+            Reason::ServiceUninstalling,
+            format!("uninstalling {} {}", release.chart, release.version),
+        );
         let _permit = self.permit(situation, UNINSTALL, meanwhile).await?;
         let target = Target { release: &situation.release, extra: &extra, values: &release.values };
         let result = match self.heed(situation, &said).await {
@@ -61,7 +70,12 @@ impl ServiceActor {
         };
         result.map_err(|setback| self.attempts.fail(attempt, setback))?;
         self.attempts = Default::default();
-        context.events.emit(&**service, false, Reason::Uninstalled, &format!("uninstalled {} {}", release.chart, release.version));
+        context.events.emit(
+            &**service,
+            false,
+            Reason::Uninstalled,
+            &format!("uninstalled {} {}", release.chart, release.version),
+        );
         Ok(())
     }
 
@@ -77,7 +91,8 @@ impl ServiceActor {
         if !self.status.current_version.is_empty() {
             situation.selection.require(Interface::Hooks)?;
             self.attempts.hold(attempt)?;
-            let event = uninstall_event(&situation.sources, &self.status.current_version, &self.status.applied_custom_values);
+            let event =
+                uninstall_event(&situation.sources, &self.status.current_version, &self.status.applied_custom_values);
             let mut said = Said::default();
             let result = match situation.hooks(ChartSource::None).after(&event, &mut said).await {
                 // Nothing can be written into a namespace that is gone, and the object must still go away.
@@ -94,11 +109,17 @@ impl ServiceActor {
     /// Drops the finalizer. Unless the release is to be kept, for a reason, it has to be gone for sure.
     pub(super) async fn let_go(&mut self, situation: &Situation, keep: Option<&str>) -> Result<(), Stop> {
         let (context, service) = (&self.context, &situation.service);
-        if keep.is_none() && !History::read(&context.cluster, &situation.release).await.is_ok_and(|history| history.current().is_none()) {
+        if keep.is_none()
+            && !History::read(&context.cluster, &situation.release)
+                .await
+                .is_ok_and(|history| history.current().is_none())
+        {
             self.observed.is_outdated = true;
             return Err(Stop::Again(CATCH_UP));
         }
-        patch_metadata::<Self>(context, service, json!({"finalizers": finalizers(&**service, false)})).await.map_err(Stop::Api)?;
+        patch_metadata::<Self>(context, service, json!({"finalizers": finalizers(&**service, false)}))
+            .await
+            .map_err(Stop::Api)?;
         if let Some(why) = keep.filter(|_| self.observed.history.current().is_some()) {
             context.events.emit(&**service, false, Reason::ReleaseKept, &format!("the release is kept, because {why}"));
         }

@@ -1,7 +1,9 @@
 //! Sums a pass up in `Ready`, `Progressing` and `Degraded`, and publishes it.
 
 use super::{ServiceActor, Stop};
-use crate::api::condition::{Condition, DEGRADED, HEALTHY, INSTALL, PATCH, PROGRESSING, READY, SYNC, UNINSTALL, UPDATE_NAMESPACE};
+use crate::api::condition::{
+    Condition, DEGRADED, HEALTHY, INSTALL, PATCH, PROGRESSING, READY, SYNC, UNINSTALL, UPDATE_NAMESPACE,
+};
 use crate::api::{Mode, Reason, Setback};
 use crate::controller::board::Standing;
 use crate::metrics::METRICS;
@@ -20,11 +22,16 @@ impl ServiceActor {
     pub(super) async fn report(&mut self, situation: &Situation) -> Result<(), Stop> {
         let (service, mode) = (&situation.service, self.status.applied_mode.unwrap_or(situation.service.mode()));
         self.sum_up(mode, service.is_deleted(), service.generation());
-        self.writer.write::<Self>(&self.context, service, &self.status, &self.status.conditions).await.map_err(Stop::Api)?;
+        self.writer
+            .write::<Self>(&self.context, service, &self.status, &self.status.conditions)
+            .await
+            .map_err(Stop::Api)?;
 
         // After the write, so that no dependent starts before its dependency is seen to be ready.
-        let is_installing = self.status.conditions.get(INSTALL).is_some_and(|it| it.reason == Reason::Installing.to_string());
-        let standing = Standing { sources: situation.sources.clone(), is_ready: self.status.ready, mode, is_installing };
+        let is_installing =
+            self.status.conditions.get(INSTALL).is_some_and(|it| it.reason == Reason::Installing.to_string());
+        let standing =
+            Standing { sources: situation.sources.clone(), is_ready: self.status.ready, mode, is_installing };
         if self.context.board.publish(&self.name, Some(standing)) || !self.status.ready {
             self.context.patches.wake_matching(|patch| patch.target() == self.name);
         }
@@ -34,20 +41,33 @@ impl ServiceActor {
 
     fn sum_up(&mut self, mode: Mode, is_deleted: bool, generation: i64) {
         let conditions = &mut self.status.conditions;
-        let failing: Vec<Condition> = GATING.iter().chain(&[SYNC, UPDATE_NAMESPACE]).filter_map(|kind| conditions.failing(kind).cloned()).collect();
+        let failing: Vec<Condition> = GATING
+            .iter()
+            .chain(&[SYNC, UPDATE_NAMESPACE])
+            .filter_map(|kind| conditions.failing(kind).cloned())
+            .collect();
         let installed = conditions.get(INSTALL).map(|condition| condition.message.clone()).unwrap_or_default();
         let (is_ready, reason, message) = match (failing.iter().find(|it| GATING.contains(&&*it.kind)), mode) {
             (Some(blocker), _) => (false, blocker.reason.clone(), blocker.message.as_str()),
-            (None, Mode::Manual) => (true, Reason::Manual.to_string(), "the mode is manual, so nothing is changed or checked"),
+            (None, Mode::Manual) => {
+                (true, Reason::Manual.to_string(), "the mode is manual, so nothing is changed or checked")
+            }
             (None, Mode::Auto) if !is_deleted => (true, Reason::Ready.to_string(), installed.as_str()),
             (None, _) => (false, Reason::Absent.to_string(), "the mode is absent, and there is no release"),
         };
         conditions.set(READY, is_ready, reason, message, generation);
-        let is_progress = |condition: &Condition| condition.is_progress() || (condition.kind == HEALTHY && self.is_rolling_out);
+        let is_progress =
+            |condition: &Condition| condition.is_progress() || (condition.kind == HEALTHY && self.is_rolling_out);
         for (kind, wanted) in [(PROGRESSING, true), (DEGRADED, false)] {
             match failing.iter().find(|condition| is_progress(condition) == wanted) {
                 Some(cause) => conditions.set(kind, true, &cause.reason, &cause.message, generation),
-                None => conditions.set(kind, false, Reason::Settled, if wanted { "nothing is under way" } else { "nothing has failed" }, generation),
+                None => conditions.set(
+                    kind,
+                    false,
+                    Reason::Settled,
+                    if wanted { "nothing is under way" } else { "nothing has failed" },
+                    generation,
+                ),
             }
         }
         (self.status.ready, self.status.observed_generation) = (is_ready, generation);

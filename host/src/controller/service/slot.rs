@@ -25,7 +25,8 @@ impl Slot {
         if self.held.is_some() {
             self.queued = None;
         } else if self.queued.is_none() {
-            let ((sender, turn), acquired, wake) = (oneshot::channel(), slots.clone().acquire_many_owned(count), wake.clone());
+            let ((sender, turn), acquired, wake) =
+                (oneshot::channel(), slots.clone().acquire_many_owned(count), wake.clone());
             let task = tokio::spawn(async move {
                 if acquired.await.is_ok_and(|permit| sender.send(permit).is_ok()) {
                     wake.notify_one();

@@ -61,16 +61,25 @@ impl Drift {
 }
 
 impl ServiceActor {
-    pub(super) async fn sync(&mut self, situation: &Situation, watched: &mut Watched) -> Result<(Reason, &'static str), Setback> {
+    pub(super) async fn sync(
+        &mut self,
+        situation: &Situation,
+        watched: &mut Watched,
+    ) -> Result<(Reason, &'static str), Setback> {
         let policy = situation.service.drift_policy().map_err(Reason::ErrorCheckDrift.because())?;
         if policy == DriftPolicy::Ignore {
             return Ok((Reason::DriftIgnored, "drift is ignored"));
         }
         if let Some(newest) = self.observed.history.newest.as_ref().filter(|newest| newest.state != State::Deployed) {
-            let reason = if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
-            return Err(Setback::new(reason, format!("drift is not repaired while revision {} is {}", newest.revision, newest.state)));
+            let reason =
+                if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
+            return Err(Setback::new(
+                reason,
+                format!("drift is not repaired while revision {} is {}", newest.revision, newest.state),
+            ));
         }
-        let mut first = watched.release.unreadable.as_ref().map(|cause| Setback::new(Reason::ErrorRenderManifests, cause));
+        let mut first =
+            watched.release.unreadable.as_ref().map(|cause| Setback::new(Reason::ErrorRenderManifests, cause));
         for tracked in &mut watched.objects {
             let setback = self.sync_object(situation, &watched.release, tracked, policy).await.err();
             self.retry_in(setback.as_ref().and_then(|setback| setback.retry));
@@ -79,15 +88,28 @@ impl ServiceActor {
         first.map_or(Ok((Reason::InSync, "the objects are as the release declares them")), Err)
     }
 
-    async fn sync_object(&mut self, situation: &Situation, release: &Release, tracked: &mut Tracked, policy: DriftPolicy) -> Result<(), Setback> {
+    async fn sync_object(
+        &mut self,
+        situation: &Situation,
+        release: &Release,
+        tracked: &mut Tracked,
+        policy: DriftPolicy,
+    ) -> Result<(), Setback> {
         let reference = &tracked.reference;
         let address = match (&tracked.interest, &tracked.failure) {
-            (_, Some(failure)) => return Err(Setback::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}"))),
+            (_, Some(failure)) => {
+                return Err(Setback::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}")));
+            }
             (None, None) => {
-                let message = format!("{reference} is not watched: the cluster does not serve {} in {}", reference.kind, reference.api_version);
+                let message = format!(
+                    "{reference} is not watched: the cluster does not serve {} in {}",
+                    reference.kind, reference.api_version
+                );
                 return Err(Setback::new(Reason::ErrorCheckDrift, message));
             }
-            (Some(interest), None) => interest.watch_failure().map_or(Ok(interest.address.clone()), |it| Err(Setback::new(Reason::GitOpsEngineNotReady, it)))?,
+            (Some(interest), None) => interest
+                .watch_failure()
+                .map_or(Ok(interest.address.clone()), |it| Err(Setback::new(Reason::GitOpsEngineNotReady, it)))?,
         };
         let (is_shared, conflict) = self.rivals(&address, tracked.live.is_some());
         if let Some((conflict, false)) = conflict {
@@ -118,7 +140,13 @@ impl ServiceActor {
         outcome.unwrap_or_else(|error| self.sync_failed(tracked, &address, release, &error))
     }
 
-    fn sync_failed(&mut self, tracked: &mut Tracked, address: &Address, release: &Release, error: &anyhow::Error) -> Result<(), Setback> {
+    fn sync_failed(
+        &mut self,
+        tracked: &mut Tracked,
+        address: &Address,
+        release: &Release,
+        error: &anyhow::Error,
+    ) -> Result<(), Setback> {
         let code = error.downcast_ref::<ApiError>().map_or(0, |error| error.code);
         if code == 409 {
             // The object has changed again. Its event is on the way, unless it has lost Helm's label.
@@ -130,8 +158,12 @@ impl ServiceActor {
             "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
             _ => redact::message(&format!("{error:#}"), &release.values),
         };
-        let (attempt, setback) = (tracked.version().to_string(), Setback::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}")));
-        let delay = tracked.sync.history.get_or_insert_default().failures.fail(&attempt, setback.clone(), Duration::ZERO);
+        let (attempt, setback) = (
+            tracked.version().to_string(),
+            Setback::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}")),
+        );
+        let delay =
+            tracked.sync.history.get_or_insert_default().failures.fail(&attempt, setback.clone(), Duration::ZERO);
         Err(setback.retry_in(delay))
     }
 
@@ -139,21 +171,37 @@ impl ServiceActor {
     fn rivals(&self, address: &Address, exists: bool) -> (bool, Option<(Setback, bool)>) {
         let claims = self.context.claims.on(&address.identity());
         let Some((_, own)) = claims.iter().find(|(name, _)| **name == self.name) else { return (false, None) };
-        let rival = claims.iter().find(|(name, claim)| **name != self.name && (own.is_shared || claim.is_shared) && !claim.agrees_with(own));
+        let rival = claims
+            .iter()
+            .find(|(name, claim)| **name != self.name && (own.is_shared || claim.is_shared) && !claim.agrees_with(own));
         let conflict = rival.map(|(rival, _)| {
-            let message = format!("service {rival} wants other content in the shared {address}; it is left as it is until they agree");
-            (Setback::new(Reason::SharedObjectConflict, message), !exists && claims.iter().all(|(name, _)| **name >= *self.name))
+            let message = format!(
+                "service {rival} wants other content in the shared {address}; it is left as it is until they agree"
+            );
+            (
+                Setback::new(Reason::SharedObjectConflict, message),
+                !exists && claims.iter().all(|(name, _)| **name >= *self.name),
+            )
         });
         (own.is_shared, conflict)
     }
 
-    async fn examine(&self, situation: &Situation, release: &Release, tracked: &mut Tracked, address: &Address, is_shared: bool) -> Result<Option<Drift>> {
+    async fn examine(
+        &self,
+        situation: &Situation,
+        release: &Release,
+        tracked: &mut Tracked,
+        address: &Address,
+        is_shared: bool,
+    ) -> Result<Option<Drift>> {
         let mut desired = Desired::new(tracked.parse_declared(release), address, &situation.release);
         let live = tracked.live.as_ref().map(|live| live.parse());
         if drift::is_exempt(&desired.0) || live.as_ref().map_or(desired.is_gone_by_design(), drift::is_exempt) {
             return Ok(None);
         }
-        let Some(live) = live else { return Ok(Some(Drift { desired, live: None, fields: Vec::new(), method: Method::Apply })) };
+        let Some(live) = live else {
+            return Ok(Some(Drift { desired, live: None, fields: Vec::new(), method: Method::Apply }));
+        };
         desired.yield_to(&live, is_shared);
         let mut suspects = drift::suspects(&desired.0, &live);
         if suspects.is_empty() {
@@ -170,7 +218,8 @@ impl ServiceActor {
                 suspects.retain(|pointer| pointer != REPLICAS);
             }
         }
-        let evidence = digest::fingerprint(&suspects.iter().map(|pointer| json!([pointer, live.pointer(pointer)])).collect());
+        let evidence =
+            digest::fingerprint(&suspects.iter().map(|pointer| json!([pointer, live.pointer(pointer)])).collect());
         let (fields, method) = match history.examined.take().filter(|(known, ..)| *known == evidence) {
             Some((_, fields, method)) => (fields, method),
             None if suspects.is_empty() => (suspects, Method::Apply),
@@ -180,26 +229,47 @@ impl ServiceActor {
         Ok((!fields.is_empty()).then_some(Drift { desired, live: Some(live), fields, method }))
     }
 
-    fn objection(&self, situation: &Situation, address: &Address, drift: &Drift, is_shared: bool, policy: DriftPolicy) -> Option<Setback> {
+    fn objection(
+        &self,
+        situation: &Situation,
+        address: &Address,
+        drift: &Drift,
+        is_shared: bool,
+        policy: DriftPolicy,
+    ) -> Option<Setback> {
         let owner = drift.live.as_ref().and_then(ReleaseName::owning).filter(|owner| *owner != situation.release);
         if let Some(owner) = owner.filter(|owner| !is_shared && self.context.releases.exists(owner)) {
-            return Some(Setback::new(Reason::SharedObjectConflict, format!("release {} has taken {address} over; it is left as it is", owner.name)));
+            return Some(Setback::new(
+                Reason::SharedObjectConflict,
+                format!("release {} has taken {address} over; it is left as it is", owner.name),
+            ));
         }
         (policy == DriftPolicy::Warn).then(|| Setback::new(Reason::DriftDetected, drift.describe(address)))
     }
 
     /// The outer error is the API server's.
-    async fn repair(&mut self, situation: &Situation, tracked: &mut Tracked, address: &Address, drift: &Drift) -> Result<Result<(), Setback>> {
+    async fn repair(
+        &mut self,
+        situation: &Situation,
+        tracked: &mut Tracked,
+        address: &Address,
+        drift: &Drift,
+    ) -> Result<Result<(), Setback>> {
         let (cluster, history) = (&self.context.cluster, tracked.sync.history.get_or_insert_default());
         if !std::mem::replace(&mut history.is_counted, true) {
-            history.strikes = if history.repaired.is_some_and(|last| last.elapsed() < FIGHT_WINDOW) { history.strikes + 1 } else { 0 };
+            history.strikes = if history.repaired.is_some_and(|last| last.elapsed() < FIGHT_WINDOW) {
+                history.strikes + 1
+            } else {
+                0
+            };
         }
         let pause = history.strikes.checked_sub(MAX_STRIKES).map(|excess| backoff::delay(excess + 4));
         if let Some(left) = pause.zip(history.repaired).and_then(|(pause, last)| pause.checked_sub(last.elapsed())) {
             let whole = cluster.get(address).await?.unwrap_or_default();
             let rival = drift::last_foreign_writer(&whole, drift.fields.first().map_or("", String::as_str));
             let rival = rival.map_or("something".into(), |manager| format!("field manager {manager}"));
-            let message = format!("{}; {rival} keeps undoing the repair, so repairs are slowed down", drift.describe(address));
+            let message =
+                format!("{}; {rival} keeps undoing the repair, so repairs are slowed down", drift.describe(address));
             return Ok(Err(Setback::new(Reason::DriftConflict, message).retry_in(left)));
         }
         // Helm records an operation before it touches an object, so this is enough to know that the drift is not its work.
@@ -215,7 +285,12 @@ impl ServiceActor {
             tracked.live = interest.fetch(cluster).await?;
         }
         METRICS.drift_repaired(&self.name);
-        self.context.events.emit(&*situation.service, true, Reason::DriftRepaired, &format!("{}, and is put back", drift.describe(address)));
+        self.context.events.emit(
+            &*situation.service,
+            true,
+            Reason::DriftRepaired,
+            &format!("{}, and is put back", drift.describe(address)),
+        );
         Ok(Ok(()))
     }
 }

@@ -61,10 +61,19 @@ impl Watched {
     fn new(release: Arc<Release>) -> Self {
         let track = |(index, object): (usize, Value)| {
             let reference = ObjectRef::of(&object);
-            Tracked { index, reference, interest: None, failure: None, live: None, sync: SyncState::default(), health: None }
+            Tracked {
+                index,
+                reference,
+                interest: None,
+                failure: None,
+                live: None,
+                sync: SyncState::default(),
+                health: None,
+            }
         };
         // An object with a generated name cannot be found again.
-        let objects = release.parsed_objects().enumerate().map(track).filter(|it| !it.reference.name.is_empty()).collect();
+        let objects =
+            release.parsed_objects().enumerate().map(track).filter(|it| !it.reference.name.is_empty()).collect();
         Self { release, objects, service_health: None, polled: Instant::now() }
     }
 }
@@ -72,7 +81,8 @@ impl Watched {
 impl ServiceActor {
     /// The deployed revision's objects as they are now.
     pub(super) async fn watch(&mut self, deployed: &Arc<Release>) -> Watched {
-        let is_current = |old: &mut Watched| (old.release.revision, old.release.since) == (deployed.revision, deployed.since);
+        let is_current =
+            |old: &mut Watched| (old.release.revision, old.release.since) == (deployed.revision, deployed.since);
         let mut watched = self.watched.take_if(is_current).unwrap_or_else(|| Watched::new(deployed.clone()));
         watched.release = deployed.clone();
         // Dropped at the end, so that its watches pass to the new revision without stopping.
@@ -85,7 +95,8 @@ impl ServiceActor {
         }
         let context = self.context.clone();
         for tracked in watched.objects.iter_mut().filter(|tracked| tracked.interest.is_none()) {
-            let located = locate(&context.cluster, &tracked.parse_declared(deployed), &self.observed.release.namespace).await;
+            let located =
+                locate(&context.cluster, &tracked.parse_declared(deployed), &self.observed.release.namespace).await;
             tracked.failure = located.as_ref().err().map(|error| format!("{error:#}"));
             if let Ok(Some(address)) = located {
                 tracked.reference = ObjectRef::at(&address);
@@ -95,7 +106,11 @@ impl ServiceActor {
         for tracked in &mut watched.objects {
             if let Some(interest) = &tracked.interest {
                 let must_fetch = must_fetch || (is_poll_due && !tracked.has_helms_label());
-                let live = if must_fetch { interest.fetch(&context.cluster).await } else { interest.live(&context.cluster).await };
+                let live = if must_fetch {
+                    interest.fetch(&context.cluster).await
+                } else {
+                    interest.live(&context.cluster).await
+                };
                 (tracked.failure, tracked.live) = (live.as_ref().err().map(ToString::to_string), live.ok().flatten());
             }
             self.retry_in((tracked.interest.is_none() || tracked.failure.is_some()).then_some(RESOLVE_AGAIN));

@@ -1,0 +1,68 @@
+# Every target first installs the pinned tools of environment.yml, once, into a cache folder.
+SHELL := /bin/bash
+.SHELLFLAGS := -euo pipefail -c
+TOOLS := $(shell bash scripts/tools.sh)
+ifeq ($(TOOLS),)
+$(error The tools could not be installed)
+endif
+export PATH := $(TOOLS)/bin:$(PATH)
+# The components that the tests and the demo load.
+export COMPONENTS := $(CURDIR)/target/components
+
+OPERATOR := target/debug/shturval-operator
+# Always the whole workspace, so that all targets share one build of the dependencies.
+CARGO_FLAGS := --locked --workspace
+BUILTINS := default-merge:default-merge default-health:default-health default-hooks:default-hooks cel:cel-checks lua:lua-checks
+WASM_RUSTFLAGS := --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo
+
+.PHONY: build release components demo test conformance lint fresh crds plugins bench chaos
+
+build:
+	cargo build $(CARGO_FLAGS) --all-targets
+
+release:
+	cargo build $(CARGO_FLAGS) --release
+
+components: build
+	RUSTFLAGS='$(WASM_RUSTFLAGS)' $(OPERATOR) plugin build plugins --out $(COMPONENTS) >/dev/null
+
+demo: build
+	target/debug/demo
+
+# FILTER picks tests by a part of their names.
+test: components
+	HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test cli --test cluster -- $(FILTER)
+	cargo test --locked --manifest-path plugins/Cargo.toml -p shturval-plugin-sdk -- $(FILTER)
+
+# CORPUS is the folder of the public test data.
+conformance: build
+	CORPUS=$(abspath $(CORPUS)) cargo test $(CARGO_FLAGS) --no-fail-fast --test conformance -- $(FILTER)
+
+lint:
+	cargo fmt --all --check
+	cargo fmt --all --check --manifest-path plugins/Cargo.toml
+	rustfmt --check --edition 2024 host/templates/*.rs
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --manifest-path plugins/Cargo.toml --target wasm32-unknown-unknown -- -D warnings
+	cargo clippy --locked --manifest-path plugins/Cargo.toml -p shturval-plugin-sdk --all-targets -- -D warnings
+	bash scripts/lint.sh
+
+# Fails unless the committed CRDs and components are what their source gives.
+fresh: components
+	$(OPERATOR) crds --out target/crds && diff -r target/crds crds
+	for pair in $(BUILTINS); do cmp $(COMPONENTS)/$${pair#*:}.wasm plugins/builtin/components/$${pair%:*}.wasm; done
+
+crds: build
+	$(OPERATOR) crds --out crds
+
+plugins: components
+	for pair in $(BUILTINS); do cp $(COMPONENTS)/$${pair#*:}.wasm plugins/builtin/components/$${pair%:*}.wasm; done
+
+# ROWS picks measurements by name.
+bench: release
+	HELMFILE=$$(bash scripts/tools.sh tests/helmfile.yml)/bin/helmfile target/release/bench $(ROWS)
+
+SEED ?= 1
+FAULTS ?= 200
+chaos: components
+	target/debug/chaos $(SEED) $(FAULTS)

@@ -1,0 +1,280 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shturvalplugins.ops.shturval.tech
+spec:
+  group: ops.shturval.tech
+  names:
+    categories:
+    - shturval
+    kind: ShturvalPlugin
+    plural: shturvalplugins
+    shortNames:
+    - spl
+    singular: shturvalplugin
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.interfaces
+      name: Interfaces
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    - jsonPath: .status.services
+      name: Services
+      priority: 1
+      type: string
+    - jsonPath: .status.digest
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: .status.lastError
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A WebAssembly component that merges, judges or hooks services.
+        properties:
+          spec:
+            description: A WebAssembly component that merges, judges or hooks the services that it selects.
+            properties:
+              failurePolicy:
+                description: Fail stops the service when the plugin fails; Ignore skips the plugin.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              grants:
+                description: What the plugin may reach. Nothing by default.
+                properties:
+                  http:
+                    description: Addresses, as host:port, to which GET requests may go.
+                    items:
+                      type: string
+                    type: array
+                  read:
+                    description: Kinds to get and list, in the service's namespace or cluster-scoped.
+                    items:
+                      properties:
+                        group:
+                          description: Empty for the core group.
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                  write:
+                    description: Kinds that a hook may apply or delete, in the same scope.
+                    items:
+                      properties:
+                        group:
+                          description: Empty for the core group.
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                type: object
+              limits:
+                description: For each call.
+                properties:
+                  memory:
+                    description: 64Mi if unset, at most 1Gi.
+                    type: string
+                  timeout:
+                    description: 2s if unset, at most 1m.
+                    type: string
+                type: object
+              order:
+                description: Lower runs first. Ties go by name.
+                format: int64
+                type: integer
+              selector:
+                description: Every part that is given must match. {} is every service.
+                properties:
+                  charts:
+                    description: Names of charts.
+                    items:
+                      type: string
+                    type: array
+                  labels:
+                    description: Labels of the ShturvalServiceConfig.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                  services:
+                    description: Names of services.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              settings:
+                description: Handed to the plugin, which checks them when it loads.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              source:
+                description: "Where the component is: exactly one of builtin, configMap, url and oci."
+                properties:
+                  builtin:
+                    description: cel, lua, default-merge, default-health or default-hooks.
+                    type: string
+                  configMap:
+                    description: A key of a ConfigMap's binaryData. It may be gzipped.
+                    properties:
+                      key:
+                        type: string
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - key
+                    - name
+                    - namespace
+                    type: object
+                  insecure:
+                    description: Skips TLS verification, and allows plain HTTP for an OCI registry.
+                    type: boolean
+                  oci:
+                    description: registry/repository:tag or registry/repository@sha256:digest.
+                    type: string
+                  secretRef:
+                    description: As for a repository, or a docker config.
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  sha256:
+                    description: The digest of the component, checked before it is compiled.
+                    pattern: ^(sha256:)?[0-9a-fA-F]{64}$
+                    type: string
+                  url:
+                    description: An HTTP or HTTPS address. Needs sha256.
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of builtin, configMap, url and oci
+                  rule: "[has(self.builtin), has(self.configMap), has(self.url), has(self.oci)].exists_one(given, given)"
+                - message: a url source needs sha256
+                  rule: "!has(self.url) || has(self.sha256)"
+            required:
+            - selector
+            - source
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              digest:
+                description: Of the component that was last loaded.
+                type: string
+              interfaces:
+                items:
+                  enum:
+                  - merge
+                  - health
+                  - hooks
+                  type: string
+                type: array
+              lastError:
+                description: Why the current spec is not loaded, or else the last call that failed.
+                type: string
+              loadedGeneration:
+                description: The generation that digest, interfaces and resolvedOci belong to.
+                format: int64
+                type: integer
+              observedGeneration:
+                format: int64
+                type: integer
+              ready:
+                description: Whether the current spec is loaded.
+                type: boolean
+              resolvedOci:
+                description: The manifest digest that an OCI tag resolved to. A restart loads the same one.
+                type: string
+              services:
+                description: The services that the selector matches, at most 200.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: ShturvalPlugin
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

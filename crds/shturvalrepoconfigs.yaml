@@ -1,0 +1,211 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shturvalrepoconfigs.ops.shturval.tech
+spec:
+  group: ops.shturval.tech
+  names:
+    categories:
+    - shturval
+    kind: ShturvalRepoConfig
+    plural: shturvalrepoconfigs
+    singular: shturvalrepoconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A Helm chart repository, over HTTP or OCI.
+        properties:
+          spec:
+            description: A Helm chart repository, over HTTP or OCI.
+            properties:
+              insecure:
+                description: Skips TLS verification, and allows plain HTTP for an OCI registry.
+                type: boolean
+              password:
+                description: Readable by whoever can read this object. Prefer secretRef.
+                type: string
+              secretRef:
+                description: A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              url:
+                description: A base URL, the URL of an index.yaml, or oci://host/path.
+                maxLength: 2048
+                minLength: 1
+                type: string
+              username:
+                type: string
+            required:
+            - url
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                type: integer
+              ready:
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: ShturvalRepoConfig
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta2
+    schema:
+      openAPIV3Schema:
+        description: A Helm chart repository, over HTTP or OCI.
+        properties:
+          spec:
+            description: A Helm chart repository, over HTTP or OCI.
+            properties:
+              insecure:
+                description: Skips TLS verification, and allows plain HTTP for an OCI registry.
+                type: boolean
+              password:
+                description: Readable by whoever can read this object. Prefer secretRef.
+                type: string
+              secretRef:
+                description: A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              url:
+                description: A base URL, the URL of an index.yaml, or oci://host/path.
+                maxLength: 2048
+                minLength: 1
+                type: string
+              username:
+                type: string
+            required:
+            - url
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                type: integer
+              ready:
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: ShturvalRepoConfig
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

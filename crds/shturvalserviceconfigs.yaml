@@ -1,0 +1,425 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shturvalserviceconfigs.ops.shturval.tech
+spec:
+  group: ops.shturval.tech
+  names:
+    categories:
+    - shturval
+    kind: ShturvalServiceConfig
+    plural: shturvalserviceconfigs
+    shortNames:
+    - ssc
+    singular: shturvalserviceconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.appliedMode
+      name: Mode
+      priority: 0
+      type: string
+    - jsonPath: .spec.chart
+      name: Chart
+      priority: 0
+      type: string
+    - jsonPath: .status.currentVersion
+      name: Version
+      priority: 0
+      type: string
+    - jsonPath: .spec.namespace
+      name: Namespace
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    - jsonPath: .status.revision
+      name: Revision
+      priority: 1
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: One Helm release, named after this object.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 53
+                type: string
+            type: object
+          spec:
+            description: One Helm release, named after this object.
+            properties:
+              chart:
+                description: The chart's name in the repository.
+                maxLength: 250
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              customvalues:
+                description: Helm values.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              dependency:
+                description: Services that must all be ready before this one is installed or upgraded.
+                items:
+                  type: string
+                type: array
+              dependencyclass:
+                description: Classes that each need one ready service other than this one.
+                items:
+                  type: string
+                type: array
+              extraargs:
+                additionalProperties:
+                  type: string
+                description: Extra Helm arguments, from an allow-list.
+                type: object
+              iscritical:
+                description: The release may not be uninstalled.
+                type: boolean
+              mode:
+                default: auto
+                description: auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              namespace:
+                description: The release's namespace. It is created if it is missing, and never deleted.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              reponame:
+                description: The name of a ShturvalRepoConfig.
+                maxLength: 253
+                minLength: 1
+                type: string
+              serviceclass:
+                description: The class that this service provides. Mirrored to the label shturval.tech/class.
+                type: string
+              version:
+                description: Exact or a range, by Helm's rules. Empty is the newest stable version.
+                maxLength: 512
+                type: string
+            required:
+            - chart
+            - namespace
+            - reponame
+            type: object
+          status:
+            properties:
+              appliedCustomValues:
+                description: The values after patches.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              appliedMode:
+                description: The mode after patches.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              appliedPatches:
+                description: The patches that were used, in order.
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentMode:
+                description: The mode that was last carried out.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              currentVersion:
+                description: The chart version of the release.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              ready:
+                type: boolean
+              revision:
+                description: The Helm revision of the release.
+                format: int64
+                type: integer
+              settledInputs:
+                description: A hash of the spec, patches and plugins that the release last matched.
+                type: string
+              unhealthyObjects:
+                description: The worst of the objects that are not healthy, at most 20.
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    plugin:
+                      description: The plugin that gave the verdict.
+                      type: string
+                    status:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ShturvalServiceConfig
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.appliedMode
+      name: Mode
+      priority: 0
+      type: string
+    - jsonPath: .spec.chart
+      name: Chart
+      priority: 0
+      type: string
+    - jsonPath: .status.currentVersion
+      name: Version
+      priority: 0
+      type: string
+    - jsonPath: .spec.namespace
+      name: Namespace
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    - jsonPath: .status.revision
+      name: Revision
+      priority: 1
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta2
+    schema:
+      openAPIV3Schema:
+        description: One Helm release, named after this object.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 53
+                type: string
+            type: object
+          spec:
+            description: One Helm release, named after this object.
+            properties:
+              chart:
+                description: The chart's name in the repository.
+                maxLength: 250
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              customvalues:
+                description: Helm values.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              dependency:
+                description: Services that must all be ready before this one is installed or upgraded.
+                items:
+                  type: string
+                type: array
+              dependencyclass:
+                description: Classes that each need one ready service other than this one.
+                items:
+                  type: string
+                type: array
+              extraargs:
+                additionalProperties:
+                  type: string
+                description: Extra Helm arguments, from an allow-list.
+                type: object
+              iscritical:
+                description: The release may not be uninstalled.
+                type: boolean
+              mode:
+                default: auto
+                description: auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              namespace:
+                description: The release's namespace. It is created if it is missing, and never deleted.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              reponame:
+                description: The name of a ShturvalRepoConfig.
+                maxLength: 253
+                minLength: 1
+                type: string
+              serviceclass:
+                description: The class that this service provides. Mirrored to the label shturval.tech/class.
+                type: string
+              version:
+                description: Exact or a range, by Helm's rules. Empty is the newest stable version.
+                maxLength: 512
+                type: string
+            required:
+            - chart
+            - namespace
+            - reponame
+            type: object
+          status:
+            properties:
+              appliedCustomValues:
+                description: The values after patches.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              appliedMode:
+                description: The mode after patches.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              appliedPatches:
+                description: The patches that were used, in order.
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentMode:
+                description: The mode that was last carried out.
+                enum:
+                - auto
+                - manual
+                - absent
+                type: string
+              currentVersion:
+                description: The chart version of the release.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              ready:
+                type: boolean
+              revision:
+                description: The Helm revision of the release.
+                format: int64
+                type: integer
+              settledInputs:
+                description: A hash of the spec, patches and plugins that the release last matched.
+                type: string
+              unhealthyObjects:
+                description: The worst of the objects that are not healthy, at most 20.
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    plugin:
+                      description: The plugin that gave the verdict.
+                      type: string
+                    status:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ShturvalServiceConfig
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
