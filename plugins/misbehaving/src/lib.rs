@@ -77,6 +77,7 @@ export_health!(Misbehaving);
 
 /// The hooks skip the SDK, which would not let them return malformed output. Settings, all optional: `refuse` (a
 /// reason), `before` and `after` (each `{apply, delete}`), `values` and `objects` (the raw text to return).
+/// `$VERSION` in `values` is that of the ConfigMap named after the service, and so never settles.
 struct RawHooks;
 
 type Reply<T> = std::result::Result<T, RawError>;
@@ -118,8 +119,11 @@ impl raw::Guest for RawHooks {
         Ok(raw::Gate { decision, writes: writes(&settings["before"], &event) })
     }
 
-    fn transform_values(settings: String, _: Service, _: String) -> Reply<raw::NewValues> {
-        Ok(raw::NewValues { values: parse(&settings)["values"].as_str().unwrap_or("").into(), writes: Writes::none() })
+    fn transform_values(settings: String, service: Service, _: String) -> Reply<raw::NewValues> {
+        let own = host::get(&ObjectRef::new("v1", "ConfigMap", &service.name)).ok().flatten().unwrap_or_default();
+        let version = own["metadata"]["resourceVersion"].as_str().unwrap_or("");
+        let values = parse(&settings)["values"].as_str().unwrap_or("").replace("$VERSION", version);
+        Ok(raw::NewValues { values, writes: Writes::none() })
     }
 
     fn needs_objects(_: String, _: Service, _: String) -> Reply<bool> {

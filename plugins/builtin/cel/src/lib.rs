@@ -73,12 +73,16 @@ impl Health for Cel {
         let (Some((index, check)), Some(fields)) = (self.check_for(object), object.as_object()) else {
             return Ok(Opinion::none());
         };
+        let (place, scope) = (check.place(index), language::Scope::new(fields)?);
+        if !check.applies(&place, &scope)? {
+            return Ok(Opinion::none());
+        }
         if let Some(opinion) = defaults::health::deletion(object) {
             return Ok(opinion);
         }
         let generations =
             object["metadata"]["generation"].as_i64().zip(object["status"]["observedGeneration"].as_i64());
-        check.judge(&check.place(index), fields, generations.is_some_and(|(latest, observed)| latest != observed))
+        check.judge(&place, &scope, generations.is_some_and(|(latest, observed)| latest != observed))
     }
 
     fn check_service(&self, service: &Service, objects: &[Judged]) -> Result<Opinion> {
@@ -87,7 +91,8 @@ impl Health for Cel {
             ("objects".into(), objects.iter().map(with_health).collect::<Result<_>>()?),
             ("service".into(), json!({"name": service.name, "namespace": service.namespace, "chart": service.chart})),
         ]);
-        rules.judge("service", &variables, false)
+        let scope = language::Scope::new(&variables)?;
+        if rules.applies("service", &scope)? { rules.judge("service", &scope, false) } else { Ok(Opinion::none()) }
     }
 }
 

@@ -13,6 +13,9 @@ pub struct Rules {
     pub api_version: String,
     #[serde(default)]
     pub kind: String,
+    /// No opinion unless this is true.
+    #[serde(default)]
+    when: String,
     #[serde(default)]
     suspended: String,
     #[serde(default)]
@@ -42,14 +45,21 @@ impl Rules {
         }
         let scope = Scope::new(&Values::new())?;
         let sources = self.tests().into_iter().map(|(key, source, _)| (key, source));
-        for (key, source) in sources.chain([("message", self.message.as_str())]).filter(|(_, it)| !it.is_empty()) {
+        for (key, source) in sources.chain([("when", &*self.when), ("message", &*self.message)]).filter(|(_, it)| !it.is_empty()) {
             scope.compile(source).map_err(|error| Error::invalid_settings(format!("{place}: {key}: {error}")))?;
         }
         Ok(())
     }
 
-    pub fn judge(&self, place: &str, variables: &Values, stale: bool) -> Result<Opinion> {
-        let scope = Scope::new(variables)?;
+    pub fn applies(&self, place: &str, scope: &Scope) -> Result<bool> {
+        match if self.when.is_empty() { Ok(true) } else { scope.holds(&self.when) } {
+            Ok(applies) => Ok(applies),
+            Err(Failure::Absent(_)) => Ok(false),
+            Err(Failure::Other(error)) => Err(Error::failed(format!("{place}: when: {error}"))),
+        }
+    }
+
+    pub fn judge(&self, place: &str, scope: &Scope, stale: bool) -> Result<Opinion> {
         // A message is a courtesy: one that cannot be worked out must not cost the verdict.
         let verdict = |status, otherwise: String| {
             let custom = Some(&self.message).filter(|source| !source.is_empty()).and_then(|source| scope.text(source));

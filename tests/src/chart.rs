@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+
+#[derive(Clone)]
+pub struct Chart {
+    pub name: String,
+    pub version: String,
+    files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Chart {
+    pub fn new(name: &str, version: &str) -> Self {
+        let metadata = format!("apiVersion: v2\nname: {name}\nversion: \"{version}\"\n");
+        Self { name: name.into(), version: version.into(), files: BTreeMap::new() }.file("Chart.yaml", metadata)
+    }
+
+    /// The chart in tests/charts/app, which renders whatever its values say.
+    pub fn app(version: &str) -> Self {
+        Self::new("app", version).folder(&crate::source("tests/charts/app"))
+    }
+
+    pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.files.insert(path.into(), content.into());
+        self
+    }
+
+    /// Adds the files under `root`, other than its Chart.yaml.
+    pub fn folder(mut self, root: &Path) -> Self {
+        let mut pending = vec![root.to_owned()];
+        while let Some(path) = pending.pop() {
+            match std::fs::read_dir(&path) {
+                Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
+                Err(_) => drop(self.files.entry(path.strip_prefix(root).unwrap().display().to_string()).or_insert(std::fs::read(&path).unwrap())),
+            }
+        }
+        self
+    }
+
+    pub fn file_name(&self) -> String {
+        format!("{}-{}.tgz", self.name, self.version)
+    }
+
+    pub fn archive(&self) -> Vec<u8> {
+        let mut tar = tar::Builder::new(Vec::new());
+        for (path, content) in &self.files {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(content.len() as u64);
+            header.set_mode(0o644);
+            tar.append_data(&mut header, format!("{}/{path}", self.name), &content[..]).unwrap();
+        }
+        crate::gzip(&tar.into_inner().unwrap())
+    }
+}

@@ -1,0 +1,51 @@
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Default for Authority {
+    fn default() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "test authority");
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+}
+
+impl Authority {
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A certificate for loopback, and its key.
+    pub fn issue(&self) -> (String, String) {
+        let (params, key) = (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), KeyPair::generate().unwrap());
+        (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+    }
+
+    pub fn server_config(&self, demands_client_certificate: bool) -> Arc<rustls::ServerConfig> {
+        let ((certificate, key), mut roots) = (self.issue(), rustls::RootCertStore::empty());
+        roots.add(self.0.der().clone()).unwrap();
+        let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+        let verifier = if demands_client_certificate { verifier } else { verifier.allow_unauthenticated() };
+        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let (chain, key) = (CertificateDer::from_pem_slice(certificate.as_bytes()), PrivateKeyDer::from_pem_slice(key.as_bytes()));
+        builder.with_client_cert_verifier(verifier.build().unwrap()).with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap().into()
+    }
+}
+
+#[expect(deprecated, reason = "the operator's provider is the only one built")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+/// Trusts this authority alone, or without one any certificate.
+pub fn client(authority: Option<&Authority>) -> reqwest::blocking::Client {
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+    let trusted = authority.map(|authority| reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap());
+    let builder = reqwest::blocking::Client::builder().no_proxy().no_gzip().timeout(crate::PATIENCE);
+    builder.tls_danger_accept_invalid_certs(trusted.is_none()).tls_certs_only(trusted).build().unwrap()
+}

@@ -1,0 +1,132 @@
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+
+use crate::{Chart, ControlPlane, Handle, Operator, Ran, Repository, Server, base64, gzip, resource, run, with};
+
+/// A cluster with a running operator and the repository `charts`, which has versions of [`Chart::app`].
+pub struct World {
+    operator: Mutex<Operator>,
+    flags: Vec<String>,
+    pub charts: Repository,
+    pub chart_server: Server,
+    plane: ControlPlane,
+}
+
+impl Deref for World {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.plane
+    }
+}
+
+impl World {
+    /// For tests that leave the operator and the cluster as a whole alone. Each uses names of its own.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<World> = LazyLock::new(|| World::start(&["--pending-timeout=8s", "--zap-log-level=debug"]));
+        &SHARED
+    }
+
+    pub fn start(flags: &[&str]) -> Self {
+        Self::on(ControlPlane::start(), flags)
+    }
+
+    pub fn on(plane: ControlPlane, flags: &[&str]) -> Self {
+        let charts = Repository::of(["1.0.0", "1.1.0", "2.0.0"].map(Chart::app));
+        let (operator, flags) = (Operator::start(&plane, "operator", flags).into(), flags.iter().map(|it| it.to_string()).collect());
+        let world = Self { operator, flags, chart_server: charts.serve(), charts, plane };
+        world.add_repository("charts", json!({"url": world.chart_server.url}));
+        world
+    }
+
+    pub fn operator(&self) -> MutexGuard<'_, Operator> {
+        self.operator.lock()
+    }
+
+    /// Kills it, unless it has ended, and starts another.
+    pub fn restart_operator(&self) {
+        let mut operator = self.operator();
+        operator.process.kill();
+        *operator = Operator::start(&self.plane, "operator", &self.flags.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+
+    pub fn add_repository(&self, name: &str, spec: Value) {
+        self.api.apply(&resource("ShturvalRepoConfig", name, spec));
+    }
+
+    /// Version 1.0.0 of the app chart in a namespace of the same name, unless `spec` says otherwise.
+    pub fn service_manifest(name: &str, spec: Value) -> Value {
+        resource("ShturvalServiceConfig", name, with(json!({"chart": "app", "version": "1.0.0", "namespace": name, "reponame": "charts"}), spec))
+    }
+
+    pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {
+        self.api.apply(&Self::service_manifest(name, spec));
+        self.handle(name)
+    }
+
+    /// The same with only these values, once it is ready.
+    #[track_caller]
+    pub fn installed(&self, name: &str, values: Value) -> Handle<'_> {
+        let service = self.service(name, json!({"customvalues": values}));
+        service.ready();
+        service
+    }
+
+    pub fn handle(&self, name: &str) -> Handle<'_> {
+        Handle { world: self, name: name.into() }
+    }
+
+    pub fn namespace(&self, name: &str) {
+        self.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    }
+
+    /// In the namespace `default`. Returns a reference to it.
+    pub fn secret(&self, name: &str, data: Value) -> Value {
+        let metadata = json!({"namespace": "default", "name": name});
+        self.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
+        metadata
+    }
+
+    /// Puts a component into a ConfigMap, and returns the source that names it.
+    pub fn upload(&self, name: &str, component: &[u8]) -> Value {
+        let metadata = json!({"namespace": "default", "name": name});
+        self.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": {"plugin": base64(gzip(component))}}));
+        json!({"configMap": with(metadata, json!({"key": "plugin"}))})
+    }
+
+    /// Selects the service of the same name, unless `spec` says otherwise.
+    pub fn plugin(&self, name: &str, spec: Value) {
+        self.api.apply(&resource("ShturvalPlugin", name, with(json!({"selector": {"services": [name]}}), spec)));
+    }
+
+    /// The same for a component that is built from plugins/, once it is loaded.
+    #[track_caller]
+    pub fn load(&self, name: &str, component: &str, spec: Value) {
+        let source = self.upload(name, &std::fs::read(crate::component(component)).unwrap());
+        self.plugin(name, with(json!({"source": source}), spec));
+        self.plugin_is(name, "Loaded");
+    }
+
+    #[track_caller]
+    pub fn plugin_is(&self, name: &str, reason: &str) -> String {
+        self.api.wait_for_reason("ShturvalPlugin", name, "Ready", reason)
+    }
+
+    /// One of the binary's commands against this cluster.
+    pub fn cli(&self, arguments: &[&str], input: &str) -> Ran {
+        run(crate::cli(arguments).env("KUBECONFIG", self.kubeconfig("operator")), input)
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.operator.get_mut().process.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The operator's last lines:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+        }
+    }
+}

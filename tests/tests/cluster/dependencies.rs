@@ -1,0 +1,84 @@
+use crate::*;
+
+#[test]
+fn services_come_up_and_go_down_in_order() {
+    let world = World::shared();
+    let top = world.service("order-top", json!({"dependency": ["order-base"], "dependencyclass": ["order-network"]}));
+    assert_contains(&top.wait("Install", "WaitingInstallDependency"), "order-base (no such service), class order-network (no other service has it)");
+    let network = world.service("order-network", json!({"serviceclass": "order-network"}));
+    let base = world.service("order-base", json!({"customvalues": {"replicas": 1, "image": "broken"}}));
+    network.ready();
+    base.wait("Healthy", "ErrorServiceNotHealthy");
+    assert_eq!(top.pass().revision(), 0);
+    base.set_values(json!({"replicas": 1}));
+    top.ready();
+
+    for service in [&base, &network] {
+        assert_contains(&service.delete().wait("Uninstall", "WaitingUninstallDependency"), "order-top");
+    }
+    // Dependencies gate changes, but not repairs.
+    world.api.delete("ConfigMap", &top.own());
+    world.api.wait("ConfigMap", &top.own(), "/data/greeting", "hello");
+    top.set(json!({"mode": "absent"}));
+    base.gone();
+    network.gone();
+}
+
+#[test]
+fn manual_satisfies_a_dependency_and_absent_does_not() {
+    let world = World::shared();
+    let base = world.service("modes-base", json!({"mode": "absent"}));
+    let top = world.service("modes-top", json!({"dependency": ["modes-base"]}));
+    top.wait_for_message("Install", "WaitingInstallDependency", "modes-base (absent)");
+    base.set(json!({"mode": "manual"}));
+    top.ready();
+}
+
+#[test]
+fn an_upgrade_waits_for_the_current_generation_of_its_dependency() {
+    let world = World::shared();
+    let (base, top) = (world.installed("fresh-base", json!({})), world.service("fresh-top", json!({"dependency": ["fresh-base"]})));
+    top.ready();
+    base.set_values(json!({"hooks": {"pre-upgrade": "slow"}}));
+    top.set(json!({"version": "1.1.0"})).wait("Install", "WaitingInstallDependency");
+    assert_eq!(top.revision(), 1);
+    finish_hook(&base, "pre-upgrade");
+    top.ready_at(2);
+}
+
+#[test]
+fn a_cycle_is_named() {
+    let world = World::shared();
+    let first = world.service("cycle-a", json!({"dependency": ["cycle-b"]}));
+    world.service("cycle-b", json!({"dependency": ["cycle-a"]}));
+    first.wait_for_message("Install", "WaitingInstallDependency", "cycle-a -> cycle-b -> cycle-a");
+}
+
+#[test]
+fn a_class_holds_only_its_last_provider_and_delete_does_not_wait() {
+    let world = World::shared();
+    let providers = ["last-one", "last-two"].map(|name| world.service(name, json!({"serviceclass": "last"})));
+    world.service("last-user", json!({"dependencyclass": ["last"]})).ready();
+    providers[0].ready().delete().gone();
+    providers[1].ready().delete().wait("Uninstall", "WaitingUninstallDependency");
+    providers[1].annotate("deletion-policy", "Delete").gone();
+    assert_eq!(providers[1].revision(), 0);
+}
+
+#[test]
+fn other_releases_pause_around_a_change_to_the_operators_own() {
+    let world = World::start(&["--self-update-pause=1h"]);
+    let other = world.installed("other", json!({}));
+    // Waiting is ignored for its own release, or this would never end.
+    let own = world.service("shturval-services", json!({"extraargs": {"wait": "true"}, "customvalues": {"replicas": 1, "image": "slow"}}));
+    own.wait("Install", "Installed");
+    other.set(json!({"version": "1.1.0"})).wait("Install", "SelfUpdateInProgress");
+    world.restart_operator();
+    other.pass().wait("Install", "SelfUpdateInProgress");
+    assert_contains(&own.set(json!({"mode": "absent"})).wait("Uninstall", "ServiceIsCritical"), "never uninstalls itself");
+
+    let long_ago = json!({"metadata": {"labels": {"modifiedAt": "1000000000"}}});
+    world.api.patch("Secret", &own.at("sh.helm.release.v1.shturval-services.v1"), long_ago);
+    other.ready_at(2);
+    assert_eq!(own.revision(), 1);
+}

@@ -1,0 +1,110 @@
+//! Helm, or the operator with it, is killed in the middle of an operation.
+
+use crate::*;
+
+/// Runs Helm by hand until its hook is pending, and kills it.
+fn kill_during(service: &Handle, verb: &str, more: &[&str], hook: &str) {
+    let mut helm = service.world.workspace.spawn("helm", &mut service.helm(verb, more));
+    hook_pod(service, hook);
+    helm.kill();
+}
+
+fn manual(name: &str, values: Value) -> Handle<'static> {
+    let service = World::shared().installed(name, values);
+    service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
+    service
+}
+
+#[test]
+fn a_killed_upgrade_goes_back_to_the_deployed_revision_and_then_on() {
+    let service = manual("cut-upgrade", json!({}));
+    let chart = archive(&service, &Chart::app("1.0.0"));
+    // A failure in between, so that the previous revision is not the one to go back to.
+    assert_ne!(run(&mut service.helm("upgrade", &[&chart, "--history-max=2", "--set=replicas=-1"]), "").code, 0);
+    kill_during(&service, "upgrade", &[&chart, "--history-max=2", "--set=hooks.pre-upgrade=slow"], "pre-upgrade");
+    service.set(json!({"mode": "auto", "version": "1.1.0"})).ready_at(5);
+    assert_contains(&service.event("ReleaseRollback"), "rolling back to revision 1");
+    assert_eq!(service.status()["currentVersion"], "1.1.0");
+}
+
+#[test]
+fn a_killed_rollback_is_rolled_back() {
+    let service = manual("cut-rollback", json!({"hooks": {"pre-rollback": "slow"}}));
+    run(&mut service.helm("upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--reset-values"]), "").ok();
+    kill_during(&service, "rollback", &["1"], "pre-rollback");
+    service.set(json!({"mode": "auto", "customvalues": null})).ready_at(4);
+    assert_contains(&service.event("ReleaseRollback"), "revision 2");
+}
+
+#[test]
+fn a_rollback_that_fails_is_reported_and_an_upgrade_follows() {
+    let service = manual("bad-rollback", json!({"hooks": {"pre-rollback": "broken"}}));
+    kill_during(&service, "upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--set=hooks.pre-upgrade=slow"], "pre-upgrade");
+    service.set(json!({"mode": "auto"})).event("ErrorRollbackService");
+    assert_eq!(service.ready().history().last().unwrap().1, "deployed");
+}
+
+#[test]
+fn a_killed_uninstall_is_finished_before_the_new_install() {
+    let service = manual("cut-uninstall", json!({"hooks": {"pre-delete": "slow"}}));
+    let old = service.world.api.get("ConfigMap", &service.own())["metadata"]["uid"].take();
+    kill_during(&service, "uninstall", &[], "pre-delete");
+    // Helm marks the release only once that hook has passed.
+    let secret = service.at("sh.helm.release.v1.cut-uninstall.v1");
+    until("the release is uninstalling", || service.world.api.get("Secret", &secret)["metadata"]["labels"]["status"] == "uninstalling");
+    service.set(json!({"mode": "auto", "extraargs": {"no-hooks": "true"}})).ready();
+    assert_eq!(service.history(), [(1, "deployed".into())]);
+    assert_ne!(service.world.api.get("ConfigMap", &service.own())["metadata"]["uid"], old);
+}
+
+#[test]
+fn a_release_that_is_pending_is_left_alone_until_the_time_out() {
+    let world = World::start(&["--pending-timeout=1h"]);
+    let service = world.installed("patient", json!({}));
+    let chart = archive(&service, &Chart::app("1.0.0"));
+    kill_during(&service, "upgrade", &[&chart, "--set=hooks.pre-upgrade=slow"], "pre-upgrade");
+    assert_contains(&service.wait("Install", "ReleasePending"), "revision 2 is pending-upgrade");
+    world.api.delete("ConfigMap", &service.own());
+    assert_eq!(service.pass().revision(), 2);
+    assert!(world.api.find("ConfigMap", &service.own()).is_none(), "nothing is repaired meanwhile");
+    service.delete().gone();
+}
+
+#[test]
+fn our_own_helm_is_never_rolled_back_and_dies_with_the_operator() {
+    let world = World::start(&["--pending-timeout=0s", "--resync-interval=200ms"]);
+    let (other, service) = (world.installed("other", json!({})), world.service("slow", json!({"customvalues": {"hooks": {"pre-install": "slow"}}})));
+    hook_pod(&service, "pre-install");
+    let passes = world.operator().passes();
+    until("the pending time-out is long past", || world.operator().passes() > passes + 5);
+    assert_eq!(service.history(), [(1, "pending-install".into())]);
+
+    let helm = world.operator().process.children();
+    assert_eq!(helm.len(), 1);
+    service.set_values(json!({}));
+    world.restart_operator();
+    until("Helm has ended", || std::fs::read(format!("/proc/{}/cmdline", helm[0])).unwrap_or_default().is_empty());
+    assert_eq!((service.ready().history().last().unwrap().1.as_str(), other.revision()), ("deployed", 1));
+}
+
+#[test]
+fn a_first_install_that_was_killed_is_retried() {
+    let service = World::shared().handle("cut-install");
+    kill_during(&service, "install", &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--set=hooks.pre-install=slow"], "pre-install");
+    assert_eq!(World::shared().installed("cut-install", json!({})).history(), [(1, "failed".into()), (2, "deployed".into())]);
+}
+
+#[test]
+fn a_helm_that_hangs_gets_sigterm_and_then_sigkill() {
+    let plane = ControlPlane::start();
+    let script = "#!/bin/sh\n[ \"$1\" = version ] && exec echo v4.0.0\ntrap 'echo TERM >\"$0.signal\"' TERM\nwhile :; do sleep 1; done\n";
+    let helm = plane.workspace.write("hanging/helm", script);
+    std::fs::set_permissions(&helm, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("PATH={}:/usr/bin:/bin", plane.workspace.path.join("hanging").display());
+    let world = World::on(plane, &["--helm-timeout=300ms", &path]);
+    let service = world.service("hangs", json!({}));
+    assert_contains(&service.wait("Install", "ErrorInstallService"), "Helm timed out");
+    assert_eq!(std::fs::read_to_string(format!("{helm}.signal")).unwrap(), "TERM\n");
+    service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
+    assert_eq!(world.operator().process.children(), [0; 0]);
+}
