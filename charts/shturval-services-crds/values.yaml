@@ -1,0 +1,1 @@
+# This chart has no values.
