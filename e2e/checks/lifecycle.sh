@@ -22,7 +22,7 @@ the_operator_adopts_its_own_release() {
   prints '2 deployed' own_release
 }
 
-# has_upgraded_itself REVISION NOTES: the Pods are all new, none has crashed, and the last leader has seen that.
+# has_upgraded_itself REVISION NOTES: the Pods are all new, none has crashed, and the service is ready.
 has_upgraded_itself() {
   eventually prints "$2" operator_pods '{.metadata.annotations.note}:{.status.containerStatuses[0].restartCount} '
   rolled_out

@@ -26,9 +26,12 @@ metrics_are_for_readers_alone() {
   k create serviceaccount reader
   k create serviceaccount stranger
   prints '401' scrape "$url"
-  prints '403' scrape "$url" --oauth2-bearer "$(k create token stranger)"
-  prints '*shturval_service_ready{service="shturval-e2e"} 1*200' scrape "$url" --oauth2-bearer "$(k create token reader)"
+  prints '403' scrape "$url" stranger
+  eventually prints '*shturval_service_ready{service="shturval-e2e"} 1*200' scrape "$url" reader
 }
 
-# Prints the body and then the status code. The certificate is self-signed.
-scrape() { curl --silent --show-error --insecure --noproxy '*' --max-time 30 --write-out '%{http_code}' "$@"; }
+# scrape URL [SERVICE_ACCOUNT]: prints the body and then the status code. The certificate is self-signed.
+scrape() {
+  curl --silent --show-error --insecure --noproxy '*' --max-time 30 --write-out '%{http_code}' "$1" \
+    ${2:+--oauth2-bearer "$(k create token "$2")"}
+}
