@@ -10,8 +10,6 @@ spec:
     checks:
       - apiVersion: k8s.keycloak.org/v2alpha1
         kind: Keycloak
-        # A null is not a missing field, so reading from it would be an error.
-        inProgress: status == null
         failed: status.conditions.exists(c, c.type == 'HasErrors' && c.status == 'True')
         current: status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
         # Ready is bad news when false; HasErrors and RollingUpdate when true.

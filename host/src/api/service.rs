@@ -96,6 +96,9 @@ pub struct ServiceStatus {
     /// The patches that were used, in order.
     #[serde(deserialize_with = "super::or_default")]
     pub applied_patches: Vec<String>,
+    /// A hash of the spec, patches and plugins that the applied fields come from.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub merged_inputs: String,
     /// A hash of the spec, patches and plugins that the release last matched.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub settled_inputs: String,

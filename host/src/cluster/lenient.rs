@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 
 use kube::Resource;
 use kube::core::ObjectMeta;
+use kube::core::object::HasSpec;
 use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -20,11 +21,12 @@ pub struct Lenient<K>(pub K);
 #[derive(Deserialize)]
 struct Outline {
     metadata: ObjectMeta,
+    #[serde(default)]
     spec: BTreeMap<String, Box<RawValue>>,
     status: Option<Box<RawValue>>,
 }
 
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Lenient<K> {
+impl<'de, K: DeserializeOwned + HasSpec<Spec: Default + Serialize>> Deserialize<'de> for Lenient<K> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(input)?;
         let salvage = |_| {
@@ -41,7 +43,16 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Lenient<K> {
                 }
             }
             let status = status.and_then(|status| serde_json::from_str::<Value>(status.get()).ok());
-            serde_json::from_value(json!({"metadata": metadata, "spec": readable, "status": status}))
+            serde_json::from_value(json!({"metadata": metadata, "spec": readable, "status": status})).or_else(|_| {
+                // A laxer CRD than ours lets that through. The patch keeps its target, so that it stops that service.
+                let mut spec = json!(K::Spec::default());
+                let is_text = |(field, value): &(String, Value)| value.is_string() && spec[field].is_string();
+                let texts: Vec<_> = readable.into_iter().filter(is_text).collect();
+                crate::json::map_at(&mut spec, &[]).extend(texts);
+                let cause = "the spec lacks a required field, or has one of the wrong type";
+                metadata.annotations.get_or_insert_default().insert(names::UNREADABLE.into(), cause.into());
+                serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status}))
+            })
         };
         serde_json::from_str(raw.get()).or_else(salvage).map(Self).map_err(D::Error::custom)
     }

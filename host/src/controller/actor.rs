@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::Resource;
-use kube::core::object::HasStatus;
+use kube::core::object::{HasSpec, HasStatus};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -28,9 +28,7 @@ const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
 pub trait Actor: Send + Sized + 'static {
     type Object: Resource<DynamicType = ()>
         + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync>
-        + Clone
-        + Debug
-        + DeserializeOwned
+        + HasSpec<Spec: Default + Serialize> + Clone + Debug + DeserializeOwned
         + Send
         + Sync;
     /// Whether the operator can do without the CRD.

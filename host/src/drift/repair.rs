@@ -61,19 +61,17 @@ async fn send(
 ) -> ApiResult<Value> {
     let mut body = desired.0.clone();
     if let Some(live) = live {
+        drop_nulls(&mut body);
         map_at(&mut body, &["metadata"]).insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
     }
     let how = match method {
         Method::Apply => Write::Apply,
-        Method::Merge => {
-            drop_nulls(&mut body);
-            Write::Merge
-        }
+        Method::Merge => Write::Merge,
     };
     cluster.write(how, address.path(), &body, Writer { manager: FIELD_MANAGER, dry_run }).await
 }
 
-/// In a merge patch, null deletes.
+/// A null declares nothing, but written it would reset what an autoscaler, say, has put there.
 fn drop_nulls(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.retain(|_, field| !field.is_null());

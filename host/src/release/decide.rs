@@ -37,8 +37,9 @@ pub enum Step {
     Wait(Duration),
     /// To this revision.
     RollBack(u32),
-    /// This pending revision has nothing to go back to.
-    MarkFailed(u32),
+    /// The pending revision has nothing to go back to.
+    MarkFailed,
+    /// And then install.
     FinishUninstall,
 }
 
@@ -74,7 +75,7 @@ pub fn decide(history: &History, wanted: &Wanted, Timing { now, pending_timeout 
         (State::PendingUpgrade | State::PendingRollback, Some(deployed)) => {
             after(pending_timeout, Step::RollBack(deployed.revision))
         }
-        (state, _) if state.is_pending() => after(pending_timeout, Step::MarkFailed(newest.revision)),
+        (state, _) if state.is_pending() => after(pending_timeout, Step::MarkFailed),
         (State::Deployed, _) => wanted.difference(newest).map_or(Step::Settled, Step::Upgrade),
         // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
         (State::Failed, None) if !["Upgrade", "Rollback"].iter().any(|verb| newest.description.starts_with(verb)) => {
@@ -151,7 +152,7 @@ mod tests {
             ("at work", at(State::PendingUpgrade), good(), MINUTE, Step::Wait(4 * MINUTE)),
             ("a stale upgrade", at(State::PendingUpgrade), good(), 5 * MINUTE, Step::RollBack(1)),
             ("a stale rollback", at(State::PendingRollback), good(), 6 * MINUTE, Step::RollBack(1)),
-            ("a stale install", at(State::PendingInstall), good(), 6 * MINUTE, Step::MarkFailed(3)),
+            ("a stale install", at(State::PendingInstall), good(), 6 * MINUTE, Step::MarkFailed),
             ("uninstalling", at(State::Uninstalling), None, Duration::ZERO, Step::Wait(UNINSTALL_GRACE)),
             ("a stale uninstall", at(State::Uninstalling), None, MINUTE, Step::FinishUninstall),
         ] {

@@ -61,7 +61,7 @@ impl Intent {
         let inputs = inputs(service, patches, selection);
         let (mut merged, failure) = merge(service, patches, selection).await.map_err(Reason::PatchFailed.because())?;
         let skipped = selection.skipped(Interface::Merge).map(String::from).or(failure.map(|error| error.to_string()));
-        if skipped.is_some() && status.settled_inputs == inputs {
+        if skipped.is_some() && status.merged_inputs == inputs {
             let (mode, values, applied) =
                 (status.applied_mode, status.applied_custom_values.clone(), status.applied_patches.clone());
             merged = Merged { mode: mode.unwrap_or(merged.mode), values, applied, ..merged };

@@ -17,6 +17,7 @@ use crate::json::{self, map_at, text};
 use crate::wasm::{Canned, Plugin, Subject};
 
 /// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
+/// In doubt it is, since that is what keeps it from being deleted.
 pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value) -> bool {
     let annotations = &object["metadata"]["annotations"];
     if is_marked(object) || json::entries(annotations).next().is_none() {
@@ -25,10 +26,10 @@ pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value
     let outline =
         json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
     let subject = Subject { service, outside: Arc::new(Canned::default()) };
-    default_hooks.transform_objects(&subject, &[outline]).await.is_ok_and(|(objects, _)| objects.iter().any(is_marked))
+    default_hooks.transform_objects(&subject, &[outline]).await.map_or(true, |(objects, _)| objects.iter().any(is_marked))
 }
 
-fn is_marked(object: &Value) -> bool {
+pub fn is_marked(object: &Value) -> bool {
     object["metadata"]["annotations"][names::SHARED] == "true"
 }
 

@@ -52,6 +52,7 @@ pub struct Repository {
     pub url: Url,
     pub credentials: Credentials,
     pub insecure: bool,
+    opened: Instant,
     source: Source,
 }
 
@@ -89,7 +90,7 @@ impl Repository {
                 refreshed: Default::default(),
             })
         };
-        Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, source })
+        Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, opened: Instant::now(), source })
     }
 
     /// Fetches the index, or asks whether the registry answers. Returns what it found, for a person.
@@ -100,11 +101,11 @@ impl Repository {
         }
     }
 
-    /// Changes when the index does.
-    pub fn index_digest(&self) -> String {
+    /// Changes when the spec, the credentials or the index do.
+    pub fn revision(&self) -> String {
         match &self.source {
-            Source::Http(http) => http.index.lock().digest.clone(),
-            Source::Oci { .. } => String::new(),
+            Source::Http(http) => format!("{:?} {}", self.opened, http.index.lock().digest),
+            Source::Oci { .. } => format!("{:?}", self.opened),
         }
     }
 

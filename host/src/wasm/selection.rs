@@ -128,12 +128,18 @@ impl Selection {
             // The old version may go on judging while the new one loads, but it must not cause a change.
             interfaces.iter_mut().for_each(|interfaces| _ = interfaces.remove(&Interface::Health));
         }
+        let may_skip = object.spec.failure_policy == FailurePolicy::Ignore;
         let (is_skipped, state) = match attempt {
+            // Even a plugin that may be skipped holds changes up while it loads, or they would be made twice.
+            None if may_skip => {
+                interfaces.get_or_insert([Interface::Merge, Interface::Hooks].into()).remove(&Interface::Health);
+                (false, "is loading".into())
+            }
             None => (false, "is loading".into()),
             Some(_) if running.is_some() => return,
             Some(load) => {
                 let cause = load.failure.as_ref().map_or("", |failure| &failure.message);
-                (object.spec.failure_policy == FailurePolicy::Ignore, format!("is not loaded: {cause}"))
+                (may_skip, format!("is not loaded: {cause}"))
             }
         };
         self.is_loading |= attempt.is_none();

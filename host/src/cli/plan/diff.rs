@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::mask::{Mask, SECRET_FIELDS};
 use crate::cluster::group_of;
-use crate::helm::redact::{self, MASK};
-use crate::json::{self, Values, entries, text};
+use crate::helm::redact::MASK;
+use crate::json::{self, Values};
 use crate::wasm::ObjectRef;
 use crate::yaml;
 
-const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 
 #[derive(Serialize)]
 pub struct ValueChange {
@@ -33,24 +32,12 @@ pub struct ObjectChange {
     pub diff: String,
 }
 
-/// A value is masked if its key sounds secret, or if it ends up in a Secret among `objects`.
-pub fn values<'a>(old: Option<&Values>, new: &Values, objects: impl Iterator<Item = &'a Value>) -> Vec<ValueChange> {
-    let mut secrets = String::new();
-    for secret in objects.filter(|object| object["kind"] == "Secret") {
-        let decoded = entries(&secret["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
-        secrets.extend(decoded.map(|bytes| String::from_utf8_lossy(&bytes).into_owned() + "\n"));
-        secrets.extend(
-            SECRET_FIELDS
-                .iter()
-                .flat_map(|field| entries(&secret[field]))
-                .map(|(_, value)| format!("{}\n", text(value))),
-        );
-    }
+pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChange> {
     let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
         (old.into_iter().flat_map(json::leaves).collect(), json::leaves(new).into_iter().collect());
     let change = |path: &Vec<&str>| {
         let (from, to) = (old.get(path), new.get(path));
-        let show = |value: &&Value| masked(value, path.last().unwrap_or(&""), &secrets);
+        let show = |value: &&Value| mask.value(value, path, &mut Vec::new());
         (!from.zip(to).is_some_and(|(from, to)| json::same(from, to))).then(|| ValueChange {
             path: json::dotted(path),
             from: from.map(show),
@@ -58,31 +45,6 @@ pub fn values<'a>(old: Option<&Values>, new: &Values, objects: impl Iterator<Ite
         })
     };
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
-}
-
-fn masked(value: &Value, key: &str, secrets: &str) -> Value {
-    let plain = match value {
-        // An environment variable is named by a sibling of its value.
-        Value::Object(fields) => {
-            return fields
-                .iter()
-                .map(|(key, field)| {
-                    (key, masked(field, if key == "value" { text(&value["name"]) } else { key }, secrets))
-                })
-                .collect();
-        }
-        Value::Array(items) => return items.iter().map(|item| masked(item, key, secrets)).collect(),
-        Value::String(plain) => plain.clone(),
-        Value::Number(number) => number.to_string(),
-        _ => return value.clone(),
-    };
-    let is_in_secret = !plain.is_empty()
-        && if plain.len() < redact::SHORTEST_SECRET {
-            value.is_string() && secrets.lines().any(|line| line == plain)
-        } else {
-            secrets.contains(&plain)
-        };
-    if is_in_secret || (redact::sounds_secret(key) && !plain.is_empty()) { MASK.into() } else { value.clone() }
 }
 
 /// `kept` says for each of `old` whether it stays in the cluster when the release drops it.

@@ -1,6 +1,7 @@
 //! Follows the controller's own steps for each service, and stops where it would write.
 
 mod diff;
+mod mask;
 mod report;
 
 use std::collections::{BTreeSet, HashMap};
@@ -8,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::mask::Mask;
 use self::report::{Action, Plan};
 use super::inventory::{Inventory, Loader};
 use super::output::Output;
@@ -25,7 +27,7 @@ use crate::release::{
     Change, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event,
 };
 use crate::repo::{ChartCache, Repository};
-use crate::wasm::ChartSource;
+use crate::wasm::{ChartSource, ObjectRef};
 
 const RENDER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -178,8 +180,12 @@ impl<'a> Planner<'a> {
         let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
         let (rendered, said) = self.render(situation, &goal, &change).await;
         let new = rendered.as_deref().unwrap_or(&old);
-        plan.values = diff::values(current.map(|current| &current.values), &change.event.values, old.iter().chain(new));
+        let mask = Mask::new(old.iter().chain(new), rendered.is_err());
+        plan.values = diff::values(current.map(|current| &current.values), &change.event.values, &mask);
         plan.objects = self.compare(situation, &old, new).await;
+        for object in &mut plan.objects {
+            object.diff = mask.text(&object.diff, current.iter().map(|current| &current.values).chain([&change.event.values]));
+        }
         plan.hear(&said, &situation.selection)?;
         match rendered {
             // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
@@ -187,6 +193,9 @@ impl<'a> Planner<'a> {
                 plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}"))
             }
             Err(error) => return Err(Setback::new(goal.failure(), error)),
+            Ok(objects) if !goal.extra.take_ownership && !change.transformers.is_empty() => {
+ self.check_owners(situation, &old, &objects).await.map_err(goal.failure().because())?;
+}
             Ok(_) => {}
         }
         Ok(())
@@ -213,6 +222,18 @@ impl<'a> Planner<'a> {
         };
         let rendered = self.helm.render(deployment).await.and_then(|manifest| manifest::all_objects(&manifest));
         (rendered, said.lock().await.clone())
+    }
+
+    /// Helm's own check, which the dry run has skipped for the sake of shared objects.
+    async fn check_owners(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Result<()> {
+        let known: Vec<_> = old.iter().map(ObjectRef::of).collect();
+        for object in new.iter().filter(|object| !known.contains(&ObjectRef::of(object))) {
+            let Some(address) = shared::locate(self.cluster, object, &situation.release.namespace).await? else { continue };
+            let Some(live) = self.cluster.get(&address).await? else { continue };
+            let is_shared = shared::is_marked(object) && shared::is_shared(&self.loader.defaults.hooks, &situation.service, &live).await;
+            ensure!(is_shared || ReleaseName::owning(&live).as_ref() == Some(&situation.release), "{address} exists, and is not this release's");
+        }
+        Ok(())
     }
 
     async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Setback> {

@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             "HelmRelease" => (
                 "cel",
                 items(&spec["healthCheckExprs"]).into(),
-                json!({"services": [spec["releaseName"].as_str().unwrap_or(item.name())]}),
+                json!({"services": [release_name(&item)]}),
             ),
             "Kustomization" => ("cel", items(&spec["healthCheckExprs"]).into(), json!({})),
             _ => continue,
@@ -62,6 +62,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     );
     plugins.iter().try_for_each(|plugin| yaml::print(plugin).map(|text| say(&format!("---\n{text}"))))?;
     Ok(Exit::Fine)
+}
+
+/// As Flux names a release.
+fn release_name(item: &Item) -> String {
+    let spec = &item.value()["spec"];
+    match (spec["releaseName"].as_str(), spec["targetNamespace"].as_str()) {
+        (Some(name), _) => name.into(),
+        (None, Some(namespace)) => format!("{namespace}-{}", item.name()),
+        (None, None) => item.name().into(),
+    }
 }
 
 /// The separate keys come first, since they win over the older, single one.

@@ -27,6 +27,8 @@ pub const AT_ONCE: Stop = Stop::Again(Duration::ZERO);
 #[derive(Default)]
 pub struct Attempts {
     pub failures: Backoff<Setback>,
+    /// What an attempt was last found waiting for, after its turn had come.
+    pub waiting: Option<(String, Setback)>,
     pub archive: Option<(String, Arc<Archive>)>,
     /// The attempt that last succeeded, and how often it has without settling the release.
     pub successes: (String, u32),
@@ -44,17 +46,19 @@ impl Attempts {
     /// Gives a failure its delay. Waiting for something is no failure.
     pub fn fail(&mut self, attempt: &str, setback: Setback) -> Stop {
         if setback.reason.is_progress() {
+            self.waiting = Some((attempt.into(), setback.clone()));
             return setback.into();
         }
-        self.archive = None;
+        (self.archive, self.waiting) = (None, None);
         let at_least = if helm::is_too_large(&setback.message) { backoff::LONGEST } else { Duration::ZERO };
         let delay = self.failures.fail(attempt, setback.clone(), at_least);
         setback.retry_in(delay).into()
     }
 
-    /// A retry goes on showing the failure, instead of flickering.
+    /// A retry goes on showing what held it up, instead of flickering.
     pub fn meanwhile(&self, attempt: &str, reason: Reason, message: String) -> Setback {
-        self.failures.last(attempt).cloned().unwrap_or(Setback::new(reason, message))
+        let waiting = self.waiting.as_ref().filter(|(known, _)| known == attempt).map(|(_, setback)| setback);
+        waiting.or(self.failures.last(attempt)).cloned().unwrap_or(Setback::new(reason, message))
     }
 }
 
@@ -113,9 +117,13 @@ impl ServiceActor {
             .map_err(|it| if it.reason == Reason::PluginFailed { it.retry_in(health::RETRY) } else { it })?;
         let attempt = digest::fingerprint(&json!([situation.sources, intent.inputs, situation.selection.id]));
         let newest = self.observed.history.newest.clone();
+        // Before the next change, which would overwrite the label.
+        if let Some(release) = newest.as_ref().filter(|newest| newest.state == State::Deployed && goal.unverified.is_none()) {
+            self.follow_up(situation, release, &attempt).await?;
+        }
         let is_looping = self.attempts.successes.0 == attempt && self.attempts.successes.1 >= MAX_UPGRADES_IN_A_ROW;
         match (&goal.step, newest) {
-            (Step::Settled, Some(release)) => self.settle(situation, intent, &goal, &release, &attempt).await,
+            (Step::Settled, Some(release)) => Ok(self.settle(situation, intent, &goal, &release)),
             (Step::Upgrade(difference), Some(release)) if is_looping && release.state == State::Deployed => {
                 let message = format!(
                     "{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic"
@@ -127,22 +135,15 @@ impl ServiceActor {
                     format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
                 Err(Setback::new(Reason::ReleasePending, message).retry_in(*left).into())
             }
-            (Step::Install | Step::Upgrade(_), _) => {
+            (Step::RollBack(_) | Step::MarkFailed, _) => self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+ _ => {
                 self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
             }
-            _ => self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
-        }
+            }
     }
 
-    async fn settle(
-        &mut self,
-        situation: &Situation,
-        intent: &Intent,
-        goal: &Goal,
-        release: &Release,
-        attempt: &str,
-    ) -> Result<(String, Option<Setback>), Stop> {
-        (self.attempts.successes, self.attempts.archive) = Default::default();
+    fn settle(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, release: &Release) -> (String, Option<Setback>) {
+        self.attempts = Attempts { has_changed_objects: self.attempts.has_changed_objects, ..Attempts::default() };
         self.status.current_mode = Some(Mode::Auto);
         let warning = goal.extra.warning();
         if let Some(warning) = warning
@@ -155,39 +156,32 @@ impl ServiceActor {
         let message = [installed(release)].into_iter().chain(warning).chain(unverified).collect::<Vec<_>>().join("; ");
         if goal.unverified.is_some() {
             self.retry_in(Some(health::RETRY));
-            return Ok((message, None));
+            return (message, None);
         }
         if let Some(difference) = goal.tolerated {
             let doubt = Setback::new(Reason::DriftDetected, format!("the release was changed by hand: {difference}"));
-            return Ok((message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore))));
+            return (message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore)));
         }
         (self.status.settled_inputs, self.status.current_version) = (intent.inputs.clone(), release.version.clone());
-        if let Some((operation, key)) =
-            release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.'))
-        {
-            let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
-            let event =
-                Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
-            self.attempts.hold(attempt)?;
-            self.follow_up(situation, release, &event).await.map_err(|setback| self.attempts.fail(attempt, setback))?;
-        }
-        self.attempts.failures.clear();
-        Ok((message, None))
+        (message, None)
     }
 
     /// The label on the release is what makes `after` run at least once, whenever the operator dies.
-    async fn follow_up(&mut self, situation: &Situation, release: &Release, event: &Event) -> Result<(), Setback> {
+    async fn follow_up(&mut self, situation: &Situation, release: &Release, attempt: &str) -> Result<(), Stop> {
+        let Some((operation, key)) = release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.')) else { return Ok(()) };
+        let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
+        let event = Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
+        self.attempts.hold(attempt)?;
         let mut said = Said::default();
-        situation.hooks(situation.stored_chart(release)).after(event, &mut said).await?;
-        self.heed(situation, &said).await?;
+        let result = match situation.hooks(situation.stored_chart(release)).after(&event, &mut said).await {
+            Ok(()) => self.heed(situation, &said).await,
+            Err(error) => Err(error.into()),
+        };
+        result.map_err(|setback| self.attempts.fail(attempt, setback))?;
         let done = json!({"metadata": {"labels": {names::AFTER_HOOKS_LABEL: null}}});
         self.observed.is_outdated = true;
-        self.context
-            .cluster
-            .patch(&situation.release.secret(release.revision), &done)
-            .await
-            .map(drop)
-            .map_err(Reason::ErrCheckSscStatus.because())
+        self.context.cluster.patch(&situation.release.secret(release.revision), &done).await.map_err(Stop::Api)?;
+        Err(AT_ONCE)
     }
 
     /// Carries out the hooks' writes.
@@ -198,10 +192,14 @@ impl ServiceActor {
                 format!("waiting until {address}, which a hook has deleted, is gone"),
             ));
         }
-        said.skipped.iter().for_each(|error| {
-            self.context.events.emit(&*situation.service, true, Reason::PluginSkipped, &error.to_string())
-        });
+        self.tell_of_skipped(situation, said);
         Ok(())
+    }
+
+    pub(super) fn tell_of_skipped(&self, situation: &Situation, said: &Said) {
+        for error in &said.skipped {
+            self.context.events.emit(&*situation.service, true, Reason::PluginSkipped, &error.to_string());
+        }
     }
 
     /// A version that was put there by hand is not reported as current, since that is the one to go back to.

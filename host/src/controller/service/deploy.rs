@@ -12,7 +12,7 @@ use super::permit::CATCH_UP;
 use super::{ServiceActor, Stop};
 use crate::api::condition::INSTALL;
 use crate::api::{Reason, Setback};
-use crate::helm::{self, Deployment, ExtraArgs, Target, Verb};
+use crate::helm::{self, Deployment, Target, Verb};
 use crate::json::map_at;
 use crate::release::hooks::Said;
 use crate::release::shared::{Held, Sharing};
@@ -29,6 +29,9 @@ impl ServiceActor {
         attempt: &str,
     ) -> Result<(), Stop> {
         let (context, service) = (self.context.clone(), &situation.service);
+        if goal.step == Step::FinishUninstall {
+            release::refuse_self_removal(service)?;
+        }
         // A repository that was applied together with the service is usually there in a moment.
         if context.is_registering(&service.spec.reponame)
             && self.attempts.awaited_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP
@@ -41,8 +44,8 @@ impl ServiceActor {
                 .board
                 .wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_install(service)))?;
         }
-        // A new index may have the missing version, or a mended archive.
-        let with_index = || format!("{attempt} {} {}", repository.url, repository.index_digest());
+        // A new index may have the missing version, and new credentials may be the right ones.
+        let with_index = || format!("{attempt} {}", repository.revision());
         self.attempts.hold(&with_index())?;
         let change = self.prepare(situation, intent, goal, &repository, &with_index()).await;
         let retried = with_index();
@@ -130,6 +133,7 @@ impl ServiceActor {
                 said.carry_out(&situation.reads, &situation.release.namespace)
                     .await
                     .map_err(|setback| anyhow!(setback.message))?;
+                this.tell_of_skipped(situation, &said);
                 this.sharing(situation).take_over(&objects, &mut *held.lock().await).await?;
                 Ok(objects)
             }
@@ -152,6 +156,10 @@ impl ServiceActor {
 
     async fn make_way(&self, situation: &Situation, goal: &Goal, change: &Change) -> Result<()> {
         let (cluster, history) = (&self.context.cluster, &self.observed.history);
+        // Only now that the install is sure to follow: until then, what is left of the release may still be serving.
+        if goal.step == Step::FinishUninstall {
+            self.uninstall(situation, Target { release: &situation.release, extra: &goal.extra, values: &change.event.values }).await?;
+        }
         if !goal.extra.skip_crds {
             for skipped in
                 release::apply_crds(cluster, &change.archive, &change.event.values, &situation.release).await?
@@ -187,14 +195,11 @@ impl ServiceActor {
         self.attempts.hold(attempt)?;
         let message = match goal.step {
             Step::RollBack(revision) => format!("an operation was cut off; rolling back to revision {revision}"),
-            Step::MarkFailed(revision) => {
-                format!("the operation of revision {revision} was cut off; it is tried again")
-            }
-            _ => "an uninstall was cut off; it is finished before the release is installed again".into(),
+            _ => "an operation was cut off with nothing to go back to; it is tried again".into(),
         };
         let _permit =
             self.permit(situation, INSTALL, self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message)).await?;
-        let extra: ExtraArgs = goal.extra.clone().without_waiting();
+        let (extra, newest) = (goal.extra.clone().without_waiting(), self.observed.history.records.last().map_or(0, |it| it.revision));
         let (context, target) =
             (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
         let result = match goal.step {
@@ -202,12 +207,11 @@ impl ServiceActor {
                 Ok(()) => context.helm.roll_back(target, revision).await,
                 failure => failure,
             },
-            Step::MarkFailed(revision) => {
-                let fail =
+            _ => { let fail =
                     |stored: &mut Value| drop(map_at(stored, &["info"]).insert("status".into(), "failed".into()));
-                helm::rewrite(&context.cluster, &situation.release.secret(revision), fail).await
+                helm::rewrite(&context.cluster, &situation.release.secret(newest), fail).await
             }
-            _ => self.uninstall(situation, target).await,
+            
         };
         self.attempts.has_changed_objects = true;
         result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRollbackService, error)))

@@ -33,6 +33,7 @@ use crate::api::condition::{HEALTHY, INSTALL, PATCH, SYNC, UNINSTALL, UPDATE_NAM
 use crate::api::{Mode, Reason, Service, ServiceStatus, Setback, names, rules};
 use crate::backoff::{Backoff, sooner};
 use crate::cluster::{ApiError, ApiResult, Reads};
+use crate::json;
 use crate::metrics::METRICS;
 use crate::release::{Intent, Situation, keeps_release};
 
@@ -165,7 +166,12 @@ impl ServiceActor {
         let loading = situation.selection.is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
         self.loading_since = loading;
         if let Some(left) = loading.and_then(|since| LOADING_GRACE.checked_sub(since.elapsed())) {
-            return Err(Stop::Again(left));
+            if let Some(deployed) = self.observed.history.deployed.clone().filter(|_| seen.is_ok() && self.was_auto(&situation.service)) {
+                let mut watched = self.watch(&deployed).await;
+                let _ = self.sync(&situation, &mut watched).await;
+                self.watched = Some(watched);
+            }
+            return Err(Stop::Again(self.retry.unwrap_or(left).min(left)));
         }
         let is_done = self.follow_mode(&situation, seen).await;
         self.hook_reads = Some(situation.reads.clone());
@@ -179,17 +185,28 @@ impl ServiceActor {
             Ok(intent) => intent,
             Err(setback) => {
                 self.note(situation, PATCH, Err(setback));
-                let is_auto = self.status.applied_mode == Some(Mode::Auto) && service.mode() != Mode::Manual;
-                if is_auto && seen.is_ok() && !service.is_deleted() {
+                if seen.is_ok() && self.was_auto(service) {
                     self.look_after(situation, None).await?;
                 }
                 return Ok(false);
             }
         };
+        // A foreground deletion collects the patches first, and their events may be the first to arrive.
+        let leaves_manual = self.status.applied_mode == Some(Mode::Manual) && intent.merged.mode != Mode::Manual;
+        if leaves_manual && !self.context.is_fresh(situation).await.map_err(Stop::Api)? {
+            return Err(Stop::Again(permit::CATCH_UP));
+        }
         self.note(situation, PATCH, Ok((Reason::PatchesApplied, &intent.message)));
         let (status, merged) = (&mut self.status, &intent.merged);
         (status.applied_mode, status.applied_patches) = (Some(merged.mode), merged.applied.clone());
+        // A merge plugin may also go by labels, which are not among the inputs.
+        if !json::same_values(&status.applied_custom_values, &merged.values) && status.merged_inputs == intent.inputs {
+            status.settled_inputs.clear();
+        }
         status.applied_custom_values = merged.values.clone();
+        if intent.skipped.is_none() || status.merged_inputs != intent.inputs {
+            status.merged_inputs = if intent.skipped.is_none() { intent.inputs.clone() } else { String::new() };
+        }
         match merged.mode {
             Mode::Manual if service.is_deleted() => {
                 return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true);
@@ -222,6 +239,11 @@ impl ServiceActor {
         self.merges.clear();
         self.retry_in(intent.skipped.as_ref().map(|_| crate::health::RETRY));
         Ok(intent)
+    }
+
+    /// Whether drift is repaired while the mode cannot be worked out.
+    fn was_auto(&self, service: &Service) -> bool {
+        self.status.applied_mode == Some(Mode::Auto) && service.mode() != Mode::Manual && !service.is_deleted()
     }
 
     /// Stops following the release's objects.

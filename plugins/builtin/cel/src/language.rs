@@ -32,23 +32,28 @@ impl Scope {
         context.add_function("sets.contains", move |a: List, b: List| contains(&a, &b))?;
         context.add_function("sets.equivalent", move |a: List, b: List| contains(&a, &b) && contains(&b, &a))?;
         context.add_function("sets.intersects", |a: List, b: List| a.iter().any(|item| b.contains(item)))?;
-        for (name, value) in variables {
+        // `status: null` is a status that is not there yet.
+        for (name, value) in variables.iter().filter(|(_, value)| !value.is_null()) {
             context.add_variable_from_value(name, convert(value));
         }
         Ok(Self { env, context })
     }
 
     pub fn compile(&self, source: &str) -> std::result::Result<Program, String> {
-        self.env.compile(source).map_err(|errors| match errors.errors.first() {
+        let program = self.env.compile(source).map_err(|errors| match errors.errors.first() {
             Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
             None => errors.to_string(),
-        })
+        })?;
+        // A macro that is understood is gone after parsing. One that is left would pass for a missing field.
+        let macros = ["all", "exists", "exists_one", "existsOne", "map", "filter", "bind", "transformList", "transformMap"];
+        let leftover = macros.into_iter().find(|name| program.references().has_function(name));
+        leftover.map_or(Ok(program), |name| Err(format!("this form of `{name}` is not supported")))
     }
 
     pub fn holds(&self, source: &str) -> std::result::Result<bool, Failure> {
         match self.evaluate(source)? {
             cel::Value::Bool(answer) => Ok(answer),
-            other => Err(Failure::Other(format!("the result must be true or false, but is a {}", other.type_of()))),
+            other => Err(Failure::Other(format!("the result must be true or false, but has the type {}", other.type_of()))),
         }
     }
 
