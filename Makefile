@@ -26,11 +26,14 @@ release:
 components: build
 	RUSTFLAGS='$(WASM_RUSTFLAGS)' $(OPERATOR) plugin build plugins --out $(COMPONENTS) >/dev/null
 
+$(COMPONENTS)/python-replicas.wasm: $(wildcard plugins/examples/python-replicas/*.* wit/*)
+	bash plugins/examples/python-replicas/build.sh $(COMPONENTS)
+
 demo: build
 	target/debug/demo
 
 # FILTER picks tests by a part of their names.
-test: components
+test: components $(COMPONENTS)/python-replicas.wasm
 	HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test cli --test cluster -- $(FILTER)
 	cargo test --locked --manifest-path plugins/Cargo.toml -p shturval-plugin-sdk -- $(FILTER)
 
@@ -66,3 +69,5 @@ SEED ?= 1
 FAULTS ?= 200
 chaos: components
 	target/debug/chaos $(SEED) $(FAULTS)
+
+include deploy.mk

@@ -177,6 +177,9 @@ spec:
               currentVersion:
                 description: The chart version of the release.
                 type: string
+              mergedInputs:
+                description: A hash of the spec, patches and plugins that the applied fields come from.
+                type: string
               observedGeneration:
                 format: int64
                 type: integer
@@ -380,6 +383,9 @@ spec:
                 type: string
               currentVersion:
                 description: The chart version of the release.
+                type: string
+              mergedInputs:
+                description: A hash of the spec, patches and plugins that the applied fields come from.
                 type: string
               observedGeneration:
                 format: int64

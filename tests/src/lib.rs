@@ -33,7 +33,7 @@ pub use service::{Handle, condition};
 pub use world::World;
 
 /// Generous: a test that passes never waits this long, and speed is judged in benchmarks.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` succeeds. Its last error says what was there instead.
 #[track_caller]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{FutureExt, StreamExt};
-use kube::api::{Api, PartialObjectMeta};
+use kube::Api;
 use serde::Serialize;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use super::output::{Colour, Output, note, paint, plain, table, try_say};
 use super::{Exit, inventory};
 use crate::api::condition::READY;
 use crate::api::{Mode, Reason, Service, UnhealthyObject};
-use crate::cluster::{self, Connection};
+use crate::cluster::{self, Connection, Lenient};
 use crate::release::{Fleet, Peer};
 use crate::text;
 
@@ -224,7 +224,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         (false, false) => "\n",
     };
     let mut changes =
-        cluster::watch(Api::<PartialObjectMeta<Service>>::all(cluster.client.clone()), Default::default());
+        cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
     while changes.next().await.is_some() {
         // One picture for a burst of changes.
         tokio::time::sleep(Duration::from_millis(200)).await;

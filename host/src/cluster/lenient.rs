@@ -18,9 +18,31 @@ use crate::api::names;
 #[derive(Clone, Debug)]
 pub struct Lenient<K>(pub K);
 
+/// An object's metadata without `managedFields`, which can be just as deep.
+#[derive(Deserialize)]
+pub struct Brief {
+    pub metadata: BriefMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct BriefMetadata {
+    pub name: String,
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Brief {
+    pub fn version(&self) -> (Option<String>, Option<i64>) {
+        (self.metadata.uid.clone(), self.metadata.generation)
+    }
+}
+
 #[derive(Deserialize)]
 struct Outline {
-    metadata: ObjectMeta,
+    metadata: BTreeMap<String, Box<RawValue>>,
     #[serde(default)]
     spec: BTreeMap<String, Box<RawValue>>,
     status: Option<Box<RawValue>>,
@@ -31,6 +53,9 @@ impl<'de, K: DeserializeOwned + HasSpec<Spec: Default + Serialize>> Deserialize<
         let raw = Box::<RawValue>::deserialize(input)?;
         let salvage = |_| {
             let Outline { mut metadata, spec, status } = serde_json::from_str(raw.get())?;
+            // They mirror the spec, depth and all.
+            metadata.remove("managedFields");
+            let mut metadata: ObjectMeta = serde_json::from_str(&serde_json::to_string(&metadata)?)?;
             let mut readable = serde_json::Map::new();
             for (field, value) in spec {
                 // As deep as the field will be in the whole object.

@@ -16,7 +16,7 @@ use futures::{Stream, StreamExt};
 use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
-pub use lenient::Lenient;
+pub use lenient::{Brief, Lenient};
 pub use objects::{Interest, Live, Objects};
 pub use queries::{Queries, Reads};
 use serde::de::DeserializeOwned;

@@ -57,7 +57,7 @@ fn common_mistakes_get_their_reason_and_heal() {
         let service = world.service(name, spec);
         service.wait_for_message("Install", reason, message);
         service.wait("Degraded", reason);
-        world.installed(name, json!({}));
+        world.service(name, json!({})).ready();
     }
 }
 
@@ -92,11 +92,11 @@ fn a_critical_service_without_a_release_can_go() {
 #[test]
 fn deletion_keeps_a_release_that_is_manual_in_any_way_or_orphaned() {
     let world = World::shared();
-    let ways: [(&str, &dyn Fn(&Handle)); 3] = [
-        ("kept-spec", &|service| _ = service.set(json!({"mode": "manual"}))),
+    let ways: [(_, fn(&Handle)); 3] = [
+        ("kept-spec", |service| _ = service.set(json!({"mode": "manual"}))),
         // Deleted at once, before the operator can have merged the patch.
-        ("kept-patch", &|service| service.patch("kept-patch", json!({"mode": "manual"}))),
-        ("kept-orphan", &|service| _ = service.annotate("deletion-policy", "Orphan")),
+        ("kept-patch", |service| service.patch("kept-patch", json!({"mode": "manual"}))),
+        ("kept-orphan", |service| _ = service.annotate("deletion-policy", "Orphan")),
     ];
     for (name, prepare) in ways {
         let service = world.installed(name, json!({}));

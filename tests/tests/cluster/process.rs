@@ -1,0 +1,117 @@
+//! The operator as a process: flags, probes, metrics, signals, leadership, and clusters that offer less.
+
+use crate::*;
+
+fn grant(plane: &ControlPlane, rules: &str) {
+    let metadata = json!({"name": "limited"});
+    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": yaml(rules)}));
+    let (role, subjects) = (json!({"kind": "ClusterRole", "name": "limited"}), json!([{"kind": "User", "name": "limited"}]));
+    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
+}
+
+#[test]
+fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
+    let world = World::start(&["-metrics-secure", "-leader-elect=false", "--enable-http2=true", "--zap-devel=false", "-zap-stacktrace-level=error"]);
+    let probes = world.operator().probe_port;
+    let metrics = format!("https://127.0.0.1:{}/metrics", world.operator().metrics_port);
+    for path in ["healthz", "readyz"] {
+        assert_eq!(client(None).get(format!("http://127.0.0.1:{probes}/{path}")).send().unwrap().status(), 200);
+    }
+    world.installed("measured", json!({}));
+    let scrape = |token| client(None).get(&metrics).bearer_auth(token).send().unwrap();
+    assert_eq!([client(None).get(&metrics).send().unwrap().status(), scrape("wrong").status(), scrape("limited").status()], [401, 401, 403]);
+    grant(&world, "[{nonResourceURLs: [/metrics], verbs: [get]}]");
+    until("the grant holds", || scrape("limited").text().unwrap().contains("shturval_service_ready{service=\"measured\"} 1"));
+    for series in ["controller_runtime_reconcile_total{controller=\"shturvalserviceconfig\",result=\"success\"}", "shturval_helm_operations_total{operation=\"install\",result=\"success\"} 1", "shturval_plugin_calls_total{plugin=\"default-merge\""] {
+        assert_contains(&scrape("limited").text().unwrap(), series);
+    }
+
+    let service = world.service("unhurried", json!({"customvalues": {"hooks": {"pre-install": "slow"}}}));
+    hook_pod(&service, "pre-install");
+    world.operator().process.terminate();
+    until("it is stopping", || world.operator().process.log().contains("stopping"));
+    finish_hook(&service, "pre-install");
+    assert!(eventually("it has ended", || world.operator().process.exit_status().ok_or("running")).success());
+    assert_eq!(service.history(), [(1, "deployed".into())]);
+    assert!(world.operator().process.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|line| line["message"].is_string())));
+}
+
+#[test]
+fn a_leader_that_loses_the_lease_stops_helm_and_the_standby_takes_over() {
+    let world = World::start(&["--leader-elect"]);
+    let service = world.service("handed-over", json!({"customvalues": {"hooks": {"pre-install": "slow"}}}));
+    hook_pod(&service, "pre-install");
+    let standby = Operator::start(&world, "standby", &["--leader-elect", "--pending-timeout=0s"]);
+    until("it stands by", || standby.process.log().contains("waiting to become the leader"));
+    let helm = world.operator().process.children()[0];
+    assert_eq!(standby.passes(), 0);
+
+    world.api.patch("Lease", "default/shturval-services.ops.shturval.tech", json!({"spec": {"holderIdentity": "a replica that then dies"}}));
+    assert!(!eventually("the leader has ended", || world.operator().process.exit_status().ok_or("running")).success());
+    assert!(std::fs::read(format!("/proc/{helm}/cmdline")).unwrap_or_default().is_empty());
+    service.set_values(json!({})).ready();
+    assert_eq!(standby.metric("leader_election_master_status", ""), 1.0);
+}
+
+/// A CRD without the fields that are ours, and with conditions of the barest kind.
+fn standard(plural: &str, spec: &[&str], status: &[&str]) -> Value {
+    let mut crd = yaml(&std::fs::read_to_string(source(&format!("crds/{plural}.yaml"))).unwrap());
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        let parts = &mut version["schema"]["openAPIV3Schema"]["properties"];
+        parts["spec"]["properties"].as_object_mut().unwrap().retain(|field, _| !spec.contains(&field.as_str()));
+        parts["status"]["properties"].as_object_mut().unwrap().retain(|field, _| status.contains(&field.as_str()));
+        parts["status"]["properties"]["conditions"]["items"]["properties"].as_object_mut().unwrap().remove("observedGeneration");
+    }
+    crd
+}
+
+#[test]
+fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
+    let status = ["ready", "currentMode", "currentVersion", "conditions", "appliedCustomValues", "appliedMode", "appliedPatches"];
+    let crds = [standard("shturvalrepoconfigs", &["secretRef"], &["ready", "conditions"]), standard("shturvalserviceconfigs", &[], &status), standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"])];
+    let world = World::on(ControlPlane::with_crds(&crds), &["--resync-interval=500ms"]);
+    let (top, base) = (world.service("top", json!({"dependency": ["base"]})), world.service("base", json!({"customvalues": {"replicas": 1}})));
+    world.api.wait("ShturvalServiceConfig", "top", "/status/ready", true);
+    top.patch("greet", json!({"customvalues": {"greeting": "patched"}}));
+    until("the patch has landed", || top.history().last() == Some(&(2, "deployed".into())) && top.events("Ready").len() == 2);
+    world.api.delete("ConfigMap", &top.own());
+    world.api.wait("ConfigMap", &top.own(), "/data/greeting", "patched");
+    top.event("DriftRepaired");
+
+    let resync = |count| {
+        let passes = world.operator().passes();
+        until("resyncs have passed", || world.operator().passes() >= passes + count);
+        world.operator_writes().len()
+    };
+    assert_eq!(resync(4), resync(6));
+
+    world.api.apply(&yaml(&std::fs::read_to_string(source("crds/shturvalplugins.yaml")).unwrap()));
+    world.load("top", "misbehaving", json!({"settings": {"health": {"panic": "added later"}}}));
+    world.api.wait("ShturvalServiceConfig", "top", "/status/ready", false);
+    base.delete();
+    top.delete().gone();
+    base.gone();
+    assert_eq!(top.revision() + base.revision(), 0);
+}
+
+#[test]
+fn missing_permissions_are_reported_by_name() {
+    let plane = ControlPlane::start();
+    let rules = |namespace_verbs: &str| {
+        format!(
+            "[{{apiGroups: [ops.shturval.tech], resources: ['*'], verbs: ['*']}}, {{apiGroups: [''], resources: [secrets, events], verbs: ['*']}}, \
+             {{apiGroups: [''], resources: [configmaps], verbs: [get, create, patch]}}, {{apiGroups: [''], resources: [namespaces], verbs: [{namespace_verbs}]}}]"
+        )
+    };
+    grant(&plane, &rules("list"));
+    let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig("limited"));
+    let world = World::on(plane, &[&kubeconfig, "--resync-interval=1s"]);
+    world.namespace("limited");
+    let service = world.service("limited", json!({"extraargs": {"create-namespace": "false"}}));
+    assert_contains(&service.ready().wait("Sync", "GitOpsEngineNotReady"), "cannot watch ConfigMap");
+    service.wait("UpdateNamespace", "GetNamespaceFailed");
+    grant(&world, &rules("get"));
+    assert_contains(&service.wait("UpdateNamespace", "UpdateNamespaceFailed"), "forbidden");
+    grant(&world, "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
+    service.wait("Degraded", "Settled");
+}

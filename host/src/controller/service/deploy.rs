@@ -193,7 +193,10 @@ impl ServiceActor {
         attempt: &str,
     ) -> Result<(), Stop> {
         self.attempts.hold(attempt)?;
-        let message = match goal.step {
+        // When a hook fails a rollback, Helm leaves it pending. An upgrade is then the only way on.
+        let has_failed = self.attempts.failures.last(attempt).is_some_and(|last| last.reason == Reason::ErrorRollbackService);
+        let step = if has_failed { &Step::MarkFailed } else { &goal.step };
+        let message = match *step {
             Step::RollBack(revision) => format!("an operation was cut off; rolling back to revision {revision}"),
             _ => "an operation was cut off with nothing to go back to; it is tried again".into(),
         };
@@ -202,7 +205,7 @@ impl ServiceActor {
         let (extra, newest) = (goal.extra.clone().without_waiting(), self.observed.history.records.last().map_or(0, |it| it.revision));
         let (context, target) =
             (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
-        let result = match goal.step {
+        let result = match *step {
             Step::RollBack(revision) => match self.protect_shared_objects(situation).await {
                 Ok(()) => context.helm.roll_back(target, revision).await,
                 failure => failure,

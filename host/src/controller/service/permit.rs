@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::core::{ObjectMeta, PartialObjectMeta};
+use kube::core::ObjectMeta;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{ServiceActor, Stop};
 use crate::api::{Patch, Reason, Service, Setback, ShturvalPlugin, names};
-use crate::cluster::{ApiResult, Kind, Lenient, METADATA, METADATA_LIST, found};
+use crate::cluster::{ApiResult, Brief, Kind, Lenient, METADATA, METADATA_LIST, found};
 use crate::controller::Context;
 use crate::helm::ReleaseName;
 use crate::release::Situation;
@@ -97,11 +97,8 @@ impl Context {
             .map_or(Ok(()), |left| Err(Setback::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
     }
 
-    async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<ObjectMeta>> {
-        let list: Vec<PartialObjectMeta<()>> =
-            self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await?;
-        Ok(list.into_iter().map(|item| item.metadata).collect())
-    }
+    async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Brief>> {
+ self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await }
 
     /// Whether the service, its patches and the plugins are still what the situation says.
     pub(super) async fn is_fresh(&self, situation: &Situation) -> ApiResult<bool> {
@@ -115,19 +112,19 @@ impl Context {
 
     async fn is_service_fresh(&self, known: &Service) -> ApiResult<bool> {
         let path = Kind::of::<Service>(false).at("", known.name()).path();
-        let live: Option<PartialObjectMeta<Service>> = found(self.cluster.read(&path, METADATA).await)?;
+        let live: Option<Brief> = found(self.cluster.read(&path, METADATA).await)?;
         Ok(live.is_some_and(|live| {
-            version(&live.metadata) == version(&known.metadata)
-                && live.labels() == known.labels()
-                && live.annotations() == known.annotations()
+            live.version() == version(&known.metadata)
+                && &live.metadata.labels == known.labels()
+                && &live.metadata.annotations == known.annotations()
         }))
     }
 
     async fn are_patches_fresh(&self, situation: &Situation) -> ApiResult<bool> {
         let mut current = BTreeSet::new();
         for listed in self.metadata_of_all::<Patch>().await? {
-            let name = listed.name.as_deref().unwrap_or_default();
-            let is_ours = match self.patches.get(name).filter(|known| version(&known.metadata) == version(&listed)) {
+            let name = &listed.metadata.name;
+            let is_ours = match self.patches.get(name).filter(|known| version(&known.metadata) == listed.version()) {
                 Some(known) => known.target() == situation.service.name(),
                 None => {
                     let path = Kind::of::<Patch>(false).at("", name).path();
@@ -135,7 +132,7 @@ impl Context {
                     patch.is_some_and(|patch| patch.0.target() == situation.service.name())
                 }
             };
-            current.extend(is_ours.then(|| version(&listed)));
+            current.extend(is_ours.then(|| listed.version()));
         }
         Ok(current == situation.patches.iter().map(|patch| version(&patch.metadata)).collect())
     }
@@ -147,6 +144,6 @@ impl Context {
             other => other?,
         };
         let known: BTreeSet<_> = self.plugins.all().iter().map(|plugin| version(&plugin.metadata)).collect();
-        Ok(known == listed.iter().flatten().map(version).collect())
+        Ok(known == listed.iter().flatten().map(Brief::version).collect())
     }
 }
