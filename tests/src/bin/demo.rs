@@ -1,0 +1,66 @@
+//! Walks through the operator on a local cluster. With `KEEP=1` the cluster stays up afterwards.
+
+use shturval_tests::*;
+
+fn step(text: &str) {
+    println!("\n== {text}");
+}
+
+fn show(world: &World, line: &str) {
+    let words: Vec<_> = line.split(' ').collect();
+    let ran = match words[0] {
+        "shturval-operator" => world.cli(&words[1..], ""),
+        program => run(&mut world.command(program, &words[1..]), ""),
+    };
+    // 1 is a finding, such as a service that is not ready.
+    assert!(ran.code == 0 || (ran.code == 1 && words[1] == "status"), "{line}: {ran:?}");
+    print!("\n$ {line}\n{}", ran.stdout);
+}
+
+fn main() {
+    std::env::set_current_dir(source("")).unwrap();
+    step("Starting etcd, kube-apiserver, kube-controller-manager, a chart repository and the operator");
+    println!("This cluster runs no containers: a stand-in for the kubelet reports its Pods as ready.");
+    let world = World::start(&[]);
+
+    step("Services come up in the order of their dependencies");
+    show(&world, "kubectl apply -f examples/services.yaml");
+    for name in ["network", "ingress", "dashboard"] {
+        println!("{name}: {}", world.handle(name).wait("Ready", "Ready"));
+    }
+    show(&world, "shturval-operator status");
+
+    step("A patch, seen before and after");
+    let ingress = world.handle("ingress");
+    show(&world, "shturval-operator plan -f examples/patch.yaml");
+    show(&world, "kubectl apply -f examples/patch.yaml");
+    ingress.ready_at(2);
+    show(&world, "shturval-operator explain ingress");
+
+    step("Drift is repaired at once, without a new revision");
+    show(&world, "kubectl -n ingress delete configmap ingress");
+    println!("{}", ingress.event("DriftRepaired"));
+
+    step("One of three Pods fails");
+    let pod = ingress.at(text(&world.api.list("Pod", "ingress", "")[0]["metadata"]["name"]));
+    world.api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": "broken"}}}));
+    ingress.wait("Ready", "ErrorServiceNotHealthy");
+    show(&world, "shturval-operator status ingress");
+
+    step("A custom health check says that two are enough");
+    show(&world, "cat examples/check.yaml");
+    show(&world, "kubectl apply -f examples/check.yaml");
+    ingress.ready();
+    show(&world, "kubectl get ssc,spl");
+
+    if std::env::var("KEEP").is_ok_and(|keep| keep == "1") {
+        step("The cluster stays up until Ctrl-C. In another terminal:");
+        let folder = |program: std::path::PathBuf| program.parent().unwrap().display().to_string();
+        let tools = std::env::var("PATH").unwrap().split(':').next().unwrap().to_owned();
+        println!("export KUBECONFIG={} PATH={}:{tools}:$PATH", world.kubeconfig("admin"), folder(binary()));
+        loop {
+            std::thread::park();
+        }
+    }
+    step("Done. `make demo KEEP=1` keeps the cluster up");
+}
