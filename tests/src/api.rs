@@ -34,7 +34,8 @@ impl Api {
 
     pub fn request(&self, method: Method, path: &str, content_type: &str, body: String) -> Result<Value, Refusal> {
         let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth("admin");
-        let reply = request.header("content-type", content_type).body(body).send().map_err(|error| (0, error.to_string()))?;
+        let reply =
+            request.header("content-type", content_type).body(body).send().map_err(|error| (0, error.to_string()))?;
         let (status, body) = (reply.status(), reply.text().map_err(|error| (0, error.to_string()))?);
         let value = serde_json::from_str(&body).unwrap_or(Value::String(body));
         if status.is_success() { Ok(value) } else { Err((status.as_u16(), text(&value["message"]).into())) }
@@ -53,10 +54,19 @@ impl Api {
 
     fn discover(&self) {
         let groups = self.read("/apis").unwrap_or_default();
-        let preferred = items(&groups["groups"]).iter().map(|group| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"])));
+        let preferred = items(&groups["groups"])
+            .iter()
+            .map(|group| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"])));
         for prefix in ["/api/v1".into(), "/apis/ops.shturval.tech/v1alpha1".into()].into_iter().chain(preferred) {
-            for found in items(&self.read(&prefix).unwrap_or_default()["resources"]).iter().filter(|it| !text(&it["name"]).contains('/')) {
-                let resource = Resource { prefix: prefix.clone(), plural: text(&found["name"]).into(), is_namespaced: found["namespaced"] == true };
+            for found in items(&self.read(&prefix).unwrap_or_default()["resources"])
+                .iter()
+                .filter(|it| !text(&it["name"]).contains('/'))
+            {
+                let resource = Resource {
+                    prefix: prefix.clone(),
+                    plural: text(&found["name"]).into(),
+                    is_namespaced: found["namespaced"] == true,
+                };
                 self.resources.lock().entry(text(&found["kind"]).into()).or_insert(resource);
             }
         }
@@ -66,7 +76,8 @@ impl Api {
     pub fn path(&self, kind: &str, name: &str) -> String {
         let Resource { prefix, plural, is_namespaced } = self.resource(kind);
         let (namespace, name) = name.split_once('/').unwrap_or(("", name));
-        let scope = if is_namespaced && !namespace.is_empty() { format!("/namespaces/{namespace}") } else { String::new() };
+        let scope =
+            if is_namespaced && !namespace.is_empty() { format!("/namespaces/{namespace}") } else { String::new() };
         format!("{prefix}{scope}/{plural}/{name}").trim_end_matches('/').into()
     }
 
@@ -101,7 +112,8 @@ impl Api {
 
     /// A list is a JSON patch, and a map a merge patch. `name` may end in a subresource.
     pub fn try_patch(&self, kind: &str, name: &str, patch: &Value) -> Result<Value, Refusal> {
-        let content_type = if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        let content_type =
+            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
         self.request(Method::PATCH, &(self.path(kind, name) + "?fieldManager=meddler"), content_type, patch.to_string())
     }
 
@@ -112,7 +124,13 @@ impl Api {
 
     #[track_caller]
     pub fn delete(&self, kind: &str, name: &str) {
-        self.request(Method::DELETE, &(self.path(kind, name) + "?propagationPolicy=Background"), "application/json", String::new()).unwrap();
+        self.request(
+            Method::DELETE,
+            &(self.path(kind, name) + "?propagationPolicy=Background"),
+            "application/json",
+            String::new(),
+        )
+        .unwrap();
     }
 
     /// Waits until the field has this value, and returns the object.
@@ -122,7 +140,11 @@ impl Api {
         eventually(&format!("{pointer} of {kind} {name} is {expected}"), || {
             let object = self.find(kind, name).unwrap_or_default();
             let found = object.pointer(pointer).cloned().unwrap_or_default();
-            if found == expected && !object.is_null() { Ok(object) } else { Err(format!("{found}; status: {}", object["status"])) }
+            if found == expected && !object.is_null() {
+                Ok(object)
+            } else {
+                Err(format!("{found}; status: {}", object["status"]))
+            }
         })
     }
 
@@ -133,19 +155,33 @@ impl Api {
             let object = self.find(kind, name).unwrap_or_default();
             let found = crate::condition(&object, condition);
             let is_current = found["observedGeneration"] == object["metadata"]["generation"];
-            if found["reason"] == reason && is_current { Ok(text(&found["message"]).into()) } else { Err(object["status"].to_string()) }
+            if found["reason"] == reason && is_current {
+                Ok(text(&found["message"]).into())
+            } else {
+                Err(object["status"].to_string())
+            }
         })
     }
 
     #[track_caller]
     pub fn wait_until_gone(&self, kind: &str, name: &str) {
-        eventually(&format!("{kind} {name} is gone"), || self.find(kind, name).map_or(Ok(()), |left| Err(left["status"].to_string())));
+        eventually(&format!("{kind} {name} is gone"), || {
+            self.find(kind, name).map_or(Ok(()), |left| Err(left["status"].to_string()))
+        });
     }
 
     /// Every object that exists, then every change, until the connection ends. Each has `type` and `object`.
     pub fn watch(&self, kind: &str) -> impl Iterator<Item = Value> + use<> {
-        let request = self.client.get(format!("{}{}?watch=true&resourceVersion=0", self.url, self.path(kind, ""))).bearer_auth("admin");
-        let lines = request.timeout(crate::PATIENCE * 30).send().ok().into_iter().flat_map(|reply| BufReader::new(reply).lines().map_while(Result::ok));
+        let request = self
+            .client
+            .get(format!("{}{}?watch=true&resourceVersion=0", self.url, self.path(kind, "")))
+            .bearer_auth("admin");
+        let lines = request
+            .timeout(crate::PATIENCE * 30)
+            .send()
+            .ok()
+            .into_iter()
+            .flat_map(|reply| BufReader::new(reply).lines().map_while(Result::ok));
         lines.filter_map(|line| serde_json::from_str(&line).ok())
     }
 }

@@ -30,7 +30,11 @@ impl Chart {
         while let Some(path) = pending.pop() {
             match std::fs::read_dir(&path) {
                 Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
-                Err(_) => drop(self.files.entry(path.strip_prefix(root).unwrap().display().to_string()).or_insert(std::fs::read(&path).unwrap())),
+                Err(_) => drop(
+                    self.files
+                        .entry(path.strip_prefix(root).unwrap().display().to_string())
+                        .or_insert(std::fs::read(&path).unwrap()),
+                ),
             }
         }
         self

@@ -23,15 +23,26 @@ impl ControlPlane {
     /// With our CRDs.
     pub fn start() -> Self {
         let files = std::fs::read_dir(source("crds")).unwrap().flatten();
-        Self::with_crds(&files.map(|file| crate::yaml(&std::fs::read_to_string(file.path()).unwrap())).collect::<Vec<_>>())
+        Self::with_crds(
+            &files.map(|file| crate::yaml(&std::fs::read_to_string(file.path()).unwrap())).collect::<Vec<_>>(),
+        )
     }
 
     pub fn with_crds(crds: &[Value]) -> Self {
         let (workspace, authority) = (Arc::<Workspace>::default(), Authority::default());
-        let (etcd_url, peer_url, port) = (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()), free_port());
+        let (etcd_url, peer_url, port) =
+            (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()), free_port());
         let mut etcd = Command::new("etcd");
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url, "--listen-peer-urls", &peer_url]);
-        let etcd = workspace.spawn("etcd", etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(workspace.path.join("etcd")));
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
+        let etcd =
+            workspace.spawn("etcd", etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(workspace.path.join("etcd")));
 
         let url = format!("https://127.0.0.1:{port}");
         for user in ["admin", "operator", "limited"] {
@@ -54,9 +65,23 @@ impl ControlPlane {
 
         // After the CRDs, or its garbage collector would take half a minute to learn of them.
         let mut manager = Command::new("kube-controller-manager");
-        manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500", "--controllers", CONTROLLERS]);
-        let manager = workspace.spawn("kube-controller-manager", manager.arg("--kubeconfig").arg(workspace.path.join("admin.kubeconfig")));
-        Self { _kubelet: Kubelet::start(api.clone()), api, api_server: Mutex::new((server, command)), _daemons: vec![manager, etcd], workspace }
+        manager.args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+            "--controllers",
+            CONTROLLERS,
+        ]);
+        let manager = workspace
+            .spawn("kube-controller-manager", manager.arg("--kubeconfig").arg(workspace.path.join("admin.kubeconfig")));
+        Self {
+            _kubelet: Kubelet::start(api.clone()),
+            api,
+            api_server: Mutex::new((server, command)),
+            _daemons: vec![manager, etcd],
+            workspace,
+        }
     }
 
     pub fn kubeconfig(&self, user: &str) -> String {
@@ -75,7 +100,10 @@ impl ControlPlane {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).env("KUBECONFIG", self.kubeconfig("admin"));
-        command.envs(["KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"].map(|name| (name, self.workspace.path.join(name))));
+        command.envs(
+            ["KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"]
+                .map(|name| (name, self.workspace.path.join(name))),
+        );
         command
     }
 
@@ -98,7 +126,8 @@ impl ControlPlane {
 fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port: u16) -> Command {
     let ((certificate, key), signer) = (authority.issue(), rcgen::KeyPair::generate().unwrap());
     let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": ["create", "update", "patch", "delete", "deletecollection"]});
-    let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseComplete"], "rules": [rule]});
+    let audit =
+        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseComplete"], "rules": [rule]});
     let mut command = Command::new("kube-apiserver");
     for (flag, content) in [
         ("tls-cert-file", certificate),
@@ -110,7 +139,11 @@ fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port
     ] {
         command.arg(format!("--{flag}={}", workspace.write(flag, content)));
     }
-    command.args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}"), format!("--audit-log-path={}/audit.log", workspace.path.display())]);
+    command.args([
+        format!("--etcd-servers={etcd_url}"),
+        format!("--secure-port={port}"),
+        format!("--audit-log-path={}/audit.log", workspace.path.display()),
+    ]);
     command.args([
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
@@ -125,5 +158,7 @@ fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port
 }
 
 fn wait_until_ready(api: &Api, server: &Daemon) {
-    eventually("the API server is ready", || api.read("/readyz").map_err(|_| server.log().lines().last().map(String::from)));
+    eventually("the API server is ready", || {
+        api.read("/readyz").map_err(|_| server.log().lines().last().map(String::from))
+    });
 }

@@ -66,17 +66,27 @@ impl Server {
         Self::start_with(None, handler)
     }
 
-    pub fn start_with(tls: Option<Arc<rustls::ServerConfig>>, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+    pub fn start_with(
+        tls: Option<Arc<rustls::ServerConfig>>,
+        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let shared = Arc::new(Shared { handler: Box::new(handler), requests: Mutex::default(), is_stopped: false.into() });
-        let server = Self { url: format!("{}://{address}", if tls.is_some() { "https" } else { "http" }), address, shared: shared.clone() };
+        let shared =
+            Arc::new(Shared { handler: Box::new(handler), requests: Mutex::default(), is_stopped: false.into() });
+        let server = Self {
+            url: format!("{}://{address}", if tls.is_some() { "https" } else { "http" }),
+            address,
+            shared: shared.clone(),
+        };
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !shared.is_stopped.load(Ordering::SeqCst)) {
                 let (shared, tls) = (shared.clone(), tls.clone());
                 let _ = (stream.set_read_timeout(Some(crate::PATIENCE)), stream.set_nodelay(true));
                 std::thread::spawn(move || match tls {
-                    Some(tls) => shared.answer(rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), stream)),
+                    Some(tls) => {
+                        shared.answer(rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), stream))
+                    }
                     None => shared.answer(stream),
                 });
             }
@@ -106,7 +116,10 @@ impl Shared {
         // Anything else is a TLS client that has to learn that this port is plain.
         stream.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
         let lines: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let headers = lines.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.to_lowercase(), value.into()));
+        let headers = lines
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.to_lowercase(), value.into()));
         let request = Request { path: lines.first()?.split(' ').nth(1)?.into(), headers: headers.collect() };
         self.requests.lock().push(request.clone());
         let Reply { status, headers, body, length } = (self.handler)(&request);
@@ -114,7 +127,10 @@ impl Shared {
             return stream.read_to_end(&mut Vec::new()).ok().map(drop);
         }
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let head = format!("HTTP/1.1 {status} Reply\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", length.unwrap_or(body.len()));
+        let head = format!(
+            "HTTP/1.1 {status} Reply\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
+            length.unwrap_or(body.len())
+        );
         let stream = stream.get_mut();
         stream.write_all(&[head.as_bytes(), &body].concat()).and_then(|()| stream.flush()).ok()
     }

@@ -18,9 +18,15 @@ impl Kubelet {
         api.path("Pod", "");
         std::thread::spawn(move || {
             while watched.strong_count() > 0 {
-                for pod in api.watch("Pod").filter(|event| event["type"] != "DELETED").map(|mut event| event["object"].take()) {
+                for pod in
+                    api.watch("Pod").filter(|event| event["type"] != "DELETED").map(|mut event| event["object"].take())
+                {
                     if let Some(status) = status(&pod).filter(|status| status["message"] != pod["status"]["message"]) {
-                        let name = format!("{}/{}/status", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
+                        let name = format!(
+                            "{}/{}/status",
+                            text(&pod["metadata"]["namespace"]),
+                            text(&pod["metadata"]["name"])
+                        );
                         let _ = api.try_patch("Pod", &name, &json!({"status": status}));
                     }
                 }

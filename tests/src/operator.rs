@@ -6,7 +6,8 @@ use crate::{ControlPlane, Daemon, client, eventually, free_port};
 /// The operator that was built along with this program.
 pub fn binary() -> PathBuf {
     let own = std::env::current_exe().unwrap();
-    let found = own.ancestors().skip(1).take(2).map(|folder| folder.join("shturval-operator")).find(|path| path.is_file());
+    let found =
+        own.ancestors().skip(1).take(2).map(|folder| folder.join("shturval-operator")).find(|path| path.is_file());
     found.expect("the operator is not built; run `make build`")
 }
 
@@ -37,14 +38,27 @@ impl Operator {
         let (home, metrics_port, probe_port) = (plane.workspace.path.join(name), free_port(), free_port());
         let (flags, variables): (Vec<&str>, Vec<&str>) = flags.iter().partition(|flag| flag.starts_with('-'));
         let mut command = Command::new(binary());
-        command.args(["--kubeconfig", &plane.kubeconfig("operator"), "--metrics-secure=false"]).arg("--repo-config").arg(&home).arg("--repo-cache").arg(&home);
-        command.args([format!("--metrics-bind-address=127.0.0.1:{metrics_port}"), format!("--health-probe-bind-address=127.0.0.1:{probe_port}")]);
+        command
+            .args(["--kubeconfig", &plane.kubeconfig("operator"), "--metrics-secure=false"])
+            .arg("--repo-config")
+            .arg(&home)
+            .arg("--repo-cache")
+            .arg(&home);
+        command.args([
+            format!("--metrics-bind-address=127.0.0.1:{metrics_port}"),
+            format!("--health-probe-bind-address=127.0.0.1:{probe_port}"),
+        ]);
         for proxy in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }
-        command.args(flags).env("ENABLE_WEBHOOKS", "false").envs(variables.iter().filter_map(|variable| variable.split_once('=')));
+        command
+            .args(flags)
+            .env("ENABLE_WEBHOOKS", "false")
+            .envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         let operator = Self { process: plane.workspace.spawn(name, &mut command), home, metrics_port, probe_port };
-        eventually("the operator listens", || std::net::TcpStream::connect(("127.0.0.1", metrics_port)).map_err(|_| operator.process.log()));
+        eventually("the operator listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", metrics_port)).map_err(|_| operator.process.log())
+        });
         operator
     }
 
@@ -69,6 +83,8 @@ impl Operator {
 
     /// Waits until this very process has found so many services ready.
     pub fn wait_until_verified(&self, count: usize) {
-        eventually(&format!("{count} services are verified"), || Some(self.metric("shturval_service_ready", "") as usize).filter(|ready| *ready < count).map_or(Ok(()), Err));
+        eventually(&format!("{count} services are verified"), || {
+            Some(self.metric("shturval_service_ready", "") as usize).filter(|ready| *ready < count).map_or(Ok(()), Err)
+        });
     }
 }

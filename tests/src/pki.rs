@@ -22,7 +22,8 @@ impl Authority {
 
     /// A certificate for loopback, and its key.
     pub fn issue(&self) -> (String, String) {
-        let (params, key) = (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), KeyPair::generate().unwrap());
+        let (params, key) =
+            (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), KeyPair::generate().unwrap());
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
     }
 
@@ -31,9 +32,15 @@ impl Authority {
         roots.add(self.0.der().clone()).unwrap();
         let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
         let verifier = if demands_client_certificate { verifier } else { verifier.allow_unauthenticated() };
-        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
-        let (chain, key) = (CertificateDer::from_pem_slice(certificate.as_bytes()), PrivateKeyDer::from_pem_slice(key.as_bytes()));
-        builder.with_client_cert_verifier(verifier.build().unwrap()).with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap().into()
+        let builder =
+            rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let (chain, key) =
+            (CertificateDer::from_pem_slice(certificate.as_bytes()), PrivateKeyDer::from_pem_slice(key.as_bytes()));
+        builder
+            .with_client_cert_verifier(verifier.build().unwrap())
+            .with_single_cert(vec![chain.unwrap()], key.unwrap())
+            .unwrap()
+            .into()
     }
 }
 

@@ -25,7 +25,10 @@ impl Default for Workspace {
         std::fs::create_dir(path.join("pids")).unwrap();
         let mut janitor = Command::new("sh");
         janitor.args(["-c", JANITOR, "janitor"]).arg(&path).process_group(0);
-        Self { janitor: janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), path }
+        Self {
+            janitor: janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+            path,
+        }
     }
 }
 
@@ -43,7 +46,8 @@ impl Workspace {
         let log = self.path.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log).unwrap();
         command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).process_group(0);
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}; `make` installs the tools"));
+        let child =
+            command.spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}; `make` installs the tools"));
         let mark = self.write(&format!("pids/{}", child.id()), "").into();
         Daemon { child, log, mark }
     }
@@ -84,8 +88,11 @@ impl Daemon {
 
     /// The process ids of its children, on Linux.
     pub fn children(&self) -> Vec<u32> {
-        let parent = |process: &Path| std::fs::read_to_string(process.join("stat")).ok()?.rsplit(") ").next()?.split(' ').nth(1)?.parse().ok();
-        let own = std::fs::read_dir("/proc").unwrap().flatten().filter(|entry| parent(&entry.path()) == Some(self.id()));
+        let parent = |process: &Path| {
+            std::fs::read_to_string(process.join("stat")).ok()?.rsplit(") ").next()?.split(' ').nth(1)?.parse().ok()
+        };
+        let own =
+            std::fs::read_dir("/proc").unwrap().flatten().filter(|entry| parent(&entry.path()) == Some(self.id()));
         own.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 }
@@ -100,7 +107,8 @@ impl Drop for Daemon {
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     loop {
-        let port = 10_000 + ((std::process::id() * 397 + u32::from(NEXT.fetch_add(1, Ordering::SeqCst))) % 20_000) as u16;
+        let port =
+            10_000 + ((std::process::id() * 397 + u32::from(NEXT.fetch_add(1, Ordering::SeqCst))) % 20_000) as u16;
         if std::net::TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return port;
         }

@@ -12,7 +12,8 @@ pub struct Registry {
 impl Registry {
     pub fn start(plane: &ControlPlane) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
-        let daemon = plane.workspace.spawn("registry", Command::new("crane").args(["registry", "serve", "--address", &address]));
+        let daemon =
+            plane.workspace.spawn("registry", Command::new("crane").args(["registry", "serve", "--address", &address]));
         eventually("the registry answers", || client(None).get(format!("http://{address}/v2/")).send());
         Self { address, _daemon: daemon }
     }

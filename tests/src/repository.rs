@@ -46,7 +46,9 @@ impl Repository {
         match (&content.outage, content.archives.get(file)) {
             (Some(outage), _) => outage.clone(),
             (_, Some(archive)) => Reply::ok(archive.clone()),
-            _ if file == "index.yaml" => Reply::ok(serde_saphyr::to_string(&json!({"apiVersion": "v1", "entries": content.entries})).unwrap()),
+            _ if file == "index.yaml" => {
+                Reply::ok(serde_saphyr::to_string(&json!({"apiVersion": "v1", "entries": content.entries})).unwrap())
+            }
             _ => Reply::status(404),
         }
     }

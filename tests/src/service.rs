@@ -49,12 +49,20 @@ impl Handle<'_> {
 
     /// One of our annotations, without its prefix.
     pub fn annotate(&self, key: &str, value: &str) -> &Self {
-        self.world.api.patch(KIND, &self.name, json!({"metadata": {"annotations": {format!("ops.shturval.tech/{key}"): value}}}));
+        self.world.api.patch(
+            KIND,
+            &self.name,
+            json!({"metadata": {"annotations": {format!("ops.shturval.tech/{key}"): value}}}),
+        );
         self
     }
 
     pub fn patch(&self, name: &str, spec: Value) {
-        self.world.api.apply(&resource("ShturvalServicePatch", name, with(json!({"shturvalServiceConfigName": self.name}), spec)));
+        self.world.api.apply(&resource(
+            "ShturvalServicePatch",
+            name,
+            with(json!({"shturvalServiceConfigName": self.name}), spec),
+        ));
     }
 
     pub fn delete(&self) -> &Self {
@@ -96,8 +104,15 @@ impl Handle<'_> {
     /// Waits for a whole pass that began after this call, so that a test can say that something did not happen.
     #[track_caller]
     pub fn pass(&self) -> &Self {
-        self.set(json!({"extraargs": {"description": format!("generation {}", self.object()["metadata"]["generation"])}}));
-        self.world.api.wait(KIND, &self.name, "/status/observedGeneration", self.object()["metadata"]["generation"].take());
+        self.set(
+            json!({"extraargs": {"description": format!("generation {}", self.object()["metadata"]["generation"])}}),
+        );
+        self.world.api.wait(
+            KIND,
+            &self.name,
+            "/status/observedGeneration",
+            self.object()["metadata"]["generation"].take(),
+        );
         self
     }
 
@@ -105,7 +120,8 @@ impl Handle<'_> {
     pub fn history(&self) -> Vec<(u64, String)> {
         let secrets = self.world.api.list("Secret", "", &format!("labelSelector=owner%3Dhelm,name%3D{}", self.name));
         let labels = secrets.iter().map(|secret| &secret["metadata"]["labels"]);
-        let mut history: Vec<_> = labels.map(|labels| (text(&labels["version"]).parse().unwrap(), text(&labels["status"]).into())).collect();
+        let mut history: Vec<_> =
+            labels.map(|labels| (text(&labels["version"]).parse().unwrap(), text(&labels["status"]).into())).collect();
         history.sort();
         history
     }
@@ -123,11 +139,17 @@ impl Handle<'_> {
     /// Waits for an Event, and returns the messages of all with this reason.
     #[track_caller]
     pub fn event(&self, reason: &str) -> String {
-        eventually(&format!("{} has an Event {reason}", self.name), || Some(self.events(reason).join("\n")).filter(|it| !it.is_empty()).ok_or("none"))
+        eventually(&format!("{} has an Event {reason}", self.name), || {
+            Some(self.events(reason).join("\n")).filter(|it| !it.is_empty()).ok_or("none")
+        })
     }
 
     pub fn events(&self, reason: &str) -> Vec<String> {
-        let events = self.world.api.list("Event", "default", &format!("fieldSelector=involvedObject.name%3D{},reason%3D{reason}", self.name));
+        let events = self.world.api.list(
+            "Event",
+            "default",
+            &format!("fieldSelector=involvedObject.name%3D{},reason%3D{reason}", self.name),
+        );
         events.iter().map(|event| text(&event["message"]).into()).collect()
     }
 

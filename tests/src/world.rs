@@ -26,7 +26,8 @@ impl Deref for World {
 impl World {
     /// For tests that leave the operator and the cluster as a whole alone. Each uses names of its own.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<World> = LazyLock::new(|| World::start(&["--pending-timeout=8s", "--zap-log-level=debug"]));
+        static SHARED: LazyLock<World> =
+            LazyLock::new(|| World::start(&["--pending-timeout=8s", "--zap-log-level=debug"]));
         &SHARED
     }
 
@@ -36,7 +37,8 @@ impl World {
 
     pub fn on(plane: ControlPlane, flags: &[&str]) -> Self {
         let charts = Repository::of(["1.0.0", "1.1.0", "2.0.0"].map(Chart::app));
-        let (operator, flags) = (Operator::start(&plane, "operator", flags).into(), flags.iter().map(|it| it.to_string()).collect());
+        let (operator, flags) =
+            (Operator::start(&plane, "operator", flags).into(), flags.iter().map(|it| it.to_string()).collect());
         let world = Self { operator, flags, chart_server: charts.serve(), charts, plane };
         world.add_repository("charts", json!({"url": world.chart_server.url}));
         world
@@ -50,7 +52,8 @@ impl World {
     pub fn restart_operator(&self) {
         let mut operator = self.operator();
         operator.process.kill();
-        *operator = Operator::start(&self.plane, "operator", &self.flags.iter().map(String::as_str).collect::<Vec<_>>());
+        *operator =
+            Operator::start(&self.plane, "operator", &self.flags.iter().map(String::as_str).collect::<Vec<_>>());
     }
 
     pub fn add_repository(&self, name: &str, spec: Value) {
@@ -59,7 +62,11 @@ impl World {
 
     /// Version 1.0.0 of the app chart in a namespace of the same name, unless `spec` says otherwise.
     pub fn service_manifest(name: &str, spec: Value) -> Value {
-        resource("ShturvalServiceConfig", name, with(json!({"chart": "app", "version": "1.0.0", "namespace": name, "reponame": "charts"}), spec))
+        resource(
+            "ShturvalServiceConfig",
+            name,
+            with(json!({"chart": "app", "version": "1.0.0", "namespace": name, "reponame": "charts"}), spec),
+        )
     }
 
     pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {

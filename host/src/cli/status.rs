@@ -223,8 +223,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         (false, true) => "\x1b[H\x1b[2J",
         (false, false) => "\n",
     };
-    let mut changes =
-        cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
+    let mut changes = cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
     while changes.next().await.is_some() {
         // One picture for a burst of changes.
         tokio::time::sleep(Duration::from_millis(200)).await;

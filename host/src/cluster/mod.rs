@@ -165,7 +165,10 @@ impl Cluster {
     }
 
     /// Every object of one of our kinds.
-    pub async fn all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Arc<K>>> where Lenient<K>: DeserializeOwned {
+    pub async fn all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Arc<K>>>
+    where
+        Lenient<K>: DeserializeOwned,
+    {
         let objects: Vec<Lenient<K>> = self.list(&Kind::of::<K>(false), "", &[]).await?;
         Ok(objects.into_iter().map(|object| Arc::new(object.0)).collect())
     }

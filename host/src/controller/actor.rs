@@ -28,7 +28,10 @@ const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
 pub trait Actor: Send + Sized + 'static {
     type Object: Resource<DynamicType = ()>
         + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync>
-        + HasSpec<Spec: Default + Serialize> + Clone + Debug + DeserializeOwned
+        + HasSpec<Spec: Default + Serialize>
+        + Clone
+        + Debug
+        + DeserializeOwned
         + Send
         + Sync;
     /// Whether the operator can do without the CRD.

@@ -86,8 +86,14 @@ impl StatusWriter {
                 Reason::named(&condition.reason).filter(|reason| is_new && is_notable && !told.contains(reason))
             {
                 told.push(reason);
-                let is_rollout = conditions.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
- context.events.emit(object, !condition.holds() && !condition.is_progress() && !is_rollout, reason, &condition.message);
+                let is_rollout =
+                    conditions.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
+                context.events.emit(
+                    object,
+                    !condition.holds() && !condition.is_progress() && !is_rollout,
+                    reason,
+                    &condition.message,
+                );
             }
         }
         self.conditions = conditions.clone();

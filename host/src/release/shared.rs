@@ -26,7 +26,10 @@ pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value
     let outline =
         json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
     let subject = Subject { service, outside: Arc::new(Canned::default()) };
-    default_hooks.transform_objects(&subject, &[outline]).await.map_or(true, |(objects, _)| objects.iter().any(is_marked))
+    default_hooks
+        .transform_objects(&subject, &[outline])
+        .await
+        .map_or(true, |(objects, _)| objects.iter().any(is_marked))
 }
 
 pub fn is_marked(object: &Value) -> bool {
@@ -101,6 +104,11 @@ impl Claims {
 
     pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
         self.index.read().by_object.get(object).cloned().unwrap_or_default()
+    }
+
+    /// Whether some release's Helm is at work on the object, and has yet to say what it wants of it.
+    pub fn is_changing(&self, object: &Identity) -> bool {
+        self.locks.lock().get(object).is_some_and(|lock| lock.strong_count() > 0)
     }
 
     async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {

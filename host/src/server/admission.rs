@@ -37,7 +37,10 @@ struct Request {
 
 impl Request {
     /// The new object, and the old one if there is one. What does not parse is left to the schema.
-    fn objects<K>(&self) -> Option<(K, Option<K>)> where Lenient<K>: DeserializeOwned {
+    fn objects<K>(&self) -> Option<(K, Option<K>)>
+    where
+        Lenient<K>: DeserializeOwned,
+    {
         let parse = |raw: &Option<Box<RawValue>>| {
             serde_json::from_str::<Lenient<K>>(raw.as_ref()?.get()).ok().map(|object| object.0)
         };

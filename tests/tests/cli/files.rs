@@ -8,7 +8,8 @@ const HEAD: &str = "apiVersion: ops.shturval.tech/v1beta2\nkind: ShturvalService
 
 #[test]
 fn validate_names_the_line_field_and_cure() {
-    let service = |name: &str, more: &str| format!("---\n{}{more}\n", HEAD.replace("name: web}", &format!("name: {name}}}")));
+    let service =
+        |name: &str, more: &str| format!("---\n{}{more}\n", HEAD.replace("name: web}", &format!("name: {name}}}")));
     let patch = "---\napiVersion: ops.shturval.tech/v1beta2\nkind: ShturvalServicePatch\nmetadata: {name: p}\nspec:\n  shturvalServiceConfigName: typos\n  customvalues:\n    -old:\n";
     let input = [
         service("typo", "  customValues: {}\n  mode: Auto\n  version: 1.10"),
@@ -17,7 +18,8 @@ fn validate_names_the_line_field_and_cure() {
         patch.into(),
         "---\n{apiVersion: v1, kind: ConfigMap}\n".into(),
     ];
-    let (ran, as_json) = (command(&["validate", "-f", "-"], input.concat()), command(&["validate", "-f=-", "-o=json"], input.concat()));
+    let (ran, as_json) =
+        (command(&["validate", "-f", "-"], input.concat()), command(&["validate", "-f=-", "-o=json"], input.concat()));
     assert_eq!((ran.code, &as_json.json()["findings"][0]["line"]), (1, &json!(9)));
     assert_snapshot!(ran.stdout);
     assert_eq!(command(&["validate", "-f", "nothing.yaml"], "").code, 2);
@@ -35,9 +37,14 @@ fn explain_shows_who_set_or_removed_each_value() {
 
 #[test]
 fn files_as_people_save_them_read_like_clean_ones() {
-    let clean = format!("{HEAD}  customvalues:\n    base: &base {{flag: yes, mode: 0644}} # a comment\n    copy: {{<<: *base, name: Штурвал}}\n    text: |\n      a\n      b\n");
+    let clean = format!(
+        "{HEAD}  customvalues:\n    base: &base {{flag: yes, mode: 0644}} # a comment\n    copy: {{<<: *base, name: Штурвал}}\n    text: |\n      a\n      b\n"
+    );
     let expected = json!({"base": {"flag": true, "mode": 420}, "copy": {"flag": true, "mode": 420, "name": "Штурвал"}, "text": "a\nb\n"});
-    let object = with(yaml(HEAD), json!({"spec": with(yaml(HEAD)["spec"].take(), json!({"customvalues": expected})), "status": {"ready": "odd"}}));
+    let object = with(
+        yaml(HEAD),
+        json!({"spec": with(yaml(HEAD)["spec"].take(), json!({"customvalues": expected})), "status": {"ready": "odd"}}),
+    );
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect::<Vec<_>>();
     for (variant, bytes) in [
         ("clean", clean.clone().into_bytes()),
@@ -45,7 +52,10 @@ fn files_as_people_save_them_read_like_clean_ones() {
         ("UTF-16LE", utf16(u16::to_le_bytes)),
         ("UTF-16BE", utf16(u16::to_be_bytes)),
         ("several documents", format!("---\n# empty\n---\nkind: Other\n---\n{clean}...\n").into()),
-        ("a List with a status", format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": [object]})).replace("  ", "\t").into()),
+        (
+            "a List with a status",
+            format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": [object]})).replace("  ", "\t").into(),
+        ),
         ("a stream of JSON", format!("{{\"kind\": \"Other\"}}\n{object}\n").into()),
     ] {
         assert_eq!(command(&["explain", "web", "-f=-", "-o=json"], &bytes).json()["values"], expected, "{variant}");
@@ -55,7 +65,8 @@ fn files_as_people_save_them_read_like_clean_ones() {
 
 #[test]
 fn files_past_a_limit_are_refused_with_the_cause() {
-    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{0}, ", level - 1).repeat(9))).collect();
+    let bomb: String =
+        (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{0}, ", level - 1).repeat(9))).collect();
     for (input, cause) in [
         (vec![b'#'; 17 << 20], "larger than the limit of 16 MiB"),
         ("[".repeat(100_000).into(), "limit"),
@@ -66,7 +77,10 @@ fn files_past_a_limit_are_refused_with_the_cause() {
     ] {
         for arguments in [&["validate", "-f=-"][..], &["explain", "web", "-f=-"], &["plugin", "check", "-"]] {
             let ran = command(arguments, &input);
-            assert!([1, 2].contains(&ran.code) && format!("{}{}", ran.stdout, ran.stderr).contains(cause), "{arguments:?} {cause}: {ran:?}");
+            assert!(
+                [1, 2].contains(&ran.code) && format!("{}{}", ran.stdout, ran.stderr).contains(cause),
+                "{arguments:?} {cause}: {ran:?}"
+            );
         }
     }
 }

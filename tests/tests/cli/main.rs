@@ -14,7 +14,9 @@ fn command(arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
 #[test]
 fn the_operator_says_what_is_wrong_with_helm() {
     let workspace = Workspace::default();
-    let start = || run(cli(&["--repo-cache=.", "--repo-config=."]).current_dir(&workspace.path).env("PATH", &workspace.path), "");
+    let start = || {
+        run(cli(&["--repo-cache=.", "--repo-config=."]).current_dir(&workspace.path).env("PATH", &workspace.path), "")
+    };
     assert_contains(&start().stderr, "Helm 4.0 or later must be on the PATH, but `helm` could not be run");
     let helm = workspace.write("helm", "#!/bin/sh\necho v3.19.0\n");
     std::fs::set_permissions(helm, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
@@ -24,9 +26,17 @@ fn the_operator_says_what_is_wrong_with_helm() {
 
 #[test]
 fn every_command_has_an_example() {
-    let plugin = ["new", "build", "test", "check", "inspect", "manifest", "push", "import"].map(|name| vec!["plugin", name]);
-    for path in ["status", "explain", "plan", "validate", "crds", "completions"].map(|name| vec![name]).into_iter().chain(plugin) {
-        assert_contains(&command(&[&path[..], &["--help"]].concat(), "").ok(), &format!("shturval-operator {}", path.join(" ")));
+    let plugin =
+        ["new", "build", "test", "check", "inspect", "manifest", "push", "import"].map(|name| vec!["plugin", name]);
+    for path in ["status", "explain", "plan", "validate", "crds", "completions"]
+        .map(|name| vec![name])
+        .into_iter()
+        .chain(plugin)
+    {
+        assert_contains(
+            &command(&[&path[..], &["--help"]].concat(), "").ok(),
+            &format!("shturval-operator {}", path.join(" ")),
+        );
     }
     assert_contains(&command(&["completions", "bash"], "").ok(), "validate");
 }

@@ -4,7 +4,10 @@ use crate::*;
 fn services_come_up_and_go_down_in_order() {
     let world = World::shared();
     let top = world.service("order-top", json!({"dependency": ["order-base"], "dependencyclass": ["order-network"]}));
-    assert_contains(&top.wait("Install", "WaitingInstallDependency"), "order-base (no such service), class order-network (no other service has it)");
+    assert_contains(
+        &top.wait("Install", "WaitingInstallDependency"),
+        "order-base (no such service), class order-network (no other service has it)",
+    );
     let network = world.service("order-network", json!({"serviceclass": "order-network"}));
     let base = world.service("order-base", json!({"customvalues": {"replicas": 1, "image": "broken"}}));
     network.ready();
@@ -37,7 +40,8 @@ fn manual_satisfies_a_dependency_and_absent_does_not() {
 #[test]
 fn an_upgrade_waits_for_the_current_generation_of_its_dependency() {
     let world = World::shared();
-    let (base, top) = (world.installed("fresh-base", json!({})), world.service("fresh-top", json!({"dependency": ["fresh-base"]})));
+    let (base, top) =
+        (world.installed("fresh-base", json!({})), world.service("fresh-top", json!({"dependency": ["fresh-base"]})));
     top.ready();
     base.set_values(json!({"hooks": {"pre-upgrade": "slow"}}));
     top.set(json!({"version": "1.1.0"})).wait("Install", "WaitingInstallDependency");
@@ -70,12 +74,18 @@ fn other_releases_pause_around_a_change_to_the_operators_own() {
     let world = World::start(&["--self-update-pause=1h"]);
     let other = world.installed("other", json!({}));
     // Waiting is ignored for its own release, or this would never end.
-    let own = world.service("shturval-services", json!({"extraargs": {"wait": "true"}, "customvalues": {"replicas": 1, "image": "slow"}}));
+    let own = world.service(
+        "shturval-services",
+        json!({"extraargs": {"wait": "true"}, "customvalues": {"replicas": 1, "image": "slow"}}),
+    );
     own.wait("Install", "Installed");
     other.set(json!({"version": "1.1.0"})).wait("Install", "SelfUpdateInProgress");
     world.restart_operator();
     other.pass().wait("Install", "SelfUpdateInProgress");
-    assert_contains(&own.set(json!({"mode": "absent"})).wait("Uninstall", "ServiceIsCritical"), "never uninstalls itself");
+    assert_contains(
+        &own.set(json!({"mode": "absent"})).wait("Uninstall", "ServiceIsCritical"),
+        "never uninstalls itself",
+    );
 
     let long_ago = json!({"metadata": {"labels": {"modifiedAt": "1000000000"}}});
     world.api.patch("Secret", &own.at("sh.helm.release.v1.shturval-services.v1"), long_ago);

@@ -20,14 +20,27 @@ fn edited_and_deleted_objects_are_put_back_without_a_revision() {
         ("Deployment", "edited", json!({"spec": {"replicas": 5}}), "/spec/replicas", json!(1)),
         ("Service", "web", json!({"spec": {"ports": [{"port": 81}]}}), "/spec/ports/0/port", json!(80)),
         ("Service", "web", json!({"spec": {"selector": {"c": "d"}}}), "/spec/selector", json!({"a": "b"})),
-        ("Secret", "login", json!({"data": {"word": base64("guess-again")}}), "/data/word", json!(base64("open-sesame"))),
-        ("ConfigMap", "edited", json!({"metadata": {"labels": null}}), "/metadata/labels/app.kubernetes.io~1managed-by", json!("Helm")),
+        (
+            "Secret",
+            "login",
+            json!({"data": {"word": base64("guess-again")}}),
+            "/data/word",
+            json!(base64("open-sesame")),
+        ),
+        (
+            "ConfigMap",
+            "edited",
+            json!({"metadata": {"labels": null}}),
+            "/metadata/labels/app.kubernetes.io~1managed-by",
+            json!("Helm"),
+        ),
     ] {
         world.api.patch(kind, &service.at(name), patch);
         world.api.wait(kind, &service.at(name), pointer, expected);
     }
     world.api.delete("Deployment", &service.own());
-    let restored = world.api.wait("Deployment", &service.own(), "/metadata/annotations/meta.helm.sh~1release-name", "edited");
+    let restored =
+        world.api.wait("Deployment", &service.own(), "/metadata/annotations/meta.helm.sh~1release-name", "edited");
     assert!(items(&restored["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == "helm"));
     until("each repair has its Event", || service.events("DriftRepaired").len() == 6);
     let events = service.event("DriftRepaired");
@@ -39,7 +52,8 @@ fn edited_and_deleted_objects_are_put_back_without_a_revision() {
 
 #[test]
 fn what_is_done_with_helm_by_hand_is_undone() {
-    let service = World::shared().service("undone", json!({"version": "~1.0 || ~1.1", "customvalues": {"greeting": "ours"}}));
+    let service =
+        World::shared().service("undone", json!({"version": "~1.0 || ~1.1", "customvalues": {"greeting": "ours"}}));
     service.ready();
     run(&mut service.helm("upgrade", &[&archive(&service, &Chart::app("1.1.0")), "--set=greeting=theirs"]), "").ok();
     assert_eq!(greeting(service.ready_at(3)), "ours");
@@ -58,7 +72,12 @@ fn warn_reports_and_ignore_is_silent() {
     service.annotate("drift", "warn").pass();
     edit_greeting(&service);
     assert_contains(&service.wait("Sync", "DriftDetected"), "ConfigMap opt-out/opt-out was edited at /data/greeting");
-    run(&mut service.helm("upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--force-conflicts", "--set=greeting=theirs"]), "").ok();
+    run(
+        &mut service
+            .helm("upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--force-conflicts", "--set=greeting=theirs"]),
+        "",
+    )
+    .ok();
     service.wait_for_message("Sync", "DriftDetected", "changed by hand: the values differ");
     service.annotate("drift", "ignore").wait("Sync", "DriftIgnored");
     assert_eq!(greeting(service.ready()), "theirs");
@@ -68,7 +87,12 @@ fn warn_reports_and_ignore_is_silent() {
 #[test]
 fn an_object_or_a_field_can_opt_out() {
     let world = World::shared();
-    let annotated = |name, key: &str, value| with(config_map(name, json!({"a": "1", "b": "1"})), json!({"metadata": {"name": name, "annotations": {format!("ops.shturval.tech/{key}"): value}}}));
+    let annotated = |name, key: &str, value| {
+        with(
+            config_map(name, json!({"a": "1", "b": "1"})),
+            json!({"metadata": {"name": name, "annotations": {format!("ops.shturval.tech/{key}"): value}}}),
+        )
+    };
     let service = world.installed("fields", json!({"objects": [annotated("whole", "drift", "ignore"), annotated("part", "drift-ignore-fields", "/data/a")]}));
     for name in ["whole", "part"] {
         world.api.patch("ConfigMap", &service.at(name), json!({"data": {"a": "2", "b": "2"}}));
@@ -111,10 +135,14 @@ fn a_custom_kind_is_watched_only_while_a_release_has_it() {
     world.api.list("Gizmo", "", "");
     let watches = || {
         let metrics = world.api.read("/metrics").unwrap();
-        let line = text(&metrics).lines().find(|line| line.starts_with("apiserver_longrunning_requests") && line.contains("gizmos")).map(String::from);
+        let line = text(&metrics)
+            .lines()
+            .find(|line| line.starts_with("apiserver_longrunning_requests") && line.contains("gizmos"))
+            .map(String::from);
         line.map_or(0, |line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap())
     };
-    let gizmo = json!({"apiVersion": "example.test/v1", "kind": "Gizmo", "metadata": {"name": "one"}, "spec": {"size": 1}});
+    let gizmo =
+        json!({"apiVersion": "example.test/v1", "kind": "Gizmo", "metadata": {"name": "one"}, "spec": {"size": 1}});
     let service = world.installed("gizmos", json!({"objects": [gizmo]}));
     world.api.patch("Gizmo", "gizmos/one", json!({"spec": {"size": 2}}));
     world.api.wait("Gizmo", "gizmos/one", "/spec/size", 1);

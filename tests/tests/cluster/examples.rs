@@ -8,7 +8,8 @@ fn quorum_over_the_pods_of_a_stateful_set() {
     let raw = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 3, podManagementPolicy: Parallel, selector: {matchLabels: {a: b}}, \
         template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: app}]}}}}";
     let service = world.installed("quorum", json!({"raw": raw}));
-    let break_pod = |name| world.api.patch("Pod", &service.at(name), json!({"metadata": {"annotations": {"outcome": "broken"}}}));
+    let break_pod =
+        |name| world.api.patch("Pod", &service.at(name), json!({"metadata": {"annotations": {"outcome": "broken"}}}));
     break_pod("db-0");
     service.wait("Healthy", "ErrorServiceNotHealthy");
     world.load("quorum", "statefulset-quorum", json!({"grants": {"read": [{"kind": "Pod"}]}}));
@@ -32,11 +33,15 @@ fn an_http_probe() {
 fn certificate_expiry() {
     let world = World::shared();
     let mut definition = crd("Certificate", "v1", json!({}));
-    (definition["metadata"]["name"], definition["spec"]["group"]) = (json!("certificates.cert-manager.io"), json!("cert-manager.io"));
+    (definition["metadata"]["name"], definition["spec"]["group"]) =
+        (json!("certificates.cert-manager.io"), json!("cert-manager.io"));
     world.api.apply(&definition);
     world.api.list("Certificate", "", "");
-    let service = world.installed("expiring", json!({"objects": [{"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "web"}}]}));
-    world.load("expiring", "certificate-expiry", json!({}));
+    let service = world.installed(
+        "expiring",
+        json!({"objects": [{"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "web"}}]}),
+    );
+    world.load("expiring", "certificate-expiry", json!({"settings": {"minimumDays": 7}}));
     world.api.patch("Certificate", "expiring/web", json!({"status": {"notAfter": "2001-01-01T00:00:00Z"}}));
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "Certificate expiring/web is Degraded");
     world.api.patch("Certificate", "expiring/web", json!({"status": {"notAfter": "2999-01-01T00:00:00Z"}}));
@@ -49,17 +54,27 @@ fn lists_merged_by_name_are_explained_too() {
     world.load("by-name", "merge-by-name", json!({}));
     world.handle("by-name").patch("by-name", json!({"customvalues": {"env": [{"name": "b", "value": 2}]}}));
     let merged = json!([{"name": "a", "value": 1}, {"name": "b", "value": 2}]);
-    assert_eq!(world.installed("by-name", json!({"env": [{"name": "a", "value": 1}, {"name": "b", "value": 1}]})).rendered()["env"], merged);
-    assert_eq!(world.cli(&["explain", "by-name", "-o=json"], "").json()["origins"], json!([{"path": "env", "action": "set", "patch": "by-name", "value": merged}]));
+    assert_eq!(
+        world.installed("by-name", json!({"env": [{"name": "a", "value": 1}, {"name": "b", "value": 1}]})).rendered()["env"],
+        merged
+    );
+    assert_eq!(
+        world.cli(&["explain", "by-name", "-o=json"], "").json()["origins"],
+        json!([{"path": "env", "action": "set", "patch": "by-name", "value": merged}])
+    );
 }
 
 #[test]
 fn a_maintenance_window() {
     let world = World::shared();
-    let hour = |offset: u64| format!("{:02}:00", (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600 + offset) % 24);
+    let hour =
+        |offset: u64| format!("{:02}:00", (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600 + offset) % 24);
     world.load("window", "maintenance-window", json!({"settings": {"from": hour(3), "to": hour(4)}}));
     let service = world.installed("window", json!({}));
-    assert_contains(&service.set(json!({"version": "1.1.0"})).wait("Install", "HookWaiting"), "plugin window says wait");
+    assert_contains(
+        &service.set(json!({"version": "1.1.0"})).wait("Install", "HookWaiting"),
+        "plugin window says wait",
+    );
     world.load("window", "maintenance-window", json!({"settings": {"from": hour(23), "to": hour(2)}}));
     service.ready_at(2);
 }
@@ -69,20 +84,35 @@ fn a_registry_rewrite() {
     let world = World::shared();
     world.load("air-gapped", "registry-rewrite", json!({"settings": {"registry": "mirror.test"}}));
     let service = world.installed("air-gapped", json!({"replicas": 1, "image": "registry.example.test/team/app:1"}));
-    assert_eq!(world.api.get("Deployment", &service.own())["spec"]["template"]["spec"]["containers"][0]["image"], "mirror.test/team/app:1");
+    assert_eq!(
+        world.api.get("Deployment", &service.own())["spec"]["template"]["spec"]["containers"][0]["image"],
+        "mirror.test/team/app:1"
+    );
     service.wait("Sync", "InSync");
 }
 
 #[test]
 fn load_balancers_are_deleted_before_an_uninstall() {
     let world = World::shared();
-    world.load("balanced", "loadbalancer-cleanup", json!({"grants": {"read": [{"kind": "Service"}], "write": [{"kind": "Service"}]}}));
+    world.load(
+        "balanced",
+        "loadbalancer-cleanup",
+        json!({"grants": {"read": [{"kind": "Service"}], "write": [{"kind": "Service"}]}}),
+    );
     let service = world.installed("balanced", json!({}));
     for (name, kind) in [("outer", "LoadBalancer"), ("inner", "ClusterIP")] {
         world.api.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "balanced", "name": name}, "spec": {"type": kind, "ports": [{"port": 80}]}}));
     }
     service.delete().gone();
-    assert_eq!(world.api.list("Service", "balanced", "").iter().map(|left| text(&left["metadata"]["name"])).collect::<Vec<_>>(), ["inner"]);
+    assert_eq!(
+        world
+            .api
+            .list("Service", "balanced", "")
+            .iter()
+            .map(|left| text(&left["metadata"]["name"]))
+            .collect::<Vec<_>>(),
+        ["inner"]
+    );
 }
 
 #[test]
@@ -91,6 +121,12 @@ fn a_check_in_python() {
     let bytes = std::fs::read(component("python-replicas")).unwrap();
     let (digest, server) = (sha256(&bytes), Server::start(move |_| Reply::ok(bytes.clone())));
     world.plugin("python", json!({"source": {"url": server.url, "sha256": digest}, "settings": {"minimum": 2}, "limits": {"timeout": "30s"}}));
-    within(PATIENCE * 10, "a whole Python is compiled", || Some(()).filter(|()| world.api.get("ShturvalPlugin", "python")["status"]["ready"] == true).ok_or("not yet"));
-    world.service("python", json!({"customvalues": {"replicas": 1}})).wait_for_message("Healthy", "ErrorServiceNotHealthy", "1 ready replicas, 2 needed (plugin python)");
+    within(PATIENCE * 10, "a whole Python is compiled", || {
+        Some(()).filter(|()| world.api.get("ShturvalPlugin", "python")["status"]["ready"] == true).ok_or("not yet")
+    });
+    world.service("python", json!({"customvalues": {"replicas": 1}})).wait_for_message(
+        "Healthy",
+        "ErrorServiceNotHealthy",
+        "1 ready replicas, 2 needed (plugin python)",
+    );
 }

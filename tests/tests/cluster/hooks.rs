@@ -3,7 +3,11 @@
 use crate::*;
 
 fn hook(name: &str, settings: Value) {
-    World::shared().load(name, "misbehaving", json!({"settings": settings, "grants": {"write": [{"kind": "ConfigMap"}], "read": [{"kind": "ConfigMap"}]}}));
+    World::shared().load(
+        name,
+        "misbehaving",
+        json!({"settings": settings, "grants": {"write": [{"kind": "ConfigMap"}], "read": [{"kind": "ConfigMap"}]}}),
+    );
 }
 
 fn note(name: &str) -> Value {
@@ -16,7 +20,8 @@ fn writes_are_made_before_and_after_each_operation_under_one_key() {
     hook("noted", json!({"before": note("before-$OPERATION"), "after": note("after-$OPERATION")}));
     world.installed("noted", json!({})).set(json!({"version": "1.1.0"})).ready_at(2).delete().gone();
     let key = |name: String| world.api.get("ConfigMap", &format!("noted/{name}"))["data"]["key"].take();
-    let keys = ["install", "upgrade", "uninstall"].map(|operation| (key(format!("before-{operation}")), key(format!("after-{operation}"))));
+    let keys = ["install", "upgrade", "uninstall"]
+        .map(|operation| (key(format!("before-{operation}")), key(format!("after-{operation}"))));
     assert!(keys.iter().all(|(before, after)| before == after) && keys[0] != keys[1] && keys[1] != keys[2], "{keys:?}");
 }
 
@@ -25,7 +30,11 @@ fn nothing_is_written_until_dependencies_and_every_hook_agree() {
     let world = World::shared();
     world.namespace("agreed");
     hook("agreed", json!({"before": note("written")}));
-    world.load("agreed-veto", "misbehaving", json!({"order": 1, "selector": {"services": ["agreed"]}, "settings": {"refuse": "not today"}}));
+    world.load(
+        "agreed-veto",
+        "misbehaving",
+        json!({"order": 1, "selector": {"services": ["agreed"]}, "settings": {"refuse": "not today"}}),
+    );
     let service = world.service("agreed", json!({"dependency": ["agreed-base"]}));
     service.wait("Install", "WaitingInstallDependency");
     world.installed("agreed-base", json!({}));
@@ -39,7 +48,10 @@ fn nothing_is_written_until_dependencies_and_every_hook_agree() {
 fn a_change_waits_until_what_a_hook_deleted_is_gone() {
     let world = World::shared();
     let service = world.installed("lingering", json!({}));
-    world.api.apply(&with(config_map("", json!({})), json!({"metadata": {"namespace": "lingering", "name": "old", "finalizers": ["example.test/hold"]}})));
+    world.api.apply(&with(
+        config_map("", json!({})),
+        json!({"metadata": {"namespace": "lingering", "name": "old", "finalizers": ["example.test/hold"]}}),
+    ));
     hook("lingering", json!({"before": {"delete": ["old"]}}));
     assert_contains(&service.delete().wait("Uninstall", "HookWaiting"), "ConfigMap lingering/old");
     world.api.patch("ConfigMap", "lingering/old", json!({"metadata": {"finalizers": null}}));
@@ -72,11 +84,21 @@ fn a_values_transform_that_never_settles_is_stopped() {
 fn a_hook_that_fails_stops_the_change_unless_it_may_be_ignored() {
     let world = World::shared();
     for (name, settings, reason, message) in [
-        ("hook-trap", json!({"before": "trap"}), "PluginFailed", "told to trap"),
+        ("hook-trap", json!({"before": "trap"}), "PluginFailed", "trapped: "),
         ("hook-values", json!({"values": "[1"}), "PluginFailed", "bad output: the values are not a JSON object"),
         ("hook-objects", json!({"objects": "{}"}), "ErrorRenderManifests", "is not JSON with an apiVersion and a kind"),
-        ("hook-kind", json!({"before": {"apply": [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}]}}), "PluginFailed", "grants.write lacks"),
-        ("hook-place", json!({"before": {"apply": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "default"}}]}}), "PluginFailed", "namespace default is not granted"),
+        (
+            "hook-kind",
+            json!({"before": {"apply": [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}]}}),
+            "PluginFailed",
+            "grants.write lacks",
+        ),
+        (
+            "hook-place",
+            json!({"before": {"apply": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "default"}}]}}),
+            "PluginFailed",
+            "namespace default is not granted",
+        ),
     ] {
         hook(name, settings);
         let service = world.service(name, json!({}));

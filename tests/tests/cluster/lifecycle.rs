@@ -7,20 +7,33 @@ fn a_service_is_installed_upgraded_and_removed() {
     let world = World::shared();
     let service = world.service("whole-life", json!({"serviceclass": "web", "customvalues": {"replicas": 2}}));
     world.kubectl(&["wait", "--for=condition=Ready", "--timeout=120s", "ssc/whole-life"], "").ok();
-    for (condition, reason) in [("Install", "Installed"), ("Sync", "InSync"), ("Healthy", "Healthy"), ("UpdateNamespace", "NamespaceLabelled"), ("Progressing", "Settled"), ("Degraded", "Settled")] {
+    for (condition, reason) in [
+        ("Install", "Installed"),
+        ("Sync", "InSync"),
+        ("Healthy", "Healthy"),
+        ("UpdateNamespace", "NamespaceLabelled"),
+        ("Progressing", "Settled"),
+        ("Degraded", "Settled"),
+    ] {
         service.wait(condition, reason);
     }
     let object = service.object();
     assert_eq!(object["metadata"]["finalizers"], json!(["ops.shturval.tech/finalizer"]));
     assert_eq!(object["metadata"]["labels"]["shturval.tech/class"], "web");
     assert_eq!((&object["status"]["ready"], &object["status"]["currentMode"]), (&json!(true), &json!("auto")));
-    assert_eq!(world.api.get("Namespace", "whole-life")["metadata"]["labels"]["shturval.tech/system-namespace"], "true");
+    assert_eq!(
+        world.api.get("Namespace", "whole-life")["metadata"]["labels"]["shturval.tech/system-namespace"],
+        "true"
+    );
 
     service.set(json!({"version": "1.1.0"})).ready_at(2).set(json!({"version": "v2.0.0"})).ready_at(3);
     assert_contains(&service.event("Upgraded"), "app 1.1.0");
     assert_eq!(world.helm(&["list", "-n", "whole-life", "-o=json"]).json()[0]["chart"], "app-2.0.0");
     assert_eq!((&service.status()["currentVersion"], service.history().len()), (&json!("2.0.0"), 2));
-    assert_eq!(condition(&service.object(), "Patch")["lastTransitionTime"], condition(&object, "Patch")["lastTransitionTime"]);
+    assert_eq!(
+        condition(&service.object(), "Patch")["lastTransitionTime"],
+        condition(&object, "Patch")["lastTransitionTime"]
+    );
     assert_contains(&world.kubectl(&["get", "ssc", "whole-life"], "").ok(), "whole-life   auto   app     2.0.0");
 
     service.delete().gone();
@@ -40,17 +53,35 @@ fn each_stage_of_a_change_is_reported() {
     service.ready().set(json!({"mode": "absent"})).wait("Uninstall", "ServiceUninstalling");
     finish_hook(&service, "pre-delete");
     service.wait("Uninstall", "Uninstalled");
-    assert_eq!((service.revision(), &service.status()["ready"], &service.status()["currentVersion"]), (0, &json!(false), &Value::Null));
+    assert_eq!(
+        (service.revision(), &service.status()["ready"], &service.status()["currentVersion"]),
+        (0, &json!(false), &Value::Null)
+    );
 }
 
 #[test]
 fn common_mistakes_get_their_reason_and_heal() {
     let world = World::shared();
     for (name, spec, reason, message) in [
-        ("no-repo", json!({"reponame": "chart"}), "RuntimeRepositoryNotReady", "no ShturvalRepoConfig chart; did you mean charts?"),
-        ("no-chart", json!({"chart": "apps"}), "ErrorInstallService", "repository charts has no chart apps; did you mean app?"),
+        (
+            "no-repo",
+            json!({"reponame": "chart"}),
+            "RuntimeRepositoryNotReady",
+            "no ShturvalRepoConfig chart; did you mean charts?",
+        ),
+        (
+            "no-chart",
+            json!({"chart": "apps"}),
+            "ErrorInstallService",
+            "repository charts has no chart apps; did you mean app?",
+        ),
         ("no-version", json!({"version": "1.2.0"}), "ErrorInstallService", "the nearest are: 2.0.0, 1.1.0, 1.0.0"),
-        ("bad-template", json!({"customvalues": {"raw": "{{ .Values.no.such }}"}}), "ErrorInstallService", "app/templates/more.yaml"),
+        (
+            "bad-template",
+            json!({"customvalues": {"raw": "{{ .Values.no.such }}"}}),
+            "ErrorInstallService",
+            "app/templates/more.yaml",
+        ),
         ("bad-version", json!({"version": "one"}), "ErrConvertParams", "spec.version: \"one\" is not a version"),
         ("bad-argument", json!({"extraargs": {"--timeout": "soon"}}), "ErrConvertParams", "extraargs.--timeout"),
     ] {
@@ -130,18 +161,26 @@ fn a_misspelt_deletion_policy_uninstalls_nothing() {
 fn a_release_cannot_move_but_is_removed_from_where_it_is() {
     let world = World::shared();
     let service = world.installed("mover", json!({}));
-    assert_contains(&service.set(json!({"namespace": "mover-new"})).wait("Install", "NamespaceChangeRefused"), "set mode: absent first");
+    assert_contains(
+        &service.set(json!({"namespace": "mover-new"})).wait("Install", "NamespaceChangeRefused"),
+        "set mode: absent first",
+    );
     assert!(world.api.find("Namespace", "mover-new").is_none());
     service.set(json!({"mode": "absent"})).wait("Uninstall", "Uninstalled");
     service.set(json!({"mode": "auto"})).ready();
-    assert!(world.api.find("ConfigMap", "mover/mover").is_none() && world.api.find("ConfigMap", "mover-new/mover").is_some());
+    assert!(
+        world.api.find("ConfigMap", "mover/mover").is_none()
+            && world.api.find("ConfigMap", "mover-new/mover").is_some()
+    );
 }
 
 #[test]
 fn a_namespace_label_that_is_set_is_left_alone() {
     let world = World::shared();
     let labels = json!({"shturval.tech/system-namespace": "false"});
-    world.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "labelled", "labels": labels}}));
+    world
+        .api
+        .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "labelled", "labels": labels}}));
     world.installed("labelled", json!({}));
     assert_eq!(world.api.get("Namespace", "labelled")["metadata"]["labels"]["shturval.tech/system-namespace"], "false");
 }
@@ -149,7 +188,8 @@ fn a_namespace_label_that_is_set_is_left_alone() {
 #[test]
 fn extraargs_reach_helm_only_from_the_allow_list() {
     let arguments = json!({"--no-hooks": "", "description": "--set a=b; $(x)", "post-renderer": "/bin/false"});
-    let service = World::shared().service("arguments", json!({"extraargs": arguments, "customvalues": {"hooks": {"pre-install": "broken"}}}));
+    let service = World::shared()
+        .service("arguments", json!({"extraargs": arguments, "customvalues": {"hooks": {"pre-install": "broken"}}}));
     assert_contains(&service.ready().event("ExtraArgIgnored"), "post-renderer");
     assert_eq!(run(&mut service.helm("history", &["-o=json"]), "").json()[0]["description"], "--set a=b; $(x)");
 }

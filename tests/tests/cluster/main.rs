@@ -57,6 +57,7 @@ fn finish_hook(service: &Handle, hook: &str) {
 
 fn hook_pod(service: &Handle, hook: &str) -> String {
     let query = format!("labelSelector=job-name%3D{hook}&fieldSelector=status.phase%3DPending");
-    let pod = eventually("the hook runs", || service.world.api.list("Pod", &service.name, &query).pop().ok_or("no Pod"));
+    let pod =
+        eventually("the hook runs", || service.world.api.list("Pod", &service.name, &query).pop().ok_or("no Pod"));
     service.at(text(&pod["metadata"]["name"]))
 }

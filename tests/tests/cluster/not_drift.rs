@@ -28,7 +28,10 @@ impl<'a> Case<'a> {
         self.change(json!({"metadata": {"labels": {"mark": "edited"}}}));
         let object = self.service.world.api.wait(self.kind, &self.name, "/metadata/labels/mark", "chart");
         let events = self.service.event("DriftRepaired");
-        assert!(events.ends_with("was edited at /metadata/labels/mark, and is put back") && events.lines().count() == 1, "{events}");
+        assert!(
+            events.ends_with("was edited at /metadata/labels/mark, and is put back") && events.lines().count() == 1,
+            "{events}"
+        );
         assert_eq!(self.service.revision(), 1);
         object
     }
@@ -44,8 +47,13 @@ fn workload(kind: &str, spec: &str, container: &str) -> String {
 #[test]
 fn quantities_in_another_spelling() {
     let resources = "resources: {limits: {cpu: 1000m, memory: 1000M}, requests: {cpu: 0.5}}";
-    Case::install("quantities", "Deployment", &workload("Deployment", "replicas: 0", resources)).repairs_only_a_real_edit();
-    let text = Case::install("quantity-text", "ConfigMap", "{apiVersion: v1, kind: ConfigMap, metadata: {NAMED}, data: {cpu: 1000m}}");
+    Case::install("quantities", "Deployment", &workload("Deployment", "replicas: 0", resources))
+        .repairs_only_a_real_edit();
+    let text = Case::install(
+        "quantity-text",
+        "ConfigMap",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {NAMED}, data: {cpu: 1000m}}",
+    );
     text.change(json!({"data": {"cpu": "1"}})).service.world.api.wait("ConfigMap", &text.name, "/data/cpu", "1000m");
 }
 
@@ -60,7 +68,10 @@ fn fields_that_the_server_drops_or_fills_in() {
 fn replicas_belong_to_an_autoscaler_while_there_is_one() {
     for (name, replicas) in [("autoscaled", "replicas: 1"), ("autoscaled-null", "replicas: null")] {
         let case = Case::install(name, "Deployment", &workload("Deployment", replicas, ""));
-        let (api, target) = (&case.service.world.api, json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": format!("{name}-it")}));
+        let (api, target) = (
+            &case.service.world.api,
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": format!("{name}-it")}),
+        );
         let metadata = json!({"namespace": name, "name": "scaler"});
         api.apply(&json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": {"maxReplicas": 9, "scaleTargetRef": target}}));
         assert_eq!(case.change(json!({"spec": {"replicas": 4}})).repairs_only_a_real_edit()["spec"]["replicas"], 4);
@@ -71,21 +82,39 @@ fn replicas_belong_to_an_autoscaler_while_there_is_one() {
 
 #[test]
 fn an_injected_ca_bundle() {
-    let (bundle, client) = (base64(Authority::default().pem()), "clientConfig: {caBundle: '', url: 'https://127.0.0.1:1/'}");
-    let webhook = format!("{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{NAMED}}, webhooks: [{{name: a.example.test, admissionReviewVersions: [v1], sideEffects: None, {client}}}]}}");
+    let (bundle, client) =
+        (base64(Authority::default().pem()), "clientConfig: {caBundle: '', url: 'https://127.0.0.1:1/'}");
+    let webhook = format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{NAMED}}, webhooks: [{{name: a.example.test, admissionReviewVersions: [v1], sideEffects: None, {client}}}]}}"
+    );
     let local_api = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.bundle.example.test, labels: {mark: chart}}, \
         spec: {group: bundle.example.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, caBundle: '', service: {namespace: none, name: none}}}";
     let mut converted = crd("Bundle", "v1", json!({}));
     converted["metadata"]["labels"] = json!({"mark": "chart"});
-    converted["spec"]["conversion"] = yaml(&format!("{{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], {client}}}}}"));
+    converted["spec"]["conversion"] =
+        yaml(&format!("{{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], {client}}}}}"));
     // An API that is down would hold up the deletion of other tests' namespaces.
     let world = World::start(&[]);
     for (kind, name, raw, pointer) in [
-        ("ValidatingWebhookConfiguration", "hook", webhook.replace("NAMED", "name: hook, labels: {mark: chart}"), "/webhooks/0/clientConfig/caBundle"),
-        ("CustomResourceDefinition", "bundles.example.test", serde_saphyr::to_string(&converted).unwrap(), "/spec/conversion/webhook/clientConfig/caBundle"),
+        (
+            "ValidatingWebhookConfiguration",
+            "hook",
+            webhook.replace("NAMED", "name: hook, labels: {mark: chart}"),
+            "/webhooks/0/clientConfig/caBundle",
+        ),
+        (
+            "CustomResourceDefinition",
+            "bundles.example.test",
+            serde_saphyr::to_string(&converted).unwrap(),
+            "/spec/conversion/webhook/clientConfig/caBundle",
+        ),
         ("APIService", "v1.bundle.example.test", local_api.into(), "/spec/caBundle"),
     ] {
-        let case = Case { service: world.service(&kind.to_lowercase(), json!({"customvalues": {"raw": raw}})), kind, name: name.into() };
+        let case = Case {
+            service: world.service(&kind.to_lowercase(), json!({"customvalues": {"raw": raw}})),
+            kind,
+            name: name.into(),
+        };
         case.service.wait("Sync", "InSync");
         let repaired = case.change(json!([{"op": "add", "path": pointer, "value": bundle}])).repairs_only_a_real_edit();
         assert_eq!(repaired.pointer(pointer), Some(&json!(bundle)));
@@ -94,7 +123,11 @@ fn an_injected_ca_bundle() {
 
 #[test]
 fn secrets_as_text_or_filled_in_later() {
-    let case = Case::install("filled", "Secret", "{apiVersion: v1, kind: Secret, metadata: {NAMED}, stringData: {a: text}, data: {b: ''}}");
+    let case = Case::install(
+        "filled",
+        "Secret",
+        "{apiVersion: v1, kind: Secret, metadata: {NAMED}, stringData: {a: text}, data: {b: ''}}",
+    );
     let filled = json!({"a": base64("text"), "b": base64("filled"), "c": base64("added")});
     assert_eq!(case.change(json!({"data": filled})).repairs_only_a_real_edit()["data"], filled);
 }
@@ -102,7 +135,11 @@ fn secrets_as_text_or_filled_in_later() {
 #[test]
 fn templates_that_differ_on_each_render() {
     let data = "a: '{{ randAlphaNum 9 }}', b: '{{ (genCA \"ca\" 1).Cert | b64enc }}', c: '{{ len (lookup \"v1\" \"ConfigMap\" .Release.Namespace .Release.Name) }}'";
-    let case = Case::install("random", "ConfigMap", &format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{NAMED}}, data: {{{data}}}}}"));
+    let case = Case::install(
+        "random",
+        "ConfigMap",
+        &format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{NAMED}}, data: {{{data}}}}}"),
+    );
     assert_eq!(case.service.world.api.get("ConfigMap", &case.name)["data"], case.repairs_only_a_real_edit()["data"]);
 }
 
@@ -149,5 +186,8 @@ fn a_manifest_is_parsed_as_helm_parses_it() {
     let manifest = "---\n# nothing\n---\napiVersion: v1\nkind: List\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata: {NAMED}\n  spec:\n    \
         enableServiceLinks: no\n    enableServiceLinks: yes\n    containers: [{name: a, image: app}]\n    volumes: [{name: v, secret: {secretName: s, defaultMode: 0644}}]\n";
     let pod = Case::install("sloppy", "Pod", manifest).repairs_only_a_real_edit();
-    assert_eq!((&pod["spec"]["enableServiceLinks"], &pod["spec"]["volumes"][0]["secret"]["defaultMode"]), (&json!(true), &json!(420)));
+    assert_eq!(
+        (&pod["spec"]["enableServiceLinks"], &pod["spec"]["volumes"][0]["secret"]["defaultMode"]),
+        (&json!(true), &json!(420))
+    );
 }

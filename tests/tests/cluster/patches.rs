@@ -15,14 +15,20 @@ fn patches_that_exist_first_are_part_of_the_first_install_in_order() {
     world.installed("early", json!({"greeting": "own", "list": [1, 2]}));
     service.wait("Patch", "PatchesApplied");
     let (status, merged) = (service.status(), json!({"x": "b", "z": true, "list": [3]}));
-    assert_eq!((&status["appliedPatches"], &status["appliedCustomValues"]), (&json!(["early-z", "early-a", "early-b"]), &merged));
+    assert_eq!(
+        (&status["appliedPatches"], &status["appliedCustomValues"]),
+        (&json!(["early-z", "early-a", "early-b"]), &merged)
+    );
     assert_eq!(run(&mut service.helm("get values", &["-o=json"]), "").json(), merged);
     assert_eq!((service.revision(), &service.rendered()["greeting"]), (1, &json!("hello")));
 
     world.api.wait_for_reason(PATCH, "early-a", "Accepted", "Accepted");
     world.api.wait_for_reason(PATCH, "early-a", "Applied", "Applied");
     let metadata = &world.api.get(PATCH, "early-a")["metadata"];
-    assert_eq!((&metadata["labels"]["ops.shturval.tech/ssc"], &metadata["ownerReferences"][0]["uid"]), (&json!("early"), &service.object()["metadata"]["uid"]));
+    assert_eq!(
+        (&metadata["labels"]["ops.shturval.tech/ssc"], &metadata["ownerReferences"][0]["uid"]),
+        (&json!("early"), &service.object()["metadata"]["uid"])
+    );
     service.delete().gone();
     world.api.wait_until_gone(PATCH, "early-a");
 }
@@ -54,7 +60,9 @@ fn a_patch_that_overrides_the_mode_is_named() {
 fn a_deletion_that_kubectl_dropped_is_reported_with_its_cure() {
     let world = World::shared();
     let service = world.installed("dropped", json!({"greeting": "own"}));
-    let patch = |values: Value| resource(PATCH, "dropped", json!({"shturvalServiceConfigName": "dropped", "customvalues": values})).to_string();
+    let patch = |values: Value| {
+        resource(PATCH, "dropped", json!({"shturvalServiceConfigName": "dropped", "customvalues": values})).to_string()
+    };
     world.kubectl(&["apply", "-f=-"], &patch(json!({"a": 1}))).ok();
     world.kubectl(&["apply", "-f=-"], &patch(json!({"a": 1, "-greeting": null}))).ok();
     assert_contains(&service.wait_for_message("Patch", "PatchesApplied", "-greeting deletes nothing"), "--server-side");

@@ -7,7 +7,10 @@ struct Probe(Handle<'static>, Value);
 impl Probe {
     fn new(name: &str, terms: Value) -> Self {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": "hidden"}});
-        Self(World::shared().installed(name, json!({"objects": [secret]})), with(json!({"limits": {"timeout": "30s"}}), terms))
+        Self(
+            World::shared().installed(name, json!({"objects": [secret]})),
+            with(json!({"limits": {"timeout": "30s"}}), terms),
+        )
     }
 
     fn act(&self, act: Value) {
@@ -24,7 +27,10 @@ impl Probe {
     #[track_caller]
     fn violates(&self, act: Value, cause: &str) -> &Self {
         self.act(act);
-        assert_contains(&self.0.wait_for_message("Healthy", "ErrorCheckServiceHealth", cause), &format!("plugin {}:", self.0.name));
+        assert_contains(
+            &self.0.wait_for_message("Healthy", "ErrorCheckServiceHealth", cause),
+            &format!("plugin {}:", self.0.name),
+        );
         self
     }
 }
@@ -42,7 +48,9 @@ impl Drop for Probe {
 
 #[test]
 fn time() {
-    Probe::new("limit-time", json!({"limits": {}})).obeys(json!({"spin": 5}), ": 10").violates(json!({"spin": i64::MAX}), "time limit of 2s");
+    Probe::new("limit-time", json!({"limits": {}}))
+        .obeys(json!({"spin": 5}), ": 10")
+        .violates(json!({"spin": i64::MAX}), "time limit of 2s");
 }
 
 #[test]
@@ -50,9 +58,13 @@ fn memory_stack_traps_and_output() {
     let probe = Probe::new("limit-space", json!({}));
     probe.obeys(json!({"allocateMiB": 32}), "33554432").violates(json!({"allocateMiB": 65}), "memory limit of 64 MiB");
     probe.obeys(json!({"recurse": 100}), ": 100").violates(json!({"recurse": 100_000_000}), "recursed too deep");
-    probe.obeys(json!({"messageBytes": 60_000}), "xxx … xxx").violates(json!({"messageBytes": 70_000}), "longer than the limit of 64 KiB");
+    probe
+        .obeys(json!({"messageBytes": 60_000}), "xxx … xxx")
+        .violates(json!({"messageBytes": 70_000}), "longer than the limit of 64 KiB");
     probe.violates(json!({"panic": "my own words"}), "my own words");
-    until("the plugin's status has it", || text(&probe.0.world.api.get("ShturvalPlugin", "limit-space")["status"]["lastError"]).contains("my own words"));
+    until("the plugin's status has it", || {
+        text(&probe.0.world.api.get("ShturvalPlugin", "limit-space")["status"]["lastError"]).contains("my own words")
+    });
 }
 
 #[test]
@@ -78,13 +90,21 @@ fn chart_files() {
 fn reads_are_granted_by_kind_and_namespace_and_are_followed() {
     let probe = Probe::new("limit-read", json!({"grants": {"read": [{"kind": "ConfigMap"}]}}));
     probe.obeys(json!({"get": {"kind": "ConfigMap", "name": "late"}}), "nothing");
-    probe.0.world.api.apply(&with(config_map("", json!({"has": "arrived"})), json!({"metadata": {"namespace": "limit-read", "name": "late"}})));
+    probe.0.world.api.apply(&with(
+        config_map("", json!({"has": "arrived"})),
+        json!({"metadata": {"namespace": "limit-read", "name": "late"}}),
+    ));
     probe.0.wait_for_message("Healthy", "Healthy", "arrived");
-    probe.violates(json!({"get": {"kind": "Secret", "name": "login"}}), "grants.read lacks {group: \"\", kind: Secret}");
-    probe.violates(json!({"get": {"kind": "ConfigMap", "namespace": "default", "name": "a"}}), "namespace default is not granted");
-    probe.obeys(json!({"get": {"kind": "ConfigMap", "name": "../secrets/login"}}), "nothing");
+    probe
+        .violates(json!({"get": {"kind": "Secret", "name": "login"}}), "grants.read lacks {group: \"\", kind: Secret}");
+    probe.violates(
+        json!({"get": {"kind": "ConfigMap", "namespace": "default", "name": "a"}}),
+        "namespace default is not granted",
+    );
+    probe.violates(json!({"get": {"kind": "ConfigMap", "name": "../secrets/login"}}), "Name parameter invalid");
     probe.obeys(json!({"showSecrets": true}), "{\"word\":\"\"}");
-    Probe::new("limit-secret", json!({"grants": {"read": [{"kind": "Secret"}]}})).obeys(json!({"showSecrets": true}), &base64("hidden"));
+    Probe::new("limit-secret", json!({"grants": {"read": [{"kind": "Secret"}]}}))
+        .obeys(json!({"showSecrets": true}), &base64("hidden"));
 }
 
 #[test]
@@ -97,15 +117,24 @@ fn http_goes_to_the_granted_address_and_no_further() {
         "/huge" => Reply::ok(vec![b'x'; 5 << 20]),
         _ => Reply::ok("pong"),
     });
-    let (probe, at) = (Probe::new("limit-http", json!({"limits": {"timeout": "4s"}, "grants": {"http": [server.address]}})), |path: &str| json!({"http": format!("{}{path}", server.url)}));
-    probe.obeys(at("/ping"), "pong").violates(json!({"http": other.url}), &format!("grants.http lacks {}", other.address));
-    probe.violates(at("/redirect"), "redirects are not followed").violates(at("/stall"), "stalled").violates(at("/huge"), "limit of 4 MiB");
+    let (probe, at) = (
+        Probe::new("limit-http", json!({"limits": {"timeout": "4s"}, "grants": {"http": [server.address]}})),
+        |path: &str| json!({"http": format!("{}{path}", server.url)}),
+    );
+    probe
+        .obeys(at("/ping"), "pong")
+        .violates(json!({"http": other.url}), &format!("grants.http lacks {}", other.address));
+    probe
+        .violates(at("/redirect"), "redirects are not followed")
+        .violates(at("/stall"), "stalled")
+        .violates(at("/huge"), "limit of 4 MiB");
     assert!(other.requests().is_empty());
 }
 
 #[test]
 fn a_check_can_ask_to_be_run_again() {
-    let (probe, now) = (Probe::new("limit-recheck", json!({})), std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64);
+    let (probe, now) =
+        (Probe::new("limit-recheck", json!({})), std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64);
     probe.obeys(json!({"spin": 1}), ": 0").obeys(json!({"healthyFromMs": now + 8000}), "on time");
     assert_contains(&probe.0.event("ErrorServiceNotHealthy"), "too early");
 }

@@ -16,16 +16,21 @@ fn saying(number: u64) -> Value {
 #[test]
 fn a_plugin_loads_from_a_url_or_a_registry_and_a_tag_stays_where_it_was() {
     let world = World::start(&[]);
-    let (server, registry, digest) = (Server::start(|_| Reply::ok(bytes("misbehaving"))), Registry::start(&world), sha256(&bytes("misbehaving")));
+    let (server, registry, digest) =
+        (Server::start(|_| Reply::ok(bytes("misbehaving"))), Registry::start(&world), sha256(&bytes("misbehaving")));
     let reference = format!("{}/plugins/check:1", registry.address);
-    let push = |name| world.cli(&["plugin", "push", "--insecure", component(name).to_str().unwrap(), &reference], "").ok();
+    let push =
+        |name| world.cli(&["plugin", "push", "--insecure", component(name).to_str().unwrap(), &reference], "").ok();
     assert_contains(&push("misbehaving"), "/plugins/check@sha256:");
     world.plugin("web", json!({"source": {"url": server.url, "sha256": digest}, "settings": saying(1)}));
     world.plugin("oci", json!({"source": {"oci": reference, "insecure": true}, "settings": saying(2)}));
     world.installed("web", json!({})).wait_for_message("Healthy", "Healthy", "Healthy: 1 (plugin web)");
     let service = world.installed("oci", json!({}));
     let status = world.api.wait("ShturvalPlugin", "oci", "/status/services", json!(["oci"]))["status"].take();
-    assert_eq!((&status["digest"], &status["interfaces"]), (&json!(format!("sha256:{digest}")), &json!(["health", "hooks"])));
+    assert_eq!(
+        (&status["digest"], &status["interfaces"]),
+        (&json!(format!("sha256:{digest}")), &json!(["health", "hooks"]))
+    );
 
     push("merge-by-name");
     world.restart_operator();
@@ -41,13 +46,38 @@ fn a_plugin_that_cannot_load_says_why_and_holds_only_its_own_services() {
     (0..newer.len() - 6).filter(|at| good[*at..].starts_with(b"@1.0.0")).for_each(|at| newer[at + 1] = b'2');
     let from = |name, bytes: &[u8]| json!({"source": world.upload(name, bytes)});
     for (name, spec, reason, message) in [
-        ("load-digest", json!({"source": with(world.upload("load-digest", &good), json!({"sha256": sha256(b"other")}))}), "DigestMismatch", "but the component has"),
+        (
+            "load-digest",
+            json!({"source": with(world.upload("load-digest", &good), json!({"sha256": sha256(b"other")}))}),
+            "DigestMismatch",
+            "but the component has",
+        ),
         ("load-text", from("load-text", b"hello"), "InvalidComponent", "not a WebAssembly component"),
         ("load-module", from("load-module", b"\0asm\x01\0\0\0"), "InvalidComponent", "a core module"),
-        ("load-version", from("load-version", &newer), "InvalidComponent", "@2.0.0, but this operator has version 1.0.0"),
-        ("load-settings", with(from("load-settings", &good), json!({"settings": {"health": "jump"}})), "InvalidSettings", "unknown variant `jump`"),
-        ("load-limits", with(from("load-limits", &good), json!({"limits": {"timeout": "1h"}})), "InvalidSpec", "spec.limits: timeout must be"),
-        ("load-missing", json!({"source": {"configMap": {"namespace": "default", "name": "none", "key": "a"}}}), "SourceUnavailable", "does not exist"),
+        (
+            "load-version",
+            from("load-version", &newer),
+            "InvalidComponent",
+            "@2.0.0, but this operator has version 1.0.0",
+        ),
+        (
+            "load-settings",
+            with(from("load-settings", &good), json!({"settings": {"health": "jump"}})),
+            "InvalidSettings",
+            "unknown variant `jump`",
+        ),
+        (
+            "load-limits",
+            with(from("load-limits", &good), json!({"limits": {"timeout": "1h"}})),
+            "InvalidSpec",
+            "spec.limits: timeout must be",
+        ),
+        (
+            "load-missing",
+            json!({"source": {"configMap": {"namespace": "default", "name": "none", "key": "a"}}}),
+            "SourceUnavailable",
+            "does not exist",
+        ),
         ("load-slow", json!({"source": {"url": stalled.url, "sha256": sha256(&good)}}), "Loading", "being fetched"),
     ] {
         world.plugin(name, spec);
@@ -76,8 +106,10 @@ fn a_new_version_that_fails_leaves_the_old_one_running() {
 #[test]
 fn selectors_and_order_decide_who_is_asked() {
     let world = World::shared();
-    let (chosen, other) = (world.service("chosen", json!({"serviceclass": "chosen"})), world.installed("not-chosen", json!({})));
-    let (selector, untouched) = (json!({"charts": ["app"], "labels": {"matchLabels": {"shturval.tech/class": "chosen"}}}), other.object());
+    let (chosen, other) =
+        (world.service("chosen", json!({"serviceclass": "chosen"})), world.installed("not-chosen", json!({})));
+    let (selector, untouched) =
+        (json!({"charts": ["app"], "labels": {"matchLabels": {"shturval.tech/class": "chosen"}}}), other.object());
     for (name, order, number) in [("chosen-a", 5, 1), ("chosen-c", -1, 2), ("chosen-b", -1, 3)] {
         world.load(name, "misbehaving", json!({"selector": selector, "order": order, "settings": saying(number)}));
         chosen.wait_for_message("Healthy", "Healthy", &format!("(plugin {name})"));
@@ -89,11 +121,18 @@ fn selectors_and_order_decide_who_is_asked() {
 fn a_restart_while_a_source_is_down_changes_no_release() {
     let (world, is_up) = (World::start(&[]), Arc::new(AtomicBool::new(true)));
     let switch = is_up.clone();
-    let server = Server::start(move |request| if switch.load(Ordering::SeqCst) { Reply::ok(bytes(&request.path[1..])) } else { Reply::status(503) });
+    let server = Server::start(move |request| {
+        if switch.load(Ordering::SeqCst) { Reply::ok(bytes(&request.path[1..])) } else { Reply::status(503) }
+    });
     let mut services = Vec::new();
     for policy in ["Fail", "Ignore"] {
-        for (plugin, settings) in [("merge-by-name", json!({})), ("registry-rewrite", json!({"registry": "mirror.test"}))] {
-            let (name, source) = (format!("{plugin}-{}", policy.to_lowercase()), json!({"url": format!("{}/{plugin}", server.url), "sha256": sha256(&bytes(plugin))}));
+        for (plugin, settings) in
+            [("merge-by-name", json!({})), ("registry-rewrite", json!({"registry": "mirror.test"}))]
+        {
+            let (name, source) = (
+                format!("{plugin}-{}", policy.to_lowercase()),
+                json!({"url": format!("{}/{plugin}", server.url), "sha256": sha256(&bytes(plugin))}),
+            );
             world.plugin(&name, json!({"source": source, "settings": settings, "failurePolicy": policy}));
             world.handle(&name).patch(&name, json!({"customvalues": {"list": [{"name": "b"}]}}));
             services.push(world.installed(&name, json!({"replicas": 1, "list": [{"name": "a"}]})));
@@ -125,14 +164,35 @@ fn scripts_judge_and_a_bad_one_fails_only_its_own_check() {
         world.service(name, json!({"customvalues": {"replicas": 1}}))
     };
     let lua = |script: &str| json!({"checks": [{"kind": "ConfigMap", "script": script}]});
-    script("lua-loop", "lua", lua("while true do end")).wait_for_message("Healthy", "ErrorCheckServiceHealth", "time limit");
+    script("lua-loop", "lua", lua("while true do end")).wait_for_message(
+        "Healthy",
+        "ErrorCheckServiceHealth",
+        "time limit",
+    );
     world.api.delete("ShturvalPlugin", "lua-loop");
-    script("lua-hungry", "lua", lua("local s = string.rep('x', 2^27)")).wait_for_message("Healthy", "ErrorCheckServiceHealth", "memory");
-    script("lua-fine", "lua", lua("return {status = 'Degraded', message = obj.data.greeting}")).wait_for_message("Healthy", "ErrorServiceNotHealthy", "is Degraded: hello (plugin lua-fine)");
-    script("cel-fine", "cel", json!({"service": {"current": "objects.exists(o, o.health.status == 'Healthy')", "message": "service.name"}})).wait_for_message("Healthy", "Healthy", "cel-fine (plugin cel-fine)");
+    script("lua-hungry", "lua", lua("local s = string.rep('x', 2^27)")).wait_for_message(
+        "Healthy",
+        "ErrorCheckServiceHealth",
+        "memory",
+    );
+    script("lua-fine", "lua", lua("return {status = 'Degraded', message = obj.data.greeting}")).wait_for_message(
+        "Healthy",
+        "ErrorServiceNotHealthy",
+        "is Degraded: hello (plugin lua-fine)",
+    );
+    script(
+        "cel-fine",
+        "cel",
+        json!({"service": {"current": "objects.exists(o, o.health.status == 'Healthy')", "message": "service.name"}}),
+    )
+    .wait_for_message("Healthy", "Healthy", "cel-fine (plugin cel-fine)");
 
     // A health check with a typo holds up no install.
-    let service = script("cel-typo", "cel", json!({"checks": [{"apiVersion": "apps/v1", "kind": "Deployment", "current": "true &&\n)"}]}));
+    let service = script(
+        "cel-typo",
+        "cel",
+        json!({"checks": [{"apiVersion": "apps/v1", "kind": "Deployment", "current": "true &&\n)"}]}),
+    );
     assert_contains(&world.plugin_is("cel-typo", "InvalidSettings"), "checks[0] (apps/v1 Deployment): current: line 2");
     service.wait("Install", "Installed");
     service.wait("Healthy", "PluginNotReady");

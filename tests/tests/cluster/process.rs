@@ -5,13 +5,20 @@ use crate::*;
 fn grant(plane: &ControlPlane, rules: &str) {
     let metadata = json!({"name": "limited"});
     plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": yaml(rules)}));
-    let (role, subjects) = (json!({"kind": "ClusterRole", "name": "limited"}), json!([{"kind": "User", "name": "limited"}]));
+    let (role, subjects) =
+        (json!({"kind": "ClusterRole", "name": "limited"}), json!([{"kind": "User", "name": "limited"}]));
     plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
 }
 
 #[test]
 fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
-    let world = World::start(&["-metrics-secure", "-leader-elect=false", "--enable-http2=true", "--zap-devel=false", "-zap-stacktrace-level=error"]);
+    let world = World::start(&[
+        "-metrics-secure",
+        "-leader-elect=false",
+        "--enable-http2=true",
+        "--zap-devel=false",
+        "-zap-stacktrace-level=error",
+    ]);
     let probes = world.operator().probe_port;
     let metrics = format!("https://127.0.0.1:{}/metrics", world.operator().metrics_port);
     for path in ["healthz", "readyz"] {
@@ -19,10 +26,19 @@ fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
     }
     world.installed("measured", json!({}));
     let scrape = |token| client(None).get(&metrics).bearer_auth(token).send().unwrap();
-    assert_eq!([client(None).get(&metrics).send().unwrap().status(), scrape("wrong").status(), scrape("limited").status()], [401, 401, 403]);
+    assert_eq!(
+        [client(None).get(&metrics).send().unwrap().status(), scrape("wrong").status(), scrape("limited").status()],
+        [401, 401, 403]
+    );
     grant(&world, "[{nonResourceURLs: [/metrics], verbs: [get]}]");
-    until("the grant holds", || scrape("limited").text().unwrap().contains("shturval_service_ready{service=\"measured\"} 1"));
-    for series in ["controller_runtime_reconcile_total{controller=\"shturvalserviceconfig\",result=\"success\"}", "shturval_helm_operations_total{operation=\"install\",result=\"success\"} 1", "shturval_plugin_calls_total{plugin=\"default-merge\""] {
+    until("the grant holds", || {
+        scrape("limited").text().unwrap().contains("shturval_service_ready{service=\"measured\"} 1")
+    });
+    for series in [
+        "controller_runtime_reconcile_total{controller=\"shturvalserviceconfig\",result=\"success\"}",
+        "shturval_helm_operations_total{operation=\"install\",result=\"success\"} 1",
+        "shturval_plugin_calls_total{plugin=\"default-merge\"",
+    ] {
         assert_contains(&scrape("limited").text().unwrap(), series);
     }
 
@@ -33,7 +49,14 @@ fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
     finish_hook(&service, "pre-install");
     assert!(eventually("it has ended", || world.operator().process.exit_status().ok_or("running")).success());
     assert_eq!(service.history(), [(1, "deployed".into())]);
-    assert!(world.operator().process.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|line| line["message"].is_string())));
+    assert!(
+        world
+            .operator()
+            .process
+            .log()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|line| line["message"].is_string()))
+    );
 }
 
 #[test]
@@ -46,7 +69,11 @@ fn a_leader_that_loses_the_lease_stops_helm_and_the_standby_takes_over() {
     let helm = world.operator().process.children()[0];
     assert_eq!(standby.passes(), 0);
 
-    world.api.patch("Lease", "default/shturval-services.ops.shturval.tech", json!({"spec": {"holderIdentity": "a replica that then dies"}}));
+    world.api.patch(
+        "Lease",
+        "default/shturval-services.ops.shturval.tech",
+        json!({"spec": {"holderIdentity": "a replica that then dies"}}),
+    );
     assert!(!eventually("the leader has ended", || world.operator().process.exit_status().ok_or("running")).success());
     assert!(std::fs::read(format!("/proc/{helm}/cmdline")).unwrap_or_default().is_empty());
     service.set_values(json!({})).ready();
@@ -60,20 +87,40 @@ fn standard(plural: &str, spec: &[&str], status: &[&str]) -> Value {
         let parts = &mut version["schema"]["openAPIV3Schema"]["properties"];
         parts["spec"]["properties"].as_object_mut().unwrap().retain(|field, _| !spec.contains(&field.as_str()));
         parts["status"]["properties"].as_object_mut().unwrap().retain(|field, _| status.contains(&field.as_str()));
-        parts["status"]["properties"]["conditions"]["items"]["properties"].as_object_mut().unwrap().remove("observedGeneration");
+        parts["status"]["properties"]["conditions"]["items"]["properties"]
+            .as_object_mut()
+            .unwrap()
+            .remove("observedGeneration");
     }
     crd
 }
 
 #[test]
 fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
-    let status = ["ready", "currentMode", "currentVersion", "conditions", "appliedCustomValues", "appliedMode", "appliedPatches"];
-    let crds = [standard("shturvalrepoconfigs", &["secretRef"], &["ready", "conditions"]), standard("shturvalserviceconfigs", &[], &status), standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"])];
+    let status = [
+        "ready",
+        "currentMode",
+        "currentVersion",
+        "conditions",
+        "appliedCustomValues",
+        "appliedMode",
+        "appliedPatches",
+    ];
+    let crds = [
+        standard("shturvalrepoconfigs", &["secretRef"], &["ready", "conditions"]),
+        standard("shturvalserviceconfigs", &[], &status),
+        standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"]),
+    ];
     let world = World::on(ControlPlane::with_crds(&crds), &["--resync-interval=500ms"]);
-    let (top, base) = (world.service("top", json!({"dependency": ["base"]})), world.service("base", json!({"customvalues": {"replicas": 1}})));
+    let (top, base) = (
+        world.service("top", json!({"dependency": ["base"]})),
+        world.service("base", json!({"customvalues": {"replicas": 1}})),
+    );
     world.api.wait("ShturvalServiceConfig", "top", "/status/ready", true);
     top.patch("greet", json!({"customvalues": {"greeting": "patched"}}));
-    until("the patch has landed", || top.history().last() == Some(&(2, "deployed".into())) && top.events("Ready").len() == 2);
+    until("the patch has landed", || {
+        top.history().last() == Some(&(2, "deployed".into())) && top.events("Ready").len() == 2
+    });
     world.api.delete("ConfigMap", &top.own());
     world.api.wait("ConfigMap", &top.own(), "/data/greeting", "patched");
     top.event("DriftRepaired");

@@ -39,7 +39,12 @@ fn a_killed_rollback_is_rolled_back() {
 #[test]
 fn a_rollback_that_fails_is_reported_and_an_upgrade_follows() {
     let service = manual("bad-rollback", json!({"hooks": {"pre-rollback": "broken"}}));
-    kill_during(&service, "upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--set=hooks.pre-upgrade=slow"], "pre-upgrade");
+    kill_during(
+        &service,
+        "upgrade",
+        &[&archive(&service, &Chart::app("1.0.0")), "--set=hooks.pre-upgrade=slow"],
+        "pre-upgrade",
+    );
     service.set(json!({"mode": "auto"})).event("ErrorRollbackService");
     assert_eq!(service.ready().history().last().unwrap().1, "deployed");
 }
@@ -51,7 +56,9 @@ fn a_killed_uninstall_is_finished_before_the_new_install() {
     kill_during(&service, "uninstall", &[], "pre-delete");
     // Helm marks the release only once that hook has passed.
     let secret = service.at("sh.helm.release.v1.cut-uninstall.v1");
-    until("the release is uninstalling", || service.world.api.get("Secret", &secret)["metadata"]["labels"]["status"] == "uninstalling");
+    until("the release is uninstalling", || {
+        service.world.api.get("Secret", &secret)["metadata"]["labels"]["status"] == "uninstalling"
+    });
     service.set(json!({"mode": "auto", "extraargs": {"no-hooks": "true"}})).ready();
     assert_eq!(service.history(), [(1, "deployed".into())]);
     assert_ne!(service.world.api.get("ConfigMap", &service.own())["metadata"]["uid"], old);
@@ -73,7 +80,10 @@ fn a_release_that_is_pending_is_left_alone_until_the_time_out() {
 #[test]
 fn our_own_helm_is_never_rolled_back_and_dies_with_the_operator() {
     let world = World::start(&["--pending-timeout=0s", "--resync-interval=200ms"]);
-    let (other, service) = (world.installed("other", json!({})), world.service("slow", json!({"customvalues": {"hooks": {"pre-install": "slow"}}})));
+    let (other, service) = (
+        world.installed("other", json!({})),
+        world.service("slow", json!({"customvalues": {"hooks": {"pre-install": "slow"}}})),
+    );
     hook_pod(&service, "pre-install");
     let passes = world.operator().passes();
     until("the pending time-out is long past", || world.operator().passes() > passes + 5);
@@ -90,8 +100,16 @@ fn our_own_helm_is_never_rolled_back_and_dies_with_the_operator() {
 #[test]
 fn a_first_install_that_was_killed_is_retried() {
     let service = World::shared().handle("cut-install");
-    kill_during(&service, "install", &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--set=hooks.pre-install=slow"], "pre-install");
-    assert_eq!(World::shared().installed("cut-install", json!({})).history(), [(1, "failed".into()), (2, "deployed".into())]);
+    kill_during(
+        &service,
+        "install",
+        &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--set=hooks.pre-install=slow"],
+        "pre-install",
+    );
+    assert_eq!(
+        World::shared().installed("cut-install", json!({})).history(),
+        [(1, "failed".into()), (2, "deployed".into())]
+    );
 }
 
 #[test]

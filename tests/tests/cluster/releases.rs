@@ -9,7 +9,9 @@ fn neither_a_resync_nor_a_restart_nor_a_dead_repository_changes_anything() {
     let (stays, goes) = (world.installed("stays", values), world.installed("goes", json!({})));
     stays.patch("stays", json!({"customvalues": {"greeting": "patched"}}));
     world.api.wait_for_reason("ShturvalServicePatch", "stays", "Applied", "Applied");
-    until("all Events are sent", || stays.ready_at(2).events("Ready").len() == 2 && !stays.events("Applied").is_empty());
+    until("all Events are sent", || {
+        stays.ready_at(2).events("Ready").len() == 2 && !stays.events("Applied").is_empty()
+    });
 
     let writes = world.operator_writes().len();
     world.restart_operator();
@@ -36,7 +38,14 @@ fn a_helm_3_release_is_adopted_without_a_revision_and_then_upgrades() {
     let (world, helm3) = (World::shared(), std::env::var("HELM3").expect("HELM3 is not set; run this through make"));
     let service = world.handle("adopted");
     let chart = archive(&service, &Chart::app("1.0.0"));
-    run(&mut world.command(helm3, &["install", "adopted", &chart, "-n=adopted", "--create-namespace", "--set=replicas=1,greeting=old"]), "").ok();
+    run(
+        &mut world.command(
+            helm3,
+            &["install", "adopted", &chart, "-n=adopted", "--create-namespace", "--set=replicas=1,greeting=old"],
+        ),
+        "",
+    )
+    .ok();
     world.installed("adopted", json!({"replicas": 1, "greeting": "old"})).wait("Sync", "InSync");
     assert_eq!(service.revision(), 1);
     world.api.patch("ConfigMap", &service.own(), json!({"data": {"greeting": "edited"}}));
@@ -67,7 +76,9 @@ fn a_rejected_upgrade_backs_off_and_leaves_the_working_release() {
     let began = std::time::Instant::now();
     service.set_values(json!({"replicas": -1, "greeting": "half applied"}));
     assert_contains(&service.wait("Install", "ErrorUpdateService"), "spec.replicas");
-    until("the third attempt has failed", || service.history().last().is_some_and(|(revision, state)| *revision >= 4 && state == "failed"));
+    until("the third attempt has failed", || {
+        service.history().last().is_some_and(|(revision, state)| *revision >= 4 && state == "failed")
+    });
     assert!(began.elapsed().as_secs() >= 6, "the delays are 2 and 4 seconds");
     assert_eq!(service.history()[0], (1, "deployed".into()));
     service.wait("Sync", "ErrorUpdateService");
@@ -120,8 +131,17 @@ fn a_release_past_the_size_of_a_secret_fails_once_and_leaves_the_old_one() {
     let server = Repository::of([Chart::app("1.0.0"), Chart::app("1.1.0").file("noise", noise)]).serve();
     world.add_repository("oversized", json!({"url": server.url}));
     let service = world.service("oversized", json!({"reponame": "oversized"}));
-    assert_contains(&service.ready().set(json!({"version": "1.1.0"})).wait("Install", "ErrorUpdateService"), "at most 1 MiB");
-    let attempts = || world.operator_writes().iter().filter(|write| write.starts_with("create /api/v1/namespaces/oversized/secrets")).count();
+    assert_contains(
+        &service.ready().set(json!({"version": "1.1.0"})).wait("Install", "ErrorUpdateService"),
+        "at most 1 MiB",
+    );
+    let attempts = || {
+        world
+            .operator_writes()
+            .iter()
+            .filter(|write| write.starts_with("create /api/v1/namespaces/oversized/secrets"))
+            .count()
+    };
     // An ordinary failure beside it shows how many retries there would have been.
     let ordinary = world.service("oversized-yardstick", json!({"customvalues": {"replicas": -1}}));
     until("the other has been retried twice", || ordinary.revision() >= 3);
@@ -134,7 +154,10 @@ fn a_kind_that_is_no_longer_served_is_named_and_the_rest_goes_on() {
     let world = World::shared();
     world.api.apply(&crd("Relic", "v1", json!({})));
     world.api.list("Relic", "", "");
-    let service = world.installed("relic", json!({"objects": [{"apiVersion": "example.test/v1", "kind": "Relic", "metadata": {"name": "old"}}]}));
+    let service = world.installed(
+        "relic",
+        json!({"objects": [{"apiVersion": "example.test/v1", "kind": "Relic", "metadata": {"name": "old"}}]}),
+    );
     world.api.delete("CustomResourceDefinition", "relics.example.test");
     world.api.wait_until_gone("CustomResourceDefinition", "relics.example.test");
     assert_contains(&service.wait("Sync", "ErrorCheckDrift"), "Relic relic/old");
@@ -148,8 +171,14 @@ fn a_kind_that_is_no_longer_served_is_named_and_the_rest_goes_on() {
 fn crds_are_upgraded_first_unless_that_would_do_harm() {
     let world = World::shared();
     let chart = |version, crd: Value| Chart::app(version).file("crds/widget.yaml", crd.to_string());
-    let (size, both) = (json!({"size": {"type": "integer"}}), json!({"size": {"type": "integer"}, "colour": {"type": "string"}}));
-    let server = Repository::of([chart("1.0.0", crd("Widget", "v1", size)), chart("2.0.0", crd("Widget", "v1", both.clone())), chart("3.0.0", crd("Widget", "v2", both))]).serve();
+    let (size, both) =
+        (json!({"size": {"type": "integer"}}), json!({"size": {"type": "integer"}, "colour": {"type": "string"}}));
+    let server = Repository::of([
+        chart("1.0.0", crd("Widget", "v1", size)),
+        chart("2.0.0", crd("Widget", "v1", both.clone())),
+        chart("3.0.0", crd("Widget", "v2", both)),
+    ])
+    .serve();
     world.add_repository("widgets", json!({"url": server.url}));
     let widget = |spec: Value| json!({"objects": [{"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "one"}, "spec": spec}]});
     let service = world.service("widgets", json!({"reponame": "widgets", "customvalues": widget(json!({"size": 1}))}));
@@ -164,16 +193,24 @@ fn crds_are_upgraded_first_unless_that_would_do_harm() {
 fn a_crd_that_another_release_owns_is_skipped() {
     let world = World::shared();
     world.installed("gadget-owner", json!({"objects": [crd("Gadget", "v1", json!({"own": {"type": "string"}}))]}));
-    let server = Repository::of([Chart::app("1.0.0").file("crds/gadget.yaml", crd("Gadget", "v1", json!({})).to_string())]).serve();
+    let server =
+        Repository::of([Chart::app("1.0.0").file("crds/gadget.yaml", crd("Gadget", "v1", json!({})).to_string())])
+            .serve();
     world.add_repository("gadgets", json!({"url": server.url}));
-    assert_contains(&world.service("gadget-user", json!({"reponame": "gadgets"})).ready().event("CrdSkipped"), "release gadget-owner owns it");
+    assert_contains(
+        &world.service("gadget-user", json!({"reponame": "gadgets"})).ready().event("CrdSkipped"),
+        "release gadget-owner owns it",
+    );
     assert_contains(&world.api.get("CustomResourceDefinition", "gadgets.example.test").to_string(), "\"own\"");
 }
 
 #[test]
 fn a_service_goes_away_after_its_namespace_or_its_release_secret() {
     let world = World::shared();
-    for (name, kind, object) in [("lost-namespace", "Namespace", "lost-namespace"), ("lost-secret", "Secret", "lost-secret/sh.helm.release.v1.lost-secret.v1")] {
+    for (name, kind, object) in [
+        ("lost-namespace", "Namespace", "lost-namespace"),
+        ("lost-secret", "Secret", "lost-secret/sh.helm.release.v1.lost-secret.v1"),
+    ] {
         let service = world.service(name, json!({"iscritical": true}));
         service.ready().delete().wait("Uninstall", "ServiceIsCritical");
         world.api.delete(kind, object);

@@ -19,8 +19,11 @@ fn uid(world: &World, name: &str) -> Value {
 fn releases_installed_at_once_share_it_and_no_order_of_uninstall_deletes_it() {
     let world = World::shared();
     for (name, order) in [("share-up", [0, 1, 2]), ("share-down", [2, 1, 0])] {
-        let services = [0, 1, 2].map(|number| world.service(&format!("{name}-{number}"), json!({"customvalues": shared(name)})));
-        services.iter().for_each(|service| assert_eq!((service.ready().wait("Sync", "InSync").is_empty(), service.revision()), (false, 1)));
+        let services =
+            [0, 1, 2].map(|number| world.service(&format!("{name}-{number}"), json!({"customvalues": shared(name)})));
+        services.iter().for_each(|service| {
+            assert_eq!((service.ready().wait("Sync", "InSync").is_empty(), service.revision()), (false, 1))
+        });
         let original = uid(world, name);
         for index in order {
             world.api.patch("ClusterRole", name, json!({"rules": []}));
@@ -59,14 +62,21 @@ fn the_annotation_can_be_added_and_removed() {
 
 #[test]
 fn another_value_of_the_annotation_is_an_error() {
-    let service = World::shared().service("share-typo", json!({"customvalues": role("share-typo", Some("anybody"), "get")}));
-    assert_contains(&service.wait("Install", "ErrorRenderManifests"), "ClusterRole share-typo: annotation werf.io/ownership is \"anybody\"");
+    let service =
+        World::shared().service("share-typo", json!({"customvalues": role("share-typo", Some("anybody"), "get")}));
+    assert_contains(
+        &service.wait("Install", "ErrorRenderManifests"),
+        "ClusterRole share-typo: annotation werf.io/ownership is \"anybody\"",
+    );
 }
 
 #[test]
 fn releases_that_disagree_both_say_so_and_neither_fights() {
     let world = World::shared();
-    let (first, second) = (world.installed("share-get", shared("share-rival")), world.installed("share-list", role("share-rival", Some("anyone"), "list")));
+    let (first, second) = (
+        world.installed("share-get", shared("share-rival")),
+        world.installed("share-list", role("share-rival", Some("anyone"), "list")),
+    );
     assert_contains(&first.wait("Sync", "SharedObjectConflict"), "service share-list wants other content");
     assert_contains(&second.wait("Sync", "SharedObjectConflict"), "service share-get wants other content");
     assert_eq!(first.pass().events("DriftRepaired").len() + second.pass().events("DriftRepaired").len(), 0);
@@ -79,7 +89,12 @@ fn adopted_releases_are_covered_across_a_restart() {
     let world = World::start(&[]);
     let [leaves, drops] = ["leaves", "drops"].map(|name| {
         let service = world.handle(name);
-        run(&mut service.helm("install", &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--values=-"]), shared(name).to_string()).ok();
+        run(
+            &mut service
+                .helm("install", &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--values=-"]),
+            shared(name).to_string(),
+        )
+        .ok();
         assert_eq!(world.installed(name, shared(name)).revision(), 1);
         service
     });

@@ -17,9 +17,16 @@ fn numbers_stay_exact_and_render_as_with_plain_helm() {
     service.patch("numbers", json!({"customvalues": values}));
     world.installed("numbers", json!({}));
     let applied = &service.status()["appliedCustomValues"];
-    assert_eq!((applied["big"].as_u64(), applied["million"].as_u64(), applied["one"].as_f64()), (Some(9_007_199_254_740_993), Some(1_000_000), Some(1.0)));
+    assert_eq!(
+        (applied["big"].as_u64(), applied["million"].as_u64(), applied["one"].as_f64()),
+        (Some(9_007_199_254_740_993), Some(1_000_000), Some(1.0))
+    );
 
-    let plain = run(&mut service.helm("template", &[&archive(&service, &Chart::app("1.0.0")), "--values=-"]), values.to_string()).ok();
+    let plain = run(
+        &mut service.helm("template", &[&archive(&service, &Chart::app("1.0.0")), "--values=-"]),
+        values.to_string(),
+    )
+    .ok();
     assert_contains(&plain, &format!("'{}'", text(&world.api.get("ConfigMap", "numbers/numbers")["data"]["all"])));
     assert_eq!(service.pass().revision(), 1);
 }
@@ -34,7 +41,8 @@ fn strings_that_look_like_something_else_reach_the_template_unchanged() {
 
 #[test]
 fn null_survives_and_cancels_the_default() {
-    let service = World::shared().installed("null-value", json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}));
+    let service =
+        World::shared().installed("null-value", json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}));
     service.patch("null-value", json!({"customvalues": {"resources": {"limits": {"cpu": null}}}}));
     service.ready_at(2);
     assert_eq!(service.status()["appliedCustomValues"]["resources"]["limits"], json!({"cpu": null, "memory": "1Gi"}));
@@ -55,7 +63,10 @@ fn values_that_nest_too_deep_stop_only_their_own_service() {
     let service = world.installed("deep-values", json!({"greeting": "kept"}));
     let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
     service.patch("deep-values", json!({"customvalues": deep}));
-    assert_contains(&service.wait("Patch", "PatchFailed"), "deep-values: spec.customvalues is nested deeper than the limit");
+    assert_contains(
+        &service.wait("Patch", "PatchFailed"),
+        "deep-values: spec.customvalues is nested deeper than the limit",
+    );
     world.installed("deep-values-neighbour", json!({}));
     world.api.delete("ShturvalServicePatch", "deep-values");
     assert_eq!(service.ready().revision(), 1);
@@ -64,7 +75,8 @@ fn values_that_nest_too_deep_stop_only_their_own_service() {
 #[test]
 fn a_password_in_the_values_reaches_no_message() {
     let world = World::shared();
-    let values = json!({"password": "hunter2-in-values", "raw": "{{ fail (print \"bad password \" .Values.password) }}"});
+    let values =
+        json!({"password": "hunter2-in-values", "raw": "{{ fail (print \"bad password \" .Values.password) }}"});
     let service = world.service("quiet-values", json!({"customvalues": values}));
     assert_contains(&service.wait("Install", "ErrorInstallService"), "bad password ***");
     assert!(!service.event("ErrorInstallService").contains("hunter2"));

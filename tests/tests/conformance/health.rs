@@ -4,8 +4,14 @@ use std::path::Path;
 use crate::*;
 
 fn verdicts(table: &Path) -> BTreeMap<String, String> {
-    let row = |line: &str| line.split_once('\t').map(|(file, rest)| (file.into(), rest.split('\t').next().unwrap().into()));
-    std::fs::read_to_string(table).unwrap().lines().filter_map(row).filter(|(file, _): &(String, _)| file.ends_with(".yaml")).collect()
+    let row =
+        |line: &str| line.split_once('\t').map(|(file, rest)| (file.into(), rest.split('\t').next().unwrap().into()));
+    std::fs::read_to_string(table)
+        .unwrap()
+        .lines()
+        .filter_map(row)
+        .filter(|(file, _): &(String, _)| file.ends_with(".yaml"))
+        .collect()
 }
 
 fn judged(folder: &str, plugins: &[String], expected: &BTreeMap<String, String>) -> BTreeMap<String, String> {
@@ -24,7 +30,10 @@ fn default_health_gives_every_expected_verdict() {
 fn the_recipes_give_the_expected_verdicts_or_say_why_not() {
     let mut expected = verdicts(&corpus("health/crds/expected.tsv"));
     expected.extend(verdicts(&source("plugins/recipes/differences.tsv")));
-    let recipes = std::fs::read_dir(source("plugins/recipes")).unwrap().flatten().map(|recipe| format!("--plugin={}", recipe.path().display()));
+    let recipes = std::fs::read_dir(source("plugins/recipes"))
+        .unwrap()
+        .flatten()
+        .map(|recipe| format!("--plugin={}", recipe.path().display()));
     let recipes: Vec<_> = recipes.filter(|recipe| recipe.ends_with(".yaml")).collect();
     assert_eq!((expected.len(), judged("health/crds", &recipes, &expected)), (83, expected));
 }

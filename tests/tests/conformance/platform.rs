@@ -9,7 +9,10 @@ fn every_published_manifest_is_admitted_and_converts_both_ways() {
     let (plane, authority, port) = (ControlPlane::start(), Authority::default(), free_port());
     let (certificate, key) = authority.issue();
     let _files = (plane.workspace.write("tls.crt", certificate), plane.workspace.write("tls.key", key));
-    let flags = [format!("--webhook-bind-address=127.0.0.1:{port}"), format!("--webhook-cert-path={}", plane.workspace.path.display())];
+    let flags = [
+        format!("--webhook-bind-address=127.0.0.1:{port}"),
+        format!("--webhook-cert-path={}", plane.workspace.path.display()),
+    ];
     let _operator = Operator::start(&plane, "operator", &[&flags[0], &flags[1], "ENABLE_WEBHOOKS=true"]);
     let call = |path: &str, request: Value| {
         let review = json!({"apiVersion": "v1", "kind": "Review", "request": with(request, json!({"uid": "1"}))});
@@ -23,8 +26,14 @@ fn every_published_manifest_is_admitted_and_converts_both_ways() {
         let object = plane.kubectl(&["apply", "--dry-run=server", "-o=json", "-f", file], "").json();
         let path = format!("validate-ops-shturval-tech-v1beta2-{}", text(&object["kind"]).to_lowercase());
         assert_eq!(call(&path, json!({"object": object}))["allowed"], true, "{file}");
-        let convert = |object: &Value, version| call("convert", json!({"desiredAPIVersion": version, "objects": [object]}))["convertedObjects"][0].take();
-        assert_eq!(convert(&convert(&object, json!("ops.shturval.tech/v1beta1")), object["apiVersion"].clone()), object, "{file}");
+        let convert = |object: &Value, version| {
+            call("convert", json!({"desiredAPIVersion": version, "objects": [object]}))["convertedObjects"][0].take()
+        };
+        assert_eq!(
+            convert(&convert(&object, json!("ops.shturval.tech/v1beta1")), object["apiVersion"].clone()),
+            object,
+            "{file}"
+        );
         run(&mut cli(&["validate", "-f", file]), "").ok();
     }
 }
@@ -33,7 +42,8 @@ fn every_published_manifest_is_admitted_and_converts_both_ways() {
 fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
     // No timer can fire within the test, so only events move things on.
     let world = World::start(&["--self-update-pause=0s", "--resync-interval=1h"]);
-    let mut graph: Vec<Value> = serde_json::from_slice(&std::fs::read(corpus("shturval/platform-graph.json")).unwrap()).unwrap();
+    let mut graph: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(corpus("shturval/platform-graph.json")).unwrap()).unwrap();
     fastrand::Rng::with_seed(1).shuffle(&mut graph);
     for service in &graph {
         let mut spec = service.clone();
@@ -46,17 +56,29 @@ fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
 
     // Each need is a list of the services that can meet it.
     let needs = |service: &Value| {
-        let providers = |class: &Value| graph.iter().filter(|it| it["serviceclass"] == *class && it["name"] != service["name"]).collect::<Vec<_>>();
-        let named = items(&service["dependency"]).iter().map(|name| graph.iter().filter(|it| it["name"] == *name).collect());
-        named.chain(items(&service["dependencyclass"]).iter().map(providers)).filter(|any: &Vec<_>| any.iter().all(|it| it["mode"] != "manual")).collect::<Vec<_>>()
+        let providers = |class: &Value| {
+            graph.iter().filter(|it| it["serviceclass"] == *class && it["name"] != service["name"]).collect::<Vec<_>>()
+        };
+        let named =
+            items(&service["dependency"]).iter().map(|name| graph.iter().filter(|it| it["name"] == *name).collect());
+        named
+            .chain(items(&service["dependencyclass"]).iter().map(providers))
+            .filter(|any: &Vec<_>| any.iter().all(|it| it["mode"] != "manual"))
+            .collect::<Vec<_>>()
     };
     let position = |verb: &str| -> HashMap<String, usize> {
         let writes = world.operator_writes().into_iter().enumerate().filter(|(_, write)| write.starts_with(verb));
-        writes.filter_map(|(index, write)| Some((write.split("/configmaps/").nth(1)?.split('?').next()?.to_owned(), index))).collect()
+        writes
+            .filter_map(|(index, write)| {
+                Some((write.split("/configmaps/").nth(1)?.split('?').next()?.to_owned(), index))
+            })
+            .collect()
     };
     let installed = position("patch");
     for service in &auto {
-        let is_earlier = |other: &&Value| installed.get(text(&other["name"])).is_some_and(|at| *at < installed[text(&service["name"])]);
+        let is_earlier = |other: &&Value| {
+            installed.get(text(&other["name"])).is_some_and(|at| *at < installed[text(&service["name"])])
+        };
         assert!(needs(service).iter().all(|any| any.iter().any(is_earlier)), "{service}");
     }
 
@@ -70,7 +92,8 @@ fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
     let removed = position("delete");
     assert_eq!(removed.len(), 51);
     for service in auto.iter().filter(|service| service["name"] != "shturval-services") {
-        let is_later = |other: &&Value| removed.get(text(&other["name"])).is_none_or(|at| *at > removed[text(&service["name"])]);
+        let is_later =
+            |other: &&Value| removed.get(text(&other["name"])).is_none_or(|at| *at > removed[text(&service["name"])]);
         assert!(needs(service).iter().flatten().all(is_later), "{service}");
     }
 }

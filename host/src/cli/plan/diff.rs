@@ -12,7 +12,6 @@ use crate::json::{self, Values};
 use crate::wasm::ObjectRef;
 use crate::yaml;
 
-
 #[derive(Serialize)]
 pub struct ValueChange {
     pub path: String,

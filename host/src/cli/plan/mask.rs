@@ -37,7 +37,10 @@ impl Mask {
             Value::Object(fields) => {
                 // An environment variable is named by a sibling of its value.
                 let name = |key| if key == "value" { text(&value["name"]) } else { key };
-                return fields.iter().map(|(key, field)| (key, self.value(field, &[path, &[name(key.as_str())]].concat(), hidden))).collect();
+                return fields
+                    .iter()
+                    .map(|(key, field)| (key, self.value(field, &[path, &[name(key.as_str())]].concat(), hidden)))
+                    .collect();
             }
             Value::Array(items) => return items.iter().map(|item| self.value(item, path, hidden)).collect(),
             Value::String(plain) if !plain.is_empty() => plain.clone(),
@@ -50,7 +53,10 @@ impl Mask {
             false => self.in_secrets.contains(&plain),
         };
         hidden.extend(is_in_section.then_some(plain));
-        let is_masked = is_in_section || is_in_secret || path.last().is_some_and(|key| sounds_secret(key)) || (self.hides_all_text && value.is_string());
+        let is_masked = is_in_section
+            || is_in_secret
+            || path.last().is_some_and(|key| sounds_secret(key))
+            || (self.hides_all_text && value.is_string());
         if is_masked { MASK.into() } else { value.clone() }
     }
 
@@ -58,7 +64,8 @@ impl Mask {
     pub fn text<'a>(&self, diff: &str, values: impl Iterator<Item = &'a Values>) -> String {
         let mut hidden = Vec::new();
         values.flat_map(json::leaves).for_each(|(path, value)| drop(self.value(value, &path, &mut hidden)));
-        let mut lines: Vec<_> = hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
+        let mut lines: Vec<_> =
+            hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
         lines.iter().fold(diff.into(), |diff, line| diff.replace(line, MASK))
     }

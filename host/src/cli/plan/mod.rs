@@ -184,7 +184,8 @@ impl<'a> Planner<'a> {
         plan.values = diff::values(current.map(|current| &current.values), &change.event.values, &mask);
         plan.objects = self.compare(situation, &old, new).await;
         for object in &mut plan.objects {
-            object.diff = mask.text(&object.diff, current.iter().map(|current| &current.values).chain([&change.event.values]));
+            object.diff =
+                mask.text(&object.diff, current.iter().map(|current| &current.values).chain([&change.event.values]));
         }
         plan.hear(&said, &situation.selection)?;
         match rendered {
@@ -194,8 +195,8 @@ impl<'a> Planner<'a> {
             }
             Err(error) => return Err(Setback::new(goal.failure(), error)),
             Ok(objects) if !goal.extra.take_ownership && !change.transformers.is_empty() => {
- self.check_owners(situation, &old, &objects).await.map_err(goal.failure().because())?;
-}
+                self.check_owners(situation, &old, &objects).await.map_err(goal.failure().because())?;
+            }
             Ok(_) => {}
         }
         Ok(())
@@ -228,10 +229,16 @@ impl<'a> Planner<'a> {
     async fn check_owners(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Result<()> {
         let known: Vec<_> = old.iter().map(ObjectRef::of).collect();
         for object in new.iter().filter(|object| !known.contains(&ObjectRef::of(object))) {
-            let Some(address) = shared::locate(self.cluster, object, &situation.release.namespace).await? else { continue };
+            let Some(address) = shared::locate(self.cluster, object, &situation.release.namespace).await? else {
+                continue;
+            };
             let Some(live) = self.cluster.get(&address).await? else { continue };
-            let is_shared = shared::is_marked(object) && shared::is_shared(&self.loader.defaults.hooks, &situation.service, &live).await;
-            ensure!(is_shared || ReleaseName::owning(&live).as_ref() == Some(&situation.release), "{address} exists, and is not this release's");
+            let is_shared = shared::is_marked(object)
+                && shared::is_shared(&self.loader.defaults.hooks, &situation.service, &live).await;
+            ensure!(
+                is_shared || ReleaseName::owning(&live).as_ref() == Some(&situation.release),
+                "{address} exists, and is not this release's"
+            );
         }
         Ok(())
     }

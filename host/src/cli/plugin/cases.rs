@@ -140,7 +140,9 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 /// Texts for people need only contain what is expected. Every other field that is expected must be equal.
 fn satisfies(actual: &Value, expected: &Values) -> bool {
     expected.iter().all(|(key, expected)| match (key.as_str(), &actual[key]) {
-        ("message" | "reason" | "error", Value::String(text)) => text.contains(&expected.as_str().map_or_else(|| expected.to_string(), String::from)),
+        ("message" | "reason" | "error", Value::String(text)) => {
+            text.contains(&expected.as_str().map_or_else(|| expected.to_string(), String::from))
+        }
         (_, found) => json::same(found, expected),
     })
 }

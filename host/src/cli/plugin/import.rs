@@ -36,11 +36,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let spec = &item.value()["spec"];
         let (builtin, checks, selector) = match item.kind() {
             "ConfigMap" => ("lua", argo_checks(&item)?, json!({})),
-            "HelmRelease" => (
-                "cel",
-                items(&spec["healthCheckExprs"]).into(),
-                json!({"services": [release_name(&item)]}),
-            ),
+            "HelmRelease" => {
+                ("cel", items(&spec["healthCheckExprs"]).into(), json!({"services": [release_name(&item)]}))
+            }
             "Kustomization" => ("cel", items(&spec["healthCheckExprs"]).into(), json!({})),
             _ => continue,
         };

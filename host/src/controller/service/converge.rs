@@ -118,7 +118,9 @@ impl ServiceActor {
         let attempt = digest::fingerprint(&json!([situation.sources, intent.inputs, situation.selection.id]));
         let newest = self.observed.history.newest.clone();
         // Before the next change, which would overwrite the label.
-        if let Some(release) = newest.as_ref().filter(|newest| newest.state == State::Deployed && goal.unverified.is_none()) {
+        if let Some(release) =
+            newest.as_ref().filter(|newest| newest.state == State::Deployed && goal.unverified.is_none())
+        {
             self.follow_up(situation, release, &attempt).await?;
         }
         let is_looping = self.attempts.successes.0 == attempt && self.attempts.successes.1 >= MAX_UPGRADES_IN_A_ROW;
@@ -135,14 +137,20 @@ impl ServiceActor {
                     format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
                 Err(Setback::new(Reason::ReleasePending, message).retry_in(*left).into())
             }
-            (Step::RollBack(_) | Step::MarkFailed, _) => self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
- _ => {
-                self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
+            (Step::RollBack(_) | Step::MarkFailed, _) => {
+                self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
             }
-            }
+            _ => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+        }
     }
 
-    fn settle(&mut self, situation: &Situation, intent: &Intent, goal: &Goal, release: &Release) -> (String, Option<Setback>) {
+    fn settle(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        goal: &Goal,
+        release: &Release,
+    ) -> (String, Option<Setback>) {
         self.attempts = Attempts { has_changed_objects: self.attempts.has_changed_objects, ..Attempts::default() };
         self.status.current_mode = Some(Mode::Auto);
         let warning = goal.extra.warning();
@@ -168,9 +176,14 @@ impl ServiceActor {
 
     /// The label on the release is what makes `after` run at least once, whenever the operator dies.
     async fn follow_up(&mut self, situation: &Situation, release: &Release, attempt: &str) -> Result<(), Stop> {
-        let Some((operation, key)) = release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.')) else { return Ok(()) };
+        let Some((operation, key)) =
+            release.labels.get(names::AFTER_HOOKS_LABEL).and_then(|label| label.split_once('.'))
+        else {
+            return Ok(());
+        };
         let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
-        let event = Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
+        let event =
+            Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
         self.attempts.hold(attempt)?;
         let mut said = Said::default();
         let result = match situation.hooks(situation.stored_chart(release)).after(&event, &mut said).await {

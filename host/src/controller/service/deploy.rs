@@ -158,7 +158,11 @@ impl ServiceActor {
         let (cluster, history) = (&self.context.cluster, &self.observed.history);
         // Only now that the install is sure to follow: until then, what is left of the release may still be serving.
         if goal.step == Step::FinishUninstall {
-            self.uninstall(situation, Target { release: &situation.release, extra: &goal.extra, values: &change.event.values }).await?;
+            self.uninstall(
+                situation,
+                Target { release: &situation.release, extra: &goal.extra, values: &change.event.values },
+            )
+            .await?;
         }
         if !goal.extra.skip_crds {
             for skipped in
@@ -194,7 +198,8 @@ impl ServiceActor {
     ) -> Result<(), Stop> {
         self.attempts.hold(attempt)?;
         // When a hook fails a rollback, Helm leaves it pending. An upgrade is then the only way on.
-        let has_failed = self.attempts.failures.last(attempt).is_some_and(|last| last.reason == Reason::ErrorRollbackService);
+        let has_failed =
+            self.attempts.failures.last(attempt).is_some_and(|last| last.reason == Reason::ErrorRollbackService);
         let step = if has_failed { &Step::MarkFailed } else { &goal.step };
         let message = match *step {
             Step::RollBack(revision) => format!("an operation was cut off; rolling back to revision {revision}"),
@@ -202,7 +207,8 @@ impl ServiceActor {
         };
         let _permit =
             self.permit(situation, INSTALL, self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message)).await?;
-        let (extra, newest) = (goal.extra.clone().without_waiting(), self.observed.history.records.last().map_or(0, |it| it.revision));
+        let (extra, newest) =
+            (goal.extra.clone().without_waiting(), self.observed.history.records.last().map_or(0, |it| it.revision));
         let (context, target) =
             (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
         let result = match *step {
@@ -210,11 +216,11 @@ impl ServiceActor {
                 Ok(()) => context.helm.roll_back(target, revision).await,
                 failure => failure,
             },
-            _ => { let fail =
+            _ => {
+                let fail =
                     |stored: &mut Value| drop(map_at(stored, &["info"]).insert("status".into(), "failed".into()));
                 helm::rewrite(&context.cluster, &situation.release.secret(newest), fail).await
             }
-            
         };
         self.attempts.has_changed_objects = true;
         result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRollbackService, error)))

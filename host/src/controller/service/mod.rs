@@ -166,7 +166,9 @@ impl ServiceActor {
         let loading = situation.selection.is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
         self.loading_since = loading;
         if let Some(left) = loading.and_then(|since| LOADING_GRACE.checked_sub(since.elapsed())) {
-            if let Some(deployed) = self.observed.history.deployed.clone().filter(|_| seen.is_ok() && self.was_auto(&situation.service)) {
+            if let Some(deployed) =
+                self.observed.history.deployed.clone().filter(|_| seen.is_ok() && self.was_auto(&situation.service))
+            {
                 let mut watched = self.watch(&deployed).await;
                 let _ = self.sync(&situation, &mut watched).await;
                 self.watched = Some(watched);

@@ -98,7 +98,8 @@ impl Context {
     }
 
     async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Brief>> {
- self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await }
+        self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await
+    }
 
     /// Whether the service, its patches and the plugins are still what the situation says.
     pub(super) async fn is_fresh(&self, situation: &Situation) -> ApiResult<bool> {

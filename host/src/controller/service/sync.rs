@@ -7,6 +7,7 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
 
 use super::ServiceActor;
+use super::permit::CATCH_UP;
 use super::watched::{Tracked, Watched};
 use crate::api::{DriftPolicy, Reason, Setback};
 use crate::backoff::{self, Backoff};
@@ -111,6 +112,10 @@ impl ServiceActor {
                 .watch_failure()
                 .map_or(Ok(interest.address.clone()), |it| Err(Setback::new(Reason::GitOpsEngineNotReady, it)))?,
         };
+        if self.context.claims.is_changing(&address.identity()) {
+            self.retry_in(Some(CATCH_UP));
+            return Ok(());
+        }
         let (is_shared, conflict) = self.rivals(&address, tracked.live.is_some());
         if let Some((conflict, false)) = conflict {
             return Err(conflict);

@@ -45,7 +45,8 @@ impl Scope {
             None => errors.to_string(),
         })?;
         // A macro that is understood is gone after parsing. One that is left would pass for a missing field.
-        let macros = ["all", "exists", "exists_one", "existsOne", "map", "filter", "bind", "transformList", "transformMap"];
+        let macros =
+            ["all", "exists", "exists_one", "existsOne", "map", "filter", "bind", "transformList", "transformMap"];
         let leftover = macros.into_iter().find(|name| program.references().has_function(name));
         leftover.map_or(Ok(program), |name| Err(format!("this form of `{name}` is not supported")))
     }
@@ -53,7 +54,9 @@ impl Scope {
     pub fn holds(&self, source: &str) -> std::result::Result<bool, Failure> {
         match self.evaluate(source)? {
             cel::Value::Bool(answer) => Ok(answer),
-            other => Err(Failure::Other(format!("the result must be true or false, but has the type {}", other.type_of()))),
+            other => {
+                Err(Failure::Other(format!("the result must be true or false, but has the type {}", other.type_of())))
+            }
         }
     }
 

@@ -45,7 +45,9 @@ impl Rules {
         }
         let scope = Scope::new(&Values::new())?;
         let sources = self.tests().into_iter().map(|(key, source, _)| (key, source));
-        for (key, source) in sources.chain([("when", &*self.when), ("message", &*self.message)]).filter(|(_, it)| !it.is_empty()) {
+        for (key, source) in
+            sources.chain([("when", &*self.when), ("message", &*self.message)]).filter(|(_, it)| !it.is_empty())
+        {
             scope.compile(source).map_err(|error| Error::invalid_settings(format!("{place}: {key}: {error}")))?;
         }
         Ok(())

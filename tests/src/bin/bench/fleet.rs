@@ -7,7 +7,8 @@ pub const NAMESPACE: &str = "bench";
 /// The chart in the folder `BENCH_CHART`, or else the tests' own, which then renders a Service too.
 pub fn chart(version: &str) -> Chart {
     let chart = Chart::new("web", version);
-    let service = "{apiVersion: v1, kind: Service, metadata: {name: '{{ .Release.Name }}'}, spec: {ports: [{port: 80}]}}";
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: '{{ .Release.Name }}'}, spec: {ports: [{port: 80}]}}";
     match std::env::var_os("BENCH_CHART") {
         Some(folder) => chart.folder(folder.as_ref()),
         None => chart.folder(&source("tests/charts/app")).file("templates/service.yaml", service),
@@ -45,7 +46,8 @@ impl Fleet {
     pub fn converge_with(&self, version: &str, more: impl Fn(usize) -> Value) {
         let (mut events, mut ready) = (self.world.api.watch("ShturvalServiceConfig"), HashSet::new());
         for (number, name) in self.names.iter().enumerate() {
-            let spec = json!({"chart": "web", "version": version, "namespace": NAMESPACE, "customvalues": values(name)});
+            let spec =
+                json!({"chart": "web", "version": version, "namespace": NAMESPACE, "customvalues": values(name)});
             self.world.service(name, with(spec, more(number)));
         }
         while ready.len() < self.names.len() {

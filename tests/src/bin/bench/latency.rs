@@ -9,14 +9,15 @@ const SAMPLES: usize = 60;
 
 /// Milliseconds from sending the change until `has_followed`, which is polled every 2 ms.
 fn sample(change: impl FnOnce(), has_followed: impl Fn() -> bool) -> f64 {
-    1000.0 * timed(|| {
-        change();
-        let began = std::time::Instant::now();
-        while !has_followed() {
-            assert!(began.elapsed() < PATIENCE, "the operator has not followed");
-            std::thread::sleep(Duration::from_millis(2));
-        }
-    })
+    1000.0
+        * timed(|| {
+            change();
+            let began = std::time::Instant::now();
+            while !has_followed() {
+                assert!(began.elapsed() < PATIENCE, "the operator has not followed");
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        })
 }
 
 fn summary(samples: Vec<f64>) -> String {
@@ -54,22 +55,36 @@ pub fn chain() {
         let total = timed(|| fleet.converge_with("1.0.0", dependency));
         (total - fleet.world.operator().metric("shturval_helm_operation_seconds_sum", "")) * 1000.0 / 20.0
     };
-    report("a chain of 20 dependencies, added per link", format!("{:.0} ms", percentile((0..RUNS).map(run).collect(), 50)));
+    report(
+        "a chain of 20 dependencies, added per link",
+        format!("{:.0} ms", percentile((0..*RUNS).map(run).collect(), 50)),
+    );
 }
 
 /// From the operator's own histogram, while a Deployment keeps changing.
 pub fn call() {
     let fleet = Fleet::start(1, &[]);
     fleet.converge("1.0.0");
-    let totals = || ["sum", "count"].map(|part| fleet.world.operator().metric(&format!("shturval_plugin_call_seconds_{part}"), "default-health"));
+    let totals = || {
+        ["sum", "count"].map(|part| {
+            fleet.world.operator().metric(&format!("shturval_plugin_call_seconds_{part}"), "default-health")
+        })
+    };
     let run = |_| {
         let before = totals();
         for tick in 0..300 {
-            fleet.world.api.patch("Deployment", &format!("{NAMESPACE}/web-0"), json!({"metadata": {"labels": {"tick": tick.to_string()}}}));
+            fleet.world.api.patch(
+                "Deployment",
+                &format!("{NAMESPACE}/web-0"),
+                json!({"metadata": {"labels": {"tick": tick.to_string()}}}),
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
         let after = totals();
         (after[0] - before[0]) / (after[1] - before[1]) * 1e6
     };
-    report("default-health on a Deployment, mean call in the operator", format!("{:.0} µs", percentile((0..RUNS).map(run).collect(), 50)));
+    report(
+        "default-health on a Deployment, mean call in the operator",
+        format!("{:.0} µs", percentile((0..*RUNS).map(run).collect(), 50)),
+    );
 }

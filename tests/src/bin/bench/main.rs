@@ -5,17 +5,23 @@ mod latency;
 mod peers;
 mod usage;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use shturval_tests::*;
 
 use self::fleet::Fleet;
 
-const RUNS: usize = 3;
+static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 5] =
-        [("throughput", throughput), ("scale", scale), ("clutter", clutter), ("chain", latency::chain), ("call", latency::call)];
+    let rows: [(&str, fn()); 5] = [
+        ("throughput", throughput),
+        ("scale", scale),
+        ("clutter", clutter),
+        ("chain", latency::chain),
+        ("call", latency::call),
+    ];
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     assert!(wanted.iter().all(|name| rows.iter().any(|row| row.0 == name)), "the rows are {:?}", rows.map(|row| row.0));
     rows.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)).for_each(|(_, row)| row());
@@ -39,13 +45,14 @@ fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
 /// Every contender gets a fresh cluster for every run, and the runs take turns.
 fn throughput() {
     let (mut times, mut peaks, mut rests) = ([const { Vec::new() }; 3], Vec::new(), Vec::new());
-    for run in 1..=RUNS {
+    for run in 1..=*RUNS {
         let fleet = Fleet::start(100, &[]);
-        let (pair, peak) = usage::with_peak(&fleet.world, || ["1.0.0", "1.1.0"].map(|version| timed(|| fleet.converge(version))));
+        let (pair, peak) =
+            usage::with_peak(&fleet.world, || ["1.0.0", "1.1.0"].map(|version| timed(|| fleet.converge(version))));
         times[0].push(pair);
         peaks.push(peak);
         rests.push(usage::at_rest(&fleet.world));
-        if run == RUNS {
+        if run == *RUNS {
             latency::repairs(&fleet, "100 services");
             latency::health(&fleet);
         }
@@ -54,8 +61,13 @@ fn throughput() {
         times[2].push(peers::helmfile(100));
     }
     for (stage, name) in ["install", "upgrade"].iter().enumerate() {
-        let [ours, helm, helmfile] = times.each_ref().map(|runs| percentile(runs.iter().map(|run| run[stage]).collect(), 50));
-        let figure = format!("{ours:.1} s: {:.2} of helm's {helm:.1} s, {:.2} of helmfile's {helmfile:.1} s", ours / helm, ours / helmfile);
+        let [ours, helm, helmfile] =
+            times.each_ref().map(|runs| percentile(runs.iter().map(|run| run[stage]).collect(), 50));
+        let figure = format!(
+            "{ours:.1} s: {:.2} of helm's {helm:.1} s, {:.2} of helmfile's {helmfile:.1} s",
+            ours / helm,
+            ours / helmfile
+        );
         report(&format!("100 services, {name}"), figure);
     }
     report("100 services, peak PSS of operator and Helm", format!("{:.0} MiB", percentile(peaks, 50)));
@@ -70,11 +82,21 @@ fn scale() {
 
     let counts = || {
         let operator = world.operator();
-        (operator.helm_runs(), world.operator_writes().len(), operator.passes(), usage::cpu_seconds(operator.process.id()))
+        (
+            operator.helm_runs(),
+            world.operator_writes().len(),
+            operator.passes(),
+            usage::cpu_seconds(operator.process.id()),
+        )
     };
     let (before, seconds) = (counts(), timed(|| std::thread::sleep(Duration::from_secs(62))));
     let after = counts();
-    let figure = format!("{} Helm, {} writes, {:.2}% of a core", after.0 - before.0, after.1 - before.1, (after.3 - before.3) / seconds * 100.0);
+    let figure = format!(
+        "{} Helm, {} writes, {:.2}% of a core",
+        after.0 - before.0,
+        after.1 - before.1,
+        (after.3 - before.3) / seconds * 100.0
+    );
     report(&format!("1,000 services, a minute at rest with {} resync passes", after.2 - before.2), figure);
 
     let downloads = world.chart_server.count(".tgz");
@@ -82,11 +104,17 @@ fn scale() {
         world.restart_operator();
         world.operator().wait_until_verified(1000);
     });
-    let figure = format!("{restart:.1} s, {} Helm, {} downloads", world.operator().helm_runs(), world.chart_server.count(".tgz") - downloads);
+    let figure = format!(
+        "{restart:.1} s, {} Helm, {} downloads",
+        world.operator().helm_runs(),
+        world.chart_server.count(".tgz") - downloads
+    );
     report("1,000 services, restart", figure);
 
     latency::repairs(&fleet, "1,000 services");
-    (0..5).for_each(|number| drop(world.service(&format!("slow-{number}"), json!({"customvalues": {"hooks": {"pre-install": "slow"}}}))));
+    (0..5).for_each(|number| {
+        drop(world.service(&format!("slow-{number}"), json!({"customvalues": {"hooks": {"pre-install": "slow"}}})))
+    });
     until("five Helm processes run", || world.operator().process.children().len() == 5);
     latency::repairs(&fleet, "1,000 services and 5 slow Helm operations");
 }
@@ -100,12 +128,17 @@ fn clutter() {
         world.operator().wait_until_verified(100);
         usage::at_rest(world)
     };
-    let without = percentile((0..RUNS).map(restarted).collect(), 50);
+    let without = percentile((0..*RUNS).map(restarted).collect(), 50);
     for number in 0..5000 {
         let metadata = json!({"namespace": "default", "name": format!("unrelated-{number}")});
         world.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": filler}}));
-        world.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"a": filler}}));
+        world
+            .api
+            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"a": filler}}));
     }
-    let with = percentile((0..RUNS).map(restarted).collect(), 50);
-    report("10,000 unrelated Secrets and ConfigMaps", format!("{with:.1} MiB against {without:.1}: {:+.1}%", (with / without - 1.0) * 100.0));
+    let with = percentile((0..*RUNS).map(restarted).collect(), 50);
+    report(
+        "10,000 unrelated Secrets and ConfigMaps",
+        format!("{with:.1} MiB against {without:.1}: {:+.1}%", (with / without - 1.0) * 100.0),
+    );
 }

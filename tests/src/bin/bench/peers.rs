@@ -23,13 +23,27 @@ pub fn helm(count: usize) -> [f64; 2] {
     let (plane, _server) = prepared();
     let set = "--set=replicas=0,replicaCount=0,fullnameOverride=NAME";
     VERSIONS.map(|version| {
-        let arguments = ["-P5", "-INAME", "helm", "upgrade", "--install", "NAME", "bench/web", "--version", version, "-n", NAMESPACE, set];
+        let arguments = [
+            "-P5",
+            "-INAME",
+            "helm",
+            "upgrade",
+            "--install",
+            "NAME",
+            "bench/web",
+            "--version",
+            version,
+            "-n",
+            NAMESPACE,
+            set,
+        ];
         seconds(&plane, "xargs", &arguments, &names(count).join("\n"))
     })
 }
 
 pub fn helmfile(count: usize) -> [f64; 2] {
-    let ((plane, server), helmfile) = (prepared(), std::env::var("HELMFILE").expect("HELMFILE is not set; run this through make"));
+    let ((plane, server), helmfile) =
+        (prepared(), std::env::var("HELMFILE").expect("HELMFILE is not set; run this through make"));
     VERSIONS.map(|version| {
         let release = |name: &String| json!({"name": name, "namespace": NAMESPACE, "chart": "bench/web", "version": version, "values": [values(name)]});
         let state = json!({"repositories": [{"name": "bench", "url": server.url}], "releases": names(count).iter().map(release).collect::<Value>()});

@@ -6,7 +6,10 @@ use shturval_tests::*;
 /// 0 if the process has just ended.
 fn mebibytes(process: u32, file: &str, field: &str) -> f64 {
     let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default();
-    text.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok()).unwrap_or(0.0) / 1024.0
+    text.lines()
+        .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+        .unwrap_or(0.0)
+        / 1024.0
 }
 
 /// Resident memory, once the operator has made no pass for a second.
@@ -22,7 +25,14 @@ pub fn at_rest(world: &World) -> f64 {
 
 pub fn cpu_seconds(process: u32) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    stat.rsplit(") ")
+        .next()
+        .unwrap()
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 /// Also returns the peak PSS of the operator and its children, sampled four times a second.
@@ -32,7 +42,14 @@ pub fn with_peak<T>(world: &World, work: impl FnOnce() -> T) -> (T, f64) {
         let sampler = scope.spawn(|| {
             let (process, mut peak) = (&world.operator().process, 0.0_f64);
             while !is_done.load(Ordering::SeqCst) {
-                peak = peak.max(process.children().into_iter().chain([process.id()]).map(|id| mebibytes(id, "smaps_rollup", "Pss:")).sum());
+                peak = peak.max(
+                    process
+                        .children()
+                        .into_iter()
+                        .chain([process.id()])
+                        .map(|id| mebibytes(id, "smaps_rollup", "Pss:"))
+                        .sum(),
+                );
                 std::thread::sleep(Duration::from_millis(250));
             }
             peak
