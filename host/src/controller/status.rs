@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::actor::Actor;
 use super::{Context, store};
-use crate::api::condition::{APPLIED, Conditions, DEGRADED, PROGRESSING, READY};
+use crate::api::condition::{APPLIED, Condition, Conditions, DEGRADED, PROGRESSING, READY};
 use crate::api::{Reason, names};
 use crate::cluster::{ApiResult, Kind, Lenient, OPERATOR, Write};
 use crate::digest;
@@ -73,6 +73,11 @@ impl StatusWriter {
             Reason::Absent,
         ]
         .to_vec();
+        // That of a change which is ready at once has just been sent.
+        let was_changing = |old: &Condition| {
+            Reason::named(&old.reason).is_some_and(|it| matches!(it, Reason::Installing | Reason::Upgrading))
+        };
+        told.extend(self.conditions.get(READY).is_some_and(was_changing).then_some(Reason::Ready));
         for condition in &conditions.0 {
             let is_new = self
                 .conditions

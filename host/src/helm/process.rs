@@ -81,10 +81,11 @@ impl Helm {
             ("HELM_CONFIG_HOME", "config"),
             ("HELM_DATA_HOME", "data"),
             ("HELM_PLUGINS", "plugins"),
-            ("KUBECACHEDIR", "kube"),
         ] {
             command.env(variable, self.home.join(folder));
         }
+        // Helm drops its discovery cache on every install, and writing it anew is a fifth of its work.
+        command.env("KUBECACHEDIR", "/dev/null");
         command.envs(self.connection.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
         command.envs(self.connection.context.iter().map(|context| ("HELM_KUBECONTEXT", context)));
         // A short-lived process spends much of its time collecting garbage that its exit would free.

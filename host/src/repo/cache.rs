@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use reqwest::Response;
 
 use super::http::copy_body;
-use super::{ChartFile, Version, chart};
+use super::{ChartFile, ChartFolder, Version, chart};
 use crate::units::Bytes;
 use crate::{digest, json, text, yaml};
 
@@ -30,9 +30,21 @@ pub struct Archive {
     digest: String,
     size: u64,
     used: Mutex<Instant>,
+    unpacked: tokio::sync::Mutex<Weak<ChartFolder>>,
 }
 
 impl Archive {
+    /// Services that use one chart at the same time share its folder.
+    pub async fn folder(&self, scratch: &Path) -> Result<Arc<ChartFolder>> {
+        let mut unpacked = self.unpacked.lock().await;
+        let folder = match unpacked.upgrade() {
+            Some(folder) => folder,
+            None => ChartFolder::spawn(scratch, self.files().await?).await?,
+        };
+        *unpacked = Arc::downgrade(&folder);
+        Ok(folder)
+    }
+
     pub async fn files(&self) -> Result<Vec<ChartFile>> {
         let path = self.path.clone();
         tokio::task::spawn_blocking(move || chart::unpack(&std::fs::read(path)?)).await?
@@ -123,6 +135,7 @@ impl ChartCache {
             digest: digest.clone(),
             size: bytes.len() as u64,
             used: Mutex::new(Instant::now()),
+            unpacked: Default::default(),
         };
         let mut archives = self.archives.lock();
         self.make_room(&mut archives, archive.size)?;

@@ -1,6 +1,7 @@
 //! The files of a chart.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use cap_std::ambient_authority;
@@ -60,6 +61,7 @@ fn unpack_into(archive: &[u8], parent: Option<&str>, files: &mut Vec<ChartFile>,
 }
 
 /// A chart unpacked for plugins to read. No path leads out of it.
+#[derive(Debug)]
 pub struct ChartFolder {
     root: Dir,
     pub paths: Vec<String>,
@@ -67,6 +69,11 @@ pub struct ChartFolder {
 }
 
 impl ChartFolder {
+    pub async fn spawn(scratch: &Path, files: Vec<ChartFile>) -> Result<Arc<Self>> {
+        let scratch = scratch.to_owned();
+        tokio::task::spawn_blocking(move || Self::create(&scratch, files).map(Arc::new)).await?
+    }
+
     pub fn create(scratch: &Path, files: Vec<ChartFile>) -> Result<Self> {
         let temporary = tempfile::tempdir_in(scratch).context("cannot create a temporary folder")?;
         let root = Dir::open_ambient_dir(temporary.path(), ambient_authority())?;

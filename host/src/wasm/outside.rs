@@ -69,7 +69,7 @@ pub struct LiveCluster {
     reads: Arc<Reads>,
     source: ChartSource,
     scratch: PathBuf,
-    chart: tokio::sync::OnceCell<ChartFolder>,
+    chart: tokio::sync::OnceCell<Arc<ChartFolder>>,
 }
 
 impl LiveCluster {
@@ -92,13 +92,12 @@ impl Outside for LiveCluster {
         let unpack = || async {
             let files = match &self.source {
                 ChartSource::None => Vec::new(),
-                ChartSource::Archive(archive) => archive.files().await?,
+                ChartSource::Archive(archive) => return archive.folder(&self.scratch).await,
                 ChartSource::Stored(secret) => helm::stored_chart(self.reads.cluster(), secret).await?,
             };
-            let scratch = self.scratch.clone();
-            tokio::task::spawn_blocking(move || ChartFolder::create(&scratch, files)).await?
+            ChartFolder::spawn(&self.scratch, files).await
         };
-        self.chart.get_or_try_init(unpack).boxed()
+        Box::pin(async move { self.chart.get_or_try_init(unpack).await.map(Arc::as_ref) })
     }
 
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<Value>>> {

@@ -119,7 +119,7 @@ fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
     world.api.wait("ShturvalServiceConfig", "top", "/status/ready", true);
     top.patch("greet", json!({"customvalues": {"greeting": "patched"}}));
     until("the patch has landed", || {
-        top.history().last() == Some(&(2, "deployed".into())) && top.events("Ready").len() == 2
+        top.history().last() == Some(&(2, "deployed".into())) && top.status()["ready"] == true
     });
     world.api.delete("ConfigMap", &top.own());
     world.api.wait("ConfigMap", &top.own(), "/data/greeting", "patched");

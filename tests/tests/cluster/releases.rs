@@ -15,9 +15,9 @@ fn neither_a_resync_nor_a_restart_nor_a_dead_repository_changes_anything() {
 
     let writes = world.operator_writes().len();
     world.restart_operator();
-    world.operator().wait_until_verified(2);
+    world.operator().wait_until_verified(3);
     let passes = world.operator().passes();
-    until("some resyncs have passed", || world.operator().passes() >= passes + 6);
+    until("some resyncs have passed", || world.operator().passes() >= passes + 9);
     assert_eq!(world.operator_writes()[writes..], [""; 0]);
     assert_eq!(world.operator().helm_runs(), 0);
 

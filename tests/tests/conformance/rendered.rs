@@ -31,7 +31,9 @@ fn public_charts_are_in_sync_across_a_restart_and_every_kind_is_repaired() {
     let mut samples = BTreeMap::new();
     for (service, file) in services.iter().zip(&files) {
         assert_eq!((service.revision(), service.events("DriftRepaired")), (1, vec![]));
-        let live = world.kubectl(&["get", "-o=json", "-f", file.to_str().unwrap(), "-n", &service.name], "").json();
+        // As the default and not as -n, which would refuse objects that name another namespace.
+        world.kubectl(&["config", "set-context", "--current", "--namespace", &service.name], "").ok();
+        let live = world.kubectl(&["get", "-o=json", "-f", file.to_str().unwrap()], "").json();
         samples.extend(
             items(&live["items"]).iter().map(|object| (text(&object["kind"]).to_owned(), object["metadata"].clone())),
         );

@@ -13,7 +13,7 @@ use crate::backoff::{self, Backoff};
 use crate::helm::{self, Release, State};
 use crate::release::hooks::Said;
 use crate::release::{Goal, Inputs, Intent, Situation, Step, Timing};
-use crate::repo::Archive;
+use crate::repo::{Archive, ChartFolder};
 use crate::wasm::{Event, Operation};
 use crate::{digest, health};
 
@@ -29,7 +29,8 @@ pub struct Attempts {
     pub failures: Backoff<Setback>,
     /// What an attempt was last found waiting for, after its turn had come.
     pub waiting: Option<(String, Setback)>,
-    pub archive: Option<(String, Arc<Archive>)>,
+    /// Kept while the change waits for its turn, so that it is not fetched and unpacked on every pass.
+    pub archive: Option<(String, Arc<Archive>, Arc<ChartFolder>)>,
     /// The attempt that last succeeded, and how often it has without settling the release.
     pub successes: (String, u32),
     /// When the service first found its repository not yet tried.

@@ -1,6 +1,5 @@
 //! The changes of mode auto: install, upgrade, and recovery from an operation that was cut off.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
@@ -17,7 +16,7 @@ use crate::json::map_at;
 use crate::release::hooks::Said;
 use crate::release::shared::{Held, Sharing};
 use crate::release::{self, Change, Goal, Inputs, Intent, Situation, Step};
-use crate::repo::{Archive, Repository};
+use crate::repo::Repository;
 use crate::wasm::{CallError, ChartSource};
 
 impl ServiceActor {
@@ -92,11 +91,13 @@ impl ServiceActor {
         repository: &Repository,
         attempt: &str,
     ) -> Result<Change, Setback> {
-        let archive: Arc<Archive> = match self.attempts.archive.take().filter(|(known, _)| known == attempt) {
-            Some((_, archive)) => archive,
+        let known = self.attempts.archive.as_ref().filter(|(known, ..)| known == attempt);
+        let archive = match known {
+            Some((_, archive, _)) => archive.clone(),
             None => goal.fetch(repository, &self.context.charts, &situation.service.spec.chart).await?,
         };
-        self.attempts.archive = Some((attempt.into(), archive.clone()));
+        let folder = archive.folder(self.context.charts.scratch()).await.map_err(goal.failure().because())?;
+        self.attempts.archive = Some((attempt.into(), archive.clone(), folder));
         Inputs { situation, status: &self.status, intent, history: &self.observed.history }.change(goal, archive).await
     }
 

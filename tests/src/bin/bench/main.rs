@@ -18,7 +18,7 @@ fn main() {
     let rows: [(&str, fn()); 5] = [
         ("throughput", throughput),
         ("scale", scale),
-        ("clutter", clutter),
+        ("memory", memory),
         ("chain", latency::chain),
         ("call", latency::call),
     ];
@@ -44,13 +44,10 @@ fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
 
 /// Every contender gets a fresh cluster for every run, and the runs take turns.
 fn throughput() {
-    let (mut times, mut peaks, mut rests) = ([const { Vec::new() }; 3], Vec::new(), Vec::new());
+    let (mut times, mut rests) = ([const { Vec::new() }; 3], Vec::new());
     for run in 1..=*RUNS {
         let fleet = Fleet::start(100, &[]);
-        let (pair, peak) =
-            usage::with_peak(&fleet.world, || ["1.0.0", "1.1.0"].map(|version| timed(|| fleet.converge(version))));
-        times[0].push(pair);
-        peaks.push(peak);
+        times[0].push(["1.0.0", "1.1.0"].map(|version| timed(|| fleet.converge(version))));
         rests.push(usage::at_rest(&fleet.world));
         if run == *RUNS {
             latency::repairs(&fleet, "100 services");
@@ -70,7 +67,7 @@ fn throughput() {
         );
         report(&format!("100 services, {name}"), figure);
     }
-    report("100 services, peak PSS of operator and Helm", format!("{:.0} MiB", percentile(peaks, 50)));
+
     report("100 services, resident at rest", format!("{:.0} MiB", percentile(rests, 50)));
 }
 
@@ -119,10 +116,15 @@ fn scale() {
     latency::repairs(&fleet, "1,000 services and 5 slow Helm operations");
 }
 
-fn clutter() {
+fn memory() {
     let fleet = Fleet::start(100, &[]);
     let (world, filler) = (&fleet.world, "x".repeat(1000));
-    fleet.converge("1.0.0");
+    // Here and not in a timed run, since sampling takes CPU time that the peers would not pay.
+    let peak = |run: usize| usage::peak(world, || fleet.converge(["1.0.0", "1.1.0"][run % 2]));
+    report(
+        "100 services, peak PSS of operator and Helm",
+        format!("{:.0} MiB", percentile((0..*RUNS).map(peak).collect(), 50)),
+    );
     let restarted = |_| {
         world.restart_operator();
         world.operator().wait_until_verified(100);

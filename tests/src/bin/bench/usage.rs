@@ -35,8 +35,8 @@ pub fn cpu_seconds(process: u32) -> f64 {
         .sum()
 }
 
-/// Also returns the peak PSS of the operator and its children, sampled four times a second.
-pub fn with_peak<T>(world: &World, work: impl FnOnce() -> T) -> (T, f64) {
+/// The peak PSS of the operator and its children, sampled four times a second.
+pub fn peak(world: &World, work: impl FnOnce()) -> f64 {
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
@@ -54,8 +54,8 @@ pub fn with_peak<T>(world: &World, work: impl FnOnce() -> T) -> (T, f64) {
             }
             peak
         });
-        let result = work();
+        work();
         is_done.store(true, Ordering::SeqCst);
-        (result, sampler.join().unwrap())
+        sampler.join().unwrap()
     })
 }
