@@ -9,9 +9,9 @@ fn neither_a_resync_nor_a_restart_nor_a_dead_repository_changes_anything() {
     let (stays, goes) = (world.installed("stays", values), world.installed("goes", json!({})));
     stays.patch("stays", json!({"customvalues": {"greeting": "patched"}}));
     world.api.wait_for_reason("ShturvalServicePatch", "stays", "Applied", "Applied");
-    until("all Events are sent", || {
-        stays.ready_at(2).events("Ready").len() == 2 && !stays.events("Applied").is_empty()
-    });
+    stays.ready_at(2);
+    // Events are sent in order, so this one is the last.
+    world.service("marker", json!({"mode": "manual"})).event("Manual");
 
     let writes = world.operator_writes().len();
     world.restart_operator();
