@@ -8,6 +8,8 @@ endif
 export PATH := $(TOOLS)/bin:$(PATH)
 # The components that the tests and the demo load.
 export COMPONENTS := $(CURDIR)/target/components
+# The tests mostly wait for the cluster, so more than one to a core is faster.
+export RUST_TEST_THREADS ?= 4
 
 OPERATOR := target/debug/shturval-operator
 # Always the whole workspace, so that all targets share one build of the dependencies.

@@ -61,30 +61,33 @@ pub fn chain() {
     );
 }
 
-/// From the operator's own histogram, while a Deployment keeps changing.
+/// From the operator's own histogram. One call after another is the cost of a call; a call after a pause also pays for
+/// cold caches.
 pub fn call() {
     let fleet = Fleet::start(1, &[]);
     fleet.converge("1.0.0");
-    let totals = || {
-        ["sum", "count"].map(|part| {
-            fleet.world.operator().metric(&format!("shturval_plugin_call_seconds_{part}"), "default-health")
-        })
+    let (world, name) = (&fleet.world, format!("{NAMESPACE}/web-0"));
+    let mean = |situation: &str, cause_calls: &dyn Fn(usize)| {
+        let total = |part| world.operator().metric(&format!("shturval_plugin_call_seconds_{part}"), "default-health");
+        let run = |run| {
+            let before = (total("sum"), total("count"));
+            cause_calls(run);
+            (total("sum") - before.0) / (total("count") - before.1) * 1e6
+        };
+        let figure = format!("{:.0} µs", percentile((0..*RUNS).map(run).collect(), 50));
+        report(&format!("default-health on a Deployment, {situation}"), figure);
     };
-    let run = |_| {
-        let before = totals();
+    mean("one call every 10 ms", &|_| {
         for tick in 0..300 {
-            fleet.world.api.patch(
-                "Deployment",
-                &format!("{NAMESPACE}/web-0"),
-                json!({"metadata": {"labels": {"tick": tick.to_string()}}}),
-            );
+            world.api.patch("Deployment", &name, json!({"metadata": {"labels": {"tick": tick.to_string()}}}));
             std::thread::sleep(Duration::from_millis(10));
         }
-        let after = totals();
-        (after[0] - before[0]) / (after[1] - before[1]) * 1e6
-    };
-    report(
-        "default-health on a Deployment, mean call in the operator",
-        format!("{:.0} µs", percentile((0..*RUNS).map(run).collect(), 50)),
-    );
+    });
+
+    let spec = world.api.get("Deployment", &name)["spec"].take();
+    let copy = |number| json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": format!("copy-{number}")}, "spec": spec});
+    let service = world.installed("copies", json!({"objects": (0..100).map(copy).collect::<Value>()}));
+    crate::usage::at_rest(world);
+    // A new generation has every object judged again.
+    mean("back to back", &|_| (0..10).for_each(|_| _ = service.pass()));
 }
