@@ -32,19 +32,23 @@ fn an_http_probe() {
 #[test]
 fn certificate_expiry() {
     let world = World::shared();
-    let mut definition = crd("Certificate", "v1", json!({}));
-    (definition["metadata"]["name"], definition["spec"]["group"]) =
-        (json!("certificates.cert-manager.io"), json!("cert-manager.io"));
-    world.api.apply(&definition);
-    world.api.list("Certificate", "", "");
-    let service = world.installed(
-        "expiring",
-        json!({"objects": [{"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "web"}}]}),
+    // It is valid until the year 4096.
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}, "stringData": {"tls.crt": Authority::default().pem()}});
+    let service = world.installed("expiring", json!({"objects": [secret]}));
+    let demand = |days: u32| {
+        world.load(
+            "expiring",
+            "certificate-expiry",
+            json!({"settings": {"minimumDays": days}, "grants": {"read": [{"kind": "Secret"}]}}),
+        )
+    };
+    demand(1_000_000);
+    service.wait_for_message(
+        "Healthy",
+        "ErrorServiceNotHealthy",
+        "Secret expiring/tls is Degraded: the certificate has",
     );
-    world.load("expiring", "certificate-expiry", json!({"settings": {"minimumDays": 7}}));
-    world.api.patch("Certificate", "expiring/web", json!({"status": {"notAfter": "2001-01-01T00:00:00Z"}}));
-    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "Certificate expiring/web is Degraded");
-    world.api.patch("Certificate", "expiring/web", json!({"status": {"notAfter": "2999-01-01T00:00:00Z"}}));
+    demand(7);
     service.ready();
 }
 

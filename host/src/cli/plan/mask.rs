@@ -31,7 +31,7 @@ impl Mask {
         Self { in_secrets, hides_all_text }
     }
 
-    /// `hidden` collects what was masked for the sake of its key.
+    /// `hidden` collects what is surely secret.
     pub fn value(&self, value: &Value, path: &[&str], hidden: &mut Vec<String>) -> Value {
         let plain = match value {
             Value::Object(fields) => {
@@ -52,7 +52,7 @@ impl Mask {
             true => value.is_string() && self.in_secrets.lines().any(|line| line == plain),
             false => self.in_secrets.contains(&plain),
         };
-        hidden.extend(is_in_section.then_some(plain));
+        hidden.extend((is_in_section || is_in_secret).then_some(plain));
         let is_masked = is_in_section
             || is_in_secret
             || path.last().is_some_and(|key| sounds_secret(key))
