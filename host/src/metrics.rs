@@ -33,7 +33,7 @@ pub struct Metrics {
     plugin_time: By<Histogram>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Success,
     Error,

@@ -68,28 +68,37 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
         };
         let (_, actor) =
             current.get_or_insert_with(|| (object.meta().uid.clone(), A::new(context.clone(), &object, wake.clone())));
-        let (started, span) = (Instant::now(), tracing::info_span!("pass", controller, name));
+        // At this level, so that a log of errors alone still names the object.
+        let (started, span) = (Instant::now(), tracing::error_span!("pass", controller, name));
         METRICS.pass_began(&controller);
-        let result = AssertUnwindSafe(actor.pass(object)).catch_unwind().instrument(span).await;
-        failures = if matches!(result, Ok(Ok(_))) { 0 } else { failures + 1 };
-        let (outcome, delay) = match result {
-            Ok(Ok(delay)) => (Outcome::Success, delay),
-            Ok(Err(error)) if matches!(error.code, 404 | 409) && failures < 5 => {
-                (Outcome::Success, Some(AFTER_CONFLICT))
-            }
-            Ok(Err(error)) => {
-                tracing::warn!(controller, name, %error, "the pass failed and is retried");
-                (Outcome::Error, Some(backoff::delay(failures).min(LONGEST_AFTER_ERROR)))
-            }
-            Err(_) => {
-                tracing::error!(controller, name, "the pass panicked and is retried from a clean state");
-                current = None;
-                (Outcome::Panic, Some(backoff::delay(failures)))
-            }
-        };
+        let (outcome, delay) = attempt(actor.pass(object), &mut failures).instrument(span).await;
+        if outcome == Outcome::Panic {
+            current = None;
+        }
         METRICS.pass_ended(&controller, outcome, started.elapsed());
         let resync = context.settings.resync;
         let _ = tokio::time::timeout(delay.unwrap_or(resync).min(resync), wake.notified()).await;
+    }
+}
+
+/// Makes the pass, and says when the next is due. `failures` counts those in a row.
+async fn attempt(
+    pass: impl Future<Output = ApiResult<Option<Duration>>>,
+    failures: &mut u32,
+) -> (Outcome, Option<Duration>) {
+    let result = AssertUnwindSafe(pass).catch_unwind().await;
+    *failures = if matches!(result, Ok(Ok(_))) { 0 } else { failures.saturating_add(1) };
+    match result {
+        Ok(Ok(delay)) => (Outcome::Success, delay),
+        Ok(Err(error)) if matches!(error.code, 404 | 409) && *failures < 5 => (Outcome::Success, Some(AFTER_CONFLICT)),
+        Ok(Err(error)) => {
+            tracing::warn!(%error, "the pass failed and is retried");
+            (Outcome::Error, Some(backoff::delay(*failures).min(LONGEST_AFTER_ERROR)))
+        }
+        Err(_) => {
+            tracing::error!("the pass panicked and is retried from a clean state");
+            (Outcome::Panic, Some(backoff::delay(*failures)))
+        }
     }
 }
 
@@ -120,4 +129,29 @@ pub async fn unless_changed<A: Actor, T>(
         wake.notify_one();
     }
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::ApiError;
+
+    #[test]
+    fn a_pass_that_panics_or_fails_is_retried_later_each_time_until_one_succeeds() {
+        let failure = |code| Some(Err(ApiError { code, message: String::new() }));
+        let seconds = |seconds| Some(Duration::from_secs(seconds));
+        let mut failures = 0;
+        for (result, outcome, delay) in [
+            (None, Outcome::Panic, seconds(2)),
+            (None, Outcome::Panic, seconds(4)),
+            (failure(409), Outcome::Success, Some(AFTER_CONFLICT)),
+            (failure(500), Outcome::Error, seconds(15)),
+            (failure(409), Outcome::Error, seconds(15)),
+            (Some(Ok(None)), Outcome::Success, None),
+            (failure(0), Outcome::Error, seconds(2)),
+        ] {
+            let pass = async { result.expect("a pass with no result panics") };
+            assert_eq!(attempt(pass, &mut failures).now_or_never(), Some((outcome, delay)));
+        }
+    }
 }
