@@ -56,7 +56,8 @@ fn peer(service: &Service) -> Peer {
     // A standard CRD prunes the generation.
     let is_ready = status.is_some_and(|it| it.ready && [0, service.generation()].contains(&it.observed_generation));
     let has_release = status.is_some_and(|it| !it.current_version.is_empty() || it.revision.is_some());
-    Peer { is_ready, mode: status.and_then(|it| it.applied_mode).unwrap_or(service.mode()), has_release }
+    let mode = status.and_then(|it| it.applied_mode).unwrap_or(service.mode());
+    Peer { is_ready, mode, is_mode_known: true, has_release }
 }
 
 pub fn with_fleet<T>(services: &BTreeMap<String, Arc<Service>>, body: impl FnOnce(&Fleet) -> T) -> T {

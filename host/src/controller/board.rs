@@ -83,6 +83,7 @@ impl Context {
                 .filter(|_| service.mode() != Mode::Absent);
             Peer {
                 is_ready: current.as_ref().is_some_and(|standing| standing.is_ready),
+                is_mode_known: current.is_some(),
                 mode: current.map(|standing| standing.mode).or(reported).unwrap_or(service.mode()),
                 has_release: is_installing
                     || self.releases.exists(&ReleaseName::new(service.location(), service.name())),

@@ -11,6 +11,8 @@ pub struct Peer {
     /// For its current spec and patches.
     pub is_ready: bool,
     pub mode: Mode,
+    /// False until its current patches have been merged, which may yet make it leave.
+    pub is_mode_known: bool,
     /// Or is about to have one.
     pub has_release: bool,
 }
@@ -102,9 +104,9 @@ impl<'a> Fleet<'a> {
     /// The services whose releases need this one.
     pub fn dependents(&self, service: &Service) -> Vec<&'a Service> {
         let class = &service.spec.serviceclass;
+        let stays = |it: &&Service| (self.peer)(it).is_mode_known && !self.is_leaving(it);
         let needs_it = |other: &&Service| {
-            let has_another =
-                || self.providers(class, other).iter().any(|it| it.name() != service.name() && !self.is_leaving(it));
+            let has_another = || self.providers(class, other).iter().any(|it| it.name() != service.name() && stays(it));
             other.spec.dependency.iter().any(|name| name == service.name())
                 || (!class.is_empty() && other.spec.dependencyclass.contains(class) && !has_another())
         };
@@ -192,7 +194,8 @@ mod tests {
         let peer = |service: &Service| {
             let state = service.spec.chart.as_str();
             let mode = if matches!(state, "leaving" | "gone") { Mode::Absent } else { Mode::Auto };
-            Peer { is_ready: state == "ready", mode, has_release: matches!(state, "ready" | "leaving") }
+            let has_release = matches!(state, "ready" | "leaving" | "unseen");
+            Peer { is_ready: state == "ready", mode, is_mode_known: state != "unseen", has_release }
         };
         question(&Fleet::new(&services, &peer), &services[0]).err().map(|setback| setback.message).unwrap_or_default()
     }
@@ -219,6 +222,7 @@ mod tests {
             ("a leaving, b gone a, c new a", ""),
             ("a:net leaving, b ready @net, c:net ready", ""),
             ("a:net leaving, b ready @net, c:net leaving", "b"),
+            ("a:net leaving, b ready @net, c:net unseen", "b"),
             ("a:net leaving, b:net ready @net", "b"),
             ("a leaving b, b leaving a", ""),
             ("a leaving b, b ready a", "b"),

@@ -70,6 +70,21 @@ fn a_class_holds_only_its_last_provider_and_delete_does_not_wait() {
 }
 
 #[test]
+fn providers_that_patches_remove_together_do_not_count_on_each_other() {
+    let world = World::start(&[]);
+    let providers = ["one", "two"].map(|name| world.service(name, json!({"serviceclass": "network"})));
+    world.service("user", json!({"dependencyclass": ["network"]})).ready();
+    providers.iter().for_each(|provider| _ = provider.ready());
+    world.operator().process.kill();
+    providers.iter().for_each(|provider| provider.patch(&provider.name, json!({"mode": "absent"})));
+    world.restart_operator();
+    for provider in &providers {
+        provider.wait("Uninstall", "WaitingUninstallDependency");
+        assert_eq!(provider.revision(), 1);
+    }
+}
+
+#[test]
 fn other_releases_pause_around_a_change_to_the_operators_own() {
     let world = World::start(&["--self-update-pause=1h"]);
     let other = world.installed("other", json!({}));
