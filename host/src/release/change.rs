@@ -82,6 +82,10 @@ impl Inputs<'_> {
 
         let transforms = selection.transforms();
         let pinned = is_unchanged.then_some(status.current_version.as_str());
+        // Also for a reinstall, which would otherwise take a newer version and then go back.
+        if let Some(version) = pinned {
+            goal.versions = Constraint::parse(version).map_err(reason)?;
+        }
         let wanted = Wanted {
             chart: &service.spec.chart,
             versions: &range,

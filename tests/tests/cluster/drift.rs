@@ -67,6 +67,28 @@ fn what_is_done_with_helm_by_hand_is_undone() {
 }
 
 #[test]
+fn a_reinstall_brings_back_the_version_that_was_there() {
+    let service = World::shared().installed("same-again", json!({}));
+    service.set(json!({"version": "^1.0"})).ready_at(1);
+    run(&mut service.helm("uninstall", &[]), "").ok();
+    until("it is installed again", || service.history().iter().any(|(_, state)| state == "deployed"));
+    assert_eq!(service.pass().ready().status()["currentVersion"], "1.0.0");
+    assert_eq!(service.revision(), 1);
+}
+
+#[test]
+fn of_an_object_that_is_rendered_twice_the_last_copy_counts() {
+    let (world, copies) = (World::shared(), ["first", "last"].map(|copy| config_map("both", json!({"copy": copy}))));
+    let service = world.installed("two-copies", json!({"objects": copies}));
+    world.api.patch("ConfigMap", &service.at("both"), json!({"data": {"copy": "edited"}}));
+    world.api.wait("ConfigMap", &service.at("both"), "/data/copy", "last");
+    let version = || world.api.get("ConfigMap", &service.at("both"))["metadata"]["resourceVersion"].take();
+    let repaired = version();
+    service.pass().pass().wait("Sync", "InSync");
+    assert_eq!(version(), repaired);
+}
+
+#[test]
 fn warn_reports_and_ignore_is_silent() {
     let service = World::shared().installed("opt-out", json!({}));
     service.annotate("drift", "warn").pass();

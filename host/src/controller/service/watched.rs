@@ -1,5 +1,6 @@
 //! The objects of the deployed revision, each with what was last concluded about it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use super::ServiceActor;
 use super::assess::Remembered;
 use super::sync::SyncState;
 use crate::api::names;
-use crate::cluster::{Interest, Live};
+use crate::cluster::{Interest, Live, group_of};
 use crate::helm::Release;
 use crate::release::shared::locate;
 use crate::wasm::ObjectRef;
@@ -58,7 +59,7 @@ impl Tracked {
 }
 
 impl Watched {
-    fn new(release: Arc<Release>) -> Self {
+    fn new(release: Arc<Release>, namespace: &str) -> Self {
         let track = |(index, object): (usize, Value)| {
             let reference = ObjectRef::of(&object);
             Tracked {
@@ -72,8 +73,14 @@ impl Watched {
             }
         };
         // An object with a generated name cannot be found again.
-        let objects =
+        let mut objects: Vec<_> =
             release.parsed_objects().enumerate().map(track).filter(|it| !it.reference.name.is_empty()).collect();
+        // Of an object that is rendered twice the last copy counts, or each would be repaired to undo the other.
+        let identity = |Tracked { reference: it, .. }: &Tracked| {
+            [group_of(&it.api_version), &it.kind, it.namespace.as_deref().unwrap_or(namespace), &it.name].join("/")
+        };
+        let last: HashMap<_, _> = objects.iter().map(|it| (identity(it), it.index)).collect();
+        objects.retain(|it| last.get(&identity(it)) == Some(&it.index));
         Self { release, objects, service_health: None, polled: Instant::now() }
     }
 }
@@ -83,7 +90,10 @@ impl ServiceActor {
     pub(super) async fn watch(&mut self, deployed: &Arc<Release>) -> Watched {
         let is_current =
             |old: &mut Watched| (old.release.revision, old.release.since) == (deployed.revision, deployed.since);
-        let mut watched = self.watched.take_if(is_current).unwrap_or_else(|| Watched::new(deployed.clone()));
+        let mut watched = self
+            .watched
+            .take_if(is_current)
+            .unwrap_or_else(|| Watched::new(deployed.clone(), &self.observed.release.namespace));
         watched.release = deployed.clone();
         // Dropped at the end, so that its watches pass to the new revision without stopping.
         let previous = self.watched.take();
