@@ -11,7 +11,7 @@ fn removing_the_last_override_brings_the_defaults_back() {
 #[test]
 fn numbers_stay_exact_and_render_as_with_plain_helm() {
     let world = World::shared();
-    let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: numbers}, data: {all: '{{ .Values.big }} {{ .Values.million }} {{ .Values.one }}'}}";
+    let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {all: '{{ .Values.big }} {{ .Values.million }} {{ .Values.one }}'}}";
     let values = json!({"big": 9_007_199_254_740_993_u64, "million": 1_000_000, "one": 1.0, "raw": raw});
     let service = world.handle("numbers");
     service.patch("numbers", json!({"customvalues": values}));
@@ -27,7 +27,7 @@ fn numbers_stay_exact_and_render_as_with_plain_helm() {
         values.to_string(),
     )
     .ok();
-    assert_contains(&plain, &format!("'{}'", text(&world.api.get("ConfigMap", "numbers/numbers")["data"]["all"])));
+    assert_contains(&plain, &format!("'{}'", text(&world.api.get("ConfigMap", "numbers/shown")["data"]["all"])));
     assert_eq!(service.pass().revision(), 1);
 }
 
