@@ -15,9 +15,10 @@ use self::fleet::Fleet;
 static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 5] = [
+    let rows: [(&str, fn()); 6] = [
         ("throughput", throughput),
         ("scale", scale),
+        ("spread", spread),
         ("memory", memory),
         ("chain", latency::chain),
         ("call", latency::call),
@@ -114,6 +115,19 @@ fn scale() {
     });
     until("five Helm processes run", || world.operator().process.children().len() == 5);
     latency::repairs(&fleet, "1,000 services and 5 slow Helm operations");
+}
+
+/// Tells the cost of many services from that of many releases in one namespace, all of which Helm's look-ups read.
+fn spread() {
+    let per_service = |count: usize| {
+        let fleet = Fleet::start(count, &[]);
+        let namespace = |number: usize| format!("spread-{}", number / 100);
+        (0..count).step_by(100).for_each(|number| fleet.world.namespace(&namespace(number)));
+        timed(|| fleet.converge_with("1.0.0", |number| json!({"namespace": namespace(number)}))) * 1e3 / count as f64
+    };
+    let (few, many) = (percentile((0..*RUNS).map(|_| per_service(100)).collect(), 50), per_service(1000));
+    let figure = format!("{many:.0} ms per service: {:.2} times the {few:.0} ms at 100", many / few);
+    report("1,000 services, 100 to a namespace, install", figure);
 }
 
 fn memory() {
