@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::Mode;
-use crate::cluster::Address;
+use crate::cluster::{Address, group_of};
 use crate::json::{self, Values};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -72,6 +72,12 @@ impl ObjectRef {
             namespace: object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).map(String::from),
             name: json::text(&object["metadata"]["name"]).into(),
         }
+    }
+
+    /// Tells the objects of one manifest apart without asking the cluster. `namespace` is the release's.
+    pub fn key(&self, namespace: &str) -> [String; 4] {
+        let namespace = self.namespace.as_deref().unwrap_or(namespace);
+        [&self.kind, group_of(&self.api_version), namespace, &self.name].map(String::from)
     }
 
     pub fn at(address: &Address) -> Self {

@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::mask::{Mask, SECRET_FIELDS};
-use crate::cluster::group_of;
 use crate::helm::redact::MASK;
 use crate::json::{self, Values};
 use crate::wasm::ObjectRef;
@@ -48,15 +47,7 @@ pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChang
 
 /// `kept` says for each of `old` whether it stays in the cluster when the release drops it.
 pub fn objects(old: &[Value], kept: &[bool], new: &[Value], namespace: &str) -> Vec<ObjectChange> {
-    let key = |object: &Value| {
-        let reference = ObjectRef::of(object);
-        (
-            reference.kind,
-            group_of(&reference.api_version).to_owned(),
-            reference.namespace.unwrap_or(namespace.into()),
-            reference.name,
-        )
-    };
+    let key = |object: &Value| ObjectRef::of(object).key(namespace);
     let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
         (old.iter().zip(kept).map(|it| (key(it.0), it)).collect(), new.iter().map(|it| (key(it), it)).collect());
     let change = |key| {

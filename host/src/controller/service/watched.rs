@@ -10,7 +10,7 @@ use super::ServiceActor;
 use super::assess::Remembered;
 use super::sync::SyncState;
 use crate::api::names;
-use crate::cluster::{Interest, Live, group_of};
+use crate::cluster::{Interest, Live};
 use crate::helm::Release;
 use crate::release::shared::locate;
 use crate::wasm::ObjectRef;
@@ -76,11 +76,8 @@ impl Watched {
         let mut objects: Vec<_> =
             release.parsed_objects().enumerate().map(track).filter(|it| !it.reference.name.is_empty()).collect();
         // Of an object that is rendered twice the last copy counts, or each would be repaired to undo the other.
-        let identity = |Tracked { reference: it, .. }: &Tracked| {
-            [group_of(&it.api_version), &it.kind, it.namespace.as_deref().unwrap_or(namespace), &it.name].join("/")
-        };
-        let last: HashMap<_, _> = objects.iter().map(|it| (identity(it), it.index)).collect();
-        objects.retain(|it| last.get(&identity(it)) == Some(&it.index));
+        let last: HashMap<_, _> = objects.iter().map(|it| (it.reference.key(namespace), it.index)).collect();
+        objects.retain(|it| last.get(&it.reference.key(namespace)) == Some(&it.index));
         Self { release, objects, service_health: None, polled: Instant::now() }
     }
 }
