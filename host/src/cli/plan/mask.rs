@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::diff::ObjectChange;
 use crate::helm::redact::{MASK, SHORTEST_SECRET, sounds_secret};
 use crate::json::{self, Values, entries, text};
 
@@ -61,12 +62,14 @@ impl Mask {
     }
 
     /// Masks passwords that a chart puts outside a Secret.
-    pub fn text<'a>(&self, diff: &str, values: impl Iterator<Item = &'a Values>) -> String {
+    pub fn diffs<'a>(&self, objects: &mut [ObjectChange], values: impl Iterator<Item = &'a Values>) {
         let mut hidden = Vec::new();
         values.flat_map(json::leaves).for_each(|(path, value)| drop(self.value(value, &path, &mut hidden)));
         let mut lines: Vec<_> =
             hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        lines.iter().fold(diff.into(), |diff, line| diff.replace(line, MASK))
+        for object in objects {
+            lines.iter().for_each(|line| object.diff = object.diff.replace(line, MASK));
+        }
     }
 }

@@ -183,10 +183,7 @@ impl<'a> Planner<'a> {
         let mask = Mask::new(old.iter().chain(new), rendered.is_err());
         plan.values = diff::values(current.map(|current| &current.values), &change.event.values, &mask);
         plan.objects = self.compare(situation, &old, new).await;
-        for object in &mut plan.objects {
-            object.diff =
-                mask.text(&object.diff, current.iter().map(|current| &current.values).chain([&change.event.values]));
-        }
+        mask.diffs(&mut plan.objects, current.iter().map(|current| &current.values).chain([&change.event.values]));
         plan.hear(&said, &situation.selection)?;
         match rendered {
             // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
