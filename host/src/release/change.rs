@@ -82,10 +82,6 @@ impl Inputs<'_> {
 
         let transforms = selection.transforms();
         let pinned = is_unchanged.then_some(status.current_version.as_str());
-        // Also for a reinstall, which would otherwise take a newer version and then go back.
-        if let Some(version) = pinned {
-            goal.versions = Constraint::parse(version).map_err(reason)?;
-        }
         let wanted = Wanted {
             chart: &service.spec.chart,
             versions: &range,
@@ -93,15 +89,16 @@ impl Inputs<'_> {
             values: &intent.merged.values,
             transforms: transforms.as_deref(),
         };
-        let current = history.current().filter(|current| current.state != State::Uninstalling);
-        if let Some((current, version)) = current.and_then(|current| Some((current, wanted.kept_version(current)?))) {
-            // A version that has never worked is not worth keeping.
-            if history.deployed.is_some() {
-                goal.versions = Constraint::parse(version).map_err(reason)?;
-            }
-            if history.deployed.is_some() && version == current.version {
-                goal.values = Some(self.values(situation.stored_chart(current)).await?);
-            }
+        // A version that has never worked is not worth keeping.
+        let current =
+            history.current().filter(|current| current.state != State::Uninstalling && history.deployed.is_some());
+        // Without `pinned`, a reinstall would take a newer version and then go back.
+        let kept = current.map_or(pinned, |current| wanted.kept_version(current));
+        if let Some(version) = kept {
+            goal.versions = Constraint::parse(version).map_err(reason)?;
+        }
+        if let Some(current) = current.filter(|current| kept == Some(&current.version)) {
+            goal.values = Some(self.values(situation.stored_chart(current)).await?);
         }
         let values = goal.values.as_ref().map_or(wanted.values, |(values, _)| values);
         goal.step = decide(history, &Wanted { values, ..wanted }, timing);

@@ -206,8 +206,10 @@ impl ServiceActor {
             status.settled_inputs.clear();
         }
         status.applied_custom_values = merged.values.clone();
-        if intent.skipped.is_none() || status.merged_inputs != intent.inputs {
-            status.merged_inputs = if intent.skipped.is_none() { intent.inputs.clone() } else { String::new() };
+        if intent.skipped.is_none() {
+            status.merged_inputs = intent.inputs.clone();
+        } else if status.merged_inputs != intent.inputs {
+            status.merged_inputs.clear();
         }
         match merged.mode {
             Mode::Manual if service.is_deleted() => {
