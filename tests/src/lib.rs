@@ -23,7 +23,7 @@ pub use api::Api;
 pub use chart::Chart;
 pub use control_plane::ControlPlane;
 pub use http::{Reply, Request, Server};
-pub use operator::{Operator, binary, cli, component};
+pub use operator::{Operator, binary, cli, component, component_bytes};
 pub use pki::{Authority, client};
 pub use process::{Daemon, Ran, Workspace, free_port, run};
 pub use registry::Registry;

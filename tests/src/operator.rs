@@ -24,6 +24,10 @@ pub fn component(name: &str) -> PathBuf {
     PathBuf::from(folder).join(format!("{name}.wasm"))
 }
 
+pub fn component_bytes(name: &str) -> Vec<u8> {
+    std::fs::read(component(name)).unwrap()
+}
+
 pub struct Operator {
     pub process: Daemon,
     /// Its `--repo-config` and `--repo-cache`.

@@ -112,7 +112,7 @@ impl World {
     /// The same for a component that is built from plugins/, once it is loaded.
     #[track_caller]
     pub fn load(&self, name: &str, component: &str, spec: Value) {
-        let source = self.upload(name, &std::fs::read(crate::component(component)).unwrap());
+        let source = self.upload(name, &crate::component_bytes(component));
         self.plugin(name, with(json!({"source": source}), spec));
         self.plugin_is(name, "Loaded");
     }

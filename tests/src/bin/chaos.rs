@@ -144,7 +144,7 @@ fn main() {
     let arguments: Vec<u64> = std::env::args().skip(1).map(|number| number.parse().unwrap()).collect();
     let [seed, faults] = arguments[..] else { panic!("usage: chaos SEED FAULTS") };
     let world = World::start(&["--pending-timeout=2s"]);
-    world.upload("moody", &std::fs::read(component("misbehaving")).unwrap());
+    world.upload("moody", &component_bytes("misbehaving"));
     world.service("critical", json!({"iscritical": true, "customvalues": values("critical")})).ready();
     world.installed("manual", json!({})).set(json!({"mode": "manual"})).wait("Ready", "Manual");
     let uids = |world: &World| {

@@ -4,10 +4,6 @@ use insta::assert_snapshot;
 
 use crate::*;
 
-fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object}\n")).collect()
-}
-
 #[test]
 fn plan_predicts_what_the_operator_does_and_writes_nothing() {
     let world = World::start(&[]);
@@ -65,7 +61,7 @@ fn plan_shows_a_hooks_verdict_and_writes_without_making_them() {
     let world = World::shared();
     world.namespace("planned");
     let settings = json!({"refuse": "not today", "before": {"apply": [config_map("note", json!({}))]}});
-    let source = world.upload("planned", &std::fs::read(component("misbehaving")).unwrap());
+    let source = world.upload("planned", &component_bytes("misbehaving"));
     let plugin = resource(
         "ShturvalPlugin",
         "planned",

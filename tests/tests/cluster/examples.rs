@@ -122,7 +122,7 @@ fn load_balancers_are_deleted_before_an_uninstall() {
 #[test]
 fn a_check_in_python() {
     let world = World::shared();
-    let bytes = std::fs::read(component("python-replicas")).unwrap();
+    let bytes = component_bytes("python-replicas");
     let (digest, server) = (sha256(&bytes), Server::start(move |_| Reply::ok(bytes.clone())));
     world.plugin("python", json!({"source": {"url": server.url, "sha256": digest}, "settings": {"minimum": 2}, "limits": {"timeout": "30s"}}));
     within(PATIENCE * 10, "a whole Python is compiled", || {

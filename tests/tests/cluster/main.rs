@@ -29,6 +29,10 @@ fn archive(service: &Handle, chart: &Chart) -> String {
     service.world.workspace.write(&format!("{}/{}", service.name, chart.file_name()), chart.archive())
 }
 
+fn documents(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+}
+
 /// A namespaced kind in the group `example.test`.
 fn crd(kind: &str, version: &str, spec_fields: Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());

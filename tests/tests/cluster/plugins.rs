@@ -5,10 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::*;
 
-fn bytes(name: &str) -> Vec<u8> {
-    std::fs::read(component(name)).unwrap()
-}
-
 fn saying(number: u64) -> Value {
     json!({"health": {"recurse": number}})
 }
@@ -16,8 +12,11 @@ fn saying(number: u64) -> Value {
 #[test]
 fn a_plugin_loads_from_a_url_or_a_registry_and_a_tag_stays_where_it_was() {
     let world = World::start(&[]);
-    let (server, registry, digest) =
-        (Server::start(|_| Reply::ok(bytes("misbehaving"))), Registry::start(&world), sha256(&bytes("misbehaving")));
+    let (server, registry, digest) = (
+        Server::start(|_| Reply::ok(component_bytes("misbehaving"))),
+        Registry::start(&world),
+        sha256(&component_bytes("misbehaving")),
+    );
     let reference = format!("{}/plugins/check:1", registry.address);
     let push =
         |name| world.cli(&["plugin", "push", "--insecure", component(name).to_str().unwrap(), &reference], "").ok();
@@ -41,7 +40,7 @@ fn a_plugin_loads_from_a_url_or_a_registry_and_a_tag_stays_where_it_was() {
 
 #[test]
 fn a_plugin_that_cannot_load_says_why_and_holds_only_its_own_services() {
-    let (world, good, stalled) = (World::shared(), bytes("misbehaving"), Server::start(|_| Reply::stall()));
+    let (world, good, stalled) = (World::shared(), component_bytes("misbehaving"), Server::start(|_| Reply::stall()));
     let mut newer = good.clone();
     (0..newer.len() - 6).filter(|at| good[*at..].starts_with(b"@1.0.0")).for_each(|at| newer[at + 1] = b'2');
     let from = |name, bytes: &[u8]| json!({"source": world.upload(name, bytes)});
@@ -122,7 +121,7 @@ fn a_restart_while_a_source_is_down_changes_no_release() {
     let (world, is_up) = (World::start(&[]), Arc::new(AtomicBool::new(true)));
     let switch = is_up.clone();
     let server = Server::start(move |request| {
-        if switch.load(Ordering::SeqCst) { Reply::ok(bytes(&request.path[1..])) } else { Reply::status(503) }
+        if switch.load(Ordering::SeqCst) { Reply::ok(component_bytes(&request.path[1..])) } else { Reply::status(503) }
     });
     let mut services = Vec::new();
     for policy in ["Fail", "Ignore"] {
@@ -131,7 +130,7 @@ fn a_restart_while_a_source_is_down_changes_no_release() {
         {
             let (name, source) = (
                 format!("{plugin}-{}", policy.to_lowercase()),
-                json!({"url": format!("{}/{plugin}", server.url), "sha256": sha256(&bytes(plugin))}),
+                json!({"url": format!("{}/{plugin}", server.url), "sha256": sha256(&component_bytes(plugin))}),
             );
             world.plugin(&name, json!({"source": source, "settings": settings, "failurePolicy": policy}));
             world.handle(&name).patch(&name, json!({"customvalues": {"list": [{"name": "b"}]}}));

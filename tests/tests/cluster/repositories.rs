@@ -264,9 +264,7 @@ fn version_selection_agrees_with_helm() {
     };
     let objects =
         constraints.iter().enumerate().map(service).chain([resource(REPO, "picks", json!({"url": server.url}))]);
-    let plans = world
-        .cli(&["plan", "-f=-", "-o=json"], &objects.map(|object| format!("---\n{object}\n")).collect::<String>())
-        .json();
+    let plans = world.cli(&["plan", "-f=-", "-o=json"], &documents(&objects.collect::<Vec<_>>())).json();
     assert!(constraints.len() >= 40 && items(&plans["services"]).len() == constraints.len());
     for (constraint, plan) in constraints.iter().zip(items(&plans["services"])) {
         let helm = world.helm(&["show", "chart", "tiny", "--repo", &server.url, &format!("--version={constraint}")]);
