@@ -3,6 +3,8 @@ use serde_json::{Value, json};
 use crate::{World, eventually, items, resource, text, with};
 
 const KIND: &str = "ShturvalServiceConfig";
+/// The reasons of a change that is queued or running.
+const CHANGING: [&str; 4] = ["Installing", "Upgrading", "ReleaseRollback", "ServiceUninstalling"];
 
 /// The condition of this type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
@@ -101,18 +103,20 @@ impl Handle<'_> {
         self.ready()
     }
 
-    /// Waits for a whole pass that began after this call, so that a test can say that something did not happen.
+    /// Waits for a whole pass that began after this call, and for the end of any change that it starts, so that a test
+    /// can say that something did not happen.
     #[track_caller]
     pub fn pass(&self) -> &Self {
-        self.set(
-            json!({"extraargs": {"description": format!("generation {}", self.object()["metadata"]["generation"])}}),
-        );
-        self.world.api.wait(
-            KIND,
-            &self.name,
-            "/status/observedGeneration",
-            self.object()["metadata"]["generation"].take(),
-        );
+        let description = format!("generation {}", self.object()["metadata"]["generation"]);
+        self.set(json!({"extraargs": {"description": description}}));
+        eventually(&format!("a pass over {} has ended", self.name), || {
+            let object = self.object();
+            let is_seen = object["status"]["observedGeneration"] == object["metadata"]["generation"];
+            // The generation is first reported before Helm starts.
+            let conditions = items(&object["status"]["conditions"]);
+            let is_changing = conditions.iter().any(|condition| CHANGING.contains(&text(&condition["reason"])));
+            if is_seen && !is_changing { Ok(()) } else { Err(object["status"].to_string()) }
+        });
         self
     }
 

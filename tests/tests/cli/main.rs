@@ -24,20 +24,32 @@ fn the_operator_says_what_is_wrong_with_helm() {
     assert!(ran.code == 1 && ran.stderr.contains("says \"v3.19.0\""), "{ran:?}");
 }
 
+/// The lines of the help's section whose heading starts like this, without their indentation.
+fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
+    let lines = help.lines().skip_while(move |line| !line.starts_with(heading)).skip(1);
+    lines.map_while(|line| line.strip_prefix("  "))
+}
+
 #[test]
 fn every_command_has_an_example() {
-    let plugin =
-        ["new", "build", "test", "check", "inspect", "manifest", "push", "import"].map(|name| vec!["plugin", name]);
-    for path in ["status", "explain", "plan", "validate", "crds", "completions"]
-        .map(|name| vec![name])
-        .into_iter()
-        .chain(plugin)
-    {
-        assert_contains(
-            &command(&[&path[..], &["--help"]].concat(), "").ok(),
-            &format!("shturval-operator {}", path.join(" ")),
-        );
+    let (mut pending, mut checked) = (vec![String::new()], Vec::new());
+    while let Some(path) = pending.pop() {
+        let arguments: Vec<_> = path.split_whitespace().chain(["--help"]).collect();
+        let help = command(&arguments, "").ok();
+        let names = section(&help, "Commands:").filter_map(|line| line.split(' ').next());
+        let children: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+        pending.extend(children.iter().map(|name| format!("{path} {name}")));
+        if children.is_empty() {
+            let call = format!("shturval-operator{path}");
+            assert!(section(&help, "Example").any(|line| line.contains(&call)), "no example of {call}:\n{help}");
+            checked.push(path);
+        }
     }
+    assert!(checked.contains(&" plan".into()) && checked.contains(&" plugin push".into()), "{checked:?}");
+}
+
+#[test]
+fn completions_name_the_commands() {
     assert_contains(&command(&["completions", "bash"], "").ok(), "validate");
 }
 

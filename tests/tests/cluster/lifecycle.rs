@@ -200,3 +200,10 @@ fn a_failed_uninstall_is_reported_and_keeps_the_finalizer() {
     assert_contains(&service.delete().wait("Uninstall", "ErrorRemoveService"), "pre-delete");
     service.set(json!({"extraargs": {"no-hooks": "true"}})).gone();
 }
+
+/// Other tests rely on this to say that there was no upgrade.
+#[test]
+fn waiting_for_a_pass_outlasts_the_upgrade_that_it_makes() {
+    let service = World::shared().installed("whole-pass", json!({}));
+    assert_eq!(service.set(json!({"version": "1.1.0"})).pass().history().last(), Some(&(2, "deployed".into())));
+}

@@ -92,7 +92,10 @@ fn a_huge_index_is_fetched_once_in_bounded_memory_and_a_bad_entry_is_skipped() {
     let services: Vec<_> = (0..50)
         .map(|number| world.service(&format!("user-{number}"), json!({"reponame": "huge", "namespace": "default"})))
         .collect();
-    services.iter().for_each(|service| _ = service.ready());
+    // A debug build that shares its cores with other tests needs minutes for the index.
+    within(PATIENCE * 8, "the index is parsed and the services are ready", || {
+        services.iter().find(|service| service.status()["ready"] != true).map_or(Ok(()), |late| Err(late.status()))
+    });
     assert_eq!((server.count("index.yaml"), server.count(".tgz")), (1, 0), "the chart is in the cache already");
     assert!(memory() - before < 40_000, "grew by {} kB", memory() - before);
 }
