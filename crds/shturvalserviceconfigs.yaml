@@ -167,6 +167,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              currentChart:
+                description: The chart that the current version belongs to.
+                type: string
               currentMode:
                 description: The mode that was last carried out.
                 enum:
@@ -175,7 +178,7 @@ spec:
                 - absent
                 type: string
               currentVersion:
-                description: The chart version of the release.
+                description: The chart version of the release. If the release is removed by hand, this is the version that comes back.
                 type: string
               mergedInputs:
                 description: A hash of the spec, patches and plugins that the applied fields come from.
@@ -374,6 +377,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              currentChart:
+                description: The chart that the current version belongs to.
+                type: string
               currentMode:
                 description: The mode that was last carried out.
                 enum:
@@ -382,7 +388,7 @@ spec:
                 - absent
                 type: string
               currentVersion:
-                description: The chart version of the release.
+                description: The chart version of the release. If the release is removed by hand, this is the version that comes back.
                 type: string
               mergedInputs:
                 description: A hash of the spec, patches and plugins that the applied fields come from.

@@ -94,6 +94,13 @@ impl Api {
         self.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
     }
 
+    /// None if the object is gone or going.
+    #[track_caller]
+    pub fn uid(&self, kind: &str, name: &str) -> Option<String> {
+        let metadata = self.find(kind, name)?["metadata"].take();
+        metadata["deletionTimestamp"].is_null().then(|| text(&metadata["uid"]).into())
+    }
+
     pub fn list(&self, kind: &str, namespace: &str, query: &str) -> Vec<Value> {
         items(&self.read(&format!("{}?{query}", self.path(kind, &format!("{namespace}/")))).unwrap()["items"]).into()
     }

@@ -9,7 +9,7 @@ use crate::{Api, Authority, Daemon, Ran, Workspace, client, eventually, free_por
 
 /// Each token is its user's name. `limited` has only what a test grants it.
 const USERS: &str = "admin,admin,1,system:masters\noperator,operator,2,system:masters\nlimited,limited,3\n";
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation";
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,pvc-protection,pv-protection";
 
 pub struct ControlPlane {
     pub api: Api,

@@ -148,6 +148,16 @@ impl Handle<'_> {
         })
     }
 
+    /// Waits for an Event with this reason that says this.
+    #[track_caller]
+    pub fn told(&self, reason: &str, part: &str) -> &Self {
+        eventually(&format!("{} has an Event {reason} that says {part:?}", self.name), || {
+            let messages = self.events(reason);
+            if messages.iter().any(|message| message.contains(part)) { Ok(()) } else { Err(messages) }
+        });
+        self
+    }
+
     pub fn events(&self, reason: &str) -> Vec<String> {
         let events = self.world.api.list(
             "Event",

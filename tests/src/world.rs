@@ -24,10 +24,11 @@ impl Deref for World {
 }
 
 impl World {
-    /// For tests that leave the operator and the cluster as a whole alone. Each uses names of its own.
+    /// For tests that leave the operator and the cluster as a whole alone. Each uses names of its own. Settling is
+    /// off, or every test would wait for the edits of the others.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<World> =
-            LazyLock::new(|| World::start(&["--pending-timeout=8s", "--zap-log-level=debug"]));
+            LazyLock::new(|| World::start(&["--pending-timeout=8s", "--settle-time=0", "--zap-log-level=debug"]));
         &SHARED
     }
 

@@ -20,7 +20,7 @@ pub use repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 pub use service::{
-    DeletionPolicy, DriftPolicy, Mode, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
+    DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
 };
 
 /// The schema of a map that the API server must not prune.

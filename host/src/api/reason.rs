@@ -18,7 +18,7 @@ reasons! {
     // Install.
     Installed, Installing, Upgrading, RuntimeRepositoryNotReady, RepositoryNotUpdated, WaitingInstallDependency,
     ErrConvertParams, ErrCheckSscStatus, ErrorInstallService, ErrorUpdateService, ErrorRollbackService, ReleasePending,
-    ReleaseRollback, NamespaceChangeRefused, SelfUpdateInProgress,
+    ReleaseRollback, NamespaceChangeRefused, SelfUpdateInProgress, PatchesMissing,
     // Plugins, as a service sees them.
     PluginNotReady, PluginFailed, HookWaiting, HookRefused,
     // Sync.
@@ -38,7 +38,7 @@ reasons! {
     // Plugins.
     Loaded, Loading, InvalidSpec, SourceUnavailable, DigestMismatch, InvalidComponent, InvalidSettings,
     // Events alone.
-    Upgraded, DriftRepaired, ReleaseKept, ExtraArgIgnored, CrdSkipped, PluginSkipped,
+    Upgraded, DriftRepaired, ReleaseKept, ExtraArgIgnored, CrdSkipped, PluginSkipped, ObjectKept,
 }
 
 impl Reason {

@@ -72,7 +72,7 @@ pub fn service(service: &Service) -> Vec<Finding> {
         Ok(args) => findings.extend(args.warning().map(|warning| Finding::warning("/spec/extraargs", warning))),
         Err(error) => findings.push(Finding::warning("/spec/extraargs", error)),
     }
-    let policies = [service.deletion_policy().err(), service.drift_policy().err()];
+    let policies = [service.deletion_policy().err(), service.drift_policy().err(), service.prune_policy().err()];
     findings.extend(policies.into_iter().flatten().map(|error| Finding::warning("/metadata/annotations", error)));
     findings
 }

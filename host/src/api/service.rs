@@ -80,7 +80,10 @@ pub struct ServiceStatus {
     /// The mode that was last carried out.
     #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
     pub current_mode: Option<Mode>,
-    /// The chart version of the release.
+    /// The chart that the current version belongs to.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_chart: String,
+    /// The chart version of the release. If the release is removed by hand, this is the version that comes back.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub current_version: String,
     /// The Helm revision of the release.
@@ -138,6 +141,16 @@ pub enum DriftPolicy {
     Ignore,
 }
 
+/// What a change may delete when the chart no longer renders it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum PrunePolicy {
+    /// Nothing that holds data.
+    #[default]
+    Safe,
+    All,
+}
+
 impl ShturvalServiceConfig {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
@@ -171,6 +184,15 @@ impl ShturvalServiceConfig {
 
     pub fn drift_policy(&self) -> Result<DriftPolicy, String> {
         self.policy(names::DRIFT, DriftPolicy::Correct)
+    }
+
+    pub fn prune_policy(&self) -> Result<PrunePolicy, String> {
+        self.policy(names::PRUNE, PrunePolicy::Safe)
+    }
+
+    /// Each new value asks for one more try.
+    pub fn retry_token(&self) -> Option<&str> {
+        self.annotations().get(names::RETRY).map(String::as_str)
     }
 
     fn policy<T: serde::de::DeserializeOwned>(&self, annotation: &str, default: T) -> Result<T, String> {

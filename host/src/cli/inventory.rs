@@ -79,7 +79,8 @@ where
 {
     let mut new: K = item.parse()?;
     new.labels_mut().remove(names::LOCATION_LABEL);
-    new.meta_mut().generation = Some(1);
+    // A saved object comes back as a new one.
+    (new.meta_mut().uid, new.meta_mut().generation) = (None, Some(1));
     if let Some(old) = known.get(item.name()) {
         let mut metadata = old.meta().clone();
         metadata.labels.get_or_insert_default().extend(new.labels().clone());

@@ -80,8 +80,8 @@ pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These two run for every Helm operation, so they skip all set-up.
     let (result, failure) = match &arguments[..] {
-        [_, command, parent, rest @ ..] if command == helm::GUARD_COMMAND => {
-            (Err(helm::guard(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
+        [_, command, parent, rest @ ..] if command == helm::EXEC_COMMAND => {
+            (Err(helm::exec(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
         }
         [_, command, socket] if command == post_render::RELAY_COMMAND => {
             (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1)

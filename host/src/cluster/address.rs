@@ -2,6 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use kube::core::ApiResource;
+use serde_json::Value;
+
+use crate::json::text;
 
 /// A kind as the cluster serves it.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -25,6 +28,10 @@ impl Kind {
 
     pub fn secret() -> Arc<Self> {
         Self::of::<k8s_openapi::api::core::v1::Secret>(true)
+    }
+
+    pub fn crd() -> Arc<Self> {
+        Self::of::<k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition>(false)
     }
 
     pub fn group(&self) -> &str {
@@ -90,13 +97,30 @@ pub struct Address {
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Identity(String);
 
+impl Identity {
+    fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self(format!("{group}/{kind}/{namespace}/{name}"))
+    }
+
+    /// Without discovery, an object of a manifest has one of two: its kind has namespaces, or it has none.
+    pub fn possible(object: &Value, default_namespace: &str) -> [Self; 2] {
+        let (group, kind) = (group_of(text(&object["apiVersion"])), text(&object["kind"]));
+        let name = text(&object["metadata"]["name"]);
+        [namespace_of(object, default_namespace), ""].map(|namespace| Self::new(group, kind, namespace, name))
+    }
+}
+
+pub(super) fn namespace_of<'a>(object: &'a Value, default: &'a str) -> &'a str {
+    object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default)
+}
+
 impl Address {
     pub fn path(&self) -> String {
         format!("{}/{}", self.kind.path(&self.namespace), segment(&self.name))
     }
 
     pub fn identity(&self) -> Identity {
-        Identity(format!("{}/{}/{}/{}", self.kind.group(), self.kind.name, self.namespace, self.name))
+        Identity::new(self.kind.group(), &self.kind.name, &self.namespace, &self.name)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use parking_lot::Mutex;
 
 use super::address::api_path;
@@ -27,18 +27,7 @@ impl Discovery {
         let entry = self.by_api_version.lock().entry(api_version.into()).or_default().clone();
         let mut kinds = entry.lock().await;
         if !kinds.iter().any(|known| known.name == kind) {
-            let list: Option<APIResourceList> = found(cluster.read(&api_path(api_version), JSON).await)?;
-            let resources = list.into_iter().flat_map(|list| list.resources).filter(|it| !it.name.contains('/'));
-            *kinds = resources
-                .map(|it| {
-                    Arc::new(Kind {
-                        api_version: api_version.into(),
-                        name: it.kind,
-                        plural: it.name,
-                        namespaced: it.namespaced,
-                    })
-                })
-                .collect();
+            *kinds = cluster.kinds_in(api_version).await?;
         }
         if kinds.is_empty() {
             self.by_api_version.lock().remove(api_version);
@@ -52,6 +41,33 @@ impl Discovery {
 }
 
 impl Cluster {
+    async fn kinds_in(&self, api_version: &str) -> ApiResult<Vec<Arc<Kind>>> {
+        let list: Option<APIResourceList> = found(self.read(&api_path(api_version), JSON).await)?;
+        let resources = list.into_iter().flat_map(|list| list.resources).filter(|it| !it.name.contains('/'));
+        let kinds = resources.map(|it| Kind {
+            api_version: api_version.into(),
+            name: it.kind,
+            plural: it.name,
+            namespaced: it.namespaced,
+        });
+        Ok(kinds.map(Arc::new).collect())
+    }
+
+    /// Every kind that has namespaces, in the preferred version of its group. An API that is down is left out.
+    pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
+        let list: APIGroupList = self.read("/apis", JSON).await?;
+        let preferred = list.groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version));
+        let mut kinds = self.kinds_in("v1").await?;
+        for api_version in preferred {
+            match self.kinds_in(&api_version).await {
+                Err(error) if error.code == 503 => {}
+                found => kinds.extend(found?),
+            }
+        }
+        kinds.retain(|kind| kind.namespaced);
+        Ok(kinds)
+    }
+
     /// For when it matters that a kind may have been removed since it was looked up.
     pub fn forget_kinds(&self) {
         self.discovery.forget();

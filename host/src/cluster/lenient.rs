@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use kube::core::ObjectMeta;
 use kube::core::object::HasSpec;
@@ -24,14 +26,34 @@ pub struct Brief {
     pub metadata: BriefMetadata,
 }
 
+/// The fields of it that decisions rest on.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct BriefMetadata {
     pub name: String,
+    pub namespace: String,
     pub uid: Option<String>,
     pub generation: Option<i64>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+impl BriefMetadata {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    /// By the API server's clock, to the second.
+    pub fn created(&self) -> Timestamp {
+        self.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
 }
 
 impl Brief {

@@ -16,20 +16,23 @@ use futures::{Stream, StreamExt};
 use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
-pub use lenient::{Brief, Lenient};
+pub use lenient::{Brief, BriefMetadata, Lenient};
 pub use objects::{Interest, Live, Objects};
 pub use queries::{Queries, Reads};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use crate::json::text;
+
 /// Longer than an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 /// Each request in flight is a connection, and a thousand services start at once.
 const MAX_REQUESTS: usize = 16;
 const JSON: &str = "application/json";
-pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+/// An aggregated API may only be able to send the whole object.
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Which cluster to talk to.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -137,6 +140,25 @@ impl Cluster {
 
     pub async fn get(&self, address: &Address) -> ApiResult<Option<Value>> {
         found(self.read(&address.path(), JSON).await)
+    }
+
+    /// None if the object does not exist.
+    pub async fn metadata(&self, address: &Address) -> ApiResult<Option<BriefMetadata>> {
+        let object: Option<Brief> = found(self.read(&address.path(), METADATA).await)?;
+        Ok(object.map(|object| object.metadata))
+    }
+
+    /// The metadata of the objects that have these labels. An empty namespace means all of them.
+    pub async fn list_metadata(&self, kind: &Kind, namespace: &str, labels: &str) -> ApiResult<Vec<BriefMetadata>> {
+        let objects: Vec<Brief> = self.list_as(kind, namespace, &[("labelSelector", labels)], METADATA_LIST).await?;
+        Ok(objects.into_iter().map(|object| object.metadata).collect())
+    }
+
+    /// Where an object of a manifest is. None if the cluster does not serve its kind.
+    pub async fn locate(&self, object: &Value, default_namespace: &str) -> ApiResult<Option<Address>> {
+        let kind = self.kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
+        let namespace = address::namespace_of(object, default_namespace);
+        Ok(kind.map(|kind| kind.at(namespace, text(&object["metadata"]["name"]))))
     }
 
     /// `filter` is query parameters, such as a `labelSelector`.

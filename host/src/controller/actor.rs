@@ -36,6 +36,8 @@ pub trait Actor: Send + Sized + 'static {
         + Sync;
     /// Whether the operator can do without the CRD.
     const IS_OPTIONAL: bool = false;
+    /// Whether changes to releases wait for edits of this kind to stop.
+    const MUST_SETTLE: bool = true;
 
     fn store(context: &Context) -> &Store<Self::Object>;
     /// Wakes the other objects that are concerned.

@@ -19,7 +19,8 @@ pub struct Standing {
     pub sources: Sources,
     pub is_ready: bool,
     pub mode: Mode,
-    pub is_installing: bool,
+    /// Or is about to have one, or has objects that are still going.
+    pub has_release: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +73,7 @@ impl Context {
     pub(super) fn with_fleet<T>(&self, body: impl FnOnce(&Fleet) -> T) -> T {
         let peer = |service: &Service| {
             let standing = self.board.standing(service.name());
-            let is_installing = standing.as_ref().is_some_and(|standing| standing.is_installing);
+            let has_release = standing.as_ref().is_some_and(|standing| standing.has_release);
             let current =
                 standing.filter(|standing| standing.sources == Sources::of(service, &self.patches_of(service.name())));
             // Until it has been looked at, a service that may be leaving counts as leaving.
@@ -85,8 +86,7 @@ impl Context {
                 is_ready: current.as_ref().is_some_and(|standing| standing.is_ready),
                 is_mode_known: current.is_some(),
                 mode: current.map(|standing| standing.mode).or(reported).unwrap_or(service.mode()),
-                has_release: is_installing
-                    || self.releases.exists(&ReleaseName::new(service.location(), service.name())),
+                has_release: has_release || self.releases.exists(&ReleaseName::new(service.location(), service.name())),
             }
         };
         let services = self.services.all();

@@ -14,9 +14,9 @@ mod store;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -33,9 +33,9 @@ use crate::wasm::{Defaults, Load, Runtime};
 
 pub struct Settings {
     pub max_concurrent: u32,
-    pub max_history: u32,
     pub pending_timeout: Duration,
     pub self_update_pause: Duration,
+    pub settle_time: Duration,
     pub resync: Duration,
     /// The folder of `repositories.yaml`.
     pub repo_config: PathBuf,
@@ -70,6 +70,10 @@ struct Context {
 
     board: Board,
     claims: Claims,
+    /// When a service, patch or plugin was last created, deleted or given a new spec.
+    last_edit: Mutex<Instant>,
+    /// When a patch was last found to name a former object of its service as its owner.
+    last_stale_owner: Mutex<Option<Instant>>,
     registrations: RwLock<HashMap<String, repo::Registration>>,
     /// By the plugin's uid.
     loads: RwLock<HashMap<String, Load>>,
@@ -111,6 +115,8 @@ pub async fn run(equipment: Equipment, stopping: CancellationToken) {
         releases: ReleaseIndex::default(),
         board: Board::default(),
         claims: Claims::default(),
+        last_edit: Mutex::new(Instant::now()),
+        last_stale_owner: Mutex::default(),
         registrations: RwLock::default(),
         loads: RwLock::default(),
         helm_work: TaskTracker::new(),

@@ -1,7 +1,7 @@
 //! Ties a patch to its service, and reports whether it is applied. The merge is the service's own work.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -62,6 +62,9 @@ impl PatchActor {
         };
         let mut owners: Vec<_> =
             patch.owner_references().iter().filter(|owner| !is_ours(owner) || is_current(owner)).cloned().collect();
+        if patch.owner_references().iter().any(|it| is_ours(it) && it.name == patch.target() && !is_current(it)) {
+            *self.context.last_stale_owner.lock() = Some(Instant::now());
+        }
         if !owners.iter().any(is_ours) {
             owners.extend(service.filter(|service| !service.is_deleted()).and_then(|service| service.owner_ref(&())));
         }

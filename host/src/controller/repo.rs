@@ -79,6 +79,7 @@ pub struct RepoActor {
 
 impl Actor for RepoActor {
     type Object = Repo;
+    const MUST_SETTLE: bool = false;
 
     fn store(context: &Context) -> &Store<Repo> {
         &context.repos

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::StreamExt;
 use kube::core::ObjectMeta;
@@ -87,6 +88,14 @@ fn put<A: Actor>(context: &Arc<Context>, mut object: A::Object, is_event: bool) 
         if !is_news {
             return new;
         }
+        let is_edit = same.is_none_or(|known| {
+            (known.meta().generation, &known.meta().deletion_timestamp)
+                != (new.meta().generation, &new.meta().deletion_timestamp)
+        });
+        // First, so that no pass sees the object without its time.
+        if is_edit {
+            note_edit::<A>(context);
+        }
         objects.insert(name.clone(), new.clone())
     };
     let is_significant = old.as_ref().is_none_or(|old| differs(old.meta(), new.meta()));
@@ -107,7 +116,14 @@ fn put<A: Actor>(context: &Arc<Context>, mut object: A::Object, is_event: bool) 
     new
 }
 
+fn note_edit<A: Actor>(context: &Context) {
+    if A::MUST_SETTLE {
+        *context.last_edit.lock() = Instant::now();
+    }
+}
+
 fn remove<A: Actor>(context: &Context, name: &str) {
+    note_edit::<A>(context);
     let removed = A::store(context).objects.write().remove(name);
     if let Some(old) = removed {
         A::changed(context, Some(&old), None);

@@ -97,7 +97,8 @@ fn ignored_fields(object: &Value) -> Vec<String> {
     pointers.into_iter().filter(|pointer| pointer.starts_with('/')).collect()
 }
 
-fn injected_bundles(object: &Value) -> Vec<String> {
+/// The pointers of the CA bundles that the object leaves to an injector.
+pub fn injected_bundles(object: &Value) -> Vec<String> {
     let pointers = match text(&object["kind"]) {
         "APIService" => vec!["/spec/caBundle".into()],
         "CustomResourceDefinition" => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],

@@ -6,5 +6,5 @@ mod desired;
 mod repair;
 
 pub use compare::suspects;
-pub use desired::{Desired, is_exempt, is_scaled_by};
+pub use desired::{Desired, injected_bundles, is_exempt, is_scaled_by};
 pub use repair::{Method, confirm, last_foreign_writer, write};

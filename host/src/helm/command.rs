@@ -1,20 +1,26 @@
 //! The Helm command lines. Users' text only ever follows `=` or `--`, and values go through standard input.
+//!
+//! Helm is never asked to undo a failure or to prune its history: it would delete without asking the guard.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::post_render::{self, Transform};
-use super::{ExtraArgs, Helm, ReleaseName, redact};
+use super::{ExtraArgs, Helm, Labels, ReleaseName, redact};
 use crate::json::{self, Values};
+use crate::repo::Archive;
 use crate::yaml;
 
 /// Time for Helm to notice its own time-out and record the failure.
 const OVERTIME: Duration = Duration::from_secs(30);
+/// Helm's time-out is for each stage: hooks before, waiting, and hooks after.
+const STAGES: u32 = 3;
+/// As `--history-max`.
+const KEEP_ALL: u32 = 0;
 
 const TOO_LARGE: &str = "may not be more than 1048576 bytes";
 
@@ -24,21 +30,23 @@ pub enum Verb {
     Upgrade,
 }
 
+/// What every Helm command needs.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub release: &'a ReleaseName,
     pub extra: &'a ExtraArgs,
     /// Also used to keep secrets out of error messages.
     pub values: &'a Values,
+    /// Stops Helm.
+    pub interrupt: &'a CancellationToken,
 }
 
+/// An install or an upgrade.
 pub struct Deployment<'a> {
     pub target: Target<'a>,
     pub verb: Verb,
-    pub archive: &'a Path,
-    /// None removes a label that an earlier revision has.
-    pub labels: BTreeMap<&'static str, Option<String>>,
-    pub transform: Option<Transform<'a>>,
+    pub archive: &'a Archive,
+    pub labels: Labels,
 }
 
 struct Arguments(Vec<OsString>);
@@ -54,7 +62,7 @@ impl Arguments {
 
     /// How objects are written. Forcing conflicts lets an upgrade pass a `kubectl scale`.
     fn applying(&mut self, extra: &ExtraArgs) {
-        let server_side = !extra.client_side && !extra.force_replace;
+        let server_side = extra.is_server_side();
         self.option("server-side", Some(server_side));
         self.flags(&[
             ("force-conflicts", server_side),
@@ -65,19 +73,24 @@ impl Arguments {
 }
 
 impl Helm {
-    pub async fn deploy(&self, deployment: Deployment<'_>) -> Result<()> {
-        self.install_or_upgrade(deployment, &[]).await.map(drop)
+    pub(super) async fn deploy(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
+        self.install_or_upgrade(deployment, transform, &[]).await.map(drop)
     }
 
     /// The manifest that [`Helm::deploy`] would apply.
-    pub async fn render(&self, deployment: Deployment<'_>) -> Result<String> {
-        let printed = self.install_or_upgrade(deployment, &["--dry-run=server", "--output=json"]).await?;
+    pub(super) async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
+        let printed = self.install_or_upgrade(deployment, transform, &["--dry-run=server", "--output=json"]).await?;
         let release: Value = serde_json::from_str(&printed).context("Helm's dry run printed no JSON")?;
         Ok(json::text(&release["manifest"]).into())
     }
 
-    async fn install_or_upgrade(&self, deployment: Deployment<'_>, more: &[&str]) -> Result<String> {
-        let Deployment { target, verb, archive, labels, transform } = deployment;
+    async fn install_or_upgrade(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+        more: &[&str],
+    ) -> Result<String> {
+        let Deployment { target, verb, archive, labels } = deployment;
         let (extra, is_upgrade) = (target.extra, verb == Verb::Upgrade);
         let mut arguments = self.arguments(if is_upgrade { "upgrade" } else { "install" }, target);
         arguments.applying(extra);
@@ -85,42 +98,39 @@ impl Helm {
         arguments.flags(&[
             ("replace", !is_upgrade),
             ("reset-values", is_upgrade),
-            ("cleanup-on-fail", is_upgrade && extra.cleanup_on_fail),
-            ("rollback-on-failure", extra.rollback_on_failure),
             ("skip-crds", extra.skip_crds),
             ("skip-schema-validation", extra.skip_schema_validation),
             ("take-ownership", extra.take_ownership),
             // Server-side apply rejects the same mistakes, without the download of the whole schema.
-            (
-                "disable-openapi-validation",
-                extra.disable_openapi_validation.unwrap_or(!extra.client_side && !extra.force_replace),
-            ),
+            ("disable-openapi-validation", extra.disable_openapi_validation.unwrap_or(extra.is_server_side())),
         ]);
-        arguments.option("history-max", is_upgrade.then_some(self.max_history));
+        arguments.option("history-max", is_upgrade.then_some(KEEP_ALL));
         arguments.option("description", extra.description.as_ref());
         for (label, value) in labels {
             arguments
                 .option("labels", value.or(is_upgrade.then(|| "null".into())).map(|value| format!("{label}={value}")));
         }
-        let input = yaml::as_json(&Value::Object(target.values.clone()));
+        let input = values_document(target.values);
+        let archive = Some(archive.path.as_os_str().into());
         let Some(transform) = transform else {
-            return self.finish(arguments, target, Some(archive.into()), input).await;
+            return self.finish(arguments, target, archive, input).await;
         };
         let listener = post_render::Listener::new(&self.home)?;
         arguments.0.extend(listener.arguments());
-        listener.serve_during(self.finish(arguments, target, Some(archive.into()), input), transform).await
+        listener.serve_during(self.finish(arguments, target, archive, input), transform).await
     }
 
-    pub async fn roll_back(&self, target: Target<'_>, revision: u32) -> Result<()> {
+    pub(super) async fn roll_back(&self, target: Target<'_>, revision: u32) -> Result<()> {
         let mut arguments = self.arguments("rollback", target);
         arguments.applying(target.extra);
-        arguments.option("history-max", Some(self.max_history));
+        arguments.option("history-max", Some(KEEP_ALL));
         self.finish(arguments, target, Some(revision.to_string().into()), String::new()).await.map(drop)
     }
 
-    pub async fn uninstall(&self, target: Target<'_>) -> Result<()> {
+    /// The revisions stay, as the list of objects to wait for.
+    pub(super) async fn uninstall(&self, target: Target<'_>) -> Result<()> {
         let mut arguments = self.arguments("uninstall", target);
-        arguments.flags(&[("ignore-not-found", true)]);
+        arguments.flags(&[("ignore-not-found", true), ("keep-history", true)]);
         self.finish(arguments, target, None, String::new()).await.map(drop)
     }
 
@@ -142,11 +152,14 @@ impl Helm {
     ) -> Result<String> {
         arguments.0.extend(["--".into(), target.release.name.as_str().into()].into_iter().chain(last));
         let timeout = target.extra.timeout.unwrap_or(self.timeout);
-        // Helm's time-out is per stage: hooks before, waiting, hooks after, and as much again to roll back.
-        let stages = if target.extra.rollback_on_failure { 6 } else { 3 };
-        let result = self.run(arguments.0, input, timeout * stages + timeout.min(OVERTIME)).await;
+        let result = self.run(arguments.0, input, timeout * STAGES + timeout.min(OVERTIME), target.interrupt).await;
         result.map_err(|error| anyhow!(with_cure(redact::message(&format!("{error:#}"), target.values))))
     }
+}
+
+/// Helm silently drops a last line that has no line feed and exactly fills its buffer.
+fn values_document(values: &Values) -> String {
+    yaml::as_json(&Value::Object(values.clone())) + "\n"
 }
 
 /// Whether Helm failed because the release does not fit its Secret, which no retry will change.

@@ -76,6 +76,16 @@ impl ExtraArgs {
         (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"))
     }
 
+    pub fn is_server_side(&self) -> bool {
+        !self.client_side && !self.force_replace
+    }
+
+    /// To know whether to roll back, Helm has to wait for the objects.
+    pub fn with_implied_wait(self) -> Self {
+        let is_implied = self.rollback_on_failure && self.wait.is_none_or(|strategy| strategy == "hookOnly");
+        Self { wait: if is_implied { Some("watcher") } else { self.wait }, ..self }
+    }
+
     /// For the operator's own release: Helm would wait for the Pod that replaces the one that it runs in.
     pub fn without_waiting(self) -> Self {
         Self { wait: None, wait_for_jobs: false, rollback_on_failure: false, cleanup_on_fail: false, ..self }

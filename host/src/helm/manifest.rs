@@ -20,6 +20,19 @@ pub fn objects(document: &str) -> Result<Vec<Value>> {
     Ok(flatten(yaml::parse(document).with_context(|| format!("cannot read {}", source()))?))
 }
 
+/// What says which object a document is, for one that cannot be read whole.
+pub fn outline(document: &str) -> Option<Value> {
+    let mut is_wanted = false;
+    let lines = document.lines().filter(|line| {
+        if line.starts_with(|first: char| !first.is_whitespace() && first != '#') {
+            is_wanted = ["apiVersion:", "kind:", "metadata:"].iter().any(|key| line.starts_with(key));
+        }
+        is_wanted
+    });
+    let outline = yaml::parse(&lines.collect::<Vec<_>>().join("\n")).ok()?;
+    (outline["kind"].is_string() && outline["metadata"]["name"].is_string()).then_some(outline)
+}
+
 pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
     documents(manifest).try_fold(Vec::new(), |mut all, document| {
         all.extend(objects(document)?);
@@ -55,6 +68,14 @@ mod tests {
             all_objects(manifest).unwrap(),
             [json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "C", "text": "---\n"})]
         );
+    }
+
+    #[test]
+    fn a_document_that_cannot_be_read_still_says_which_object_it_is() {
+        let document = "kind: A\nspec:\n  a: [\n# note\nmetadata:\n  name: a\napiVersion: v1\n";
+        assert!(objects(document).is_err());
+        assert_eq!(outline(document), Some(json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}})));
+        assert_eq!(outline("{kind: A, ["), None);
     }
 
     proptest! {

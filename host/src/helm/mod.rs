@@ -1,20 +1,26 @@
-//! Helm makes every change to a release. Everything that only reads one is native, so a settled service starts no
-//! process.
+//! Helm makes every change to a release, and is reached only through the [`Guard`]. Everything that only reads a
+//! release is native, so a settled service starts no process.
 
 mod command;
 mod extra_args;
+mod guard;
 mod history;
+mod index;
 pub mod manifest;
 pub mod post_render;
 mod process;
+mod record;
 pub mod redact;
 mod release;
 
 pub use command::{Deployment, Target, Verb, is_too_large};
 pub use extra_args::ExtraArgs;
-pub use history::{History, Record, ReleaseIndex, ReleaseName};
-pub use process::{ABORT_GRACE, GUARD_COMMAND, Helm, guard};
-pub use release::{Release, State, rewrite, stored_chart};
+pub use guard::{Guard, Neighbours, Purpose};
+pub use history::History;
+pub use index::ReleaseIndex;
+pub use process::{ABORT_GRACE, EXEC_COMMAND, Helm, exec};
+pub use record::{Record, ReleaseName};
+pub use release::{Labels, Release, State, set_labels, set_state, stored_chart};
 
 /// Helm's field manager is the name of its executable.
 pub const FIELD_MANAGER: &str = "helm";

@@ -22,6 +22,7 @@ const MAX_MANIFEST: u64 = 64 << 20;
 /// The path of a Unix socket has room for about 100 bytes.
 const MAX_SOCKET_FOLDER: usize = 80;
 
+/// What is done to the rendered objects before Helm applies them.
 pub type Transform<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Vec<Value>>> + Sync);
 
 pub(super) fn install_plugin(plugins: &Path, own_binary: &Path) -> Result<()> {

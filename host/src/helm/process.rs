@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::Connection;
 use crate::metrics::METRICS;
 
-/// The hidden subcommand behind [`guard`].
-pub const GUARD_COMMAND: &str = "internal-helm";
+/// The hidden subcommand behind [`exec`].
+pub const EXEC_COMMAND: &str = "internal-helm";
 const OLDEST_MAJOR: u32 = 4;
 /// Helm answers SIGTERM by marking the release failed, which spares it the pending time-out.
 const TERM_GRACE: Duration = Duration::from_secs(10);
@@ -58,20 +58,26 @@ impl Helm {
     }
 
     /// Returns what Helm printed. The first argument names the operation.
-    pub(super) async fn run(&self, arguments: Vec<OsString>, input: String, deadline: Duration) -> Result<String> {
+    pub(super) async fn run(
+        &self,
+        arguments: Vec<OsString>,
+        input: String,
+        deadline: Duration,
+        interrupt: &CancellationToken,
+    ) -> Result<String> {
         ensure!(!self.abort.is_cancelled(), "the operator is stopping");
         let operation = arguments.first().map(|verb| verb.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
-        let result =
-            self.supervise(self.command(arguments).spawn().context("cannot start Helm")?, input, deadline).await;
+        let child = self.command(arguments).spawn().context("cannot start Helm")?;
+        let result = self.supervise(child, input, deadline, interrupt).await;
         METRICS.helm_ran(&operation, result.is_ok(), started.elapsed());
         result
     }
 
     fn command(&self, arguments: Vec<OsString>) -> Command {
         let mut command = Command::new(&self.own_binary);
-        command.arg(GUARD_COMMAND).arg(std::process::id().to_string()).args(arguments);
+        command.arg(EXEC_COMMAND).arg(std::process::id().to_string()).args(arguments);
         // Helm must see the same cluster as the operator, and keep releases where the operator reads them.
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_")) {
             command.env_remove(name);
@@ -97,7 +103,13 @@ impl Helm {
         command
     }
 
-    async fn supervise(&self, mut child: Child, input: String, deadline: Duration) -> Result<String> {
+    async fn supervise(
+        &self,
+        mut child: Child,
+        input: String,
+        deadline: Duration,
+        interrupt: &CancellationToken,
+    ) -> Result<String> {
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).context("Helm has no process id")?;
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async move {
@@ -113,6 +125,7 @@ impl Helm {
                 return if status.success() { Ok(stdout) } else { Err(anyhow!(complaint(&stderr, status))) };
             }
             () = tokio::time::sleep(deadline) => (format!("Helm timed out after {deadline:?}"), TERM_GRACE),
+            () = interrupt.cancelled() => ("Helm was stopped, because a retry was asked for".into(), TERM_GRACE),
             () = self.abort.cancelled() => ("Helm was stopped along with the operator".into(), ABORT_GRACE),
         };
         for signal in [Signal::TERM, Signal::KILL] {
@@ -145,7 +158,7 @@ fn complaint(stderr: &str, status: std::process::ExitStatus) -> String {
 
 /// Becomes Helm, after asking the kernel to end it if the operator dies. An orphan could otherwise still be working on
 /// a release that the restarted operator rolls back. Asking between fork and exec would need `unsafe`.
-pub fn guard(parent: i32, arguments: &[OsString]) -> anyhow::Error {
+pub fn exec(parent: i32, arguments: &[OsString]) -> anyhow::Error {
     #[cfg(target_os = "linux")]
     if let Err(error) = rustix::process::set_parent_process_death_signal(Some(Signal::TERM)) {
         return error.into();

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::manifest;
-use crate::cluster::{Address, Cluster};
+use crate::cluster::{Address, ApiResult, Cluster};
 use crate::json::{self, Values};
 use crate::repo::ChartFile;
 use crate::text;
@@ -48,6 +48,10 @@ impl State {
     }
 }
 
+/// Changes to the labels of a revision. None removes one.
+pub type Labels = BTreeMap<String, Option<String>>;
+
+/// The parts of a stored revision that the operator goes by.
 #[derive(Clone, Debug, Default)]
 pub struct Release {
     pub revision: u32,
@@ -57,12 +61,17 @@ pub struct Release {
     pub values: Values,
     /// When the operation that gave it its state began.
     pub since: Timestamp,
+    /// When its Secret was made, by the API server's clock. Helm touches no object before that.
+    pub created: Timestamp,
     pub description: String,
+    /// Only the operator's own.
     pub labels: BTreeMap<String, String>,
     /// Each as compact JSON.
     pub objects: Vec<Box<str>>,
     /// Why a part of the manifest is missing from `objects`.
     pub unreadable: Option<String>,
+    /// For each document of that part, which object it is. None if there is no telling.
+    pub outlines: Vec<Option<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -85,17 +94,18 @@ impl Release {
     pub fn decode(secret: &Value) -> Result<Self> {
         let stored: Stored = payload(secret)?;
         let state = State::deserialize(&stored.info["status"]).unwrap_or_default();
-        let began = &stored.info[if state == State::Uninstalling { "deleted" } else { "last_deployed" }];
-        let since = [began, &secret["metadata"]["creationTimestamp"]]
-            .into_iter()
-            .find_map(|time| json::text(time).parse().ok());
+        let is_leaving = matches!(state, State::Uninstalling | State::Uninstalled);
+        let time = |value: &Value| json::text(value).parse::<Timestamp>().ok();
+        let began = time(&stored.info[if is_leaving { "deleted" } else { "last_deployed" }]);
+        let created = time(&secret["metadata"]["creationTimestamp"]).unwrap_or_default();
         let mut release = Self {
             revision: stored.version,
             state,
             chart: json::text(&stored.chart.metadata["name"]).into(),
             version: json::text(&stored.chart.metadata["version"]).into(),
             values: stored.config.unwrap_or_default(),
-            since: since.unwrap_or_default(),
+            since: began.unwrap_or(created),
+            created,
             description: json::text(&stored.info["description"]).into(),
             labels: BTreeMap::deserialize(&secret["metadata"]["labels"]).unwrap_or_default(),
             ..Self::default()
@@ -104,7 +114,10 @@ impl Release {
         for document in manifest::documents(&stored.manifest) {
             match manifest::objects(document) {
                 Ok(objects) => release.objects.extend(objects.iter().map(|object| object.to_string().into())),
-                Err(error) => release.unreadable = Some(format!("{error:#}")),
+                Err(error) => {
+                    release.unreadable = Some(format!("{error:#}"));
+                    release.outlines.push(manifest::outline(document));
+                }
             }
         }
         Ok(release)
@@ -112,6 +125,11 @@ impl Release {
 
     pub fn parsed_objects(&self) -> impl Iterator<Item = Value> {
         self.objects.iter().map(|object| serde_json::from_str(object).unwrap_or_default())
+    }
+
+    /// The same, with the outlines of those that cannot be read whole.
+    pub fn known_objects(&self) -> impl Iterator<Item = Value> {
+        self.parsed_objects().chain(self.outlines.iter().flatten().cloned())
     }
 }
 
@@ -140,14 +158,32 @@ async fn fetch(cluster: &Cluster, address: &Address) -> Result<(Value, Values)> 
     Ok((secret, release))
 }
 
-/// Edits a stored revision, for the repairs that Helm has no command for.
-pub async fn rewrite(cluster: &Cluster, address: &Address, edit: impl FnOnce(&mut Value)) -> Result<()> {
-    let (secret, release) = fetch(cluster, address).await?;
-    let mut release = Value::Object(release);
+/// Edits a stored revision, for what Helm has no command for. Nothing is written if the edit changes nothing.
+pub(super) async fn rewrite(cluster: &Cluster, address: &Address, edit: impl FnOnce(&mut Value)) -> Result<()> {
+    let (secret, stored) = fetch(cluster, address).await?;
+    let stored = Value::Object(stored);
+    let mut release = stored.clone();
     edit(&mut release);
-    let metadata = json!({"resourceVersion": secret["metadata"]["resourceVersion"], "labels": {"status": release["info"]["status"]}});
-    cluster.patch(address, &json!({"metadata": metadata, "data": {"release": encode(&release)?}})).await?;
+    if release != stored {
+        let metadata = json!({"resourceVersion": secret["metadata"]["resourceVersion"], "labels": {"status": release["info"]["status"]}});
+        cluster.patch(address, &json!({"metadata": metadata, "data": {"release": encode(&release)?}})).await?;
+    }
     Ok(())
+}
+
+pub async fn set_state(cluster: &Cluster, address: &Address, state: State) -> Result<()> {
+    rewrite(cluster, address, |stored| drop(json::map_at(stored, &["info"]).insert("status".into(), json!(state))))
+        .await
+}
+
+/// Helm carries a revision's labels along when it rewrites it.
+pub async fn set_labels(cluster: &Cluster, address: &Address, labels: &Labels) -> ApiResult<()> {
+    cluster.patch(address, &json!({"metadata": {"labels": labels}})).await.map(drop)
+}
+
+/// The hooks of a revision's chart, each with its `events` and `manifest`.
+pub(super) async fn stored_hooks(cluster: &Cluster, address: &Address) -> Result<Vec<Value>> {
+    Ok(fetch(cluster, address).await?.1.get("hooks").map_or(&[][..], json::items).into())
 }
 
 /// The chart that a revision was made from. Helm keeps no subcharts, and only the data of its two YAML files.

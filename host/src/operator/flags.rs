@@ -59,7 +59,7 @@ pub struct Flags {
     /// How many Helm processes run at once
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=1000), value_name = "COUNT")]
     pub max_concurrent_reconciles: u32,
-    /// How many revisions Helm keeps of a release
+    /// How many revisions of a release are kept
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=1000), value_name = "COUNT")]
     pub max_history: u32,
     /// How long a release may be pending before it is rolled back
@@ -68,6 +68,9 @@ pub struct Flags {
     /// How long other releases stay unchanged after the operator's own has changed
     #[arg(long, default_value = "1m", value_parser = parse_duration, value_name = "DURATION")]
     pub self_update_pause: Duration,
+    /// How long services, patches and plugins must stay unchanged before a release changes; 0 is off
+    #[arg(long, default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    pub settle_time: Duration,
     /// How often indexes are fetched and every object is looked at again
     #[arg(long, default_value = "10m", value_parser = positive, value_name = "DURATION")]
     pub resync_interval: Duration,

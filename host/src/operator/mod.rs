@@ -43,9 +43,9 @@ pub async fn run(flags: Flags) -> Result<()> {
     let runtime = Runtime::new(Some(&folders.cache.join("compiled")))?;
     let settings = Settings {
         max_concurrent: flags.max_concurrent_reconciles,
-        max_history: flags.max_history,
         pending_timeout: flags.pending_timeout,
         self_update_pause: flags.self_update_pause,
+        settle_time: flags.settle_time,
         resync: flags.resync_interval,
         repo_config: folders.config.clone(),
     };

@@ -1,16 +1,15 @@
 //! Works out whether a release has to change, and everything about the change short of making it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::decide::{Step, Timing, Wanted, decide};
 use super::hooks::Said;
-use super::{Intent, Situation, Sources};
+use super::{Intent, Situation, Sources, provenance};
 use crate::api::{DriftPolicy, Interface, Reason, ServiceStatus, Setback, names, rules};
 use crate::digest;
-use crate::helm::{ExtraArgs, History, State, Verb};
+use crate::helm::{ExtraArgs, History, Labels, State, Verb};
 use crate::json::Values;
 use crate::repo::{Archive, ChartCache, Constraint, FetchError, Repository};
 use crate::wasm::{ChartSource, Event, Operation, Plugin};
@@ -42,7 +41,8 @@ pub struct Change {
     pub event: Event,
     pub said: Said,
     pub transformers: Vec<Arc<Plugin>>,
-    pub labels: BTreeMap<&'static str, Option<String>>,
+    pub labels: Labels,
+    pub pass_credentials: bool,
 }
 
 fn reason(error: anyhow::Error) -> Setback {
@@ -90,10 +90,12 @@ impl Inputs<'_> {
             transforms: transforms.as_deref(),
         };
         // A version that has never worked is not worth keeping.
-        let current =
-            history.current().filter(|current| current.state != State::Uninstalling && history.deployed.is_some());
-        // Without `pinned`, a reinstall would take a newer version and then go back.
-        let kept = current.map_or(pinned, |current| wanted.kept_version(current));
+        let current = history.current().filter(|_| history.deployed.is_some());
+        // A release that was removed by hand may have left data, so it comes back at the version that it had.
+        let is_same_chart = status.current_chart.is_empty() || status.current_chart == service.spec.chart;
+        let last =
+            Some(status.current_version.as_str()).filter(|last| !last.is_empty() && is_same_chart && range.keeps(last));
+        let kept = current.map_or(pinned.or(last), |current| wanted.kept_version(current));
         if let Some(version) = kept {
             goal.versions = Constraint::parse(version).map_err(reason)?;
         }
@@ -155,8 +157,9 @@ impl Inputs<'_> {
             .iter()
             .any(|plugin| plugin.follows_up())
             .then(|| format!("{operation}.{}", event.key));
-        let labels = [(names::TRANSFORMS_LABEL, transforms), (names::AFTER_HOOKS_LABEL, follow_up)].into();
-        Ok(Change { verb, archive, event, said, transformers, labels })
+        let mut labels = provenance::labels(self.situation);
+        labels.extend([(names::TRANSFORMS_LABEL.into(), transforms), (names::AFTER_HOOKS_LABEL.into(), follow_up)]);
+        Ok(Change { verb, archive, event, said, transformers, labels, pass_credentials: goal.extra.pass_credentials })
     }
 }
 
@@ -183,7 +186,11 @@ impl Goal {
     }
 }
 
-pub fn uninstall_event(sources: &Sources, version: &str, values: &Values) -> Event {
-    let key = digest::fingerprint(&json!([sources, Operation::Uninstall]));
-    Event { operation: Operation::Uninstall, key, version: version.into(), values: values.clone() }
+/// What the hooks know an uninstall by.
+pub fn uninstall_key(sources: &Sources) -> String {
+    digest::fingerprint(&json!([sources, Operation::Uninstall]))
+}
+
+pub fn uninstall_event(key: &str, version: &str, values: &Values) -> Event {
+    Event { operation: Operation::Uninstall, key: key.into(), version: version.into(), values: values.clone() }
 }

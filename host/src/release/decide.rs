@@ -9,7 +9,7 @@ use crate::helm::{History, Release, State};
 use crate::json::{self, Values};
 use crate::repo::Constraint;
 
-/// Time for somebody's `helm uninstall` to end before we finish it ourselves.
+/// Time for somebody's `helm uninstall` to end before we call it off.
 const UNINSTALL_GRACE: Duration = Duration::from_secs(10);
 
 pub struct Wanted<'a> {
@@ -35,12 +35,10 @@ pub enum Step {
     Upgrade(&'static str),
     /// Some Helm process may still be at work.
     Wait(Duration),
-    /// To this revision.
+    /// To this revision, the last that worked.
     RollBack(u32),
     /// The pending revision has nothing to go back to.
     MarkFailed,
-    /// And then install.
-    FinishUninstall,
 }
 
 impl Wanted<'_> {
@@ -71,7 +69,10 @@ pub fn decide(history: &History, wanted: &Wanted, Timing { now, pending_timeout 
         |patience: Duration, step| patience.checked_sub(age).filter(|left| !left.is_zero()).map_or(step, Step::Wait);
     match (newest.state, &history.deployed) {
         (State::Uninstalled, _) => Step::Install,
-        (State::Uninstalling, _) => after(UNINSTALL_GRACE.min(pending_timeout), Step::FinishUninstall),
+        (State::Uninstalling, None) => after(UNINSTALL_GRACE.min(pending_timeout), Step::Install),
+        (State::Uninstalling, Some(_)) => {
+            after(UNINSTALL_GRACE.min(pending_timeout), Step::Upgrade("an uninstall was not finished"))
+        }
         (State::PendingUpgrade | State::PendingRollback, Some(deployed)) => {
             after(pending_timeout, Step::RollBack(deployed.revision))
         }
@@ -81,6 +82,7 @@ pub fn decide(history: &History, wanted: &Wanted, Timing { now, pending_timeout 
         (State::Failed, None) if !["Upgrade", "Rollback"].iter().any(|verb| newest.description.starts_with(verb)) => {
             Step::Install
         }
+        (State::Superseded, _) => Step::Upgrade("no revision is deployed"),
         _ => Step::Upgrade("the newest revision failed"),
     }
 }
@@ -154,7 +156,15 @@ mod tests {
             ("a stale rollback", at(State::PendingRollback), good(), 6 * MINUTE, Step::RollBack(1)),
             ("a stale install", at(State::PendingInstall), good(), 6 * MINUTE, Step::MarkFailed),
             ("uninstalling", at(State::Uninstalling), None, Duration::ZERO, Step::Wait(UNINSTALL_GRACE)),
-            ("a stale uninstall", at(State::Uninstalling), None, MINUTE, Step::FinishUninstall),
+            (
+                "a stale uninstall",
+                at(State::Uninstalling),
+                good(),
+                MINUTE,
+                Step::Upgrade("an uninstall was not finished"),
+            ),
+            ("the same, of what never worked", at(State::Uninstalling), None, MINUTE, Step::Install),
+            ("it was called off", at(State::Superseded), good(), MINUTE, Step::Upgrade("no revision is deployed")),
         ] {
             assert_eq!(step(newest, deployed, "1.2.0", None, age), expected, "{situation}");
         }

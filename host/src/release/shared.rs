@@ -1,19 +1,21 @@
 //! Objects that several releases render. Each release keeps them in its own manifest, so Helm's records remain the
-//! only inventory. What is left to us is to get Helm past its ownership check, and to stop it from deleting them.
+//! only inventory. What is left to us is to get Helm past its ownership check, and to tell the guard who has what.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::api::{Service, names};
-use crate::cluster::{Address, Cluster, Identity, found};
+use crate::cluster::{Cluster, Identity};
 use crate::digest;
-use crate::helm::{self, Release, ReleaseName, manifest};
-use crate::json::{self, map_at, text};
+use crate::helm::{History, Neighbours, ReleaseName};
+use crate::json::{self, map_at};
 use crate::wasm::{Canned, Plugin, Subject};
 
 /// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
@@ -34,13 +36,6 @@ pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value
 
 pub fn is_marked(object: &Value) -> bool {
     object["metadata"]["annotations"][names::SHARED] == "true"
-}
-
-/// None if the cluster does not serve the object's kind.
-pub async fn locate(cluster: &Cluster, object: &Value, namespace: &str) -> Result<Option<Address>> {
-    let own = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());
-    let kind = cluster.kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
-    Ok(kind.map(|kind| kind.at(own.unwrap_or(namespace), text(&object["metadata"]["name"]))))
 }
 
 /// That a release has an object in its manifest.
@@ -69,6 +64,8 @@ impl Claim {
 struct Index {
     by_object: HashMap<Identity, Vec<(Arc<str>, Claim)>>,
     by_service: HashMap<Arc<str>, Vec<Identity>>,
+    /// The services whose releases have never been read, and so may have any object.
+    unreadable: BTreeSet<String>,
 }
 
 /// Which services have which objects.
@@ -82,6 +79,7 @@ impl Claims {
     /// Replaces the service's claims, and returns the other services that have one of the objects, before or now.
     pub fn publish(&self, service: &str, claims: Option<Vec<(Identity, Claim)>>) -> Vec<Arc<str>> {
         let (index, service, mut others) = (&mut *self.index.write(), Arc::<str>::from(service), Vec::new());
+        index.unreadable.remove(&*service);
         for identity in index.by_service.remove(&service).unwrap_or_default() {
             let mut claimants = index.by_object.remove(&identity).unwrap_or_default();
             claimants.retain(|(name, _)| *name != service);
@@ -98,8 +96,15 @@ impl Claims {
         others
     }
 
+    /// Until the service's claims are published.
+    pub fn mark_unreadable(&self, service: &str) {
+        self.index.write().unreadable.insert(service.into());
+    }
+
+    /// Whether there has been an attempt to read the service's release.
     pub fn knows(&self, service: &str) -> bool {
-        self.index.read().by_service.contains_key(service)
+        let index = self.index.read();
+        index.by_service.contains_key(service) || index.unreadable.contains(service)
     }
 
     pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
@@ -111,7 +116,7 @@ impl Claims {
         self.locks.lock().get(object).is_some_and(|lock| lock.strong_count() > 0)
     }
 
-    async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
+    pub(super) async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
         let lock = {
             let mut locks = self.locks.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -127,6 +132,7 @@ impl Claims {
 pub type Held = BTreeMap<Identity, OwnedMutexGuard<()>>;
 
 /// One release's dealings with shared objects.
+#[derive(Clone, Copy)]
 pub struct Sharing<'a> {
     pub cluster: &'a Cluster,
     pub claims: &'a Claims,
@@ -136,12 +142,28 @@ pub struct Sharing<'a> {
 }
 
 impl Sharing<'_> {
+    /// The release's claims, and whether the kind of every object could be looked up.
+    pub async fn claims_of(&self, history: &History) -> (Vec<(Identity, Claim)>, bool) {
+        let (mut claims, mut is_whole) = (Vec::new(), true);
+        for object in history.live_revisions().into_iter().flat_map(|revision| revision.known_objects()) {
+            let identities = match self.cluster.locate(&object, &self.release.namespace).await {
+                Ok(Some(address)) => vec![address.identity()],
+                // Another service may be able to look the kind up a moment later.
+                Ok(None) | Err(_) => Identity::possible(&object, &self.release.namespace).into(),
+            };
+            is_whole &= identities.len() == 1;
+            let is_shared = is_shared(self.default_hooks, self.service, &object).await;
+            let claim = Claim::new(object, is_shared);
+            claims.extend(identities.into_iter().map(|identity| (identity, claim.clone())));
+        }
+        (claims, is_whole)
+    }
+
     /// Makes the shared ones among rendered objects this release's, if they are shared in the cluster too.
     pub async fn take_over(&self, rendered: &[Value], held: &mut Held) -> Result<()> {
         let mut addresses = BTreeMap::new();
         for object in rendered.iter().filter(|object| is_marked(object)) {
-            addresses
-                .extend(locate(self.cluster, object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
+            addresses.extend(self.cluster.locate(object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
         }
         // In order, so that two releases never hold what the other waits for.
         for (identity, address) in addresses {
@@ -163,52 +185,18 @@ impl Sharing<'_> {
         }
         Ok(())
     }
-
-    async fn must_stay(&self, object: &Value, address: &Address) -> bool {
-        self.claims.on(&address.identity()).iter().any(|(name, _)| **name != self.release.name)
-            || is_shared(self.default_hooks, self.service, object).await
-    }
-
-    /// An upgrade or rollback deletes what it drops, unless the live object says `keep`.
-    pub async fn protect_from_upgrade(&self, revision: &Release) -> Result<()> {
-        for object in revision.parsed_objects() {
-            let Some(address) = locate(self.cluster, &object, &self.release.namespace).await? else { continue };
-            if self.must_stay(&object, &address).await
-                && self.cluster.get(&address).await?.is_some_and(|live| !is_kept(&live))
-            {
-                let patch = json!({"metadata": {"annotations": {names::RESOURCE_POLICY: "keep"}}});
-                found(self.cluster.patch(&address, &patch).await)
-                    .with_context(|| format!("cannot protect the shared {address}"))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// An uninstall deletes what the stored manifest does not say to `keep`, and fails on a kind that is not served.
-    pub async fn protect_from_uninstall(&self, newest: &Release) -> Result<()> {
-        self.cluster.forget_kinds();
-        let (mut objects, mut is_changed) = (Vec::new(), false);
-        for mut object in newest.parsed_objects() {
-            let must_stay = match locate(self.cluster, &object, &self.release.namespace).await? {
-                Some(address) => self.must_stay(&object, &address).await,
-                None => true,
-            };
-            if must_stay && !is_kept(&object) {
-                map_at(&mut object, &["metadata", "annotations"]).insert(names::RESOURCE_POLICY.into(), "keep".into());
-                is_changed = true;
-            }
-            objects.push(format!("---\n{}\n", crate::yaml::as_json(&object)));
-        }
-        let edit = |stored: &mut Value| {
-            let unreadable = manifest::documents(text(&stored["manifest"])).filter(|it| manifest::objects(it).is_err());
-            let manifest =
-                objects.concat() + &unreadable.map(|document| format!("---\n{document}\n")).collect::<String>();
-            map_at(stored, &[]).insert("manifest".into(), manifest.into());
-        };
-        if is_changed { helm::rewrite(self.cluster, &self.release.secret(newest.revision), edit).await } else { Ok(()) }
-    }
 }
 
-pub fn is_kept(object: &Value) -> bool {
-    object["metadata"]["annotations"][names::RESOURCE_POLICY] == "keep"
+impl Neighbours for Sharing<'_> {
+    fn claimant(&self, object: &Identity) -> Option<String> {
+        self.claims.on(object).into_iter().map(|(name, _)| name.to_string()).find(|name| *name != self.release.name)
+    }
+
+    fn unreadable(&self) -> Option<String> {
+        self.claims.index.read().unreadable.iter().find(|name| **name != self.release.name).cloned()
+    }
+
+    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool> {
+        is_shared(self.default_hooks, self.service, object).boxed()
+    }
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::api::rules::{self, Finding, Known};
 use crate::api::{Patch, Repo, Service, ShturvalPlugin, crds, names};
 use crate::cluster::{Cluster, Kind, Lenient, METADATA, found};
-use crate::helm::ReleaseName;
+use crate::helm::{Record, ReleaseName};
 use crate::json::text;
 use crate::metrics::METRICS;
 
@@ -153,9 +153,7 @@ async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service
     let mut findings = Vec::new();
     if let Some((old, refusal)) = old.and_then(|old| Some((old, rules::namespace_move(old, service)?))) {
         let records = ReleaseName::new(old.location(), old.name()).list(cluster).await.unwrap_or_default();
-        findings.extend(
-            records.last().is_some_and(|newest| newest.state != crate::helm::State::Uninstalled).then_some(refusal),
-        );
+        findings.extend(records.last().is_some_and(Record::is_present).then_some(refusal));
     }
     let repos = existing::<Repo>(cluster, std::slice::from_ref(&service.spec.reponame)).await;
     let known = Known { repos, services: existing::<Service>(cluster, &service.spec.dependency).await };

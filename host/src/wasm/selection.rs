@@ -89,6 +89,8 @@ pub struct Selection {
     pub plugins: Vec<Arc<Plugin>>,
     /// Of the users' plugins that can change a release.
     pub influence: Vec<Value>,
+    /// Every selected plugin, loaded or not, with whether it can change a release.
+    pub selected: Vec<(Arc<ShturvalPlugin>, bool)>,
     /// Changes with anything that can change a plugin's answer.
     pub id: String,
     pub is_loading: bool,
@@ -110,12 +112,22 @@ impl Selection {
 
     /// Exactly these plugins, for the commands that ignore selectors.
     pub fn of(defaults: &Defaults, plugins: Vec<Arc<Plugin>>) -> Self {
-        let (influence, id, gaps) = Default::default();
-        Self { defaults: defaults.clone(), foreign: plugins.clone(), plugins, influence, id, is_loading: false, gaps }
+        let (influence, selected, id, gaps) = Default::default();
+        Self {
+            defaults: defaults.clone(),
+            foreign: plugins.clone(),
+            plugins,
+            influence,
+            selected,
+            id,
+            is_loading: false,
+            gaps,
+        }
     }
 
     fn add(&mut self, candidate: &Candidate, service: &Service) {
         let (object, mut interfaces) = (&candidate.object, candidate.interfaces());
+        self.selected.push((object.clone(), candidate.may_change_releases()));
         if candidate.may_change_releases() {
             self.influence.push(candidate.influence());
         }

@@ -92,7 +92,10 @@ fn writes(step: &Value, event: &raw::Event) -> Writes {
         Operation::Upgrade => "upgrade",
         Operation::Uninstall => "uninstall",
     };
-    let fill = |object: &Value| object.to_string().replace("$OPERATION", operation).replace("$KEY", &event.key);
+    let values = Value::from(event.values.as_str()).to_string();
+    let fill = |object: &Value| {
+        object.to_string().replace("$OPERATION", operation).replace("$KEY", &event.key).replace("\"$VALUES\"", &values)
+    };
     let config_map = |name: &Value| ObjectRef::new("v1", "ConfigMap", name.as_str().unwrap_or(""));
     Writes {
         apply: items(&step["apply"]).iter().map(fill).collect(),

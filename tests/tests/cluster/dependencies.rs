@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::*;
 
 #[test]
@@ -106,4 +109,22 @@ fn other_releases_pause_around_a_change_to_the_operators_own() {
     world.api.patch("Secret", &own.at("sh.helm.release.v1.shturval-services.v1"), long_ago);
     other.ready_at(2);
     assert_eq!(own.revision(), 1);
+}
+
+#[test]
+fn a_dependency_that_goes_while_a_chart_is_fetched_is_waited_for() {
+    let (world, is_open) = (World::shared(), Arc::new(AtomicBool::new(false)));
+    let (repository, gate) = (Repository::of([Chart::app("1.0.0").file("never-cached", "")]), is_open.clone());
+    let server = Server::start(move |request| {
+        until("the chart may be sent", || !request.path.ends_with(".tgz") || gate.load(Ordering::SeqCst));
+        repository.reply(request)
+    });
+    world.add_repository("slow-chart", json!({"url": server.url}));
+    let base = world.installed("vanishing-base", json!({}));
+    let top = world.service("vanishing-top", json!({"reponame": "slow-chart", "dependency": ["vanishing-base"]}));
+    until("the download has begun", || server.count(".tgz") > 0);
+    base.delete().gone();
+    is_open.store(true, Ordering::SeqCst);
+    top.wait("Install", "WaitingInstallDependency");
+    assert_eq!(top.revision(), 0);
 }

@@ -108,3 +108,21 @@ fn a_hook_that_fails_stops_the_change_unless_it_may_be_ignored() {
         assert_contains(&service.ready().event("PluginSkipped"), message);
     }
 }
+
+#[test]
+fn both_hooks_of_an_uninstall_get_the_releases_values_and_one_key() {
+    let world = World::shared();
+    let note = |name| json!({"apply": [config_map(name, json!({"key": "$KEY", "values": "$VALUES"}))]});
+    hook("same-values", json!({"before": note("before-$OPERATION"), "after": note("after-$OPERATION")}));
+    let held = with_metadata(config_map("held", json!({})), "finalizers", json!(["example.test/hold"]));
+    let service = world.installed("same-values", json!({"greeting": "released", "objects": [held]}));
+    service.set(json!({"mode": "absent", "customvalues": {"greeting": "never released"}}));
+    until("the uninstall has begun", || world.api.uid("ConfigMap", &service.at("held")).is_none());
+    service.delete();
+    world.api.patch("ConfigMap", &service.at("held"), json!({"metadata": {"finalizers": null}}));
+    service.gone();
+    let [before, after] = ["before-uninstall", "after-uninstall"]
+        .map(|name| world.api.get("ConfigMap", &service.at(name))["data"].take());
+    assert_contains(text(&before["values"]), "\"greeting\":\"released\"");
+    assert_eq!(before, after);
+}

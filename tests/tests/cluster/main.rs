@@ -1,9 +1,11 @@
 //! The operator against a real API server and real Helm. One binary, so that most tests share one cluster.
 
 mod commands;
+mod crds;
 mod dependencies;
 mod drift;
 mod examples;
+mod helm_input;
 mod hooks;
 mod lifecycle;
 mod not_drift;
@@ -11,10 +13,16 @@ mod patches;
 mod plugin_limits;
 mod plugins;
 mod process;
+mod pruning;
 mod recovery;
 mod releases;
 mod repositories;
+mod restores;
+mod retries;
+mod settling;
 mod shared_objects;
+mod undoing;
+mod uninstalls;
 mod values;
 mod webhooks;
 
@@ -24,9 +32,51 @@ fn config_map(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 
+const CLAIM: &str = "PersistentVolumeClaim";
+const CRD: &str = "CustomResourceDefinition";
+
+/// Nothing binds a claim here, so its health is ignored.
+fn claim(name: &str) -> Value {
+    let metadata = json!({"name": name, "annotations": {"ops.shturval.tech/health": "ignore"}});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": spec})
+}
+
+fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+/// The object with this field of its metadata.
+fn with_metadata(mut object: Value, field: &str, value: Value) -> Value {
+    object["metadata"][field] = value;
+    object
+}
+
+/// Installs the app chart as the service's release, with plain Helm.
+fn install_by_hand(service: &Handle, values: &Value, more: &[&str]) {
+    let chart = archive(service, &Chart::app("1.0.0"));
+    let arguments = [&[&chart, "--create-namespace", "--values=-"], more].concat();
+    run(&mut service.helm("install", &arguments), values.to_string()).ok();
+}
+
+/// What `plan` says about one service with this spec.
+fn plan(service: &Handle, spec: Value) -> Value {
+    let manifest = as_yaml(&World::service_manifest(&service.name, spec));
+    service.world.cli(&["plan", "-f=-", "-o=json"], &manifest).json()["services"][0].take()
+}
+
 /// Writes a chart where Helm, run by hand, finds it.
 fn archive(service: &Handle, chart: &Chart) -> String {
     service.world.workspace.write(&format!("{}/{}", service.name, chart.file_name()), chart.archive())
+}
+
+/// JSON with escapes for the characters that YAML does not take as they are.
+fn as_yaml(value: &Value) -> String {
+    let escape = |character: char| match character {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{feff}' => format!("\\u{:04x}", u32::from(character)),
+        _ => character.into(),
+    };
+    value.to_string().chars().map(escape).collect()
 }
 
 fn documents(objects: &[Value]) -> String {
@@ -51,6 +101,15 @@ fn crd(kind: &str, version: &str, spec_fields: Value) -> Value {
             "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
         },
     })
+}
+
+/// A world whose operator finds this shell script as `helm`. Its path is returned too.
+fn world_with_helm(script: &str, flags: &[&str]) -> (World, String) {
+    let plane = ControlPlane::start();
+    let helm = plane.workspace.write("bin/helm", format!("#!/bin/sh\n{script}\n"));
+    std::fs::set_permissions(&helm, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("PATH={}:{}", plane.workspace.path.join("bin").display(), std::env::var("PATH").unwrap());
+    (World::on(plane, &[flags, &[&path]].concat()), helm)
 }
 
 /// Lets the pending Pod of a hook Job succeed, once it is there.

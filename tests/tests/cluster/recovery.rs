@@ -50,18 +50,29 @@ fn a_rollback_that_fails_is_reported_and_an_upgrade_follows() {
 }
 
 #[test]
-fn a_killed_uninstall_is_finished_before_the_new_install() {
-    let service = manual("cut-uninstall", json!({"hooks": {"pre-delete": "slow"}}));
-    let old = service.world.api.get("ConfigMap", &service.own())["metadata"]["uid"].take();
+fn a_killed_uninstall_gets_its_missing_objects_back_and_keeps_the_rest() {
+    let values = json!({"hooks": {"pre-delete": "slow"}, "objects": [claim("data"), config_map("lost", json!({}))]});
+    let service = manual("cut-uninstall", values);
+    let api = &service.world.api;
+    let uids = || [api.uid("ConfigMap", &service.own()), api.uid(CLAIM, &service.at("data"))].map(Option::unwrap);
+    let before = uids();
     kill_during(&service, "uninstall", &[], "pre-delete");
-    // Helm marks the release only once that hook has passed.
-    let secret = service.at("sh.helm.release.v1.cut-uninstall.v1");
-    until("the release is uninstalling", || {
-        service.world.api.get("Secret", &secret)["metadata"]["labels"]["status"] == "uninstalling"
-    });
-    service.set(json!({"mode": "auto", "extraargs": {"no-hooks": "true"}})).ready();
-    assert_eq!(service.history(), [(1, "deployed".into())]);
-    assert_ne!(service.world.api.get("ConfigMap", &service.own())["metadata"]["uid"], old);
+    until("the release is uninstalling", || service.history() == [(1, "uninstalling".into())]);
+    api.delete("ConfigMap", &service.at("lost"));
+    service.set(json!({"mode": "auto", "version": "^1.0"})).ready_at(2);
+    assert_eq!((uids(), &service.status()["currentVersion"]), (before, &json!("1.0.0")));
+    assert!(api.uid("ConfigMap", &service.at("lost")).is_some());
+}
+
+#[test]
+fn recovery_keeps_the_claim_of_the_upgrade_that_it_rolls_back() {
+    let service = manual("cut-claim", json!({}));
+    let values = json!({"hooks": {"post-upgrade": "slow"}, "objects": [claim("data"), config_map("new", json!({}))]});
+    let values = service.world.workspace.write("cut-claim/values.json", values.to_string());
+    kill_during(&service, "upgrade", &[&archive(&service, &Chart::app("1.0.0")), "--values", &values], "post-upgrade");
+    service.set(json!({"mode": "auto"})).ready_at(3).told("ObjectKept", "cut-claim/data");
+    let api = &service.world.api;
+    assert!(api.uid(CLAIM, &service.at("data")).is_some() && api.uid("ConfigMap", &service.at("new")).is_none());
 }
 
 #[test]
@@ -114,12 +125,9 @@ fn a_first_install_that_was_killed_is_retried() {
 
 #[test]
 fn a_helm_that_hangs_gets_sigterm_and_then_sigkill() {
-    let plane = ControlPlane::start();
-    let script = "#!/bin/sh\n[ \"$1\" = version ] && exec echo v4.0.0\ntrap 'echo TERM >\"$0.signal\"' TERM\nwhile :; do sleep 1; done\n";
-    let helm = plane.workspace.write("hanging/helm", script);
-    std::fs::set_permissions(&helm, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!("PATH={}:/usr/bin:/bin", plane.workspace.path.join("hanging").display());
-    let world = World::on(plane, &["--helm-timeout=300ms", &path]);
+    let script =
+        "[ \"$1\" = version ] && exec echo v4.0.0\ntrap 'echo TERM >\"$0.signal\"' TERM\nwhile :; do sleep 1; done";
+    let (world, helm) = world_with_helm(script, &["--helm-timeout=300ms"]);
     let service = world.service("hangs", json!({}));
     assert_contains(&service.wait("Install", "ErrorInstallService"), "Helm timed out");
     assert_eq!(std::fs::read_to_string(format!("{helm}.signal")).unwrap(), "TERM\n");

@@ -1,4 +1,4 @@
-//! Adoption, versions, CRDs, and releases that are in trouble through no fault of the spec.
+//! Adoption, versions, and releases that are in trouble through no fault of the spec.
 
 use crate::*;
 
@@ -93,7 +93,7 @@ fn a_rejected_upgrade_backs_off_and_leaves_the_working_release() {
 fn failed_installs_are_retried_as_installs_within_the_history_limit() {
     let service = World::shared().service("first-failures", json!({"customvalues": {"replicas": -1}}));
     until("the third attempt has failed", || service.revision() >= 3);
-    assert!(service.history().len() <= 2);
+    until("the history is within its limit", || service.history().len() <= 2);
     let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: verb}, data: {install: '{{ .Release.IsInstall }}'}}";
     service.set_values(json!({"raw": raw})).ready();
     assert_eq!(service.world.api.get("ConfigMap", &service.at("verb"))["data"]["install"], "true");
@@ -168,43 +168,6 @@ fn a_kind_that_is_no_longer_served_is_named_and_the_rest_goes_on() {
 }
 
 #[test]
-fn crds_are_upgraded_first_unless_that_would_do_harm() {
-    let world = World::shared();
-    let chart = |version, crd: Value| Chart::app(version).file("crds/widget.yaml", crd.to_string());
-    let (size, both) =
-        (json!({"size": {"type": "integer"}}), json!({"size": {"type": "integer"}, "colour": {"type": "string"}}));
-    let server = Repository::of([
-        chart("1.0.0", crd("Widget", "v1", size)),
-        chart("2.0.0", crd("Widget", "v1", both.clone())),
-        chart("3.0.0", crd("Widget", "v2", both)),
-    ])
-    .serve();
-    world.add_repository("widgets", json!({"url": server.url}));
-    let widget = |spec: Value| json!({"objects": [{"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "one"}, "spec": spec}]});
-    let service = world.service("widgets", json!({"reponame": "widgets", "customvalues": widget(json!({"size": 1}))}));
-    service.ready().set(json!({"version": "2.0.0", "customvalues": widget(json!({"colour": "red"}))})).ready();
-    assert_eq!(world.api.get("Widget", "widgets/one")["spec"]["colour"], "red");
-    assert_contains(&service.set(json!({"version": "3.0.0"})).ready().event("CrdSkipped"), "would drop version v1");
-    service.delete().gone();
-    assert_eq!(world.api.get("CustomResourceDefinition", "widgets.example.test")["spec"]["versions"][0]["name"], "v1");
-}
-
-#[test]
-fn a_crd_that_another_release_owns_is_skipped() {
-    let world = World::shared();
-    world.installed("gadget-owner", json!({"objects": [crd("Gadget", "v1", json!({"own": {"type": "string"}}))]}));
-    let server =
-        Repository::of([Chart::app("1.0.0").file("crds/gadget.yaml", crd("Gadget", "v1", json!({})).to_string())])
-            .serve();
-    world.add_repository("gadgets", json!({"url": server.url}));
-    assert_contains(
-        &world.service("gadget-user", json!({"reponame": "gadgets"})).ready().event("CrdSkipped"),
-        "release gadget-owner owns it",
-    );
-    assert_contains(&world.api.get("CustomResourceDefinition", "gadgets.example.test").to_string(), "\"own\"");
-}
-
-#[test]
 fn a_service_goes_away_after_its_namespace_or_its_release_secret() {
     let world = World::shared();
     for (name, kind, object) in [
@@ -241,4 +204,25 @@ fn an_aggregated_api_that_is_down_troubles_no_other_service() {
     let service = world.installed("bystander", json!({"replicas": 1}));
     service.set(json!({"version": "1.1.0"})).ready_at(2).delete().gone();
     provider.delete().gone();
+}
+
+#[test]
+fn a_release_that_was_removed_by_hand_comes_back_at_its_version_after_any_wait() {
+    let (world, repository) = (World::start(&["--settle-time=0"]), Repository::of([Chart::app("1.0.0")]));
+    let server = repository.serve();
+    world.add_repository("growing", json!({"url": server.url}));
+    let base = world.service("base", json!({"mode": "manual"}));
+    let service = world.service("pinned", json!({"reponame": "growing", "version": "^1.0", "dependency": ["base"]}));
+    service.ready();
+    repository.add(&Chart::app("1.1.0"));
+    base.set(json!({"mode": "absent"})).wait("Ready", "Absent");
+    run(&mut service.helm("uninstall", &[]), "").ok();
+    service.set_values(json!({"greeting": "edited meanwhile"})).wait("Install", "WaitingInstallDependency");
+    world.restart_operator();
+    base.set(json!({"mode": "manual"}));
+    assert_eq!(service.ready().status()["currentVersion"], "1.0.0");
+
+    // An uninstall that was asked for leaves nothing to go back to.
+    service.set(json!({"mode": "absent"})).wait("Uninstall", "Uninstalled");
+    assert_eq!(service.set(json!({"mode": "auto"})).ready().status()["currentVersion"], "1.1.0");
 }

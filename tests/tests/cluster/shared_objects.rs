@@ -86,15 +86,10 @@ fn releases_that_disagree_both_say_so_and_neither_fights() {
 
 #[test]
 fn adopted_releases_are_covered_across_a_restart() {
-    let world = World::start(&[]);
+    let world = World::start(&["--settle-time=0"]);
     let [leaves, drops] = ["leaves", "drops"].map(|name| {
         let service = world.handle(name);
-        run(
-            &mut service
-                .helm("install", &[&archive(&service, &Chart::app("1.0.0")), "--create-namespace", "--values=-"]),
-            shared(name).to_string(),
-        )
-        .ok();
+        install_by_hand(&service, &shared(name), &[]);
         assert_eq!(world.installed(name, shared(name)).revision(), 1);
         service
     });
@@ -107,4 +102,30 @@ fn adopted_releases_are_covered_across_a_restart() {
     drops.ready_at(2);
     assert_eq!(["leaves", "drops"].map(|name| uid(&world, name)), originals);
     assert!(world.api.find("ConfigMap", &leaves.own()).is_none());
+}
+
+#[test]
+fn while_a_release_has_never_been_read_nothing_that_it_may_have_is_deleted() {
+    let world = World::start(&["--settle-time=0"]);
+    let unread = world.installed("unread", shared("both"));
+    let [drops, leaves] =
+        [("drops", shared("both")), ("leaves", json!({}))].map(|(name, values)| world.installed(name, values));
+    // Now only the other release says that the role is shared.
+    let objects = [role("both", None, "get")["objects"][0].take(), config_map("own", json!({}))];
+    drops.set_values(json!({"objects": objects})).ready_at(2);
+    let (original, secret) = (uid(&world, "both"), unread.at("sh.helm.release.v1.unread.v1"));
+    world.operator().process.kill();
+    let intact = world.api.get("Secret", &secret)["data"].take();
+    world.api.patch("Secret", &secret, json!({"data": {"release": base64("garbage")}}));
+    world.restart_operator();
+
+    drops.set_values(json!({})).ready_at(3);
+    assert_eq!(uid(&world, "both"), original);
+    drops.told("ObjectKept", "ConfigMap drops/own is kept, because the release of service unread cannot be read");
+    assert_contains(&leaves.delete().wait("Uninstall", "ErrorCheckSscStatus"), "service unread");
+
+    world.api.patch("Secret", &secret, json!({"data": intact}));
+    leaves.gone();
+    world.api.wait_until_gone("ConfigMap", "drops/own");
+    assert_eq!(uid(&world, "both"), original);
 }

@@ -45,16 +45,15 @@ pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChang
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
 }
 
-/// `kept` says for each of `old` whether it stays in the cluster when the release drops it.
-pub fn objects(old: &[Value], kept: &[bool], new: &[Value], namespace: &str) -> Vec<ObjectChange> {
+pub fn objects(old: &[Value], new: &[Value], namespace: &str) -> Vec<ObjectChange> {
     let key = |object: &Value| ObjectRef::of(object).key(namespace);
     let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        (old.iter().zip(kept).map(|it| (key(it.0), it)).collect(), new.iter().map(|it| (key(it), it)).collect());
+        (old.iter().map(|it| (key(it), it)).collect(), new.iter().map(|it| (key(it), it)).collect());
     let change = |key| {
         let (object, change, diff) = match (old.get(key), new.get(key)) {
-            (Some((before, _)), Some(after)) if json::same(before, after) => return None,
-            (Some((before, _)), Some(after)) => (*after, "changed", unified(before, after)),
-            (Some((before, is_kept)), None) => (*before, if **is_kept { "kept" } else { "removed" }, String::new()),
+            (Some(before), Some(after)) if json::same(before, after) => return None,
+            (Some(before), Some(after)) => (*after, "changed", unified(before, after)),
+            (Some(before), None) => (*before, "removed", String::new()),
             (None, after) => (*after?, "added", unified(&Value::Null, after?)),
         };
         Some(ObjectChange { object: ObjectRef::of(object), change, diff })

@@ -1,6 +1,7 @@
 //! Follows the controller's own steps for each service, and stops where it would write.
 
 mod diff;
+mod dropped;
 mod mask;
 mod report;
 
@@ -13,6 +14,8 @@ use anyhow::{Result, ensure};
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 use self::mask::Mask;
 use self::report::{Action, Plan};
@@ -21,10 +24,14 @@ use super::output::Output;
 use super::{Exit, input, status};
 use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback, names, rules};
 use crate::cluster::{Cluster, Connection, Reads};
-use crate::helm::{Deployment, Helm, History, ReleaseName, Target, Verb, manifest};
+use crate::helm::post_render::Transform;
+use crate::helm::{Deployment, Guard, Helm, History, Purpose, ReleaseName, Target, Verb, manifest};
 use crate::release::hooks::Said;
+use crate::release::provenance::{self, Missing};
+use crate::release::shared::{Claims, Sharing};
 use crate::release::{
-    Change, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event,
+    Change, ChartCrds, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event,
+    uninstall_key,
 };
 use crate::repo::{ChartCache, Repository};
 use crate::wasm::{ChartSource, ObjectRef};
@@ -56,6 +63,9 @@ struct Planner<'a> {
     helm: Helm,
     charts: ChartCache,
     repositories: HashMap<String, Arc<Repository>>,
+    /// Empty until `claims_read` is set.
+    claims: Claims,
+    claims_read: OnceCell<()>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<Exit> {
@@ -115,7 +125,16 @@ impl<'a> Planner<'a> {
         let helm = Helm::find(&scratch.join("helm"), connection.clone(), RENDER_TIMEOUT, 1, Default::default()).await?;
         let (loader, charts) =
             (Loader::new(inventory, Some(cluster)).await?, ChartCache::open(&scratch.join("charts"), scratch)?);
-        Ok(Self { cluster, inventory, loader, helm, charts, repositories: HashMap::new() })
+        Ok(Self {
+            cluster,
+            inventory,
+            loader,
+            helm,
+            charts,
+            repositories: HashMap::new(),
+            claims: Claims::default(),
+            claims_read: OnceCell::new(),
+        })
     }
 
     async fn plan(&mut self, service: &Arc<Service>, plan: &mut Plan) -> Result<(), Setback> {
@@ -147,7 +166,7 @@ impl<'a> Planner<'a> {
     /// A service without a release follows its spec to another namespace.
     async fn locate(&self, service: &Arc<Service>) -> Result<(Arc<Service>, History)> {
         let history = History::read(self.cluster, &ReleaseName::new(service.location(), service.name())).await?;
-        if history.current().is_some() || service.location() == service.spec.namespace {
+        if history.is_present() || service.location() == service.spec.namespace {
             return Ok((service.clone(), history));
         }
         let mut moved = (**service).clone();
@@ -167,8 +186,9 @@ impl<'a> Planner<'a> {
             Step::Upgrade(difference) => plan.message = difference.into(),
             _ => plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into()),
         }
-        let archive =
-            goal.fetch(&*self.repository(&service.spec.reponame).await?, &self.charts, &service.spec.chart).await?;
+        self.check_inputs(situation, inputs.history).await?;
+        let repository = self.repository(&service.spec.reponame).await?;
+        let archive = goal.fetch(&repository, &self.charts, &service.spec.chart).await?;
         let change = inputs.change(&goal, archive).await?;
         plan.begin(&change.event);
         plan.notes.extend(
@@ -178,11 +198,24 @@ impl<'a> Planner<'a> {
         );
         let current = inputs.history.current().filter(|_| change.verb == Verb::Upgrade);
         let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
-        let (rendered, said) = self.render(situation, &goal, &change).await;
+        if !goal.extra.skip_crds {
+            let (sharing, deployed) = (self.sharing(situation), current.and(inputs.history.deployed.as_deref()));
+            let crds = ChartCrds { sharing, change: &change, deployed, repository: &repository, cache: &self.charts };
+            plan.notes
+                .extend(crds.apply(true).await.unwrap_or_else(|error| vec![format!("cannot check crds/: {error:#}")]));
+        }
+        let guard = self.guard(situation, inputs.history);
+        let (rendered, said) = render(&guard, situation, &goal, &change).await;
+        plan.notes.extend(guard.finish().1);
         let new = rendered.as_deref().unwrap_or(&old);
         let mask = Mask::new(old.iter().chain(new), rendered.is_err());
         plan.values = diff::values(current.map(|current| &current.values), &change.event.values, &mask);
-        plan.objects = self.compare(situation, &old, new).await;
+        plan.objects = diff::objects(&old, new, &situation.release.namespace);
+        if rendered.is_ok() {
+            self.show_dropped(situation, inputs.history, new, Purpose::Change, plan)
+                .await
+                .map_err(goal.failure().because())?;
+        }
         mask.diffs(&mut plan.objects, current.iter().map(|current| &current.values).chain([&change.event.values]));
         plan.hear(&said, &situation.selection)?;
         match rendered {
@@ -199,34 +232,11 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    async fn render(&self, situation: &Situation, goal: &Goal, change: &Change) -> (Result<Vec<Value>>, Said) {
-        let (hooks, said) = (
-            &situation.hooks(ChartSource::Archive(change.archive.clone())),
-            &tokio::sync::Mutex::new(change.said.clone()),
-        );
-        let transform = move |objects| {
-            async move { Ok(hooks.transform_objects(&change.transformers, objects, &mut *said.lock().await).await?) }
-                .boxed()
-        };
-        let mut extra = goal.extra.clone().without_waiting();
-        // The operator would take shared objects over first.
-        extra.take_ownership |= !change.transformers.is_empty();
-        let deployment = Deployment {
-            target: Target { release: &situation.release, extra: &extra, values: &change.event.values },
-            verb: change.verb,
-            archive: &change.archive.path,
-            labels: change.labels.clone(),
-            transform: if change.transformers.is_empty() { None } else { Some(&transform) },
-        };
-        let rendered = self.helm.render(deployment).await.and_then(|manifest| manifest::all_objects(&manifest));
-        (rendered, said.lock().await.clone())
-    }
-
     /// Helm's own check, which the dry run has skipped for the sake of shared objects.
     async fn check_owners(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Result<()> {
         let known: Vec<_> = old.iter().map(ObjectRef::of).collect();
         for object in new.iter().filter(|object| !known.contains(&ObjectRef::of(object))) {
-            let Some(address) = shared::locate(self.cluster, object, &situation.release.namespace).await? else {
+            let Some(address) = self.cluster.locate(object, &situation.release.namespace).await? else {
                 continue;
             };
             let Some(live) = self.cluster.get(&address).await? else { continue };
@@ -242,13 +252,16 @@ impl<'a> Planner<'a> {
 
     async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Setback> {
         let (Some(release), service) = (history.current(), &situation.service) else { return Ok(()) };
-        let (event, mut said) =
-            (uninstall_event(&situation.sources, &release.version, &release.values), Said::default());
+        let event = uninstall_event(&uninstall_key(&situation.sources), &release.version, &release.values);
+        let mut said = Said::default();
         plan.begin(&event);
+        self.check_inputs(situation, history).await?;
         refuse_self_removal(service)?;
         situation.selection.require(Interface::Hooks)?;
         situation.hooks(situation.stored_chart(release)).before(&event, &mut said).await?;
-        plan.objects = self.compare(situation, &release.parsed_objects().collect::<Vec<_>>(), &[]).await;
+        plan.objects = diff::objects(&release.parsed_objects().collect::<Vec<_>>(), &[], &situation.release.namespace);
+        let shown = self.show_dropped(situation, history, &[], Purpose::Uninstall, plan).await;
+        shown.map_err(Reason::ErrorRemoveService.because())?;
         if service.deletion_policy().map_err(Reason::ErrorConvertParams.because())? != DeletionPolicy::Delete {
             plan.notes.extend(
                 status::with_fleet(&self.inventory.services, |fleet| fleet.may_uninstall(service))
@@ -259,15 +272,31 @@ impl<'a> Planner<'a> {
         plan.hear(&said, &situation.selection)
     }
 
-    async fn compare(&self, situation: &Situation, old: &[Value], new: &[Value]) -> Vec<diff::ObjectChange> {
-        let mut kept = Vec::new();
-        for object in old {
-            kept.push(
-                shared::is_kept(object)
-                    || shared::is_shared(&self.loader.defaults.hooks, &situation.service, object).await,
-            );
+    /// Fails if the operator would wait for a patch or plugin that the release was built with.
+    async fn check_inputs(&self, situation: &Situation, history: &History) -> Result<(), Setback> {
+        let Some(release) = history.current().filter(|_| !situation.service.is_deleted()) else { return Ok(()) };
+        match provenance::missing(situation, release, self.cluster)
+            .await
+            .map_err(Reason::ErrCheckSscStatus.because())?
+        {
+            Missing::Awaited(setback, _) => Err(setback),
+            Missing::Nothing | Missing::OnPurpose => Ok(()),
         }
-        diff::objects(old, &kept, new, &situation.release.namespace)
+    }
+
+    fn sharing<'b>(&'b self, Situation { service, release, .. }: &'b Situation) -> Sharing<'b> {
+        Sharing {
+            cluster: self.cluster,
+            claims: &self.claims,
+            release,
+            default_hooks: &self.loader.defaults.hooks,
+            service,
+        }
+    }
+
+    fn guard<'b>(&'b self, situation: &'b Situation, history: &History) -> Guard<'b> {
+        let Situation { service, release, .. } = situation;
+        Guard::new(&self.helm, self.cluster, self.sharing(situation), service, release, history.clone())
     }
 
     async fn repository(&mut self, name: &str) -> Result<Arc<Repository>, Setback> {
@@ -285,4 +314,30 @@ impl<'a> Planner<'a> {
         let repository = Arc::new(opened.map_err(Reason::RuntimeRepositoryNotReady.because())?);
         Ok(self.repositories.entry(name.into()).or_insert(repository).clone())
     }
+}
+
+async fn render(guard: &Guard<'_>, situation: &Situation, goal: &Goal, change: &Change) -> (Result<Vec<Value>>, Said) {
+    let (hooks, said) =
+        (&situation.hooks(ChartSource::Archive(change.archive.clone())), &tokio::sync::Mutex::new(change.said.clone()));
+    let transform = move |objects| {
+        async move { Ok(hooks.transform_objects(&change.transformers, objects, &mut *said.lock().await).await?) }
+            .boxed()
+    };
+    let mut extra = goal.extra.clone().without_waiting();
+    // The operator would take shared objects over first.
+    extra.take_ownership |= !change.transformers.is_empty();
+    let deployment = Deployment {
+        target: Target {
+            release: &situation.release,
+            extra: &extra,
+            values: &change.event.values,
+            interrupt: &CancellationToken::new(),
+        },
+        verb: change.verb,
+        archive: &change.archive,
+        labels: change.labels.clone(),
+    };
+    let transform: Option<Transform> = if change.transformers.is_empty() { None } else { Some(&transform) };
+    let rendered = guard.render(deployment, transform).await.and_then(|manifest| manifest::all_objects(&manifest));
+    (rendered, said.lock().await.clone())
 }

@@ -79,8 +79,10 @@ impl Plan {
     }
 
     pub fn stop(&mut self, setback: Setback) {
-        let is_refusal =
-            matches!(setback.reason, Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused);
+        let is_refusal = matches!(
+            setback.reason,
+            Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused | Reason::PatchesMissing
+        );
         self.action = if is_refusal { Action::Refuse } else { Action::Error };
         (self.reason, self.message) = (Some(setback.reason.to_string()), setback.message);
     }

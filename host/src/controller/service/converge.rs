@@ -69,13 +69,14 @@ impl ServiceActor {
         situation: &Situation,
         intent: &Intent,
         seen: anyhow::Result<()>,
+        missing: Option<Setback>,
     ) -> Result<(), Stop> {
         if let Err(error) = seen {
             let setback = Setback::new(Reason::ErrCheckSscStatus, error.context("cannot read the release"));
             self.note(situation, INSTALL, Err(setback.retry_in(health::RETRY)));
             return Ok(());
         }
-        let (outcome, doubt) = match self.step(situation, intent).await {
+        let (outcome, doubt) = match self.step(situation, intent, missing).await {
             Ok((message, doubt)) => (Ok(message), doubt),
             Err(Stop::Blocked(setback)) => (Err(setback), None),
             Err(stop) => return Err(stop),
@@ -108,8 +109,13 @@ impl ServiceActor {
         Ok(())
     }
 
-    /// Succeeds if the release is as wanted, with a message and perhaps a doubt.
-    async fn step(&mut self, situation: &Situation, intent: &Intent) -> Result<(String, Option<Setback>), Stop> {
+    /// Succeeds if the release is as wanted, with a message and perhaps a doubt. `missing` holds a change back.
+    async fn step(
+        &mut self,
+        situation: &Situation,
+        intent: &Intent,
+        missing: Option<Setback>,
+    ) -> Result<(String, Option<Setback>), Stop> {
         let timing = Timing { now: Timestamp::now(), pending_timeout: self.context.settings.pending_timeout };
         let inputs = Inputs { situation, status: &self.status, intent, history: &self.observed.history };
         let goal = inputs
@@ -126,7 +132,13 @@ impl ServiceActor {
         }
         let is_looping = self.attempts.successes.0 == attempt && self.attempts.successes.1 >= MAX_UPGRADES_IN_A_ROW;
         match (&goal.step, newest) {
-            (Step::Settled, Some(release)) => Ok(self.settle(situation, intent, &goal, &release)),
+            (Step::Settled, Some(release)) => {
+                self.clean_up(situation, &release).await;
+                if goal.unverified.is_none() && goal.tolerated.is_none() {
+                    self.record_inputs(situation).await;
+                }
+                Ok(self.settle(situation, intent, &goal, &release))
+            }
             (Step::Upgrade(difference), Some(release)) if is_looping && release.state == State::Deployed => {
                 let message = format!(
                     "{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic"
@@ -141,7 +153,10 @@ impl ServiceActor {
             (Step::RollBack(_) | Step::MarkFailed, _) => {
                 self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
             }
-            _ => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+            _ => match missing {
+                Some(setback) => Err(setback.into()),
+                None => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
+            },
         }
     }
 
@@ -171,7 +186,8 @@ impl ServiceActor {
             let doubt = Setback::new(Reason::DriftDetected, format!("the release was changed by hand: {difference}"));
             return (message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore)));
         }
-        (self.status.settled_inputs, self.status.current_version) = (intent.inputs.clone(), release.version.clone());
+        self.status.settled_inputs = intent.inputs.clone();
+        self.note_version(release);
         (message, None)
     }
 
@@ -192,9 +208,9 @@ impl ServiceActor {
             Err(error) => Err(error.into()),
         };
         result.map_err(|setback| self.attempts.fail(attempt, setback))?;
-        let done = json!({"metadata": {"labels": {names::AFTER_HOOKS_LABEL: null}}});
+        let (secret, done) = (situation.release.secret(release.revision), [(names::AFTER_HOOKS_LABEL.into(), None)]);
         self.observed.is_outdated = true;
-        self.context.cluster.patch(&situation.release.secret(release.revision), &done).await.map_err(Stop::Api)?;
+        helm::set_labels(&self.context.cluster, &secret, &done.into()).await.map_err(Stop::Api)?;
         Err(AT_ONCE)
     }
 
@@ -217,13 +233,22 @@ impl ServiceActor {
     }
 
     /// A version that was put there by hand is not reported as current, since that is the one to go back to.
+    /// For the same reason, the version outlasts a release that was removed by hand.
     pub(super) fn note_release(&mut self) {
         let history = &self.observed.history;
         self.status.revision = history.current().and(history.newest.as_ref()).map(|newest| newest.revision.into());
-        if self.status.settled_inputs.is_empty() || history.current().is_none() {
-            let deployed = history.current().and(history.deployed.as_ref());
-            self.status.current_version = deployed.map(|deployed| deployed.version.clone()).unwrap_or_default();
+        let deployed = history.current().and(history.deployed.clone());
+        if let Some(deployed) = deployed.filter(|_| self.status.settled_inputs.is_empty()) {
+            self.note_version(&deployed);
         }
+    }
+
+    pub(super) fn note_version(&mut self, release: &Release) {
+        (self.status.current_chart, self.status.current_version) = (release.chart.clone(), release.version.clone());
+    }
+
+    pub(super) fn forget_version(&mut self) {
+        (self.status.current_chart, self.status.current_version) = Default::default();
     }
 }
 

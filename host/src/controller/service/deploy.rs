@@ -2,20 +2,21 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::anyhow;
 use futures::FutureExt;
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use super::permit::CATCH_UP;
+use super::permit::{CATCH_UP, Order};
 use super::{ServiceActor, Stop};
 use crate::api::condition::INSTALL;
 use crate::api::{Reason, Setback};
-use crate::helm::{self, Deployment, Target, Verb};
-use crate::json::map_at;
+use crate::helm::post_render::Transform;
+use crate::helm::{self, Deployment, State, Target, Verb};
 use crate::release::hooks::Said;
-use crate::release::shared::{Held, Sharing};
-use crate::release::{self, Change, Goal, Inputs, Intent, Situation, Step};
+use crate::release::shared::Held;
+use crate::release::{Change, ChartCrds, Goal, Inputs, Intent, Situation, Step};
 use crate::repo::Repository;
 use crate::wasm::{CallError, ChartSource};
 
@@ -28,9 +29,6 @@ impl ServiceActor {
         attempt: &str,
     ) -> Result<(), Stop> {
         let (context, service) = (self.context.clone(), &situation.service);
-        if goal.step == Step::FinishUninstall {
-            release::refuse_self_removal(service)?;
-        }
         // A repository that was applied together with the service is usually there in a moment.
         if context.is_registering(&service.spec.reponame)
             && self.attempts.awaited_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP
@@ -38,11 +36,7 @@ impl ServiceActor {
             return Err(Stop::Again(CATCH_UP));
         }
         let repository = context.repository(&service.spec.reponame)?;
-        if !service.spec.dependency.is_empty() || !service.spec.dependencyclass.is_empty() {
-            context
-                .board
-                .wait_unless(&self.name, &self.wake, || context.with_fleet(|fleet| fleet.may_install(service)))?;
-        }
+        self.await_order(situation, Order::AfterDependencies)?;
         // A new index may have the missing version, and new credentials may be the right ones.
         let with_index = || format!("{attempt} {}", repository.revision());
         self.attempts.hold(&with_index())?;
@@ -63,9 +57,12 @@ impl ServiceActor {
         if self.status.settled_inputs != intent.inputs {
             self.status.settled_inputs.clear();
         }
-        let _permit = self.permit(situation, INSTALL, meanwhile).await?;
+        let _permit = self.permit(situation, INSTALL, meanwhile, Order::AfterDependencies).await?;
         let held = Mutex::default();
-        let result = self.apply(situation, goal, &change, &held).await;
+        let result = match self.make_way(situation, goal, &change, &repository).await {
+            Ok(()) => self.apply(situation, goal, &change, &held).await,
+            failure => failure,
+        };
         // The shared objects stay locked until the other services know that this release has them.
         let _ = self.observe(service).await;
         drop(held);
@@ -101,15 +98,32 @@ impl ServiceActor {
         Inputs { situation, status: &self.status, intent, history: &self.observed.history }.change(goal, archive).await
     }
 
-    pub(super) fn sharing<'a>(&'a self, situation: &'a Situation) -> Sharing<'a> {
-        let context = &self.context;
-        Sharing {
-            cluster: &context.cluster,
-            claims: &context.claims,
-            release: &situation.release,
-            default_hooks: &context.defaults.hooks,
-            service: &situation.service,
+    /// What has to be in the cluster before Helm runs.
+    async fn make_way(
+        &mut self,
+        situation: &Situation,
+        goal: &Goal,
+        change: &Change,
+        repository: &Repository,
+    ) -> Result<(), Setback> {
+        if change.verb == Verb::Install && !goal.extra.never_create_namespace {
+            self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
         }
+        self.heed(situation, &change.said).await?;
+        if goal.extra.skip_crds {
+            return Ok(());
+        }
+        let crds = ChartCrds {
+            sharing: self.sharing(&situation.service, &situation.release),
+            change,
+            deployed: self.observed.history.deployed.as_deref().filter(|_| change.verb == Verb::Upgrade),
+            repository,
+            cache: &self.context.charts,
+        };
+        for skipped in crds.apply(false).await.map_err(goal.failure().because())? {
+            self.context.events.emit(&*situation.service, true, Reason::CrdSkipped, &skipped);
+        }
+        Ok(())
     }
 
     async fn apply(
@@ -119,12 +133,6 @@ impl ServiceActor {
         change: &Change,
         held: &Mutex<Held>,
     ) -> Result<(), Setback> {
-        if change.verb == Verb::Install && !goal.extra.never_create_namespace {
-            self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
-        }
-        self.heed(situation, &change.said).await?;
-        self.make_way(situation, goal, change).await.map_err(goal.failure().because())?;
-
         let (this, hooks) = (&*self, situation.hooks(ChartSource::Archive(change.archive.clone())));
         let hooks = &hooks;
         let transform = move |objects: Vec<Value>| {
@@ -135,59 +143,28 @@ impl ServiceActor {
                     .await
                     .map_err(|setback| anyhow!(setback.message))?;
                 this.tell_of_skipped(situation, &said);
-                this.sharing(situation).take_over(&objects, &mut *held.lock().await).await?;
+                let sharing = this.sharing(&situation.service, &situation.release);
+                sharing.take_over(&objects, &mut *held.lock().await).await?;
                 Ok(objects)
             }
             .boxed()
         };
         let mut extra = goal.extra.clone();
         extra.skip_crds = true;
+        let interrupt = &CancellationToken::new();
         let deployment = Deployment {
-            target: Target { release: &situation.release, extra: &extra, values: &change.event.values },
+            target: Target { release: &situation.release, extra: &extra, values: &change.event.values, interrupt },
             verb: change.verb,
-            archive: &change.archive.path,
+            archive: &change.archive,
             labels: change.labels.clone(),
-            transform: if change.transformers.is_empty() { None } else { Some(&transform) },
         };
-        let result = self.context.helm.deploy(deployment).await;
+        let transform: Option<Transform> = if change.transformers.is_empty() { None } else { Some(&transform) };
+        let mut guard = self.guard(situation);
+        let result = self.until_retried(interrupt, guard.deploy(deployment, transform)).await;
+        self.absorb(situation, guard.finish());
         result.map_err(|error| {
             Setback::new(if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() }, error)
         })
-    }
-
-    async fn make_way(&self, situation: &Situation, goal: &Goal, change: &Change) -> Result<()> {
-        let (cluster, history) = (&self.context.cluster, &self.observed.history);
-        // Only now that the install is sure to follow: until then, what is left of the release may still be serving.
-        if goal.step == Step::FinishUninstall {
-            self.uninstall(
-                situation,
-                Target { release: &situation.release, extra: &goal.extra, values: &change.event.values },
-            )
-            .await?;
-        }
-        if !goal.extra.skip_crds {
-            for skipped in
-                release::apply_crds(cluster, &change.archive, &change.event.values, &situation.release).await?
-            {
-                self.context.events.emit(&*situation.service, true, Reason::CrdSkipped, &skipped);
-            }
-        }
-        if change.verb == Verb::Upgrade {
-            return self.protect_shared_objects(situation).await;
-        }
-        // `helm install` has no limit on history, and each failed attempt adds to it.
-        let excess = (history.records.len() + 1).saturating_sub(self.context.settings.max_history as usize);
-        for record in history.records.iter().rev().skip(1).rev().take(excess) {
-            cluster.delete(&situation.release.secret(record.revision)).await?;
-        }
-        Ok(())
-    }
-
-    async fn protect_shared_objects(&self, situation: &Situation) -> Result<()> {
-        for revision in self.observed.history.live_revisions() {
-            self.sharing(situation).protect_from_upgrade(revision).await?;
-        }
-        Ok(())
     }
 
     pub(super) async fn recover(
@@ -206,22 +183,18 @@ impl ServiceActor {
             Step::RollBack(revision) => format!("an operation was cut off; rolling back to revision {revision}"),
             _ => "an operation was cut off with nothing to go back to; it is tried again".into(),
         };
-        let _permit =
-            self.permit(situation, INSTALL, self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message)).await?;
-        let (extra, newest) =
-            (goal.extra.clone().without_waiting(), self.observed.history.records.last().map_or(0, |it| it.revision));
-        let (context, target) =
-            (&self.context, Target { release: &situation.release, extra: &extra, values: &intent.merged.values });
-        let result = match *step {
-            Step::RollBack(revision) => match self.protect_shared_objects(situation).await {
-                Ok(()) => context.helm.roll_back(target, revision).await,
-                failure => failure,
-            },
-            _ => {
-                let fail =
-                    |stored: &mut Value| drop(map_at(stored, &["info"]).insert("status".into(), "failed".into()));
-                helm::rewrite(&context.cluster, &situation.release.secret(newest), fail).await
-            }
+        let meanwhile = self.attempts.meanwhile(attempt, Reason::ReleaseRollback, message);
+        let _permit = self.permit(situation, INSTALL, meanwhile, Order::Any).await?;
+        let result = if matches!(step, Step::RollBack(_)) {
+            let (extra, interrupt) = (&goal.extra.clone().without_waiting(), &CancellationToken::new());
+            let target = Target { release: &situation.release, extra, values: &intent.merged.values, interrupt };
+            let mut guard = self.guard(situation);
+            let result = self.until_retried(interrupt, guard.roll_back(target)).await;
+            self.absorb(situation, guard.finish());
+            result
+        } else {
+            let newest = self.observed.history.records.last().map_or(0, |newest| newest.revision);
+            helm::set_state(&self.context.cluster, &situation.release.secret(newest), State::Failed).await
         };
         self.attempts.has_changed_objects = true;
         result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRollbackService, error)))

@@ -1,14 +1,19 @@
 //! One pass over a service: `observe` its release, merge, then `converge` or `remove` by its mode, and `report`.
-//! A change has to get past `permit`. In between changes, `watched` follows the objects for `sync` and `assess`.
+//! A change waits for its `inputs` and for `settling`, has to get past `permit`, and is made `guarded`. In between
+//! changes, `watched` follows the objects for `sync` and `assess`.
 
 mod assess;
 mod converge;
 mod deploy;
+mod guarded;
+mod inputs;
 mod namespace;
 mod observe;
 mod permit;
 mod remove;
 mod report;
+mod retry;
+mod settling;
 mod slot;
 mod sync;
 mod watched;
@@ -22,7 +27,9 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use self::converge::Attempts;
+use self::inputs::Seen;
 use self::observe::Observed;
+use self::settling::Settling;
 use self::slot::Slot;
 use self::watched::Watched;
 use super::Context;
@@ -53,7 +60,14 @@ pub struct ServiceActor {
     watched: Option<Watched>,
     attempts: Attempts,
     merges: Backoff<Setback>,
+    clean_ups: Backoff<()>,
+    /// The last value of the annotation `retry` that has acted.
+    retry_token: Option<String>,
+    seen: Seen,
+    settling: Settling,
     slot: Slot,
+    /// Whether this pass has got as far as starting Helm.
+    is_changing: bool,
     /// Follows what the hooks of the last pass have read.
     hook_reads: Option<Arc<Reads>>,
     /// Which namespace was last seen labelled, and when.
@@ -102,6 +116,11 @@ impl Actor for ServiceActor {
             slot: Slot::default(),
             attempts: Attempts::default(),
             merges: Backoff::default(),
+            clean_ups: Backoff::default(),
+            retry_token: service.retry_token().map(String::from),
+            seen: Seen::default(),
+            settling: Settling::default(),
+            is_changing: false,
             retry: None,
             watched: None,
             hook_reads: None,
@@ -116,9 +135,10 @@ impl Actor for ServiceActor {
 
     fn pass(&mut self, service: Arc<Service>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
         Box::pin(async move {
-            self.retry = None;
+            (self.retry, self.is_changing) = (None, false);
             let result = self.run(service).await;
             self.slot.leave_unless_wanted();
+            self.settling.end_pass();
             match result {
                 Ok(()) => Ok(self.retry),
                 Err(Stop::Again(delay)) => Ok(Some(delay)),
@@ -142,8 +162,11 @@ impl ServiceActor {
 
     async fn run(&mut self, service: Arc<Service>) -> Result<(), Stop> {
         let seen = self.observe(&service).await;
+        self.retry_in(seen.is_err().then_some(crate::health::RETRY));
+        self.notice_retry(&service);
         if service.is_deleted() && !has_finalizer(&*service) {
             self.watched = None;
+            self.context.board.publish(&self.name, None);
             return Ok(());
         }
         let (service, context) = (self.mark(service).await.map_err(Stop::Api)?, self.context.clone());
@@ -155,11 +178,12 @@ impl ServiceActor {
             Reads::followed(&context.queries, &self.wake),
             context.charts.scratch().into(),
         );
+        self.notice_inputs(&situation);
         if situation.service.is_deleted() {
             if let Some(why) = keeps_release(&situation.service, &self.status) {
                 return self.let_go(&situation, Some(why)).await;
             }
-            if seen.is_ok() && self.observed.history.current().is_none() && self.status.current_version.is_empty() {
+            if seen.is_ok() && !self.observed.history.is_present() && self.status.current_version.is_empty() {
                 return self.let_go(&situation, None).await;
             }
         }
@@ -211,22 +235,30 @@ impl ServiceActor {
         } else if status.merged_inputs != intent.inputs {
             status.merged_inputs.clear();
         }
+        let missing = if seen.is_ok() { self.missing_inputs(situation).await } else { None };
         match merged.mode {
             Mode::Manual if service.is_deleted() => {
                 return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true);
             }
             Mode::Auto if !service.is_deleted() => {
                 self.status.conditions.remove(&[UNINSTALL]);
-                self.converge(situation, &intent, seen).await?;
+                self.converge(situation, &intent, seen, missing).await?;
             }
             Mode::Manual => {
                 self.stand_down(&[INSTALL, UNINSTALL]);
                 self.status.current_mode = Some(Mode::Manual);
                 self.note_release();
+                if self.observed.history.current().is_none() {
+                    self.forget_version();
+                }
+                // Restored without the patch that made it manual, the service would change the release.
+                if seen.is_ok() && service.mode() != Mode::Manual {
+                    self.record_inputs(situation).await;
+                }
             }
             Mode::Auto | Mode::Absent => {
                 self.stand_down(&[INSTALL]);
-                return self.remove(situation, seen).await;
+                return self.remove(situation, seen, missing).await;
             }
         }
         Ok(false)

@@ -6,7 +6,6 @@ use k8s_openapi::jiff::Timestamp;
 use super::ServiceActor;
 use crate::api::Service;
 use crate::helm::{History, Record, ReleaseName};
-use crate::release::shared::{self, Claim};
 
 pub struct Observed {
     pub release: ReleaseName,
@@ -34,7 +33,12 @@ impl Observed {
 impl ServiceActor {
     pub(super) async fn observe(&mut self, service: &Service) -> Result<()> {
         let seen = self.locate(service).await;
-        self.claim(service).await;
+        if seen.is_ok() {
+            self.claim(service).await;
+        } else if self.observed.claimed.is_none() {
+            self.context.claims.mark_unreadable(&self.name);
+            self.context.board.wake_waiting();
+        }
         seen
     }
 
@@ -42,13 +46,10 @@ impl ServiceActor {
     async fn locate(&mut self, service: &Service) -> Result<()> {
         self.read_history().await?;
         let wanted = &service.spec.namespace;
-        if *wanted == self.observed.release.namespace
-            || self.observed.history.current().is_some()
-            || service.is_deleted()
-        {
+        if *wanted == self.observed.release.namespace || self.observed.history.is_present() || service.is_deleted() {
             return Ok(());
         }
-        if History::read(&self.context.cluster, &self.observed.release).await?.current().is_none() {
+        if !History::read(&self.context.cluster, &self.observed.release).await?.is_present() {
             self.observed = Observed {
                 release: ReleaseName::new(wanted, &self.name),
                 claimed: self.observed.claimed.take(),
@@ -80,19 +81,7 @@ impl ServiceActor {
         if old.is_some_and(|old| old.is_whole) {
             return;
         }
-        let (mut claims, mut is_whole) = (Vec::new(), true);
-        for release in revisions {
-            for object in release.parsed_objects() {
-                let Ok(Some(address)) =
-                    shared::locate(&context.cluster, &object, &self.observed.release.namespace).await
-                else {
-                    is_whole = false;
-                    continue;
-                };
-                let is_shared = shared::is_shared(&context.defaults.hooks, service, &object).await;
-                claims.push((address.identity(), Claim::new(object, is_shared)));
-            }
-        }
+        let (claims, is_whole) = self.sharing(service, &self.observed.release).claims_of(&self.observed.history).await;
         let count = claims.len();
         if old.is_none_or(|old| old.count != count) {
             context.claims.publish(&self.name, Some(claims)).iter().for_each(|other| context.services.wake(other));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -27,13 +27,23 @@ pub struct Permit {
     _work: TaskTrackerToken,
 }
 
+/// Which other services a change comes after.
+#[derive(Clone, Copy)]
+pub enum Order {
+    AfterDependencies,
+    AfterDependents,
+    Any,
+}
+
 impl ServiceActor {
-    /// `meanwhile` is what `condition` says while the change is queued and while it runs.
+    /// `meanwhile` is what `condition` says while the change is queued and while it runs. `order` is what the other
+    /// services have to allow.
     pub(super) async fn permit(
         &mut self,
         situation: &Situation,
         condition: &str,
-        meanwhile: Setback,
+        mut meanwhile: Setback,
+        order: Order,
     ) -> Result<Permit, Stop> {
         let context = self.context.clone();
         let is_operator = situation.service.is_operator();
@@ -45,6 +55,13 @@ impl ServiceActor {
                 has_all_claims.and(context.self_update_pause().map_err(Stop::Blocked))
             }
         })?;
+        let last_edit = *context.last_edit.lock();
+        if let Some((left, caution)) = self.settling.delay(context.settings.settle_time, last_edit, Instant::now()) {
+            if let Some(caution) = caution.filter(|_| meanwhile.reason.is_progress()) {
+                meanwhile.message += &format!("; {caution}");
+            }
+            return Err(meanwhile.retry_in(left).into());
+        }
         if !self.slot.is_granted(
             &context.slots,
             if is_operator { context.settings.max_concurrent } else { 1 },
@@ -60,9 +77,24 @@ impl ServiceActor {
             return Err(Stop::Again(CATCH_UP));
         }
         self.note(situation, condition, Err(meanwhile));
+        // A service says that it is coming before it looks at those that may be going, so one always sees the other.
+        self.is_changing = true;
         self.report(situation).await?;
+        self.await_order(situation, order).inspect_err(|_| self.is_changing = false)?;
+        self.settling.end_wait();
         self.observed.is_outdated = true;
         Ok(permit)
+    }
+
+    /// Fails while the service has to wait for another, which then wakes it.
+    pub(super) fn await_order(&self, situation: &Situation, order: Order) -> Result<(), Setback> {
+        let (context, service) = (&self.context, &situation.service);
+        let has_dependencies = !service.spec.dependency.is_empty() || !service.spec.dependencyclass.is_empty();
+        context.board.wait_unless(&self.name, &self.wake, || match order {
+            Order::AfterDependencies if has_dependencies => context.with_fleet(|fleet| fleet.may_install(service)),
+            Order::AfterDependents => context.with_fleet(|fleet| fleet.may_uninstall(service)),
+            Order::AfterDependencies | Order::Any => Ok(()),
+        })
     }
 }
 
@@ -72,7 +104,7 @@ fn version(metadata: &ObjectMeta) -> (Option<String>, Option<i64>) {
 
 impl Context {
     /// Without them, an object that another release shares could be deleted.
-    fn has_all_claims(&self) -> bool {
+    pub(super) fn has_all_claims(&self) -> bool {
         let known = &self.board.has_all_claims;
         known.load(Ordering::Relaxed) || {
             let has_all = self.services.matching(|service| !self.claims.knows(service.name())).is_empty();
@@ -123,7 +155,8 @@ impl Context {
 
     async fn are_patches_fresh(&self, situation: &Situation) -> ApiResult<bool> {
         let mut current = BTreeSet::new();
-        for listed in self.metadata_of_all::<Patch>().await? {
+        // With their CRD gone, there are none.
+        for listed in found(self.metadata_of_all::<Patch>().await)?.unwrap_or_default() {
             let name = &listed.metadata.name;
             let is_ours = match self.patches.get(name).filter(|known| version(&known.metadata) == listed.version()) {
                 Some(known) => known.target() == situation.service.name(),

@@ -28,10 +28,8 @@ impl ServiceActor {
             .map_err(Stop::Api)?;
 
         // After the write, so that no dependent starts before its dependency is seen to be ready.
-        let is_installing =
-            self.status.conditions.get(INSTALL).is_some_and(|it| it.reason == Reason::Installing.to_string());
-        let standing =
-            Standing { sources: situation.sources.clone(), is_ready: self.status.ready, mode, is_installing };
+        let has_release = self.is_changing || self.observed.history.is_present();
+        let standing = Standing { sources: situation.sources.clone(), is_ready: self.status.ready, mode, has_release };
         if self.context.board.publish(&self.name, Some(standing)) || !self.status.ready {
             self.context.patches.wake_matching(|patch| patch.target() == self.name);
         }

@@ -12,7 +12,6 @@ use super::sync::SyncState;
 use crate::api::names;
 use crate::cluster::{Interest, Live};
 use crate::helm::Release;
-use crate::release::shared::locate;
 use crate::wasm::ObjectRef;
 
 /// Nothing announces that a kind is served again.
@@ -103,7 +102,7 @@ impl ServiceActor {
         let context = self.context.clone();
         for tracked in watched.objects.iter_mut().filter(|tracked| tracked.interest.is_none()) {
             let located =
-                locate(&context.cluster, &tracked.parse_declared(deployed), &self.observed.release.namespace).await;
+                context.cluster.locate(&tracked.parse_declared(deployed), &self.observed.release.namespace).await;
             tracked.failure = located.as_ref().err().map(|error| format!("{error:#}"));
             if let Ok(Some(address)) = located {
                 tracked.reference = ObjectRef::at(&address);

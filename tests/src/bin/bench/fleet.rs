@@ -31,7 +31,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn start(count: usize, flags: &[&str]) -> Self {
-        let world = World::start(flags);
+        let world = World::start(&[&["--settle-time=0"], flags].concat());
         ["1.0.0", "1.1.0"].iter().for_each(|version| world.charts.add(&chart(version)));
         world.namespace(NAMESPACE);
         world.api.wait_for_reason("ShturvalRepoConfig", "charts", "Ready", "Ready");

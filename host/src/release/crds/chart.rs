@@ -1,67 +1,18 @@
-//! The CRDs in a chart's `crds/`. Helm applies them on install alone, and over whatever is there, so we do it instead.
+//! Finds the objects in the `crds/` folders of a chart and its enabled subcharts.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, ensure};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::cluster::{Address, Cluster, Write, Writer};
-use crate::helm::{FIELD_MANAGER, ReleaseName, manifest};
+use crate::helm::manifest;
 use crate::json::{self, Values, items, text};
 use crate::repo::{Archive, ChartFile};
 use crate::yaml;
 
-const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Returns why each CRD that was skipped was.
-pub async fn apply(
-    cluster: &Cluster,
-    archive: &Archive,
-    values: &Values,
-    release: &ReleaseName,
-) -> Result<Vec<String>> {
+pub async fn objects(archive: &Archive, values: &Values) -> Result<Vec<Value>> {
     if !archive.has_crds {
         return Ok(Vec::new());
     }
-    let (mut skipped, mut applied) = (Vec::new(), Vec::new());
-    for object in collect(&archive.files().await?, "", &[&Value::Object(values.clone())])? {
-        let kind = cluster.served_kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
-        let address = kind.at(&release.namespace, text(&object["metadata"]["name"]));
-        if let Some(objection) = cluster.get(&address).await?.and_then(|live| objection(&object, &live, release)) {
-            skipped.push(format!("{address} is skipped: {objection}"));
-            continue;
-        }
-        let writer = Writer { manager: FIELD_MANAGER, dry_run: false };
-        cluster
-            .write::<Value>(Write::Apply, address.path(), &object, writer)
-            .await
-            .with_context(|| format!("cannot apply {address}"))?;
-        applied.extend((kind.name == <CustomResourceDefinition as k8s_openapi::Resource>::KIND).then_some(address));
-    }
-    let deadline = Instant::now() + ESTABLISH_TIMEOUT;
-    for address in &applied {
-        while !is_established(cluster, address).await? {
-            ensure!(Instant::now() < deadline, "{address} was not established within {ESTABLISH_TIMEOUT:?}");
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
-    Ok(skipped)
-}
-
-async fn is_established(cluster: &Cluster, address: &Address) -> Result<bool> {
-    let crd = cluster.get(address).await?.unwrap_or_default();
-    Ok(items(&crd["status"]["conditions"]).iter().any(|it| it["type"] == "Established" && it["status"] == "True"))
-}
-
-fn objection(new: &Value, live: &Value, release: &ReleaseName) -> Option<String> {
-    if let Some(owner) = ReleaseName::owning(live).filter(|owner| owner != release) {
-        return Some(format!("release {} owns it", owner.name));
-    }
-    let is_dropped =
-        |stored: &&Value| !items(&new["spec"]["versions"]).iter().any(|version| version["name"] == **stored);
-    let dropped = items(&live["status"]["storedVersions"]).iter().find(is_dropped)?;
-    Some(format!("it would drop version {}, in which objects are stored", text(dropped)))
+    collect(&archive.files().await?, "", &[&Value::Object(values.clone())])
 }
 
 /// The objects of the chart under `root` and of its enabled subcharts. `overrides` are values, the strongest first.

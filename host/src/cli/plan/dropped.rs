@@ -1,0 +1,60 @@
+//! Asks the operator's guard what would become of the objects that leave a release.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Planner;
+use super::diff::ObjectChange;
+use super::report::Plan;
+use crate::cluster::ApiError;
+use crate::helm::{History, Purpose, ReleaseName};
+use crate::release::Situation;
+use crate::release::shared::Sharing;
+use crate::wasm::ObjectRef;
+
+impl Planner<'_> {
+    /// Corrects the plan's objects: some that the manifest drops are kept, and a failed revision's go too.
+    pub(super) async fn show_dropped(
+        &self,
+        situation: &Situation,
+        history: &History,
+        rendered: &[Value],
+        purpose: Purpose,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let guard = self.guard(situation, history);
+        let mut dropped = guard.preview(rendered, purpose).await?;
+        // Reading every other release takes a while, and can only make a difference to an object that would go.
+        if dropped.iter().any(|candidate| !candidate.is_kept()) && !self.claims_read.initialized() {
+            self.claims_read.get_or_init(|| self.read_claims(situation)).await;
+            dropped = guard.preview(rendered, purpose).await?;
+        }
+        let namespace = &situation.release.namespace;
+        for candidate in dropped {
+            let (object, change) =
+                (ObjectRef::of(&candidate.declared), if candidate.is_kept() { "kept" } else { "removed" });
+            match plan.objects.iter_mut().find(|shown| shown.object.key(namespace) == object.key(namespace)) {
+                Some(shown) => shown.change = change,
+                None if candidate.exists() => plan.objects.push(ObjectChange { object, change, diff: String::new() }),
+                None => {}
+            }
+            plan.notes.extend(candidate.notice());
+        }
+        Ok(())
+    }
+
+    async fn read_claims(&self, situation: &Situation) {
+        for service in self.inventory.services.values() {
+            let release = &ReleaseName::new(service.location(), service.name());
+            match History::read(self.cluster, release).await {
+                Ok(history) => {
+                    let (claims, _) = Sharing { service, release, ..self.sharing(situation) }.claims_of(&history).await;
+                    self.claims.publish(service.name(), Some(claims));
+                }
+                // The operator can read what this user may not.
+                Err(error) if error.is::<ApiError>() => {}
+                Err(_) => self.claims.mark_unreadable(service.name()),
+            }
+        }
+    }
+}

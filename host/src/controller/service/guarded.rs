@@ -1,0 +1,72 @@
+//! The actor's side of the guard through which every change to a release passes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ServiceActor;
+use crate::api::{Reason, Service, names};
+use crate::health;
+use crate::helm::{Guard, History, Neighbours, Release, ReleaseName};
+use crate::release::Situation;
+use crate::release::shared::Sharing;
+use crate::text;
+
+/// A chart with dozens of CRDs must not crowd out the service's other Events.
+const MAX_NOTICES: usize = 10;
+
+impl ServiceActor {
+    pub(super) fn sharing<'a>(&'a self, service: &'a Service, release: &'a ReleaseName) -> Sharing<'a> {
+        let context = &self.context;
+        Sharing {
+            cluster: &context.cluster,
+            claims: &context.claims,
+            release,
+            default_hooks: &context.defaults.hooks,
+            service,
+        }
+    }
+
+    /// Its end goes to [`ServiceActor::absorb`].
+    pub(super) fn guard<'a>(&'a self, Situation { service, release, .. }: &'a Situation) -> Guard<'a> {
+        let (context, history) = (&self.context, self.observed.history.clone());
+        Guard::new(&context.helm, &context.cluster, self.sharing(service, release), service, release, history)
+    }
+
+    pub(super) fn absorb(&mut self, situation: &Situation, (history, notices): (History, BTreeSet<String>)) {
+        (self.observed.history, self.observed.is_outdated) = (history, true);
+        let mut notices = notices.into_iter();
+        let mut messages: Vec<_> = notices.by_ref().take(MAX_NOTICES).collect();
+        messages.extend(Some(text::listed(notices, 5, "; ")).filter(|rest| !rest.is_empty()));
+        for message in messages {
+            self.context.events.emit(&*situation.service, true, Reason::ObjectKept, &message);
+        }
+    }
+
+    /// Finishes the clean-up after a change, if the release says that there is one. It holds nothing else up.
+    pub(super) async fn clean_up(&mut self, situation: &Situation, release: &Release) {
+        if !release.labels.contains_key(names::LEFTOVERS_LABEL) {
+            return;
+        }
+        let attempt = release.revision.to_string();
+        let is_in_doubt = self.sharing(&situation.service, &situation.release).unreadable().is_some();
+        let delay = self.clean_ups.holding(&attempt).map(|((), left)| left);
+        if is_in_doubt || delay.is_some() || !self.context.has_all_claims() {
+            return self.retry_in(delay.or(Some(health::RETRY)));
+        }
+        // Somebody's Helm may be bringing these very objects back.
+        let known = &self.observed.history.records;
+        if !situation.release.probe(&self.context.cluster, known).await.is_ok_and(|records| records == *known) {
+            self.observed.is_outdated = true;
+            return self.retry_in(Some(super::permit::CATCH_UP));
+        }
+        let mut guard = self.guard(situation);
+        let result = guard.clean_up().await;
+        self.absorb(situation, guard.finish());
+        if let Err(error) = result {
+            let message = format!("what only an earlier revision had is kept for now: {error:#}");
+            self.context.events.emit(&*situation.service, true, Reason::ObjectKept, &message);
+            let delay = self.clean_ups.fail(&attempt, (), Duration::ZERO);
+            self.retry_in(Some(delay));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Tells Helm what to keep. An upgrade or rollback spares an object whose live copy says `keep`, and an uninstall one
+//! whose stored copy does.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::rules::Purpose;
+use super::survey::has_resource_policy;
+use super::{Candidate, Guard};
+use crate::api::{PrunePolicy, names};
+use crate::cluster::{Identity, found};
+use crate::helm::{Release, manifest};
+use crate::json::map_at;
+use crate::yaml;
+
+impl Guard<'_> {
+    /// Before an upgrade or rollback. What an upgrade will drop is not known before Helm renders it, so every object
+    /// that would have to stay is pinned.
+    pub(super) async fn pin(&self, revisions: &[Arc<Release>], staying: &HashSet<Identity>) -> Result<()> {
+        for revision in revisions.iter().filter(|revision| revision.outlines.contains(&None)) {
+            ensure!(
+                self.prune == PrunePolicy::All,
+                "revision {} has an object that may hold data, and that Helm may delete: {}; to go on, annotate the \
+                 service {}: all",
+                revision.revision,
+                revision.unreadable.as_deref().unwrap_or_default(),
+                names::PRUNE,
+            );
+        }
+        for candidate in self.survey(revisions, staying, Purpose::Change).await? {
+            match (candidate.is_kept(), candidate.says_keep()) {
+                (true, false) if candidate.exists() => self.set_pin(&candidate, true).await?,
+                (false, true) => self.set_pin(&candidate, false).await?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn set_pin(&self, candidate: &Candidate, is_on: bool) -> Result<()> {
+        let annotations =
+            json!({names::RESOURCE_POLICY: is_on.then_some("keep"), names::PINNED: is_on.then_some("true")});
+        let patched = self.cluster.patch(&candidate.address, &json!({"metadata": {"annotations": annotations}})).await;
+        found(patched).with_context(|| format!("cannot set the resource policy of {}", candidate.address))?;
+        Ok(())
+    }
+}
+
+/// The manifest for an uninstall, in which everything but `doomed` says `keep`. That covers kinds that are no longer
+/// served, on which Helm would fail. A document that needs no change keeps its text.
+pub fn keep_all_but(manifest: &str, doomed: &HashSet<Identity>, namespace: &str) -> String {
+    let needs_mark = |object: &Value| {
+        !has_resource_policy(object) && !Identity::possible(object, namespace).iter().any(|it| doomed.contains(it))
+    };
+    let (mut marked, mut is_changed) = (String::new(), false);
+    for document in manifest::documents(manifest) {
+        let objects = manifest::objects(document).unwrap_or_else(|_| manifest::outline(document).into_iter().collect());
+        // Helm looks for the policy on a list, and not on its items.
+        let is_list = yaml::parse(document).is_ok_and(|whole| manifest::is_list(&whole));
+        if !is_list && !objects.iter().any(needs_mark) {
+            marked += &format!("---\n{}\n", document.strip_suffix('\n').unwrap_or(document));
+            continue;
+        }
+        is_changed = true;
+        for mut object in objects {
+            if needs_mark(&object) {
+                map_at(&mut object, &["metadata", "annotations"]).insert(names::RESOURCE_POLICY.into(), "keep".into());
+            }
+            // Helm takes a manifest that starts with a brace for a stream of JSON.
+            marked += &format!("---\n# Rewritten for the uninstall\n{}\n", yaml::as_json(&object));
+        }
+    }
+    if is_changed { marked } else { manifest.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_uninstall_is_left_only_the_doomed_objects() {
+        let object = |name: &str| format!("{{apiVersion: v1, kind: A, metadata: {{name: {name}}}}}");
+        let unreadable = "apiVersion: v1\nkind: A\nmetadata: {name: torn}\nspec: [";
+        let list = format!("{{kind: List, items: [{}, {}]}}", object("goes"), object("listed"));
+        let manifest = [&object("stays"), unreadable, &list].map(|it| format!("---\n{it}\n")).concat();
+        let doomed = Identity::possible(&yaml::parse(&object("goes")).unwrap(), "home").into();
+        let marked = manifest::all_objects(&keep_all_but(&manifest, &doomed, "home")).unwrap();
+        let found: Vec<_> =
+            marked.iter().map(|it| (it["metadata"]["name"].as_str().unwrap(), has_resource_policy(it))).collect();
+        assert_eq!(found, [("stays", true), ("torn", true), ("goes", false), ("listed", true)]);
+
+        let untouched = format!("---\n# Source: a\n{}\n", object("goes"));
+        assert_eq!(keep_all_but(&untouched, &doomed, "home"), untouched);
+    }
+}

@@ -1,0 +1,276 @@
+//! The only way to Helm. Before each run the guard looks at every object that Helm might delete, and marks those that
+//! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
+//!
+//! `rules` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks` tell Helm.
+
+mod cascade;
+mod chart_hooks;
+mod clean_up;
+mod marks;
+mod rules;
+mod survey;
+mod undo;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+pub use rules::Purpose;
+use serde_json::Value;
+pub use survey::Candidate;
+
+use super::post_render::Transform;
+use super::record::UninstallMark;
+use super::release::rewrite;
+use super::{Deployment, Helm, History, Release, ReleaseName, State, Target, Verb, set_state};
+use crate::api::{PrunePolicy, Service, names};
+use crate::cluster::{Cluster, Identity};
+use crate::json::{self, Values};
+use crate::repo::Version;
+
+/// What the guard has to know about the other services.
+pub trait Neighbours: Sync {
+    /// Another service whose release has this object.
+    fn claimant(&self, object: &Identity) -> Option<String>;
+    /// Another service whose release has never been read.
+    fn unreadable(&self) -> Option<String>;
+    /// Whether the object is one that any number of releases may have.
+    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool>;
+}
+
+/// Makes the changes to one release.
+pub struct Guard<'a> {
+    helm: &'a Helm,
+    cluster: &'a Cluster,
+    neighbours: Box<dyn Neighbours + Send + 'a>,
+    release: &'a ReleaseName,
+    prune: PrunePolicy,
+    is_critical: bool,
+    history: History,
+    notices: Mutex<BTreeSet<String>>,
+}
+
+impl<'a> Guard<'a> {
+    /// `history` has to be current.
+    pub fn new(
+        helm: &'a Helm,
+        cluster: &'a Cluster,
+        neighbours: impl Neighbours + Send + 'a,
+        service: &Service,
+        release: &'a ReleaseName,
+        history: History,
+    ) -> Self {
+        Self {
+            helm,
+            cluster,
+            neighbours: Box::new(neighbours),
+            release,
+            prune: service.prune_policy().unwrap_or_default(),
+            is_critical: service.spec.iscritical,
+            history,
+            notices: Mutex::default(),
+        }
+    }
+
+    /// The release as the guard last saw it, and what the user should know about objects that were kept.
+    pub fn finish(self) -> (History, BTreeSet<String>) {
+        (self.history, self.notices.into_inner())
+    }
+
+    /// Installs or upgrades.
+    pub async fn deploy(&mut self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
+        let Deployment { target, verb, archive, mut labels } = deployment;
+        self.call_off_uninstall().await?;
+        let earlier = self.inventory().await?;
+        if verb == Verb::Upgrade {
+            self.pin(&earlier, &HashSet::new()).await?;
+        }
+        // Helm prunes by the deployed revision alone, and passes over what is pinned only for now.
+        let is_plain = earlier.iter().all(|it| it.state == State::Deployed) && self.neighbours.unreadable().is_none();
+        labels.insert(names::LEFTOVERS_LABEL.into(), (!is_plain && !earlier.is_empty()).then(|| "true".into()));
+        // An upgrade inherits every label that it does not remove.
+        for inherited in self.history.newest.iter().flat_map(|newest| newest.labels.keys()) {
+            labels.entry(inherited.clone()).or_default();
+        }
+        let extra = target.extra.clone().with_implied_wait();
+        let target = Target { extra: &extra, ..target };
+        undo::prepare(&extra).await;
+
+        let previous = self.newest_revision();
+        let ran = self.run(Deployment { target, verb, archive, labels }, transform, false).await.map(drop);
+        let result = self.verify(ran, target, previous, &archive.version, target.values).await;
+        let result = match result {
+            Err(failure) if self.newest_revision() > previous => Err(self.undo(failure, verb, target).await),
+            other => other,
+        };
+        self.conclude(result, previous, &earlier).await
+    }
+
+    /// The manifest that [`Guard::deploy`] would apply.
+    pub async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
+        self.run(deployment, transform, true).await
+    }
+
+    /// The objects that would leave the release if `rendered` took its place. Nothing is changed.
+    pub async fn preview(&self, rendered: &[Value], purpose: Purpose) -> Result<Vec<Candidate>> {
+        self.survey(&self.inventory().await?, &self.identities(rendered.iter().cloned()), purpose).await
+    }
+
+    /// Goes back to the last revision that worked.
+    pub async fn roll_back(&mut self, target: Target<'_>) -> Result<()> {
+        let wanted = self.history.deployed.clone().context("no revision has worked")?;
+        let earlier = self.inventory().await?;
+        self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
+        self.spare_stored_hooks(wanted.revision, "-rollback", Purpose::Change).await?;
+        // A rollback takes no labels, but inherits those of the revision that it goes back to.
+        self.label(wanted.revision, names::LEFTOVERS_LABEL, Some("true".into())).await?;
+
+        let previous = self.newest_revision();
+        let ran = self.helm.roll_back(target, wanted.revision).await;
+        let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
+        let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
+        let result = self.verify(ran.and(restored), target, previous, &wanted.version, &wanted.values).await;
+        self.conclude(result, previous, &earlier).await
+    }
+
+    /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow. `key` is stored until then.
+    pub async fn uninstall(&mut self, target: Target<'_>, purpose: Purpose, key: &str) -> Result<()> {
+        if let Some(service) = self.neighbours.unreadable() {
+            bail!("the release of service {service} cannot be read, and may share objects with this one");
+        }
+        // Helm fails on a kind that has been removed since it was looked up.
+        self.cluster.forget_kinds();
+        let candidates = self.survey(&self.inventory().await?, &HashSet::new(), purpose).await?;
+        let doomed = candidates.iter().filter(|it| !it.is_kept()).map(|it| it.address.identity()).collect();
+        let newest = self.newest_revision();
+        let mark = |stored: &mut Value| {
+            let manifest = marks::keep_all_but(json::text(&stored["manifest"]), &doomed, &self.release.namespace);
+            json::map_at(stored, &[]).insert("manifest".into(), manifest.into());
+        };
+        rewrite(self.cluster, &self.release.secret(newest), mark).await?;
+        self.spare_stored_hooks(newest, "-delete", purpose).await?;
+        let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
+        self.label(newest, names::UNINSTALL_LABEL, Some(UninstallMark { worked, key: key.into() }.label())).await?;
+
+        let ran = self.helm.uninstall(target).await;
+        ran.and(self.refresh().await)?;
+        ensure!(self.history.current().is_none(), "Helm reported success, but the release is still there");
+        candidates.iter().for_each(|candidate| self.tell(candidate));
+        Ok(())
+    }
+
+    /// Helm refuses to work on a release that is `uninstalling`, and finishing that uninstall would destroy what is left.
+    async fn call_off_uninstall(&mut self) -> Result<()> {
+        if self.history.uninstalled().is_some() {
+            return self.purge().await;
+        }
+        let Some(newest) = self.history.newest.as_ref().filter(|it| it.state == State::Uninstalling) else {
+            return Ok(());
+        };
+        let state = if self.has_worked_last(newest) { State::Superseded } else { State::Failed };
+        set_state(self.cluster, &self.release.secret(newest.revision), state).await?;
+        self.refresh().await
+    }
+
+    /// Returns the manifest of a dry run.
+    async fn run(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+        is_dry_run: bool,
+    ) -> Result<String> {
+        let Deployment { target, verb, archive, .. } = deployment;
+        let has_suspect_hooks =
+            !target.extra.no_hooks && chart_hooks::may_hold_data(&archive.files().await?, target.values);
+        let guarded = move |objects: Vec<Value>| {
+            let transformed = async move {
+                let objects = match transform {
+                    Some(transform) => transform(objects).await?,
+                    None => objects,
+                };
+                self.spare_rendered_hooks(objects, verb, target).await
+            };
+            transformed.boxed()
+        };
+        let needs_objects = transform.is_some() || has_suspect_hooks;
+        let transform: Option<Transform> = if needs_objects { Some(&guarded) } else { None };
+        match is_dry_run {
+            true => self.helm.render(deployment, transform).await,
+            false => self.helm.deploy(deployment, transform).await.map(|()| String::new()),
+        }
+    }
+
+    /// Reads what Helm has stored. Its exit status alone is no proof that it got the inputs whole.
+    async fn verify(
+        &mut self,
+        ran: Result<()>,
+        target: Target<'_>,
+        previous: u32,
+        version: &str,
+        values: &Values,
+    ) -> Result<()> {
+        let refreshed = self.refresh().await;
+        // The Helm that we stopped is gone, so there is no point in waiting for it.
+        if let Some(newest) = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state.is_pending())
+            && target.interrupt.is_cancelled()
+        {
+            set_state(self.cluster, &self.release.secret(newest.revision), State::Failed).await?;
+            self.refresh().await?;
+        }
+        ran.and(refreshed)?;
+        let stored = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state == State::Deployed);
+        let stored = stored.context("Helm reported success, but has stored no deployed revision")?;
+        let revision = stored.revision;
+        ensure!(
+            Version::parse(&stored.version) == Version::parse(version),
+            "Helm reported success, but revision {revision} has version {}, not {version}",
+            stored.version
+        );
+        ensure!(
+            json::same_values(&stored.values, values),
+            "Helm reported success, but revision {revision} does not have the values that it was given"
+        );
+        Ok(())
+    }
+
+    /// A clean-up that fails does not fail the change: the release's label brings it back.
+    async fn conclude(&mut self, result: Result<()>, previous: u32, earlier: &[Arc<Release>]) -> Result<()> {
+        let mut cleaned = Ok(());
+        if result.is_ok() {
+            cleaned = self.clean_up_after(earlier).await;
+        }
+        if self.newest_revision() > previous {
+            cleaned = cleaned.and(self.prune_history().await);
+        }
+        if let Err(error) = cleaned {
+            tracing::warn!(error = format!("{error:#}"), "the clean-up after Helm is not finished");
+        }
+        result
+    }
+
+    async fn inventory(&self) -> Result<Vec<Arc<Release>>> {
+        self.history.inventory(self.cluster, self.release).await
+    }
+
+    async fn refresh(&mut self) -> Result<()> {
+        let records = self.release.probe(self.cluster, &self.history.records).await?;
+        self.history = self.history.updated(self.cluster, self.release, records).await?;
+        Ok(())
+    }
+
+    /// 0 if there is none.
+    fn newest_revision(&self) -> u32 {
+        self.history.records.last().map_or(0, |newest| newest.revision)
+    }
+
+    fn has_worked_last(&self, revision: &Release) -> bool {
+        self.history.deployed.as_ref().is_some_and(|deployed| deployed.revision == revision.revision)
+    }
+
+    fn tell(&self, candidate: &Candidate) {
+        self.notices.lock().extend(candidate.notice());
+    }
+}

@@ -1,0 +1,165 @@
+//! Looks up the objects that an operation may delete, and asks the `rules` about each.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::rules::{self, Facts, Keep, Purpose};
+use super::{Guard, cascade};
+use crate::api::names;
+use crate::cluster::{Address, BriefMetadata, Identity};
+use crate::helm::{Release, ReleaseName, State};
+use crate::json::text;
+
+/// Leaves room among the requests in flight for drift repairs.
+const READS_AT_ONCE: usize = 8;
+
+/// An object that an operation may delete.
+pub struct Candidate {
+    /// As the last revision that has it declares it.
+    pub declared: Value,
+    pub address: Address,
+    /// None if it does not exist.
+    pub(super) live: Option<BriefMetadata>,
+    /// When the failed attempt that brought it into the release began. None if a revision that worked has it.
+    attempted: Option<Timestamp>,
+    pub(super) keep: Option<Keep>,
+}
+
+impl Candidate {
+    pub fn exists(&self) -> bool {
+        self.live.is_some()
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.keep.is_some()
+    }
+
+    /// For the user, if the object stays although nobody has asked for that.
+    pub fn notice(&self) -> Option<String> {
+        let keep = self.keep.as_ref().filter(|keep| keep.is_news())?;
+        self.live.as_ref().filter(|live| !live.is_deleted())?;
+        Some(format!("{} is kept, because {keep}", self.address))
+    }
+
+    pub(super) fn owner(&self) -> Option<ReleaseName> {
+        self.live.as_ref().and_then(ReleaseName::in_metadata)
+    }
+
+    pub(super) fn predates_attempt(&self) -> bool {
+        self.live.as_ref().zip(self.attempted).is_some_and(|(live, attempted)| live.created() < attempted)
+    }
+
+    /// Whether the live object says `keep`, which is what an upgrade or rollback goes by.
+    pub(super) fn says_keep(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.annotation(names::RESOURCE_POLICY) == Some("keep"))
+    }
+
+    /// Whether it is the guard that has made it say so.
+    pub(super) fn is_pinned(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.annotation(names::PINNED).is_some())
+    }
+}
+
+/// Helm's uninstall spares an object with any resource policy at all.
+pub(super) fn has_resource_policy(object: &Value) -> bool {
+    object["metadata"]["annotations"][names::RESOURCE_POLICY].is_string()
+}
+
+impl Guard<'_> {
+    /// The objects that these revisions have and `staying` lacks, in the order in which they were applied.
+    pub(super) async fn survey(
+        &self,
+        revisions: &[Arc<Release>],
+        staying: &HashSet<Identity>,
+        purpose: Purpose,
+    ) -> Result<Vec<Candidate>> {
+        let mut candidates = self.candidates(revisions, staying).await?;
+        self.judge(&mut candidates, purpose).await?;
+        Ok(candidates)
+    }
+
+    /// For `staying`.
+    pub(super) fn identities(&self, objects: impl IntoIterator<Item = Value>) -> HashSet<Identity> {
+        objects.into_iter().flat_map(|object| Identity::possible(&object, &self.release.namespace)).collect()
+    }
+
+    async fn candidates(&self, revisions: &[Arc<Release>], staying: &HashSet<Identity>) -> Result<Vec<Candidate>> {
+        let (mut candidates, mut positions) = (Vec::<Candidate>::new(), HashMap::new());
+        for revision in revisions {
+            let has_worked =
+                matches!(revision.state, State::Deployed | State::Superseded) || self.has_worked_last(revision);
+            // An object with a generated name cannot be found again.
+            for declared in revision.known_objects().filter(|it| !text(&it["metadata"]["name"]).is_empty()) {
+                let Some(mut candidate) = self.candidate(declared).await? else { continue };
+                let identity = candidate.address.identity();
+                if staying.contains(&identity) {
+                    continue;
+                }
+                let position = *positions.entry(identity).or_insert(candidates.len());
+                let attempted = candidates.get(position).map_or(Some(revision.created), |known| known.attempted);
+                candidate.attempted = attempted.filter(|_| !has_worked);
+                match candidates.get_mut(position) {
+                    Some(known) => *known = candidate,
+                    None => candidates.push(candidate),
+                }
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// Not judged yet. None if the cluster does not serve the object's kind.
+    pub(super) async fn candidate(&self, declared: Value) -> Result<Option<Candidate>> {
+        let address = self.cluster.locate(&declared, &self.release.namespace).await?;
+        Ok(address.map(|address| Candidate { declared, address, live: None, attempted: None, keep: None }))
+    }
+
+    pub(super) async fn judge(&self, candidates: &mut [Candidate], purpose: Purpose) -> Result<()> {
+        for batch in candidates.chunks_mut(READS_AT_ONCE) {
+            futures::future::try_join_all(batch.iter_mut().map(|candidate| self.read_live(candidate))).await?;
+        }
+        let mut claim_owners = HashMap::new();
+        if rules::spares_data(purpose, self.prune) {
+            let namespaces = candidates.iter().filter(|it| it.exists()).map(|it| it.address.namespace.as_str());
+            let namespaces: BTreeSet<_> = namespaces.filter(|namespace| !namespace.is_empty()).collect();
+            claim_owners = cascade::claim_owners(self.cluster, namespaces).await?;
+        }
+        for candidate in candidates {
+            let mut facts = self.facts(candidate, &claim_owners).await;
+            // This one costs many requests, so it is found out only where it decides.
+            if candidate.exists() && rules::reason_to_keep(&facts, purpose, self.prune).is_none() {
+                let content = cascade::foreign_content(self.cluster, &candidate.address, self.release).await;
+                facts.foreign_content =
+                    content.with_context(|| format!("cannot tell what would go with {}", candidate.address))?;
+            }
+            candidate.keep = rules::reason_to_keep(&facts, purpose, self.prune);
+        }
+        Ok(())
+    }
+
+    async fn read_live(&self, candidate: &mut Candidate) -> Result<()> {
+        let live = self.cluster.metadata(&candidate.address).await;
+        candidate.live = live.with_context(|| format!("cannot read {}", candidate.address))?;
+        Ok(())
+    }
+
+    async fn facts(&self, candidate: &Candidate, claim_owners: &HashMap<String, String>) -> Facts {
+        let Candidate { declared, address, live, .. } = candidate;
+        let uid = live.as_ref().and_then(|live| live.uid.as_ref());
+        Facts {
+            is_own_namespace: rules::is_namespace(&address.kind) && address.name == self.release.namespace,
+            holds_data: rules::holds_data(&address.kind),
+            other_owner: candidate.owner().filter(|owner| owner != self.release).map(|owner| owner.name),
+            other_claimant: self.neighbours.claimant(&address.identity()),
+            is_shared: self.neighbours.is_shared(declared).await,
+            has_keep_policy: has_resource_policy(declared) || (candidate.says_keep() && !candidate.is_pinned()),
+            predates_attempt: candidate.predates_attempt(),
+            dependent_claim: uid.and_then(|uid| claim_owners.get(uid)).cloned(),
+            foreign_content: None,
+            unreadable_service: self.neighbours.unreadable(),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What an upgrade deletes, and what it keeps.
+
+use crate::*;
+
+/// The change that `plan` shows for each object that it names, as `name change`, sorted.
+fn planned(plan: &Value) -> Vec<String> {
+    let mut changes: Vec<_> =
+        items(&plan["objects"]).iter().map(|it| format!("{} {}", text(&it["name"]), text(&it["change"]))).collect();
+    changes.sort();
+    changes
+}
+
+#[test]
+fn what_holds_data_outlives_a_misspelt_key_is_taken_back_and_goes_only_with_prune_all() {
+    let world = World::shared();
+    let volume = yaml(
+        "{apiVersion: v1, kind: PersistentVolume, metadata: {name: keeper-volume}, spec: {capacity: {storage: 1Gi}, \
+         accessModes: [ReadWriteOnce], csi: {driver: example.test, volumeHandle: a}}}",
+    );
+    let objects = json!([
+        claim("data"),
+        volume,
+        crd("Keeper", "v1", json!({})),
+        namespace("keeper-more"),
+        config_map("plain", json!({}))
+    ]);
+    let service = world.installed("keeper", json!({"objects": objects}));
+    let kept = [
+        (CLAIM, "keeper/data"),
+        ("PersistentVolume", "keeper-volume"),
+        (CRD, "keepers.example.test"),
+        ("Namespace", "keeper-more"),
+    ];
+    let uids = || kept.map(|(kind, name)| world.api.uid(kind, name));
+    let before = uids();
+
+    let shown = planned(&plan(&service, json!({"customvalues": {"objcets": []}})));
+    let expected = [
+        "data kept",
+        "keeper changed",
+        "keeper-more kept",
+        "keeper-volume kept",
+        "keepers.example.test kept",
+        "plain removed",
+    ];
+    assert_eq!(shown, expected);
+    service.set_values(json!({"objcets": objects})).ready_at(2);
+    assert_eq!((uids(), world.api.uid("ConfigMap", "keeper/plain")), (before.clone(), None));
+    for (kind, name) in kept {
+        service.told("ObjectKept", &format!("{kind} {name} is kept, because it may hold data"));
+    }
+
+    service.set_values(json!({"objects": objects})).ready_at(3);
+    assert_eq!(uids(), before);
+    service.annotate("prune", "all").set_values(json!({})).ready_at(4);
+    assert_eq!(uids(), [None, None, None, None]);
+}
+
+#[test]
+fn a_misspelt_prune_policy_deletes_nothing() {
+    let service = World::shared().installed("prune-typo", json!({"objects": [claim("data")]}));
+    service.annotate("prune", "All").set_values(json!({})).ready_at(2);
+    assert!(service.world.api.uid(CLAIM, &service.at("data")).is_some());
+    let manifest = with_metadata(
+        World::service_manifest("a", json!({})),
+        "annotations",
+        json!({"ops.shturval.tech/prune": "All"}),
+    );
+    assert_contains(
+        &service.world.cli(&["validate", "-f=-"], &manifest.to_string()).stdout,
+        "expected `safe` or `all`",
+    );
+}
+
+#[test]
+fn an_object_that_would_take_a_claim_along_is_kept() {
+    let world = World::shared();
+    let service = world.installed("claim-owner", json!({"objects": [config_map("cluster", json!({}))]}));
+    let owned_by = |object: Value, owner: &str| {
+        let uid = world.api.uid("ConfigMap", &service.at(owner));
+        let object = with_metadata(
+            object,
+            "ownerReferences",
+            json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": owner, "uid": uid}]),
+        );
+        world.api.apply(&with_metadata(object, "namespace", json!(service.name)));
+    };
+    owned_by(config_map("member", json!({})), "cluster");
+    owned_by(claim("data"), "member");
+    service.set_values(json!({})).ready_at(2).told("ObjectKept", "claim-owner/data would go with it");
+    assert!(world.api.uid("ConfigMap", &service.at("cluster")).is_some());
+}
+
+#[test]
+fn a_hook_that_holds_data_is_not_made_anew() {
+    let world = World::shared();
+    let hook =
+        |object| with_metadata(object, "annotations", json!({"helm.sh/hook": "pre-install,pre-upgrade,pre-rollback"}));
+    for (name, server_side) in [("hook-data", "true"), ("hook-data-client", "false")] {
+        let values = json!({"objects": [hook(namespace(name)), hook(claim("data"))]});
+        let extra = json!({"server-side": server_side, "atomic": "true"});
+        let service = world.service(name, json!({"customvalues": values, "extraargs": extra}));
+        let uids = || [world.api.uid("Namespace", name), world.api.uid(CLAIM, &service.at("data"))].map(Option::unwrap);
+        service.ready();
+        let before = uids();
+        // The upgrade runs the hooks that it renders, and the rollback those of the first revision.
+        service.set(json!({"customvalues": {"replicas": -1}})).wait("Install", "ErrorUpdateService");
+        service.told("ObjectKept", &format!("{name}/data")).set(json!({"mode": "manual"})).wait("Ready", "Manual");
+        assert_eq!(uids(), before, "{name}");
+    }
+}
+
+#[test]
+fn neither_its_own_namespace_nor_another_releases_object_goes_even_with_prune_all() {
+    let world = World::shared();
+    let taken = |name| with_metadata(config_map(name, json!({})), "namespace", json!("default"));
+    for name in ["own-upgrade", "own-uninstall"] {
+        world.namespace(name);
+        let values = json!({"objects": [namespace(name), taken(name)]});
+        let service = world.service(name, json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
+        service.ready().annotate("prune", "all");
+        let heir = world.handle(&format!("{name}-heir"));
+        install_by_hand(&heir, &json!({"objects": [taken(name)]}), &["--take-ownership", "--force-conflicts"]);
+        match name {
+            "own-upgrade" => _ = service.set_values(json!({})).ready_at(2),
+            _ => service.delete().gone(),
+        }
+        assert!(world.api.uid("Namespace", name).is_some(), "{name}");
+        service.told("ObjectKept", &format!("release {name}-heir owns it"));
+        let annotations = &world.api.get("ConfigMap", &format!("default/{name}"))["metadata"]["annotations"];
+        assert!(annotations["helm.sh/resource-policy"].is_null(), "its owner can still prune it: {annotations}");
+    }
+}
+
+#[test]
+fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
+    let world = World::shared();
+    for name in ["orphans-success", "orphans-uninstall"] {
+        let service = world.installed(name, json!({"objects": [config_map("first", json!({}))]}));
+        let exist = || ["first", "second", "third"].map(|it| world.api.uid("ConfigMap", &service.at(it)).is_some());
+        // More failures than the history has room for.
+        for object in ["second", "third", "third"] {
+            let failed = service.revision() + 1;
+            service.set_values(
+                json!({"replicas": -1, "attempt": failed, "objects": [config_map(object, json!({})), claim("data")]}),
+            );
+            service.wait("Install", "ErrorUpdateService");
+        }
+        assert_eq!(exist(), [true; 3]);
+        if name == "orphans-success" {
+            let values = json!({"objects": [config_map("first", json!({}))]});
+            assert_eq!(
+                planned(&plan(&service, json!({"customvalues": values}))),
+                ["data kept", "second removed", "third removed"]
+            );
+            service.set_values(values).ready().told("ObjectKept", "orphans-success/data");
+            assert_eq!((exist(), service.history().len()), ([true, false, false], 2));
+        } else {
+            service.delete().gone();
+            assert_eq!((exist(), world.api.uid(CLAIM, &service.at("data"))), ([false; 3], None));
+        }
+    }
+}
+
+#[test]
+fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
+    let world = World::shared();
+    let policy = yaml(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: undeletable}, spec: {\
+         matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps], \
+         resourceNames: [undeletable]}]}, validations: [{expression: 'false', message: not now}]}}",
+    );
+    let binding = json!({"kind": "ValidatingAdmissionPolicyBinding", "spec": {"policyName": "undeletable", "validationActions": ["Deny"]}});
+    world.api.apply(&policy);
+    world.api.apply(&with(policy, binding));
+    let service = world.installed("refused-clean-up", json!({}));
+    service.set_values(json!({"replicas": -1, "objects": [config_map("undeletable", json!({}))]}));
+    service.wait("Install", "ErrorUpdateService");
+    until("the policy is in force", || {
+        let arguments = ["delete", "configmap/undeletable", "-n=refused-clean-up", "--dry-run=server"];
+        world.kubectl(&arguments, "").stderr.contains("not now")
+    });
+    service.set_values(json!({})).ready().told("ObjectKept", "not now");
+    service.set(json!({"version": "1.1.0"})).ready();
+    world.api.delete("ValidatingAdmissionPolicyBinding", "undeletable");
+    world.api.wait_until_gone("ConfigMap", &service.at("undeletable"));
+}
