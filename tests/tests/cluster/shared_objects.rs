@@ -108,6 +108,8 @@ fn adopted_releases_are_covered_across_a_restart() {
 fn while_a_release_has_never_been_read_nothing_that_it_may_have_is_deleted() {
     let world = World::start(&["--settle-time=0"]);
     let unread = world.installed("unread", shared("both"));
+    // Or a repair could put the role's marks back.
+    unread.annotate("drift", "ignore").wait("Sync", "DriftIgnored");
     let [drops, leaves] =
         [("drops", shared("both")), ("leaves", json!({}))].map(|(name, values)| world.installed(name, values));
     // Now only the other release says that the role is shared.

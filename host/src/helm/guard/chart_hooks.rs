@@ -38,14 +38,16 @@ struct Mentions {
 
 impl Mentions {
     fn of(source: &str) -> Self {
-        let after = |word: &'static str| {
-            let found = source.match_indices(word).filter(|(index, _)| !is_commented(&source[..*index]));
-            found.map(|(index, word)| source[index + word.len()..].trim_start_matches(['\\', '"', '\'', ':', ' ']))
+        let has = |word: &str, is_followed_by: fn(&str) -> bool| {
+            source.match_indices(word).any(|(index, _)| {
+                let rest = source[index + word.len()..].trim_start_matches(['\\', '"', '\'', ':', ' ']);
+                is_followed_by(rest) && !is_commented(&source[..index])
+            })
         };
         Self {
-            hook: after(HOOK).any(|rest| !rest.starts_with("test") && !rest.starts_with('-')),
+            hook: has(HOOK, |rest| !rest.starts_with("test") && !rest.starts_with('-')),
             // Helm itself never deletes a hook that is a CRD.
-            data_kind: after("kind").any(|rest| rest.starts_with("PersistentVolume") || rest.starts_with("Namespace")),
+            data_kind: has("kind", |rest| rest.starts_with("PersistentVolume") || rest.starts_with("Namespace")),
         }
     }
 
