@@ -24,6 +24,8 @@ pub const LEFTOVERS_LABEL: &str = "ops.shturval.tech/leftovers";
 pub const SERVICE_UID_LABEL: &str = "ops.shturval.tech/service-uid";
 /// On a release: the start of one label for each patch and plugin that it was built with.
 pub const INPUT_LABEL_PREFIX: &str = "ops.shturval.tech/input-";
+/// On a release whose service a patch has made manual.
+pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
 /// On a release that misses a patch or plugin: the state of the service when that was noticed.
 pub const HELD_LABEL: &str = "ops.shturval.tech/held";
 
@@ -37,7 +39,7 @@ pub const HEALTH: &str = "ops.shturval.tech/health";
 pub const SHARED: &str = "ops.shturval.tech/shared";
 /// On an object whose `helm.sh/resource-policy` the operator has set, and so may take back.
 pub const PINNED: &str = "ops.shturval.tech/pinned";
-/// On an object from a chart's `crds/`: the service that applied it last.
+/// On an object from a chart's `crds/`: the services that have it there.
 pub const APPLIED_BY: &str = "ops.shturval.tech/applied-by";
 /// Only ever in memory: why a part of the object could not be read.
 pub const UNREADABLE: &str = "ops.shturval.tech/unreadable";

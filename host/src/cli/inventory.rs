@@ -65,11 +65,18 @@ impl Inventory {
                 }
                 "ShturvalRepoConfig" => apply(&mut self.repos, item, |a, b| a.spec == b.spec)?,
                 "ShturvalPlugin" => apply(&mut self.plugins, item, |a, b| a.spec == b.spec)?,
-                _ => apply(&mut self.services, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?,
+                _ => apply(&mut self.services, item, |a, b| stored_spec(a) == stored_spec(b))?,
             }
         }
         Ok(self)
     }
+}
+
+/// With the default mode, which the API server fills in.
+fn stored_spec(service: &Service) -> Value {
+    let mut spec = service.spec.clone();
+    spec.mode = Some(service.mode());
+    serde_json::json!(spec)
 }
 
 /// The file replaces the spec, and adds to the labels and annotations.

@@ -19,6 +19,7 @@ use crate::yaml;
 const OVERTIME: Duration = Duration::from_secs(30);
 /// Helm's time-out is for each stage: hooks before, waiting, and hooks after.
 const STAGES: u32 = 3;
+pub(super) const DRY_RUN: &str = "--dry-run=server";
 /// As `--history-max`.
 const KEEP_ALL: u32 = 0;
 
@@ -28,6 +29,20 @@ const TOO_LARGE: &str = "may not be more than 1048576 bytes";
 pub enum Verb {
     Install,
     Upgrade,
+}
+
+impl Verb {
+    /// Helm's command, and the end of the events of its hooks.
+    pub(super) fn name(self) -> &'static str {
+        if self == Self::Upgrade { "upgrade" } else { "install" }
+    }
+}
+
+/// What a dry run has rendered.
+pub(super) struct Rendered {
+    pub manifest: String,
+    /// Each with its `manifest`.
+    pub hooks: Vec<Value>,
 }
 
 /// What every Helm command needs.
@@ -42,6 +57,7 @@ pub struct Target<'a> {
 }
 
 /// An install or an upgrade.
+#[derive(Clone)]
 pub struct Deployment<'a> {
     pub target: Target<'a>,
     pub verb: Verb,
@@ -77,11 +93,15 @@ impl Helm {
         self.install_or_upgrade(deployment, transform, &[]).await.map(drop)
     }
 
-    /// The manifest that [`Helm::deploy`] would apply.
-    pub(super) async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
-        let printed = self.install_or_upgrade(deployment, transform, &["--dry-run=server", "--output=json"]).await?;
+    /// What [`Helm::deploy`] would apply.
+    pub(super) async fn render(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+    ) -> Result<Rendered> {
+        let printed = self.install_or_upgrade(deployment, transform, &[DRY_RUN, "--output=json"]).await?;
         let release: Value = serde_json::from_str(&printed).context("Helm's dry run printed no JSON")?;
-        Ok(json::text(&release["manifest"]).into())
+        Ok(Rendered { manifest: json::text(&release["manifest"]).into(), hooks: json::items(&release["hooks"]).into() })
     }
 
     async fn install_or_upgrade(
@@ -92,7 +112,7 @@ impl Helm {
     ) -> Result<String> {
         let Deployment { target, verb, archive, labels } = deployment;
         let (extra, is_upgrade) = (target.extra, verb == Verb::Upgrade);
-        let mut arguments = self.arguments(if is_upgrade { "upgrade" } else { "install" }, target);
+        let mut arguments = self.arguments(verb.name(), target);
         arguments.applying(extra);
         arguments.0.extend(more.iter().chain(&["--values=-"]).map(OsString::from));
         arguments.flags(&[

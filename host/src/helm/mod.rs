@@ -1,6 +1,7 @@
 //! Helm makes every change to a release, and is reached only through the [`Guard`]. Everything that only reads a
 //! release is native, so a settled service starts no process.
 
+mod appliers;
 mod command;
 mod extra_args;
 mod guard;
@@ -13,6 +14,7 @@ mod record;
 pub mod redact;
 mod release;
 
+pub use appliers::Appliers;
 pub use command::{Deployment, Target, Verb, is_too_large};
 pub use extra_args::ExtraArgs;
 pub use guard::{Guard, Neighbours, Purpose};

@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
+use super::command::DRY_RUN;
 use crate::cluster::Connection;
 use crate::metrics::METRICS;
 
@@ -66,7 +67,10 @@ impl Helm {
         interrupt: &CancellationToken,
     ) -> Result<String> {
         ensure!(!self.abort.is_cancelled(), "the operator is stopping");
-        let operation = arguments.first().map(|verb| verb.to_string_lossy().into_owned()).unwrap_or_default();
+        let operation = match arguments.iter().any(|argument| argument == DRY_RUN) {
+            true => "dry-run".into(),
+            false => arguments.first().map(|verb| verb.to_string_lossy().into_owned()).unwrap_or_default(),
+        };
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
         let child = self.command(arguments).spawn().context("cannot start Helm")?;

@@ -13,7 +13,7 @@ pub mod shared;
 mod situation;
 
 pub use change::{Change, Goal, Inputs, uninstall_event, uninstall_key};
-pub use crds::ChartCrds;
+pub use crds::{ChartCrds, Stage};
 pub use decide::{Step, Timing};
 pub use dependencies::{Fleet, Peer, find_cycle};
 pub use intent::{Intent, Sources, keeps_release, merge, patches_of, refuse_self_removal};

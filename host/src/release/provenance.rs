@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
-use kube::{Resource, ResourceExt};
+use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
 
 use super::Situation;
-use crate::api::{Patch, Reason, Service, Setback, ShturvalPlugin, names};
+use crate::api::{Mode, Patch, Reason, Service, Setback, ShturvalPlugin, names};
 use crate::cluster::{ApiResult, Cluster, Kind};
 use crate::helm::{Labels, Release};
 use crate::{digest, text};
@@ -56,8 +56,8 @@ impl Input {
 
     /// A CRD that is younger than one of its objects has been deleted in between.
     async fn went_with_its_crd(&self, cluster: &Cluster) -> ApiResult<bool> {
-        let plural = if self.kind == PATCH { Patch::plural(&()) } else { ShturvalPlugin::plural(&()) };
-        let crd = cluster.metadata(&Kind::crd().at("", &format!("{plural}.{}", names::GROUP))).await?;
+        let name = if self.kind == PATCH { Patch::crd_name() } else { ShturvalPlugin::crd_name() };
+        let crd = cluster.metadata(&Kind::crd().at("", name)).await?;
         Ok(crd.is_none_or(|crd| crd.is_deleted() || crd.created() > self.created))
     }
 }
@@ -98,15 +98,23 @@ pub fn belongs_to(release: &Release, service: &Service) -> bool {
 }
 
 /// The changes that bring a release's record up to date, if it is as the present inputs want it.
-pub fn update(situation: &Situation, release: &Release) -> Labels {
-    let is_part = |key: &&String| key.starts_with(names::INPUT_LABEL_PREFIX) || *key == names::HELD_LABEL;
+pub fn update(situation: &Situation, release: &Release, mode: Mode) -> Labels {
+    let is_part = |key: &&String| {
+        key.starts_with(names::INPUT_LABEL_PREFIX) || [names::HELD_LABEL, names::MANUAL_LABEL].contains(&key.as_str())
+    };
     let mut changes: Labels = release.labels.keys().filter(is_part).map(|key| (key.clone(), None)).collect();
     // With no inputs there is nothing to miss, and so nothing to write.
     if !changes.is_empty() || !inputs(situation).is_empty() {
         changes.extend(labels(situation));
+        changes.extend((mode == Mode::Manual).then(|| (names::MANUAL_LABEL.into(), Some("true".into()))));
     }
     changes.retain(|key, value| release.labels.get(key) != value.as_ref());
     changes
+}
+
+/// Whether a patch had made the release's service manual. Without that patch, not even drift may be repaired.
+pub fn was_manual(release: &Release) -> bool {
+    release.labels.contains_key(names::MANUAL_LABEL)
 }
 
 /// What a release lacks of its inputs.
@@ -114,7 +122,7 @@ pub enum Missing {
     Nothing,
     /// Somebody has deleted them, or has said to go on without them.
     OnPurpose,
-    /// The release must not change. The labels, if any, are to be added to it.
+    /// The release must not change. When that is first noticed, there are labels to add to it.
     Awaited(Setback, Labels),
 }
 

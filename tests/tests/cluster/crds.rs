@@ -50,9 +50,10 @@ fn crds_are_upgraded_first_unless_that_would_do_harm() {
 }
 
 #[test]
-fn a_crd_that_another_release_owns_is_skipped() {
+fn a_crd_that_another_release_owns_is_skipped_and_outlives_that_release() {
     let world = World::shared();
-    world.installed("gadget-owner", json!({"objects": [crd("Gadget", "v1", json!({"own": {"type": "string"}}))]}));
+    let owner =
+        world.installed("gadget-owner", json!({"objects": [crd("Gadget", "v1", json!({"own": {"type": "string"}}))]}));
     let server =
         Repository::of([Chart::app("1.0.0").file("crds/gadget.yaml", crd("Gadget", "v1", json!({})).to_string())])
             .serve();
@@ -61,6 +62,8 @@ fn a_crd_that_another_release_owns_is_skipped() {
         &world.service("gadget-user", json!({"reponame": "gadgets"})).ready().event("CrdSkipped"),
         "release gadget-owner owns it",
     );
+    owner.delete().gone();
+    owner.told("ObjectKept", "the chart of service gadget-user has it in crds/");
     assert_contains(&world.api.get("CustomResourceDefinition", "gadgets.example.test").to_string(), "\"own\"");
 }
 
@@ -69,7 +72,8 @@ fn a_crd_that_moves_to_the_crds_folder_and_back_keeps_its_objects() {
     let (world, crd) = (World::shared(), lettered("Mover", "a"));
     let templated = with_metadata(crd.clone(), "annotations", json!({"helm.sh/resource-policy": "keep"}));
     let first = Chart::app("1.0.0").file("templates/crd.yaml", templated.to_string());
-    let _server = publish("crd-mover", [first, bringing("2.0.0", &crd)]);
+    let unmarked = Chart::app("1.1.0").file("templates/crd.yaml", crd.to_string());
+    let _server = publish("crd-mover", [first, unmarked, bringing("2.0.0", &crd)]);
     let service = world.service("crd-mover", json!({"reponame": "crd-mover"}));
     service.ready();
     world.api.apply(&yaml("{apiVersion: example.test/v1, kind: Mover, metadata: {namespace: default, name: mine}}"));
@@ -80,6 +84,14 @@ fn a_crd_that_moves_to_the_crds_folder_and_back_keeps_its_objects() {
         service.set(json!({"version": version})).ready_at(revision);
         assert_eq!(uids(), before);
     }
+    // The chart has not dropped it, so not even this lets it go.
+    service
+        .annotate("prune", "all")
+        .set(json!({"version": "1.1.0"}))
+        .ready_at(4)
+        .set(json!({"version": "2.0.0"}))
+        .ready_at(5);
+    assert_eq!(uids(), before);
 }
 
 #[test]
@@ -126,8 +138,12 @@ fn an_older_chart_does_not_shrink_the_crd_of_a_service_that_exists() {
     assert_contains(&plan(&older, json!({"reponame": "crd-pairs", "version": "1.1.0"}))["notes"].to_string(), loss);
     older.set(json!({"version": "1.1.0"})).ready_at(2).told("CrdSkipped", loss);
     assert_eq!(letters("Pair"), "ab");
+    // A service that has come and gone in between does not end the protection.
+    world.service("crd-newest", json!({"reponame": "crd-pairs", "version": "2.0.0"})).ready().delete().gone();
+    older.set(json!({"version": "1.0.0"})).ready_at(3);
+    assert_eq!(letters("Pair"), "ab");
     newer.delete().gone();
-    older.set(json!({"version": "1.2.0"})).ready_at(3);
+    older.set(json!({"version": "1.2.0"})).ready_at(4);
     assert_eq!(letters("Pair"), "a");
 }
 
@@ -175,4 +191,17 @@ fn an_injected_ca_bundle_stays() {
             (expected.to_string(), Some(&json!(injected)))
         );
     }
+}
+
+#[test]
+fn a_crd_loses_a_property_only_once_the_upgrade_has_succeeded() {
+    let versions = [("1.0.0", "ab"), ("2.0.0", "ac")];
+    let _server =
+        publish("crd-failing", versions.map(|(version, letters)| bringing(version, &lettered("Shrinker", letters))));
+    let service = World::shared().service("crd-failing", json!({"reponame": "crd-failing"}));
+    service.ready().set(json!({"version": "2.0.0", "customvalues": {"raw": "{{ fail \"no\" }}"}}));
+    service.wait("Install", "ErrorUpdateService");
+    assert_eq!(letters("Shrinker"), "abc");
+    service.set_values(json!({})).ready_at(2);
+    assert_eq!(letters("Shrinker"), "ac");
 }

@@ -72,30 +72,86 @@ fn a_misspelt_prune_policy_deletes_nothing() {
     );
 }
 
+/// Creates `object` as a controller would, with this live owner.
+fn create_owned(object: Value, namespace: &str, owner: &Value) -> Value {
+    let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
+    let reference = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);
+    World::shared().api.apply(&with_metadata(
+        with_metadata(object, "ownerReferences", reference),
+        "namespace",
+        json!(namespace),
+    ))
+}
+
+fn hook(object: Value) -> Value {
+    with_metadata(object, "annotations", json!({"helm.sh/hook": "pre-install,pre-upgrade,pre-rollback"}))
+}
+
 #[test]
-fn an_object_that_would_take_a_claim_along_is_kept() {
+fn an_object_that_would_take_data_along_is_kept() {
     let world = World::shared();
-    let service = world.installed("claim-owner", json!({"objects": [config_map("cluster", json!({}))]}));
-    let owned_by = |object: Value, owner: &str| {
-        let uid = world.api.uid("ConfigMap", &service.at(owner));
-        let object = with_metadata(
-            object,
-            "ownerReferences",
-            json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": owner, "uid": uid}]),
-        );
-        world.api.apply(&with_metadata(object, "namespace", json!(service.name)));
+    let role = |name: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
+    let objects = [config_map("cluster", json!({})), role("owns-claim"), role("owns-namespace")];
+    let service = world.installed("data-owner", json!({"objects": objects}));
+    let owners =
+        [("ConfigMap", "data-owner/cluster"), ("ClusterRole", "owns-claim"), ("ClusterRole", "owns-namespace")];
+    let [cluster, owns_claim, owns_namespace] = owners.map(|(kind, name)| world.api.get(kind, name));
+    create_owned(claim("data"), "data-owner", &create_owned(config_map("member", json!({})), "data-owner", &cluster));
+    create_owned(claim("far-away"), "default", &owns_claim);
+    create_owned(namespace("owned-tenant"), "", &owns_namespace);
+
+    service.set_values(json!({})).ready_at(2);
+    assert_eq!(owners.map(|(kind, name)| world.api.uid(kind, name).is_some()), [true; 3]);
+    for data in ["data-owner/data", "default/far-away", "Namespace owned-tenant"] {
+        service.told("ObjectKept", &format!("{data} would go with it"));
+    }
+}
+
+#[test]
+fn a_hook_is_made_anew_unless_it_owns_data_and_never_replaces_another_releases_object() {
+    let world = World::shared();
+    let objects = ["database", "plain"].map(|name| hook(config_map(name, json!({}))));
+    let service = world.installed("hook-owner", json!({"objects": objects}));
+    create_owned(claim("data"), "hook-owner", &world.api.get("ConfigMap", "hook-owner/database"));
+    let uids = || {
+        ["hook-owner/database", "hook-owner/plain", "hook-owner/hook-owner"]
+            .map(|name| world.api.uid("ConfigMap", name))
     };
-    owned_by(config_map("member", json!({})), "cluster");
-    owned_by(claim("data"), "member");
-    service.set_values(json!({})).ready_at(2).told("ObjectKept", "claim-owner/data would go with it");
-    assert!(world.api.uid("ConfigMap", &service.at("cluster")).is_some());
+    let before = uids();
+    assert_contains(
+        &plan(&service, json!({"version": "1.1.0", "customvalues": {"objects": objects}}))["notes"].to_string(),
+        "not made anew",
+    );
+    service.set(json!({"version": "1.1.0"})).ready_at(2);
+
+    let values = json!({"objects": [hook(config_map("hook-owner", json!({})))]});
+    let intruder = world.service("hook-intruder", json!({"namespace": "hook-owner", "customvalues": values}));
+    assert_contains(&intruder.wait("Install", "ErrorInstallService"), "but release hook-owner owns it");
+    assert_eq!([0, 1, 2].map(|index| uids()[index] == before[index]), [true, false, true]);
+    intruder.delete();
+}
+
+#[test]
+fn only_the_policy_keep_keeps_and_a_pin_leaves_no_trace() {
+    let world = World::shared();
+    let with_policy = |mut object: Value, policy: &str| {
+        object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!(policy);
+        object
+    };
+    let objects = [with_policy(config_map("other", json!({})), "delete"), claim("plain"), claim("marked")];
+    let service = world.installed("policies", json!({"objects": objects}));
+    service.set_values(json!({"objects": [claim("plain"), with_policy(claim("marked"), "keep")]})).ready_at(2);
+    let marks = |name| {
+        let annotations = world.api.get(CLAIM, &service.at(name))["metadata"]["annotations"].take();
+        json!([annotations["helm.sh/resource-policy"], annotations["ops.shturval.tech/pinned"]])
+    };
+    assert_eq!(["plain", "marked"].map(marks), [json!([null, null]), json!(["keep", null])]);
+    assert_eq!(world.api.uid("ConfigMap", "policies/other"), None);
 }
 
 #[test]
 fn a_hook_that_holds_data_is_not_made_anew() {
     let world = World::shared();
-    let hook =
-        |object| with_metadata(object, "annotations", json!({"helm.sh/hook": "pre-install,pre-upgrade,pre-rollback"}));
     for (name, server_side) in [("hook-data", "true"), ("hook-data-client", "false")] {
         let values = json!({"objects": [hook(namespace(name)), hook(claim("data"))]});
         let extra = json!({"server-side": server_side, "atomic": "true"});

@@ -81,7 +81,18 @@ fn a_patch_that_set_the_mode_is_waited_for_too() {
     service.wait("Ready", "Manual");
     service.world.api.wait_for_reason(PATCH, "restore-manual", "Applied", "Applied");
     orphan(&service);
-    service.world.service("restore-manual", json!({"version": "2.0.0"})).wait("Install", "PatchesMissing");
+    let api = &service.world.api;
+    api.patch("ConfigMap", &service.own(), json!({"data": {"greeting": "by hand"}}));
+    service.world.service("restore-manual", json!({})).wait("Install", "PatchesMissing");
+    assert_eq!(api.get("ConfigMap", &service.own())["data"]["greeting"], "by hand");
+}
+
+#[test]
+fn a_missing_patch_is_named_even_if_no_change_is_due() {
+    let service = orphaned("restore-idle-patch", &json!({}), json!({}));
+    service.world.service("restore-idle-patch", json!({})).ready().told("PatchesMissing", "patch restore-idle-patch");
+    assert_contains(&service.wait("Install", "Installed"), "patch restore-idle-patch");
+    assert_contains(&plan(&service, json!({}))["notes"].to_string(), "patch restore-idle-patch");
 }
 
 #[test]

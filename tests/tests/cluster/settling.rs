@@ -47,3 +47,17 @@ fn a_release_that_was_just_found_or_has_lost_an_input_waits_the_full_time() {
     transformed.ready_at(2);
     assert!(deleted.elapsed() >= FULL_WAIT);
 }
+
+#[test]
+fn a_folder_whose_manual_patch_is_deleted_first_keeps_its_release() {
+    let world = World::start(&[]);
+    let service = world.installed("by-hand", json!({}));
+    service.patch("by-hand", json!({"mode": "manual"}));
+    service.wait("Ready", "Manual");
+    world.api.wait_for_reason("ShturvalServicePatch", "by-hand", "Applied", "Applied");
+    let passes = world.operator().passes();
+    world.api.delete("ShturvalServicePatch", "by-hand");
+    until("the service has seen the patch go", || world.operator().passes() > passes);
+    service.delete().gone();
+    assert_eq!(service.history(), [(1, "deployed".into())]);
+}

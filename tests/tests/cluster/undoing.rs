@@ -45,6 +45,18 @@ fn a_failed_atomic_reinstall_deletes_nothing_that_was_there() {
 }
 
 #[test]
+fn a_failed_atomic_install_runs_no_uninstall_hook_if_the_claim_of_a_hook_was_there() {
+    let world = World::shared();
+    world.namespace("atomic-hooked");
+    world.api.apply(&with_metadata(claim("data"), "namespace", json!("atomic-hooked")));
+    let hooked = with_metadata(claim("data"), "annotations", json!({"helm.sh/hook": "pre-install"}));
+    let values = json!({"replicas": -1, "objects": [hooked], "hooks": {"pre-delete": "broken"}});
+    let service = world.service("atomic-hooked", json!({"extraargs": {"atomic": "true"}, "customvalues": values}));
+    fails(&service, "ErrorInstallService");
+    assert_eq!([exists(&service, CLAIM, "data"), exists(&service, "Job", "pre-delete")], [true, false]);
+}
+
+#[test]
 fn a_failed_upgrade_is_undone_but_for_claims_and_what_it_took_over() {
     let world = World::shared();
     for (option, greeting) in [("atomic", "hello"), ("cleanup-on-fail", "half applied")] {

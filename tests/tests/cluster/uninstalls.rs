@@ -58,18 +58,22 @@ fn an_uninstall_that_a_hook_refused_is_called_off_without_loss() {
     service.set(json!({"mode": "auto", "extraargs": {"no-hooks": "true"}})).ready();
     assert_eq!(uids(), before);
 
-    // An uninstall that is asked for does delete the claim, although the upgrade has pinned it.
+    // An uninstall that is asked for does delete the claim.
     service.delete().gone();
     assert_eq!(uids(), [None, None]);
 }
 
 #[test]
-fn an_uninstall_keeps_what_would_take_another_releases_objects_along_or_is_marked_by_hand() {
+fn an_uninstall_keeps_what_would_take_along_what_has_to_stay_or_is_marked_by_hand() {
     let world = World::shared();
-    let namespaces = ["host-of-object", "host-of-release", "host-of-nothing"];
+    let namespaces = ["host-of-object", "host-of-release", "host-of-claim", "host-of-nothing"];
     let mut objects = vec![crd("Tenant", "v1", json!({})), crd("Vacancy", "v1", json!({})), claim("marked")];
     objects.extend(namespaces.map(namespace));
+    let mut kept = with_metadata(claim("kept"), "namespace", json!("host-of-claim"));
+    kept["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
+    objects.push(kept);
     let service = world.installed("landlord", json!({"objects": objects}));
+    service.set(json!({"version": "1.1.0"})).ready_at(2);
     world.api.list("Tenant", "", "");
     let tenant = json!({"apiVersion": "example.test/v1", "kind": "Tenant", "metadata": {"name": "one"}});
     let guest = with_metadata(config_map("guest", json!({})), "namespace", json!("host-of-object"));
@@ -81,7 +85,7 @@ fn an_uninstall_keeps_what_would_take_another_releases_objects_along_or_is_marke
     );
 
     service.delete().gone();
-    assert_eq!(namespaces.map(|name| world.api.uid("Namespace", name).is_some()), [true, true, false]);
+    assert_eq!(namespaces.map(|name| world.api.uid("Namespace", name).is_some()), [true, true, true, false]);
     assert_eq!(
         ["tenants", "vacancys"].map(|it| world.api.uid(CRD, &format!("{it}.example.test")).is_some()),
         [true, false]
@@ -97,4 +101,13 @@ fn the_history_that_somebody_else_has_kept_is_left_alone() {
     run(&mut service.helm("uninstall", &["--keep-history"]), "").ok();
     service.world.service("kept-history", json!({"mode": "absent"})).wait("Uninstall", "Uninstalled");
     assert_eq!(service.history(), [(1, "uninstalled".into())]);
+}
+
+#[test]
+fn deleting_the_crd_of_the_services_uninstalls_nothing() {
+    let world = World::start(&[]);
+    let service = world.installed("survivor", json!({}));
+    world.api.delete(CRD, "shturvalserviceconfigs.ops.shturval.tech");
+    world.api.wait_until_gone(CRD, "shturvalserviceconfigs.ops.shturval.tech");
+    assert_eq!(service.history(), [(1, "deployed".into())]);
 }

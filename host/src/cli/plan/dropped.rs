@@ -14,11 +14,13 @@ use crate::wasm::ObjectRef;
 
 impl Planner<'_> {
     /// Corrects the plan's objects: some that the manifest drops are kept, and a failed revision's go too.
+    /// `crds` are those of the new chart's `crds/`, which the operator would have applied by then.
     pub(super) async fn show_dropped(
         &self,
         situation: &Situation,
         history: &History,
         rendered: &[Value],
+        crds: &[Value],
         purpose: Purpose,
         plan: &mut Plan,
     ) -> Result<()> {
@@ -31,8 +33,9 @@ impl Planner<'_> {
         }
         let namespace = &situation.release.namespace;
         for candidate in dropped {
-            let (object, change) =
-                (ObjectRef::of(&candidate.declared), if candidate.is_kept() { "kept" } else { "removed" });
+            let object = ObjectRef::of(&candidate.declared);
+            let has_moved = crds.iter().any(|crd| ObjectRef::of(crd).key(namespace) == object.key(namespace));
+            let change = if candidate.is_kept() || has_moved { "kept" } else { "removed" };
             match plan.objects.iter_mut().find(|shown| shown.object.key(namespace) == object.key(namespace)) {
                 Some(shown) => shown.change = change,
                 None if candidate.exists() => plan.objects.push(ObjectChange { object, change, diff: String::new() }),

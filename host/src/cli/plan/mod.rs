@@ -30,8 +30,8 @@ use crate::release::hooks::Said;
 use crate::release::provenance::{self, Missing};
 use crate::release::shared::{Claims, Sharing};
 use crate::release::{
-    Change, ChartCrds, Goal, Inputs, Intent, Situation, Step, Timing, refuse_self_removal, shared, uninstall_event,
-    uninstall_key,
+    Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step, Timing, refuse_self_removal, shared,
+    uninstall_event, uninstall_key,
 };
 use crate::repo::{ChartCache, Repository};
 use crate::wasm::{ChartSource, ObjectRef};
@@ -180,13 +180,18 @@ impl<'a> Planner<'a> {
         // Recovery is taken as done: what follows it is the interesting part.
         let goal = inputs.goal(Timing { now: Timestamp::MAX, pending_timeout: Duration::ZERO }).await?;
         plan.notes.extend(goal.extra.warning().into_iter().chain(goal.unverified.clone()));
+        let missing = self.check_inputs(situation, inputs.history).await;
         match goal.step {
-            Step::Settled => return Ok(()),
+            Step::Settled if inputs.history.current().is_some_and(|it| provenance::was_manual(it)) => return missing,
+            Step::Settled => {
+                plan.notes.extend(missing.err().map(|setback| setback.message));
+                return Ok(());
+            }
             Step::Install => {}
             Step::Upgrade(difference) => plan.message = difference.into(),
             _ => plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into()),
         }
-        self.check_inputs(situation, inputs.history).await?;
+        missing?;
         let repository = self.repository(&service.spec.reponame).await?;
         let archive = goal.fetch(&repository, &self.charts, &service.spec.chart).await?;
         let change = inputs.change(&goal, archive).await?;
@@ -198,11 +203,15 @@ impl<'a> Planner<'a> {
         );
         let current = inputs.history.current().filter(|_| change.verb == Verb::Upgrade);
         let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
+        let mut brought = Vec::new();
         if !goal.extra.skip_crds {
             let (sharing, deployed) = (self.sharing(situation), current.and(inputs.history.deployed.as_deref()));
             let crds = ChartCrds { sharing, change: &change, deployed, repository: &repository, cache: &self.charts };
-            plan.notes
-                .extend(crds.apply(true).await.unwrap_or_else(|error| vec![format!("cannot check crds/: {error:#}")]));
+            brought = crds.objects().await.map_err(goal.failure().because())?;
+            match crds.apply(Stage::DryRun).await {
+                Ok(applied) => plan.notes.extend(applied.skipped),
+                Err(error) => plan.notes.push(format!("cannot check crds/: {error:#}")),
+            }
         }
         let guard = self.guard(situation, inputs.history);
         let (rendered, said) = render(&guard, situation, &goal, &change).await;
@@ -212,7 +221,7 @@ impl<'a> Planner<'a> {
         plan.values = diff::values(current.map(|current| &current.values), &change.event.values, &mask);
         plan.objects = diff::objects(&old, new, &situation.release.namespace);
         if rendered.is_ok() {
-            self.show_dropped(situation, inputs.history, new, Purpose::Change, plan)
+            self.show_dropped(situation, inputs.history, new, &brought, Purpose::Change, plan)
                 .await
                 .map_err(goal.failure().because())?;
         }
@@ -260,7 +269,7 @@ impl<'a> Planner<'a> {
         situation.selection.require(Interface::Hooks)?;
         situation.hooks(situation.stored_chart(release)).before(&event, &mut said).await?;
         plan.objects = diff::objects(&release.parsed_objects().collect::<Vec<_>>(), &[], &situation.release.namespace);
-        let shown = self.show_dropped(situation, history, &[], Purpose::Uninstall, plan).await;
+        let shown = self.show_dropped(situation, history, &[], &[], Purpose::Uninstall, plan).await;
         shown.map_err(Reason::ErrorRemoveService.because())?;
         if service.deletion_policy().map_err(Reason::ErrorConvertParams.because())? != DeletionPolicy::Delete {
             plan.notes.extend(

@@ -135,9 +135,9 @@ impl ServiceActor {
             (Step::Settled, Some(release)) => {
                 self.clean_up(situation, &release).await;
                 if goal.unverified.is_none() && goal.tolerated.is_none() {
-                    self.record_inputs(situation).await;
+                    self.record_inputs(situation, Mode::Auto).await;
                 }
-                Ok(self.settle(situation, intent, &goal, &release))
+                Ok(self.settle(situation, intent, &goal, &release, missing))
             }
             (Step::Upgrade(difference), Some(release)) if is_looping && release.state == State::Deployed => {
                 let message = format!(
@@ -166,18 +166,21 @@ impl ServiceActor {
         intent: &Intent,
         goal: &Goal,
         release: &Release,
+        missing: Option<Setback>,
     ) -> (String, Option<Setback>) {
         self.attempts = Attempts { has_changed_objects: self.attempts.has_changed_objects, ..Attempts::default() };
         self.status.current_mode = Some(Mode::Auto);
-        let warning = goal.extra.warning();
-        if let Some(warning) = warning
-            .as_ref()
-            .filter(|it| !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(*it)))
-        {
-            self.context.events.emit(&*situation.service, true, Reason::ExtraArgIgnored, warning);
+        // `missing` holds nothing back yet, but a later edit would lift it unseen.
+        let ignored = goal.extra.warning().map(|warning| Setback::new(Reason::ExtraArgIgnored, warning));
+        let warnings: Vec<_> = ignored.into_iter().chain(missing).collect();
+        for Setback { reason, message, .. } in &warnings {
+            if !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(message)) {
+                self.context.events.emit(&*situation.service, true, *reason, message);
+            }
         }
+        let warnings = warnings.into_iter().map(|warning| warning.message);
         let unverified = goal.unverified.as_ref().map(|why| format!("it is left as it is while {why}"));
-        let message = [installed(release)].into_iter().chain(warning).chain(unverified).collect::<Vec<_>>().join("; ");
+        let message = [installed(release)].into_iter().chain(warnings).chain(unverified).collect::<Vec<_>>().join("; ");
         if goal.unverified.is_some() {
             self.retry_in(Some(health::RETRY));
             return (message, None);

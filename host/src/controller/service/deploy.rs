@@ -16,7 +16,7 @@ use crate::helm::post_render::Transform;
 use crate::helm::{self, Deployment, State, Target, Verb};
 use crate::release::hooks::Said;
 use crate::release::shared::Held;
-use crate::release::{Change, ChartCrds, Goal, Inputs, Intent, Situation, Step};
+use crate::release::{Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step};
 use crate::repo::Repository;
 use crate::wasm::{CallError, ChartSource};
 
@@ -59,10 +59,7 @@ impl ServiceActor {
         }
         let _permit = self.permit(situation, INSTALL, meanwhile, Order::AfterDependencies).await?;
         let held = Mutex::default();
-        let result = match self.make_way(situation, goal, &change, &repository).await {
-            Ok(()) => self.apply(situation, goal, &change, &held).await,
-            failure => failure,
-        };
+        let result = self.carry_out(situation, goal, &change, &repository, &held).await;
         // The shared objects stay locked until the other services know that this release has them.
         let _ = self.observe(service).await;
         drop(held);
@@ -98,30 +95,36 @@ impl ServiceActor {
         Inputs { situation, status: &self.status, intent, history: &self.observed.history }.change(goal, archive).await
     }
 
-    /// What has to be in the cluster before Helm runs.
-    async fn make_way(
+    /// Helm, with what has to come before and after it.
+    async fn carry_out(
         &mut self,
         situation: &Situation,
         goal: &Goal,
         change: &Change,
         repository: &Repository,
+        held: &Mutex<Held>,
     ) -> Result<(), Setback> {
         if change.verb == Verb::Install && !goal.extra.never_create_namespace {
             self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
         }
         self.heed(situation, &change.said).await?;
         if goal.extra.skip_crds {
-            return Ok(());
+            return self.apply(situation, goal, change, held).await;
         }
-        let crds = ChartCrds {
-            sharing: self.sharing(&situation.service, &situation.release),
-            change,
-            deployed: self.observed.history.deployed.as_deref().filter(|_| change.verb == Verb::Upgrade),
-            repository,
-            cache: &self.context.charts,
-        };
-        for skipped in crds.apply(false).await.map_err(goal.failure().because())? {
-            self.context.events.emit(&*situation.service, true, Reason::CrdSkipped, &skipped);
+        let (context, service) = (self.context.clone(), &*situation.service);
+        let deployed = self.observed.history.deployed.clone().filter(|_| change.verb == Verb::Upgrade);
+        let sharing = context.sharing(service, &situation.release);
+        let crds = ChartCrds { sharing, change, deployed: deployed.as_deref(), repository, cache: &context.charts };
+        let applied = crds.apply(Stage::BeforeHelm).await.map_err(goal.failure().because())?;
+        applied.skipped.iter().for_each(|skipped| context.events.emit(service, true, Reason::CrdSkipped, skipped));
+        self.apply(situation, goal, change, held).await?;
+        if applied.is_partial {
+            // The locks of shared objects are the same as those of CRDs, and may not be taken twice.
+            let _ = self.observe(service).await;
+            held.lock().await.clear();
+            if let Err(error) = crds.apply(Stage::AfterSuccess).await {
+                context.events.emit(service, true, Reason::CrdSkipped, &format!("{error:#}"));
+            }
         }
         Ok(())
     }
@@ -143,7 +146,7 @@ impl ServiceActor {
                     .await
                     .map_err(|setback| anyhow!(setback.message))?;
                 this.tell_of_skipped(situation, &said);
-                let sharing = this.sharing(&situation.service, &situation.release);
+                let sharing = this.context.sharing(&situation.service, &situation.release);
                 sharing.take_over(&objects, &mut *held.lock().await).await?;
                 Ok(objects)
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::ServiceActor;
 use crate::api::{Reason, Service, names};
+use crate::controller::Context;
 use crate::health;
 use crate::helm::{Guard, History, Neighbours, Release, ReleaseName};
 use crate::release::Situation;
@@ -14,22 +15,17 @@ use crate::text;
 /// A chart with dozens of CRDs must not crowd out the service's other Events.
 const MAX_NOTICES: usize = 10;
 
-impl ServiceActor {
+impl Context {
     pub(super) fn sharing<'a>(&'a self, service: &'a Service, release: &'a ReleaseName) -> Sharing<'a> {
-        let context = &self.context;
-        Sharing {
-            cluster: &context.cluster,
-            claims: &context.claims,
-            release,
-            default_hooks: &context.defaults.hooks,
-            service,
-        }
+        Sharing { cluster: &self.cluster, claims: &self.claims, release, default_hooks: &self.defaults.hooks, service }
     }
+}
 
+impl ServiceActor {
     /// Its end goes to [`ServiceActor::absorb`].
     pub(super) fn guard<'a>(&'a self, Situation { service, release, .. }: &'a Situation) -> Guard<'a> {
         let (context, history) = (&self.context, self.observed.history.clone());
-        Guard::new(&context.helm, &context.cluster, self.sharing(service, release), service, release, history)
+        Guard::new(&context.helm, &context.cluster, self.context.sharing(service, release), service, release, history)
     }
 
     pub(super) fn absorb(&mut self, situation: &Situation, (history, notices): (History, BTreeSet<String>)) {
@@ -48,7 +44,7 @@ impl ServiceActor {
             return;
         }
         let attempt = release.revision.to_string();
-        let is_in_doubt = self.sharing(&situation.service, &situation.release).unreadable().is_some();
+        let is_in_doubt = self.context.sharing(&situation.service, &situation.release).unreadable().is_some();
         let delay = self.clean_ups.holding(&attempt).map(|((), left)| left);
         if is_in_doubt || delay.is_some() || !self.context.has_all_claims() {
             return self.retry_in(delay.or(Some(health::RETRY)));

@@ -39,9 +39,6 @@ impl ServiceActor {
         if !provenance::gone(situation, earlier).is_empty() {
             self.settling.take_care(Caution::InputGone, Instant::now());
         }
-        if service.is_deleted() {
-            self.settling.drop_caution();
-        }
     }
 
     /// Why the release must not change, if an input that it was built with is missing.
@@ -82,9 +79,9 @@ impl ServiceActor {
     }
 
     /// For a release that is as its present inputs want it. An input that changes nothing makes no revision.
-    pub(super) async fn record_inputs(&mut self, situation: &Situation) {
+    pub(super) async fn record_inputs(&mut self, situation: &Situation, mode: Mode) {
         let Some(release) = self.observed.history.current().filter(|_| self.seen.may_record).cloned() else { return };
-        self.label_release(situation, &release, provenance::update(situation, &release)).await;
+        self.label_release(situation, &release, provenance::update(situation, &release, mode)).await;
     }
 
     async fn label_release(&mut self, situation: &Situation, release: &Release, labels: Labels) {

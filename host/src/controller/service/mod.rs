@@ -29,7 +29,7 @@ use tokio::sync::Notify;
 use self::converge::Attempts;
 use self::inputs::Seen;
 use self::observe::Observed;
-use self::settling::Settling;
+use self::settling::{Caution, Settling};
 use self::slot::Slot;
 use self::watched::Watched;
 use super::Context;
@@ -42,7 +42,7 @@ use crate::backoff::{Backoff, sooner};
 use crate::cluster::{ApiError, ApiResult, Reads};
 use crate::json;
 use crate::metrics::METRICS;
-use crate::release::{Intent, Situation, keeps_release};
+use crate::release::{Intent, Situation, keeps_release, provenance};
 
 /// A plugin that loads sooner than this causes no flicker in the statuses of its services.
 const LOADING_GRACE: Duration = Duration::from_secs(5);
@@ -183,6 +183,9 @@ impl ServiceActor {
             if let Some(why) = keeps_release(&situation.service, &self.status) {
                 return self.let_go(&situation, Some(why)).await;
             }
+            if self.is_crd_deleted().await.map_err(Stop::Api)? {
+                return self.let_go(&situation, Some("the service was only deleted along with its CRD")).await;
+            }
             if seen.is_ok() && !self.observed.history.is_present() && self.status.current_version.is_empty() {
                 return self.let_go(&situation, None).await;
             }
@@ -219,6 +222,11 @@ impl ServiceActor {
         };
         // A foreground deletion collects the patches first, and their events may be the first to arrive.
         let leaves_manual = self.status.applied_mode == Some(Mode::Manual) && intent.merged.mode != Mode::Manual;
+        // The patch may only be being replaced, or be the first to go of a folder that has the service too.
+        let caution = self.settling.caution(self.context.settings.settle_time, Instant::now());
+        if let Some((Caution::InputGone, left)) = caution.filter(|_| leaves_manual) {
+            return Err(Stop::Again(left));
+        }
         if leaves_manual && !self.context.is_fresh(situation).await.map_err(Stop::Api)? {
             return Err(Stop::Again(permit::CATCH_UP));
         }
@@ -242,7 +250,14 @@ impl ServiceActor {
             }
             Mode::Auto if !service.is_deleted() => {
                 self.status.conditions.remove(&[UNINSTALL]);
-                self.converge(situation, &intent, seen, missing).await?;
+                let was_manual = self.observed.history.current().is_some_and(|release| provenance::was_manual(release));
+                match missing {
+                    Some(setback) if was_manual => {
+                        self.stand_down(&[]);
+                        self.note(situation, INSTALL, Err(setback));
+                    }
+                    missing => self.converge(situation, &intent, seen, missing).await?,
+                }
             }
             Mode::Manual => {
                 self.stand_down(&[INSTALL, UNINSTALL]);
@@ -253,7 +268,7 @@ impl ServiceActor {
                 }
                 // Restored without the patch that made it manual, the service would change the release.
                 if seen.is_ok() && service.mode() != Mode::Manual {
-                    self.record_inputs(situation).await;
+                    self.record_inputs(situation, Mode::Manual).await;
                 }
             }
             Mode::Auto | Mode::Absent => {

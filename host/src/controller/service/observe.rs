@@ -81,7 +81,8 @@ impl ServiceActor {
         if old.is_some_and(|old| old.is_whole) {
             return;
         }
-        let (claims, is_whole) = self.sharing(service, &self.observed.release).claims_of(&self.observed.history).await;
+        let (claims, is_whole) =
+            self.context.sharing(service, &self.observed.release).claims_of(&self.observed.history).await;
         let count = claims.len();
         if old.is_none_or(|old| old.count != count) {
             context.claims.publish(&self.name, Some(claims)).iter().for_each(|other| context.services.wake(other));

@@ -1,6 +1,7 @@
 //! Mode absent, and the deletion of the object.
 
 use anyhow::Result;
+use kube::CustomResourceExt;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -8,7 +9,8 @@ use super::converge::AT_ONCE;
 use super::permit::{CATCH_UP, Order};
 use super::{ServiceActor, Stop};
 use crate::api::condition::UNINSTALL;
-use crate::api::{DeletionPolicy, Interface, Mode, Reason, Setback};
+use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback};
+use crate::cluster::{ApiResult, Kind};
 use crate::controller::status::{finalizers, patch_metadata};
 use crate::helm::{ExtraArgs, History, Neighbours, Purpose, Release, Target};
 use crate::release::hooks::Said;
@@ -84,7 +86,7 @@ impl ServiceActor {
 
     /// The guard would refuse. Waiting here, the service needs no back-off and goes on as soon as it can.
     fn await_other_releases(&self, situation: &Situation) -> Result<(), Setback> {
-        let sharing = self.sharing(&situation.service, &situation.release);
+        let sharing = self.context.sharing(&situation.service, &situation.release);
         self.context.board.wait_unless(&self.name, &self.wake, || {
             let Some(other) = sharing.unreadable() else { return Ok(()) };
             let message = format!("the release of service {other} cannot be read, and may share objects with this one");
@@ -156,6 +158,14 @@ impl ServiceActor {
             Err(error) => Err(error.into()),
         };
         result.map_err(|setback| self.attempts.fail(attempt, setback))
+    }
+
+    /// Deleting the CRD deletes every service, and asks for no uninstall.
+    pub(super) async fn is_crd_deleted(&self) -> ApiResult<bool> {
+        match self.context.cluster.metadata(&Kind::crd().at("", Service::crd_name())).await {
+            Err(error) if error.code == 403 => Ok(false),
+            crd => Ok(crd?.is_none_or(|crd| crd.is_deleted())),
+        }
     }
 
     /// Drops the finalizer. Unless the release is to be kept, for a reason, it has to be gone for sure.

@@ -40,9 +40,10 @@ impl Settling {
         self.caution = Some((caution, now + FULL_WAIT));
     }
 
-    /// For a deletion, which no late patch can change.
-    pub fn drop_caution(&mut self) {
-        self.caution = None;
+    /// The full wait that is in force, with what is left of it.
+    pub fn caution(&self, settle_time: Duration, now: Instant) -> Option<(Caution, Duration)> {
+        let (caution, until) = self.caution.filter(|(_, until)| *until > now && !settle_time.is_zero())?;
+        Some((caution, until - now))
     }
 
     /// How long the change still has to wait. `last_edit` is that of any service, patch or plugin.
@@ -53,14 +54,14 @@ impl Settling {
         now: Instant,
     ) -> Option<(Duration, Option<Caution>)> {
         self.is_asked = true;
-        let caution = self.caution.filter(|(_, until)| *until > now && !settle_time.is_zero());
+        let caution = self.caution(settle_time, now);
         let quiet_at = last_edit + settle_time;
         if caution.is_none() && quiet_at <= now {
             self.waiting_since = None;
             return None;
         }
         let deadline = *self.waiting_since.get_or_insert(now) + FULL_WAIT;
-        let until = caution.map_or(quiet_at.min(deadline), |(_, until)| until);
+        let until = caution.map_or(quiet_at.min(deadline), |(_, left)| now + left);
         (until > now).then(|| (until - now, caution.map(|(caution, _)| caution)))
     }
 

@@ -1,10 +1,12 @@
-//! Helm deletes the object of a chart's hook before it creates it, whatever the object's resource policy says. A
-//! claim or Namespace that is a hook would be emptied by every run.
+//! Helm deletes the object of a chart's hook before it creates it, whoever owns it and whatever its resource policy
+//! says. A claim or Namespace that is a hook would be emptied by every run.
 
-use anyhow::Result;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::rules::{self, Purpose};
+use super::rules::{self, Keep, Purpose};
 use super::{Candidate, Guard};
 use crate::helm::{Target, Verb, manifest, release};
 use crate::json::{Values, items, map_at, text};
@@ -14,81 +16,87 @@ const HOOK: &str = "helm.sh/hook";
 const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 /// Helm falls back on deleting only if a hook has no policy, and ignores one that it does not know.
 const NO_DELETION: &str = "keep";
+/// These have to be made anew in order to run.
+const RUNNING_KINDS: [&str; 2] = ["Job", "Pod"];
 
-/// Whether the chart may render a hook that holds data. Only then is it worth a post-renderer, which costs a process
-/// and reformats the manifest.
-pub fn may_hold_data(files: &[ChartFile], values: &Values) -> bool {
-    let (mut everywhere, mut templates) = (Mentions::of(&json!(values).to_string()), Vec::new());
-    for file in files.iter().filter(|file| !file.path.ends_with(".md") && !file.path.starts_with("crds/")) {
-        let mentions = Mentions::of(&String::from_utf8_lossy(&file.content));
-        // Helpers, values and other files can end up in any template.
-        match file.path.contains("templates/") && !file.path.contains("/_") {
-            true => templates.push(mentions),
-            false => everywhere = everywhere.with(mentions),
-        }
-    }
-    templates.into_iter().map(|own| own.with(everywhere)).any(|mentions| mentions.hook && mentions.data_kind)
+/// False if all of the chart's hooks are sure to be tests, Jobs or Pods. That spares most charts a dry run.
+pub fn may_need_guarding(files: &[ChartFile], values: &Values) -> bool {
+    let mut sources = files.iter().filter(|file| !file.path.ends_with(".md") && !file.path.starts_with("crds/"));
+    json!(values).to_string().contains(HOOK) || sources.any(|file| is_suspect(&String::from_utf8_lossy(&file.content)))
 }
 
-#[derive(Clone, Copy)]
-struct Mentions {
-    hook: bool,
-    data_kind: bool,
+fn is_suspect(source: &str) -> bool {
+    let lines = || source.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let is_test =
+        |events: &str| events.contains("test") && !["pre-", "post-", "{{"].iter().any(|it| events.contains(it));
+    let mut annotations = lines().filter_map(|line| Some(line.split_once(HOOK)?.1));
+    if !annotations.any(|rest| !rest.starts_with('-') && !is_test(rest)) {
+        return false;
+    }
+    let kinds: Vec<_> = lines().filter_map(|line| line.strip_prefix("kind:")).map(str::trim).collect();
+    // A named template can end up in any object.
+    kinds.is_empty() || source.contains("define ") || kinds.iter().any(|kind| !RUNNING_KINDS.contains(kind))
 }
 
-impl Mentions {
-    fn of(source: &str) -> Self {
-        let has = |word: &str, is_followed_by: fn(&str) -> bool| {
-            source.match_indices(word).any(|(index, _)| {
-                let rest = source[index + word.len()..].trim_start_matches(['\\', '"', '\'', ':', ' ']);
-                is_followed_by(rest) && !is_commented(&source[..index])
-            })
-        };
-        Self {
-            hook: has(HOOK, |rest| !rest.starts_with("test") && !rest.starts_with('-')),
-            // Helm itself never deletes a hook that is a CRD.
-            data_kind: has("kind", |rest| rest.starts_with("PersistentVolume") || rest.starts_with("Namespace")),
-        }
-    }
-
-    fn with(self, other: Self) -> Self {
-        Self { hook: self.hook || other.hook, data_kind: self.data_kind || other.data_kind }
-    }
+/// Whether this is a hook of the operation, which is named as Helm's events end: `install`, `delete` and so on.
+fn is_hook_of(object: &Value, operation: &str) -> bool {
+    text(&object["metadata"]["annotations"][HOOK]).to_lowercase().contains(&format!("-{operation}"))
 }
 
-fn is_commented(before: &str) -> bool {
-    before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('#'))
+/// The object of a hook as Helm stores and prints it.
+fn object_of(hook: &Value) -> Value {
+    manifest::objects(text(&hook["manifest"])).unwrap_or_default().pop().unwrap_or_default()
 }
 
 impl Guard<'_> {
-    /// The hook's object, if it holds data, exists and has to stay.
-    async fn hook_to_spare(&self, object: &Value, purpose: Purpose) -> Result<Option<Candidate>> {
-        // Any other kind may be one that the cluster does not serve yet.
-        if object["apiVersion"] != "v1" {
+    /// The hook's object, if it exists and must not be deleted.
+    async fn hook_to_spare(&self, object: &Value, operation: &str, purpose: Purpose) -> Result<Option<Candidate>> {
+        if !is_hook_of(object, operation) || RUNNING_KINDS.contains(&text(&object["kind"])) {
             return Ok(None);
         }
-        let candidate = self.candidate(object.clone()).await?.filter(|it| rules::holds_data(&it.address.kind));
-        let mut candidates: Vec<_> = candidate.into_iter().collect();
+        // Helm itself never deletes a hook that is a CRD.
+        let candidate = self.candidate(object.clone()).await?.filter(|it| !rules::is_crd(&it.address.kind));
+        let mut candidates: Vec<_> = candidate.into_iter().map(Candidate::of_hook).collect();
         self.judge(&mut candidates, purpose).await?;
-        Ok(candidates.pop().filter(|candidate| candidate.exists() && candidate.is_kept()))
+        let spared = candidates.pop().filter(|candidate| candidate.exists() && candidate.is_kept());
+        spared.iter().for_each(|candidate| self.tell(candidate));
+        Ok(spared)
     }
 
-    /// For an install or upgrade, as the last step of the post-renderer.
+    /// The same for an install or upgrade, which must not write over another release's object either.
+    async fn rendered_hook_to_spare(&self, object: &Value, verb: Verb) -> Result<Option<Candidate>> {
+        let Some(spared) = self.hook_to_spare(object, verb.name(), Purpose::Change).await? else { return Ok(None) };
+        if let Some(keep @ Keep::OwnedBy(_)) = &spared.keep {
+            bail!("a hook of the chart would replace {}, but {keep}", spared.address);
+        }
+        // The operator has made the namespace itself.
+        self.has_older_hooks.fetch_or(spared.keep != Some(Keep::OwnNamespace), Ordering::Relaxed);
+        Ok(Some(spared))
+    }
+
+    /// Whether any of the hooks of a dry run has to be spared.
+    pub(super) async fn has_hooks_to_spare(&self, hooks: &[Value], verb: Verb) -> Result<bool> {
+        let mut has_any = false;
+        for hook in hooks {
+            has_any |= self.rendered_hook_to_spare(&object_of(hook), verb).await?.is_some();
+        }
+        Ok(has_any)
+    }
+
+    /// The last step of the post-renderer.
     pub(super) async fn spare_rendered_hooks(
         &self,
         objects: Vec<Value>,
         verb: Verb,
         target: Target<'_>,
     ) -> Result<Vec<Value>> {
-        let stage = if verb == Verb::Install { "-install" } else { "-upgrade" };
         let mut result = Vec::new();
         for mut object in objects {
-            if text(&object["metadata"]["annotations"][HOOK]).to_lowercase().contains(stage)
-                && let Some(spared) = self.hook_to_spare(&object, Purpose::Change).await?
+            if !target.extra.no_hooks
+                && let Some(spared) = self.rendered_hook_to_spare(&object, verb).await?
             {
-                self.tell(&spared);
-                // Without server-side apply, Helm can only create a hook's object.
-                if !target.extra.is_server_side() {
+                // Helm can update a hook's object only by a server-side apply, and would fail on a claim that has grown.
+                if !target.extra.is_server_side() || rules::is_storage(&spared.address.kind) {
                     continue;
                 }
                 map_at(&mut object, &["metadata", "annotations"]).insert(DELETE_POLICY.into(), NO_DELETION.into());
@@ -98,17 +106,14 @@ impl Guard<'_> {
         Ok(result)
     }
 
-    /// For a rollback or uninstall, which runs the hooks that are stored with this revision. A hook is taken off the
-    /// events that end in `stage`.
-    pub(super) async fn spare_stored_hooks(&self, revision: u32, stage: &str, purpose: Purpose) -> Result<()> {
+    /// A rollback or uninstall runs the hooks that are stored with this revision. Those to spare are taken off its events.
+    pub(super) async fn spare_stored_hooks(&self, revision: u32, operation: &str, purpose: Purpose) -> Result<()> {
         let (secret, mut spared) = (self.release.secret(revision), Vec::new());
-        let is_due = |event: &Value| text(event).ends_with(stage);
+        let is_due = |event: &Value| text(event).ends_with(operation);
         for hook in release::stored_hooks(self.cluster, &secret).await? {
-            let object = manifest::objects(text(&hook["manifest"])).unwrap_or_default().pop().unwrap_or_default();
             if items(&hook["events"]).iter().any(is_due)
-                && let Some(candidate) = self.hook_to_spare(&object, purpose).await?
+                && self.hook_to_spare(&object_of(&hook), operation, purpose).await?.is_some()
             {
-                self.tell(&candidate);
                 spared.push(hook);
             }
         }
@@ -131,24 +136,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_chart_is_suspect_if_a_hook_and_a_kind_that_holds_data_can_meet() {
-        let (claim, hook) = ("kind: PersistentVolumeClaim\n", "\"helm.sh/hook\": pre-install\n");
-        let both = format!("{claim}{hook}");
-        for (files, values, is_suspect) in [
-            (vec![("templates/a.yaml", &*both)], json!({}), true),
-            (vec![("templates/a.yaml", claim), ("templates/_helpers.tpl", hook)], json!({}), true),
-            (vec![("templates/a.yaml", claim)], json!({"annotations": {HOOK: "pre-upgrade"}}), true),
-            (vec![("charts/b/templates/a.yaml", hook)], json!({"objects": [{"kind": "Namespace"}]}), true),
-            (vec![("templates/a.yaml", claim), ("templates/b.yaml", hook)], json!({}), false),
-            (vec![("templates/a.yaml", claim), ("values.yaml", "  # helm.sh/hook: pre-install")], json!({}), false),
-            (vec![("templates/a.yaml", claim), ("templates/_test.tpl", "helm.sh/hook: test")], json!({}), false),
-            (vec![("templates/a.yaml", hook), ("README.md", claim)], json!({}), false),
+    fn a_chart_needs_guarding_unless_its_hooks_are_tests_jobs_or_pods() {
+        for (path, source, needs_it) in [
+            ("templates/a.yaml", "kind: PersistentVolumeClaim", false),
+            ("templates/a.yaml", "kind: Secret\n  \"helm.sh/hook\": pre-install", true),
+            ("templates/a.yaml", "kind: Secret\n  helm.sh/hook: test-success\n  helm.sh/hook-weight: 1", false),
+            ("templates/a.yaml", "kind: Secret\n  helm.sh/hook: test,pre-upgrade", true),
+            ("templates/a.yaml", "kind: {{ .Values.kind }}\n  helm.sh/hook: pre-install", true),
+            ("templates/a.yaml", "kind: Job\n  helm.sh/hook: {{ .Values.when }}", false),
+            ("templates/a.yaml", "kind: Job\n  helm.sh/hook: pre-install\n---\nkind: Role", true),
+            ("templates/a.yaml", "kind: Job\n{{ define \"a\" }}\nhelm.sh/hook: pre-install", true),
+            ("values.yaml", "annotations: {helm.sh/hook: pre-install}", true),
+            ("values.yaml", "  # helm.sh/hook: pre-install", false),
+            ("README.md", "helm.sh/hook: pre-install", false),
         ] {
-            let chart: Vec<_> = files
-                .iter()
-                .map(|(path, text)| ChartFile { path: path.to_string(), content: text.as_bytes().into() })
-                .collect();
-            assert_eq!(may_hold_data(&chart, values.as_object().unwrap()), is_suspect, "{files:?} {values}");
+            let files = [ChartFile { path: path.into(), content: source.into() }];
+            assert_eq!(may_need_guarding(&files, &Values::new()), needs_it, "{source}");
         }
+        assert!(may_need_guarding(&[], json!({"annotations": {HOOK: "pre-upgrade"}}).as_object().unwrap()));
     }
 }

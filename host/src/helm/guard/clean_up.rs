@@ -28,15 +28,7 @@ impl Guard<'_> {
         ensure!(!newest.outlines.contains(&None), "there is no telling which objects revision {} has", newest.revision);
         let staying = self.identities(newest.known_objects());
         let dropped = self.survey(revisions, &staying, Purpose::Change).await?;
-        for candidate in &dropped {
-            self.tell(candidate);
-            // Its owner has to be able to prune it. Where that is a service, its own guard sees to that.
-            let is_foreign = matches!(candidate.keep, Some(Keep::OwnedBy(_)));
-            if is_foreign && candidate.is_pinned() && self.neighbours.claimant(&candidate.address.identity()).is_none()
-            {
-                self.set_pin(candidate, false).await?;
-            }
-        }
+        dropped.iter().for_each(|candidate| self.tell(candidate));
         self.delete(&dropped).await?;
         if newest.labels.contains_key(names::LEFTOVERS_LABEL) && !dropped.iter().any(is_in_doubt) {
             self.label(newest.revision, names::LEFTOVERS_LABEL, None).await?;

@@ -1,25 +1,25 @@
 //! Tells Helm what to keep. An upgrade or rollback spares an object whose live copy says `keep`, and an uninstall one
 //! whose stored copy does.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::rules::Purpose;
-use super::survey::has_resource_policy;
+use super::survey::resource_policy;
 use super::{Candidate, Guard};
 use crate::api::{PrunePolicy, names};
-use crate::cluster::{Identity, found};
+use crate::cluster::{Address, Identity, found};
 use crate::helm::{Release, manifest};
 use crate::json::map_at;
 use crate::yaml;
 
 impl Guard<'_> {
     /// Before an upgrade or rollback. What an upgrade will drop is not known before Helm renders it, so every object
-    /// that would have to stay is pinned.
-    pub(super) async fn pin(&self, revisions: &[Arc<Release>], staying: &HashSet<Identity>) -> Result<()> {
+    /// that would have to stay is pinned. Returns those.
+    pub(super) async fn pin(&self, revisions: &[Arc<Release>], staying: &HashSet<Identity>) -> Result<Vec<Candidate>> {
         for revision in revisions.iter().filter(|revision| revision.outlines.contains(&None)) {
             ensure!(
                 self.prune == PrunePolicy::All,
@@ -30,21 +30,52 @@ impl Guard<'_> {
                 names::PRUNE,
             );
         }
-        for candidate in self.survey(revisions, staying, Purpose::Change).await? {
+        let mut pinned = Vec::new();
+        for candidate in self.survey(revisions, staying, Purpose::Change).await?.into_iter().filter(Candidate::exists) {
             match (candidate.is_kept(), candidate.says_keep()) {
-                (true, false) if candidate.exists() => self.set_pin(&candidate, true).await?,
-                (false, true) => self.set_pin(&candidate, false).await?,
+                (true, true) if candidate.is_pinned() => pinned.push(candidate),
+                (true, false) => {
+                    self.set_policy(&candidate.address, Some("keep"), true).await?;
+                    pinned.push(candidate);
+                }
+                // A run that was cut off has left this pin.
+                (false, true) => {
+                    self.set_policy(&candidate.address, resource_policy(&candidate.declared), false).await?
+                }
                 _ => {}
             }
         }
-        Ok(())
+        Ok(pinned)
     }
 
-    pub(super) async fn set_pin(&self, candidate: &Candidate, is_on: bool) -> Result<()> {
-        let annotations =
-            json!({names::RESOURCE_POLICY: is_on.then_some("keep"), names::PINNED: is_on.then_some("true")});
-        let patched = self.cluster.patch(&candidate.address, &json!({"metadata": {"annotations": annotations}})).await;
-        found(patched).with_context(|| format!("cannot set the resource policy of {}", candidate.address))?;
+    /// Once Helm has ended. A pin that stays does no harm, but would hide a `keep` that a person adds.
+    pub(super) async fn unpin(&self, pinned: Vec<Candidate>) {
+        if pinned.is_empty() {
+            return;
+        }
+        // The new revision may have brought a policy of its own.
+        let mut policies = HashMap::new();
+        for object in self.history.newest.iter().flat_map(|newest| newest.known_objects()) {
+            let policy = resource_policy(&object).map(String::from);
+            policies.extend(
+                Identity::possible(&object, &self.release.namespace).map(|identity| (identity, policy.clone())),
+            );
+        }
+        // Another service's Helm may be counting on the same pin.
+        for Candidate { address, declared, .. } in
+            pinned.iter().filter(|it| self.neighbours.claimant(&it.address.identity()).is_none())
+        {
+            let policy = policies.get(&address.identity()).map_or(resource_policy(declared), Option::as_deref);
+            if let Err(error) = self.set_policy(address, policy, false).await {
+                tracing::warn!(error = format!("{error:#}"), "a pin stays until the next change");
+            }
+        }
+    }
+
+    async fn set_policy(&self, address: &Address, policy: Option<&str>, is_pin: bool) -> Result<()> {
+        let annotations = json!({names::RESOURCE_POLICY: policy, names::PINNED: is_pin.then_some("true")});
+        let patched = self.cluster.patch(address, &json!({"metadata": {"annotations": annotations}})).await;
+        found(patched).with_context(|| format!("cannot set the resource policy of {address}"))?;
         Ok(())
     }
 }
@@ -53,7 +84,7 @@ impl Guard<'_> {
 /// served, on which Helm would fail. A document that needs no change keeps its text.
 pub fn keep_all_but(manifest: &str, doomed: &HashSet<Identity>, namespace: &str) -> String {
     let needs_mark = |object: &Value| {
-        !has_resource_policy(object) && !Identity::possible(object, namespace).iter().any(|it| doomed.contains(it))
+        resource_policy(object).is_none() && !Identity::possible(object, namespace).iter().any(|it| doomed.contains(it))
     };
     let (mut marked, mut is_changed) = (String::new(), false);
     for document in manifest::documents(manifest) {
@@ -89,7 +120,7 @@ mod tests {
         let doomed = Identity::possible(&yaml::parse(&object("goes")).unwrap(), "home").into();
         let marked = manifest::all_objects(&keep_all_but(&manifest, &doomed, "home")).unwrap();
         let found: Vec<_> =
-            marked.iter().map(|it| (it["metadata"]["name"].as_str().unwrap(), has_resource_policy(it))).collect();
+            marked.iter().map(|it| (it["metadata"]["name"].as_str().unwrap(), resource_policy(it).is_some())).collect();
         assert_eq!(found, [("stays", true), ("torn", true), ("goes", false), ("listed", true)]);
 
         let untouched = format!("---\n# Source: a\n{}\n", object("goes"));

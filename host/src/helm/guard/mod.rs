@@ -13,6 +13,7 @@ mod undo;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::FutureExt;
@@ -51,6 +52,8 @@ pub struct Guard<'a> {
     is_critical: bool,
     history: History,
     notices: Mutex<BTreeSet<String>>,
+    /// Whether a hook's object that holds data was there before this run.
+    has_older_hooks: AtomicBool,
 }
 
 impl<'a> Guard<'a> {
@@ -72,6 +75,7 @@ impl<'a> Guard<'a> {
             is_critical: service.spec.iscritical,
             history,
             notices: Mutex::default(),
+            has_older_hooks: AtomicBool::new(false),
         }
     }
 
@@ -85,9 +89,7 @@ impl<'a> Guard<'a> {
         let Deployment { target, verb, archive, mut labels } = deployment;
         self.call_off_uninstall().await?;
         let earlier = self.inventory().await?;
-        if verb == Verb::Upgrade {
-            self.pin(&earlier, &HashSet::new()).await?;
-        }
+        let pinned = if verb == Verb::Upgrade { self.pin(&earlier, &HashSet::new()).await? } else { Vec::new() };
         // Helm prunes by the deployed revision alone, and passes over what is pinned only for now.
         let is_plain = earlier.iter().all(|it| it.state == State::Deployed) && self.neighbours.unreadable().is_none();
         labels.insert(names::LEFTOVERS_LABEL.into(), (!is_plain && !earlier.is_empty()).then(|| "true".into()));
@@ -100,8 +102,9 @@ impl<'a> Guard<'a> {
         undo::prepare(&extra).await;
 
         let previous = self.newest_revision();
-        let ran = self.run(Deployment { target, verb, archive, labels }, transform, false).await.map(drop);
+        let ran = self.run(Deployment { target, verb, archive, labels }, transform).await;
         let result = self.verify(ran, target, previous, &archive.version, target.values).await;
+        self.unpin(pinned).await;
         let result = match result {
             Err(failure) if self.newest_revision() > previous => Err(self.undo(failure, verb, target).await),
             other => other,
@@ -111,7 +114,12 @@ impl<'a> Guard<'a> {
 
     /// The manifest that [`Guard::deploy`] would apply.
     pub async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
-        self.run(deployment, transform, true).await
+        let Deployment { target, verb, .. } = deployment;
+        let rendered = self.helm.render(deployment, transform).await?;
+        if !target.extra.no_hooks {
+            self.has_hooks_to_spare(&rendered.hooks, verb).await?;
+        }
+        Ok(rendered.manifest)
     }
 
     /// The objects that would leave the release if `rendered` took its place. Nothing is changed.
@@ -123,8 +131,8 @@ impl<'a> Guard<'a> {
     pub async fn roll_back(&mut self, target: Target<'_>) -> Result<()> {
         let wanted = self.history.deployed.clone().context("no revision has worked")?;
         let earlier = self.inventory().await?;
-        self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
-        self.spare_stored_hooks(wanted.revision, "-rollback", Purpose::Change).await?;
+        let pinned = self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
+        self.spare_stored_hooks(wanted.revision, "rollback", Purpose::Change).await?;
         // A rollback takes no labels, but inherits those of the revision that it goes back to.
         self.label(wanted.revision, names::LEFTOVERS_LABEL, Some("true".into())).await?;
 
@@ -133,6 +141,7 @@ impl<'a> Guard<'a> {
         let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
         let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
         let result = self.verify(ran.and(restored), target, previous, &wanted.version, &wanted.values).await;
+        self.unpin(pinned).await;
         self.conclude(result, previous, &earlier).await
     }
 
@@ -151,7 +160,7 @@ impl<'a> Guard<'a> {
             json::map_at(stored, &[]).insert("manifest".into(), manifest.into());
         };
         rewrite(self.cluster, &self.release.secret(newest), mark).await?;
-        self.spare_stored_hooks(newest, "-delete", purpose).await?;
+        self.spare_stored_hooks(newest, "delete", purpose).await?;
         let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
         self.label(newest, names::UNINSTALL_LABEL, Some(UninstallMark { worked, key: key.into() }.label())).await?;
 
@@ -175,16 +184,18 @@ impl<'a> Guard<'a> {
         self.refresh().await
     }
 
-    /// Returns the manifest of a dry run.
-    async fn run(
-        &self,
-        deployment: Deployment<'_>,
-        transform: Option<Transform<'_>>,
-        is_dry_run: bool,
-    ) -> Result<String> {
+    /// Helm's install or upgrade, with its hooks guarded. Only a post-renderer can change those, and it also reformats
+    /// the manifest, so a dry run first finds out whether one is needed.
+    async fn run(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
         let Deployment { target, verb, archive, .. } = deployment;
-        let has_suspect_hooks =
-            !target.extra.no_hooks && chart_hooks::may_hold_data(&archive.files().await?, target.values);
+        let mut needs_objects = transform.is_some();
+        if !needs_objects
+            && !target.extra.no_hooks
+            && chart_hooks::may_need_guarding(&archive.files().await?, target.values)
+        {
+            let rendered = self.helm.render(deployment.clone(), None).await?;
+            needs_objects = self.has_hooks_to_spare(&rendered.hooks, verb).await?;
+        }
         let guarded = move |objects: Vec<Value>| {
             let transformed = async move {
                 let objects = match transform {
@@ -195,12 +206,7 @@ impl<'a> Guard<'a> {
             };
             transformed.boxed()
         };
-        let needs_objects = transform.is_some() || has_suspect_hooks;
-        let transform: Option<Transform> = if needs_objects { Some(&guarded) } else { None };
-        match is_dry_run {
-            true => self.helm.render(deployment, transform).await,
-            false => self.helm.deploy(deployment, transform).await.map(|()| String::new()),
-        }
+        self.helm.deploy(deployment, if needs_objects { Some(&guarded) } else { None }).await
     }
 
     /// Reads what Helm has stored. Its exit status alone is no proof that it got the inputs whole.

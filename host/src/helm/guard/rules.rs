@@ -30,10 +30,12 @@ pub struct Facts {
     pub has_keep_policy: bool,
     /// Whether it existed before the failed attempt that brought it into the release.
     pub predates_attempt: bool,
-    /// A PersistentVolumeClaim that Kubernetes would delete along with it.
-    pub dependent_claim: Option<String>,
-    /// An object of another release that Kubernetes would delete along with it.
-    pub foreign_content: Option<String>,
+    /// An object that holds data, and that Kubernetes would delete along with it.
+    pub dependent_data: Option<String>,
+    /// A service whose chart has it in `crds/`.
+    pub applier: Option<String>,
+    /// Something in it, or of its kind, that is another release's or says `keep`.
+    pub kept_content: Option<String>,
     /// Another service whose release cannot be read, and so may have it too.
     pub unreadable_service: Option<String>,
 }
@@ -43,12 +45,13 @@ pub struct Facts {
 pub enum Keep {
     OwnNamespace,
     HoldsData,
-    OwnsClaim(String),
+    OwnsData(String),
     OwnedBy(String),
     Shared,
     Policy,
     ClaimedBy(String),
     PredatesAttempt,
+    AppliedBy(String),
     Contains(String),
     /// Only until this service's release can be read.
     InDoubt(String),
@@ -65,14 +68,14 @@ impl fmt::Display for Keep {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::OwnNamespace => write!(out, "it is the release's own namespace"),
-            Self::HoldsData => write!(out, "it may hold data; delete it by hand if it is not needed"),
-            Self::OwnsClaim(claim) => write!(out, "{claim} would go with it; delete it by hand if that is not needed"),
+            Self::HoldsData => write!(out, "it may hold data"),
             Self::OwnedBy(release) => write!(out, "release {release} owns it"),
             Self::Shared => write!(out, "it is shared"),
             Self::Policy => write!(out, "its resource policy says so"),
             Self::ClaimedBy(service) => write!(out, "the release of service {service} has it too"),
             Self::PredatesAttempt => write!(out, "it was there before the attempt that failed"),
-            Self::Contains(object) => write!(out, "{object} would go with it"),
+            Self::AppliedBy(service) => write!(out, "the chart of service {service} has it in crds/"),
+            Self::OwnsData(object) | Self::Contains(object) => write!(out, "{object} would go with it"),
             Self::InDoubt(service) => {
                 write!(out, "the release of service {service} cannot be read, and may have it too")
             }
@@ -88,10 +91,13 @@ pub fn is_crd(kind: &Kind) -> bool {
     kind.group() == "apiextensions.k8s.io" && kind.name == "CustomResourceDefinition"
 }
 
+pub fn is_storage(kind: &Kind) -> bool {
+    kind.group().is_empty() && matches!(&*kind.name, "PersistentVolumeClaim" | "PersistentVolume")
+}
+
 /// Whether deleting an object of this kind destroys something that no chart can render again.
 pub fn holds_data(kind: &Kind) -> bool {
-    let is_storage = kind.group().is_empty() && matches!(&*kind.name, "PersistentVolumeClaim" | "PersistentVolume");
-    is_storage || is_namespace(kind) || is_crd(kind)
+    is_storage(kind) || is_namespace(kind) || is_crd(kind)
 }
 
 /// Whether this operation has to spare what holds data.
@@ -109,9 +115,10 @@ pub fn reason_to_keep(facts: &Facts, purpose: Purpose, prune: PrunePolicy) -> Op
         (facts.holds_data && spares_data).then_some(Keep::HoldsData),
         facts.has_keep_policy.then_some(Keep::Policy),
         facts.other_claimant.clone().map(Keep::ClaimedBy),
-        facts.dependent_claim.clone().filter(|_| spares_data).map(Keep::OwnsClaim),
+        facts.dependent_data.clone().filter(|_| spares_data).map(Keep::OwnsData),
         (facts.predates_attempt && purpose == Purpose::Change).then_some(Keep::PredatesAttempt),
-        facts.foreign_content.clone().map(Keep::Contains),
+        facts.applier.clone().map(Keep::AppliedBy),
+        facts.kept_content.clone().map(Keep::Contains),
         facts.unreadable_service.clone().map(Keep::InDoubt),
     ];
     reasons.into_iter().flatten().next()
@@ -128,14 +135,15 @@ mod tests {
         for (facts, is_kept) in [
             (plain(), [false, false, false]),
             (Facts { holds_data: true, ..plain() }, [true, false, false]),
-            (Facts { dependent_claim: other(), ..plain() }, [true, false, false]),
+            (Facts { dependent_data: other(), ..plain() }, [true, false, false]),
             (Facts { predates_attempt: true, ..plain() }, [true, true, false]),
             (Facts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
             (Facts { other_owner: other(), ..plain() }, [true, true, true]),
             (Facts { other_claimant: other(), ..plain() }, [true, true, true]),
             (Facts { is_shared: true, ..plain() }, [true, true, true]),
             (Facts { has_keep_policy: true, ..plain() }, [true, true, true]),
-            (Facts { foreign_content: other(), ..plain() }, [true, true, true]),
+            (Facts { applier: other(), ..plain() }, [true, true, true]),
+            (Facts { kept_content: other(), ..plain() }, [true, true, true]),
             (Facts { unreadable_service: other(), ..plain() }, [true, true, true]),
         ] {
             let operations = [

@@ -1,17 +1,18 @@
 //! Looks up the objects that an operation may delete, and asks the `rules` about each.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use super::cascade::DataOwners;
 use super::rules::{self, Facts, Keep, Purpose};
 use super::{Guard, cascade};
 use crate::api::names;
 use crate::cluster::{Address, BriefMetadata, Identity};
-use crate::helm::{Release, ReleaseName, State};
+use crate::helm::{Appliers, Release, ReleaseName, State};
 use crate::json::text;
 
 /// Leaves room among the requests in flight for drift repairs.
@@ -26,10 +27,15 @@ pub struct Candidate {
     pub(super) live: Option<BriefMetadata>,
     /// When the failed attempt that brought it into the release began. None if a revision that worked has it.
     attempted: Option<Timestamp>,
+    is_hook: bool,
     pub(super) keep: Option<Keep>,
 }
 
 impl Candidate {
+    pub(super) fn of_hook(self) -> Self {
+        Self { is_hook: true, ..self }
+    }
+
     pub fn exists(&self) -> bool {
         self.live.is_some()
     }
@@ -42,7 +48,13 @@ impl Candidate {
     pub fn notice(&self) -> Option<String> {
         let keep = self.keep.as_ref().filter(|keep| keep.is_news())?;
         self.live.as_ref().filter(|live| !live.is_deleted())?;
-        Some(format!("{} is kept, because {keep}", self.address))
+        Some(match keep {
+            _ if self.is_hook => format!("the hook {} is not made anew, because {keep}", self.address),
+            Keep::HoldsData | Keep::OwnsData(_) => {
+                format!("{} is kept, because {keep}; delete it by hand if it is not needed", self.address)
+            }
+            _ => format!("{} is kept, because {keep}", self.address),
+        })
     }
 
     pub(super) fn owner(&self) -> Option<ReleaseName> {
@@ -65,8 +77,8 @@ impl Candidate {
 }
 
 /// Helm's uninstall spares an object with any resource policy at all.
-pub(super) fn has_resource_policy(object: &Value) -> bool {
-    object["metadata"]["annotations"][names::RESOURCE_POLICY].is_string()
+pub(super) fn resource_policy(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"][names::RESOURCE_POLICY].as_str()
 }
 
 impl Guard<'_> {
@@ -114,30 +126,46 @@ impl Guard<'_> {
     /// Not judged yet. None if the cluster does not serve the object's kind.
     pub(super) async fn candidate(&self, declared: Value) -> Result<Option<Candidate>> {
         let address = self.cluster.locate(&declared, &self.release.namespace).await?;
-        Ok(address.map(|address| Candidate { declared, address, live: None, attempted: None, keep: None }))
+        Ok(address.map(|address| Candidate {
+            declared,
+            address,
+            live: None,
+            attempted: None,
+            is_hook: false,
+            keep: None,
+        }))
     }
 
     pub(super) async fn judge(&self, candidates: &mut [Candidate], purpose: Purpose) -> Result<()> {
         for batch in candidates.chunks_mut(READS_AT_ONCE) {
             futures::future::try_join_all(batch.iter_mut().map(|candidate| self.read_live(candidate))).await?;
         }
-        let mut claim_owners = HashMap::new();
-        if rules::spares_data(purpose, self.prune) {
-            let namespaces = candidates.iter().filter(|it| it.exists()).map(|it| it.address.namespace.as_str());
-            let namespaces: BTreeSet<_> = namespaces.filter(|namespace| !namespace.is_empty()).collect();
-            claim_owners = cascade::claim_owners(self.cluster, namespaces).await?;
-        }
+        let suspects = candidates.iter().filter(|it| it.exists() && !rules::holds_data(&it.address.kind));
+        let data_owners = match rules::spares_data(purpose, self.prune) {
+            true => cascade::data_owners(self.cluster, suspects.map(|it| &it.address).collect()).await?,
+            false => DataOwners::new(),
+        };
         for candidate in candidates {
-            let mut facts = self.facts(candidate, &claim_owners).await;
-            // This one costs many requests, so it is found out only where it decides.
+            let mut facts = self.facts(candidate, purpose, &data_owners).await;
+            // These cost requests, so they are found out only where they decide.
             if candidate.exists() && rules::reason_to_keep(&facts, purpose, self.prune).is_none() {
-                let content = cascade::foreign_content(self.cluster, &candidate.address, self.release).await;
-                facts.foreign_content =
+                facts.applier = self.applier(candidate, purpose).await?;
+                let content = cascade::kept_content(self.cluster, &candidate.address, self.release).await;
+                facts.kept_content =
                     content.with_context(|| format!("cannot tell what would go with {}", candidate.address))?;
             }
             candidate.keep = rules::reason_to_keep(&facts, purpose, self.prune);
         }
         Ok(())
+    }
+
+    async fn applier(&self, candidate: &Candidate, purpose: Purpose) -> Result<Option<String>> {
+        let annotation = candidate.live.as_ref().and_then(|live| live.annotation(names::APPLIED_BY));
+        let mut appliers = Appliers::parse(annotation.unwrap_or_default());
+        if purpose == Purpose::Uninstall {
+            appliers.remove(&self.release.name);
+        }
+        Ok(appliers.last_existing(self.cluster).await?)
     }
 
     async fn read_live(&self, candidate: &mut Candidate) -> Result<()> {
@@ -146,20 +174,33 @@ impl Guard<'_> {
         Ok(())
     }
 
-    async fn facts(&self, candidate: &Candidate, claim_owners: &HashMap<String, String>) -> Facts {
+    async fn facts(&self, candidate: &Candidate, purpose: Purpose, data_owners: &DataOwners) -> Facts {
         let Candidate { declared, address, live, .. } = candidate;
         let uid = live.as_ref().and_then(|live| live.uid.as_ref());
-        Facts {
+        let facts = Facts {
             is_own_namespace: rules::is_namespace(&address.kind) && address.name == self.release.namespace,
             holds_data: rules::holds_data(&address.kind),
             other_owner: candidate.owner().filter(|owner| owner != self.release).map(|owner| owner.name),
+            dependent_data: uid.and_then(|uid| data_owners.get(uid)).cloned(),
+            ..Facts::default()
+        };
+        // A hook's object comes back at once, so only what it held or whose it was can be lost.
+        if candidate.is_hook {
+            return facts;
+        }
+        let is_kept_by_chart = match purpose {
+            Purpose::Change => {
+                resource_policy(declared).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+            }
+            Purpose::Uninstall => resource_policy(declared).is_some(),
+        };
+        Facts {
             other_claimant: self.neighbours.claimant(&address.identity()),
             is_shared: self.neighbours.is_shared(declared).await,
-            has_keep_policy: has_resource_policy(declared) || (candidate.says_keep() && !candidate.is_pinned()),
+            has_keep_policy: is_kept_by_chart || (candidate.says_keep() && !candidate.is_pinned()),
             predates_attempt: candidate.predates_attempt(),
-            dependent_claim: uid.and_then(|uid| claim_owners.get(uid)).cloned(),
-            foreign_content: None,
             unreadable_service: self.neighbours.unreadable(),
+            ..facts
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `atomic` and `cleanup-on-fail`. Helm's own versions delete whatever the failed revision lists.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
@@ -43,7 +44,9 @@ impl Guard<'_> {
         let staying = self.identities(worked.iter().flat_map(|worked| worked.known_objects()));
         let candidates = self.survey(&[failed], &staying, Purpose::Change).await?;
         // A chart's hooks for an uninstall may destroy data, so they run only if there was nothing before.
-        if !is_upgrade && !self.is_critical && !candidates.iter().any(Candidate::predates_attempt) {
+        let is_first =
+            !self.has_older_hooks.load(Ordering::Relaxed) && !candidates.iter().any(Candidate::predates_attempt);
+        if !is_upgrade && !self.is_critical && is_first {
             self.uninstall(target, Purpose::Change, NO_KEY).await?;
             self.remaining(Purpose::Change).await?;
             self.purge().await?;

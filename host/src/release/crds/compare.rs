@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{entries, items, text};
+use crate::json::{entries, items, map_at, text};
 
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
@@ -21,6 +21,47 @@ pub fn first_loss(old: &Value, new: &Value) -> Option<String> {
         let path = lost_property(&before["schema"]["openAPIV3Schema"], &after["schema"]["openAPIV3Schema"])?;
         Some(format!("property {name}{path}"))
     })
+}
+
+/// `new`, with the versions and properties that only `old` has.
+pub fn widened(old: &Value, new: &Value) -> Value {
+    let mut versions = items(&new["spec"]["versions"]).to_vec();
+    for before in items(&old["spec"]["versions"]) {
+        match versions.iter_mut().find(|after| after["name"] == before["name"]) {
+            Some(after) => {
+                map_at(after, &[]).extend((before["served"] == true).then(|| ("served".into(), true.into())));
+                after
+                    .pointer_mut("/schema/openAPIV3Schema")
+                    .into_iter()
+                    .for_each(|it| widen(&before["schema"]["openAPIV3Schema"], it));
+            }
+            None => {
+                let mut kept = before.clone();
+                map_at(&mut kept, &[]).insert("storage".into(), false.into());
+                versions.push(kept);
+            }
+        }
+    }
+    let mut widened = new.clone();
+    map_at(&mut widened, &["spec"]).insert("versions".into(), versions.into());
+    widened
+}
+
+fn widen(old: &Value, new: &mut Value) {
+    if old["type"] == new["type"] {
+        for (name, before) in
+            entries(&old["properties"]).filter(|_| new["additionalProperties"].is_null()).collect::<Vec<_>>()
+        {
+            widen(before, map_at(new, &["properties"]).entry(name).or_insert_with(|| before.clone()));
+        }
+        for key in ["additionalProperties", "items"] {
+            new.get_mut(key).into_iter().filter(|it| it.is_object()).for_each(|after| widen(&old[key], after));
+        }
+    }
+    // Where the two shapes cannot be joined, this keeps the data at least.
+    if new["type"] == "object" && lost_property(old, new).is_some() {
+        map_at(new, &[]).insert(KEEPS_UNKNOWN.into(), true.into());
+    }
 }
 
 fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
@@ -73,6 +114,22 @@ mod tests {
         ] {
             let found = first_loss(&crd(&[("v1", true)], old), &crd(&[("v1", true)], new));
             assert_eq!(found, lost.map(|path| format!("property v1{path}")), "{old} -> {new}");
+        }
+    }
+
+    #[test]
+    fn a_widened_crd_loses_nothing_of_either() {
+        let object = |fields: &str| format!("{{type: object, {fields}}}");
+        let list = |item: &str| object(&format!("properties: {{a: {{type: array, items: {}}}}}", object(item)));
+        for (old, new) in [
+            (object("properties: {a: {}, b: {}}"), object("properties: {a: {}, c: {}}")),
+            (list("properties: {b: {}}"), list("properties: {c: {}}")),
+            (object("ANY: true"), object("properties: {a: {}}")),
+            (object("additionalProperties: {}"), object("properties: {a: {}}")),
+        ] {
+            let (old, new) = (crd(&[("v1", true), ("v2", true)], &old), crd(&[("v2", false), ("v3", true)], &new));
+            let both = widened(&old, &new);
+            assert_eq!([first_loss(&old, &both), first_loss(&new, &both)], [None, None], "{both}");
         }
     }
 

@@ -6,15 +6,15 @@ mod compare;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Change;
 use super::shared::Sharing;
-use crate::api::{Service, names};
-use crate::cluster::{Address, Cluster, Kind, Write, Writer};
+use crate::api::names;
+use crate::cluster::{Address, ApiResult, Cluster, Kind, Write, Writer};
 use crate::drift;
-use crate::helm::{FIELD_MANAGER, Neighbours, Release, ReleaseName};
+use crate::helm::{Appliers, FIELD_MANAGER, Neighbours, Release, ReleaseName};
 use crate::json::{items, map_at, text};
 use crate::repo::{ChartCache, Constraint, Repository};
 
@@ -32,13 +32,35 @@ pub struct ChartCrds<'a> {
     pub cache: &'a ChartCache,
 }
 
+/// When `crds/` are applied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Nothing is changed.
+    DryRun,
+    /// Helm may yet fail, and the release stay as it is, so no CRD loses anything.
+    BeforeHelm,
+    AfterSuccess,
+}
+
+/// What has come of a stage.
+#[derive(Default)]
+pub struct Applied {
+    /// Why each CRD that was skipped was.
+    pub skipped: Vec<String>,
+    /// Whether a CRD has kept something that it is to lose after the success.
+    pub is_partial: bool,
+}
+
 impl ChartCrds<'_> {
-    /// Returns why each CRD that was skipped was. A dry run finds that out and changes nothing.
-    pub async fn apply(&self, is_dry_run: bool) -> Result<Vec<String>> {
+    pub async fn objects(&self) -> Result<Vec<Value>> {
+        chart::objects(&self.change.archive, &self.change.event.values).await
+    }
+
+    pub async fn apply(&self, stage: Stage) -> Result<Applied> {
         let Sharing { cluster, claims, release, .. } = self.sharing;
         let (unchanged, former) = (self.unchanged().await?, OnceCell::new());
-        let (mut skipped, mut applied) = (Vec::new(), Vec::new());
-        for object in chart::objects(&self.change.archive, &self.change.event.values).await? {
+        let (mut applied, mut written) = (Applied::default(), Vec::new());
+        for object in self.objects().await? {
             let kind = cluster.served_kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
             let address = kind.at(&release.namespace, text(&object["metadata"]["name"]));
             if find(&unchanged, &object).is_some() && cluster.metadata(&address).await?.is_some() {
@@ -46,21 +68,37 @@ impl ChartCrds<'_> {
             }
             // Or the older of two charts that come at once could have the last word.
             let _turn = claims.lock(&address.identity()).await;
-            let live = cluster.get(&address).await?;
-            if let Some(live) = &live
-                && let Some(objection) = self.objection(&address, &object, live, &former).await?
-            {
-                skipped.push(format!("{address} is skipped: {objection}"));
-            } else if !is_dry_run {
-                let (object, writer) =
-                    (to_apply(object, live.as_ref(), release), Writer { manager: FIELD_MANAGER, dry_run: false });
-                let written = cluster.write::<Value>(Write::Apply, address.path(), &object, writer).await;
-                written.with_context(|| format!("cannot apply {address}"))?;
-                applied.extend((kind == Kind::crd()).then_some(address));
+            let live = cluster.get(&address).await?.unwrap_or_default();
+            if let Some(owner) = self.template_owner(&address, &live) {
+                applied.skipped.push(format!("{address} is skipped: release {} owns it", owner.name));
+                if stage != Stage::DryRun {
+                    self.note_need(&address, &live).await?;
+                }
+            } else if let Some(objection) = self.objection(&object, &live, &former).await? {
+                applied.skipped.push(format!("{address} is skipped: {objection}"));
+            } else if stage != Stage::DryRun {
+                let is_partial = stage == Stage::BeforeHelm && compare::first_loss(&live, &object).is_some();
+                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it adds.
+                let is_widened = is_partial
+                    && match self.write(&address, compare::widened(&live, &object), &live).await {
+                        Err(error) if error.code == 422 => false,
+                        other => other.map(|()| true).with_context(|| format!("cannot apply {address}"))?,
+                    };
+                if !is_widened {
+                    self.write(&address, object, &live).await.with_context(|| format!("cannot apply {address}"))?;
+                }
+                applied.is_partial |= is_widened;
+                written.extend((kind == Kind::crd()).then_some(address));
             }
         }
-        wait_until_established(cluster, &applied).await?;
-        Ok(skipped)
+        wait_until_established(cluster, &written).await?;
+        Ok(applied)
+    }
+
+    async fn write(&self, address: &Address, object: Value, live: &Value) -> ApiResult<()> {
+        let (object, writer) =
+            (to_apply(object, live, self.sharing.release), Writer { manager: FIELD_MANAGER, dry_run: false });
+        self.sharing.cluster.write::<Value>(Write::Apply, address.path(), &object, writer).await.map(drop)
     }
 
     /// The objects that the deployed revision has brought already, from the same version of the chart.
@@ -72,39 +110,40 @@ impl ChartCrds<'_> {
         }
     }
 
-    async fn objection(
-        &self,
-        address: &Address,
-        new: &Value,
-        live: &Value,
-        former: &OnceCell<Vec<Value>>,
-    ) -> Result<Option<String>> {
-        let Sharing { cluster, release, .. } = self.sharing;
-        let (owner, applier) = (ReleaseName::owning(live), live["metadata"]["annotations"][names::APPLIED_BY].as_str());
-        // One that has moved from a chart's templates to its `crds/` still names that release.
-        let is_templated = applier.is_none() || self.sharing.claimant(&address.identity()).is_some();
-        if let Some(owner) = owner.as_ref().filter(|owner| *owner != release && is_templated) {
-            return Ok(Some(format!("release {} owns it", owner.name)));
+    /// Another release that has the object among its templates. One that has moved it to `crds/` is still named on it.
+    fn template_owner(&self, address: &Address, live: &Value) -> Option<ReleaseName> {
+        let owner = ReleaseName::owning(live).filter(|owner| owner != self.sharing.release)?;
+        (!appliers(live).contains(&owner.name) || self.sharing.claimant(&address.identity()).is_some()).then_some(owner)
+    }
+
+    /// So that the owner's uninstall leaves the object to this service.
+    async fn note_need(&self, address: &Address, live: &Value) -> Result<()> {
+        let (mut appliers, name) = (appliers(live), &self.sharing.release.name);
+        if !appliers.contains(name) {
+            appliers.add_first(name);
+            let patch = json!({"metadata": {"annotations": {names::APPLIED_BY: appliers.to_string()}}});
+            self.sharing.cluster.patch(address, &patch).await.with_context(|| format!("cannot annotate {address}"))?;
         }
+        Ok(())
+    }
+
+    /// `live` is null if the object does not exist.
+    async fn objection(&self, new: &Value, live: &Value, former: &OnceCell<Vec<Value>>) -> Result<Option<String>> {
+        let Sharing { cluster, release, .. } = self.sharing;
         if let Some(version) = compare::dropped_storage(live, new) {
             return Ok(Some(format!("it would drop version {version}, in which objects are stored")));
         }
         let Some(loss) = compare::first_loss(live, new) else { return Ok(None) };
-        match applier {
-            Some(service) if service == release.name => Ok(None),
-            Some(service) => {
-                let exists = cluster.metadata(&Kind::of::<Service>(false).at("", service)).await?.is_some();
-                Ok(exists.then(|| format!("it would drop {loss}, which service {service} has applied")))
-            }
-            None if owner.is_some() => Ok(None),
-            // It is taken for this service's own if it has nothing that the deployed chart's copy lacks.
-            None => {
-                let former = find(former.get_or_init(|| self.deployed_objects()).await, new);
-                let is_own = former.is_some_and(|former| compare::first_loss(live, former).is_none());
-                let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, release.name);
-                Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
-            }
+        let appliers = appliers(live);
+        if !appliers.is_empty() || ReleaseName::owning(live).is_some() {
+            let other = appliers.last_existing(cluster).await?.filter(|service| *service != release.name);
+            return Ok(other.map(|service| format!("it would drop {loss}, which service {service} has applied")));
         }
+        // It is taken for this service's own if it has nothing that the deployed chart's copy lacks.
+        let former = find(former.get_or_init(|| self.deployed_objects()).await, new);
+        let is_own = former.is_some_and(|former| compare::first_loss(live, former).is_none());
+        let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, release.name);
+        Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
     }
 
     /// Empty if that chart cannot be had any more. The copy that Helm stores has no subcharts.
@@ -120,14 +159,19 @@ impl ChartCrds<'_> {
     }
 }
 
+fn appliers(live: &Value) -> Appliers {
+    Appliers::parse(text(&live["metadata"]["annotations"][names::APPLIED_BY]))
+}
+
 fn find<'a>(objects: &'a [Value], wanted: &Value) -> Option<&'a Value> {
     objects.iter().find(|it| it["kind"] == wanted["kind"] && it["metadata"]["name"] == wanted["metadata"]["name"])
 }
 
 /// We apply under Helm's name, so whatever Helm once wrote and the object leaves out would be removed.
-fn to_apply(mut object: Value, live: Option<&Value>, release: &ReleaseName) -> Value {
-    map_at(&mut object, &["metadata", "annotations"]).insert(names::APPLIED_BY.into(), release.name.clone().into());
-    let Some(live) = live else { return object };
+fn to_apply(mut object: Value, live: &Value, release: &ReleaseName) -> Value {
+    let mut appliers = appliers(live);
+    appliers.add_last(&release.name);
+    map_at(&mut object, &["metadata", "annotations"]).insert(names::APPLIED_BY.into(), appliers.to_string().into());
     // With these, a later revision can take it back into its templates.
     for (section, key) in [
         ("labels", names::MANAGED_BY),
