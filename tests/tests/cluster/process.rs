@@ -159,6 +159,12 @@ fn missing_permissions_are_reported_by_name() {
     service.wait("UpdateNamespace", "GetNamespaceFailed");
     grant(&world, &rules("get"));
     assert_contains(&service.wait("UpdateNamespace", "UpdateNamespaceFailed"), "forbidden");
+    let absent = World::service_manifest("limited", json!({"mode": "absent"})).to_string();
+    grant(&world, &rules("get").replace("[get, create, patch]", "[create]"));
+    eventually("plan says what it may not read", || {
+        let shown = world.cli(&["plan", "-f=-", &kubeconfig], &absent).ok();
+        if shown.contains("may be kept: cannot read ConfigMap limited/limited") { Ok(()) } else { Err(shown) }
+    });
     grant(&world, "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
     service.wait("Degraded", "Settled");
 }

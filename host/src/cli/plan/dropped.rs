@@ -25,7 +25,13 @@ impl Planner<'_> {
         plan: &mut Plan,
     ) -> Result<()> {
         let guard = self.guard(situation, history);
-        let mut dropped = guard.preview(rendered, purpose).await?;
+        let mut dropped = match guard.preview(rendered, purpose).await {
+            Err(error) if error.downcast_ref::<ApiError>().is_some_and(|error| error.code == 403) => {
+                plan.notes.push(format!("objects that are shown as removed may be kept: {error:#}"));
+                return Ok(());
+            }
+            dropped => dropped?,
+        };
         // Reading every other release takes a while, and can only make a difference to an object that would go.
         if dropped.iter().any(|candidate| !candidate.is_kept()) && !self.claims_read.initialized() {
             self.claims_read.get_or_init(|| self.read_claims(situation)).await;

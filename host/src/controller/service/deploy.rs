@@ -58,11 +58,8 @@ impl ServiceActor {
             self.status.settled_inputs.clear();
         }
         let _permit = self.permit(situation, INSTALL, meanwhile, Order::AfterDependencies).await?;
-        let held = Mutex::default();
-        let result = self.carry_out(situation, goal, &change, &repository, &held).await;
-        // The shared objects stay locked until the other services know that this release has them.
-        let _ = self.observe(service).await;
-        drop(held);
+        let result = self.carry_out(situation, goal, &change, &repository).await;
+        self.is_changing = false;
         result.map_err(|setback| self.attempts.fail(&retried, setback))?;
 
         let successes = if self.attempts.successes.0 == attempt { self.attempts.successes.1 + 1 } else { 1 };
@@ -102,14 +99,13 @@ impl ServiceActor {
         goal: &Goal,
         change: &Change,
         repository: &Repository,
-        held: &Mutex<Held>,
     ) -> Result<(), Setback> {
         if change.verb == Verb::Install && !goal.extra.never_create_namespace {
             self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
         }
         self.heed(situation, &change.said).await?;
         if goal.extra.skip_crds {
-            return self.apply(situation, goal, change, held).await;
+            return self.apply(situation, goal, change).await;
         }
         let (context, service) = (self.context.clone(), &*situation.service);
         let deployed = self.observed.history.deployed.clone().filter(|_| change.verb == Verb::Upgrade);
@@ -117,25 +113,17 @@ impl ServiceActor {
         let crds = ChartCrds { sharing, change, deployed: deployed.as_deref(), repository, cache: &context.charts };
         let applied = crds.apply(Stage::BeforeHelm).await.map_err(goal.failure().because())?;
         applied.skipped.iter().for_each(|skipped| context.events.emit(service, true, Reason::CrdSkipped, skipped));
-        self.apply(situation, goal, change, held).await?;
-        if applied.is_partial {
-            // The locks of shared objects are the same as those of CRDs, and may not be taken twice.
-            let _ = self.observe(service).await;
-            held.lock().await.clear();
-            if let Err(error) = crds.apply(Stage::AfterSuccess).await {
-                context.events.emit(service, true, Reason::CrdSkipped, &format!("{error:#}"));
-            }
+        self.apply(situation, goal, change).await?;
+        if applied.is_partial
+            && let Err(error) = crds.apply(Stage::AfterSuccess).await
+        {
+            context.events.emit(service, true, Reason::CrdSkipped, &format!("{error:#}"));
         }
         Ok(())
     }
 
-    async fn apply(
-        &mut self,
-        situation: &Situation,
-        goal: &Goal,
-        change: &Change,
-        held: &Mutex<Held>,
-    ) -> Result<(), Setback> {
+    async fn apply(&mut self, situation: &Situation, goal: &Goal, change: &Change) -> Result<(), Setback> {
+        let held = &Mutex::<Held>::default();
         let (this, hooks) = (&*self, situation.hooks(ChartSource::Archive(change.archive.clone())));
         let hooks = &hooks;
         let transform = move |objects: Vec<Value>| {
@@ -165,6 +153,8 @@ impl ServiceActor {
         let mut guard = self.guard(situation);
         let result = self.until_retried(interrupt, guard.deploy(deployment, transform)).await;
         self.absorb(situation, guard.finish());
+        // The shared objects stay locked until the other services know that this release has them.
+        let _ = self.observe(&situation.service).await;
         result.map_err(|error| {
             Setback::new(if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() }, error)
         })

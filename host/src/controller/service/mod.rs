@@ -220,13 +220,13 @@ impl ServiceActor {
                 return Ok(false);
             }
         };
-        // A foreground deletion collects the patches first, and their events may be the first to arrive.
         let leaves_manual = self.status.applied_mode == Some(Mode::Manual) && intent.merged.mode != Mode::Manual;
         // The patch may only be being replaced, or be the first to go of a folder that has the service too.
         let caution = self.settling.caution(self.context.settings.settle_time, Instant::now());
         if let Some((Caution::InputGone, left)) = caution.filter(|_| leaves_manual) {
             return Err(Stop::Again(left));
         }
+        // A foreground deletion collects the patches first, and their events may be the first to arrive.
         if leaves_manual && !self.context.is_fresh(situation).await.map_err(Stop::Api)? {
             return Err(Stop::Again(permit::CATCH_UP));
         }

@@ -12,7 +12,7 @@ use crate::api::condition::UNINSTALL;
 use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback};
 use crate::cluster::{ApiResult, Kind};
 use crate::controller::status::{finalizers, patch_metadata};
-use crate::helm::{ExtraArgs, History, Neighbours, Purpose, Release, Target};
+use crate::helm::{ExtraArgs, History, Purpose, Release, Target};
 use crate::release::hooks::Said;
 use crate::release::{Situation, refuse_self_removal, uninstall_event, uninstall_key};
 use crate::wasm::{ChartSource, Event};
@@ -68,7 +68,9 @@ impl ServiceActor {
         said.verdict(&situation.selection)?;
         let order = if policy == DeletionPolicy::Delete { Order::Any } else { Order::AfterDependents };
         self.await_order(situation, order)?;
-        self.await_other_releases(situation)?;
+        // Asked here, it costs no back-off, and the service goes on as soon as it can.
+        let allowed = self.context.board.wait_unless(&self.name, &self.wake, || self.guard(situation).may_uninstall());
+        allowed.map_err(Reason::ErrorCheckSscStatus.because())?;
         let message = format!("uninstalling {} {}", release.chart, release.version);
         let meanwhile = self.attempts.meanwhile(attempt, Reason::ServiceUninstalling, message);
         let _permit = self.permit(situation, UNINSTALL, meanwhile, order).await?;
@@ -82,16 +84,6 @@ impl ServiceActor {
         result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRemoveService, error)))?;
         self.attempts = Default::default();
         Ok(())
-    }
-
-    /// The guard would refuse. Waiting here, the service needs no back-off and goes on as soon as it can.
-    fn await_other_releases(&self, situation: &Situation) -> Result<(), Setback> {
-        let sharing = self.context.sharing(&situation.service, &situation.release);
-        self.context.board.wait_unless(&self.name, &self.wake, || {
-            let Some(other) = sharing.unreadable() else { return Ok(()) };
-            let message = format!("the release of service {other} cannot be read, and may share objects with this one");
-            Err(Setback::new(Reason::ErrorCheckSscStatus, message))
-        })
     }
 
     /// The uninstall is over once the objects are gone and the `after` hooks have run. Only then do the revisions go.

@@ -44,13 +44,13 @@ impl Guard<'_> {
         // What something has made again since is not the release's.
         candidates.retain(|candidate| candidate.live.as_ref().is_some_and(|live| live.created() <= began));
         self.delete(&candidates).await?;
-        let has_to_go = |it: &Candidate| self.is_leftover(it) || is_in_doubt(it) || (!it.is_kept() && is_going(it));
+        let has_to_go = |it: &Candidate| self.is_leftover(it) || is_in_doubt(it) || (!it.is_kept() && it.is_going());
         Ok(candidates.into_iter().filter(has_to_go).map(|candidate| candidate.address).collect())
     }
 
     /// Helm may never have made an object that it lists, so the live one has to name the release.
     fn is_leftover(&self, candidate: &Candidate) -> bool {
-        !candidate.is_kept() && !is_going(candidate) && candidate.owner().as_ref() == Some(self.release)
+        !candidate.is_kept() && !candidate.is_going() && candidate.owner().as_ref() == Some(self.release)
     }
 
     /// One that cannot be deleted holds up no other.
@@ -110,10 +110,6 @@ impl Guard<'_> {
         let labels = Labels::from([(label.into(), value)]);
         set_labels(self.cluster, &secret, &labels).await.with_context(|| format!("cannot label {secret}"))
     }
-}
-
-fn is_going(candidate: &Candidate) -> bool {
-    candidate.live.as_ref().is_some_and(|live| live.is_deleted())
 }
 
 fn is_in_doubt(candidate: &Candidate) -> bool {

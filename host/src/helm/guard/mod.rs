@@ -145,11 +145,19 @@ impl<'a> Guard<'a> {
         self.conclude(result, previous, &earlier).await
     }
 
+    /// Unlike an upgrade, an uninstall cannot put its deletions off.
+    pub fn may_uninstall(&self) -> Result<()> {
+        match self.neighbours.unreadable() {
+            Some(service) => {
+                bail!("the release of service {service} cannot be read, and may share objects with this one")
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow. `key` is stored until then.
     pub async fn uninstall(&mut self, target: Target<'_>, purpose: Purpose, key: &str) -> Result<()> {
-        if let Some(service) = self.neighbours.unreadable() {
-            bail!("the release of service {service} cannot be read, and may share objects with this one");
-        }
+        self.may_uninstall()?;
         // Helm fails on a kind that has been removed since it was looked up.
         self.cluster.forget_kinds();
         let candidates = self.survey(&self.inventory().await?, &HashSet::new(), purpose).await?;

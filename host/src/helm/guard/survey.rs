@@ -40,14 +40,18 @@ impl Candidate {
         self.live.is_some()
     }
 
+    /// Whether it has been deleted, and waits for its finalizers.
+    pub(super) fn is_going(&self) -> bool {
+        self.live.as_ref().is_some_and(BriefMetadata::is_deleted)
+    }
+
     pub fn is_kept(&self) -> bool {
         self.keep.is_some()
     }
 
     /// For the user, if the object stays although nobody has asked for that.
     pub fn notice(&self) -> Option<String> {
-        let keep = self.keep.as_ref().filter(|keep| keep.is_news())?;
-        self.live.as_ref().filter(|live| !live.is_deleted())?;
+        let keep = self.keep.as_ref().filter(|keep| keep.is_news() && self.exists() && !self.is_going())?;
         Some(match keep {
             _ if self.is_hook => format!("the hook {} is not made anew, because {keep}", self.address),
             Keep::HoldsData | Keep::OwnsData(_) => {
@@ -148,7 +152,10 @@ impl Guard<'_> {
         for candidate in candidates {
             let mut facts = self.facts(candidate, purpose, &data_owners).await;
             // These cost requests, so they are found out only where they decide.
-            if candidate.exists() && rules::reason_to_keep(&facts, purpose, self.prune).is_none() {
+            if candidate.exists()
+                && !candidate.is_going()
+                && rules::reason_to_keep(&facts, purpose, self.prune).is_none()
+            {
                 facts.applier = self.applier(candidate, purpose).await?;
                 let content = cascade::kept_content(self.cluster, &candidate.address, self.release).await;
                 facts.kept_content =
