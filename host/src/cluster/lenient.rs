@@ -22,7 +22,7 @@ pub struct Lenient<K>(pub K);
 
 /// An object's metadata without `managedFields`, which can be just as deep.
 #[derive(Deserialize)]
-pub struct Brief {
+pub(super) struct Brief {
     pub metadata: BriefMetadata,
 }
 
@@ -42,6 +42,10 @@ pub struct BriefMetadata {
 }
 
 impl BriefMetadata {
+    pub fn version(&self) -> (Option<String>, Option<i64>) {
+        (self.uid.clone(), self.generation)
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
@@ -53,12 +57,6 @@ impl BriefMetadata {
 
     pub fn is_deleted(&self) -> bool {
         self.deletion_timestamp.is_some()
-    }
-}
-
-impl Brief {
-    pub fn version(&self) -> (Option<String>, Option<i64>) {
-        (self.metadata.uid.clone(), self.metadata.generation)
     }
 }
 

@@ -44,7 +44,8 @@ pub fn is_list(value: &Value) -> bool {
     json::text(&value["kind"]).ends_with("List") && value.get("items").is_some()
 }
 
-fn flatten(mut value: Value) -> Vec<Value> {
+/// The objects of a parsed document.
+pub(super) fn flatten(mut value: Value) -> Vec<Value> {
     if !is_list(&value) {
         return if value["kind"].is_string() { vec![value] } else { Vec::new() };
     }

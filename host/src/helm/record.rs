@@ -52,7 +52,12 @@ impl ReleaseName {
         Ok(records)
     }
 
-    /// The same, given roughly what to expect: Helm numbers its revisions without gaps, from 1.
+    /// Whether the API server still has exactly these records.
+    pub async fn is_unchanged(&self, cluster: &Cluster, known: &[Record]) -> Result<bool> {
+        Ok(self.probe(cluster, known).await? == known)
+    }
+
+    /// The records, given roughly what to expect: Helm numbers its revisions without gaps, from 1.
     pub async fn probe(&self, cluster: &Cluster, expected: &[Record]) -> Result<Vec<Record>> {
         if expected.len() > MAX_PROBED {
             return self.list(cluster).await;

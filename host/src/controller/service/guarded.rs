@@ -51,7 +51,7 @@ impl ServiceActor {
         }
         // Somebody's Helm may be bringing these very objects back.
         let known = &self.observed.history.records;
-        if !situation.release.probe(&self.context.cluster, known).await.is_ok_and(|records| records == *known) {
+        if !situation.release.is_unchanged(&self.context.cluster, known).await.unwrap_or(false) {
             self.observed.is_outdated = true;
             return self.retry_in(Some(super::permit::CATCH_UP));
         }

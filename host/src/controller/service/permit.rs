@@ -13,7 +13,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{ServiceActor, Stop};
 use crate::api::{Patch, Reason, Service, Setback, ShturvalPlugin, names};
-use crate::cluster::{ApiResult, Brief, Kind, Lenient, METADATA, METADATA_LIST, found};
+use crate::cluster::{ApiResult, BriefMetadata, Kind, Lenient, found};
 use crate::controller::Context;
 use crate::helm::ReleaseName;
 use crate::release::Situation;
@@ -71,8 +71,9 @@ impl ServiceActor {
         }
         let permit = Permit { _slot: self.slot.take(), _work: context.helm_work.token() };
         let (release, known) = (&situation.release, &self.observed.history.records);
-        let (is_fresh, records) = tokio::join!(context.is_fresh(situation), release.probe(&context.cluster, known));
-        self.observed.is_outdated = !records.is_ok_and(|records| records == *known);
+        let (is_fresh, is_unchanged) =
+            tokio::join!(context.is_fresh(situation), release.is_unchanged(&context.cluster, known));
+        self.observed.is_outdated = !is_unchanged.unwrap_or(false);
         if !is_fresh.map_err(Stop::Api)? || self.observed.is_outdated || context.stopping.is_cancelled() {
             return Err(Stop::Again(CATCH_UP));
         }
@@ -129,8 +130,8 @@ impl Context {
             .map_or(Ok(()), |left| Err(Setback::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
     }
 
-    async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Brief>> {
-        self.cluster.list_as(&Kind::of::<K>(false), "", &[], METADATA_LIST).await
+    async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<BriefMetadata>> {
+        self.cluster.list_metadata(&Kind::of::<K>(false), "", "").await
     }
 
     /// Whether the service, its patches and the plugins are still what the situation says.
@@ -144,12 +145,11 @@ impl Context {
     }
 
     async fn is_service_fresh(&self, known: &Service) -> ApiResult<bool> {
-        let path = Kind::of::<Service>(false).at("", known.name()).path();
-        let live: Option<Brief> = found(self.cluster.read(&path, METADATA).await)?;
+        let live = self.cluster.metadata(&Kind::of::<Service>(false).at("", known.name())).await?;
         Ok(live.is_some_and(|live| {
             live.version() == version(&known.metadata)
-                && &live.metadata.labels == known.labels()
-                && &live.metadata.annotations == known.annotations()
+                && &live.labels == known.labels()
+                && &live.annotations == known.annotations()
         }))
     }
 
@@ -157,7 +157,7 @@ impl Context {
         let mut current = BTreeSet::new();
         // With their CRD gone, there are none.
         for listed in found(self.metadata_of_all::<Patch>().await)?.unwrap_or_default() {
-            let name = &listed.metadata.name;
+            let name = &listed.name;
             let is_ours = match self.patches.get(name).filter(|known| version(&known.metadata) == listed.version()) {
                 Some(known) => known.target() == situation.service.name(),
                 None => {
@@ -178,6 +178,6 @@ impl Context {
             other => other?,
         };
         let known: BTreeSet<_> = self.plugins.all().iter().map(|plugin| version(&plugin.metadata)).collect();
-        Ok(known == listed.iter().flatten().map(Brief::version).collect())
+        Ok(known == listed.iter().flatten().map(BriefMetadata::version).collect())
     }
 }

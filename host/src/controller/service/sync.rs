@@ -279,7 +279,7 @@ impl ServiceActor {
         }
         // Helm records an operation before it touches an object, so this is enough to know that the drift is not its work.
         let known = &self.observed.history.records;
-        if situation.release.probe(cluster, known).await? != *known {
+        if !situation.release.is_unchanged(cluster, known).await? {
             self.observed.is_outdated = true;
             self.retry_in(Some(Duration::ZERO));
             return Ok(Ok(()));

@@ -88,9 +88,10 @@ pub fn keep_all_but(manifest: &str, doomed: &HashSet<Identity>, namespace: &str)
     };
     let (mut marked, mut is_changed) = (String::new(), false);
     for document in manifest::documents(manifest) {
-        let objects = manifest::objects(document).unwrap_or_else(|_| manifest::outline(document).into_iter().collect());
+        let whole = yaml::parse(document).ok().or_else(|| manifest::outline(document)).unwrap_or_default();
         // Helm looks for the policy on a list, and not on its items.
-        let is_list = yaml::parse(document).is_ok_and(|whole| manifest::is_list(&whole));
+        let is_list = manifest::is_list(&whole);
+        let objects = manifest::flatten(whole);
         if !is_list && !objects.iter().any(needs_mark) {
             marked += &format!("---\n{}\n", document.strip_suffix('\n').unwrap_or(document));
             continue;

@@ -77,22 +77,25 @@ impl ChartCrds<'_> {
             } else if let Some(objection) = self.objection(&object, &live, &former).await? {
                 applied.skipped.push(format!("{address} is skipped: {objection}"));
             } else if stage != Stage::DryRun {
-                let is_partial = stage == Stage::BeforeHelm && compare::first_loss(&live, &object).is_some();
-                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it adds.
-                let is_widened = is_partial
-                    && match self.write(&address, compare::widened(&live, &object), &live).await {
-                        Err(error) if error.code == 422 => false,
-                        other => other.map(|()| true).with_context(|| format!("cannot apply {address}"))?,
-                    };
-                if !is_widened {
-                    self.write(&address, object, &live).await.with_context(|| format!("cannot apply {address}"))?;
-                }
-                applied.is_partial |= is_widened;
+                let is_partial = self.replace(&address, object, &live, stage).await;
+                applied.is_partial |= is_partial.with_context(|| format!("cannot apply {address}"))?;
                 written.extend((kind == Kind::crd()).then_some(address));
             }
         }
         wait_until_established(cluster, &written).await?;
         Ok(applied)
+    }
+
+    /// Returns whether the CRD has kept something that `object` lacks.
+    async fn replace(&self, address: &Address, object: Value, live: &Value, stage: Stage) -> ApiResult<bool> {
+        if stage == Stage::BeforeHelm && compare::first_loss(live, &object).is_some() {
+            match self.write(address, compare::widened(live, &object), live).await {
+                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it adds.
+                Err(error) if error.code == 422 => {}
+                written => return written.map(|()| true),
+            }
+        }
+        self.write(address, object, live).await.map(|()| false)
     }
 
     async fn write(&self, address: &Address, object: Value, live: &Value) -> ApiResult<()> {
