@@ -15,6 +15,6 @@ image: $(SHIPPED_BUILD)
 dist: $(SHIPPED_BUILD)
 	bash scripts/dist.sh '$(SHIPPED)' dist
 
-# Tests the image that `make image` built, on the kubeconfig's cluster. e2e/run.sh lists the E2E_ variables.
+# Tests the image that `make image` built, on the kubeconfig's cluster. tests/e2e/run.sh lists the E2E_ variables.
 e2e:
-	IMAGE='$(IMAGE)' IMAGE_ARCHIVE='$(IMAGE_ARCHIVE)' bash e2e/run.sh
+	IMAGE='$(IMAGE)' IMAGE_ARCHIVE='$(IMAGE_ARCHIVE)' bash tests/e2e/run.sh

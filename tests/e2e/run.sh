@@ -9,14 +9,14 @@
 #   E2E_TIMEOUT    the seconds that each wait may take (180)
 set -euo pipefail
 : "${IMAGE:?name the image to test}" "${E2E_HOST:?give the address at which Pods reach this machine}"
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
-source e2e/harness.sh
-source e2e/cluster.sh
-source e2e/checks/install.sh
-source e2e/checks/servers.sh
-source e2e/checks/services.sh
-source e2e/checks/lifecycle.sh
+source tests/e2e/harness.sh
+source tests/e2e/cluster.sh
+source tests/e2e/checks/install.sh
+source tests/e2e/checks/servers.sh
+source tests/e2e/checks/services.sh
+source tests/e2e/checks/lifecycle.sh
 
 refuse_a_cluster_in_use
 WORK=$(mktemp -d)

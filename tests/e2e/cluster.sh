@@ -35,7 +35,7 @@ is_ready() {
 
 fixture() {
   sed -e "s|@IMAGE@|$IMAGE|; s|@REPOSITORY@|${IMAGE%:*}|; s|@TAG@|${IMAGE##*:}|" \
-    -e "s|@CHARTS@|$E2E_HOST:$(chart_port)|" "e2e/fixtures/$1.yaml"
+    -e "s|@CHARTS@|$E2E_HOST:$(chart_port)|" "tests/e2e/fixtures/$1.yaml"
 }
 apply() { fixture "$1" | k apply --filename - "${@:2}"; }
 
@@ -58,7 +58,7 @@ serve_charts() {
   # shellcheck disable=SC2034 # `finish` ends it.
   chart_server=$!
   eventually grep 'serving on port' "$WORK/charts.log"
-  quietly helm package charts/*/ e2e/fixtures/workload --destination "$WORK/charts"
+  quietly helm package charts/*/ tests/e2e/fixtures/workload --destination "$WORK/charts"
   for archive in "$WORK"/charts/*.tgz; do
     NO_PROXY=$address quietly helm push --plain-http "$archive" "oci://$address:$(chart_port)/charts"
   done
