@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the dependencies, the shell scripts, the charts and the Python example. `make lint` runs it.
+# Lints the dependencies, the scripts, the charts and the Python example. `make lint` runs it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$(bash scripts/tools.sh tests/lint.yml)/bin
@@ -9,3 +9,10 @@ cargo deny --locked --manifest-path plugins/Cargo.toml check --config deny.toml 
 shellcheck --external-sources .ci/* scripts/*.sh tests/e2e/*.sh plugins/examples/python-replicas/*.sh
 helm lint --quiet charts/*
 bash plugins/examples/python-replicas/lint.sh
+
+# The example has installed these.
+PATH=$PATH:target/python-replicas/venv/bin
+style=(--no-cache --line-length 120 --target-version py311)
+ruff check "${style[@]}" --extend-select B,I,UP scripts
+ruff format "${style[@]}" --check scripts
+mypy --strict --cache-dir target/mypy scripts

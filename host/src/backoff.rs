@@ -56,11 +56,6 @@ impl<E> Backoff<E> {
     }
 }
 
-/// The soonest of two optional delays.
-pub fn sooner<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
-    a.into_iter().chain(b).min()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

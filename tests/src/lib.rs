@@ -29,7 +29,7 @@ pub use process::{Daemon, Ran, Workspace, free_port, run};
 pub use registry::Registry;
 pub use repository::Repository;
 pub use serde_json::{Value, json};
-pub use service::{Handle, condition};
+pub use service::Handle;
 pub use world::World;
 
 /// Generous: a test that passes never waits this long, and speed is judged in benchmarks.
@@ -104,4 +104,9 @@ pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
 pub fn with(mut base: Value, overrides: Value) -> Value {
     base.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
     base
+}
+
+/// The condition of this type, or null.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }

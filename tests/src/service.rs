@@ -6,15 +6,29 @@ const KIND: &str = "ShturvalServiceConfig";
 /// The reasons of a change that is queued or running.
 const CHANGING: [&str; 4] = ["Installing", "Upgrading", "ReleaseRollback", "ServiceUninstalling"];
 
-/// The condition of this type, or null.
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
-}
-
 /// One service, whose namespace has its name.
 pub struct Handle<'a> {
     pub world: &'a World,
     pub name: String,
+}
+
+impl World {
+    pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {
+        self.api.apply(&Self::service_manifest(name, spec));
+        self.handle(name)
+    }
+
+    /// The same with only these values, once it is ready.
+    #[track_caller]
+    pub fn installed(&self, name: &str, values: Value) -> Handle<'_> {
+        let service = self.service(name, json!({"customvalues": values}));
+        service.ready();
+        service
+    }
+
+    pub fn handle(&self, name: &str) -> Handle<'_> {
+        Handle { world: self, name: name.into() }
+    }
 }
 
 impl Handle<'_> {

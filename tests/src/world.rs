@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
-use crate::{Chart, ControlPlane, Handle, Operator, Ran, Repository, Server, base64, gzip, resource, run, with};
+use crate::{Chart, ControlPlane, Operator, Ran, Repository, Server, base64, gzip, resource, run, with};
 
 /// A cluster with a running operator and the repository `charts`, which has versions of [`Chart::app`].
 pub struct World {
@@ -68,23 +68,6 @@ impl World {
             name,
             with(json!({"chart": "app", "version": "1.0.0", "namespace": name, "reponame": "charts"}), spec),
         )
-    }
-
-    pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {
-        self.api.apply(&Self::service_manifest(name, spec));
-        self.handle(name)
-    }
-
-    /// The same with only these values, once it is ready.
-    #[track_caller]
-    pub fn installed(&self, name: &str, values: Value) -> Handle<'_> {
-        let service = self.service(name, json!({"customvalues": values}));
-        service.ready();
-        service
-    }
-
-    pub fn handle(&self, name: &str) -> Handle<'_> {
-        Handle { world: self, name: name.into() }
     }
 
     pub fn namespace(&self, name: &str) {

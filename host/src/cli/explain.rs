@@ -8,15 +8,15 @@ use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
+use shturval_api::Interface;
+use shturval_cluster::Connection;
+use shturval_engine::{merge, patches_of};
+use shturval_util::json::{self, Values};
+use shturval_util::text;
 
 use super::inventory::{self, Inventory, Loader};
 use super::output::{Colour, Output, note, plain, table};
 use super::{Exit, input};
-use crate::api::Interface;
-use crate::cluster::Connection;
-use crate::json::{self, Values};
-use crate::release::{merge, patches_of};
-use crate::text;
 
 /// Show a service's merged mode and values, and which patch set or removed each
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let (service, patches) =
         (inventory::named(&inventory.services, name)?, patches_of(name, inventory.patches.values()));
     let selection = Loader::new(&inventory, cluster.as_ref()).await?.selection(service).await;
-    selection.require(Interface::Merge).map_err(|setback| anyhow!(setback.message))?;
+    selection.require(Interface::Merge).map_err(|blocker| anyhow!(blocker.message))?;
 
     let (merged, skipped) = merge(service, &patches, &selection).await?;
     let mut origins = BTreeMap::new();

@@ -5,14 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-use crate::api::{names, schema};
-use crate::cluster::group_of;
-use crate::helm::manifest;
-use crate::json::{self, items};
-use crate::units::Bytes;
-use crate::yaml::Document;
-use crate::{text, yaml};
+use shturval_api::{group_of, names, schema};
+use shturval_helm::manifest;
+use shturval_util::json::{self, items};
+use shturval_util::text;
+use shturval_util::units::Bytes;
+use shturval_util::yaml::{self, Document};
 
 const MAX_FILE: Bytes = Bytes::mib(16);
 const MAX_FOLDER_DEPTH: usize = 32;
@@ -43,8 +41,8 @@ impl Item {
             strsim::levenshtein(&self.kind().to_lowercase(), json::text(&crd["spec"]["names"]["singular"])) <= 2
         };
         // The platform has other kinds in the same group.
-        crate::api::crds::for_kind(self.kind()).is_some()
-            || (is_in_group && (self.kind().is_empty() || crate::api::crds::ALL.iter().any(is_close)))
+        shturval_api::crds::for_kind(self.kind()).is_some()
+            || (is_in_group && (self.kind().is_empty() || shturval_api::crds::ALL.iter().any(is_close)))
     }
 
     pub fn place(&self, pointer: &str) -> String {

@@ -9,14 +9,14 @@ use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use shturval_api::{Patch, Repo, Service, ShturvalPlugin, names};
+use shturval_cluster::{Cluster, Reads, found};
+use shturval_engine::plugin_source::{self, Places};
+use shturval_engine::{Situation, patches_of};
+use shturval_sandbox::{Candidate, Defaults, Load, Runtime, Selection};
+use shturval_util::text::did_you_mean;
 
 use super::input::Item;
-use crate::api::{Patch, Repo, Service, ShturvalPlugin, names};
-use crate::cluster::{Cluster, Reads, found};
-use crate::release::{Situation, patches_of};
-use crate::text::did_you_mean;
-use crate::wasm::source::{self, Places};
-use crate::wasm::{Candidate, Defaults, Load, Runtime, Selection};
 
 type ByName<K> = BTreeMap<String, Arc<K>>;
 
@@ -136,9 +136,12 @@ impl<'a> Loader<'a> {
         for Candidate { object, load } in
             self.candidates.iter_mut().filter(|it| it.load.is_none() && it.object.spec.selector.matches(service))
         {
-            let loaded =
-                source::load(&self.runtime, object, Places { files: &self.inventory.others, cluster: reads.as_ref() })
-                    .await;
+            let loaded = plugin_source::load(
+                &self.runtime,
+                object,
+                Places { files: &self.inventory.others, cluster: reads.as_ref() },
+            )
+            .await;
             let failure = loaded.as_ref().err().cloned();
             let running = loaded.ok().map(|loaded| (Arc::new(loaded.plugin), object.spec.selector.clone()));
             *load = Some(Load { generation: object.metadata.generation.unwrap_or_default(), failure, running });

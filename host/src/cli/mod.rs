@@ -15,12 +15,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-pub use output::allows_colour;
+use shturval_api::crds;
+use shturval_helm::post_render;
 
 use self::output::say;
-use crate::api::crds;
-use crate::helm::{self, post_render};
 use crate::operator;
+
+pub use self::output::allows_colour;
 
 const EXAMPLES: &str = "Examples:
   shturval-operator --leader-elect       Run the operator
@@ -80,8 +81,8 @@ pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These two run for every Helm operation, so they skip all set-up.
     let (result, failure) = match &arguments[..] {
-        [_, command, parent, rest @ ..] if command == helm::EXEC_COMMAND => {
-            (Err(helm::exec(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
+        [_, command, parent, rest @ ..] if command == shturval_helm::EXEC_COMMAND => {
+            (Err(shturval_helm::exec(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
         }
         [_, command, socket] if command == post_render::RELAY_COMMAND => {
             (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1)
@@ -160,7 +161,7 @@ fn start(arguments: Arguments) -> Result<Exit> {
 
 fn print_crds(folder: Option<&Path>) -> Result<Exit> {
     for crd in &*crds::ALL {
-        let (text, plural) = (crds::print(crd)?, crate::json::text(&crd["spec"]["names"]["plural"]));
+        let (text, plural) = (crds::print(crd)?, shturval_util::json::text(&crd["spec"]["names"]["plural"]));
         match folder {
             Some(folder) => output::write_file(&folder.join(format!("{plural}.yaml")), text.as_bytes())?,
             None => say(&text),

@@ -8,14 +8,14 @@ use futures::{FutureExt, StreamExt};
 use kube::Api;
 use serde::Serialize;
 use serde_json::json;
+use shturval_api::condition::READY;
+use shturval_api::{Mode, Reason, Service, UnhealthyObject};
+use shturval_cluster::{Connection, Lenient};
+use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_util::text;
 
 use super::output::{Colour, Output, note, paint, plain, table, try_say};
 use super::{Exit, inventory};
-use crate::api::condition::READY;
-use crate::api::{Mode, Reason, Service, UnhealthyObject};
-use crate::cluster::{self, Connection, Lenient};
-use crate::release::{Fleet, Peer};
-use crate::text;
 
 /// Deeper than this, the tree stops indenting.
 const MAX_DEPTH: usize = 24;
@@ -224,7 +224,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         (false, true) => "\x1b[H\x1b[2J",
         (false, false) => "\n",
     };
-    let mut changes = cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
+    let mut changes = shturval_cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
     while changes.next().await.is_some() {
         // One picture for a burst of changes.
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use shturval_api::rules::{self, Finding, Known, Severity};
+use shturval_api::{Patch, Service, ShturvalPlugin, schema};
+use shturval_policy::dependencies::find_cycle;
 
 use super::Exit;
 use super::input::{self, Item, Malformed};
 use super::output::{Colour, Output, paint, plain};
-use crate::api::rules::{self, Finding, Known, Severity};
-use crate::api::{Patch, Service, ShturvalPlugin, schema};
-use crate::release::find_cycle;
 
 /// Check manifests without a cluster
 #[derive(clap::Args)]

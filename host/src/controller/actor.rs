@@ -11,14 +11,14 @@ use kube::Resource;
 use kube::core::object::{HasSpec, HasStatus};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use shturval_cluster::ApiResult;
+use shturval_metrics::{METRICS, PassResult};
 use tokio::sync::Notify;
 use tracing::Instrument;
 
 use super::Context;
 use super::store::Store;
 use crate::backoff;
-use crate::cluster::ApiResult;
-use crate::metrics::{METRICS, Outcome};
 
 /// A write lost to somebody else's, whose event is on its way.
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
@@ -74,7 +74,7 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
         let (started, span) = (Instant::now(), tracing::error_span!("pass", controller, name));
         METRICS.pass_began(&controller);
         let (outcome, delay) = attempt(actor.pass(object), &mut failures).instrument(span).await;
-        if outcome == Outcome::Panic {
+        if outcome == PassResult::Panic {
             current = None;
         }
         METRICS.pass_ended(&controller, outcome, started.elapsed());
@@ -87,19 +87,21 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
 async fn attempt(
     pass: impl Future<Output = ApiResult<Option<Duration>>>,
     failures: &mut u32,
-) -> (Outcome, Option<Duration>) {
+) -> (PassResult, Option<Duration>) {
     let result = AssertUnwindSafe(pass).catch_unwind().await;
     *failures = if matches!(result, Ok(Ok(_))) { 0 } else { failures.saturating_add(1) };
     match result {
-        Ok(Ok(delay)) => (Outcome::Success, delay),
-        Ok(Err(error)) if matches!(error.code, 404 | 409) && *failures < 5 => (Outcome::Success, Some(AFTER_CONFLICT)),
+        Ok(Ok(delay)) => (PassResult::Success, delay),
+        Ok(Err(error)) if matches!(error.code, 404 | 409) && *failures < 5 => {
+            (PassResult::Success, Some(AFTER_CONFLICT))
+        }
         Ok(Err(error)) => {
             tracing::warn!(%error, "the pass failed and is retried");
-            (Outcome::Error, Some(backoff::delay(*failures).min(LONGEST_AFTER_ERROR)))
+            (PassResult::Error, Some(backoff::delay(*failures).min(LONGEST_AFTER_ERROR)))
         }
         Err(_) => {
             tracing::error!("the pass panicked and is retried from a clean state");
-            (Outcome::Panic, Some(backoff::delay(*failures)))
+            (PassResult::Panic, Some(backoff::delay(*failures)))
         }
     }
 }
@@ -136,7 +138,7 @@ pub async fn unless_changed<A: Actor, T>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::ApiError;
+    use shturval_cluster::ApiError;
 
     #[test]
     fn a_pass_that_panics_or_fails_is_retried_later_each_time_until_one_succeeds() {
@@ -144,13 +146,13 @@ mod tests {
         let seconds = |seconds| Some(Duration::from_secs(seconds));
         let mut failures = 0;
         for (result, outcome, delay) in [
-            (None, Outcome::Panic, seconds(2)),
-            (None, Outcome::Panic, seconds(4)),
-            (failure(409), Outcome::Success, Some(AFTER_CONFLICT)),
-            (failure(500), Outcome::Error, seconds(15)),
-            (failure(409), Outcome::Error, seconds(15)),
-            (Some(Ok(None)), Outcome::Success, None),
-            (failure(0), Outcome::Error, seconds(2)),
+            (None, PassResult::Panic, seconds(2)),
+            (None, PassResult::Panic, seconds(4)),
+            (failure(409), PassResult::Success, Some(AFTER_CONFLICT)),
+            (failure(500), PassResult::Error, seconds(15)),
+            (failure(409), PassResult::Error, seconds(15)),
+            (Some(Ok(None)), PassResult::Success, None),
+            (failure(0), PassResult::Error, seconds(2)),
         ] {
             let pass = async { result.expect("a pass with no result panics") };
             assert_eq!(attempt(pass, &mut failures).now_or_never(), Some((outcome, delay)));

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Mutex, RwLock};
+use shturval_api::{Mode, Service};
+use shturval_engine::{Sources, patches_of};
+use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_policy::release::ReleaseName;
 use tokio::sync::Notify;
 
 use super::Context;
-use crate::api::{Mode, Service};
-use crate::helm::ReleaseName;
-use crate::release::{Fleet, Peer, Sources, patches_of};
 
 #[derive(Clone, PartialEq)]
 pub struct Standing {
@@ -66,7 +67,7 @@ impl Board {
 }
 
 impl Context {
-    pub(super) fn patches_of(&self, service: &str) -> Vec<Arc<crate::api::Patch>> {
+    pub(super) fn patches_of(&self, service: &str) -> Vec<Arc<shturval_api::Patch>> {
         patches_of(service, &self.patches.matching(|patch| patch.target() == service))
     }
 

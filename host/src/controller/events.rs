@@ -2,11 +2,10 @@
 
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
+use shturval_api::{Kind, Reason, condition, names};
+use shturval_cluster::Cluster;
+use shturval_util::text;
 use tokio::sync::mpsc;
-
-use crate::api::{Reason, condition, names};
-use crate::cluster::{Cluster, Kind};
-use crate::text;
 
 const MAX_QUEUED: usize = 4096;
 const MAX_MESSAGE: usize = 1024;

@@ -17,6 +17,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
+use shturval_api::{Patch, Repo, Service, ShturvalPlugin};
+use shturval_artifacts::ChartCache;
+use shturval_cluster::{Cluster, Objects, Queries};
+use shturval_engine::shared::Claims;
+use shturval_helm::{Helm, ReleaseIndex};
+use shturval_sandbox::{Defaults, Load, Runtime};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -24,12 +30,6 @@ use tokio_util::task::TaskTracker;
 use self::board::Board;
 use self::events::Events;
 use self::store::Store;
-use crate::api::{Patch, Repo, Service, ShturvalPlugin};
-use crate::cluster::{Cluster, Objects, Queries};
-use crate::helm::{Helm, ReleaseIndex};
-use crate::release::shared::Claims;
-use crate::repo::ChartCache;
-use crate::wasm::{Defaults, Load, Runtime};
 
 pub struct Settings {
     pub max_concurrent: u32,

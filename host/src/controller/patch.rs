@@ -7,15 +7,15 @@ use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
+use shturval_api::condition::{ACCEPTED, APPLIED, PATCH};
+use shturval_api::{Blocker, Patch, PatchStatus, Reason, Service, names, rules};
+use shturval_cluster::ApiResult;
 use tokio::sync::Notify;
 
 use super::Context;
 use super::actor::Actor;
 use super::status::{StatusWriter, patch_metadata};
 use super::store::Store;
-use crate::api::condition::{ACCEPTED, APPLIED, PATCH};
-use crate::api::{Patch, PatchStatus, Reason, Service, Setback, names, rules};
-use crate::cluster::ApiResult;
 
 pub struct PatchActor {
     context: Arc<Context>,
@@ -86,7 +86,7 @@ impl PatchActor {
             "service {target} exists{}",
             patch.lost_deletions().map(|lost| format!("; {lost}")).unwrap_or_default()
         );
-        let missing = Setback::new(Reason::SSCNotFound, format!("there is no ShturvalServiceConfig {target}"));
+        let missing = Blocker::new(Reason::SSCNotFound, format!("there is no ShturvalServiceConfig {target}"));
         self.status.conditions.report(
             ACCEPTED,
             service.map(|_| (Reason::Accepted, found.as_str())).ok_or(&missing),
@@ -103,7 +103,7 @@ impl PatchActor {
         let was_applied =
             self.status.conditions.get(APPLIED).is_some_and(|it| it.holds() && it.observed_generation == generation);
         let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
-        let pending = Setback::new(Reason::NotAppliedYet, format!("service {target} has not applied it yet{cause}"));
+        let pending = Blocker::new(Reason::NotAppliedYet, format!("service {target} has not applied it yet{cause}"));
         let applied = format!("part of the values of service {target}");
         let is_applied = is_listed && (was_applied || (is_seen && failure.is_none()));
         self.status.conditions.report(

@@ -5,6 +5,12 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use kube::ResourceExt;
+use shturval_api::condition::READY;
+use shturval_api::{Blocker, PluginStatus, Reason, Service, ShturvalPlugin};
+use shturval_cluster::{ApiResult, Reads};
+use shturval_engine::plugin_source::{self, Loaded, Places};
+use shturval_metrics::METRICS;
+use shturval_sandbox::{Candidate, Load, Plugin, Selection};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -12,13 +18,7 @@ use super::Context;
 use super::actor::{Actor, unless_changed};
 use super::status::StatusWriter;
 use super::store::Store;
-use crate::api::condition::READY;
-use crate::api::{PluginStatus, Reason, Service, Setback, ShturvalPlugin};
 use crate::backoff;
-use crate::cluster::{ApiResult, Reads};
-use crate::metrics::METRICS;
-use crate::wasm::source::{self, Loaded, Places};
-use crate::wasm::{Candidate, Load, Plugin, Selection};
 
 const MAX_LISTED_SERVICES: usize = 200;
 /// Services wait for a plugin, so a source that is back must be noticed soon.
@@ -113,11 +113,11 @@ fn wake_services(context: &Context, plugin: &ShturvalPlugin) {
 
 impl PluginActor {
     /// None if the spec changed meanwhile.
-    async fn attempt(&mut self, object: &ShturvalPlugin) -> ApiResult<Option<Result<Loaded, Setback>>> {
+    async fn attempt(&mut self, object: &ShturvalPlugin) -> ApiResult<Option<Result<Loaded, Blocker>>> {
         let (context, wake) = (self.context.clone(), self.wake.clone());
         let reads = Reads::followed(&context.queries, &wake);
         let outcome = {
-            let load = source::load(&context.runtime, object, Places { files: &[], cluster: Some(&reads) });
+            let load = plugin_source::load(&context.runtime, object, Places { files: &[], cluster: Some(&reads) });
             let mut load = Box::pin(unless_changed::<Self, _>(&context, object, &wake, load));
             match tokio::time::timeout(QUIET_LOADING, &mut load).await {
                 Ok(outcome) => outcome,
@@ -125,7 +125,7 @@ impl PluginActor {
                 Err(_) => {
                     self.report(
                         object,
-                        Some(Setback::new(Reason::Loading, "the component is being fetched and compiled")),
+                        Some(Blocker::new(Reason::Loading, "the component is being fetched and compiled")),
                     )
                     .await?;
                     load.await
@@ -140,7 +140,7 @@ impl PluginActor {
         self.load.as_ref()?.running.as_ref().map(|(plugin, _)| plugin)
     }
 
-    fn absorb(&mut self, object: &ShturvalPlugin, outcome: Result<Loaded, Setback>) {
+    fn absorb(&mut self, object: &ShturvalPlugin, outcome: Result<Loaded, Blocker>) {
         let generation = object.metadata.generation.unwrap_or_default();
         self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let load = match outcome {
@@ -173,7 +173,7 @@ impl PluginActor {
         wake_services(&self.context, object);
     }
 
-    async fn report(&mut self, object: &ShturvalPlugin, mut failure: Option<Setback>) -> ApiResult<()> {
+    async fn report(&mut self, object: &ShturvalPlugin, mut failure: Option<Blocker>) -> ApiResult<()> {
         let generation = object.metadata.generation.unwrap_or_default();
         if let (Some(failure), Some(_)) = (&mut failure, self.running()) {
             failure.message += "; the previous version keeps running";

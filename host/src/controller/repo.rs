@@ -8,18 +8,19 @@ use anyhow::{Context as _, Result};
 use futures::future::BoxFuture;
 use kube::ResourceExt;
 use serde_json::json;
+use shturval_api::condition::{INSTALL, READY, SYNC};
+use shturval_api::{Blocker, Reason, Repo, RepoStatus};
+use shturval_artifacts::Repository;
+use shturval_cluster::{ApiResult, Reads};
+use shturval_util::text::did_you_mean;
+use shturval_util::yaml;
 use tokio::sync::Notify;
 
 use super::Context;
 use super::actor::{Actor, unless_changed};
 use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata};
 use super::store::Store;
-use crate::api::condition::{INSTALL, READY, SYNC};
-use crate::api::{Reason, Repo, RepoStatus, Setback};
-use crate::cluster::{ApiResult, Reads};
-use crate::repo::Repository;
-use crate::text::did_you_mean;
-use crate::{backoff, yaml};
+use crate::backoff;
 
 /// Installs wait for a repository, so one that is back must be noticed soon.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -29,21 +30,21 @@ pub struct Registration {
     generation: Option<i64>,
     repository: Option<Arc<Repository>>,
     /// Why it cannot be used.
-    fault: Option<Setback>,
+    fault: Option<Blocker>,
 }
 
 impl Context {
-    pub(super) fn repository(&self, name: &str) -> Result<Arc<Repository>, Setback> {
+    pub(super) fn repository(&self, name: &str) -> Result<Arc<Repository>, Blocker> {
         let Some(object) = self.repos.get(name).filter(|repo| repo.metadata.deletion_timestamp.is_none()) else {
             let known: Vec<_> =
                 self.repos.all().iter().map(|repo| repo.name_any()).filter(|known| known != name).collect();
             let hint = did_you_mean(name, known.iter().map(String::as_str));
-            return Err(Setback::new(
+            return Err(Blocker::new(
                 Reason::RuntimeRepositoryNotReady,
                 format!("there is no ShturvalRepoConfig {name}{hint}"),
             ));
         };
-        let not_ready = |reason, cause: &str| Setback::new(reason, format!("repository {name} is not ready: {cause}"));
+        let not_ready = |reason, cause: &str| Blocker::new(reason, format!("repository {name} is not ready: {cause}"));
         match self.registrations.read().get(name).filter(|it| it.generation == object.metadata.generation) {
             Some(Registration { repository: Some(repository), fault: None, .. }) => Ok(repository.clone()),
             Some(Registration { repository: Some(_), fault: Some(fault), .. }) => {
@@ -99,9 +100,9 @@ impl Actor for RepoActor {
         Box::pin(async move {
             let is_deleted = repo.metadata.deletion_timestamp.is_some();
             if is_deleted && let Err(error) = self.register(None) {
-                let setback = Setback::new(Reason::ErrorRemoveHelmRepo, error);
+                let blocker = Blocker::new(Reason::ErrorRemoveHelmRepo, error);
                 self.schedule(false);
-                self.conclude(&repo, Ok(()), Err(setback));
+                self.conclude(&repo, Ok(()), Err(blocker));
             } else if is_deleted == has_finalizer(&*repo) {
                 patch_metadata::<Self>(&self.context, &repo, json!({"finalizers": finalizers(&*repo, !is_deleted)}))
                     .await?;
@@ -142,7 +143,7 @@ impl RepoActor {
             return;
         }
         let reads = Reads::followed(&self.context.queries, &self.wake);
-        let opened = Repository::open(&self.name, &repo.spec, &reads).await;
+        let opened = shturval_engine::repository::open(&self.name, &repo.spec, &reads).await;
         self.reads = Some(reads);
         // The old one has the index, which need not be fetched again.
         let old = known
@@ -156,7 +157,7 @@ impl RepoActor {
             Ok(repository) => {
                 repository.refresh(&self.context.charts).await.map_err(Reason::ErrorCheckHelmRepo.because())
             }
-            Err(setback) => Err(Setback { reason: Reason::ErrorCheckHelmRepo, ..setback.clone() }),
+            Err(blocker) => Err(Blocker { reason: Reason::ErrorCheckHelmRepo, ..blocker.clone() }),
         };
         let registration = Registration {
             generation: repo.metadata.generation,
@@ -189,7 +190,7 @@ impl RepoActor {
         written
     }
 
-    fn conclude(&mut self, repo: &Repo, registered: Result<(), Setback>, synced: Result<String, Setback>) {
+    fn conclude(&mut self, repo: &Repo, registered: Result<(), Blocker>, synced: Result<String, Blocker>) {
         let (status, generation) = (&mut self.status, repo.metadata.generation.unwrap_or_default());
         let both = registered.as_ref().and(synced.as_deref());
         status.conditions.report(

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
+use shturval_api::condition::{APPLIED, Condition, Conditions, DEGRADED, PROGRESSING, READY};
+use shturval_api::{Address, Kind, Reason, names};
+use shturval_cluster::{ApiResult, Lenient, OPERATOR};
+use shturval_util::digest;
 
 use super::actor::Actor;
 use super::{Context, store};
-use crate::api::condition::{APPLIED, Condition, Conditions, DEGRADED, PROGRESSING, READY};
-use crate::api::{Reason, names};
-use crate::cluster::{ApiResult, Kind, Lenient, OPERATOR, Write};
-use crate::digest;
 
 type Status<A> = <<A as Actor>::Object as HasStatus>::Status;
 
@@ -27,8 +27,8 @@ fn fingerprint(status: impl serde::Serialize) -> String {
     digest::fingerprint(&json!(status))
 }
 
-fn path<K: Resource<DynamicType = ()>>(object: &K) -> String {
-    Kind::of::<K>(false).at("", &object.name_any()).path()
+fn address<K: Resource<DynamicType = ()>>(object: &K) -> Address {
+    Kind::of::<K>(false).at("", &object.name_any())
 }
 
 impl StatusWriter {
@@ -54,8 +54,7 @@ impl StatusWriter {
         }
         // A merge patch would keep removed values and drop null ones.
         let patch = json!([{"op": "test", "path": "/metadata/uid", "value": object.meta().uid}, {"op": "add", "path": "/status", "value": status}]);
-        let reply: Lenient<A::Object> =
-            context.cluster.write(Write::JsonPatch, path(object) + "/status", &patch, OPERATOR).await?;
+        let reply: Lenient<A::Object> = context.cluster.json_patch(&address(object), Some("status"), patch).await?;
         (self.sent, self.echo) = (sent, fingerprint(reply.0.status()));
         store::offer::<A>(context, reply.0);
         self.announce(context, object, conditions);
@@ -113,7 +112,7 @@ pub async fn patch_metadata<A: Actor>(
 ) -> ApiResult<Arc<A::Object>> {
     metadata["resourceVersion"] = json!(object.meta().resource_version);
     let reply: Lenient<A::Object> =
-        context.cluster.write(Write::Merge, path(object), &json!({"metadata": metadata}), OPERATOR).await?;
+        context.cluster.merge(&address(object), &json!({"metadata": metadata}), OPERATOR).await?;
     Ok(store::offer::<A>(context, reply.0))
 }
 

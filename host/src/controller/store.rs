@@ -9,12 +9,13 @@ use kube::core::ObjectMeta;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
+use shturval_api::{Kind, resource_version};
+use shturval_cluster::Lenient;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Context;
 use super::actor::{self, Actor};
-use crate::cluster::{self, Kind, Lenient, resource_version};
 
 pub struct Store<K> {
     objects: RwLock<BTreeMap<String, Arc<K>>>,
@@ -135,7 +136,7 @@ pub async fn follow<A: Actor>(context: &Arc<Context>) {
     let (store, kind) = (A::store(context), Kind::of::<A::Object>(false));
     let api = Api::<Lenient<A::Object>>::all(context.cluster.client.clone());
     let (mut events, mut listed, mut complaint) =
-        (cluster::watch(api, Config::default().page_size(200)), HashSet::new(), String::new());
+        (shturval_cluster::watch(api, Config::default().page_size(200)), HashSet::new(), String::new());
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),

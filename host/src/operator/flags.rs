@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, value_parser};
+use shturval_cluster::Connection;
+use shturval_util::units::parse_duration;
 
 use super::logging::LogFlags;
-use crate::cluster::Connection;
-use crate::units::parse_duration;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Operator options", mut_args = go_boolean)]

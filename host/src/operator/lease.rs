@@ -3,12 +3,13 @@
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
-
-use crate::cluster::{Address, ApiResult, Cluster, Kind, OPERATOR, Write};
-use crate::json::text;
+use shturval_api::{Address, Kind};
+use shturval_cluster::{ApiResult, Cluster};
 
 pub const NAME: &str = "shturval-services.ops.shturval.tech";
 const DURATION: Duration = Duration::from_secs(15);
@@ -16,12 +17,13 @@ const DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 
+/// This replica, in the election.
 pub struct Candidate {
     cluster: Cluster,
     address: Address,
     identity: String,
     /// The Lease as it was last seen, and since when it is so.
-    seen: Option<(Value, Instant)>,
+    seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Candidate {
@@ -69,50 +71,40 @@ impl Candidate {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "replace", "path": "/spec/holderIdentity", "value": ""},
         ]);
-        let _ = tokio::time::timeout(
-            RETRY,
-            self.cluster.write::<Value>(Write::JsonPatch, self.address.path(), &patch, OPERATOR),
-        )
-        .await;
+        let _ = tokio::time::timeout(RETRY, self.cluster.json_patch::<Value>(&self.address, None, patch)).await;
     }
 
     async fn try_to_hold(&mut self, may_take_over: bool) -> ApiResult<bool> {
-        let found = self.cluster.get(&self.address).await?;
-        let old = found.as_ref().map_or(&Value::Null, |lease| &lease["spec"]);
-        let since = self.seen.take().filter(|(seen, _)| seen == old).map_or_else(Instant::now, |(_, since)| since);
+        let found: Option<Lease> = self.cluster.get_as(&self.address).await?;
+        let old = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let since = self.seen.take().filter(|(seen, _)| *seen == old).map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((old.clone(), since));
-        let (holder, lasts) =
-            (text(&old["holderIdentity"]), old["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs));
+
+        let holder = old.holder_identity.as_deref().unwrap_or_default();
+        let lasts = old
+            .lease_duration_seconds
+            .and_then(|seconds| seconds.try_into().ok())
+            .map_or(DURATION, Duration::from_secs);
         let is_ours = holder == self.identity;
         if !(is_ours || holder.is_empty() || (may_take_over && since.elapsed() > lasts)) {
             return Ok(false);
         }
-        let now = json!(format!("{:.6}", Timestamp::now()));
-        let spec = json!({
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": DURATION.as_secs(),
-            "acquireTime": if is_ours { &old["acquireTime"] } else { &now },
-            "renewTime": now,
-            "leaseTransitions": old["leaseTransitions"].as_i64().map_or(0, |count| count + i64::from(!is_ours)),
-        });
-        match &found {
-            Some(lease) => {
-                self.cluster
-                    .patch(
-                        &self.address,
-                        &json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec}),
-                    )
-                    .await?
-            }
-            None => {
-                self.cluster
-                    .create(
-                        &self.address.kind,
-                        &self.address.namespace,
-                        &json!({"metadata": {"name": NAME}, "spec": spec}),
-                    )
-                    .await?
-            }
+        let now = MicroTime(Timestamp::now());
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            acquire_time: if is_ours { old.acquire_time } else { Some(now.clone()) },
+            renew_time: Some(now),
+            lease_transitions: Some(old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into()))),
+            ..LeaseSpec::default()
+        };
+        // With the version that was read, only one of two replicas can win.
+        let resource_version = found.as_ref().and_then(|lease| lease.metadata.resource_version.clone());
+        let metadata = ObjectMeta { name: Some(NAME.into()), resource_version, ..ObjectMeta::default() };
+        let lease = json!(Lease { metadata, spec: Some(spec) });
+        match found {
+            Some(_) => self.cluster.patch(&self.address, &lease).await?,
+            None => self.cluster.create(&self.address.kind, &self.address.namespace, &lease).await?,
         };
         Ok(true)
     }

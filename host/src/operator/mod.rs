@@ -8,19 +8,20 @@ mod logging;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-pub use flags::{Flags, with_double_dashes};
+use shturval_artifacts::ChartCache;
+use shturval_cluster::Cluster;
+use shturval_helm::Helm;
+use shturval_metrics::METRICS;
+use shturval_sandbox::{Defaults, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::folders::Folders;
 use self::lease::Candidate;
-use crate::cluster::Cluster;
 use crate::controller::{self, Equipment, Settings};
-use crate::helm::Helm;
-use crate::metrics::METRICS;
-use crate::repo::ChartCache;
 use crate::server::{self, Tls};
-use crate::wasm::{Defaults, Runtime};
+
+pub use self::flags::{Flags, with_double_dashes};
 
 pub async fn run(flags: Flags) -> Result<()> {
     flags.log.install();
@@ -75,7 +76,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         () = candidate.hold() => {
             stopping.cancel();
             abort.cancel();
-            let _ = tokio::time::timeout(crate::helm::ABORT_GRACE * 2, controllers).await;
+            let _ = tokio::time::timeout(shturval_helm::ABORT_GRACE * 2, controllers).await;
             bail!("the Lease was lost");
         }
     }

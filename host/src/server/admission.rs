@@ -3,156 +3,137 @@
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{Path, State};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
-use kube::ResourceExt;
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
-
-use crate::api::rules::{self, Finding, Known};
-use crate::api::{Patch, Repo, Service, ShturvalPlugin, crds, names};
-use crate::cluster::{Cluster, Kind, Lenient, METADATA, found};
-use crate::helm::{Record, ReleaseName};
-use crate::json::text;
-use crate::metrics::METRICS;
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use kube::core::object::HasSpec;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use shturval_api::rules::{self, Finding, Known};
+use shturval_api::{Kind, Patch, Repo, Service, ShturvalPlugin, names};
+use shturval_cluster::{Cluster, Lenient};
+use shturval_helm::Storage;
+use shturval_metrics::METRICS;
+use shturval_policy::release::{Record, ReleaseName};
+use shturval_util::text;
 
 /// Well within the webhook's own time-out. What cannot be looked up in this time earns no warning.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Deserialize)]
-pub struct Review {
-    request: Request,
-}
+/// Of one error or warning, in bytes.
+const MAX_LINE: usize = 1000;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Request {
-    uid: String,
-    object: Option<Box<RawValue>>,
-    old_object: Option<Box<RawValue>>,
-}
+type Request<K> = AdmissionRequest<Lenient<K>>;
 
-impl Request {
-    /// The new object, and the old one if there is one. What does not parse is left to the schema.
-    fn objects<K>(&self) -> Option<(K, Option<K>)>
-    where
-        Lenient<K>: DeserializeOwned,
-    {
-        let parse = |raw: &Option<Box<RawValue>>| {
-            serde_json::from_str::<Lenient<K>>(raw.as_ref()?.get()).ok().map(|object| object.0)
-        };
-        Some((parse(&self.object)?, parse(&self.old_object)))
-    }
-
-    fn keeps_spec(&self) -> bool {
-        #[derive(Deserialize)]
-        struct WithSpec {
-            spec: Box<RawValue>,
-        }
-        let spec = |raw: &Option<Box<RawValue>>| {
-            serde_json::from_str::<WithSpec>(raw.as_ref()?.get()).ok().map(|it| it.spec.get().to_owned())
-        };
-        spec(&self.object) == spec(&self.old_object)
-    }
-}
-
+/// Answers the webhook at `/VERB-ops-shturval-tech-VERSION-KIND`.
 pub async fn review(
     State(cluster): State<Cluster>,
     Path(webhook): Path<String>,
-    Json(Review { request }): Json<Review>,
-) -> Result<Json<Value>, StatusCode> {
+    body: Bytes,
+) -> Result<Json<AdmissionReview<DynamicObject>>, StatusCode> {
     let (verb, rest) = webhook.split_once("-ops-shturval-tech-").ok_or(StatusCode::NOT_FOUND)?;
-    let (_, kind) = rest
-        .split_once('-')
-        .filter(|(version, _)| ["v1alpha1", "v1beta1", "v1beta2"].contains(version))
-        .ok_or(StatusCode::NOT_FOUND)?;
-    let names = crds::ALL
-        .iter()
-        .map(|crd| &crd["spec"]["names"])
-        .find(|names| names["singular"] == kind)
-        .ok_or(StatusCode::NOT_FOUND)?;
-    let mut response = match verb {
-        "mutate" if names["kind"] == "ShturvalServiceConfig" => {
-            mirror_class(&request).unwrap_or(json!({"allowed": true}))
+    let Some(("v1alpha1" | "v1beta1" | "v1beta2", kind)) = rest.split_once('-') else {
+        return Err(StatusCode::NOT_FOUND);
+    };
+    let response = match (verb, kind) {
+        ("mutate", "shturvalserviceconfig") => mirror_class(&parse(&body)?),
+        ("mutate", "shturvalservicepatch") => AdmissionResponse::from(&parse::<Patch>(&body)?),
+        ("mutate", "shturvalrepoconfig") => AdmissionResponse::from(&parse::<Repo>(&body)?),
+        ("mutate", "shturvalplugin") => AdmissionResponse::from(&parse::<ShturvalPlugin>(&body)?),
+        ("validate", "shturvalserviceconfig") => validate_service(&cluster, &parse(&body)?).await,
+        ("validate", "shturvalservicepatch") => validate_patch(&cluster, &parse(&body)?).await,
+        ("validate", "shturvalrepoconfig") => {
+            let request = parse::<Repo>(&body)?;
+            verdict(&request, request.object.as_ref().and_then(|repo| rules::repo(&repo.0)))
         }
-        "mutate" => json!({"allowed": true}),
-        "validate" => {
-            verdict(findings(&cluster, text(&names["kind"]), &request).await.unwrap_or_default(), request.keeps_spec())
+        ("validate", "shturvalplugin") => {
+            let request = parse::<ShturvalPlugin>(&body)?;
+            verdict(&request, request.object.iter().flat_map(|plugin| rules::plugin(&plugin.0.spec)))
         }
         _ => return Err(StatusCode::NOT_FOUND),
     };
-    response["uid"] = request.uid.into();
     METRICS.webhook_answered(&format!("/{webhook}"), "200");
-    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
+    Ok(Json(response.into_review()))
 }
 
-fn mirror_class(request: &Request) -> Option<Value> {
-    let (service, _) = request.objects::<Service>()?;
+fn parse<K: Resource<DynamicType = ()>>(body: &[u8]) -> Result<Request<K>, StatusCode>
+where
+    Lenient<K>: DeserializeOwned,
+{
+    let review: AdmissionReview<Lenient<K>> = serde_json::from_slice(body).or(Err(StatusCode::BAD_REQUEST))?;
+    review.try_into().or(Err(StatusCode::BAD_REQUEST))
+}
+
+fn keeps_spec<K: Resource<DynamicType = ()> + HasSpec<Spec: Serialize>>(request: &Request<K>) -> bool {
+    let spec = |Lenient(object): &Lenient<K>| json!([object.spec(), object.annotations().get(names::UNREADABLE)]);
+    request.object.as_ref().map(spec) == request.old_object.as_ref().map(spec)
+}
+
+fn mirror_class(request: &Request<Service>) -> AdmissionResponse {
+    let allowed = AdmissionResponse::from(request);
+    let Some(Lenient(service)) = request.object.as_ref() else { return allowed };
     let mut labels = service.labels().clone();
-    match rules::class_label(&service) {
+    match rules::class_label(service) {
         Some(class) => labels.insert(names::CLASS_LABEL.into(), class.into()),
         None => labels.remove(names::CLASS_LABEL),
     };
-    let patch = json!([{"op": "add", "path": "/metadata/labels", "value": labels}]).to_string();
-    (labels != *service.labels())
-        .then(|| json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)}))
+    if labels == *service.labels() {
+        return allowed;
+    }
+    let patch = serde_json::from_value(json!([{"op": "add", "path": "/metadata/labels", "value": labels}]));
+    patch.ok().and_then(|patch| allowed.clone().with_patch(patch).ok()).unwrap_or(allowed)
 }
 
 /// An update that leaves the spec alone is never denied: a finalizer must always be able to go.
-fn verdict(findings: Vec<Finding>, keeps_spec: bool) -> Value {
-    let (errors, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.is_error() && !keeps_spec);
-    let lines = |findings: Vec<&Finding>| {
-        findings.iter().map(|finding| crate::text::one_line(&finding.to_string(), 1000)).collect::<Vec<_>>()
-    };
-    match errors.is_empty() {
-        true => json!({"allowed": true, "warnings": lines(warnings)}),
-        false => {
-            json!({"allowed": false, "warnings": lines(warnings), "status": {"code": 403, "message": lines(errors).join("; ")}})
-        }
+fn verdict<K>(request: &Request<K>, findings: impl IntoIterator<Item = Finding>) -> AdmissionResponse
+where
+    K: Resource<DynamicType = ()> + HasSpec<Spec: Serialize>,
+{
+    let may_deny = !keeps_spec(request);
+    let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.is_error() && may_deny);
+    let line = |finding: &Finding| text::one_line(&finding.to_string(), MAX_LINE);
+    let mut response = AdmissionResponse::from(request);
+    response.warnings = Some(warnings.iter().map(line).collect());
+    if !errors.is_empty() {
+        response = response.deny(errors.iter().map(line).collect::<Vec<_>>().join("; "));
+        response.result.code = StatusCode::FORBIDDEN.as_u16();
     }
+    response
 }
 
-async fn findings(cluster: &Cluster, kind: &str, request: &Request) -> Option<Vec<Finding>> {
-    let is_news = !request.keeps_spec();
-    match kind {
-        "ShturvalServiceConfig" => {
-            let (service, old) = request.objects::<Service>()?;
-            let mut findings = rules::service(&service);
-            findings.extend(rules::unreadable(&service.metadata));
-            if is_news {
-                findings.extend(
-                    tokio::time::timeout(LOOKUP_TIMEOUT, surroundings(cluster, &service, old.as_ref()))
-                        .await
-                        .unwrap_or_default(),
-                );
-            }
-            Some(findings)
-        }
-        "ShturvalServicePatch" => {
-            let (patch, _) = request.objects::<Patch>()?;
-            let mut findings: Vec<_> =
-                patch.lost_deletions().map(|lost| Finding::warning("/spec/customvalues", lost)).into_iter().collect();
-            findings.extend(rules::unreadable(&patch.metadata));
-            if is_news
-                && let Ok(services) =
-                    tokio::time::timeout(LOOKUP_TIMEOUT, existing::<Service>(cluster, &[patch.target().into()])).await
-            {
-                findings.extend(rules::patch_references(&patch, &Known { services, ..Known::default() }));
-            }
-            Some(findings)
-        }
-        "ShturvalRepoConfig" => Some(rules::repo(&request.objects::<Repo>()?.0).into_iter().collect()),
-        _ => Some(rules::plugin(&request.objects::<ShturvalPlugin>()?.0.spec)),
+async fn validate_service(cluster: &Cluster, request: &Request<Service>) -> AdmissionResponse {
+    let Some(Lenient(service)) = &request.object else { return request.into() };
+    let mut findings = rules::service(service);
+    findings.extend(rules::unreadable(&service.metadata));
+    if !keeps_spec(request) {
+        let lookup = surroundings(cluster, service, request.old_object.as_ref().map(|old| &old.0));
+        findings.extend(tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await.unwrap_or_default());
     }
+    verdict(request, findings)
+}
+
+async fn validate_patch(cluster: &Cluster, request: &Request<Patch>) -> AdmissionResponse {
+    let Some(Lenient(patch)) = &request.object else { return request.into() };
+    let mut findings = Vec::from_iter(patch.lost_deletions().map(|lost| Finding::warning("/spec/customvalues", lost)));
+    findings.extend(rules::unreadable(&patch.metadata));
+    if !keeps_spec(request)
+        && let Ok(services) =
+            tokio::time::timeout(LOOKUP_TIMEOUT, existing::<Service>(cluster, &[patch.target().into()])).await
+    {
+        findings.extend(rules::patch_references(patch, &Known { services, ..Known::default() }));
+    }
+    verdict(request, findings)
 }
 
 async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some((old, refusal)) = old.and_then(|old| Some((old, rules::namespace_move(old, service)?))) {
-        let records = ReleaseName::new(old.location(), old.name()).list(cluster).await.unwrap_or_default();
+        let records =
+            Storage::new(cluster, &ReleaseName::new(old.location(), old.name())).list().await.unwrap_or_default();
         findings.extend(records.last().is_some_and(Record::is_present).then_some(refusal));
     }
     let repos = existing::<Repo>(cluster, std::slice::from_ref(&service.spec.reponame)).await;
@@ -167,7 +148,7 @@ async fn existing<K: kube::Resource<DynamicType = ()>>(
 ) -> std::collections::BTreeSet<String> {
     let mut known = std::collections::BTreeSet::new();
     for name in names {
-        let reply = found(cluster.read::<IgnoredAny>(&Kind::of::<K>(false).at("", name).path(), METADATA).await);
+        let reply = cluster.metadata(&Kind::of::<K>(false).at("", name)).await;
         known.extend((!matches!(reply, Ok(None))).then(|| name.clone()));
     }
     known

@@ -6,10 +6,10 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use shturval_metrics::METRICS;
 
-use crate::metrics::METRICS;
-
-/// Its fields stay text, so that nothing in them can change.
+/// Its fields stay text, so that nothing in them can change. kube's own envelope would parse them, and one object that
+/// nests deeper than the parser goes would then fail the list of all.
 type Object = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Deserialize, Serialize)]

@@ -8,9 +8,9 @@ use http::{HeaderMap, StatusCode};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use serde_json::json;
-
-use crate::cluster::{Cluster, Kind};
-use crate::metrics::METRICS;
+use shturval_api::Kind;
+use shturval_cluster::Cluster;
+use shturval_metrics::METRICS;
 
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

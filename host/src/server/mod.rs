@@ -15,12 +15,12 @@ use axum::routing::{get, post};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-pub use metrics::metrics;
-pub use tls::Tls;
+use shturval_cluster::Cluster;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use crate::cluster::Cluster;
+pub use self::metrics::metrics;
+pub use self::tls::Tls;
 
 const MAX_CONNECTIONS: usize = 512;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

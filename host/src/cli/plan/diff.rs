@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
+use shturval_api::ObjectRef;
+use shturval_helm::redact::MASK;
+use shturval_util::json::{self, Values};
+use shturval_util::yaml;
 
 use super::mask::{Mask, SECRET_FIELDS};
-use crate::helm::redact::MASK;
-use crate::json::{self, Values};
-use crate::wasm::ObjectRef;
-use crate::yaml;
 
 #[derive(Serialize)]
 pub struct ValueChange {

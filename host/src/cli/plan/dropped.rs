@@ -2,15 +2,18 @@
 
 use anyhow::Result;
 use serde_json::Value;
+use shturval_api::ObjectRef;
+use shturval_cluster::ApiError;
+use shturval_engine::Situation;
+use shturval_engine::shared::Sharing;
+use shturval_helm::Storage;
+use shturval_policy::deletion::Purpose;
+use shturval_policy::history::History;
+use shturval_policy::release::ReleaseName;
 
 use super::Planner;
 use super::diff::ObjectChange;
 use super::report::Plan;
-use crate::cluster::ApiError;
-use crate::helm::{History, Purpose, ReleaseName};
-use crate::release::Situation;
-use crate::release::shared::Sharing;
-use crate::wasm::ObjectRef;
 
 impl Planner<'_> {
     /// Corrects the plan's objects: some that the manifest drops are kept, and a failed revision's go too.
@@ -55,7 +58,7 @@ impl Planner<'_> {
     async fn read_claims(&self, situation: &Situation) {
         for service in self.inventory.services.values() {
             let release = &ReleaseName::new(service.location(), service.name());
-            match History::read(self.cluster, release).await {
+            match Storage::new(self.cluster, release).history().await {
                 Ok(history) => {
                     let (claims, _) = Sharing { service, release, ..self.sharing(situation) }.claims_of(&history).await;
                     self.claims.publish(service.name(), Some(claims));

@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use shturval_helm::redact::{MASK, SHORTEST_SECRET, sounds_secret};
+use shturval_util::json::{self, Values, entries, text};
 
 use super::diff::ObjectChange;
-use crate::helm::redact::{MASK, SHORTEST_SECRET, sounds_secret};
-use crate::json::{self, Values, entries, text};
 
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.

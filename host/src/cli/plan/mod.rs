@@ -14,6 +14,22 @@ use anyhow::{Result, ensure};
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use shturval_api::{Blocker, DeletionPolicy, Interface, Mode, ObjectRef, Reason, Service, names, rules};
+use shturval_artifacts::{ChartCache, Repository};
+use shturval_cluster::{Cluster, Connection, Reads};
+use shturval_engine::hooks::Said;
+use shturval_engine::outside::ChartSource;
+use shturval_engine::provenance::{self, Missing};
+use shturval_engine::shared::{self, Claims, Sharing};
+use shturval_engine::{
+    Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step, Timing, refuse_self_removal, uninstall_event,
+    uninstall_key,
+};
+use shturval_helm::post_render::Transform;
+use shturval_helm::{Deployment, ErrorKind, Guard, Helm, Storage, Target, manifest};
+use shturval_policy::deletion::Purpose;
+use shturval_policy::history::History;
+use shturval_policy::release::{ReleaseName, Verb};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -22,19 +38,6 @@ use self::report::{Action, Plan};
 use super::inventory::{Inventory, Loader};
 use super::output::Output;
 use super::{Exit, input, status};
-use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback, names, rules};
-use crate::cluster::{Cluster, Connection, Reads};
-use crate::helm::post_render::Transform;
-use crate::helm::{Deployment, Guard, Helm, History, Purpose, ReleaseName, Target, Verb, manifest};
-use crate::release::hooks::Said;
-use crate::release::provenance::{self, Missing};
-use crate::release::shared::{Claims, Sharing};
-use crate::release::{
-    Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step, Timing, refuse_self_removal, shared,
-    uninstall_event, uninstall_key,
-};
-use crate::repo::{ChartCache, Repository};
-use crate::wasm::{ChartSource, ObjectRef};
 
 const RENDER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -79,7 +82,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     for name in concerned(&items, &before, &after) {
         let mut plan = Plan::new(name);
         match after.services.get(name) {
-            Some(service) => planner.plan(service, &mut plan).await.unwrap_or_else(|setback| plan.stop(setback)),
+            Some(service) => planner.plan(service, &mut plan).await.unwrap_or_else(|blocker| plan.stop(blocker)),
             None => plan.notes.push("there is no such service yet, so its patches wait".into()),
         }
         plans.push(plan);
@@ -137,9 +140,9 @@ impl<'a> Planner<'a> {
         })
     }
 
-    async fn plan(&mut self, service: &Arc<Service>, plan: &mut Plan) -> Result<(), Setback> {
+    async fn plan(&mut self, service: &Arc<Service>, plan: &mut Plan) -> Result<(), Blocker> {
         if let Some(finding) = rules::service(service).into_iter().find(rules::Finding::is_error) {
-            return Err(Setback::new(Reason::ErrConvertParams, finding));
+            return Err(Blocker::new(Reason::ErrConvertParams, finding));
         }
         let (service, history) = self.locate(service).await.map_err(Reason::ErrCheckSscStatus.because())?;
         let situation = self.loader.situation(service, self.cluster, self.charts.scratch().into()).await;
@@ -148,7 +151,7 @@ impl<'a> Planner<'a> {
         plan.notes.extend(situation.patches.iter().filter_map(|patch| patch.fragile_deletions()));
         let intent = Intent::of(&situation, &status).await?;
         plan.mode = Some(intent.merged.mode);
-        let is_kept = service.is_deleted() && crate::release::keeps_release(service, &status).is_some();
+        let is_kept = service.is_deleted() && shturval_engine::keeps_release(service, &status).is_some();
         match intent.merged.mode {
             Mode::Manual => Ok(()),
             _ if is_kept => Ok(()),
@@ -165,17 +168,18 @@ impl<'a> Planner<'a> {
 
     /// A service without a release follows its spec to another namespace.
     async fn locate(&self, service: &Arc<Service>) -> Result<(Arc<Service>, History)> {
-        let history = History::read(self.cluster, &ReleaseName::new(service.location(), service.name())).await?;
+        let history =
+            Storage::new(self.cluster, &ReleaseName::new(service.location(), service.name())).history().await?;
         if history.is_present() || service.location() == service.spec.namespace {
             return Ok((service.clone(), history));
         }
         let mut moved = (**service).clone();
         moved.metadata.labels.get_or_insert_default().remove(names::LOCATION_LABEL);
-        let history = History::read(self.cluster, &ReleaseName::new(moved.location(), moved.name())).await?;
+        let history = Storage::new(self.cluster, &ReleaseName::new(moved.location(), moved.name())).history().await?;
         Ok((Arc::new(moved), history))
     }
 
-    async fn converge(&mut self, inputs: Inputs<'_>, plan: &mut Plan) -> Result<(), Setback> {
+    async fn converge(&mut self, inputs: Inputs<'_>, plan: &mut Plan) -> Result<(), Blocker> {
         let (situation, service) = (inputs.situation, &inputs.situation.service);
         // Recovery is taken as done: what follows it is the interesting part.
         let goal = inputs.goal(Timing { now: Timestamp::MAX, pending_timeout: Duration::ZERO }).await?;
@@ -184,7 +188,7 @@ impl<'a> Planner<'a> {
         match goal.step {
             Step::Settled if inputs.history.current().is_some_and(|it| provenance::was_manual(it)) => return missing,
             Step::Settled => {
-                plan.notes.extend(missing.err().map(|setback| setback.message));
+                plan.notes.extend(missing.err().map(|blocker| blocker.message));
                 return Ok(());
             }
             Step::Install => {}
@@ -229,10 +233,10 @@ impl<'a> Planner<'a> {
         plan.hear(&said, &situation.selection)?;
         match rendered {
             // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
-            Err(error) if error.to_string().contains("no matches for kind") => {
+            Err(error) if ErrorKind::of(&error) == ErrorKind::UnknownKind => {
                 plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}"))
             }
-            Err(error) => return Err(Setback::new(goal.failure(), error)),
+            Err(error) => return Err(Blocker::new(goal.failure(), error)),
             Ok(objects) if !goal.extra.take_ownership && !change.transformers.is_empty() => {
                 self.check_owners(situation, &old, &objects).await.map_err(goal.failure().because())?;
             }
@@ -259,7 +263,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Setback> {
+    async fn remove(&self, situation: &Situation, history: &History, plan: &mut Plan) -> Result<(), Blocker> {
         let (Some(release), service) = (history.current(), &situation.service) else { return Ok(()) };
         let event = uninstall_event(&uninstall_key(&situation.sources), &release.version, &release.values);
         let mut said = Said::default();
@@ -282,13 +286,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Fails if the operator would wait for a patch or plugin that the release was built with.
-    async fn check_inputs(&self, situation: &Situation, history: &History) -> Result<(), Setback> {
+    async fn check_inputs(&self, situation: &Situation, history: &History) -> Result<(), Blocker> {
         let Some(release) = history.current().filter(|_| !situation.service.is_deleted()) else { return Ok(()) };
         match provenance::missing(situation, release, self.cluster)
             .await
             .map_err(Reason::ErrCheckSscStatus.because())?
         {
-            Missing::Awaited(setback, _) => Err(setback),
+            Missing::Awaited(blocker, _) => Err(blocker),
             Missing::Nothing | Missing::OnPurpose => Ok(()),
         }
     }
@@ -308,13 +312,13 @@ impl<'a> Planner<'a> {
         Guard::new(&self.helm, self.cluster, self.sharing(situation), service, release, history.clone())
     }
 
-    async fn repository(&mut self, name: &str) -> Result<Arc<Repository>, Setback> {
+    async fn repository(&mut self, name: &str) -> Result<Arc<Repository>, Blocker> {
         if let Some(known) = self.repositories.get(name) {
             return Ok(known.clone());
         }
         let missing =
-            || Setback::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}"));
-        let opened = Repository::open(
+            || Blocker::new(Reason::RuntimeRepositoryNotReady, format!("there is no ShturvalRepoConfig {name}"));
+        let opened = shturval_engine::repository::open(
             name,
             &self.inventory.repos.get(name).ok_or_else(missing)?.spec,
             &Reads::once(self.cluster),

@@ -1,10 +1,10 @@
 use serde::Serialize;
+use shturval_api::{Blocker, HookEvent, Mode, ObjectRef, Operation, Reason};
+use shturval_engine::hooks::Said;
+use shturval_sandbox::Selection;
 
 use super::diff::{ObjectChange, ValueChange};
-use crate::api::{Mode, Reason, Setback};
 use crate::cli::output::{Colour, paint, plain};
-use crate::release::hooks::Said;
-use crate::wasm::{Event, ObjectRef, Operation, Selection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,7 +53,7 @@ impl Plan {
         Self { name: name.into(), ..Self::default() }
     }
 
-    pub fn begin(&mut self, event: &Event) {
+    pub fn begin(&mut self, event: &HookEvent) {
         self.action = match event.operation {
             Operation::Install => Action::Install,
             Operation::Upgrade => Action::Upgrade,
@@ -64,7 +64,7 @@ impl Plan {
     }
 
     /// Fails on a refusal. A wait only delays the change.
-    pub fn hear(&mut self, said: &Said, selection: &Selection) -> Result<(), Setback> {
+    pub fn hear(&mut self, said: &Said, selection: &Selection) -> Result<(), Blocker> {
         for (plugin, decision) in &said.decisions {
             let (decision, reason) = decision.parts();
             self.hooks.push(Hook { plugin: plugin.to_string(), decision, reason: reason.into() });
@@ -75,16 +75,16 @@ impl Plan {
             self.writes.extend(writes.delete.iter().map(|object| format!("{plugin} would delete {object}")));
         }
         self.notes.extend(said.skipped.iter().map(|error| format!("skipped: {error}")));
-        said.verdict(selection).or_else(|setback| if setback.reason.is_progress() { Ok(()) } else { Err(setback) })
+        said.verdict(selection).or_else(|blocker| if blocker.reason.is_progress() { Ok(()) } else { Err(blocker) })
     }
 
-    pub fn stop(&mut self, setback: Setback) {
+    pub fn stop(&mut self, blocker: Blocker) {
         let is_refusal = matches!(
-            setback.reason,
+            blocker.reason,
             Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused | Reason::PatchesMissing
         );
         self.action = if is_refusal { Action::Refuse } else { Action::Error };
-        (self.reason, self.message) = (Some(setback.reason.to_string()), setback.message);
+        (self.reason, self.message) = (Some(blocker.reason.to_string()), blocker.message);
     }
 
     fn headline(&self) -> String {

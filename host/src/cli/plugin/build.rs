@@ -3,10 +3,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use shturval_util::json::{items, text};
 
 use crate::cli::Exit;
 use crate::cli::output::{say, write_file};
-use crate::json::{items, text};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 

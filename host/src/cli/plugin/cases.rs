@@ -7,16 +7,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use shturval_api::{Grants, HookEvent, Judged, Mode, ObjectRef, Operation, Opinion, Patch, PluginSpec, Service};
+use shturval_engine::health;
+use shturval_engine::outside::Canned;
+use shturval_sandbox::{Compiled, Defaults, Plugin, Selection, Subject};
+use shturval_util::json::{self, Values};
 
 use super::check::example_service;
-use crate::api::{Grants, Mode, Patch, PluginSpec, Service};
 use crate::cli::output::{Colour, Output, paint, plain};
 use crate::cli::{Exit, input, inventory};
-use crate::json::{self, Values};
-use crate::wasm::{
-    Canned, Compiled, Defaults, Event, Judged, ObjectRef, Operation, Opinion, Plugin, Selection, Subject,
-};
-use crate::{health, release};
 
 /// Run the table cases in cases.yaml, after building the plugin if it is a Rust one
 #[derive(clap::Args)]
@@ -159,7 +158,7 @@ async fn outcome(
     ensure!(
         case.call.len() == 1,
         "a case needs exactly one of {calls}, but has: {}",
-        crate::text::listed(case.call.keys(), 9, ", ")
+        shturval_util::text::listed(case.call.keys(), 9, ", ")
     );
     let (call, service) = (serde_json::from_value(case.call.into())?, service(case.service).context("service")?);
     let spec = PluginSpec { settings: case.settings.unwrap_or_else(|| spec.settings.clone()), ..spec.clone() };
@@ -167,7 +166,7 @@ async fn outcome(
         Ok(plugin) => {
             ask(Arc::new(plugin), &Subject { service: &service, outside: Arc::new(case.given) }, call, defaults).await
         }
-        Err(setback) => Err(anyhow!(setback.message)),
+        Err(blocker) => Err(anyhow!(blocker.message)),
     };
     Ok(answer.unwrap_or_else(|error| json!({"error": error.to_string()})))
 }
@@ -183,7 +182,7 @@ fn service(fields: Values) -> Result<Service> {
 }
 
 async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &Defaults) -> Result<Value> {
-    let event = |Change { operation, version, values }| Event { operation, key: "example".into(), version, values };
+    let event = |Change { operation, version, values }| HookEvent { operation, key: "example".into(), version, values };
     let verdict = |Opinion { verdict, recheck }| {
         let mut answer = verdict.map_or(json!({"status": "None"}), |verdict| json!(verdict));
         json::map_at(&mut answer, &[])
@@ -219,7 +218,7 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
                 plugin
                     .merge(
                         subject.service,
-                        &release::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())
+                        &shturval_engine::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())
                     )
                     .await?
             )

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use kube::ResourceExt;
 use serde::Serialize;
+use shturval_api::{Judged, ObjectRef, Service, Status, Verdict};
+use shturval_cluster::Live;
+use shturval_engine::health::{self, Assessment};
+use shturval_engine::outside::Canned;
+use shturval_sandbox::{CallError, Plugin, Selection, Subject};
 
-use crate::api::Service;
 use crate::cli::output::{Colour, Output, say, table};
 use crate::cli::{Exit, input, inventory};
-use crate::cluster::Live;
-use crate::health::{self, Assessment};
-use crate::wasm::{CallError, Canned, Judged, ObjectRef, Plugin, Selection, Status, Subject, Verdict};
 
 /// Judge the health of objects in files, through the operator's own runtime
 #[derive(clap::Args)]

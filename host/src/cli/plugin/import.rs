@@ -2,12 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use shturval_util::json::{entries, items, text};
+use shturval_util::yaml;
 
 use crate::cli::Exit;
 use crate::cli::input::{self, Item};
 use crate::cli::output::say;
-use crate::json::{entries, items, text};
-use crate::yaml;
 
 const ARGO_KEY: &str = "resource.customizations.health.";
 const OLDER_ARGO_KEY: &str = "resource.customizations";

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use shturval_api::{PluginSpec, ShturvalPlugin};
+use shturval_engine::plugin_source::{self, MAX_COMPONENT, Places};
+use shturval_sandbox::{Compiled, Runtime};
 
 use super::{Exit, input};
-use crate::api::{PluginSpec, ShturvalPlugin};
-use crate::wasm::source::{self, MAX_COMPONENT, Places};
-use crate::wasm::{Compiled, Runtime};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,7 +53,7 @@ impl ComponentFile {
     /// A folder stands for the one `.wasm` file in it.
     async fn open(runtime: &Arc<Runtime>, path: &Path) -> Result<Self> {
         let path = if path.is_dir() { only_component(path)? } else { path.into() };
-        let bytes = source::unzip(input::bytes(&path, MAX_COMPONENT)?)?;
+        let bytes = plugin_source::unzip(input::bytes(&path, MAX_COMPONENT)?)?;
         let compiled = runtime.compile(bytes.clone()).await.with_context(|| path.display().to_string())?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Ok(Self { name: name.trim_end_matches(".gz").trim_end_matches(".wasm").into(), bytes, compiled })
@@ -79,9 +79,9 @@ async fn open(runtime: &Arc<Runtime>, path: &Path) -> Result<Vec<(ShturvalPlugin
     let files: Vec<_> = items.iter().map(|item| item.value().clone()).collect();
     for item in items.iter().filter(|item| item.kind() == "ShturvalPlugin") {
         let object: ShturvalPlugin = item.parse()?;
-        let fetched = source::component(runtime, &object, Places { files: &files, cluster: None }).await;
-        let (component, _) = fetched.map_err(|setback| {
-            anyhow!("{}: plugin {}: {}", item.place("/spec/source"), item.name(), setback.message)
+        let fetched = plugin_source::component(runtime, &object, Places { files: &files, cluster: None }).await;
+        let (component, _) = fetched.map_err(|blocker| {
+            anyhow!("{}: plugin {}: {}", item.place("/spec/source"), item.name(), blocker.message)
         })?;
         found.push((object, component));
     }

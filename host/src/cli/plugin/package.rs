@@ -6,15 +6,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use shturval_api::urls::Reference;
+use shturval_api::{PluginSpec, rules, schema};
+use shturval_artifacts::{Credentials, Downloader, Registry};
+use shturval_engine::plugin_source;
+use shturval_sandbox::Plugin;
+use shturval_util::units::Bytes;
+use shturval_util::{json, text, yaml};
 
 use super::ComponentFile;
-use crate::api::{PluginSpec, rules, schema};
 use crate::cli::output::{Output, note, plain, say};
 use crate::cli::{Exit, input, inventory};
-use crate::repo::{Credentials, Downloader, Reference, Registry};
-use crate::units::Bytes;
-use crate::wasm::{Plugin, source};
-use crate::{json, text, yaml};
 
 const MAX_CONFIG_MAP: Bytes = Bytes::mib(1);
 /// Client-side apply copies the whole object into an annotation of at most 256 KiB.
@@ -140,7 +142,7 @@ async fn ensure_valid(plugin: &Value, file: &ComponentFile) -> Result<()> {
     let spec: PluginSpec = serde_json::from_value(plugin["spec"].clone())?;
     refuse(rules::plugin(&spec))?;
     let loaded = Plugin::load(&file.name, &spec, file.compiled.clone()).await;
-    loaded.map(drop).map_err(|setback| anyhow!("the plugin would not load: {}; see --settings", setback.message))
+    loaded.map(drop).map_err(|blocker| anyhow!("the plugin would not load: {}; see --settings", blocker.message))
 }
 
 fn packed(component: &[u8]) -> Result<String> {
@@ -191,7 +193,8 @@ impl Push {
             self.insecure,
         );
         let config = json!({"architecture": "wasm", "os": "wasip2", "layerDigests": [format!("sha256:{}", file.compiled.digest)]}).to_string();
-        let digest = registry.push(&reference, (CONFIG, config.as_bytes()), (source::LAYER, &file.bytes)).await?;
+        let digest =
+            registry.push(&reference, (CONFIG, config.as_bytes()), (plugin_source::LAYER, &file.bytes)).await?;
         say(&format!("{}/{}@{digest}", reference.host, reference.path));
         Ok(Exit::Fine)
     }

@@ -5,16 +5,16 @@ use std::time::Instant;
 
 use kube::ResourceExt;
 use serde_json::json;
+use shturval_api::condition::HEALTHY;
+use shturval_api::{Blocker, Interface, Judged, ObjectRef, Reason, Status, UnhealthyObject, Verdict};
+use shturval_cluster::Reads;
+use shturval_engine::Situation;
+use shturval_engine::health::{self, Assessment};
+use shturval_sandbox::{CallError, Subject};
+use shturval_util::{digest, text};
 
 use super::ServiceActor;
 use super::watched::Watched;
-use crate::api::condition::HEALTHY;
-use crate::api::{Interface, Reason, Setback, UnhealthyObject};
-use crate::cluster::Reads;
-use crate::health::{self, Assessment};
-use crate::release::Situation;
-use crate::wasm::{CallError, Judged, ObjectRef, Status, Subject, Verdict};
-use crate::{digest, text};
 
 const MAX_LISTED: usize = 20;
 const MAX_LISTED_MESSAGE: usize = 300;
@@ -65,7 +65,7 @@ impl ServiceActor {
         );
     }
 
-    async fn judge(&mut self, situation: &Situation, watched: &mut Watched) -> Result<String, Setback> {
+    async fn judge(&mut self, situation: &Situation, watched: &mut Watched) -> Result<String, Blocker> {
         let (Situation { service, selection, .. }, release) = (situation, &watched.release);
         let terms =
             digest::fingerprint(&json!([selection.id, service.generation(), service.labels(), service.annotations()]));
@@ -73,7 +73,7 @@ impl ServiceActor {
         let (mut assessments, mut failure) = (Vec::new(), None);
         for tracked in &mut watched.objects {
             if let Some(cause) = &tracked.failure {
-                return Err(Setback::new(
+                return Err(Blocker::new(
                     Reason::ErrorCheckServiceHealth,
                     format!("cannot read {}: {cause}", tracked.reference),
                 ));
@@ -100,7 +100,7 @@ impl ServiceActor {
             .collect();
         unwell.sort_by_key(|(status, _)| std::cmp::Reverse(*status));
         self.status.unhealthy_objects = unwell.iter().take(MAX_LISTED).map(|(_, object)| object.clone()).collect();
-        failure.map_or(Ok(()), |message| Err(Setback::new(Reason::ErrorCheckServiceHealth, message)))?;
+        failure.map_or(Ok(()), |message| Err(Blocker::new(Reason::ErrorCheckServiceHealth, message)))?;
 
         let mut whole = Assessment::default();
         if selection.plugins.iter().any(|plugin| plugin.judges_services()) {
@@ -143,7 +143,7 @@ impl ServiceActor {
             (None, None) => (Status::Healthy, "all objects are healthy".into()),
         };
         self.is_rolling_out = status == Status::Progressing;
-        if status.allows_readiness() { Ok(message) } else { Err(Setback::new(Reason::ErrorServiceNotHealthy, message)) }
+        if status.allows_readiness() { Ok(message) } else { Err(Blocker::new(Reason::ErrorServiceNotHealthy, message)) }
     }
 }
 

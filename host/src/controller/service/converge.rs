@@ -5,17 +5,16 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use shturval_api::condition::{HEALTHY, INSTALL, SYNC};
+use shturval_api::{Blocker, DriftPolicy, HookEvent, Mode, Operation, Reason, names};
+use shturval_artifacts::{Archive, ChartFolder};
+use shturval_engine::hooks::Said;
+use shturval_engine::{Goal, Inputs, Intent, Situation, Step, Timing, health};
+use shturval_policy::release::{Release, State};
+use shturval_util::digest;
 
 use super::{ServiceActor, Stop};
-use crate::api::condition::{HEALTHY, INSTALL, SYNC};
-use crate::api::{DriftPolicy, Mode, Reason, Setback, names};
-use crate::backoff::{self, Backoff};
-use crate::helm::{self, Release, State};
-use crate::release::hooks::Said;
-use crate::release::{Goal, Inputs, Intent, Situation, Step, Timing};
-use crate::repo::{Archive, ChartFolder};
-use crate::wasm::{Event, Operation};
-use crate::{digest, health};
+use crate::backoff::Backoff;
 
 /// One more than it takes: a transform sees the archive first, and the stored chart afterwards.
 const MAX_UPGRADES_IN_A_ROW: u32 = 3;
@@ -26,9 +25,9 @@ pub const AT_ONCE: Stop = Stop::Again(Duration::ZERO);
 /// What is remembered between the attempts at one change.
 #[derive(Default)]
 pub struct Attempts {
-    pub failures: Backoff<Setback>,
+    pub failures: Backoff<Blocker>,
     /// What an attempt was last found waiting for, after its turn had come.
-    pub waiting: Option<(String, Setback)>,
+    pub waiting: Option<(String, Blocker)>,
     /// Kept while the change waits for its turn, so that it is not fetched and unpacked on every pass.
     pub archive: Option<(String, Arc<Archive>, Arc<ChartFolder>)>,
     /// The attempt that last succeeded, and how often it has without settling the release.
@@ -40,26 +39,26 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    pub fn hold(&self, attempt: &str) -> Result<(), Setback> {
-        self.failures.holding(attempt).map_or(Ok(()), |(setback, left)| Err(setback.clone().retry_in(left)))
+    pub fn hold(&self, attempt: &str) -> Result<(), Blocker> {
+        self.failures.holding(attempt).map_or(Ok(()), |(blocker, left)| Err(blocker.clone().retry_in(left)))
     }
 
     /// Gives a failure its delay. Waiting for something is no failure.
-    pub fn fail(&mut self, attempt: &str, setback: Setback) -> Stop {
-        if setback.reason.is_progress() {
-            self.waiting = Some((attempt.into(), setback.clone()));
-            return setback.into();
+    pub fn fail(&mut self, attempt: &str, blocker: Blocker) -> Stop {
+        if blocker.reason.is_progress() {
+            self.waiting = Some((attempt.into(), blocker.clone()));
+            return blocker.into();
         }
         (self.archive, self.waiting) = (None, None);
-        let at_least = if helm::is_too_large(&setback.message) { backoff::LONGEST } else { Duration::ZERO };
-        let delay = self.failures.fail(attempt, setback.clone(), at_least);
-        setback.retry_in(delay).into()
+        let at_least = blocker.retry.unwrap_or_default();
+        let delay = self.failures.fail(attempt, blocker.clone(), at_least);
+        blocker.retry_in(delay).into()
     }
 
     /// A retry goes on showing what held it up, instead of flickering.
-    pub fn meanwhile(&self, attempt: &str, reason: Reason, message: String) -> Setback {
-        let waiting = self.waiting.as_ref().filter(|(known, _)| known == attempt).map(|(_, setback)| setback);
-        waiting.or(self.failures.last(attempt)).cloned().unwrap_or(Setback::new(reason, message))
+    pub fn meanwhile(&self, attempt: &str, reason: Reason, message: String) -> Blocker {
+        let waiting = self.waiting.as_ref().filter(|(known, _)| known == attempt).map(|(_, blocker)| blocker);
+        waiting.or(self.failures.last(attempt)).cloned().unwrap_or(Blocker::new(reason, message))
     }
 }
 
@@ -69,16 +68,16 @@ impl ServiceActor {
         situation: &Situation,
         intent: &Intent,
         seen: anyhow::Result<()>,
-        missing: Option<Setback>,
+        missing: Option<Blocker>,
     ) -> Result<(), Stop> {
         if let Err(error) = seen {
-            let setback = Setback::new(Reason::ErrCheckSscStatus, error.context("cannot read the release"));
-            self.note(situation, INSTALL, Err(setback.retry_in(health::RETRY)));
+            let blocker = Blocker::new(Reason::ErrCheckSscStatus, error.context("cannot read the release"));
+            self.note(situation, INSTALL, Err(blocker.retry_in(health::RETRY)));
             return Ok(());
         }
         let (outcome, doubt) = match self.step(situation, intent, missing).await {
             Ok((message, doubt)) => (Ok(message), doubt),
-            Err(Stop::Blocked(setback)) => (Err(setback), None),
+            Err(Stop::Blocked(blocker)) => (Err(blocker), None),
             Err(stop) => return Err(stop),
         };
         self.note(
@@ -91,7 +90,7 @@ impl ServiceActor {
     }
 
     /// Drift, health and the namespace's label. `doubt` is about the values, if the objects are in sync.
-    pub(super) async fn look_after(&mut self, situation: &Situation, doubt: Option<Setback>) -> Result<(), Stop> {
+    pub(super) async fn look_after(&mut self, situation: &Situation, doubt: Option<Blocker>) -> Result<(), Stop> {
         let Some(deployed) =
             self.observed.history.deployed.clone().filter(|_| self.observed.history.current().is_some())
         else {
@@ -114,8 +113,8 @@ impl ServiceActor {
         &mut self,
         situation: &Situation,
         intent: &Intent,
-        missing: Option<Setback>,
-    ) -> Result<(String, Option<Setback>), Stop> {
+        missing: Option<Blocker>,
+    ) -> Result<(String, Option<Blocker>), Stop> {
         let timing = Timing { now: Timestamp::now(), pending_timeout: self.context.settings.pending_timeout };
         let inputs = Inputs { situation, status: &self.status, intent, history: &self.observed.history };
         let goal = inputs
@@ -143,18 +142,18 @@ impl ServiceActor {
                 let message = format!(
                     "{difference} after every upgrade, so upgrades are stopped; a values transform must be deterministic"
                 );
-                Ok((installed(&release), Some(Setback::new(Reason::ErrorCheckValuesDrift, message))))
+                Ok((installed(&release), Some(Blocker::new(Reason::ErrorCheckValuesDrift, message))))
             }
             (Step::Wait(left), Some(release)) => {
                 let message =
                     format!("revision {} is {}; it is recovered if it stays so", release.revision, release.state);
-                Err(Setback::new(Reason::ReleasePending, message).retry_in(*left).into())
+                Err(Blocker::new(Reason::ReleasePending, message).retry_in(*left).into())
             }
             (Step::RollBack(_) | Step::MarkFailed, _) => {
                 self.recover(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE))
             }
             _ => match missing {
-                Some(setback) => Err(setback.into()),
+                Some(blocker) => Err(blocker.into()),
                 None => self.deploy(situation, intent, &goal, &attempt).await.and(Err(AT_ONCE)),
             },
         }
@@ -166,14 +165,14 @@ impl ServiceActor {
         intent: &Intent,
         goal: &Goal,
         release: &Release,
-        missing: Option<Setback>,
-    ) -> (String, Option<Setback>) {
+        missing: Option<Blocker>,
+    ) -> (String, Option<Blocker>) {
         self.attempts = Attempts { has_changed_objects: self.attempts.has_changed_objects, ..Attempts::default() };
         self.status.current_mode = Some(Mode::Auto);
         // `missing` holds nothing back yet, but a later edit would lift it unseen.
-        let ignored = goal.extra.warning().map(|warning| Setback::new(Reason::ExtraArgIgnored, warning));
+        let ignored = goal.extra.warning().map(|warning| Blocker::new(Reason::ExtraArgIgnored, warning));
         let warnings: Vec<_> = ignored.into_iter().chain(missing).collect();
-        for Setback { reason, message, .. } in &warnings {
+        for Blocker { reason, message, .. } in &warnings {
             if !self.status.conditions.get(INSTALL).is_some_and(|old| old.message.contains(message)) {
                 self.context.events.emit(&*situation.service, true, *reason, message);
             }
@@ -186,7 +185,7 @@ impl ServiceActor {
             return (message, None);
         }
         if let Some(difference) = goal.tolerated {
-            let doubt = Setback::new(Reason::DriftDetected, format!("the release was changed by hand: {difference}"));
+            let doubt = Blocker::new(Reason::DriftDetected, format!("the release was changed by hand: {difference}"));
             return (message, Some(doubt).filter(|_| situation.service.drift_policy() != Ok(DriftPolicy::Ignore)));
         }
         self.status.settled_inputs = intent.inputs.clone();
@@ -203,24 +202,24 @@ impl ServiceActor {
         };
         let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
         let event =
-            Event { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
+            HookEvent { operation, key: key.into(), version: release.version.clone(), values: release.values.clone() };
         self.attempts.hold(attempt)?;
         let mut said = Said::default();
         let result = match situation.hooks(situation.stored_chart(release)).after(&event, &mut said).await {
             Ok(()) => self.heed(situation, &said).await,
             Err(error) => Err(error.into()),
         };
-        result.map_err(|setback| self.attempts.fail(attempt, setback))?;
+        result.map_err(|blocker| self.attempts.fail(attempt, blocker))?;
         let (secret, done) = (situation.release.secret(release.revision), [(names::AFTER_HOOKS_LABEL.into(), None)]);
         self.observed.is_outdated = true;
-        helm::set_labels(&self.context.cluster, &secret, &done.into()).await.map_err(Stop::Api)?;
+        shturval_helm::set_labels(&self.context.cluster, &secret, &done.into()).await.map_err(Stop::Api)?;
         Err(AT_ONCE)
     }
 
     /// Carries out the hooks' writes.
-    pub(super) async fn heed(&self, situation: &Situation, said: &Said) -> Result<(), Setback> {
+    pub(super) async fn heed(&self, situation: &Situation, said: &Said) -> Result<(), Blocker> {
         if let Some(address) = said.carry_out(&situation.reads, &situation.release.namespace).await? {
-            return Err(Setback::new(
+            return Err(Blocker::new(
                 Reason::HookWaiting,
                 format!("waiting until {address}, which a hook has deleted, is gone"),
             ));

@@ -5,20 +5,22 @@ use std::time::Instant;
 use anyhow::anyhow;
 use futures::FutureExt;
 use serde_json::Value;
+use shturval_api::condition::INSTALL;
+use shturval_api::{Blocker, Reason};
+use shturval_artifacts::Repository;
+use shturval_engine::hooks::Said;
+use shturval_engine::outside::ChartSource;
+use shturval_engine::shared::Held;
+use shturval_engine::{Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step};
+use shturval_helm::post_render::Transform;
+use shturval_helm::{Deployment, ErrorKind, Target};
+use shturval_policy::release::{State, Verb};
+use shturval_sandbox::CallError;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::permit::{CATCH_UP, Order};
 use super::{ServiceActor, Stop};
-use crate::api::condition::INSTALL;
-use crate::api::{Reason, Setback};
-use crate::helm::post_render::Transform;
-use crate::helm::{self, Deployment, State, Target, Verb};
-use crate::release::hooks::Said;
-use crate::release::shared::Held;
-use crate::release::{Change, ChartCrds, Goal, Inputs, Intent, Situation, Stage, Step};
-use crate::repo::Repository;
-use crate::wasm::{CallError, ChartSource};
 
 impl ServiceActor {
     pub(super) async fn deploy(
@@ -42,7 +44,7 @@ impl ServiceActor {
         self.attempts.hold(&with_index())?;
         let change = self.prepare(situation, intent, goal, &repository, &with_index()).await;
         let retried = with_index();
-        let change = change.map_err(|setback| self.attempts.fail(&retried, setback))?;
+        let change = change.map_err(|blocker| self.attempts.fail(&retried, blocker))?;
         change.said.verdict(&situation.selection)?;
 
         let (chart, version) = (&service.spec.chart, &change.event.version);
@@ -60,7 +62,7 @@ impl ServiceActor {
         let _permit = self.permit(situation, INSTALL, meanwhile, Order::AfterDependencies).await?;
         let result = self.carry_out(situation, goal, &change, &repository).await;
         self.is_changing = false;
-        result.map_err(|setback| self.attempts.fail(&retried, setback))?;
+        result.map_err(|blocker| self.attempts.fail(&retried, blocker))?;
 
         let successes = if self.attempts.successes.0 == attempt { self.attempts.successes.1 + 1 } else { 1 };
         self.attempts =
@@ -81,7 +83,7 @@ impl ServiceActor {
         goal: &Goal,
         repository: &Repository,
         attempt: &str,
-    ) -> Result<Change, Setback> {
+    ) -> Result<Change, Blocker> {
         let known = self.attempts.archive.as_ref().filter(|(known, ..)| known == attempt);
         let archive = match known {
             Some((_, archive, _)) => archive.clone(),
@@ -99,7 +101,7 @@ impl ServiceActor {
         goal: &Goal,
         change: &Change,
         repository: &Repository,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), Blocker> {
         if change.verb == Verb::Install && !goal.extra.never_create_namespace {
             self.create_namespace(&situation.release.namespace).await.map_err(goal.failure().because())?;
         }
@@ -122,7 +124,7 @@ impl ServiceActor {
         Ok(())
     }
 
-    async fn apply(&mut self, situation: &Situation, goal: &Goal, change: &Change) -> Result<(), Setback> {
+    async fn apply(&mut self, situation: &Situation, goal: &Goal, change: &Change) -> Result<(), Blocker> {
         let held = &Mutex::<Held>::default();
         let (this, hooks) = (&*self, situation.hooks(ChartSource::Archive(change.archive.clone())));
         let hooks = &hooks;
@@ -132,7 +134,7 @@ impl ServiceActor {
                 let objects = hooks.transform_objects(&change.transformers, objects, &mut said).await?;
                 said.carry_out(&situation.reads, &situation.release.namespace)
                     .await
-                    .map_err(|setback| anyhow!(setback.message))?;
+                    .map_err(|blocker| anyhow!(blocker.message))?;
                 this.tell_of_skipped(situation, &said);
                 let sharing = this.context.sharing(&situation.service, &situation.release);
                 sharing.take_over(&objects, &mut *held.lock().await).await?;
@@ -156,7 +158,14 @@ impl ServiceActor {
         // The shared objects stay locked until the other services know that this release has them.
         let _ = self.observe(&situation.service).await;
         result.map_err(|error| {
-            Setback::new(if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() }, error)
+            let retry = (ErrorKind::of(&error) == ErrorKind::TooLarge).then_some(crate::backoff::LONGEST);
+            Blocker {
+                retry,
+                ..Blocker::new(
+                    if error.is::<CallError>() { Reason::ErrorRenderManifests } else { goal.failure() },
+                    error,
+                )
+            }
         })
     }
 
@@ -187,9 +196,9 @@ impl ServiceActor {
             result
         } else {
             let newest = self.observed.history.records.last().map_or(0, |newest| newest.revision);
-            helm::set_state(&self.context.cluster, &situation.release.secret(newest), State::Failed).await
+            shturval_helm::set_state(&self.context.cluster, &situation.release.secret(newest), State::Failed).await
         };
         self.attempts.has_changed_objects = true;
-        result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRollbackService, error)))
+        result.map_err(|error| self.attempts.fail(attempt, Blocker::new(Reason::ErrorRollbackService, error)))
     }
 }

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use shturval_api::{Reason, Service, names};
+use shturval_engine::shared::Sharing;
+use shturval_engine::{Situation, health};
+use shturval_helm::{Guard, Neighbours, Storage};
+use shturval_policy::history::History;
+use shturval_policy::release::{Release, ReleaseName};
+use shturval_util::text;
+
 use super::ServiceActor;
-use crate::api::{Reason, Service, names};
 use crate::controller::Context;
-use crate::health;
-use crate::helm::{Guard, History, Neighbours, Release, ReleaseName};
-use crate::release::Situation;
-use crate::release::shared::Sharing;
-use crate::text;
 
 /// A chart with dozens of CRDs must not crowd out the service's other Events.
 const MAX_NOTICES: usize = 10;
@@ -51,7 +53,7 @@ impl ServiceActor {
         }
         // Somebody's Helm may be bringing these very objects back.
         let known = &self.observed.history.records;
-        if !situation.release.is_unchanged(&self.context.cluster, known).await.unwrap_or(false) {
+        if !Storage::new(&self.context.cluster, &situation.release).is_unchanged(known).await.unwrap_or(false) {
             self.observed.is_outdated = true;
             return self.retry_in(Some(super::permit::CATCH_UP));
         }

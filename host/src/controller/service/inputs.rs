@@ -3,14 +3,13 @@
 use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
+use shturval_api::{Blocker, Mode, Reason, names};
+use shturval_engine::provenance::{self, Input, Missing};
+use shturval_engine::{Situation, health};
+use shturval_policy::release::{Labels, Release};
 
 use super::ServiceActor;
 use super::settling::Caution;
-use crate::api::{Mode, Reason, Setback, names};
-use crate::health;
-use crate::helm::{self, Labels, Release};
-use crate::release::Situation;
-use crate::release::provenance::{self, Input, Missing};
 
 /// The garbage collector may already have decided on a patch when its stale owner reference is replaced.
 const COLLECTOR_GRACE: Duration = Duration::from_secs(3);
@@ -42,19 +41,19 @@ impl ServiceActor {
     }
 
     /// Why the release must not change, if an input that it was built with is missing.
-    pub(super) async fn missing_inputs(&mut self, situation: &Situation) -> Option<Setback> {
+    pub(super) async fn missing_inputs(&mut self, situation: &Situation) -> Option<Blocker> {
         self.seen.may_record = false;
         let release = self.observed.history.current().filter(|_| !situation.service.is_deleted())?.clone();
         match provenance::missing(situation, &release, &self.context.cluster).await {
-            Ok(Missing::Awaited(setback, labels)) => {
+            Ok(Missing::Awaited(blocker, labels)) => {
                 self.label_release(situation, &release, labels).await;
-                return Some(setback);
+                return Some(blocker);
             }
             Ok(Missing::OnPurpose) => self.seen.may_record = true,
             Ok(Missing::Nothing) => self.take_over(situation, &release).await,
             Err(error) => {
                 let message = format!("cannot tell why a patch or plugin has gone: {error}");
-                return Some(Setback::new(Reason::PatchesMissing, message).retry_in(health::RETRY));
+                return Some(Blocker::new(Reason::PatchesMissing, message).retry_in(health::RETRY));
             }
         }
         None
@@ -90,7 +89,7 @@ impl ServiceActor {
         }
         self.observed.is_outdated = true;
         let secret = situation.release.secret(release.revision);
-        if let Err(error) = helm::set_labels(&self.context.cluster, &secret, &labels).await {
+        if let Err(error) = shturval_helm::set_labels(&self.context.cluster, &secret, &labels).await {
             tracing::warn!(%error, "cannot record the service's patches and plugins on {secret}");
             self.retry_in(Some(health::RETRY));
         }

@@ -24,6 +24,13 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use kube::ResourceExt;
 use serde_json::json;
+use shturval_api::condition::{HEALTHY, INSTALL, PATCH, SYNC, UNINSTALL, UPDATE_NAMESPACE};
+use shturval_api::{Blocker, Mode, Reason, Service, ServiceStatus, names, rules};
+use shturval_cluster::{ApiError, ApiResult, Reads};
+use shturval_engine::{Intent, Situation, keeps_release, provenance};
+use shturval_metrics::METRICS;
+use shturval_util::json;
+use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
 use self::converge::Attempts;
@@ -36,13 +43,7 @@ use super::Context;
 use super::actor::Actor;
 use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata};
 use super::store::Store;
-use crate::api::condition::{HEALTHY, INSTALL, PATCH, SYNC, UNINSTALL, UPDATE_NAMESPACE};
-use crate::api::{Mode, Reason, Service, ServiceStatus, Setback, names, rules};
-use crate::backoff::{Backoff, sooner};
-use crate::cluster::{ApiError, ApiResult, Reads};
-use crate::json;
-use crate::metrics::METRICS;
-use crate::release::{Intent, Situation, keeps_release, provenance};
+use crate::backoff::Backoff;
 
 /// A plugin that loads sooner than this causes no flicker in the statuses of its services.
 const LOADING_GRACE: Duration = Duration::from_secs(5);
@@ -59,7 +60,7 @@ pub struct ServiceActor {
     observed: Observed,
     watched: Option<Watched>,
     attempts: Attempts,
-    merges: Backoff<Setback>,
+    merges: Backoff<Blocker>,
     clean_ups: Backoff<()>,
     /// The last value of the annotation `retry` that has acted.
     retry_token: Option<String>,
@@ -80,15 +81,15 @@ pub struct ServiceActor {
 /// Why a pass does not reach its end.
 enum Stop {
     /// To be reported.
-    Blocked(Setback),
+    Blocked(Blocker),
     /// Something has changed. Look again after this long, and report nothing yet.
     Again(Duration),
     Api(ApiError),
 }
 
-impl<T: Into<Setback>> From<T> for Stop {
-    fn from(setback: T) -> Self {
-        Self::Blocked(setback.into())
+impl<T: Into<Blocker>> From<T> for Stop {
+    fn from(blocker: T) -> Self {
+        Self::Blocked(blocker.into())
     }
 }
 
@@ -142,7 +143,7 @@ impl Actor for ServiceActor {
             match result {
                 Ok(()) => Ok(self.retry),
                 Err(Stop::Again(delay)) => Ok(Some(delay)),
-                Err(Stop::Blocked(setback)) => Err(ApiError { code: 0, message: setback.message }),
+                Err(Stop::Blocked(blocker)) => Err(ApiError { code: 0, message: blocker.message }),
                 Err(Stop::Api(error)) => Err(error),
             }
         })
@@ -162,7 +163,7 @@ impl ServiceActor {
 
     async fn run(&mut self, service: Arc<Service>) -> Result<(), Stop> {
         let seen = self.observe(&service).await;
-        self.retry_in(seen.is_err().then_some(crate::health::RETRY));
+        self.retry_in(seen.is_err().then_some(shturval_engine::health::RETRY));
         self.notice_retry(&service);
         if service.is_deleted() && !has_finalizer(&*service) {
             self.watched = None;
@@ -212,8 +213,8 @@ impl ServiceActor {
         let service = &situation.service;
         let intent = match self.merge(situation).await {
             Ok(intent) => intent,
-            Err(setback) => {
-                self.note(situation, PATCH, Err(setback));
+            Err(blocker) => {
+                self.note(situation, PATCH, Err(blocker));
                 if seen.is_ok() && self.was_auto(service) {
                     self.look_after(situation, None).await?;
                 }
@@ -252,9 +253,9 @@ impl ServiceActor {
                 self.status.conditions.remove(&[UNINSTALL]);
                 let was_manual = self.observed.history.current().is_some_and(|release| provenance::was_manual(release));
                 match missing {
-                    Some(setback) if was_manual => {
+                    Some(blocker) if was_manual => {
                         self.stand_down(&[]);
-                        self.note(situation, INSTALL, Err(setback));
+                        self.note(situation, INSTALL, Err(blocker));
                     }
                     missing => self.converge(situation, &intent, seen, missing).await?,
                 }
@@ -279,16 +280,16 @@ impl ServiceActor {
         Ok(false)
     }
 
-    async fn merge(&mut self, situation: &Situation) -> Result<Intent, Setback> {
+    async fn merge(&mut self, situation: &Situation) -> Result<Intent, Blocker> {
         let attempt = json!([situation.sources, situation.service.labels(), situation.selection.id]).to_string();
-        if let Some((setback, left)) = self.merges.holding(&attempt) {
-            return Err(setback.clone().retry_in(left));
+        if let Some((blocker, left)) = self.merges.holding(&attempt) {
+            return Err(blocker.clone().retry_in(left));
         }
         let intent = Intent::of(situation, &self.status).await;
         let intent =
-            intent.map_err(|setback| setback.clone().retry_in(self.merges.fail(&attempt, setback, Duration::ZERO)))?;
+            intent.map_err(|blocker| blocker.clone().retry_in(self.merges.fail(&attempt, blocker, Duration::ZERO)))?;
         self.merges.clear();
-        self.retry_in(intent.skipped.as_ref().map(|_| crate::health::RETRY));
+        self.retry_in(intent.skipped.as_ref().map(|_| shturval_engine::health::RETRY));
         Ok(intent)
     }
 

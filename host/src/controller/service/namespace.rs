@@ -5,14 +5,12 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
+use shturval_api::condition::UPDATE_NAMESPACE;
+use shturval_api::names::SYSTEM_NAMESPACE_LABEL;
+use shturval_api::{Address, Blocker, Kind, Reason};
+use shturval_engine::{Situation, health};
 
 use super::ServiceActor;
-use crate::api::condition::UPDATE_NAMESPACE;
-use crate::api::names::SYSTEM_NAMESPACE_LABEL;
-use crate::api::{Reason, Setback};
-use crate::cluster::{Address, Kind};
-use crate::health;
-use crate::release::Situation;
 
 fn address(namespace: &str) -> Address {
     Kind::of::<Namespace>(false).at("", namespace)
@@ -64,7 +62,7 @@ impl ServiceActor {
         );
     }
 
-    async fn write_label(&self, address: &Address) -> Result<(), Setback> {
+    async fn write_label(&self, address: &Address) -> Result<(), Blocker> {
         let cluster = &self.context.cluster;
         let found = cluster
             .get(address)

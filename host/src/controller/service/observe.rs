@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use shturval_api::Service;
+use shturval_helm::Storage;
+use shturval_policy::history::History;
+use shturval_policy::release::{Record, ReleaseName};
 
 use super::ServiceActor;
-use crate::api::Service;
-use crate::helm::{History, Record, ReleaseName};
 
 pub struct Observed {
     pub release: ReleaseName,
@@ -49,7 +51,7 @@ impl ServiceActor {
         if *wanted == self.observed.release.namespace || self.observed.history.is_present() || service.is_deleted() {
             return Ok(());
         }
-        if !History::read(&self.context.cluster, &self.observed.release).await?.is_present() {
+        if !Storage::new(&self.context.cluster, &self.observed.release).history().await?.is_present() {
             self.observed = Observed {
                 release: ReleaseName::new(wanted, &self.name),
                 claimed: self.observed.claimed.take(),
@@ -66,10 +68,10 @@ impl ServiceActor {
         let records = match (observed.is_first, observed.is_outdated || indexed != *known) {
             (true, _) => indexed,
             (false, false) => return Ok(()),
-            (false, true) => observed.release.probe(cluster, newer(&indexed, known)).await?,
+            (false, true) => Storage::new(cluster, &observed.release).probe(newer(&indexed, known)).await?,
         };
         (observed.is_first, observed.is_outdated) = (false, true);
-        observed.history = observed.history.updated(cluster, &observed.release, records).await?;
+        observed.history = Storage::new(cluster, &observed.release).load_history(records, &observed.history).await?;
         observed.is_outdated = false;
         Ok(())
     }

@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
+use shturval_api::{Blocker, Kind, Patch, Reason, Service, ShturvalPlugin, names};
+use shturval_cluster::{ApiResult, BriefMetadata, Lenient, found};
+use shturval_engine::Situation;
+use shturval_helm::Storage;
+use shturval_policy::release::ReleaseName;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{ServiceActor, Stop};
-use crate::api::{Patch, Reason, Service, Setback, ShturvalPlugin, names};
-use crate::cluster::{ApiResult, BriefMetadata, Kind, Lenient, found};
 use crate::controller::Context;
-use crate::helm::ReleaseName;
-use crate::release::Situation;
 
 /// The event that is missing wakes the service sooner.
 pub const CATCH_UP: Duration = Duration::from_millis(500);
@@ -42,7 +43,7 @@ impl ServiceActor {
         &mut self,
         situation: &Situation,
         condition: &str,
-        mut meanwhile: Setback,
+        mut meanwhile: Blocker,
         order: Order,
     ) -> Result<Permit, Stop> {
         let context = self.context.clone();
@@ -71,8 +72,8 @@ impl ServiceActor {
         }
         let permit = Permit { _slot: self.slot.take(), _work: context.helm_work.token() };
         let (release, known) = (&situation.release, &self.observed.history.records);
-        let (is_fresh, is_unchanged) =
-            tokio::join!(context.is_fresh(situation), release.is_unchanged(&context.cluster, known));
+        let storage = Storage::new(&context.cluster, release);
+        let (is_fresh, is_unchanged) = tokio::join!(context.is_fresh(situation), storage.is_unchanged(known));
         self.observed.is_outdated = !is_unchanged.unwrap_or(false);
         if !is_fresh.map_err(Stop::Api)? || self.observed.is_outdated || context.stopping.is_cancelled() {
             return Err(Stop::Again(CATCH_UP));
@@ -88,7 +89,7 @@ impl ServiceActor {
     }
 
     /// Fails while the service has to wait for another, which then wakes it.
-    pub(super) fn await_order(&self, situation: &Situation, order: Order) -> Result<(), Setback> {
+    pub(super) fn await_order(&self, situation: &Situation, order: Order) -> Result<(), Blocker> {
         let (context, service) = (&self.context, &situation.service);
         let has_dependencies = !service.spec.dependency.is_empty() || !service.spec.dependencyclass.is_empty();
         context.board.wait_unless(&self.name, &self.wake, || match order {
@@ -114,7 +115,7 @@ impl Context {
     }
 
     /// Derived from the release's own timestamps, so that it outlives the Pod that made the change.
-    fn self_update_pause(&self) -> Result<(), Setback> {
+    fn self_update_pause(&self) -> Result<(), Blocker> {
         let own = self.services.get(names::OWN_SERVICE).map(|own| ReleaseName::new(own.location(), own.name()));
         let Some(newest) = own.and_then(|own| self.releases.records(&own).pop()) else { return Ok(()) };
         let pause = match self.settings.self_update_pause {
@@ -127,7 +128,7 @@ impl Context {
         let message = format!("changes are paused while the operator's own release, {}, changes", names::OWN_SERVICE);
         pause
             .checked_sub(age)
-            .map_or(Ok(()), |left| Err(Setback::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
+            .map_or(Ok(()), |left| Err(Blocker::new(Reason::SelfUpdateInProgress, message).retry_in(left)))
     }
 
     async fn metadata_of_all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<BriefMetadata>> {
@@ -161,8 +162,8 @@ impl Context {
             let is_ours = match self.patches.get(name).filter(|known| version(&known.metadata) == listed.version()) {
                 Some(known) => known.target() == situation.service.name(),
                 None => {
-                    let path = Kind::of::<Patch>(false).at("", name).path();
-                    let patch: Option<Lenient<Patch>> = found(self.cluster.read(&path, "application/json").await)?;
+                    let patch: Option<Lenient<Patch>> =
+                        self.cluster.get_as(&Kind::of::<Patch>(false).at("", name)).await?;
                     patch.is_some_and(|patch| patch.0.target() == situation.service.name())
                 }
             };

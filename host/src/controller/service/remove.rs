@@ -3,20 +3,22 @@
 use anyhow::Result;
 use kube::CustomResourceExt;
 use serde_json::json;
+use shturval_api::condition::UNINSTALL;
+use shturval_api::{Blocker, DeletionPolicy, ExtraArgs, HookEvent, Interface, Kind, Mode, Reason, Service};
+use shturval_cluster::ApiResult;
+use shturval_engine::hooks::Said;
+use shturval_engine::outside::ChartSource;
+use shturval_engine::{Situation, health, refuse_self_removal, uninstall_event, uninstall_key};
+use shturval_helm::{Storage, Target};
+use shturval_policy::deletion::Purpose;
+use shturval_policy::release::Release;
+use shturval_util::{digest, text};
 use tokio_util::sync::CancellationToken;
 
 use super::converge::AT_ONCE;
 use super::permit::{CATCH_UP, Order};
 use super::{ServiceActor, Stop};
-use crate::api::condition::UNINSTALL;
-use crate::api::{DeletionPolicy, Interface, Mode, Reason, Service, Setback};
-use crate::cluster::{ApiResult, Kind};
 use crate::controller::status::{finalizers, patch_metadata};
-use crate::helm::{ExtraArgs, History, Purpose, Release, Target};
-use crate::release::hooks::Said;
-use crate::release::{Situation, refuse_self_removal, uninstall_event, uninstall_key};
-use crate::wasm::{ChartSource, Event};
-use crate::{digest, health, text};
 
 impl ServiceActor {
     /// Returns true if the object has been let go. `missing` holds the uninstall back.
@@ -24,14 +26,14 @@ impl ServiceActor {
         &mut self,
         situation: &Situation,
         seen: Result<()>,
-        missing: Option<Setback>,
+        missing: Option<Blocker>,
     ) -> Result<bool, Stop> {
         let attempt = digest::fingerprint(&json!([situation.sources, situation.selection.id, UNINSTALL]));
         let history = self.observed.history.clone();
         let outcome = if let Err(error) = seen {
-            Err(Setback::new(Reason::ErrorCheckSscStatus, error.context("cannot read the release")).into())
-        } else if let Some(setback) = missing {
-            Err(setback.into())
+            Err(Blocker::new(Reason::ErrorCheckSscStatus, error.context("cannot read the release")).into())
+        } else if let Some(blocker) = missing {
+            Err(blocker.into())
         } else if let Some(release) = history.current() {
             self.take_down(situation, release, &attempt).await.and(Err(AT_ONCE))
         } else if let Some((release, key)) = history.uninstalled() {
@@ -45,7 +47,7 @@ impl ServiceActor {
                 (self.status.current_mode, self.status.revision) = (Some(Mode::Absent), None);
                 self.note(situation, UNINSTALL, Ok((Reason::Uninstalled, "there is no release")));
             }
-            Err(Stop::Blocked(setback)) => self.note(situation, UNINSTALL, Err(setback)),
+            Err(Stop::Blocked(blocker)) => self.note(situation, UNINSTALL, Err(blocker)),
             Err(stop) => return Err(stop),
         }
         Ok(false)
@@ -74,14 +76,14 @@ impl ServiceActor {
         let message = format!("uninstalling {} {}", release.chart, release.version);
         let meanwhile = self.attempts.meanwhile(attempt, Reason::ServiceUninstalling, message);
         let _permit = self.permit(situation, UNINSTALL, meanwhile, order).await?;
-        self.heed(situation, &said).await.map_err(|setback| self.attempts.fail(attempt, setback))?;
+        self.heed(situation, &said).await.map_err(|blocker| self.attempts.fail(attempt, blocker))?;
 
         let interrupt = &CancellationToken::new();
         let target = Target { release: &situation.release, extra: &extra, values: &release.values, interrupt };
         let mut guard = self.guard(situation);
         let result = self.until_retried(interrupt, guard.uninstall(target, Purpose::Uninstall, &event.key)).await;
         self.absorb(situation, guard.finish());
-        result.map_err(|error| self.attempts.fail(attempt, Setback::new(Reason::ErrorRemoveService, error)))?;
+        result.map_err(|error| self.attempts.fail(attempt, Blocker::new(Reason::ErrorRemoveService, error)))?;
         self.attempts = Default::default();
         Ok(())
     }
@@ -98,7 +100,7 @@ impl ServiceActor {
             return Err(Stop::Again(CATCH_UP));
         }
         self.attempts.hold(attempt)?;
-        let failed = |error| Setback::new(Reason::ErrorRemoveService, error);
+        let failed = |error| Blocker::new(Reason::ErrorRemoveService, error);
         let remaining = self.guard(situation).remaining(Purpose::Uninstall).await;
         let remaining = remaining.map_err(|error| self.attempts.fail(attempt, failed(error)))?;
         let waits = !matches!(situation.service.deletion_policy(), Ok(DeletionPolicy::Delete | DeletionPolicy::Orphan));
@@ -108,13 +110,13 @@ impl ServiceActor {
                 return Err(AT_ONCE);
             }
             let message = format!("waiting until these are gone: {}", text::listed(&remaining, 10, ", "));
-            return Err(Setback::new(Reason::ServiceUninstalling, message).retry_in(health::RETRY).into());
+            return Err(Blocker::new(Reason::ServiceUninstalling, message).retry_in(health::RETRY).into());
         }
         self.run_after_hooks(situation, &uninstall_event(key, &release.version, &release.values), attempt).await?;
         // Stored first, or a restart would run the hooks again without the release's values.
         self.forget_version();
         let done = format!("{} {}", release.chart, release.version);
-        self.note(situation, UNINSTALL, Err(Setback::new(Reason::ServiceUninstalling, format!("uninstalling {done}"))));
+        self.note(situation, UNINSTALL, Err(Blocker::new(Reason::ServiceUninstalling, format!("uninstalling {done}"))));
         self.report(situation).await?;
         self.purge(situation).await.map_err(|error| self.attempts.fail(attempt, failed(error)))?;
         self.context.events.emit(&*situation.service, false, Reason::Uninstalled, &format!("uninstalled {done}"));
@@ -139,7 +141,7 @@ impl ServiceActor {
         Ok(())
     }
 
-    async fn run_after_hooks(&mut self, situation: &Situation, event: &Event, attempt: &str) -> Result<(), Stop> {
+    async fn run_after_hooks(&mut self, situation: &Situation, event: &HookEvent, attempt: &str) -> Result<(), Stop> {
         situation.selection.require(Interface::Hooks)?;
         self.attempts.hold(attempt)?;
         let mut said = Said::default();
@@ -149,7 +151,7 @@ impl ServiceActor {
             Ok(()) => self.heed(situation, &said).await,
             Err(error) => Err(error.into()),
         };
-        result.map_err(|setback| self.attempts.fail(attempt, setback))
+        result.map_err(|blocker| self.attempts.fail(attempt, blocker))
     }
 
     /// Deleting the CRD deletes every service, and asks for no uninstall.
@@ -168,7 +170,10 @@ impl ServiceActor {
         }
         let (context, service) = (&self.context, &situation.service);
         if keep.is_none()
-            && !History::read(&context.cluster, &situation.release).await.is_ok_and(|history| !history.is_present())
+            && !Storage::new(&context.cluster, &situation.release)
+                .history()
+                .await
+                .is_ok_and(|history| !history.is_present())
         {
             self.observed.is_outdated = true;
             return Err(Stop::Again(CATCH_UP));

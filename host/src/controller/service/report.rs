@@ -1,21 +1,22 @@
 //! Sums a pass up in `Ready`, `Progressing` and `Degraded`, and publishes it.
 
-use super::{ServiceActor, Stop};
-use crate::api::condition::{
+use shturval_api::condition::{
     Condition, DEGRADED, HEALTHY, INSTALL, PATCH, PROGRESSING, READY, SYNC, UNINSTALL, UPDATE_NAMESPACE,
 };
-use crate::api::{Mode, Reason, Setback};
+use shturval_api::{Blocker, Mode, Reason};
+use shturval_engine::Situation;
+use shturval_metrics::METRICS;
+
+use super::{ServiceActor, Stop};
 use crate::controller::board::Standing;
-use crate::metrics::METRICS;
-use crate::release::Situation;
 
 /// The first of these that is false is why a service is not ready. Drift that is not repaired does not count: it
 /// would hold up every dependent of a service that works.
 const GATING: [&str; 4] = [PATCH, UNINSTALL, INSTALL, HEALTHY];
 
 impl ServiceActor {
-    pub(super) fn note(&mut self, situation: &Situation, condition: &str, outcome: Result<(Reason, &str), Setback>) {
-        self.retry_in(outcome.as_ref().err().and_then(|setback| setback.retry));
+    pub(super) fn note(&mut self, situation: &Situation, condition: &str, outcome: Result<(Reason, &str), Blocker>) {
+        self.retry_in(outcome.as_ref().err().and_then(|blocker| blocker.retry));
         self.status.conditions.report(condition, outcome.as_ref().copied(), situation.service.generation());
     }
 

@@ -1,9 +1,10 @@
 //! The annotation `retry`. Each new value ends the service's back-offs, and a Helm run that is under way.
 
+use shturval_api::Service;
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempts, ServiceActor};
-use crate::api::Service;
+use super::ServiceActor;
+use super::converge::Attempts;
 
 fn is_new(token: Option<&str>, known: Option<&str>) -> bool {
     token.is_some() && token != known

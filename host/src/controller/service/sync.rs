@@ -5,18 +5,20 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
+use shturval_api::{Address, Blocker, DriftPolicy, Kind, Reason};
+use shturval_cluster::repair::Method;
+use shturval_cluster::{ApiError, Reads};
+use shturval_engine::Situation;
+use shturval_helm::{Storage, redact};
+use shturval_metrics::METRICS;
+use shturval_policy::drift::{self, Declared};
+use shturval_policy::release::{Release, ReleaseName, State};
+use shturval_util::{digest, text};
 
 use super::ServiceActor;
 use super::permit::CATCH_UP;
 use super::watched::{Tracked, Watched};
-use crate::api::{DriftPolicy, Reason, Setback};
 use crate::backoff::{self, Backoff};
-use crate::cluster::{Address, ApiError, Kind, Reads};
-use crate::drift::{self, Desired, Method};
-use crate::helm::{Release, ReleaseName, State, redact};
-use crate::metrics::METRICS;
-use crate::release::Situation;
-use crate::{digest, text};
 
 /// This many repairs, each undone within `FIGHT_WINDOW`, are a fight.
 const MAX_STRIKES: u32 = 5;
@@ -37,7 +39,7 @@ struct Suspicion {
     reads: Option<Reads>,
     /// The suspects and their values at the last dry run, and which of them it confirmed.
     examined: Option<(String, Vec<String>, Method)>,
-    failures: Backoff<Setback>,
+    failures: Backoff<Blocker>,
     repaired: Option<Instant>,
     strikes: u32,
     /// Whether the present drift has been counted as a strike.
@@ -45,7 +47,7 @@ struct Suspicion {
 }
 
 struct Drift {
-    desired: Desired,
+    desired: Declared,
     live: Option<Value>,
     /// Empty if the object is missing.
     fields: Vec<String>,
@@ -66,7 +68,7 @@ impl ServiceActor {
         &mut self,
         situation: &Situation,
         watched: &mut Watched,
-    ) -> Result<(Reason, &'static str), Setback> {
+    ) -> Result<(Reason, &'static str), Blocker> {
         let policy = situation.service.drift_policy().map_err(Reason::ErrorCheckDrift.because())?;
         if policy == DriftPolicy::Ignore {
             return Ok((Reason::DriftIgnored, "drift is ignored"));
@@ -74,17 +76,17 @@ impl ServiceActor {
         if let Some(newest) = self.observed.history.newest.as_ref().filter(|newest| newest.state != State::Deployed) {
             let reason =
                 if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
-            return Err(Setback::new(
+            return Err(Blocker::new(
                 reason,
                 format!("drift is not repaired while revision {} is {}", newest.revision, newest.state),
             ));
         }
         let mut first =
-            watched.release.unreadable.as_ref().map(|cause| Setback::new(Reason::ErrorRenderManifests, cause));
+            watched.release.unreadable.as_ref().map(|cause| Blocker::new(Reason::ErrorRenderManifests, cause));
         for tracked in &mut watched.objects {
-            let setback = self.sync_object(situation, &watched.release, tracked, policy).await.err();
-            self.retry_in(setback.as_ref().and_then(|setback| setback.retry));
-            first = first.or(setback);
+            let blocker = self.sync_object(situation, &watched.release, tracked, policy).await.err();
+            self.retry_in(blocker.as_ref().and_then(|blocker| blocker.retry));
+            first = first.or(blocker);
         }
         first.map_or(Ok((Reason::InSync, "the objects are as the release declares them")), Err)
     }
@@ -95,22 +97,22 @@ impl ServiceActor {
         release: &Release,
         tracked: &mut Tracked,
         policy: DriftPolicy,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), Blocker> {
         let reference = &tracked.reference;
         let address = match (&tracked.interest, &tracked.failure) {
             (_, Some(failure)) => {
-                return Err(Setback::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}")));
+                return Err(Blocker::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}")));
             }
             (None, None) => {
                 let message = format!(
                     "{reference} is not watched: the cluster does not serve {} in {}",
                     reference.kind, reference.api_version
                 );
-                return Err(Setback::new(Reason::ErrorCheckDrift, message));
+                return Err(Blocker::new(Reason::ErrorCheckDrift, message));
             }
             (Some(interest), None) => interest
                 .watch_failure()
-                .map_or(Ok(interest.address.clone()), |it| Err(Setback::new(Reason::GitOpsEngineNotReady, it)))?,
+                .map_or(Ok(interest.address.clone()), |it| Err(Blocker::new(Reason::GitOpsEngineNotReady, it)))?,
         };
         if self.context.claims.is_changing(&address.identity()) {
             self.retry_in(Some(CATCH_UP));
@@ -126,8 +128,8 @@ impl ServiceActor {
             return Ok(());
         }
         let attempt = version.to_string();
-        if let Some((setback, left)) = state.history.as_ref().and_then(|history| history.failures.holding(&attempt)) {
-            return Err(setback.clone().retry_in(left));
+        if let Some((blocker, left)) = state.history.as_ref().and_then(|history| history.failures.holding(&attempt)) {
+            return Err(blocker.clone().retry_in(left));
         }
         tracked.sync.verified = None;
         let outcome = match self.examine(situation, release, tracked, &address, is_shared).await {
@@ -151,7 +153,7 @@ impl ServiceActor {
         address: &Address,
         release: &Release,
         error: &anyhow::Error,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), Blocker> {
         let code = error.downcast_ref::<ApiError>().map_or(0, |error| error.code);
         if code == 409 {
             // The object has changed again. Its event is on the way, unless it has lost Helm's label.
@@ -163,17 +165,17 @@ impl ServiceActor {
             "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
             _ => redact::message(&format!("{error:#}"), &release.values),
         };
-        let (attempt, setback) = (
+        let (attempt, blocker) = (
             tracked.version().to_string(),
-            Setback::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}")),
+            Blocker::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}")),
         );
         let delay =
-            tracked.sync.history.get_or_insert_default().failures.fail(&attempt, setback.clone(), Duration::ZERO);
-        Err(setback.retry_in(delay))
+            tracked.sync.history.get_or_insert_default().failures.fail(&attempt, blocker.clone(), Duration::ZERO);
+        Err(blocker.retry_in(delay))
     }
 
     /// Whether the object is shared, and a conflict over it with whether this service is the one to restore it.
-    fn rivals(&self, address: &Address, exists: bool) -> (bool, Option<(Setback, bool)>) {
+    fn rivals(&self, address: &Address, exists: bool) -> (bool, Option<(Blocker, bool)>) {
         let claims = self.context.claims.on(&address.identity());
         let Some((_, own)) = claims.iter().find(|(name, _)| **name == self.name) else { return (false, None) };
         let rival = claims
@@ -184,7 +186,7 @@ impl ServiceActor {
                 "service {rival} wants other content in the shared {address}; it is left as it is until they agree"
             );
             (
-                Setback::new(Reason::SharedObjectConflict, message),
+                Blocker::new(Reason::SharedObjectConflict, message),
                 !exists && claims.iter().all(|(name, _)| **name >= *self.name),
             )
         });
@@ -199,7 +201,7 @@ impl ServiceActor {
         address: &Address,
         is_shared: bool,
     ) -> Result<Option<Drift>> {
-        let mut desired = Desired::new(tracked.parse_declared(release), address, &situation.release);
+        let mut desired = Declared::new(tracked.parse_declared(release), address, &situation.release);
         let live = tracked.live.as_ref().map(|live| live.parse());
         if drift::is_exempt(&desired.0) || live.as_ref().map_or(desired.is_gone_by_design(), drift::is_exempt) {
             return Ok(None);
@@ -228,7 +230,9 @@ impl ServiceActor {
         let (fields, method) = match history.examined.take().filter(|(known, ..)| *known == evidence) {
             Some((_, fields, method)) => (fields, method),
             None if suspects.is_empty() => (suspects, Method::Apply),
-            None => drift::confirm(&self.context.cluster, address, &desired, &live, &suspects).await?,
+            None => {
+                shturval_cluster::repair::confirm(&self.context.cluster, address, &desired, &live, &suspects).await?
+            }
         };
         history.examined = Some((evidence, fields.clone(), method));
         Ok((!fields.is_empty()).then_some(Drift { desired, live: Some(live), fields, method }))
@@ -241,15 +245,15 @@ impl ServiceActor {
         drift: &Drift,
         is_shared: bool,
         policy: DriftPolicy,
-    ) -> Option<Setback> {
+    ) -> Option<Blocker> {
         let owner = drift.live.as_ref().and_then(ReleaseName::owning).filter(|owner| *owner != situation.release);
         if let Some(owner) = owner.filter(|owner| !is_shared && self.context.releases.exists(owner)) {
-            return Some(Setback::new(
+            return Some(Blocker::new(
                 Reason::SharedObjectConflict,
                 format!("release {} has taken {address} over; it is left as it is", owner.name),
             ));
         }
-        (policy == DriftPolicy::Warn).then(|| Setback::new(Reason::DriftDetected, drift.describe(address)))
+        (policy == DriftPolicy::Warn).then(|| Blocker::new(Reason::DriftDetected, drift.describe(address)))
     }
 
     /// The outer error is the API server's.
@@ -259,7 +263,7 @@ impl ServiceActor {
         tracked: &mut Tracked,
         address: &Address,
         drift: &Drift,
-    ) -> Result<Result<(), Setback>> {
+    ) -> Result<Result<(), Blocker>> {
         let (cluster, history) = (&self.context.cluster, tracked.sync.history.get_or_insert_default());
         if !std::mem::replace(&mut history.is_counted, true) {
             history.strikes = if history.repaired.is_some_and(|last| last.elapsed() < FIGHT_WINDOW) {
@@ -271,20 +275,21 @@ impl ServiceActor {
         let pause = history.strikes.checked_sub(MAX_STRIKES).map(|excess| backoff::delay(excess + 4));
         if let Some(left) = pause.zip(history.repaired).and_then(|(pause, last)| pause.checked_sub(last.elapsed())) {
             let whole = cluster.get(address).await?.unwrap_or_default();
-            let rival = drift::last_foreign_writer(&whole, drift.fields.first().map_or("", String::as_str));
+            let rival =
+                shturval_cluster::repair::last_foreign_writer(&whole, drift.fields.first().map_or("", String::as_str));
             let rival = rival.map_or("something".into(), |manager| format!("field manager {manager}"));
             let message =
                 format!("{}; {rival} keeps undoing the repair, so repairs are slowed down", drift.describe(address));
-            return Ok(Err(Setback::new(Reason::DriftConflict, message).retry_in(left)));
+            return Ok(Err(Blocker::new(Reason::DriftConflict, message).retry_in(left)));
         }
         // Helm records an operation before it touches an object, so this is enough to know that the drift is not its work.
         let known = &self.observed.history.records;
-        if !situation.release.is_unchanged(cluster, known).await? {
+        if !Storage::new(cluster, &situation.release).is_unchanged(known).await? {
             self.observed.is_outdated = true;
             self.retry_in(Some(Duration::ZERO));
             return Ok(Ok(()));
         }
-        drift::write(cluster, address, &drift.desired, drift.live.as_ref(), drift.method).await?;
+        shturval_cluster::repair::write(cluster, address, &drift.desired, drift.live.as_ref(), drift.method).await?;
         (history.repaired, history.is_counted, history.examined) = (Some(Instant::now()), false, None);
         if let Some(interest) = &tracked.interest {
             tracked.live = interest.fetch(cluster).await?;

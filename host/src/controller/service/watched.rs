@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use shturval_api::{ObjectRef, names};
+use shturval_cluster::{Interest, Live};
+use shturval_policy::release::Release;
 
 use super::ServiceActor;
 use super::assess::Remembered;
 use super::sync::SyncState;
-use crate::api::names;
-use crate::cluster::{Interest, Live};
-use crate::helm::Release;
-use crate::wasm::ObjectRef;
 
 /// Nothing announces that a kind is served again.
 const RESOLVE_AGAIN: Duration = Duration::from_secs(10);

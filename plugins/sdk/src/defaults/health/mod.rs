@@ -1,9 +1,11 @@
 //! The rules of `default-health`. They follow the verdicts of Argo CD's gitops-engine.
 
+mod fields;
 mod others;
 mod pod;
 mod workloads;
 
+use self::fields::text;
 use crate::health::{Opinion, Status};
 use crate::{Value, group_and_kind};
 
@@ -68,13 +70,4 @@ fn malformed_field(object: &Value) -> Option<String> {
         }
     }
     None
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A condition's message, or else its reason.
-fn explanation(condition: &Value) -> &str {
-    Some(text(&condition["message"])).filter(|message| !message.is_empty()).unwrap_or(text(&condition["reason"]))
 }

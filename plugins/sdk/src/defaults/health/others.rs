@@ -1,6 +1,6 @@
 //! The kinds that run no Pods themselves.
 
-use super::{explanation, text};
+use super::fields::{explanation, text};
 use crate::health::Opinion;
 use crate::{Value, condition, items};
 

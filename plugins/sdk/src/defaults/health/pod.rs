@@ -1,4 +1,4 @@
-use super::text;
+use super::fields::text;
 use crate::health::Opinion;
 use crate::{Value, condition_holds, items};
 

@@ -1,4 +1,4 @@
-use super::explanation;
+use super::fields::explanation;
 use crate::health::Opinion;
 use crate::{Value, condition, condition_holds};
 

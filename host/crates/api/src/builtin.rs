@@ -1,0 +1,52 @@
+//! The plugins that the operator has built in.
+
+use anyhow::{Context, Result};
+
+use crate::plugin::Interface;
+
+/// A built-in plugin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Builtin {
+    /// Health checks written in CEL.
+    Cel,
+    /// Health checks written in Lua, as for Argo CD.
+    Lua,
+    /// The merge that a service gets unless it selects another.
+    DefaultMerge,
+    /// The health checks that come after those of all other plugins.
+    DefaultHealth,
+    /// The hooks that every service gets.
+    DefaultHooks,
+}
+
+impl Builtin {
+    const ALL: [Self; 5] = [Self::Cel, Self::Lua, Self::DefaultMerge, Self::DefaultHealth, Self::DefaultHooks];
+
+    /// The built-in that `spec.source.builtin` names.
+    pub fn named(name: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|builtin| builtin.name() == name);
+        found.with_context(|| {
+            format!("there is no built-in {name:?}; there are {}", Self::ALL.map(Self::name).join(", "))
+        })
+    }
+
+    /// Its name in `spec.source.builtin`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cel => "cel",
+            Self::Lua => "lua",
+            Self::DefaultMerge => "default-merge",
+            Self::DefaultHealth => "default-health",
+            Self::DefaultHooks => "default-hooks",
+        }
+    }
+
+    /// What it exports. This is known without compiling it, so that a script with a typo holds up no install.
+    pub fn interface(self) -> Interface {
+        match self {
+            Self::Cel | Self::Lua | Self::DefaultHealth => Interface::Health,
+            Self::DefaultMerge => Interface::Merge,
+            Self::DefaultHooks => Interface::Hooks,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! `spec.extraargs`: an allow-list, so that a service can never hand Helm a file, a server or a program.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use shturval_util::{text, units};
+
+const MAX_DESCRIPTION: usize = 512;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExtraArgs {
+    pub timeout: Option<Duration>,
+    /// One of Helm's wait strategies.
+    pub wait: Option<&'static str>,
+    pub wait_for_jobs: bool,
+    pub rollback_on_failure: bool,
+    pub cleanup_on_fail: bool,
+    pub no_hooks: bool,
+    pub skip_crds: bool,
+    pub skip_schema_validation: bool,
+    pub disable_openapi_validation: Option<bool>,
+    pub take_ownership: bool,
+    pub client_side: bool,
+    pub force_replace: bool,
+    pub never_create_namespace: bool,
+    pub description: Option<String>,
+    pub pass_credentials: bool,
+    ignored: Vec<String>,
+}
+
+impl ExtraArgs {
+    pub fn parse(arguments: &BTreeMap<String, String>) -> Result<Self> {
+        let mut parsed = Self::default();
+        for (key, value) in arguments {
+            parsed.take(key.trim_start_matches('-'), value).with_context(|| format!("extraargs.{key}"))?;
+        }
+        Ok(parsed)
+    }
+
+    fn take(&mut self, key: &str, value: &str) -> Result<()> {
+        match key {
+            // Helm's own flag needs a unit, but Helm 2 took seconds and manifests outlive tools.
+            "timeout" => {
+                let timeout = units::parse_duration(value)
+                    .or_else(|error| units::parse_duration(&format!("{value}s")).or(Err(error)))?;
+                ensure!(!timeout.is_zero(), "must be longer than 0");
+                self.timeout = Some(timeout);
+            }
+            "wait" => {
+                let named = ["watcher", "hookOnly", "legacy"].into_iter().find(|strategy| *strategy == value);
+                self.wait = if named.is_some() { named } else { flag(value)?.then_some("watcher") };
+            }
+            "wait-for-jobs" => self.wait_for_jobs = flag(value)?,
+            "atomic" | "rollback-on-failure" => self.rollback_on_failure = flag(value)?,
+            "cleanup-on-fail" => self.cleanup_on_fail = flag(value)?,
+            "no-hooks" => self.no_hooks = flag(value)?,
+            "skip-crds" => self.skip_crds = flag(value)?,
+            "skip-schema-validation" => self.skip_schema_validation = flag(value)?,
+            "disable-openapi-validation" => self.disable_openapi_validation = Some(flag(value)?),
+            "take-ownership" => self.take_ownership = flag(value)?,
+            "server-side" => self.client_side = value != "auto" && !flag(value)?,
+            "force" | "force-replace" => self.force_replace = flag(value)?,
+            "create-namespace" => self.never_create_namespace = !flag(value)?,
+            "description" => self.description = Some(text::one_line(value, MAX_DESCRIPTION)),
+            "pass-credentials" => self.pass_credentials = flag(value)?,
+            _ => self.ignored.push(key.into()),
+        }
+        Ok(())
+    }
+
+    /// Names the keys that are not on the list, but not their values: one may be a password.
+    pub fn warning(&self) -> Option<String> {
+        let keys = text::listed(&self.ignored, 10, ", ");
+        (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"))
+    }
+
+    pub fn is_server_side(&self) -> bool {
+        !self.client_side && !self.force_replace
+    }
+
+    /// To know whether to roll back, Helm has to wait for the objects.
+    pub fn with_implied_wait(self) -> Self {
+        let is_implied = self.rollback_on_failure && self.wait.is_none_or(|strategy| strategy == "hookOnly");
+        Self { wait: if is_implied { Some("watcher") } else { self.wait }, ..self }
+    }
+
+    /// For the operator's own release: Helm would wait for the Pod that replaces the one that it runs in.
+    pub fn without_waiting(self) -> Self {
+        Self { wait: None, wait_for_jobs: false, rollback_on_failure: false, cleanup_on_fail: false, ..self }
+    }
+}
+
+fn flag(value: &str) -> Result<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "" | "1" | "t" | "true" => Ok(true),
+        "0" | "f" | "false" => Ok(false),
+        _ => bail!("{value:?} is not true or false"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(pairs: &[(&str, &str)]) -> Result<ExtraArgs> {
+        ExtraArgs::parse(&pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+    }
+
+    #[test]
+    fn keys_take_dashes_and_aliases() {
+        let args = parse(&[("--atomic", ""), ("-wait", "true"), ("timeout", "90"), ("server-side", "false")]).unwrap();
+        assert!(args.rollback_on_failure && args.client_side);
+        assert_eq!((args.wait, args.timeout), (Some("watcher"), Some(Duration::from_secs(90))));
+    }
+
+    #[test]
+    fn an_unknown_key_warns_without_its_value_and_a_bad_value_fails() {
+        let warning = parse(&[("--password", "hunter2")]).unwrap().warning().unwrap();
+        assert!(warning.ends_with(": password"), "{warning}");
+        assert_eq!(
+            format!("{:#}", parse(&[("wait", "maybe")]).unwrap_err()),
+            "extraargs.wait: \"maybe\" is not true or false"
+        );
+    }
+}

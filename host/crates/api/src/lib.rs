@@ -1,0 +1,37 @@
+//! The words that all other crates share: the custom resources with their conditions and rules, the names of
+//! Kubernetes objects, and what plugins are told and answer. Nothing here does I/O.
+
+mod builtin;
+pub mod condition;
+mod contract;
+pub mod crds;
+mod extra_args;
+mod fields;
+mod limits;
+pub mod names;
+mod object;
+mod patch;
+mod plugin;
+mod reason;
+mod repo;
+pub mod rules;
+pub mod schema;
+mod service;
+pub mod urls;
+mod version;
+
+pub use self::builtin::Builtin;
+pub use self::contract::{Gate, HookEvent, Judged, Merged, Operation, Opinion, Status, Verdict, Writes};
+pub use self::extra_args::ExtraArgs;
+pub use self::limits::{Limits, MAX_LIMITS};
+pub use self::object::{Address, Identity, Kind, ObjectRef, group_of, namespace_of, resource_version};
+pub use self::patch::{PatchStatus, ShturvalServicePatch as Patch};
+pub use self::plugin::{
+    FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source,
+};
+pub use self::reason::{Blocker, Reason};
+pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo};
+pub use self::service::{
+    DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
+};
+pub use self::version::{Constraint, Version};

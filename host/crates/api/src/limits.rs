@@ -1,0 +1,34 @@
+//! `spec.limits` of a plugin.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use shturval_util::units::{self, Bytes};
+
+use crate::plugin::PluginSpec;
+
+const DEFAULT: Limits = Limits { timeout: Duration::from_secs(2), memory: Bytes::mib(64) };
+/// The highest limits that a plugin may ask for.
+pub const MAX_LIMITS: Limits = Limits { timeout: Duration::from_secs(60), memory: Bytes::mib(1024) };
+
+/// What one call may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub memory: Bytes,
+}
+
+impl Limits {
+    pub fn of(spec: &PluginSpec) -> Result<Self> {
+        let timeout =
+            spec.limits.timeout.as_deref().map_or(Ok(DEFAULT.timeout), units::parse_duration).context("timeout")?;
+        let memory = spec.limits.memory.as_deref().map_or(Ok(DEFAULT.memory), units::parse_size).context("memory")?;
+        ensure!(
+            !timeout.is_zero() && timeout <= MAX_LIMITS.timeout,
+            "timeout must be above 0 and at most {:?}",
+            MAX_LIMITS.timeout
+        );
+        ensure!(Bytes::mib(1) <= memory && memory <= MAX_LIMITS.memory, "memory must be from 1Mi to 1Gi");
+        Ok(Self { timeout, memory })
+    }
+}

@@ -1,0 +1,53 @@
+//! Labels, annotations and other names that are stored in the cluster. None of them may change.
+
+pub const GROUP: &str = "ops.shturval.tech";
+pub const FINALIZER: &str = "ops.shturval.tech/finalizer";
+pub const FIELD_MANAGER: &str = "shturval-operator";
+/// Helm's field manager, which is the name of its executable.
+pub const HELM_MANAGER: &str = "helm";
+/// The service that is the operator itself.
+pub const OWN_SERVICE: &str = "shturval-services";
+
+pub const CLASS_LABEL: &str = "shturval.tech/class";
+pub const SYSTEM_NAMESPACE_LABEL: &str = "shturval.tech/system-namespace";
+/// On a patch: its target.
+pub const TARGET_LABEL: &str = "ops.shturval.tech/ssc";
+/// On a service: where its release is.
+pub const LOCATION_LABEL: &str = "ops.shturval.tech/release-namespace";
+/// On a release: a hash of the users' plugins that transformed its objects.
+pub const TRANSFORMS_LABEL: &str = "ops.shturval.tech/transforms";
+/// On a release whose `after` hooks are still to run: the operation and its key.
+pub const AFTER_HOOKS_LABEL: &str = "ops.shturval.tech/after-hooks";
+/// On a release that the operator uninstalls: the last revision that worked, and the key of the hooks.
+pub const UNINSTALL_LABEL: &str = "ops.shturval.tech/uninstall";
+/// On a release whose earlier revisions may have left objects that are still to be removed.
+pub const LEFTOVERS_LABEL: &str = "ops.shturval.tech/leftovers";
+/// On a release: the uid of the service that it belongs to.
+pub const SERVICE_UID_LABEL: &str = "ops.shturval.tech/service-uid";
+/// On a release: the start of one label for each patch and plugin that it was built with.
+pub const INPUT_LABEL_PREFIX: &str = "ops.shturval.tech/input-";
+/// On a release whose service a patch has made manual.
+pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
+/// On a release that misses a patch or plugin: the state of the service when that was noticed.
+pub const HELD_LABEL: &str = "ops.shturval.tech/held";
+
+pub const PRUNE: &str = "ops.shturval.tech/prune";
+pub const RETRY: &str = "ops.shturval.tech/retry";
+pub const DELETION_POLICY: &str = "ops.shturval.tech/deletion-policy";
+pub const DRIFT: &str = "ops.shturval.tech/drift";
+pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
+pub const HEALTH: &str = "ops.shturval.tech/health";
+/// Set by a hook on an object that several releases may render.
+pub const SHARED: &str = "ops.shturval.tech/shared";
+/// On an object whose `helm.sh/resource-policy` the operator has set, and so may take back.
+pub const PINNED: &str = "ops.shturval.tech/pinned";
+/// On an object from a chart's `crds/`: the services that have it there.
+pub const APPLIED_BY: &str = "ops.shturval.tech/applied-by";
+/// Only ever in memory: why a part of the object could not be read.
+pub const UNREADABLE: &str = "ops.shturval.tech/unreadable";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";

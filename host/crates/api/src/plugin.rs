@@ -1,0 +1,184 @@
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::SelectorExt;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use shturval_util::json::Values;
+
+use crate::Service;
+use crate::condition::Conditions;
+use crate::repo::SecretRef;
+
+/// A WebAssembly component that merges, judges or hooks the services that it selects.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[kube(group = "ops.shturval.tech", version = "v1alpha1", kind = "ShturvalPlugin", status = "PluginStatus")]
+#[kube(
+    doc = "A WebAssembly component that merges, judges or hooks services.",
+    shortname = "spl",
+    category = "shturval"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PluginSpec {
+    pub source: Source,
+    pub selector: Selector,
+    /// Lower runs first. Ties go by name.
+    #[serde(default)]
+    pub order: i64,
+    /// Handed to the plugin, which checks them when it loads.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::fields::free_form")]
+    pub settings: Values,
+    /// Fail stops the service when the plugin fails; Ignore skips the plugin.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
+    #[serde(default)]
+    pub limits: LimitsSpec,
+    #[serde(default)]
+    pub grants: Grants,
+}
+
+impl ShturvalPlugin {
+    /// The status, if what it says about the component is about the current spec.
+    pub fn loaded_status(&self) -> Option<&PluginStatus> {
+        self.status.as_ref().filter(|status| Some(status.loaded_generation) == self.metadata.generation)
+    }
+}
+
+/// Where the component is: exactly one of builtin, configMap, url and oci.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Source {
+    /// cel, lua, default-merge, default-health or default-hooks.
+    pub builtin: Option<String>,
+    pub config_map: Option<ConfigMapKey>,
+    /// An HTTP or HTTPS address. Needs sha256.
+    pub url: Option<String>,
+    /// registry/repository:tag or registry/repository@sha256:digest.
+    pub oci: Option<String>,
+    /// The digest of the component, checked before it is compiled.
+    #[schemars(pattern(r"^(sha256:)?[0-9a-fA-F]{64}$"))]
+    pub sha256: Option<String>,
+    /// As for a repository, or a docker config.
+    pub secret_ref: Option<SecretRef>,
+    /// Skips TLS verification, and allows plain HTTP for an OCI registry.
+    pub insecure: bool,
+}
+
+/// A key of a ConfigMap's binaryData. It may be gzipped.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct ConfigMapKey {
+    pub namespace: String,
+    pub name: String,
+    pub key: String,
+}
+
+/// Every part that is given must match. {} is every service.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Selector {
+    /// Names of services.
+    pub services: Option<Vec<String>>,
+    /// Names of charts.
+    pub charts: Option<Vec<String>>,
+    /// Labels of the ShturvalServiceConfig.
+    pub labels: Option<LabelSelector>,
+}
+
+impl Selector {
+    pub fn label_selector(&self) -> Result<kube::core::Selector, String> {
+        self.labels.clone().unwrap_or_default().try_into().map_err(|error| format!("{error}"))
+    }
+
+    /// A label selector that cannot be understood matches, so that the plugin's failure stops the services.
+    pub fn matches(&self, service: &Service) -> bool {
+        let allows =
+            |list: &Option<Vec<String>>, name: &str| list.as_ref().is_none_or(|it| it.iter().any(|it| it == name));
+        // The operator mirrors the class, and its first install must not depend on having done so yet.
+        let labels = || {
+            let mut labels = service.labels().clone();
+            let class = Some(&service.spec.serviceclass).filter(|class| !class.is_empty());
+            labels.extend(class.map(|class| (super::names::CLASS_LABEL.to_owned(), class.clone())));
+            labels
+        };
+        allows(&self.services, service.name())
+            && allows(&self.charts, &service.spec.chart)
+            && (self.labels.is_none() || self.label_selector().map_or(true, |selector| selector.matches(&labels())))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+/// For each call.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct LimitsSpec {
+    /// 2s if unset, at most 1m.
+    pub timeout: Option<String>,
+    /// 64Mi if unset, at most 1Gi.
+    pub memory: Option<String>,
+}
+
+/// What the plugin may reach. Nothing by default.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Grants {
+    /// Kinds to get and list, in the service's namespace or cluster-scoped.
+    pub read: Vec<KindGrant>,
+    /// Kinds that a hook may apply or delete, in the same scope.
+    pub write: Vec<KindGrant>,
+    /// Addresses, as host:port, to which GET requests may go.
+    pub http: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct KindGrant {
+    /// Empty for the core group.
+    #[serde(default)]
+    pub group: String,
+    pub kind: String,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Interface {
+    Merge,
+    Health,
+    Hooks,
+}
+
+impl std::fmt::Display for Interface {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PluginStatus {
+    /// Whether the current spec is loaded.
+    pub ready: bool,
+    pub observed_generation: i64,
+    /// The generation that digest, interfaces and resolvedOci belong to.
+    pub loaded_generation: i64,
+    /// Of the component that was last loaded.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+    /// The manifest digest that an OCI tag resolved to. A restart loads the same one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resolved_oci: String,
+    #[schemars(with = "Vec<Interface>")]
+    pub interfaces: BTreeSet<Interface>,
+    /// The services that the selector matches, at most 200.
+    pub services: Vec<String>,
+    /// Why the current spec is not loaded, or else the last call that failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_error: String,
+    pub conditions: Conditions,
+}

@@ -1,0 +1,41 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::Conditions;
+
+/// A Helm chart repository, over HTTP or OCI.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[kube(group = "ops.shturval.tech", version = "v1beta2", kind = "ShturvalRepoConfig", status = "RepoStatus")]
+#[kube(doc = "A Helm chart repository, over HTTP or OCI.", category = "shturval")]
+#[serde(rename_all = "camelCase")]
+pub struct RepoSpec {
+    /// A base URL, the URL of an index.yaml, or oci://host/path.
+    #[schemars(length(min = 1, max = 2048))]
+    pub url: String,
+    #[serde(default)]
+    pub username: String,
+    /// Readable by whoever can read this object. Prefer secretRef.
+    #[serde(default)]
+    pub password: String,
+    /// Skips TLS verification, and allows plain HTTP for an OCI registry.
+    #[serde(default)]
+    pub insecure: bool,
+    /// A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
+    pub secret_ref: Option<SecretRef>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct SecretRef {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepoStatus {
+    pub ready: bool,
+    pub observed_generation: i64,
+    #[serde(deserialize_with = "crate::fields::or_default")]
+    pub conditions: Conditions,
+}

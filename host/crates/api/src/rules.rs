@@ -1,0 +1,162 @@
+//! The rules across fields and objects, for the webhooks, `validate` and the controllers alike.
+//!
+//! An error is something that can never work. What depends on the order in which objects arrive is a warning.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use shturval_util::text::did_you_mean;
+
+use super::names;
+use crate::builtin::Builtin;
+use crate::extra_args::ExtraArgs;
+use crate::limits::Limits;
+use crate::plugin::PluginSpec;
+use crate::urls::{self, Reference};
+use crate::version::Constraint;
+use crate::{Patch, Repo, Service};
+
+/// Helm's limit on a release name.
+pub const MAX_NAME: usize = 53;
+pub const ONE_SOURCE: &str = "give exactly one of builtin, configMap, url and oci";
+pub const URL_NEEDS_DIGEST: &str = "a url source needs sha256";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub severity: Severity,
+    /// The JSON pointer of the field.
+    pub pointer: String,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn error(pointer: &str, message: impl std::fmt::Display) -> Self {
+        Self { severity: Severity::Error, pointer: pointer.into(), message: format!("{message:#}") }
+    }
+
+    pub fn warning(pointer: &str, message: impl std::fmt::Display) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(pointer, message) }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub fn field(&self) -> String {
+        self.pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~")
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}: {}", self.field(), self.message)
+    }
+}
+
+pub fn service(service: &Service) -> Vec<Finding> {
+    let (spec, mut findings) = (&service.spec, Vec::new());
+    if service.name().len() > MAX_NAME {
+        findings.push(Finding::error("/metadata/name", format!("Helm allows a release name {MAX_NAME} characters")));
+    }
+    if spec.dependency.iter().any(|name| name == service.name()) {
+        findings.push(Finding::error("/spec/dependency", "a service cannot depend on itself"));
+    }
+    if !spec.serviceclass.is_empty() && !is_label_value(&spec.serviceclass) {
+        findings.push(Finding::warning("/spec/serviceclass", "is no valid label value, so it is not mirrored"));
+    }
+    findings.extend(Constraint::parse(&spec.version).err().map(|error| Finding::error("/spec/version", error)));
+    match ExtraArgs::parse(&spec.extraargs) {
+        Ok(args) => findings.extend(args.warning().map(|warning| Finding::warning("/spec/extraargs", warning))),
+        Err(error) => findings.push(Finding::warning("/spec/extraargs", error)),
+    }
+    let policies = [service.deletion_policy().err(), service.drift_policy().err(), service.prune_policy().err()];
+    findings.extend(policies.into_iter().flatten().map(|error| Finding::warning("/metadata/annotations", error)));
+    findings
+}
+
+/// Why a part of the spec could not be read.
+pub fn unreadable(metadata: &kube::core::ObjectMeta) -> Option<Finding> {
+    metadata.annotations.as_ref()?.get(names::UNREADABLE).map(|cause| Finding::error("/spec", cause))
+}
+
+/// Applies only while there is a release.
+pub fn namespace_move(old: &Service, new: &Service) -> Option<Finding> {
+    let location = old.location();
+    let moves = new.spec.namespace != old.spec.namespace && new.spec.namespace != location;
+    moves.then(|| Finding::error("/spec/namespace", refused_move(location, &new.spec.namespace)))
+}
+
+pub fn refused_move(from: &str, to: &str) -> String {
+    format!("the release is in namespace {from} and cannot move to {to}; change it back, or set mode: absent first")
+}
+
+/// What exists besides the object that is being checked.
+#[derive(Default)]
+pub struct Known {
+    pub repos: BTreeSet<String>,
+    pub services: BTreeSet<String>,
+}
+
+fn missing(pointer: &str, kind: &str, name: &str, known: &BTreeSet<String>) -> Option<Finding> {
+    let hint = || did_you_mean(name, known.iter().map(String::as_str));
+    (!known.contains(name)).then(|| Finding::warning(pointer, format!("there is no {kind} {name} yet{}", hint())))
+}
+
+pub fn service_references(service: &Service, known: &Known) -> Vec<Finding> {
+    let dependencies = service.spec.dependency.iter().filter(|name| *name != service.name());
+    let dependencies =
+        dependencies.map(|name| missing("/spec/dependency", "ShturvalServiceConfig", name, &known.services));
+    dependencies
+        .chain([missing("/spec/reponame", "ShturvalRepoConfig", &service.spec.reponame, &known.repos)])
+        .flatten()
+        .collect()
+}
+
+pub fn patch_references(patch: &Patch, known: &Known) -> Option<Finding> {
+    missing("/spec/shturvalServiceConfigName", "ShturvalServiceConfig", patch.target(), &known.services)
+}
+
+pub fn repo(repo: &Repo) -> Option<Finding> {
+    urls::parse_url(&repo.spec.url).err().map(|error| Finding::error("/spec/url", error))
+}
+
+pub fn plugin(spec: &PluginSpec) -> Vec<Finding> {
+    let source = &spec.source;
+    let given = [source.builtin.is_some(), source.config_map.is_some(), source.url.is_some(), source.oci.is_some()];
+    let bad_address = spec.grants.http.iter().find(|address| urls::parse_address(address).is_none());
+    let faults = [
+        ("/spec/source", (given.iter().filter(|given| **given).count() != 1).then(|| ONE_SOURCE.to_owned())),
+        ("/spec/source/sha256", (source.url.is_some() && source.sha256.is_none()).then(|| URL_NEEDS_DIGEST.to_owned())),
+        ("/spec/source/builtin", source.builtin.as_deref().and_then(|name| fault(Builtin::named(name)))),
+        ("/spec/source/url", source.url.as_deref().and_then(|url| fault(urls::parse_http_url(url)))),
+        ("/spec/source/oci", source.oci.as_deref().and_then(|text| fault(Reference::parse(text)))),
+        ("/spec/selector/labels", spec.selector.label_selector().err()),
+        ("/spec/limits", fault(Limits::of(spec))),
+        ("/spec/grants/http", bad_address.map(|address| format!("{address:?} is not host:port"))),
+    ];
+    faults.into_iter().filter_map(|(pointer, fault)| Some(Finding::error(pointer, fault?))).collect()
+}
+
+fn fault<T>(result: anyhow::Result<T>) -> Option<String> {
+    result.err().map(|error| format!("{error:#}"))
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    let is_edge = |it: char| it.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|it| is_edge(it) || "-_.".contains(it))
+}
+
+/// The value that the class label should have.
+pub fn class_label(service: &Service) -> Option<&str> {
+    Some(service.spec.serviceclass.as_str()).filter(|class| is_label_value(class))
+}

@@ -1,0 +1,202 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use shturval_util::json::Values;
+
+use super::names;
+use crate::condition::Conditions;
+
+/// One Helm release, named after this object.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "ops.shturval.tech", version = "v1beta2", kind = "ShturvalServiceConfig", status = "ServiceStatus")]
+#[kube(doc = "One Helm release, named after this object.", shortname = "ssc", category = "shturval")]
+pub struct ServiceSpec {
+    /// auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
+    #[serde(default, deserialize_with = "mode_or_unset")]
+    pub mode: Option<Mode>,
+    /// The chart's name in the repository.
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"), length(max = 250))]
+    pub chart: String,
+    /// Exact or a range, by Helm's rules. Empty is the newest stable version.
+    #[serde(default)]
+    #[schemars(length(max = 512))]
+    pub version: String,
+    /// The release's namespace. It is created if it is missing, and never deleted.
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"), length(max = 63))]
+    pub namespace: String,
+    /// The name of a ShturvalRepoConfig.
+    #[schemars(length(min = 1, max = 253))]
+    pub reponame: String,
+    /// Services that must all be ready before this one is installed or upgraded.
+    #[serde(default)]
+    pub dependency: Vec<String>,
+    /// Classes that each need one ready service other than this one.
+    #[serde(default)]
+    pub dependencyclass: Vec<String>,
+    /// The class that this service provides. Mirrored to the label shturval.tech/class.
+    #[serde(default)]
+    pub serviceclass: String,
+    /// Extra Helm arguments, from an allow-list.
+    #[serde(default)]
+    pub extraargs: BTreeMap<String, String>,
+    /// Helm values.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::fields::free_form")]
+    pub customvalues: Values,
+    /// The release may not be uninstalled.
+    #[serde(default)]
+    pub iscritical: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Auto,
+    Manual,
+    Absent,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// A laxer CRD than ours may let any text through. Only `manual` is sure to do no harm.
+pub(super) fn mode_or_unset<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Mode>, D::Error> {
+    let text = Option::<String>::deserialize(input)?.filter(|text| !text.is_empty());
+    Ok(text.map(|text| serde_json::from_value(text.into()).unwrap_or(Mode::Manual)))
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceStatus {
+    pub ready: bool,
+    pub observed_generation: i64,
+    /// The mode that was last carried out.
+    #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
+    pub current_mode: Option<Mode>,
+    /// The chart that the current version belongs to.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_chart: String,
+    /// The chart version of the release. If the release is removed by hand, this is the version that comes back.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_version: String,
+    /// The Helm revision of the release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// The mode after patches.
+    #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
+    pub applied_mode: Option<Mode>,
+    /// The values after patches.
+    #[serde(deserialize_with = "crate::fields::or_default")]
+    #[schemars(schema_with = "crate::fields::free_form")]
+    pub applied_custom_values: Values,
+    /// The patches that were used, in order.
+    #[serde(deserialize_with = "crate::fields::or_default")]
+    pub applied_patches: Vec<String>,
+    /// A hash of the spec, patches and plugins that the applied fields come from.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub merged_inputs: String,
+    /// A hash of the spec, patches and plugins that the release last matched.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub settled_inputs: String,
+    /// The worst of the objects that are not healthy, at most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unhealthy_objects: Vec<UnhealthyObject>,
+    #[serde(deserialize_with = "crate::fields::or_default")]
+    pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UnhealthyObject {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    pub status: String,
+    pub message: String,
+    /// The plugin that gave the verdict.
+    pub plugin: String,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+pub enum DeletionPolicy {
+    Block,
+    Delete,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum DriftPolicy {
+    Correct,
+    Warn,
+    Ignore,
+}
+
+/// What a change may delete when the chart no longer renders it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum PrunePolicy {
+    /// Nothing that holds data.
+    #[default]
+    Safe,
+    All,
+}
+
+impl ShturvalServiceConfig {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.spec.mode.unwrap_or_default()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_operator(&self) -> bool {
+        self.name() == names::OWN_SERVICE
+    }
+
+    /// The namespace in which the release was last known to be.
+    pub fn location(&self) -> &str {
+        self.labels().get(names::LOCATION_LABEL).filter(|label| !label.is_empty()).unwrap_or(&self.spec.namespace)
+    }
+
+    /// A misspelt `Orphan` must not be read as the default, which uninstalls.
+    pub fn deletion_policy(&self) -> Result<DeletionPolicy, String> {
+        self.policy(names::DELETION_POLICY, DeletionPolicy::Block)
+    }
+
+    pub fn drift_policy(&self) -> Result<DriftPolicy, String> {
+        self.policy(names::DRIFT, DriftPolicy::Correct)
+    }
+
+    pub fn prune_policy(&self) -> Result<PrunePolicy, String> {
+        self.policy(names::PRUNE, PrunePolicy::Safe)
+    }
+
+    /// Each new value asks for one more try.
+    pub fn retry_token(&self) -> Option<&str> {
+        self.annotations().get(names::RETRY).map(String::as_str)
+    }
+
+    fn policy<T: serde::de::DeserializeOwned>(&self, annotation: &str, default: T) -> Result<T, String> {
+        let Some(text) = self.annotations().get(annotation) else { return Ok(default) };
+        serde_json::from_value(text.as_str().into()).map_err(|error| format!("annotation {annotation}: {error}"))
+    }
+}

@@ -1,0 +1,47 @@
+//! The addresses that users write: of repositories, of plugins, and in grants.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use url::Url;
+
+pub fn parse_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).map_err(|error| anyhow!("not a URL: {error}"))?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https" | "oci") && url.has_host(),
+        "must start with https://, http:// or oci://"
+    );
+    Ok(url)
+}
+
+pub fn parse_http_url(text: &str) -> Result<Url> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .context("must be an http:// or https:// address")
+}
+
+/// `host:port`, with the host as a URL spells it.
+pub fn parse_address(text: &str) -> Option<(String, u16)> {
+    let (host, port) = text.rsplit_once(':')?;
+    Some((url::Host::parse(host).ok()?.to_string(), port.parse().ok()?))
+}
+
+/// `host/path:tag` or `host/path@sha256:…`.
+#[derive(Debug, PartialEq)]
+pub struct Reference {
+    pub host: String,
+    pub path: String,
+    /// A tag or a digest.
+    pub version: String,
+}
+
+impl Reference {
+    pub fn parse(text: &str) -> Result<Self> {
+        let pattern = r"^(?:oci://)?([\w.:\[\]-]+)/([a-z0-9][a-z0-9_.-]*(?:/[a-z0-9][a-z0-9_.-]*)*)(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?$";
+        let parts = regex_lite::Regex::new(pattern)?.captures(text);
+        let parse = |parts: regex_lite::Captures| {
+            let version = parts.get(4).or(parts.get(3))?.as_str().into();
+            Some(Self { host: parts[1].into(), path: parts[2].into(), version })
+        };
+        parts.and_then(parse).context("must be host/path:tag or host/path@sha256:digest")
+    }
+}

@@ -1,0 +1,198 @@
+//! Chart archives on disk, named by their digest.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use parking_lot::Mutex;
+use reqwest::Response;
+use shturval_api::Version;
+use shturval_util::units::Bytes;
+use shturval_util::{digest, json, text, yaml};
+
+use super::chart;
+use super::http::copy_body;
+use crate::chart::{ChartFile, ChartFolder};
+
+const MAX_ARCHIVE: Bytes = Bytes::mib(50);
+const MAX_CACHE: Bytes = Bytes::mib(512);
+
+/// A verified chart. Its file stays in the cache for as long as this lives.
+#[derive(Debug)]
+pub struct Archive {
+    pub path: PathBuf,
+    pub name: String,
+    pub version: String,
+    pub has_crds: bool,
+    digest: String,
+    size: u64,
+    used: Mutex<Instant>,
+    unpacked: tokio::sync::Mutex<Weak<ChartFolder>>,
+}
+
+impl Archive {
+    /// Services that use one chart at the same time share its folder.
+    pub async fn folder(&self, scratch: &Path) -> Result<Arc<ChartFolder>> {
+        let mut unpacked = self.unpacked.lock().await;
+        let folder = match unpacked.upgrade() {
+            Some(folder) => folder,
+            None => ChartFolder::spawn(scratch, self.files().await?).await?,
+        };
+        *unpacked = Arc::downgrade(&folder);
+        Ok(folder)
+    }
+
+    pub async fn files(&self) -> Result<Vec<ChartFile>> {
+        let path = self.path.clone();
+        tokio::task::spawn_blocking(move || chart::unpack(&std::fs::read(path)?)).await?
+    }
+}
+
+pub struct ChartCache {
+    folder: Dir,
+    path: PathBuf,
+    scratch: PathBuf,
+    capacity: Bytes,
+    archives: Mutex<HashMap<String, Arc<Archive>>>,
+    /// By the first byte of the digest: services that want one chart wait for one download.
+    downloads: [tokio::sync::Mutex<()>; 256],
+}
+
+impl ChartCache {
+    /// `path` outlives the process. `scratch` is for temporary files, on the same file system.
+    pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
+        std::fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self {
+            folder: Dir::open_ambient_dir(path, ambient_authority())?,
+            path: path.into(),
+            scratch: scratch.into(),
+            capacity: MAX_CACHE,
+            archives: Mutex::default(),
+            downloads: std::array::from_fn(|_| Default::default()),
+        })
+    }
+
+    pub fn scratch(&self) -> &Path {
+        &self.scratch
+    }
+
+    /// `download` is awaited only if the archive is not cached. Without a digest it always is.
+    pub async fn get(
+        &self,
+        name: &str,
+        version: &str,
+        digest: Option<&str>,
+        download: impl Future<Output = Result<Response>>,
+    ) -> Result<Arc<Archive>> {
+        let expected = digest.map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
+        let stripe = expected.as_ref().and_then(|digest| u8::from_str_radix(digest.get(..2)?, 16).ok());
+        let _turn = self.downloads[usize::from(stripe.unwrap_or(0))].lock().await;
+        let archive = match expected.as_ref().and_then(|digest| self.cached(digest)) {
+            Some(archive) => archive,
+            None => {
+                let mut bytes = Vec::new();
+                let actual = copy_body(download.await?, &mut bytes, MAX_ARCHIVE).await?;
+                if let Some(expected) = expected {
+                    ensure!(
+                        expected == actual,
+                        "the archive of version {version} has digest {actual}, but the repository says {expected}"
+                    );
+                }
+                self.store(&bytes, actual)?
+            }
+        };
+        // Otherwise the release would never match its spec, and be upgraded for ever.
+        let is_as_listed = archive.name == name && Version::parse(&archive.version) == Version::parse(version);
+        ensure!(is_as_listed, "the archive of version {version} holds chart {} {}", archive.name, archive.version);
+        *archive.used.lock() = Instant::now();
+        Ok(archive)
+    }
+
+    /// The file is checked on every use: it may have been damaged or removed.
+    fn cached(&self, digest: &str) -> Option<Arc<Archive>> {
+        let mut bytes = Vec::new();
+        self.folder.open(format!("{digest}.tgz")).ok()?.take(MAX_ARCHIVE.0).read_to_end(&mut bytes).ok()?;
+        if digest::sha256(&bytes) != digest {
+            return None;
+        }
+        let known = self.archives.lock().get(digest).cloned();
+        known.or_else(|| self.store(&bytes, digest.into()).ok())
+    }
+
+    fn store(&self, bytes: &[u8], digest: String) -> Result<Arc<Archive>> {
+        let files = chart::unpack(bytes)?;
+        let metadata = files.iter().find(|file| file.path == "Chart.yaml").context("the archive has no Chart.yaml")?;
+        let metadata = yaml::parse(&text::decode(&metadata.content)?).context("Chart.yaml")?;
+        let version = &metadata["version"];
+        let archive = Archive {
+            path: self.path.join(format!("{digest}.tgz")),
+            name: json::text(&metadata["name"]).into(),
+            version: version.as_str().map_or_else(|| version.to_string(), str::to_owned),
+            has_crds: files.iter().any(|file| file.path.split('/').any(|folder| folder == "crds")),
+            digest: digest.clone(),
+            size: bytes.len() as u64,
+            used: Mutex::new(Instant::now()),
+            unpacked: Default::default(),
+        };
+        let mut archives = self.archives.lock();
+        self.make_room(&mut archives, archive.size)?;
+        let partial = tempfile::NamedTempFile::new_in(&self.scratch)?;
+        std::fs::write(&partial, bytes).context("cannot write to the chart cache")?;
+        partial.persist(&archive.path)?;
+        Ok(archives.entry(digest).or_insert(Arc::new(archive)).clone())
+    }
+
+    /// Evicts what an earlier process left and this one has not used, then the least recently used.
+    fn make_room(&self, archives: &mut HashMap<String, Arc<Archive>>, needed: u64) -> Result<()> {
+        let mut files = Vec::new();
+        for entry in self.folder.entries()?.flatten() {
+            let known = archives.get(entry.file_name().to_string_lossy().trim_end_matches(".tgz"));
+            let is_in_use = known.is_some_and(|archive| Arc::strong_count(archive) > 1);
+            files.push((
+                known.map(|it| (*it.used.lock(), it.digest.clone())),
+                is_in_use,
+                entry.metadata()?.len(),
+                entry,
+            ));
+        }
+        files.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut total = needed + files.iter().map(|file| file.2).sum::<u64>();
+        for (known, _, size, entry) in files.into_iter().filter(|file| !file.1) {
+            if total > self.capacity.0 && entry.remove_file().is_ok() {
+                total -= size;
+                known.inspect(|(_, digest)| drop(archives.remove(digest)));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_stays_bounded_and_keeps_what_is_in_use() {
+        let root = tempfile::tempdir().unwrap();
+        let mut cache = ChartCache::open(&root.path().join("charts"), root.path()).unwrap();
+        let archives: Vec<_> = (0..4)
+            .map(|minor| chart::pack(&[("a/Chart.yaml", format!("name: a\nversion: 1.{minor}.0").as_bytes())]))
+            .collect();
+        cache.capacity = Bytes(archives[0].len() as u64 * 5 / 2);
+        let store = |bytes: &Vec<u8>| cache.store(bytes, digest::sha256(bytes)).unwrap();
+        let in_use = store(&archives[0]);
+        let others: Vec<_> = archives[1..].iter().map(|bytes| store(bytes).path.clone()).collect();
+        assert_eq!(
+            [&in_use.path, &others[0], &others[1], &others[2]].map(|path| path.exists()),
+            [true, false, false, true]
+        );
+
+        std::fs::write(&in_use.path, "damaged").unwrap();
+        assert!(cache.cached(&in_use.digest).is_none());
+    }
+}

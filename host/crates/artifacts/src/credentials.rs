@@ -1,0 +1,85 @@
+//! What a repository or registry is logged in to with.
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use shturval_api::Address;
+use shturval_util::json;
+use url::Url;
+
+/// Has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default, PartialEq)]
+pub struct Credentials {
+    pub username: String,
+    pub password: String,
+    /// PEM.
+    pub authorities: Option<Vec<u8>>,
+    /// PEM: the client's certificate and its key.
+    pub identity: Option<Vec<u8>>,
+}
+
+impl Credentials {
+    /// The credentials in a Secret, which is at `address`. `url` picks the entry of a docker config.
+    pub fn from_secret(secret: &Value, address: &Address, url: &Url) -> Result<Self> {
+        let key = |name: &str| BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok().filter(|it| !it.is_empty());
+        // `echo` and editors add a line ending that was never meant.
+        let line =
+            |name| String::from_utf8_lossy(&key(name).unwrap_or_default()).trim_end_matches(['\r', '\n']).to_owned();
+        ensure!(
+            key("tls.crt").is_some() == key("tls.key").is_some(),
+            "secretRef: {address} needs both tls.crt and tls.key"
+        );
+        let mut credentials = Self {
+            username: line("username"),
+            password: line("password"),
+            authorities: key("ca.crt"),
+            identity: key("tls.crt").zip(key("tls.key")).map(|(certificate, key)| [certificate, key].join(&b'\n')),
+        };
+        if let Some(config) = key(".dockerconfigjson") {
+            let config = serde_json::from_slice(&config)
+                .ok()
+                .with_context(|| format!("secretRef: {address} holds no docker config"))?;
+            credentials.take_from_docker_config(&config, url.authority());
+        }
+        ensure!(
+            credentials != Self::default(),
+            "secretRef: {address} has no username, password, ca.crt, tls.crt or docker config entry for this host"
+        );
+        Ok(credentials)
+    }
+
+    pub fn take_from_docker_config(&mut self, config: &Value, host: &str) {
+        let canonical = |address: &str| {
+            let host = address.rsplit("://").next().unwrap_or_default().split('/').next().unwrap_or_default();
+            if host.ends_with(".docker.io") { "docker.io".to_owned() } else { host.to_owned() }
+        };
+        for (_, entry) in json::entries(&config["auths"]).filter(|(address, _)| canonical(address) == canonical(host)) {
+            self.fall_back_on(json::text(&entry["username"]), json::text(&entry["password"]));
+            let joined = BASE64_STANDARD.decode(json::text(&entry["auth"])).unwrap_or_default();
+            if let Some((username, password)) = String::from_utf8_lossy(&joined).split_once(':') {
+                self.fall_back_on(username, password);
+            }
+        }
+    }
+
+    pub fn fall_back_on(&mut self, username: &str, password: &str) {
+        for (field, fallback) in [(&mut self.username, username), (&mut self.password, password)] {
+            if field.is_empty() {
+                *field = fallback.into();
+            }
+        }
+    }
+
+    /// Moves a user and password out of the URL, which is shown in messages.
+    pub fn take_from(&mut self, url: &mut Url) {
+        let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        self.fall_back_on(&decode(url.username()), &decode(url.password().unwrap_or_default()));
+        let _ = (url.set_username(""), url.set_password(None));
+    }
+
+    /// The value of an `Authorization` header.
+    pub fn basic(&self) -> Option<String> {
+        let pair = format!("{}:{}", self.username, self.password);
+        (pair != ":").then(|| format!("Basic {}", BASE64_STANDARD.encode(pair)))
+    }
+}

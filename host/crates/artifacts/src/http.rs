@@ -1,0 +1,138 @@
+//! Downloads within limits, with errors that say what went wrong and hold no secret.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode};
+use shturval_util::units::Bytes;
+use url::Url;
+
+use crate::credentials::Credentials;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a server may send nothing.
+const STALL_TIMEOUT: Duration = Duration::from_secs(20);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const MAX_REDIRECTS: usize = 10;
+
+/// A URL without the parts that may be secret.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+#[derive(Clone)]
+pub struct Downloader {
+    client: Client,
+    pub(super) basic: Option<String>,
+}
+
+pub(super) struct Request<'a> {
+    pub method: Method,
+    pub url: &'a Url,
+    pub headers: HeaderMap,
+    /// The header's value, and a URL whose origin alone may see it.
+    pub authorization: Option<(&'a str, &'a Url)>,
+    pub body: Vec<u8>,
+}
+
+impl<'a> Request<'a> {
+    pub fn get(url: &'a Url, authorization: Option<(&'a str, &'a Url)>) -> Self {
+        Self { method: Method::GET, url, headers: HeaderMap::new(), authorization, body: Vec::new() }
+    }
+}
+
+impl Downloader {
+    pub fn new(credentials: &Credentials, insecure: bool) -> Result<Self> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("shturval-operator/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            // Some servers call a chart archive gzip-encoded, and decoding it would change its digest.
+            .no_gzip()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(STALL_TIMEOUT)
+            .timeout(TOTAL_TIMEOUT)
+            .tls_danger_accept_invalid_certs(insecure);
+        if let Some(pem) = &credentials.authorities {
+            let authorities = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+            builder = builder.tls_certs_merge(authorities.context("secretRef: ca.crt holds no PEM certificate")?);
+        }
+        if let Some(pem) = &credentials.identity {
+            builder = builder.identity(
+                Identity::from_pem(pem)
+                    .ok()
+                    .context("secretRef: tls.crt and tls.key are no PEM certificate and key")?,
+            );
+        }
+        Ok(Self { client: builder.build().map_err(describe)?, basic: credentials.basic() })
+    }
+
+    /// A successful reply. The password goes only to the origin of `trusted`.
+    pub async fn get(&self, url: &Url, trusted: Option<&Url>) -> Result<Response> {
+        expect_success(self.send(Request::get(url, self.basic.as_deref().zip(trusted))).await?)
+    }
+
+    /// Follows redirects itself, to decide at each hop whether the credentials go along.
+    pub(super) async fn send(&self, request: Request<'_>) -> Result<Response> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut headers = request.headers.clone();
+            if let Some((value, _)) = request.authorization.filter(|(_, trusted)| trusted.origin() == url.origin()) {
+                let mut value = HeaderValue::from_str(value).ok().context("the token is not valid in a header")?;
+                value.set_sensitive(true);
+                headers.insert(AUTHORIZATION, value);
+            }
+            let mut hop = self.client.request(request.method.clone(), url.clone()).headers(headers);
+            if request.method != Method::GET {
+                hop = hop.header("content-length", request.body.len()).body(request.body.clone());
+            }
+            let reply = hop.send().await.map_err(describe).with_context(|| shown(&url))?;
+            match reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection()) {
+                Some(location) => url = url.join(location.to_str()?).context("invalid redirect")?,
+                None => return Ok(reply),
+            }
+        }
+        bail!("{}: more than {MAX_REDIRECTS} redirects", shown(request.url))
+    }
+}
+
+pub(super) fn expect_success(reply: Response) -> Result<Response> {
+    let advice = match reply.status() {
+        status if status.is_success() => return Ok(reply),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the username and password",
+        _ => "",
+    };
+    bail!("{} answered {}{advice}", shown(reply.url()), reply.status())
+}
+
+pub fn describe(error: reqwest::Error) -> anyhow::Error {
+    if error.is_timeout() {
+        return anyhow!("timed out: the server stalled");
+    }
+    let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+    match cause.contains("invalid peer certificate") {
+        true => anyhow!("{cause}; give its CA as ca.crt through secretRef, or set insecure"),
+        false => anyhow!(cause),
+    }
+}
+
+/// Copies the body, and returns its SHA-256.
+pub(super) async fn copy_body(mut reply: Response, sink: &mut impl Write, limit: Bytes) -> Result<String> {
+    let url = shown(reply.url());
+    let too_large = || format!("{url} is larger than the limit of {limit}");
+    ensure!(reply.content_length().is_none_or(|length| length <= limit.0), too_large());
+    let (mut size, mut digest) = (0, ring::digest::Context::new(&ring::digest::SHA256));
+    while let Some(chunk) = reply.chunk().await.map_err(describe).with_context(|| format!("{url} was cut short"))? {
+        size += chunk.len() as u64;
+        ensure!(size <= limit.0, too_large());
+        digest.update(&chunk);
+        sink.write_all(&chunk)?;
+    }
+    Ok(hex::encode(digest.finish()))
+}
+
+pub async fn read_body(reply: Response, limit: Bytes) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    copy_body(reply, &mut body, limit).await.map(|_| body)
+}

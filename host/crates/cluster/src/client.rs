@@ -1,0 +1,256 @@
+//! Requests to the API server. kube builds them. They are sent here, so that they queue, time out, and are parsed
+//! without a reply ever reaching the log.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::HeaderValue;
+use http::header::ACCEPT;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use kube::api::{DeleteParams, GetParams, ListParams, Patch};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use shturval_api::{Address, Kind, namespace_of};
+use shturval_util::json::text;
+use shturval_util::yaml;
+use tokio::sync::Semaphore;
+
+use crate::discovery::{Discovery, kinds_in};
+use crate::error::{ApiError, ApiResult, found};
+use crate::lenient::{Brief, BriefMetadata, Lenient};
+use crate::request::{OPERATOR, Writer, collection, object_name, plain_word};
+
+/// Longer than an admission webhook may take.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+/// Each request in flight is a connection, and a thousand services start at once.
+const MAX_REQUESTS: usize = 16;
+/// Unlike kube's own, these also accept the whole object, which may be all that an aggregated API can send.
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+#[derive(serde::Deserialize)]
+struct List<T> {
+    items: Option<Vec<T>>,
+}
+
+/// A connection to one cluster. Its clones share the queue of requests, and what they know of kinds.
+#[derive(Clone)]
+pub struct Cluster {
+    /// For watches, which must not take a place in the queue.
+    pub client: kube::Client,
+    discovery: Arc<Discovery>,
+    requests: Arc<Semaphore>,
+}
+
+impl Cluster {
+    pub(crate) fn new(client: kube::Client) -> Self {
+        Self { client, discovery: Arc::default(), requests: Arc::new(Semaphore::new(MAX_REQUESTS)) }
+    }
+
+    /// For requests that must not wait behind those of the controllers.
+    pub fn with_own_queue(&self) -> Self {
+        Self { requests: Arc::new(Semaphore::new(MAX_REQUESTS)), ..self.clone() }
+    }
+
+    /// None if the cluster does not serve this kind.
+    pub async fn kind(&self, api_version: &str, kind: &str) -> ApiResult<Option<Arc<Kind>>> {
+        self.discovery.resolve(api_version, kind, self.resources(api_version)).await
+    }
+
+    /// The same, for a kind that has to be served.
+    pub async fn served_kind(&self, api_version: &str, kind: &str) -> Result<Arc<Kind>> {
+        self.kind(api_version, kind)
+            .await?
+            .with_context(|| format!("the cluster does not serve {kind} in {api_version}"))
+    }
+
+    /// Every kind that has namespaces, in the preferred version of its group. An API that is down is left out.
+    pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
+        let groups = self.queued(self.client.list_api_groups()).await?.groups;
+        let mut kinds = kinds_in("v1", self.resources("v1").await)?;
+        for api_version in groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)) {
+            match self.resources(&api_version).await {
+                Err(error) if error.code == 503 => {}
+                answer => kinds.extend(kinds_in(&api_version, answer)?),
+            }
+        }
+        kinds.retain(|kind| kind.namespaced);
+        Ok(kinds)
+    }
+
+    /// For when it matters that a kind may have been removed since it was looked up.
+    pub fn forget_kinds(&self) {
+        self.discovery.forget();
+    }
+
+    async fn resources(&self, api_version: &str) -> ApiResult<APIResourceList> {
+        match api_version.split_once('/') {
+            Some((group, version)) => {
+                let api_version = format!("{}/{}", plain_word(group), plain_word(version));
+                self.queued(self.client.list_api_group_resources(&api_version)).await
+            }
+            None => self.queued(self.client.list_core_api_resources(plain_word(api_version))).await,
+        }
+    }
+
+    /// Where an object of a manifest is. None if the cluster does not serve its kind.
+    pub async fn locate(&self, object: &Value, default_namespace: &str) -> ApiResult<Option<Address>> {
+        let kind = self.kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
+        Ok(kind.map(|kind| kind.at(namespace_of(object, default_namespace), text(&object["metadata"]["name"]))))
+    }
+
+    /// None if the object does not exist.
+    pub async fn get(&self, address: &Address) -> ApiResult<Option<Value>> {
+        self.get_as(address).await
+    }
+
+    /// The same, as a type of the caller's.
+    pub async fn get_as<T: DeserializeOwned>(&self, address: &Address) -> ApiResult<Option<T>> {
+        found(self.send(get(address)).await)
+    }
+
+    /// None if the object does not exist.
+    pub async fn metadata(&self, address: &Address) -> ApiResult<Option<BriefMetadata>> {
+        let object: Option<Brief> = self.metadata_as(address).await?;
+        Ok(object.map(|object| object.metadata))
+    }
+
+    /// The same, as a type of the caller's that has a field `metadata`.
+    pub async fn metadata_as<T: DeserializeOwned>(&self, address: &Address) -> ApiResult<Option<T>> {
+        found(self.send(accepting(METADATA, get(address))).await)
+    }
+
+    /// An empty namespace means all of them.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        filter: &ListParams,
+    ) -> ApiResult<Vec<T>> {
+        let list: List<T> = self.send(collection(kind, namespace).list(filter)).await?;
+        Ok(list.items.unwrap_or_default())
+    }
+
+    /// The metadata of the objects that have these labels. An empty namespace means all of them.
+    pub async fn list_metadata(&self, kind: &Kind, namespace: &str, labels: &str) -> ApiResult<Vec<BriefMetadata>> {
+        let objects: Vec<Brief> = self.list_metadata_as(kind, namespace, labels).await?;
+        Ok(objects.into_iter().map(|object| object.metadata).collect())
+    }
+
+    /// The same, as a type of the caller's that has a field `metadata`.
+    pub async fn list_metadata_as<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> ApiResult<Vec<T>> {
+        let request = collection(kind, namespace).list(&ListParams::default().labels(labels));
+        let list: List<T> = self.send(accepting(METADATA_LIST, request)).await?;
+        Ok(list.items.unwrap_or_default())
+    }
+
+    /// Every object of one of our kinds.
+    pub async fn all<K: kube::Resource<DynamicType = ()>>(&self) -> ApiResult<Vec<Arc<K>>>
+    where
+        Lenient<K>: DeserializeOwned,
+    {
+        let objects: Vec<Lenient<K>> = self.list(&Kind::of::<K>(false), "", &ListParams::default()).await?;
+        Ok(objects.into_iter().map(|object| Arc::new(object.0)).collect())
+    }
+
+    /// Server-side apply, taking over fields that others own.
+    pub async fn apply(&self, address: &Address, object: &Value, writer: Writer<'_>) -> ApiResult<Value> {
+        // The server reads this body as YAML.
+        let body = RawValue::from_string(yaml::as_json(object)).map_err(invalid)?;
+        let request = collection(&address.kind, &address.namespace);
+        self.send(request.patch(object_name(&address.name), &writer.patching().force(), &Patch::Apply(body))).await
+    }
+
+    /// A JSON merge patch. Returns the patched object.
+    pub async fn merge<T: DeserializeOwned>(
+        &self,
+        address: &Address,
+        patch: &Value,
+        writer: Writer<'_>,
+    ) -> ApiResult<T> {
+        let request = collection(&address.kind, &address.namespace);
+        self.send(request.patch(object_name(&address.name), &writer.patching(), &Patch::Merge(patch))).await
+    }
+
+    /// The same in the operator's name.
+    pub async fn patch(&self, address: &Address, patch: &Value) -> ApiResult<Value> {
+        self.merge(address, patch, OPERATOR).await
+    }
+
+    /// A JSON patch of the object, or of a subresource of it, in the operator's name. `operations` is their list.
+    pub async fn json_patch<T: DeserializeOwned>(
+        &self,
+        address: &Address,
+        subresource: Option<&str>,
+        operations: Value,
+    ) -> ApiResult<T> {
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(invalid)?);
+        let request = collection(&address.kind, &address.namespace);
+        let name = object_name(&address.name);
+        match subresource {
+            Some(subresource) => {
+                self.send(request.patch_subresource(subresource, name, &OPERATOR.patching(), &patch)).await
+            }
+            None => self.send(request.patch(name, &OPERATOR.patching(), &patch)).await,
+        }
+    }
+
+    /// Creates an object in the operator's name.
+    pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> ApiResult<Value> {
+        self.create_as(kind, namespace, object, OPERATOR).await
+    }
+
+    pub(crate) async fn create_as(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        object: &Value,
+        writer: Writer<'_>,
+    ) -> ApiResult<Value> {
+        self.send(collection(kind, namespace).create(&writer.posting(), object.to_string().into_bytes())).await
+    }
+
+    /// Deletes an object, and leaves what it owns to the garbage collector. One that is gone already is no error.
+    pub async fn delete(&self, address: &Address) -> ApiResult<()> {
+        let request = collection(&address.kind, &address.namespace);
+        found(self.send::<IgnoredAny>(request.delete(object_name(&address.name), &DeleteParams::background())).await)
+            .map(drop)
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: Built) -> ApiResult<T> {
+        let text = self.queued(self.client.request_text(request.map_err(invalid)?)).await?;
+        // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.
+        serde_json::from_str(&text)
+            .map_err(|error| ApiError::unanswered(format!("unexpected reply from the API server: {error}")))
+    }
+
+    async fn queued<T>(&self, request: impl Future<Output = kube::Result<T>>) -> ApiResult<T> {
+        let _turn = self.requests.acquire().await;
+        let reply = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
+        Ok(reply
+            .map_err(|_| ApiError::unanswered(format!("no answer from the API server in {REQUEST_TIMEOUT:?}")))??)
+    }
+}
+
+fn get(address: &Address) -> Built {
+    collection(&address.kind, &address.namespace).get(object_name(&address.name), &GetParams::default())
+}
+
+fn accepting(media_types: &'static str, request: Built) -> Built {
+    let mut request = request?;
+    request.headers_mut().insert(ACCEPT, HeaderValue::from_static(media_types));
+    Ok(request)
+}
+
+fn invalid(error: impl std::fmt::Display) -> ApiError {
+    ApiError::unanswered(format!("invalid request: {error}"))
+}

@@ -1,0 +1,45 @@
+//! How a request fails.
+
+/// The answer of the API server to a request that failed, or the lack of one.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or 0 if there was no answer.
+    pub code: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    /// A request that got no answer, or none that can be used.
+    pub(crate) fn unanswered(message: String) -> Self {
+        Self { code: 0, message }
+    }
+
+    /// Whether server-side apply cannot fit the object to its schema, as with a list that repeats a key. The server
+    /// gives this no code of its own.
+    pub(crate) fn defies_apply(&self) -> bool {
+        self.message.contains("typed")
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self { code: status.code, message: status.message },
+            other => {
+                let cause = anyhow::Error::from(other).root_cause().to_string();
+                Self::unanswered(format!("no answer from the API server: {cause}"))
+            }
+        }
+    }
+}
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+/// Turns "not found" into none.
+pub fn found<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
+    match result {
+        Err(error) if error.code == 404 => Ok(None),
+        other => other.map(Some),
+    }
+}

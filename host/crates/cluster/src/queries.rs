@@ -1,0 +1,145 @@
+//! Reads that tell their reader when the answer may have changed.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use anyhow::{Result, ensure};
+use futures::StreamExt;
+use kube::api::{Api, DynamicObject, ListParams, PartialObjectMeta};
+use kube::runtime::watcher::{Config, Event};
+use parking_lot::Mutex;
+use serde_json::Value;
+use shturval_api::{Address, Kind};
+use shturval_util::json::map_at;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::client::Cluster;
+use crate::watch::watch;
+
+/// Each distinct read costs the API server a watch.
+const MAX_READS: usize = 64;
+const MAX_LISTED: usize = 5000;
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Query {
+    pub kind: Arc<Kind>,
+    pub namespace: String,
+    pub name: Option<String>,
+    pub labels: String,
+}
+
+#[derive(Default)]
+struct Changes {
+    count: AtomicU64,
+    listeners: Mutex<Vec<Weak<Notify>>>,
+}
+
+struct QueryWatch {
+    changes: Arc<Changes>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// The running watches, shared by everyone who asks the same question.
+pub struct Queries {
+    cluster: Cluster,
+    watches: Mutex<HashMap<Query, Weak<QueryWatch>>>,
+}
+
+impl Queries {
+    pub fn new(cluster: Cluster) -> Arc<Self> {
+        Arc::new(Self { cluster, watches: Mutex::default() })
+    }
+
+    fn watch(&self, query: &Query) -> Arc<QueryWatch> {
+        let mut watches = self.watches.lock();
+        watches.get(query).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let changes = Arc::<Changes>::default();
+            let task = tokio::spawn(run(self.cluster.clone(), query.clone(), changes.clone()));
+            let watch = Arc::new(QueryWatch { changes, _task: AbortOnDropHandle::new(task) });
+            watches.retain(|_, watch| watch.strong_count() > 0);
+            watches.insert(query.clone(), Arc::downgrade(&watch));
+            watch
+        })
+    }
+}
+
+async fn run(cluster: Cluster, query: Query, changes: Arc<Changes>) {
+    let resource = query.kind.resource();
+    let api: Api<PartialObjectMeta<DynamicObject>> = match query.kind.namespaced {
+        true => Api::namespaced_with(cluster.client, &query.namespace, &resource),
+        false => Api::all_with(cluster.client, &resource),
+    };
+    let name = query.name.map(|name| format!("metadata.name={name}"));
+    let mut events = watch(api, Config { field_selector: name, ..Config::default().labels(&query.labels) });
+    while let Some(event) = events.next().await {
+        // The end of a list counts too: something may have changed between the read and the start of the watch.
+        if let Ok(Event::Apply(_) | Event::Delete(_) | Event::InitDone) = event {
+            changes.count.fetch_add(1, Ordering::SeqCst);
+            changes.listeners.lock().retain(|listener| listener.upgrade().map(|it| it.notify_one()).is_some());
+        }
+    }
+}
+
+/// What one computation has read. Keep it beside the result, and drop it only once its successor has read again.
+pub struct Reads {
+    cluster: Cluster,
+    /// None for a command that reads once.
+    following: Option<(Arc<Queries>, Arc<Notify>)>,
+    seen: Mutex<Vec<(Arc<QueryWatch>, u64)>>,
+}
+
+impl Reads {
+    pub fn followed(queries: &Arc<Queries>, listener: &Arc<Notify>) -> Self {
+        let following = Some((queries.clone(), listener.clone()));
+        Self { cluster: queries.cluster.clone(), following, seen: Mutex::default() }
+    }
+
+    pub fn once(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), following: None, seen: Mutex::default() }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn are_stale(&self) -> bool {
+        self.seen.lock().iter().any(|(watch, count)| watch.changes.count.load(Ordering::SeqCst) != *count)
+    }
+
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
+        let Address { kind, namespace, name } = address.clone();
+        self.follow(&Query { kind, namespace, name: Some(name), labels: String::new() })?;
+        Ok(self.cluster.get(address).await?)
+    }
+
+    pub async fn list(&self, kind: &Arc<Kind>, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+        self.follow(&Query { kind: kind.clone(), namespace: namespace.into(), name: None, labels: labels.into() })?;
+        let filter = ListParams::default().labels(labels).limit(MAX_LISTED as u32 + 1);
+        let mut objects: Vec<Value> = self.cluster.list(kind, namespace, &filter).await?;
+        ensure!(objects.len() <= MAX_LISTED, "more than the limit of {MAX_LISTED} objects match");
+        for object in &mut objects {
+            map_at(object, &[]).extend(
+                [("apiVersion", &kind.api_version), ("kind", &kind.name)]
+                    .map(|(key, it)| (key.into(), it.as_str().into())),
+            );
+        }
+        Ok(objects)
+    }
+
+    fn follow(&self, query: &Query) -> Result<()> {
+        let Some((queries, listener)) = &self.following else { return Ok(()) };
+        let (watch, mut seen) = (queries.watch(query), self.seen.lock());
+        if seen.iter().any(|(known, _)| Arc::ptr_eq(known, &watch)) {
+            return Ok(());
+        }
+        ensure!(seen.len() < MAX_READS, "more than the limit of {MAX_READS} different reads");
+        let mut listeners = watch.changes.listeners.lock();
+        if !listeners.iter().any(|known| known.as_ptr() == Arc::as_ptr(listener)) {
+            listeners.push(Arc::downgrade(listener));
+        }
+        seen.push((watch.clone(), watch.changes.count.load(Ordering::SeqCst)));
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! Writes one object as Helm would, so that the next upgrade meets no stranger among its field managers.
+
+use serde_json::Value;
+use shturval_api::{Address, names};
+use shturval_policy::drift::Declared;
+use shturval_util::json::{self, items, map_at, text};
+
+use crate::client::Cluster;
+use crate::error::ApiResult;
+use crate::request::Writer;
+
+#[derive(Clone, Copy)]
+pub enum Method {
+    Apply,
+    /// Replaces lists whole. An apply cannot undo an edit to an item's key, nor take a list with a repeated one.
+    Merge,
+}
+
+/// The suspects that a write would really change, and the way to write that works.
+pub async fn confirm(
+    cluster: &Cluster,
+    address: &Address,
+    declared: &Declared,
+    live: &Value,
+    suspects: &[String],
+) -> ApiResult<(Vec<String>, Method)> {
+    let attempt =
+        async |method| send(cluster, address, declared, Some(live), method, true).await.map(|result| (result, method));
+    let (result, method) = match attempt(Method::Apply).await {
+        Err(error) if error.code == 422 || error.defies_apply() => attempt(Method::Merge).await?,
+        other => other?,
+    };
+    Ok((suspects.iter().filter(|pointer| result.pointer(pointer) != live.pointer(pointer)).cloned().collect(), method))
+}
+
+/// Fails with a conflict if the object is no longer `live`.
+pub async fn write(
+    cluster: &Cluster,
+    address: &Address,
+    declared: &Declared,
+    live: Option<&Value>,
+    method: Method,
+) -> ApiResult<()> {
+    match send(cluster, address, declared, live, method, false).await {
+        Err(error) if live.is_none() && error.defies_apply() => {
+            let writer = Writer { manager: names::HELM_MANAGER, dry_run: false };
+            cluster.create_as(&address.kind, &address.namespace, &declared.0, writer).await.map(drop)
+        }
+        other => other.map(drop),
+    }
+}
+
+async fn send(
+    cluster: &Cluster,
+    address: &Address,
+    declared: &Declared,
+    live: Option<&Value>,
+    method: Method,
+    dry_run: bool,
+) -> ApiResult<Value> {
+    let mut body = declared.0.clone();
+    if let Some(live) = live {
+        drop_nulls(&mut body);
+        map_at(&mut body, &["metadata"]).insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
+    }
+    let writer = Writer { manager: names::HELM_MANAGER, dry_run };
+    match method {
+        Method::Apply => cluster.apply(address, &body, writer).await,
+        Method::Merge => cluster.merge(address, &body, writer).await,
+    }
+}
+
+/// A null declares nothing, but written it would reset what an autoscaler, say, has put there.
+fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+/// The field manager that most likely wrote this field. `object` still has its `managedFields`.
+pub fn last_foreign_writer<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+    let keys = pointer.split('/').skip(1).take_while(|key| key.parse::<usize>().is_err());
+    let owned: String = keys.map(|key| format!("/f:{key}")).collect();
+    let foreign = items(&object["metadata"]["managedFields"])
+        .iter()
+        .filter(|it| it["manager"] != names::HELM_MANAGER && it["subresource"] != "status");
+    foreign
+        .max_by_key(|it| (it["fieldsV1"].pointer(&owned).is_some(), text(&it["time"])))
+        .map(|it| json::text(&it["manager"]))
+}

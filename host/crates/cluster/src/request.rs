@@ -1,0 +1,69 @@
+//! What kube's request builder has to be told, and what it must not be given.
+
+use kube::core::params::{PatchParams, PostParams};
+use kube::core::{DynamicObject, Request, Resource};
+use shturval_api::{Kind, names};
+
+/// No object, namespace or API version has this name.
+const NO_NAME: &str = "_";
+
+/// Who writes, and whether for real.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    /// The field manager.
+    pub manager: &'a str,
+    /// Whether the server only says what the result would be.
+    pub dry_run: bool,
+}
+
+/// A real write in the operator's own name.
+pub const OPERATOR: Writer = Writer { manager: names::FIELD_MANAGER, dry_run: false };
+
+impl Writer<'_> {
+    pub(crate) fn patching(self) -> PatchParams {
+        PatchParams { field_manager: Some(self.manager.into()), dry_run: self.dry_run, ..PatchParams::default() }
+    }
+
+    pub(crate) fn posting(self) -> PostParams {
+        PostParams { field_manager: Some(self.manager.into()), dry_run: self.dry_run }
+    }
+}
+
+/// The builder of requests about objects of this kind. An empty namespace means all of them.
+pub(crate) fn collection(kind: &Kind, namespace: &str) -> Request {
+    let namespace = (kind.namespaced && !namespace.is_empty()).then(|| plain_word(namespace));
+    Request::new(DynamicObject::url_path(&kind.resource(), namespace))
+}
+
+/// A name for the builder, which escapes it. The server decodes `%2F` before it routes, so a name that could leave its
+/// segment of the path becomes `%`, which no kind allows.
+pub(crate) fn object_name(name: &str) -> &str {
+    if matches!(name, "" | "." | "..") || name.contains('/') { "%" } else { name }
+}
+
+/// A namespace, group or version for the builder, which puts it into the path as it is.
+pub(crate) fn plain_word(word: &str) -> &str {
+    let is_plain = word.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && word.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it));
+    if is_plain { word } else { NO_NAME }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path(namespace: &str, name: &str) -> String {
+        collection(&Kind::secret(), namespace).get(object_name(name), &Default::default()).unwrap().uri().to_string()
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_segment() {
+        assert_eq!(path("a", "x y?z"), "/api/v1/namespaces/a/secrets/x%20y%3Fz");
+        for name in ["", "..", "../../b/secrets/c", "x/status"] {
+            assert_eq!(path("a", name), "/api/v1/namespaces/a/secrets/%25");
+        }
+        for namespace in ["..", "b/secrets/c?", "b%2Fc", "b c"] {
+            assert_eq!(path(namespace, "x"), "/api/v1/namespaces/_/secrets/x");
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The CRDs in a chart's `crds/`. Helm applies them on install alone, and over whatever is there, so we do it instead.
+
+mod chart;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use shturval_api::{Address, Constraint, Kind, names};
+use shturval_artifacts::{ChartCache, Repository};
+use shturval_cluster::{ApiResult, Cluster, Writer};
+use shturval_helm::{Appliers, Neighbours};
+use shturval_policy::release::{Release, ReleaseName};
+use shturval_policy::{crds as compare, drift};
+use shturval_util::json::{items, map_at, text};
+use tokio::sync::OnceCell;
+
+use crate::change::Change;
+use crate::shared::Sharing;
+
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
+const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
+
+/// The `crds/` of one install or upgrade.
+pub struct ChartCrds<'a> {
+    pub sharing: Sharing<'a>,
+    pub change: &'a Change,
+    /// The revision that an upgrade starts from.
+    pub deployed: Option<&'a Release>,
+    /// For the chart of that revision.
+    pub repository: &'a Repository,
+    pub cache: &'a ChartCache,
+}
+
+/// When `crds/` are applied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Nothing is changed.
+    DryRun,
+    /// Helm may yet fail, and the release stay as it is, so no CRD loses anything.
+    BeforeHelm,
+    AfterSuccess,
+}
+
+/// What has come of a stage.
+#[derive(Default)]
+pub struct Applied {
+    /// Why each CRD that was skipped was.
+    pub skipped: Vec<String>,
+    /// Whether a CRD has kept something that it is to lose after the success.
+    pub is_partial: bool,
+}
+
+impl ChartCrds<'_> {
+    pub async fn objects(&self) -> Result<Vec<Value>> {
+        chart::objects(&self.change.archive, &self.change.event.values).await
+    }
+
+    pub async fn apply(&self, stage: Stage) -> Result<Applied> {
+        let Sharing { cluster, claims, release, .. } = self.sharing;
+        let (unchanged, former) = (self.unchanged().await?, OnceCell::new());
+        let (mut applied, mut written) = (Applied::default(), Vec::new());
+        for object in self.objects().await? {
+            let kind = cluster.served_kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
+            let address = kind.at(&release.namespace, text(&object["metadata"]["name"]));
+            if find(&unchanged, &object).is_some() && cluster.metadata(&address).await?.is_some() {
+                continue;
+            }
+            // Or the older of two charts that come at once could have the last word.
+            let _turn = claims.lock(&address.identity()).await;
+            let live = cluster.get(&address).await?.unwrap_or_default();
+            if let Some(owner) = self.template_owner(&address, &live) {
+                applied.skipped.push(format!("{address} is skipped: release {} owns it", owner.name));
+                if stage != Stage::DryRun {
+                    self.note_need(&address, &live).await?;
+                }
+            } else if let Some(objection) = self.objection(&object, &live, &former).await? {
+                applied.skipped.push(format!("{address} is skipped: {objection}"));
+            } else if stage != Stage::DryRun {
+                let is_partial = self.replace(&address, object, &live, stage).await;
+                applied.is_partial |= is_partial.with_context(|| format!("cannot apply {address}"))?;
+                written.extend((kind == Kind::crd()).then_some(address));
+            }
+        }
+        wait_until_established(cluster, &written).await?;
+        Ok(applied)
+    }
+
+    /// Returns whether the CRD has kept something that `object` lacks.
+    async fn replace(&self, address: &Address, object: Value, live: &Value, stage: Stage) -> ApiResult<bool> {
+        if stage == Stage::BeforeHelm && compare::first_loss(live, &object).is_some() {
+            match self.write(address, compare::widened(live, &object), live).await {
+                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it adds.
+                Err(error) if error.code == 422 => {}
+                written => return written.map(|()| true),
+            }
+        }
+        self.write(address, object, live).await.map(|()| false)
+    }
+
+    async fn write(&self, address: &Address, object: Value, live: &Value) -> ApiResult<()> {
+        let (object, writer) =
+            (to_apply(object, live, self.sharing.release), Writer { manager: names::HELM_MANAGER, dry_run: false });
+        self.sharing.cluster.apply(address, &object, writer).await.map(drop)
+    }
+
+    /// The objects that the deployed revision has brought already, from the same version of the chart.
+    async fn unchanged(&self) -> Result<Vec<Value>> {
+        let archive = &self.change.archive;
+        match self.deployed.filter(|it| it.chart == archive.name && it.version == archive.version) {
+            Some(deployed) => chart::objects(archive, &deployed.values).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Another release that has the object among its templates. One that has moved it to `crds/` is still named on it.
+    fn template_owner(&self, address: &Address, live: &Value) -> Option<ReleaseName> {
+        let owner = ReleaseName::owning(live).filter(|owner| owner != self.sharing.release)?;
+        (!appliers(live).contains(&owner.name) || self.sharing.claimant(&address.identity()).is_some()).then_some(owner)
+    }
+
+    /// So that the owner's uninstall leaves the object to this service.
+    async fn note_need(&self, address: &Address, live: &Value) -> Result<()> {
+        let (mut appliers, name) = (appliers(live), &self.sharing.release.name);
+        if !appliers.contains(name) {
+            appliers.add_first(name);
+            let patch = json!({"metadata": {"annotations": {names::APPLIED_BY: appliers.to_string()}}});
+            self.sharing.cluster.patch(address, &patch).await.with_context(|| format!("cannot annotate {address}"))?;
+        }
+        Ok(())
+    }
+
+    /// `live` is null if the object does not exist.
+    async fn objection(&self, new: &Value, live: &Value, former: &OnceCell<Vec<Value>>) -> Result<Option<String>> {
+        let Sharing { cluster, release, .. } = self.sharing;
+        if let Some(version) = compare::dropped_storage(live, new) {
+            return Ok(Some(format!("it would drop version {version}, in which objects are stored")));
+        }
+        let Some(loss) = compare::first_loss(live, new) else { return Ok(None) };
+        let appliers = appliers(live);
+        if !appliers.is_empty() || ReleaseName::owning(live).is_some() {
+            let other = appliers.last_existing(cluster).await?.filter(|service| *service != release.name);
+            return Ok(other.map(|service| format!("it would drop {loss}, which service {service} has applied")));
+        }
+        // It is taken for this service's own if it has nothing that the deployed chart's copy lacks.
+        let former = find(former.get_or_init(|| self.deployed_objects()).await, new);
+        let is_own = former.is_some_and(|former| compare::first_loss(live, former).is_none());
+        let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, release.name);
+        Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
+    }
+
+    /// Empty if that chart cannot be had any more. The copy that Helm stores has no subcharts.
+    async fn deployed_objects(&self) -> Vec<Value> {
+        let Some(deployed) = self.deployed else { return Vec::new() };
+        let objects = async {
+            let version = Constraint::parse(&deployed.version)?;
+            let archive =
+                self.repository.fetch(self.cache, &deployed.chart, &version, self.change.pass_credentials).await?;
+            chart::objects(&archive, &deployed.values).await
+        };
+        objects.await.unwrap_or_default()
+    }
+}
+
+fn appliers(live: &Value) -> Appliers {
+    Appliers::parse(text(&live["metadata"]["annotations"][names::APPLIED_BY]))
+}
+
+fn find<'a>(objects: &'a [Value], wanted: &Value) -> Option<&'a Value> {
+    objects.iter().find(|it| it["kind"] == wanted["kind"] && it["metadata"]["name"] == wanted["metadata"]["name"])
+}
+
+/// We apply under Helm's name, so whatever Helm once wrote and the object leaves out would be removed.
+fn to_apply(mut object: Value, live: &Value, release: &ReleaseName) -> Value {
+    let mut appliers = appliers(live);
+    appliers.add_last(&release.name);
+    map_at(&mut object, &["metadata", "annotations"]).insert(names::APPLIED_BY.into(), appliers.to_string().into());
+    // With these, a later revision can take it back into its templates.
+    for (section, key) in [
+        ("labels", names::MANAGED_BY),
+        ("annotations", names::RELEASE_NAME),
+        ("annotations", names::RELEASE_NAMESPACE),
+        ("annotations", names::RESOURCE_POLICY),
+    ] {
+        let is_wanted = live["metadata"]["annotations"][names::PINNED].is_null() || key != names::RESOURCE_POLICY;
+        if let Some(value) = live["metadata"][section].get(key).filter(|_| is_wanted) {
+            map_at(&mut object, &["metadata", section]).entry(key).or_insert(value.clone());
+        }
+    }
+    if let Some(bundle) = live.pointer(CA_BUNDLE).filter(|_| is_injected(&object, live))
+        && let Some(client) = object.pointer_mut("/spec/conversion/webhook/clientConfig")
+    {
+        map_at(client, &[]).insert("caBundle".into(), bundle.clone());
+    }
+    object
+}
+
+/// Whether the live CA bundle is not the chart's to set.
+fn is_injected(new: &Value, live: &Value) -> bool {
+    let field = CA_BUNDLE.replace('/', "/f:");
+    let mut managers = items(&live["metadata"]["managedFields"]).iter();
+    let has_injector =
+        managers.any(|it| it["manager"] != names::HELM_MANAGER && it["fieldsV1"].pointer(&field).is_some());
+    has_injector || new.pointer(CA_BUNDLE).is_none_or(Value::is_null) || !drift::injected_bundles(new).is_empty()
+}
+
+async fn wait_until_established(cluster: &Cluster, crds: &[Address]) -> Result<()> {
+    let deadline = Instant::now() + ESTABLISH_TIMEOUT;
+    let is_established = |it: &Value| it["type"] == "Established" && it["status"] == "True";
+    for address in crds {
+        while !items(&cluster.get(address).await?.unwrap_or_default()["status"]["conditions"])
+            .iter()
+            .any(is_established)
+        {
+            ensure!(Instant::now() < deadline, "{address} was not established within {ESTABLISH_TIMEOUT:?}");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! From a ShturvalPlugin to a loaded plugin.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use serde_json::Value;
+use shturval_api::urls::Reference;
+use shturval_api::{Blocker, Builtin, Kind, Reason, ShturvalPlugin, Source, rules};
+use shturval_artifacts::{Credentials, Downloader, Registry};
+use shturval_cluster::Reads;
+use shturval_sandbox::{Compiled, Plugin, Runtime, builtin};
+use shturval_util::units::Bytes;
+use shturval_util::{digest, json, text};
+use url::Url;
+
+/// A component with a whole Python in it has 18 MiB.
+pub const MAX_COMPONENT: Bytes = Bytes::mib(64);
+pub const LAYER: &str = "application/wasm";
+const OLDER_LAYERS: [&str; 2] =
+    ["application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
+
+/// Where ConfigMaps and Secrets are looked for.
+#[derive(Clone, Copy)]
+pub struct Places<'a> {
+    /// Tried first.
+    pub files: &'a [Value],
+    pub cluster: Option<&'a Reads>,
+}
+
+pub struct Loaded {
+    pub plugin: Plugin,
+    /// The digest of the OCI manifest, or empty.
+    pub resolved_oci: String,
+}
+
+pub async fn load(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Places<'_>) -> Result<Loaded, Blocker> {
+    let (component, resolved_oci) = component(runtime, object, places).await?;
+    Ok(Loaded { plugin: Plugin::load(&object.name_any(), &object.spec, component).await?, resolved_oci })
+}
+
+/// Also returns the digest of the OCI manifest.
+pub async fn component(
+    runtime: &Arc<Runtime>,
+    object: &ShturvalPlugin,
+    places: Places<'_>,
+) -> Result<(Arc<Compiled>, String), Blocker> {
+    let source = &object.spec.source;
+    if let Some(finding) = rules::plugin(&object.spec).first() {
+        return Err(Blocker::new(Reason::InvalidSpec, finding));
+    }
+    let pinned = object.loaded_status().map(|status| status.resolved_oci.as_str()).filter(|digest| !digest.is_empty());
+    let (bytes, resolved_oci) = fetch(source, pinned, places).await.map_err(Reason::SourceUnavailable.because())?;
+    let bytes = unzip(bytes).map_err(Reason::InvalidComponent.because())?;
+    if let Some(expected) = &source.sha256
+        && let actual = digest::sha256(&bytes)
+        && !digest::matches(expected, &actual)
+    {
+        return Err(Blocker::new(
+            Reason::DigestMismatch,
+            format!("spec.source.sha256 is {expected}, but the component has {actual}"),
+        ));
+    }
+    Ok((runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?, resolved_oci))
+}
+
+pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    text::read_at_most(flate2::read::GzDecoder::new(&bytes[..]), MAX_COMPONENT).context("cannot unzip the component")
+}
+
+async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Result<(Vec<u8>, String)> {
+    let credentials = async |url: &Url| match (places.cluster, &source.secret_ref) {
+        (Some(reads), secret) => crate::repository::credentials(reads, secret.as_ref(), url).await,
+        (None, None) => Ok(Credentials::default()),
+        (None, Some(_)) => bail!("secretRef needs a cluster"),
+    };
+    let bytes = if let Some(name) = &source.builtin {
+        builtin::component(Builtin::named(name)?).into()
+    } else if let Some(wanted) = &source.config_map {
+        let address = Kind::of::<ConfigMap>(true).at(&wanted.namespace, &wanted.name);
+        let is_wanted = |it: &&Value| {
+            it["kind"] == "ConfigMap"
+                && it["metadata"]["name"] == wanted.name
+                && it["metadata"]["namespace"] == wanted.namespace
+        };
+        let config_map = match (places.files.iter().find(is_wanted), places.cluster) {
+            (Some(found), _) => found.clone(),
+            (None, Some(reads)) => reads.get(&address).await?.with_context(|| format!("{address} does not exist"))?,
+            (None, None) => bail!("{address} is not among the files"),
+        };
+        let content = config_map["binaryData"]
+            .get(&wanted.key)
+            .with_context(|| format!("{address} has no key {} in binaryData", wanted.key))?;
+        BASE64_STANDARD.decode(json::text(content).trim())?
+    } else if let Some(url) = &source.url {
+        let mut url = shturval_api::urls::parse_http_url(url)?;
+        let mut credentials = credentials(&url).await?;
+        credentials.take_from(&mut url);
+        shturval_artifacts::read_body(
+            Downloader::new(&credentials, source.insecure)?.get(&url, Some(&url)).await?,
+            MAX_COMPONENT,
+        )
+        .await?
+    } else {
+        let reference = Reference::parse(source.oci.as_deref().unwrap_or_default())?;
+        let credentials = credentials(&Url::parse(&format!("oci://{}", reference.host))?).await?;
+        let registry = Registry::new(Downloader::new(&credentials, source.insecure)?, &reference.host, source.insecure);
+        return pull(&registry, &reference.path, pinned.unwrap_or(&reference.version)).await;
+    };
+    Ok((bytes, String::new()))
+}
+
+async fn pull(registry: &Registry, path: &str, version: &str) -> Result<(Vec<u8>, String)> {
+    let manifest =
+        registry.manifest(path, version).await?.with_context(|| format!("the registry has no {path} at {version}"))?;
+    let layer = manifest.layer(&[LAYER]).or(manifest.layer(&OLDER_LAYERS)).or(manifest.only_layer());
+    let layer = layer.with_context(|| format!("the artifact has no layer of type {LAYER}"))?;
+    let bytes = shturval_artifacts::read_body(registry.blob(path, layer).await?, MAX_COMPONENT).await?;
+    ensure!(digest::matches(layer, &digest::sha256(&bytes)), "the registry sent other content than {layer}");
+    Ok((bytes, manifest.digest.clone()))
+}

@@ -1,0 +1,205 @@
+//! Objects that several releases render. Each release keeps them in its own manifest, so Helm's records remain the
+//! only inventory. What is left to us is to get Helm past its ownership check, and to tell the guard who has what.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::{Mutex, RwLock};
+use serde_json::{Value, json};
+use shturval_api::{Identity, Service, names};
+use shturval_cluster::Cluster;
+use shturval_helm::Neighbours;
+use shturval_policy::history::History;
+use shturval_policy::release::ReleaseName;
+use shturval_sandbox::{Plugin, Subject};
+use shturval_util::digest;
+use shturval_util::json::{self, map_at};
+use tokio::sync::OwnedMutexGuard;
+
+use crate::outside::Canned;
+
+/// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
+/// In doubt it is, since that is what keeps it from being deleted.
+pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value) -> bool {
+    let annotations = &object["metadata"]["annotations"];
+    if is_marked(object) || json::entries(annotations).next().is_none() {
+        return is_marked(object);
+    }
+    let outline =
+        json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"annotations": annotations}});
+    let subject = Subject { service, outside: Arc::new(Canned::default()) };
+    default_hooks
+        .transform_objects(&subject, &[outline])
+        .await
+        .map_or(true, |(objects, _)| objects.iter().any(is_marked))
+}
+
+pub fn is_marked(object: &Value) -> bool {
+    object["metadata"]["annotations"][names::SHARED] == "true"
+}
+
+/// That a release has an object in its manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub is_shared: bool,
+    /// A hash, without what depends on who wrote the object.
+    content: String,
+}
+
+impl Claim {
+    pub fn new(mut object: Value, is_shared: bool) -> Self {
+        map_at(&mut object, &["metadata"]).remove("namespace");
+        map_at(&mut object, &["metadata", "labels"]).remove(names::MANAGED_BY);
+        map_at(&mut object, &["metadata", "annotations"])
+            .retain(|key, _| key != names::SHARED && key != names::RESOURCE_POLICY);
+        Self { is_shared, content: digest::fingerprint(&object) }
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+}
+
+#[derive(Default)]
+struct Index {
+    by_object: HashMap<Identity, Vec<(Arc<str>, Claim)>>,
+    by_service: HashMap<Arc<str>, Vec<Identity>>,
+    /// The services whose releases have never been read, and so may have any object.
+    unreadable: BTreeSet<String>,
+}
+
+/// Which services have which objects.
+#[derive(Default)]
+pub struct Claims {
+    index: RwLock<Index>,
+    locks: Mutex<HashMap<Identity, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+impl Claims {
+    /// Replaces the service's claims, and returns the other services that have one of the objects, before or now.
+    pub fn publish(&self, service: &str, claims: Option<Vec<(Identity, Claim)>>) -> Vec<Arc<str>> {
+        let (index, service, mut others) = (&mut *self.index.write(), Arc::<str>::from(service), Vec::new());
+        index.unreadable.remove(&*service);
+        for identity in index.by_service.remove(&service).unwrap_or_default() {
+            let mut claimants = index.by_object.remove(&identity).unwrap_or_default();
+            claimants.retain(|(name, _)| *name != service);
+            others.extend(claimants.iter().map(|(name, _)| name.clone()));
+            index.by_object.extend((!claimants.is_empty()).then_some((identity, claimants)));
+        }
+        let Some(claims) = claims else { return others };
+        index.by_service.insert(service.clone(), claims.iter().map(|(identity, _)| identity.clone()).collect());
+        for (identity, claim) in claims {
+            let claimants = index.by_object.entry(identity).or_insert_with(|| Vec::with_capacity(1));
+            others.extend(claimants.iter().map(|(name, _)| name.clone()).filter(|name| *name != service));
+            claimants.push((service.clone(), claim));
+        }
+        others
+    }
+
+    /// Until the service's claims are published.
+    pub fn mark_unreadable(&self, service: &str) {
+        self.index.write().unreadable.insert(service.into());
+    }
+
+    /// Whether there has been an attempt to read the service's release.
+    pub fn knows(&self, service: &str) -> bool {
+        let index = self.index.read();
+        index.by_service.contains_key(service) || index.unreadable.contains(service)
+    }
+
+    pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
+        self.index.read().by_object.get(object).cloned().unwrap_or_default()
+    }
+
+    /// Whether some release's Helm is at work on the object, and has yet to say what it wants of it.
+    pub fn is_changing(&self, object: &Identity) -> bool {
+        self.locks.lock().get(object).is_some_and(|lock| lock.strong_count() > 0)
+    }
+
+    pub(super) async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.locks.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(object).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(object.clone(), Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
+    }
+}
+
+/// Keeps other releases from taking an object between our taking it and Helm's ownership check.
+pub type Held = BTreeMap<Identity, OwnedMutexGuard<()>>;
+
+/// One release's dealings with shared objects.
+#[derive(Clone, Copy)]
+pub struct Sharing<'a> {
+    pub cluster: &'a Cluster,
+    pub claims: &'a Claims,
+    pub release: &'a ReleaseName,
+    pub default_hooks: &'a Plugin,
+    pub service: &'a Service,
+}
+
+impl Sharing<'_> {
+    /// The release's claims, and whether the kind of every object could be looked up.
+    pub async fn claims_of(&self, history: &History) -> (Vec<(Identity, Claim)>, bool) {
+        let (mut claims, mut is_whole) = (Vec::new(), true);
+        for object in history.live_revisions().into_iter().flat_map(|revision| revision.known_objects()) {
+            let identities = match self.cluster.locate(&object, &self.release.namespace).await {
+                Ok(Some(address)) => vec![address.identity()],
+                // Another service may be able to look the kind up a moment later.
+                Ok(None) | Err(_) => Identity::possible(&object, &self.release.namespace).into(),
+            };
+            is_whole &= identities.len() == 1;
+            let is_shared = is_shared(self.default_hooks, self.service, &object).await;
+            let claim = Claim::new(object, is_shared);
+            claims.extend(identities.into_iter().map(|identity| (identity, claim.clone())));
+        }
+        (claims, is_whole)
+    }
+
+    /// Makes the shared ones among rendered objects this release's, if they are shared in the cluster too.
+    pub async fn take_over(&self, rendered: &[Value], held: &mut Held) -> Result<()> {
+        let mut addresses = BTreeMap::new();
+        for object in rendered.iter().filter(|object| is_marked(object)) {
+            addresses.extend(self.cluster.locate(object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
+        }
+        // In order, so that two releases never hold what the other waits for.
+        for (identity, address) in addresses {
+            if !held.contains_key(&identity) {
+                held.insert(identity.clone(), self.claims.lock(&identity).await);
+            }
+            let Some(live) = self.cluster.get(&address).await? else { continue };
+            if ReleaseName::owning(&live).as_ref() != Some(self.release)
+                && is_shared(self.default_hooks, self.service, &live).await
+            {
+                let annotations =
+                    json!({names::RELEASE_NAME: self.release.name, names::RELEASE_NAMESPACE: self.release.namespace});
+                let patch = json!({"metadata": {"labels": {names::MANAGED_BY: "Helm"}, "annotations": annotations}});
+                self.cluster
+                    .patch(&address, &patch)
+                    .await
+                    .with_context(|| format!("cannot take over the shared {address}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Neighbours for Sharing<'_> {
+    fn claimant(&self, object: &Identity) -> Option<String> {
+        self.claims.on(object).into_iter().map(|(name, _)| name.to_string()).find(|name| *name != self.release.name)
+    }
+
+    fn unreadable(&self) -> Option<String> {
+        self.claims.index.read().unreadable.iter().find(|name| **name != self.release.name).cloned()
+    }
+
+    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool> {
+        is_shared(self.default_hooks, self.service, object).boxed()
+    }
+}

@@ -1,0 +1,171 @@
+//! The Helm command lines. Users' text only ever follows `=` or `--`, and values go through standard input.
+//!
+//! Helm is never asked to undo a failure or to prune its history: it would delete without asking the guard.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use shturval_api::ExtraArgs;
+use shturval_artifacts::Archive;
+use shturval_policy::release::{Labels, ReleaseName, Verb};
+use shturval_util::json::{self, Values};
+use shturval_util::yaml;
+use tokio_util::sync::CancellationToken;
+
+use super::post_render;
+use crate::error::HelmError;
+use crate::post_render::Transform;
+use crate::process::{DRY_RUN, Helm};
+
+/// Time for Helm to notice its own time-out and record the failure.
+const OVERTIME: Duration = Duration::from_secs(30);
+/// Helm's time-out is for each stage: hooks before, waiting, and hooks after.
+const STAGES: u32 = 3;
+/// As `--history-max`.
+const KEEP_ALL: u32 = 0;
+
+/// What a dry run has rendered.
+pub(super) struct Rendered {
+    pub manifest: String,
+    /// Each with its `manifest`.
+    pub hooks: Vec<Value>,
+}
+
+/// What every Helm command needs.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub release: &'a ReleaseName,
+    pub extra: &'a ExtraArgs,
+    /// Also used to keep secrets out of error messages.
+    pub values: &'a Values,
+    /// Stops Helm.
+    pub interrupt: &'a CancellationToken,
+}
+
+/// An install or an upgrade.
+#[derive(Clone)]
+pub struct Deployment<'a> {
+    pub target: Target<'a>,
+    pub verb: Verb,
+    pub archive: &'a Archive,
+    pub labels: Labels,
+}
+
+struct Arguments(Vec<OsString>);
+
+impl Arguments {
+    fn flags(&mut self, flags: &[(&str, bool)]) {
+        self.0.extend(flags.iter().filter(|(_, on)| *on).map(|(name, _)| format!("--{name}").into()));
+    }
+
+    fn option(&mut self, name: &str, value: Option<impl std::fmt::Display>) {
+        self.0.extend(value.map(|value| format!("--{name}={value}").into()));
+    }
+
+    /// How objects are written. Forcing conflicts lets an upgrade pass a `kubectl scale`.
+    fn applying(&mut self, extra: &ExtraArgs) {
+        let server_side = extra.is_server_side();
+        self.option("server-side", Some(server_side));
+        self.flags(&[
+            ("force-conflicts", server_side),
+            ("force-replace", extra.force_replace),
+            ("wait-for-jobs", extra.wait_for_jobs),
+        ]);
+    }
+}
+
+impl Helm {
+    pub(super) async fn deploy(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
+        self.install_or_upgrade(deployment, transform, &[]).await.map(drop)
+    }
+
+    /// What [`Helm::deploy`] would apply.
+    pub(super) async fn render(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+    ) -> Result<Rendered> {
+        let printed = self.install_or_upgrade(deployment, transform, &[DRY_RUN, "--output=json"]).await?;
+        let release: Value = serde_json::from_str(&printed).context("Helm's dry run printed no JSON")?;
+        Ok(Rendered { manifest: json::text(&release["manifest"]).into(), hooks: json::items(&release["hooks"]).into() })
+    }
+
+    async fn install_or_upgrade(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+        more: &[&str],
+    ) -> Result<String> {
+        let Deployment { target, verb, archive, labels } = deployment;
+        let (extra, is_upgrade) = (target.extra, verb == Verb::Upgrade);
+        let mut arguments = self.arguments(verb.name(), target);
+        arguments.applying(extra);
+        arguments.0.extend(more.iter().chain(&["--values=-"]).map(OsString::from));
+        arguments.flags(&[
+            ("replace", !is_upgrade),
+            ("reset-values", is_upgrade),
+            ("skip-crds", extra.skip_crds),
+            ("skip-schema-validation", extra.skip_schema_validation),
+            ("take-ownership", extra.take_ownership),
+            // Server-side apply rejects the same mistakes, without the download of the whole schema.
+            ("disable-openapi-validation", extra.disable_openapi_validation.unwrap_or(extra.is_server_side())),
+        ]);
+        arguments.option("history-max", is_upgrade.then_some(KEEP_ALL));
+        arguments.option("description", extra.description.as_ref());
+        for (label, value) in labels {
+            arguments
+                .option("labels", value.or(is_upgrade.then(|| "null".into())).map(|value| format!("{label}={value}")));
+        }
+        let input = values_document(target.values);
+        let archive = Some(archive.path.as_os_str().into());
+        let Some(transform) = transform else {
+            return self.finish(arguments, target, archive, input).await;
+        };
+        let listener = post_render::Listener::new(&self.home)?;
+        arguments.0.extend(listener.arguments());
+        listener.serve_during(self.finish(arguments, target, archive, input), transform).await
+    }
+
+    pub(super) async fn roll_back(&self, target: Target<'_>, revision: u32) -> Result<()> {
+        let mut arguments = self.arguments("rollback", target);
+        arguments.applying(target.extra);
+        arguments.option("history-max", Some(KEEP_ALL));
+        self.finish(arguments, target, Some(revision.to_string().into()), String::new()).await.map(drop)
+    }
+
+    /// The revisions stay, as the list of objects to wait for.
+    pub(super) async fn uninstall(&self, target: Target<'_>) -> Result<()> {
+        let mut arguments = self.arguments("uninstall", target);
+        arguments.flags(&[("ignore-not-found", true), ("keep-history", true)]);
+        self.finish(arguments, target, None, String::new()).await.map(drop)
+    }
+
+    fn arguments(&self, verb: &str, Target { release, extra, .. }: Target) -> Arguments {
+        let mut arguments = Arguments(vec![verb.into()]);
+        arguments.option("namespace", Some(&release.namespace));
+        arguments.option("timeout", Some(format!("{}ms", extra.timeout.unwrap_or(self.timeout).as_millis())));
+        arguments.option("wait", extra.wait);
+        arguments.flags(&[("no-hooks", extra.no_hooks)]);
+        arguments
+    }
+
+    async fn finish(
+        &self,
+        mut arguments: Arguments,
+        target: Target<'_>,
+        last: Option<OsString>,
+        input: String,
+    ) -> Result<String> {
+        arguments.0.extend(["--".into(), target.release.name.as_str().into()].into_iter().chain(last));
+        let timeout = target.extra.timeout.unwrap_or(self.timeout);
+        let result = self.run(arguments.0, input, timeout * STAGES + timeout.min(OVERTIME), target.interrupt).await;
+        result.map_err(|error| HelmError::new(&format!("{error:#}"), target.values).into())
+    }
+}
+
+/// Helm silently drops a last line that has no line feed and exactly fills its buffer.
+fn values_document(values: &Values) -> String {
+    yaml::as_json(&Value::Object(values.clone())) + "\n"
+}

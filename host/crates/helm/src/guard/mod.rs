@@ -1,0 +1,16 @@
+//! The only way to Helm. Before each run the guard looks at every object that Helm might delete, and marks those that
+//! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
+//!
+//! The policy's `deletion` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks` tell Helm.
+
+mod cascade;
+mod chart_hooks;
+mod clean_up;
+mod marks;
+mod operations;
+mod state;
+mod survey;
+mod undo;
+
+pub use self::state::{Guard, Neighbours};
+pub use self::survey::Candidate;

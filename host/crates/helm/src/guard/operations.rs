@@ -1,0 +1,203 @@
+//! The changes that the guard makes, each as the steps before Helm, Helm, and the steps after it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::FutureExt;
+use serde_json::Value;
+use shturval_api::{Version, names};
+use shturval_policy::deletion::Purpose;
+use shturval_policy::release::{Release, State, UninstallMark, Verb};
+use shturval_util::json::{self, Values};
+
+use super::state::Guard;
+use super::survey::Candidate;
+use super::{chart_hooks, marks, undo};
+use crate::command::{Deployment, Target};
+use crate::post_render::Transform;
+use crate::release::rewrite;
+use crate::set_state;
+
+impl Guard<'_> {
+    /// Installs or upgrades.
+    pub async fn deploy(&mut self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
+        let Deployment { target, verb, archive, mut labels } = deployment;
+        self.call_off_uninstall().await?;
+        let earlier = self.inventory().await?;
+        let pinned = if verb == Verb::Upgrade { self.pin(&earlier, &HashSet::new()).await? } else { Vec::new() };
+        // Helm prunes by the deployed revision alone, and passes over what is pinned only for now.
+        let is_plain = earlier.iter().all(|it| it.state == State::Deployed) && self.neighbours.unreadable().is_none();
+        labels.insert(names::LEFTOVERS_LABEL.into(), (!is_plain && !earlier.is_empty()).then(|| "true".into()));
+        // An upgrade inherits every label that it does not remove.
+        for inherited in self.history.newest.iter().flat_map(|newest| newest.labels.keys()) {
+            labels.entry(inherited.clone()).or_default();
+        }
+        let extra = target.extra.clone().with_implied_wait();
+        let target = Target { extra: &extra, ..target };
+        undo::prepare(&extra).await;
+
+        let previous = self.newest_revision();
+        let ran = self.run(Deployment { target, verb, archive, labels }, transform).await;
+        let result = self.verify(ran, target, previous, &archive.version, target.values).await;
+        self.unpin(pinned).await;
+        let result = match result {
+            Err(failure) if self.newest_revision() > previous => Err(self.undo(failure, verb, target).await),
+            other => other,
+        };
+        self.conclude(result, previous, &earlier).await
+    }
+
+    /// The manifest that [`Guard::deploy`] would apply.
+    pub async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
+        let Deployment { target, verb, .. } = deployment;
+        let rendered = self.helm.render(deployment, transform).await?;
+        if !target.extra.no_hooks {
+            self.has_hooks_to_spare(&rendered.hooks, verb).await?;
+        }
+        Ok(rendered.manifest)
+    }
+
+    /// The objects that would leave the release if `rendered` took its place. Nothing is changed.
+    pub async fn preview(&self, rendered: &[Value], purpose: Purpose) -> Result<Vec<Candidate>> {
+        self.survey(&self.inventory().await?, &self.identities(rendered.iter().cloned()), purpose).await
+    }
+
+    /// Goes back to the last revision that worked.
+    pub async fn roll_back(&mut self, target: Target<'_>) -> Result<()> {
+        let wanted = self.history.deployed.clone().context("no revision has worked")?;
+        let earlier = self.inventory().await?;
+        let pinned = self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
+        self.spare_stored_hooks(wanted.revision, "rollback", Purpose::Change).await?;
+        // A rollback takes no labels, but inherits those of the revision that it goes back to.
+        self.label(wanted.revision, names::LEFTOVERS_LABEL, Some("true".into())).await?;
+
+        let previous = self.newest_revision();
+        let ran = self.helm.roll_back(target, wanted.revision).await;
+        let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
+        let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
+        let result = self.verify(ran.and(restored), target, previous, &wanted.version, &wanted.values).await;
+        self.unpin(pinned).await;
+        self.conclude(result, previous, &earlier).await
+    }
+
+    /// Unlike an upgrade, an uninstall cannot put its deletions off.
+    pub fn may_uninstall(&self) -> Result<()> {
+        match self.neighbours.unreadable() {
+            Some(service) => {
+                bail!("the release of service {service} cannot be read, and may share objects with this one")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow. `key` is stored until then.
+    pub async fn uninstall(&mut self, target: Target<'_>, purpose: Purpose, key: &str) -> Result<()> {
+        self.may_uninstall()?;
+        // Helm fails on a kind that has been removed since it was looked up.
+        self.cluster.forget_kinds();
+        let candidates = self.survey(&self.inventory().await?, &HashSet::new(), purpose).await?;
+        let doomed = candidates.iter().filter(|it| !it.is_kept()).map(|it| it.address.identity()).collect();
+        let newest = self.newest_revision();
+        let mark = |stored: &mut Value| {
+            let manifest = marks::keep_all_but(json::text(&stored["manifest"]), &doomed, &self.release.namespace);
+            json::map_at(stored, &[]).insert("manifest".into(), manifest.into());
+        };
+        rewrite(self.cluster, &self.release.secret(newest), mark).await?;
+        self.spare_stored_hooks(newest, "delete", purpose).await?;
+        let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
+        self.label(newest, names::UNINSTALL_LABEL, Some(UninstallMark { worked, key: key.into() }.label())).await?;
+
+        let ran = self.helm.uninstall(target).await;
+        ran.and(self.refresh().await)?;
+        ensure!(self.history.current().is_none(), "Helm reported success, but the release is still there");
+        candidates.iter().for_each(|candidate| self.tell(candidate));
+        Ok(())
+    }
+
+    /// Helm refuses to work on a release that is `uninstalling`, and finishing that uninstall would destroy what is left.
+    async fn call_off_uninstall(&mut self) -> Result<()> {
+        if self.history.uninstalled().is_some() {
+            return self.purge().await;
+        }
+        let Some(newest) = self.history.newest.as_ref().filter(|it| it.state == State::Uninstalling) else {
+            return Ok(());
+        };
+        let state = if self.has_worked_last(newest) { State::Superseded } else { State::Failed };
+        set_state(self.cluster, &self.release.secret(newest.revision), state).await?;
+        self.refresh().await
+    }
+
+    /// Helm's install or upgrade, with its hooks guarded. Only a post-renderer can change those, and it also reformats
+    /// the manifest, so a dry run first finds out whether one is needed.
+    async fn run(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
+        let Deployment { target, verb, archive, .. } = deployment;
+        let mut needs_objects = transform.is_some();
+        if !needs_objects
+            && !target.extra.no_hooks
+            && chart_hooks::may_need_guarding(&archive.files().await?, target.values)
+        {
+            let rendered = self.helm.render(deployment.clone(), None).await?;
+            needs_objects = self.has_hooks_to_spare(&rendered.hooks, verb).await?;
+        }
+        let guarded = move |objects: Vec<Value>| {
+            let transformed = async move {
+                let objects = match transform {
+                    Some(transform) => transform(objects).await?,
+                    None => objects,
+                };
+                self.spare_rendered_hooks(objects, verb, target).await
+            };
+            transformed.boxed()
+        };
+        self.helm.deploy(deployment, if needs_objects { Some(&guarded) } else { None }).await
+    }
+
+    /// Reads what Helm has stored. Its exit status alone is no proof that it got the inputs whole.
+    async fn verify(
+        &mut self,
+        ran: Result<()>,
+        target: Target<'_>,
+        previous: u32,
+        version: &str,
+        values: &Values,
+    ) -> Result<()> {
+        let refreshed = self.refresh().await;
+        // The Helm that we stopped is gone, so there is no point in waiting for it.
+        if let Some(newest) = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state.is_pending())
+            && target.interrupt.is_cancelled()
+        {
+            set_state(self.cluster, &self.release.secret(newest.revision), State::Failed).await?;
+            self.refresh().await?;
+        }
+        ran.and(refreshed)?;
+        let stored = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state == State::Deployed);
+        let stored = stored.context("Helm reported success, but has stored no deployed revision")?;
+        let revision = stored.revision;
+        ensure!(
+            Version::parse(&stored.version) == Version::parse(version),
+            "Helm reported success, but revision {revision} has version {}, not {version}",
+            stored.version
+        );
+        ensure!(
+            json::same_values(&stored.values, values),
+            "Helm reported success, but revision {revision} does not have the values that it was given"
+        );
+        Ok(())
+    }
+
+    /// A clean-up that fails does not fail the change: the release's label brings it back.
+    async fn conclude(&mut self, result: Result<()>, previous: u32, earlier: &[Arc<Release>]) -> Result<()> {
+        let mut cleaned = Ok(());
+        if result.is_ok() {
+            cleaned = self.clean_up_after(earlier).await;
+        }
+        if self.newest_revision() > previous {
+            cleaned = cleaned.and(self.prune_history().await);
+        }
+        if let Err(error) = cleaned {
+            tracing::warn!(error = format!("{error:#}"), "the clean-up after Helm is not finished");
+        }
+        result
+    }
+}

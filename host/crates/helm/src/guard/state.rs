@@ -1,0 +1,93 @@
+//! What the guard knows while it works on one release.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::Value;
+use shturval_api::{Identity, PrunePolicy, Service};
+use shturval_cluster::Cluster;
+use shturval_policy::history::History;
+use shturval_policy::release::{Release, ReleaseName};
+
+use crate::process::Helm;
+use crate::storage::Storage;
+
+/// What the guard has to know about the other services.
+pub trait Neighbours: Sync {
+    /// Another service whose release has this object.
+    fn claimant(&self, object: &Identity) -> Option<String>;
+    /// Another service whose release has never been read.
+    fn unreadable(&self) -> Option<String>;
+    /// Whether the object is one that any number of releases may have.
+    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool>;
+}
+
+/// Makes the changes to one release.
+pub struct Guard<'a> {
+    pub(super) helm: &'a Helm,
+    pub(super) cluster: &'a Cluster,
+    pub(super) neighbours: Box<dyn Neighbours + Send + 'a>,
+    pub(super) release: &'a ReleaseName,
+    pub(super) prune: PrunePolicy,
+    pub(super) is_critical: bool,
+    pub(super) history: History,
+    pub(super) notices: Mutex<BTreeSet<String>>,
+    /// Whether a hook's object that holds data was there before this run.
+    pub(super) has_older_hooks: AtomicBool,
+}
+
+impl<'a> Guard<'a> {
+    /// `history` has to be current.
+    pub fn new(
+        helm: &'a Helm,
+        cluster: &'a Cluster,
+        neighbours: impl Neighbours + Send + 'a,
+        service: &Service,
+        release: &'a ReleaseName,
+        history: History,
+    ) -> Self {
+        Self {
+            helm,
+            cluster,
+            neighbours: Box::new(neighbours),
+            release,
+            prune: service.prune_policy().unwrap_or_default(),
+            is_critical: service.spec.iscritical,
+            history,
+            notices: Mutex::default(),
+            has_older_hooks: AtomicBool::new(false),
+        }
+    }
+
+    /// The release as the guard last saw it, and what the user should know about objects that were kept.
+    pub fn finish(self) -> (History, BTreeSet<String>) {
+        (self.history, self.notices.into_inner())
+    }
+
+    pub(super) fn storage(&self) -> Storage<'a> {
+        Storage::new(self.cluster, self.release)
+    }
+
+    pub(super) async fn inventory(&self) -> Result<Vec<Arc<Release>>> {
+        self.storage().inventory(&self.history).await
+    }
+
+    pub(super) async fn refresh(&mut self) -> Result<()> {
+        let records = self.storage().probe(&self.history.records).await?;
+        self.history = self.storage().load_history(records, &self.history).await?;
+        Ok(())
+    }
+
+    /// 0 if there is none.
+    pub(super) fn newest_revision(&self) -> u32 {
+        self.history.records.last().map_or(0, |newest| newest.revision)
+    }
+
+    pub(super) fn has_worked_last(&self, revision: &Release) -> bool {
+        self.history.deployed.as_ref().is_some_and(|deployed| deployed.revision == revision.revision)
+    }
+}

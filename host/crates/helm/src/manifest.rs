@@ -1,0 +1,96 @@
+//! A release's manifest: YAML documents, as Helm joins and parses them.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use shturval_util::{json, yaml};
+
+/// Splits at the lines that start with `---`, so that one document that cannot be read spoils no other.
+pub fn documents(manifest: &str) -> impl Iterator<Item = &str> {
+    let mut starts: Vec<_> = manifest.match_indices("\n---").map(|(index, _)| index + 1).collect();
+    starts.insert(0, 0);
+    let ends = starts.clone().into_iter().skip(1).chain([manifest.len()]);
+    let texts = starts.into_iter().zip(ends).map(|(start, end)| &manifest[start..end]);
+    texts.map(|text| text.strip_prefix("---").unwrap_or(text)).filter(|text| !text.trim().is_empty())
+}
+
+/// The objects of one document: none if it is empty, several if it is a list.
+pub fn objects(document: &str) -> Result<Vec<Value>> {
+    let source = || document.lines().find_map(|line| line.strip_prefix("# Source: ")).unwrap_or("a document");
+    Ok(flatten(yaml::parse(document).with_context(|| format!("cannot read {}", source()))?))
+}
+
+/// What says which object a document is, for one that cannot be read whole.
+pub fn outline(document: &str) -> Option<Value> {
+    let mut is_wanted = false;
+    let lines = document.lines().filter(|line| {
+        if line.starts_with(|first: char| !first.is_whitespace() && first != '#') {
+            is_wanted = ["apiVersion:", "kind:", "metadata:"].iter().any(|key| line.starts_with(key));
+        }
+        is_wanted
+    });
+    let outline = yaml::parse(&lines.collect::<Vec<_>>().join("\n")).ok()?;
+    (outline["kind"].is_string() && outline["metadata"]["name"].is_string()).then_some(outline)
+}
+
+pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
+    documents(manifest).try_fold(Vec::new(), |mut all, document| {
+        all.extend(objects(document)?);
+        Ok(all)
+    })
+}
+
+pub fn is_list(value: &Value) -> bool {
+    json::text(&value["kind"]).ends_with("List") && value.get("items").is_some()
+}
+
+/// The objects of a parsed document.
+pub(super) fn flatten(mut value: Value) -> Vec<Value> {
+    if !is_list(&value) {
+        return if value["kind"].is_string() { vec![value] } else { Vec::new() };
+    }
+    match value["items"].take() {
+        Value::Array(items) => items.into_iter().flat_map(flatten).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lists_are_flattened_and_empty_documents_dropped() {
+        let manifest = "---\n# Source: a\n---\nkind: List\nitems:\n- kind: A\n- kind: B\n--- # note\nkind: C\ntext: |\n  ---\n---\n";
+        assert_eq!(
+            all_objects(manifest).unwrap(),
+            [json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "C", "text": "---\n"})]
+        );
+    }
+
+    #[test]
+    fn a_document_that_cannot_be_read_still_says_which_object_it_is() {
+        let document = "kind: A\nspec:\n  a: [\n# note\nmetadata:\n  name: a\napiVersion: v1\n";
+        assert!(objects(document).is_err());
+        assert_eq!(outline(document), Some(json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}})));
+        assert_eq!(outline("{kind: A, ["), None);
+    }
+
+    proptest! {
+        #![proptest_config(shturval_util::seeded!())]
+
+        #[test]
+        fn joined_objects_split_again(texts in prop::collection::vec("(---|\n| |a|#|: ){0,8}", 0..5)) {
+            let expected: Vec<_> = texts.iter().map(|text| json!({"kind": "A", "text": text})).collect();
+            let manifest: String = expected.iter().map(|it| format!("---\n{}", yaml::print(it).unwrap())).collect();
+            prop_assert_eq!(all_objects(&manifest).unwrap(), expected);
+        }
+
+        #[test]
+        fn any_text_gives_objects_or_an_error(manifest in "(---|\n| |kind|List|items|: |- |\\[|&a|\\*a|я){0,24}") {
+            prop_assert!(all_objects(&manifest).map_or(true, |objects| objects.iter().all(|it| it["kind"].is_string())));
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Helm and the API server quote what they reject, and that may be a secret.
+
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use regex_lite::Regex;
+use serde_json::Value;
+use shturval_util::json::{self, Values};
+
+pub const MASK: &str = "***";
+/// Masking something shorter would garble ordinary words.
+pub const SHORTEST_SECRET: usize = 4;
+const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
+
+/// A Secret's data as JSON, escaped JSON or a Go map, and the password in a URL.
+static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"((?:data|stringData)\\*"?: ?(?:\{|map\[))[^}\]]*|(://[^/:@\s]*:)[^@/\s]+(@)|(valueUnstructured\{Value:)[^}]*"#).ok()
+});
+
+/// Masks Secret data, and every value that sits under a key that sounds secret.
+pub fn message(text: &str, values: &Values) -> String {
+    let mut secrets = Vec::new();
+    values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &mut secrets));
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+    match &*QUOTED_DATA {
+        Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}${{4}}{MASK}${{3}}")).into_owned(),
+        None => text,
+    }
+}
+
+pub fn sounds_secret(key: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
+}
+
+fn collect(value: &Value, is_secret: bool, secrets: &mut Vec<String>) {
+    let plain = match value {
+        Value::Object(fields) => {
+            // An environment variable is named by a sibling of its value.
+            let is_named_secret = sounds_secret(json::text(&value["name"]));
+            return fields.iter().for_each(|(key, field)| {
+                collect(field, is_secret || sounds_secret(key) || (is_named_secret && key == "value"), secrets);
+            });
+        }
+        Value::Array(items) => return items.iter().for_each(|item| collect(item, is_secret, secrets)),
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        _ => return,
+    };
+    if is_secret && plain.len() >= SHORTEST_SECRET {
+        secrets.extend([BASE64_STANDARD.encode(&plain), plain.escape_debug().to_string(), plain]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn secrets_are_masked_and_the_rest_stays() {
+        let values =
+            json!({"db": {"password": "hunter2", "host": "postgres"}, "env": [{"name": "TOKEN", "value": "abcd"}]});
+        for (text, expected) in [
+            ("hunter2 aHVudGVyMg== abcd postgres", "*** *** *** postgres"),
+            (r#"Invalid value: "{\"data\":{\"a\":\"eA==\"},\"kind\""#, r#"Invalid value: "{\"data\":{***},\"kind\""#),
+            ("map[stringData:map[a:b] kind:Secret]", "map[stringData:map[***] kind:Secret]"),
+            ("dial https://user:pw@host/x", "dial https://user:***@host/x"),
+        ] {
+            assert_eq!(message(text, values.as_object().unwrap()), expected);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads a release from Helm's Secrets. Their metadata says which revisions there are, and few are fetched whole.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PartialObjectMeta;
+use shturval_api::Kind;
+use shturval_cluster::Cluster;
+use shturval_policy::history::{self, History};
+use shturval_policy::release::{Record, Release, ReleaseName};
+
+use crate::release::decode;
+
+pub(crate) type SecretMeta = PartialObjectMeta<Secret>;
+
+/// Up to this many revisions, fetching each by name is cheaper than a list, which reads the whole namespace.
+const MAX_PROBED: usize = 4;
+
+/// The Secrets of one release.
+#[derive(Clone, Copy)]
+pub struct Storage<'a> {
+    cluster: &'a Cluster,
+    release: &'a ReleaseName,
+}
+
+impl<'a> Storage<'a> {
+    /// Nothing is read yet.
+    pub fn new(cluster: &'a Cluster, release: &'a ReleaseName) -> Self {
+        Self { cluster, release }
+    }
+
+    /// The release as it is now.
+    pub async fn history(&self) -> Result<History> {
+        self.load_history(self.list().await?, &History::default()).await
+    }
+
+    /// The history that these records stand for. Revisions that `known` has are not fetched again.
+    pub async fn load_history(&self, records: Vec<Record>, known: &History) -> Result<History> {
+        let load = async |record: Option<&Record>| match record {
+            Some(record) => self.load(record, known).await?.map(Some),
+            None => Ok(None),
+        };
+        let worked = history::last_worked(&records);
+        let newest = load(records.last()).await?;
+        let deployed = if worked == records.last() { newest.clone() } else { load(worked).await? };
+        Ok(History { records, newest, deployed })
+    }
+
+    /// Every revision that may still have objects in the cluster, oldest first. Helm passes over a damaged one too.
+    pub async fn inventory(&self, history: &History) -> Result<Vec<Arc<Release>>> {
+        let mut revisions = Vec::new();
+        for record in history::with_objects(&history.records) {
+            revisions.extend(self.load(record, history).await?.ok());
+        }
+        Ok(revisions)
+    }
+
+    /// The outer error is the API server's, and the inner one says that the Secret is damaged.
+    async fn load(&self, record: &Record, known: &History) -> Result<Result<Arc<Release>>> {
+        let mut loaded = [&known.newest, &known.deployed].into_iter().flatten();
+        if let Some(release) = loaded.find(|it| it.revision == record.revision && known.records.contains(record)) {
+            return Ok(Ok(release.clone()));
+        }
+        let address = self.release.secret(record.revision);
+        let secret = self.cluster.get(&address).await?.with_context(|| format!("{address} has just been deleted"))?;
+        Ok(tokio::task::spawn_blocking(move || decode(&secret).map(Arc::new)).await?)
+    }
+
+    /// The records from the API server, oldest first.
+    pub async fn list(&self) -> Result<Vec<Record>> {
+        let selector = format!("owner=helm,name={}", self.release.name);
+        let secrets: Vec<SecretMeta> =
+            self.cluster.list_metadata_as(&Kind::secret(), &self.release.namespace, &selector).await?;
+        let mut records: Vec<_> = secrets.iter().filter_map(|secret| Some(Record::of(&secret.metadata)?.1)).collect();
+        records.sort_by_key(|record| record.revision);
+        Ok(records)
+    }
+
+    /// Whether the API server still has exactly these records.
+    pub async fn is_unchanged(&self, known: &[Record]) -> Result<bool> {
+        Ok(self.probe(known).await? == known)
+    }
+
+    /// The records, given roughly what to expect: Helm numbers its revisions without gaps, from 1.
+    pub async fn probe(&self, expected: &[Record]) -> Result<Vec<Record>> {
+        if expected.len() > MAX_PROBED {
+            return self.list().await;
+        }
+        let fetch = async |revision| {
+            let secret: Option<SecretMeta> = self.cluster.metadata_as(&self.release.secret(revision)).await?;
+            anyhow::Ok(secret.and_then(|secret| Some(Record::of(&secret.metadata)?.1)))
+        };
+        let mut records = Vec::new();
+        for record in expected {
+            records.extend(fetch(record.revision).await?);
+        }
+        let newest = expected.last().map_or(0, |record| record.revision);
+        if records.last().map_or(0, |record| record.revision) != newest {
+            return self.list().await;
+        }
+        for revision in newest.saturating_add(1)..u32::MAX {
+            let Some(record) = fetch(revision).await? else { break };
+            records.push(record);
+        }
+        Ok(records)
+    }
+}

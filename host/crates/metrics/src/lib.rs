@@ -1,0 +1,154 @@
+//! Prometheus metrics. Reconciles keep controller-runtime's names, which existing dashboards use.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels = Vec<(&'static str, String)>;
+type By<M> = Family<Labels, M, fn() -> M>;
+
+pub struct Metrics {
+    registry: Registry,
+    reconciles: By<Counter>,
+    reconcile_errors: By<Counter>,
+    reconcile_panics: By<Counter>,
+    reconcile_time: By<Histogram>,
+    workers: By<Gauge>,
+    webhook_requests: By<Counter>,
+    leader: By<Gauge>,
+    helm_operations: By<Counter>,
+    helm_time: By<Histogram>,
+    service_ready: By<Gauge>,
+    drift_repairs: By<Counter>,
+    plugin_ready: By<Gauge>,
+    plugin_calls: By<Counter>,
+    plugin_failures: By<Counter>,
+    plugin_time: By<Histogram>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PassResult {
+    Success,
+    Error,
+    Panic,
+}
+
+/// Escaped here, because the encoder writes label values as they are.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.escape_default().to_string())).into()
+}
+
+fn result(is_ok: bool) -> &'static str {
+    if is_ok { "success" } else { "error" }
+}
+
+fn family<M>(registry: &mut Registry, name: &str, help: &str, new: fn() -> M) -> By<M>
+where
+    By<M>: Metric + Clone,
+{
+    let family = By::new_with_constructor(new);
+    registry.register(name, help, family.clone());
+    family
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::default();
+        let all = &mut registry;
+        let (counter, gauge) = (Counter::default as fn() -> _, Gauge::default as fn() -> _);
+        let seconds = || Histogram::new(exponential_buckets(0.005, 3.0, 11));
+        let microseconds = || Histogram::new(exponential_buckets(0.000_05, 3.0, 12));
+        Self {
+            reconciles: family(all, "controller_runtime_reconcile", "Passes over an object", counter),
+            reconcile_errors: family(all, "controller_runtime_reconcile_errors", "Passes that failed", counter),
+            reconcile_panics: family(all, "controller_runtime_reconcile_panics", "Passes that panicked", counter),
+            reconcile_time: family(all, "controller_runtime_reconcile_time_seconds", "Time of a pass", seconds),
+            workers: family(all, "controller_runtime_active_workers", "Passes in progress", gauge),
+            webhook_requests: family(all, "controller_runtime_webhook_requests", "Webhook requests", counter),
+            leader: family(all, "leader_election_master_status", "1 on the replica that runs the controllers", gauge),
+            helm_operations: family(all, "shturval_helm_operations", "Helm processes that have ended", counter),
+            helm_time: family(all, "shturval_helm_operation_seconds", "Time of a Helm process", seconds),
+            service_ready: family(
+                all,
+                "shturval_service_ready",
+                "1 if the service is ready; left out when absent",
+                gauge,
+            ),
+            drift_repairs: family(all, "shturval_drift_repairs", "Objects that were put back", counter),
+            plugin_ready: family(all, "shturval_plugin_ready", "1 if the plugin's current spec is loaded", gauge),
+            plugin_calls: family(all, "shturval_plugin_calls", "Calls to a plugin", counter),
+            plugin_failures: family(all, "shturval_plugin_call_failures", "Calls to a plugin that failed", counter),
+            plugin_time: family(all, "shturval_plugin_call_seconds", "Time of a call, with its instance", microseconds),
+            registry,
+        }
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+
+    pub fn pass_began(&self, controller: &str) {
+        self.workers.get_or_create(&labels([("controller", controller)])).inc();
+    }
+
+    pub fn pass_ended(&self, controller: &str, outcome: PassResult, time: Duration) {
+        let (key, is_ok) = (labels([("controller", controller)]), outcome == PassResult::Success);
+        self.workers.get_or_create(&key).dec();
+        self.reconciles.get_or_create(&labels([("controller", controller), ("result", result(is_ok))])).inc();
+        self.reconcile_errors.get_or_create(&key).inc_by((!is_ok).into());
+        self.reconcile_panics.get_or_create(&key).inc_by((outcome == PassResult::Panic).into());
+        self.reconcile_time.get_or_create(&key).observe(time.as_secs_f64());
+    }
+
+    pub fn webhook_answered(&self, path: &str, code: &str) {
+        self.webhook_requests.get_or_create(&labels([("webhook", path), ("code", code)])).inc();
+    }
+
+    pub fn leading(&self, lease: &str, is_leader: bool) {
+        self.leader.get_or_create(&labels([("name", lease)])).set(is_leader.into());
+    }
+
+    pub fn helm_ran(&self, operation: &str, is_ok: bool, time: Duration) {
+        self.helm_operations.get_or_create(&labels([("operation", operation), ("result", result(is_ok))])).inc();
+        self.helm_time.get_or_create(&labels([("operation", operation)])).observe(time.as_secs_f64());
+    }
+
+    /// None drops the service's series.
+    pub fn service_is(&self, service: &str, ready: Option<bool>) {
+        let key = labels([("service", service)]);
+        match ready {
+            Some(ready) => _ = self.service_ready.get_or_create(&key).set(ready.into()),
+            None => _ = (self.service_ready.remove(&key), self.drift_repairs.remove(&key)),
+        }
+    }
+
+    pub fn drift_repaired(&self, service: &str) {
+        self.drift_repairs.get_or_create(&labels([("service", service)])).inc();
+    }
+
+    /// None drops the plugin's series.
+    pub fn plugin_is(&self, plugin: &str, ready: Option<bool>) {
+        let key = labels([("plugin", plugin)]);
+        match ready {
+            Some(ready) => _ = self.plugin_ready.get_or_create(&key).set(ready.into()),
+            None => _ = self.plugin_ready.remove(&key),
+        }
+    }
+
+    pub fn plugin_ran(&self, plugin: &str, function: &str, is_ok: bool, time: Duration) {
+        let key = labels([("plugin", plugin), ("function", function)]);
+        self.plugin_calls.get_or_create(&key).inc();
+        self.plugin_failures.get_or_create(&key).inc_by((!is_ok).into());
+        self.plugin_time.get_or_create(&labels([("plugin", plugin)])).observe(time.as_secs_f64());
+    }
+}

@@ -1,0 +1,165 @@
+//! What may be deleted. Nothing here does I/O.
+
+use std::fmt;
+
+use shturval_api::{Kind, PrunePolicy};
+
+/// Why objects are about to leave a release.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// An install, upgrade, rollback, recovery or clean-up.
+    #[default]
+    Change,
+    /// An uninstall that somebody asked for.
+    Uninstall,
+}
+
+/// What is known about an object that may be about to leave a release.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub is_own_namespace: bool,
+    /// See [`holds_data`].
+    pub holds_data: bool,
+    /// The release that the live object names, if that is another one.
+    pub other_owner: Option<String>,
+    /// Another service whose release has it too.
+    pub other_claimant: Option<String>,
+    pub is_shared: bool,
+    /// Whether the chart or a person has told Helm to keep it.
+    pub has_keep_policy: bool,
+    /// Whether it existed before the failed attempt that brought it into the release.
+    pub predates_attempt: bool,
+    /// An object that holds data, and that Kubernetes would delete along with it.
+    pub dependent_data: Option<String>,
+    /// A service whose chart has it in `crds/`.
+    pub applier: Option<String>,
+    /// Something in it, or of its kind, that is another release's or says `keep`.
+    pub kept_content: Option<String>,
+    /// Another service whose release cannot be read, and so may have it too.
+    pub unreadable_service: Option<String>,
+}
+
+/// Why an object stays in the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Keep {
+    OwnNamespace,
+    HoldsData,
+    OwnsData(String),
+    OwnedBy(String),
+    Shared,
+    Policy,
+    ClaimedBy(String),
+    PredatesAttempt,
+    AppliedBy(String),
+    Contains(String),
+    /// Only until this service's release can be read.
+    InDoubt(String),
+}
+
+impl Keep {
+    /// Whether the user should be told. An annotation that asks for it is reason enough.
+    pub fn is_news(&self) -> bool {
+        !matches!(self, Self::Shared | Self::Policy)
+    }
+}
+
+impl fmt::Display for Keep {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OwnNamespace => write!(out, "it is the release's own namespace"),
+            Self::HoldsData => write!(out, "it may hold data"),
+            Self::OwnedBy(release) => write!(out, "release {release} owns it"),
+            Self::Shared => write!(out, "it is shared"),
+            Self::Policy => write!(out, "its resource policy says so"),
+            Self::ClaimedBy(service) => write!(out, "the release of service {service} has it too"),
+            Self::PredatesAttempt => write!(out, "it was there before the attempt that failed"),
+            Self::AppliedBy(service) => write!(out, "the chart of service {service} has it in crds/"),
+            Self::OwnsData(object) | Self::Contains(object) => write!(out, "{object} would go with it"),
+            Self::InDoubt(service) => {
+                write!(out, "the release of service {service} cannot be read, and may have it too")
+            }
+        }
+    }
+}
+
+pub fn is_namespace(kind: &Kind) -> bool {
+    kind.group().is_empty() && kind.name == "Namespace"
+}
+
+pub fn is_crd(kind: &Kind) -> bool {
+    kind.group() == "apiextensions.k8s.io" && kind.name == "CustomResourceDefinition"
+}
+
+pub fn is_storage(kind: &Kind) -> bool {
+    kind.group().is_empty() && matches!(&*kind.name, "PersistentVolumeClaim" | "PersistentVolume")
+}
+
+/// Whether deleting an object of this kind destroys something that no chart can render again.
+pub fn holds_data(kind: &Kind) -> bool {
+    is_storage(kind) || is_namespace(kind) || is_crd(kind)
+}
+
+/// Whether this operation has to spare what holds data.
+pub fn spares_data(purpose: Purpose, prune: PrunePolicy) -> bool {
+    purpose == Purpose::Change && prune == PrunePolicy::Safe
+}
+
+/// None if the object may be deleted.
+pub fn reason_to_keep(facts: &Facts, purpose: Purpose, prune: PrunePolicy) -> Option<Keep> {
+    let spares_data = spares_data(purpose, prune);
+    let reasons = [
+        facts.is_own_namespace.then_some(Keep::OwnNamespace),
+        facts.is_shared.then_some(Keep::Shared),
+        facts.other_owner.clone().map(Keep::OwnedBy),
+        (facts.holds_data && spares_data).then_some(Keep::HoldsData),
+        facts.has_keep_policy.then_some(Keep::Policy),
+        facts.other_claimant.clone().map(Keep::ClaimedBy),
+        facts.dependent_data.clone().filter(|_| spares_data).map(Keep::OwnsData),
+        (facts.predates_attempt && purpose == Purpose::Change).then_some(Keep::PredatesAttempt),
+        facts.applier.clone().map(Keep::AppliedBy),
+        facts.kept_content.clone().map(Keep::Contains),
+        facts.unreadable_service.clone().map(Keep::InDoubt),
+    ];
+    reasons.into_iter().flatten().next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_fact_keeps_an_object_from_the_operations_that_it_should() {
+        let (plain, other) = (Facts::default, || Some("other".to_owned()));
+        // By a change, by a change with `prune: all`, and by an uninstall.
+        for (facts, is_kept) in [
+            (plain(), [false, false, false]),
+            (Facts { holds_data: true, ..plain() }, [true, false, false]),
+            (Facts { dependent_data: other(), ..plain() }, [true, false, false]),
+            (Facts { predates_attempt: true, ..plain() }, [true, true, false]),
+            (Facts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
+            (Facts { other_owner: other(), ..plain() }, [true, true, true]),
+            (Facts { other_claimant: other(), ..plain() }, [true, true, true]),
+            (Facts { is_shared: true, ..plain() }, [true, true, true]),
+            (Facts { has_keep_policy: true, ..plain() }, [true, true, true]),
+            (Facts { applier: other(), ..plain() }, [true, true, true]),
+            (Facts { kept_content: other(), ..plain() }, [true, true, true]),
+            (Facts { unreadable_service: other(), ..plain() }, [true, true, true]),
+        ] {
+            let operations = [
+                (Purpose::Change, PrunePolicy::Safe),
+                (Purpose::Change, PrunePolicy::All),
+                (Purpose::Uninstall, PrunePolicy::Safe),
+            ];
+            let found = operations.map(|(purpose, prune)| reason_to_keep(&facts, purpose, prune).is_some());
+            assert_eq!(found, is_kept, "{facts:?}");
+        }
+    }
+
+    #[test]
+    fn doubt_is_the_reason_only_where_there_is_no_lasting_one() {
+        let facts = Facts { holds_data: true, unreadable_service: Some("other".into()), ..Facts::default() };
+        let reason = |prune| reason_to_keep(&facts, Purpose::Change, prune);
+        assert_eq!(reason(PrunePolicy::Safe), Some(Keep::HoldsData));
+        assert_eq!(reason(PrunePolicy::All), Some(Keep::InDoubt("other".into())));
+    }
+}

@@ -1,0 +1,235 @@
+//! Who waits for whom, on the way up and on the way down.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use shturval_api::{Blocker, Mode, Reason, Service};
+use shturval_util::text::listed;
+
+/// What matters about another service.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    /// For its current spec and patches.
+    pub is_ready: bool,
+    pub mode: Mode,
+    /// False until its current patches have been merged, which may yet make it leave.
+    pub is_mode_known: bool,
+    /// Or is about to have one.
+    pub has_release: bool,
+}
+
+pub struct Fleet<'a> {
+    services: BTreeMap<&'a str, &'a Service>,
+    peer: &'a dyn Fn(&Service) -> Peer,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(services: impl IntoIterator<Item = &'a Service>, peer: &'a dyn Fn(&Service) -> Peer) -> Self {
+        Self { services: services.into_iter().map(|service| (service.name(), service)).collect(), peer }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a Service> {
+        self.services.get(name).copied()
+    }
+
+    /// The services of a class, other than `dependent`.
+    pub fn providers(&self, class: &str, dependent: &Service) -> Vec<&'a Service> {
+        self.services
+            .values()
+            .copied()
+            .filter(|it| it.spec.serviceclass == class && it.name() != dependent.name())
+            .collect()
+    }
+
+    fn is_leaving(&self, service: &Service) -> bool {
+        service.is_deleted() || (self.peer)(service).mode == Mode::Absent
+    }
+
+    fn satisfies(&self, service: &Service) -> bool {
+        (self.peer)(service).is_ready && !self.is_leaving(service)
+    }
+
+    /// The services that keep this one from being installed. Any one provider of a class would do.
+    pub fn unready(&self, service: &Service) -> Vec<&'a Service> {
+        let named = service.spec.dependency.iter().filter_map(|name| self.get(name)).filter(|it| !self.satisfies(it));
+        let classes = service.spec.dependencyclass.iter().map(|class| self.providers(class, service));
+        named.chain(classes.filter(|providers| !providers.iter().any(|it| self.satisfies(it))).flatten()).collect()
+    }
+
+    pub fn may_install(&self, service: &Service) -> Result<(), Blocker> {
+        let describe = |other: &Service| match (other.is_deleted(), (self.peer)(other).mode) {
+            (true, _) => format!("{} (being deleted)", other.name()),
+            (_, Mode::Absent) => format!("{} (absent)", other.name()),
+            _ => other.name().into(),
+        };
+        let mut awaited = Vec::new();
+        for name in &service.spec.dependency {
+            match self.get(name) {
+                None => awaited.push(format!("{name} (no such service)")),
+                Some(other) => awaited.extend((!self.satisfies(other)).then(|| describe(other))),
+            }
+        }
+        for class in &service.spec.dependencyclass {
+            match &self.providers(class, service)[..] {
+                [] => awaited.push(format!("class {class} (no other service has it)")),
+                providers if providers.iter().any(|it| self.satisfies(it)) => {}
+                providers => awaited
+                    .push(format!("class {class} [{}]", listed(providers.iter().map(|it| describe(it)), 5, " or "))),
+            }
+        }
+        if awaited.is_empty() {
+            return Ok(());
+        }
+        // A class with another provider that may yet come is no cycle.
+        let needs = |name: &str| {
+            let Some(service) = self.get(name) else { return Vec::new() };
+            let is_only_hope = |other: &&Service| {
+                let rivals = || {
+                    self.providers(&other.spec.serviceclass, service)
+                        .into_iter()
+                        .filter(|it| !self.is_leaving(it))
+                        .count()
+                };
+                service.spec.dependency.iter().any(|name| name == other.name()) || rivals() == 1
+            };
+            self.unready(service).into_iter().filter(is_only_hope).map(Service::name).collect()
+        };
+        let cycle =
+            find_cycle(service.name(), needs).map(|cycle| format!("; these form a cycle: {}", cycle.join(" -> ")));
+        Err(Blocker::new(
+            Reason::WaitingInstallDependency,
+            format!("waiting for {}{}", listed(awaited, 10, ", "), cycle.unwrap_or_default()),
+        ))
+    }
+
+    /// The services whose releases need this one.
+    pub fn dependents(&self, service: &Service) -> Vec<&'a Service> {
+        let class = &service.spec.serviceclass;
+        let stays = |it: &&Service| (self.peer)(it).is_mode_known && !self.is_leaving(it);
+        let needs_it = |other: &&Service| {
+            let has_another = || self.providers(class, other).iter().any(|it| it.name() != service.name() && stays(it));
+            other.spec.dependency.iter().any(|name| name == service.name())
+                || (!class.is_empty() && other.spec.dependencyclass.contains(class) && !has_another())
+        };
+        self.services
+            .values()
+            .copied()
+            .filter(|it| it.name() != service.name())
+            .filter(needs_it)
+            .filter(|it| (self.peer)(it).has_release)
+            .collect()
+    }
+
+    pub fn may_uninstall(&self, service: &Service) -> Result<(), Blocker> {
+        let direct = self.dependents(service);
+        if direct.is_empty() || self.is_in_deadlock(service) {
+            return Ok(());
+        }
+        let names = listed(direct.iter().map(|it| it.name()), 10, ", ");
+        Err(Blocker::new(
+            Reason::WaitingUninstallDependency,
+            format!("waiting for the releases that depend on it: {names}"),
+        ))
+    }
+
+    /// Whether all that this service waits for is leaving too, and waits for it in turn.
+    fn is_in_deadlock(&self, service: &Service) -> bool {
+        let dependents = |name: &str| {
+            self.get(name).map_or(Vec::new(), |it| self.dependents(it).into_iter().map(Service::name).collect())
+        };
+        let will_go = |name: &&str| self.get(name).is_some_and(|it| self.is_leaving(it) && !it.spec.iscritical);
+        let behind = reachable(service.name(), dependents);
+        behind.contains(service.name())
+            && behind.iter().all(will_go)
+            && behind.iter().all(|other| reachable(other, dependents).contains(service.name()))
+    }
+}
+
+/// Each name that can be reached in one step or more, with the name before it.
+fn search<'a>(start: &'a str, next: impl Fn(&str) -> Vec<&'a str>) -> BTreeMap<&'a str, &'a str> {
+    let (mut before, mut queue) = (BTreeMap::new(), VecDeque::from([start]));
+    while let Some(current) = queue.pop_front() {
+        for name in next(current) {
+            before.entry(name).or_insert_with(|| {
+                queue.push_back(name);
+                current
+            });
+        }
+    }
+    before
+}
+
+fn reachable<'a>(start: &'a str, next: impl Fn(&str) -> Vec<&'a str>) -> BTreeSet<&'a str> {
+    search(start, next).into_keys().collect()
+}
+
+/// The shortest way from `start` back to it, with both ends.
+pub fn find_cycle<'a>(start: &'a str, next: impl Fn(&str) -> Vec<&'a str>) -> Option<Vec<&'a str>> {
+    let before = search(start, next);
+    let mut cycle = vec![start, before.get(start)?];
+    while let Some(previous) = cycle.last().filter(|name| **name != start).and_then(|name| before.get(name)) {
+        cycle.push(previous);
+    }
+    cycle.reverse();
+    Some(cycle)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each service is `name[:class] state needs…`, where a need that starts with `@` is a class. The first is asked.
+    fn ask(fleet: &str, question: fn(&Fleet, &Service) -> Result<(), Blocker>) -> String {
+        let parse = |text: &str| {
+            let words: Vec<_> = text.split_whitespace().collect();
+            let (name, class) = words[0].split_once(':').unwrap_or((words[0], ""));
+            let mut service = Service::new(name, Default::default());
+            (service.spec.serviceclass, service.spec.chart) = (class.into(), words[1].into());
+            service.spec.dependency =
+                words[2..].iter().filter(|it| !it.starts_with('@')).map(|it| it.to_string()).collect();
+            service.spec.dependencyclass =
+                words[2..].iter().filter_map(|it| it.strip_prefix('@')).map(String::from).collect();
+            service
+        };
+        let services: Vec<_> = fleet.split(',').map(parse).collect();
+        let peer = |service: &Service| {
+            let state = service.spec.chart.as_str();
+            let mode = if matches!(state, "leaving" | "gone") { Mode::Absent } else { Mode::Auto };
+            let has_release = matches!(state, "ready" | "leaving" | "unseen");
+            Peer { is_ready: state == "ready", mode, is_mode_known: state != "unseen", has_release }
+        };
+        question(&Fleet::new(&services, &peer), &services[0]).err().map(|blocker| blocker.message).unwrap_or_default()
+    }
+
+    #[test]
+    fn an_install_waits_for_names_and_classes() {
+        for (fleet, expected) in [
+            ("a new b @net, b ready, c:net ready, d:net new", ""),
+            ("a new b c, b new", "waiting for b, c (no such service)"),
+            ("a new b, b gone", "waiting for b (absent)"),
+            ("a:net ready @net", "waiting for class net (no other service has it)"),
+            ("a new b, b new @x, c:x new a", "waiting for b; these form a cycle: a -> b -> c -> a"),
+            ("a new @x, b:x new a, c:x new", "waiting for class x [b or c]"),
+        ] {
+            assert_eq!(ask(fleet, |fleet, service| fleet.may_install(service)), expected, "{fleet}");
+        }
+    }
+
+    #[test]
+    fn an_uninstall_waits_for_releases_that_need_it() {
+        for (fleet, blockers) in [
+            ("a leaving, b ready a", "b"),
+            ("a leaving, b leaving a", "b"),
+            ("a leaving, b gone a, c new a", ""),
+            ("a:net leaving, b ready @net, c:net ready", ""),
+            ("a:net leaving, b ready @net, c:net leaving", "b"),
+            ("a:net leaving, b ready @net, c:net unseen", "b"),
+            ("a:net leaving, b:net ready @net", "b"),
+            ("a leaving b, b leaving a", ""),
+            ("a leaving b, b ready a", "b"),
+            ("a leaving b, b leaving a, c ready b", "b"),
+        ] {
+            let message = ask(fleet, |fleet, service| fleet.may_uninstall(service));
+            assert_eq!(message.rsplit(": ").next(), Some(blockers), "{fleet}");
+        }
+    }
+}

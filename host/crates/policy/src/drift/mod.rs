@@ -1,0 +1,8 @@
+//! What counts as drift in one object. A false repair is worse than a late one, so this only names suspects. The API
+//! server has the last word, in a dry run.
+
+mod compare;
+mod declared;
+
+pub use self::compare::suspects;
+pub use self::declared::{Declared, injected_bundles, is_exempt, is_scaled_by};

@@ -1,0 +1,124 @@
+//! A release's revisions, and which of them still matter.
+
+use std::sync::Arc;
+
+use crate::release::{Record, Release, State};
+
+/// A release as it was read at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// Oldest first.
+    pub records: Vec<Record>,
+    pub newest: Option<Arc<Release>>,
+    /// The last revision that worked, which may be the newest.
+    pub deployed: Option<Arc<Release>>,
+}
+
+impl History {
+    /// The revision that stands for the release. None if there is no release.
+    pub fn current(&self) -> Option<&Arc<Release>> {
+        let newest = self.newest.as_ref().filter(|newest| newest.state != State::Uninstalled)?;
+        self.deployed.as_ref().or(Some(newest))
+    }
+
+    /// After the operator's own `helm uninstall`, and until that uninstall is over: the revision that stood for the
+    /// release, and the key of the hooks.
+    pub fn uninstalled(&self) -> Option<(&Arc<Release>, &str)> {
+        let mark = self.records.last().filter(|newest| newest.state == State::Uninstalled)?.uninstall.as_ref()?;
+        Some((self.deployed.as_ref().or(self.newest.as_ref())?, &mark.key))
+    }
+
+    /// Whether there is a release, or one whose objects may still be going.
+    pub fn is_present(&self) -> bool {
+        self.records.last().is_some_and(Record::is_present)
+    }
+
+    /// The revisions that the release stands by: the last that worked, and the newest.
+    pub fn live_revisions(&self) -> Vec<&Arc<Release>> {
+        let mut revisions: Vec<_> =
+            self.current().into_iter().chain(self.current().and(self.newest.as_ref())).collect();
+        revisions.dedup_by_key(|release| release.revision);
+        revisions
+    }
+}
+
+/// The records that came after the last finished uninstall.
+fn since_uninstall(records: &[Record]) -> &[Record] {
+    let is_end = |(index, record): &(usize, &Record)| {
+        record.state == State::Uninstalled && (index + 1 < records.len() || !record.is_present())
+    };
+    &records[records.iter().enumerate().rfind(is_end).map_or(0, |(index, _)| index + 1)..]
+}
+
+/// The last revision that worked.
+pub fn last_worked(records: &[Record]) -> Option<&Record> {
+    let records = since_uninstall(records);
+    if let Some(mark) = &records.last()?.uninstall {
+        return records.iter().find(|record| record.revision == mark.worked);
+    }
+    // Somebody else's uninstall has overwritten the state. In doubt the revision has worked, and so has data.
+    [State::Deployed, State::Uninstalling, State::Superseded]
+        .into_iter()
+        .find_map(|state| records.iter().rfind(|record| record.state == state))
+}
+
+/// The revisions that may still have objects in the cluster: those from the last that worked and has cleaned up after those before it.
+pub fn with_objects(records: &[Record]) -> &[Record] {
+    let records = since_uninstall(records);
+    let mut before = records;
+    while let Some(worked) = last_worked(before) {
+        before = &before[..before.partition_point(|record| record.revision < worked.revision)];
+        if !worked.has_leftovers {
+            return &records[before.len()..];
+        }
+    }
+    records
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::release::UninstallMark;
+
+    /// States from revision 1 on. `+` marks leftovers, and `@N` our uninstall of a release that worked at N.
+    fn records(states: &str) -> Vec<Record> {
+        let record = |(word, revision): (&str, u32)| {
+            let (state, worked) = word.split_once('@').map_or((word, None), |(state, worked)| (state, Some(worked)));
+            Record {
+                revision,
+                state: serde_json::from_value(state.trim_end_matches('+').into()).unwrap(),
+                uninstall: worked.map(|worked| UninstallMark { worked: worked.parse().unwrap(), key: String::new() }),
+                has_leftovers: state.ends_with('+'),
+                ..Record::default()
+            }
+        };
+        states.split_whitespace().zip(1..).map(record).collect()
+    }
+
+    #[test]
+    fn the_revisions_that_matter_follow_from_their_states() {
+        for (states, worked, with_objects_left) in [
+            ("", None, &[][..]),
+            ("superseded deployed", Some(2), &[2]),
+            ("superseded deployed failed pending-upgrade", Some(2), &[2, 3, 4]),
+            ("failed failed", None, &[1, 2]),
+            ("deployed superseded failed", Some(1), &[1, 2, 3]),
+            ("superseded superseded failed deployed+", Some(4), &[2, 3, 4]),
+            ("failed deployed+", Some(2), &[1, 2]),
+            ("superseded uninstalling", Some(2), &[2]),
+            ("deployed uninstalling", Some(1), &[1, 2]),
+            ("uninstalling@0", None, &[1]),
+            ("superseded superseded uninstalled@2", Some(2), &[2, 3]),
+            ("superseded uninstalled", None, &[]),
+            ("superseded uninstalled@1 failed", None, &[3]),
+        ] {
+            let records = records(states);
+            let found: Vec<_> = with_objects(&records).iter().map(|record| record.revision).collect();
+            assert_eq!(
+                (last_worked(&records).map(|it| it.revision), &found[..]),
+                (worked, with_objects_left),
+                "{states}"
+            );
+        }
+    }
+}

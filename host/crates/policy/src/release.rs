@@ -1,0 +1,172 @@
+//! A Helm release and its revisions, as data.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+use shturval_api::{Address, Kind, names, resource_version};
+use shturval_util::json::Values;
+
+/// Which release is meant.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct ReleaseName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ReleaseName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The release that Helm's annotations on an object name.
+    pub fn owning(object: &serde_json::Value) -> Option<Self> {
+        let annotation = |key| object["metadata"]["annotations"][key].as_str();
+        Some(Self::new(annotation(names::RELEASE_NAMESPACE)?, annotation(names::RELEASE_NAME)?))
+    }
+
+    pub fn secret(&self, revision: u32) -> Address {
+        Kind::secret().at(&self.namespace, &format!("sh.helm.release.v1.{}.v{revision}", self.name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Deployed,
+    Superseded,
+    Failed,
+    Uninstalling,
+    Uninstalled,
+    PendingInstall,
+    PendingUpgrade,
+    PendingRollback,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        serde::Serialize::serialize(self, out)
+    }
+}
+
+impl State {
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+    }
+}
+
+/// Changes to the labels of a revision. None removes one.
+pub type Labels = BTreeMap<String, Option<String>>;
+
+/// The parts of a stored revision that the operator goes by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Release {
+    pub revision: u32,
+    pub state: State,
+    pub chart: String,
+    pub version: String,
+    pub values: Values,
+    /// When the operation that gave it its state began.
+    pub since: Timestamp,
+    /// When its Secret was made, by the API server's clock. Helm touches no object before that.
+    pub created: Timestamp,
+    pub description: String,
+    /// Only the operator's own.
+    pub labels: BTreeMap<String, String>,
+    /// Each as compact JSON.
+    pub objects: Vec<Box<str>>,
+    /// Why a part of the manifest is missing from `objects`.
+    pub unreadable: Option<String>,
+    /// For each document of that part, which object it is. None if there is no telling.
+    pub outlines: Vec<Option<Value>>,
+}
+
+impl Release {
+    pub fn parsed_objects(&self) -> impl Iterator<Item = Value> {
+        self.objects.iter().map(|object| serde_json::from_str(object).unwrap_or_default())
+    }
+
+    /// The same, with the outlines of those that cannot be read whole.
+    pub fn known_objects(&self) -> impl Iterator<Item = Value> {
+        self.parsed_objects().chain(self.outlines.iter().flatten().cloned())
+    }
+}
+
+/// What the labels of one revision's Secret say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub revision: u32,
+    pub state: State,
+    /// To the second.
+    pub modified: Timestamp,
+    pub resource_version: u64,
+    /// Only once the uninstall has begun.
+    pub uninstall: Option<UninstallMark>,
+    /// Whether objects that only earlier revisions had are still to be removed.
+    pub has_leftovers: bool,
+}
+
+impl Record {
+    /// Whether a release with this newest revision may have objects: it is installed, or they may still be going.
+    pub fn is_present(&self) -> bool {
+        self.state != State::Uninstalled || self.uninstall.is_some()
+    }
+
+    /// The record in the metadata of a Secret, and the release that it belongs to. None if it is no revision.
+    pub fn of(secret: &ObjectMeta) -> Option<(ReleaseName, Self)> {
+        let label = |name: &str| secret.labels.as_ref()?.get(name);
+        let modified = label("modifiedAt").and_then(|second| Timestamp::from_second(second.parse().ok()?).ok());
+        let state = serde_json::from_value(label("status")?.as_str().into()).ok()?;
+        let uninstall = label(names::UNINSTALL_LABEL).and_then(|label| UninstallMark::parse(label));
+        let record = Self {
+            revision: label("version")?.parse().ok()?,
+            state,
+            modified: modified.or(secret.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or_default(),
+            resource_version: resource_version(secret),
+            uninstall: uninstall.filter(|_| matches!(state, State::Uninstalling | State::Uninstalled)),
+            has_leftovers: label(names::LEFTOVERS_LABEL).is_some(),
+        };
+        let release = ReleaseName::new(secret.namespace.as_ref()?, label("name")?);
+        // A copy that somebody made under another name is not a revision.
+        (secret.name.as_ref()? == &release.secret(record.revision).name).then_some((release, record))
+    }
+}
+
+/// What the operator notes on a release before it uninstalls it, since Helm overwrites the newest revision's state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UninstallMark {
+    /// The last revision that worked, or 0.
+    pub worked: u32,
+    /// What the hooks know this uninstall by.
+    pub key: String,
+}
+
+impl UninstallMark {
+    fn parse(label: &str) -> Option<Self> {
+        let (worked, key) = label.split_once('.')?;
+        Some(Self { worked: worked.parse().ok()?, key: key.into() })
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}.{}", self.worked, self.key)
+    }
+}
+
+/// Which of Helm's commands makes a new revision from a chart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Install,
+    Upgrade,
+}
+
+impl Verb {
+    /// Helm's command, and the end of the events of its hooks.
+    pub fn name(self) -> &'static str {
+        if self == Self::Upgrade { "upgrade" } else { "install" }
+    }
+}

@@ -1,0 +1,23 @@
+//! Generated from the WIT package. No component has to fit this world: each interface is looked up on its own.
+
+wasmtime::component::bindgen!({
+    path: "../../../wit",
+    inline: "
+        package shturval:host;
+        world everything {
+            include shturval:plugin/capabilities@1.0.0;
+            export shturval:plugin/merge@1.0.0;
+            export shturval:plugin/health@1.0.0;
+            export shturval:plugin/hooks@1.0.0;
+        }
+    ",
+    world: "shturval:host/everything",
+    imports: { default: async },
+    exports: { default: async },
+});
+
+pub use exports::shturval::plugin::{health, hooks, merge};
+pub use shturval::plugin::{access, chart, clock, cluster, http, log, types};
+
+pub const PACKAGE: &str = "shturval:plugin/";
+pub const VERSION: &str = "1.0.0";

@@ -1,0 +1,194 @@
+//! Compiles components, once per digest.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
+use shturval_api::{Interface, MAX_LIMITS};
+use shturval_util::digest;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+
+use super::bindings::{self, health, hooks, merge};
+use crate::bindings::{PACKAGE, VERSION};
+use crate::sandbox::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES, Sandbox};
+
+/// How long a plugin holds a thread before others get a turn, and how late a time-out can be.
+const TICK: Duration = Duration::from_millis(5);
+/// Calls in flight. The pool is sized for them, in address space alone.
+const MAX_CALLS: u32 = 32;
+const MAX_DISK_CACHE: u64 = 256 << 20;
+
+pub struct Runtime {
+    engine: Engine,
+    linker: Linker<Sandbox>,
+    compiled: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Weak<Compiled>>>>>,
+    clock: Arc<Clock>,
+}
+
+/// Advances the epoch, but only while a call runs: at rest the operator does not wake at all.
+struct Clock {
+    calls: Semaphore,
+    running: Arc<AtomicUsize>,
+    thread: std::thread::Thread,
+}
+
+pub(super) struct Ticking<'a> {
+    running: &'a AtomicUsize,
+    _call: Option<SemaphorePermit<'a>>,
+}
+
+impl Drop for Ticking<'_> {
+    fn drop(&mut self) {
+        self.running.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+pub struct Compiled {
+    /// Lower-case hex.
+    pub digest: String,
+    pub imports: Vec<String>,
+    pub(super) pre: InstancePre<Sandbox>,
+    pub(super) merge: Option<merge::GuestIndices>,
+    pub(super) health: Option<health::GuestIndices>,
+    pub(super) hooks: Option<hooks::GuestIndices>,
+    clock: Arc<Clock>,
+}
+
+impl Compiled {
+    pub fn interfaces(&self) -> BTreeSet<Interface> {
+        let exported = [
+            (Interface::Merge, self.merge.is_some()),
+            (Interface::Health, self.health.is_some()),
+            (Interface::Hooks, self.hooks.is_some()),
+        ];
+        exported.into_iter().filter_map(|(interface, is_exported)| is_exported.then_some(interface)).collect()
+    }
+
+    /// Waits for room in the pool, and keeps the epoch advancing.
+    pub(super) async fn start_call(&self) -> Ticking<'_> {
+        let call = self.clock.calls.acquire().await.ok();
+        if self.clock.running.fetch_add(1, Ordering::SeqCst) == 0 {
+            self.clock.thread.unpark();
+        }
+        Ticking { running: &self.clock.running, _call: call }
+    }
+}
+
+impl Runtime {
+    /// `cache` is a folder for compiled code, which nobody else may be able to write.
+    pub fn new(cache: Option<&Path>) -> Result<Arc<Self>> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+        if let Some(folder) = cache {
+            let mut settings = CacheConfig::new();
+            settings.with_directory(folder).with_files_total_size_soft_limit(MAX_DISK_CACHE);
+            config.cache(
+                Cache::new(settings)
+                    .inspect_err(|error| tracing::warn!(%error, "compiled plugins are not cached"))
+                    .ok(),
+            );
+        }
+        // The pool halves the cost of a call, but needs more address space than some machines allow.
+        let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|_| Engine::new(&config))?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        bindings::Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
+        let clock = Arc::new(Clock::start(&engine)?);
+        Ok(Arc::new(Self { engine, linker, compiled: Mutex::default(), clock }))
+    }
+
+    pub async fn compile(self: &Arc<Self>, bytes: Vec<u8>) -> Result<Arc<Compiled>> {
+        let digest = digest::sha256(&bytes);
+        let slot = {
+            let mut known = self.compiled.lock();
+            known
+                .retain(|_, slot| Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.strong_count() > 0));
+            known.entry(digest.clone()).or_default().clone()
+        };
+        let mut slot = slot.lock().await;
+        if let Some(compiled) = slot.upgrade() {
+            return Ok(compiled);
+        }
+        let runtime = self.clone();
+        let compiled = Arc::new(tokio::task::spawn_blocking(move || runtime.link(&bytes, digest)).await??);
+        *slot = Arc::downgrade(&compiled);
+        Ok(compiled)
+    }
+
+    fn link(&self, bytes: &[u8], digest: String) -> Result<Compiled> {
+        match bytes {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+                bail!("it is a core module, not a component; build it with `plugin build`")
+            }
+            [0, b'a', b's', b'm', ..] => {}
+            _ => bail!("it is not a WebAssembly component"),
+        }
+        let component = Component::from_binary(&self.engine, bytes)
+            .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
+        let shape = component.component_type();
+        let imports: Vec<String> = shape.imports(&self.engine).map(|(name, _)| name.into()).collect();
+        let exports: Vec<String> = shape.exports(&self.engine).map(|(name, _)| name.into()).collect();
+        if let Some(foreign) =
+            exports.iter().chain(&imports).find(|name| name.starts_with(PACKAGE) && !name.contains("@1."))
+        {
+            bail!("it was built for {foreign}, but this operator has version {VERSION} of that package");
+        }
+        let pre = self
+            .linker
+            .instantiate_pre(&component)
+            .map_err(|error| anyhow!("it imports what the operator does not offer: {error:#}"))?;
+        let has = |interface: &str| exports.iter().any(|name| name.starts_with(&format!("{PACKAGE}{interface}@")));
+        let compiled = Compiled {
+            merge: has("merge").then(|| merge::GuestIndices::new(&pre)).transpose()?,
+            health: has("health").then(|| health::GuestIndices::new(&pre)).transpose()?,
+            hooks: has("hooks").then(|| hooks::GuestIndices::new(&pre)).transpose()?,
+            digest,
+            imports,
+            pre,
+            clock: self.clock.clone(),
+        };
+        ensure!(
+            !compiled.interfaces().is_empty(),
+            "it exports none of merge, health and hooks of {PACKAGE}…@{VERSION}"
+        );
+        Ok(compiled)
+    }
+}
+
+fn pool() -> InstanceAllocationStrategy {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(MAX_CALLS)
+        .total_stacks(MAX_CALLS)
+        .total_core_instances(MAX_CALLS * MAX_INSTANCES)
+        .total_memories(MAX_CALLS * MAX_MEMORIES)
+        .total_tables(MAX_CALLS * MAX_TABLES)
+        .max_memories_per_module(MAX_MEMORIES)
+        .max_tables_per_module(MAX_TABLES)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        .max_memory_size(MAX_LIMITS.memory.0 as usize);
+    InstanceAllocationStrategy::Pooling(pool)
+}
+
+impl Clock {
+    fn start(engine: &Engine) -> Result<Self> {
+        let running = Arc::<AtomicUsize>::default();
+        let (engine, watched) = (engine.weak(), running.clone());
+        let tick = move || {
+            while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                if watched.load(Ordering::SeqCst) == 0 {
+                    std::thread::park();
+                }
+                std::thread::sleep(TICK);
+            }
+        };
+        let thread =
+            std::thread::Builder::new().name("plugin-clock".into()).spawn(tick).context("cannot start a thread")?;
+        Ok(Self { calls: Semaphore::new(MAX_CALLS as usize), running, thread: thread.thread().clone() })
+    }
+}

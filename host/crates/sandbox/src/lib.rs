@@ -1,0 +1,19 @@
+//! Runs plugins. `engine` compiles a component, and `plugin` calls it in a fresh `sandbox` that reaches the `outside`
+//! only within its `grants`. `selection` says which plugins a service gets.
+//!
+//! This crate is handed bytes and capabilities. It fetches nothing itself.
+
+mod bindings;
+pub mod builtin;
+mod calls;
+mod engine;
+mod grants;
+mod outside;
+mod plugin;
+mod sandbox;
+mod selection;
+
+pub use self::engine::{Compiled, Runtime};
+pub use self::outside::{HttpReply, Outside, Selected};
+pub use self::plugin::{CallError, Plugin, Subject};
+pub use self::selection::{Candidate, Defaults, Load, Selection};

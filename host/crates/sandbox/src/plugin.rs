@@ -1,0 +1,216 @@
+//! A component with its settings and terms, and what happens around every call to it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use shturval_api::{Blocker, FailurePolicy, Grants, Limits, PluginSpec, Reason, Service};
+use shturval_metrics::METRICS;
+use shturval_util::units::Bytes;
+use shturval_util::{digest, text};
+use tokio::sync::{Semaphore, watch};
+use wasmtime::component::Instance;
+use wasmtime::{Store, Trap};
+
+use super::bindings::{health, hooks, types};
+use crate::engine::Compiled;
+use crate::outside::Outside;
+use crate::sandbox::Sandbox;
+
+/// One slow plugin can take no more of the pool than this.
+const MAX_CONCURRENT_CALLS: usize = 4;
+/// What one call may hand to the host at once.
+const MAX_OUTPUT: Bytes = Bytes::mib(64);
+
+/// The service that a call is about.
+#[derive(Clone)]
+pub struct Subject<'a> {
+    pub service: &'a Service,
+    pub outside: Arc<dyn Outside>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("plugin {plugin}: {cause}")]
+pub struct CallError {
+    pub plugin: String,
+    pub cause: String,
+}
+
+impl From<CallError> for Blocker {
+    fn from(error: CallError) -> Self {
+        Self::new(Reason::PluginFailed, error)
+    }
+}
+
+#[derive(Clone)]
+pub struct Plugin {
+    pub name: Arc<str>,
+    pub component: Arc<Compiled>,
+    /// Changes with anything that can change an answer.
+    pub id: String,
+    pub failure_policy: FailurePolicy,
+    /// The last call that failed.
+    pub last_error: watch::Sender<String>,
+    pub(super) settings: String,
+    pub(super) grants: Arc<Grants>,
+    pub(super) scope: health::Scope,
+    pub(super) steps: hooks::Steps,
+    limits: Limits,
+    turns: Arc<Semaphore>,
+}
+
+/// What a call can reach.
+pub(super) enum Reach<'a> {
+    Nothing(Option<&'a Service>),
+    /// Its grants, with a clock that stands still.
+    Frozen(&'a Subject<'a>),
+    Full(&'a Subject<'a>),
+}
+
+pub(super) struct Call {
+    pub store: Store<Sandbox>,
+    pub instance: Instance,
+    pub component: Arc<Compiled>,
+    pub settings: String,
+}
+
+pub(super) type Reply<'a, T> = BoxFuture<'a, wasmtime::Result<Result<T, types::Error>>>;
+
+impl Plugin {
+    /// Lets the component check its settings.
+    pub async fn load(name: &str, spec: &PluginSpec, component: Arc<Compiled>) -> Result<Self, Blocker> {
+        let plugin = Self {
+            name: name.into(),
+            component,
+            id: String::new(),
+            failure_policy: spec.failure_policy,
+            last_error: watch::Sender::default(),
+            settings: Value::Object(spec.settings.clone()).to_string(),
+            grants: Arc::default(),
+            scope: health::Scope::empty(),
+            steps: hooks::Steps::empty(),
+            limits: Limits::of(spec).map_err(Reason::InvalidSpec.because())?,
+            turns: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
+        };
+        let (scope, steps) =
+            plugin.check_settings().await.map_err(|error| Blocker::new(Reason::InvalidSettings, error.cause))?;
+        Ok(Self { scope, steps, ..plugin.under(spec) })
+    }
+
+    /// The same component and settings under the grants, limits and policy of `spec`. A grant that is withdrawn must
+    /// be gone even if the new version fails to load.
+    pub fn under(&self, spec: &PluginSpec) -> Self {
+        let terms =
+            json!([self.name, self.component.digest, self.settings, spec.grants, spec.limits, spec.failure_policy]);
+        Self {
+            id: digest::fingerprint(&terms),
+            failure_policy: spec.failure_policy,
+            grants: Arc::new(spec.grants.clone()),
+            limits: Limits::of(spec).unwrap_or(self.limits),
+            ..self.clone()
+        }
+    }
+
+    /// What makes its transforms differ from another's.
+    pub fn identity(&self) -> Value {
+        json!([self.name, self.component.digest, self.settings])
+    }
+
+    /// None if the call failed and the plugin may be skipped.
+    pub fn tolerate<T>(&self, result: Result<T, CallError>) -> Result<Option<T>, CallError> {
+        match result {
+            Err(_) if self.failure_policy == FailurePolicy::Ignore => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Runs `invoke` in a fresh instance, and `check` on what it returns.
+    pub(super) async fn call<Raw, T>(
+        &self,
+        function: &'static str,
+        reach: Reach<'_>,
+        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>,
+        check: impl FnOnce(Raw) -> Result<T>,
+    ) -> Result<T, CallError> {
+        let sandbox = self.sandbox(reach);
+        let service = sandbox.service.clone();
+        let _turn = self.turns.acquire().await;
+        let _ticking = self.component.start_call().await;
+        let started = Instant::now();
+        let result =
+            self.run(sandbox, invoke).await.and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
+        METRICS.plugin_ran(&self.name, function, result.is_ok(), started.elapsed());
+        result.map_err(|error| {
+            let cause = text::one_line(&format!("{error:#}"), shturval_api::condition::MAX_MESSAGE);
+            let report = format!("{function} for {service}: {cause}");
+            if !service.is_empty() && self.last_error.send_replace(report.clone()) != report {
+                tracing::debug!(plugin = &*self.name, "{report}");
+            }
+            CallError { plugin: self.name.to_string(), cause }
+        })
+    }
+
+    fn sandbox(&self, reach: Reach) -> Sandbox {
+        let is_frozen = !matches!(reach, Reach::Full(_));
+        let (service, outside) = match reach {
+            Reach::Nothing(service) => (service, None),
+            Reach::Frozen(subject) | Reach::Full(subject) => (Some(subject.service), Some(subject.outside.clone())),
+        };
+        Sandbox {
+            plugin: self.name.clone(),
+            service: service.map(Service::name).unwrap_or_default().into(),
+            namespace: service.map(Service::location).unwrap_or_default().into(),
+            grants: self.grants.clone(),
+            limits: self.limits,
+            outside,
+            is_frozen,
+            usage: Default::default(),
+        }
+    }
+
+    async fn run<Raw>(
+        &self,
+        sandbox: Sandbox,
+        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>,
+    ) -> Result<Raw> {
+        let mut store = Store::new(self.component.pre.engine(), sandbox);
+        store.limiter(|sandbox| sandbox);
+        store.set_hostcall_fuel(MAX_OUTPUT.0 as usize);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| {
+            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
+        let work = async {
+            let instance = match self.component.pre.instantiate_async(&mut store).await {
+                Ok(instance) => instance,
+                Err(error) => return Err(self.explain(&error, store.data())),
+            };
+            let mut call = Call { store, instance, component: self.component.clone(), settings: self.settings.clone() };
+            match invoke(&mut call).await {
+                Ok(Ok(raw)) => Ok(raw),
+                Ok(Err(types::Error::Failed(message))) => Err(anyhow!(message)),
+                Ok(Err(types::Error::InvalidSettings(message))) => Err(anyhow!("settings: {message}")),
+                Err(error) => Err(self.explain(&error, call.store.data())),
+            }
+        };
+        // This also ends a call that is blocked in a host function, which an epoch would not.
+        let timeout = self.limits.timeout;
+        tokio::time::timeout(timeout, work)
+            .await
+            .map_err(|_| anyhow!("ran longer than its time limit of {timeout:?}"))?
+    }
+
+    fn explain(&self, error: &wasmtime::Error, sandbox: &Sandbox) -> anyhow::Error {
+        match (&sandbox.usage.last_words, error.downcast_ref::<Trap>()) {
+            _ if sandbox.usage.was_refused_memory => {
+                anyhow!("needs more than its memory limit of {}", self.limits.memory)
+            }
+            (Some(words), _) => anyhow!("{words}"),
+            (None, Some(Trap::StackOverflow)) => anyhow!("recursed too deep: the stack is exhausted"),
+            (None, Some(trap)) => anyhow!("trapped: {trap}"),
+            (None, None) => anyhow!("{error:#}"),
+        }
+    }
+}

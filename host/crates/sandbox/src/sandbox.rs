@@ -1,0 +1,221 @@
+//! The state of one call: its limits, and the host functions that it can reach.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shturval_api::{Grants, Limits};
+use shturval_util::text;
+use wasmtime::ResourceLimiter;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::access::{self, AccessError};
+use super::bindings::{chart, clock, cluster, http, log, types};
+use super::grants;
+use crate::outside::{Outside, Selected};
+
+// A Python component, the largest kind seen, has about 20 core instances, 1 memory and 2 tables.
+pub const MAX_INSTANCES: u32 = 100;
+pub const MAX_MEMORIES: u32 = 2;
+pub const MAX_TABLES: u32 = 8;
+pub const MAX_TABLE_ELEMENTS: usize = 100_000;
+const MAX_WASI_RESOURCES: usize = 1000;
+const MAX_LOG_LINES: u32 = 20;
+const MAX_LINE: usize = 1000;
+
+pub struct Sandbox {
+    pub plugin: Arc<str>,
+    pub service: String,
+    pub namespace: String,
+    pub grants: Arc<Grants>,
+    pub limits: Limits,
+    pub outside: Option<Arc<dyn Outside>>,
+    /// For the calls whose result decides whether a release is upgraded.
+    pub is_frozen: bool,
+    pub usage: Usage,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    memory: u64,
+    log_lines: u32,
+    /// Built on first use: Rust plugins import no WASI.
+    wasi: Option<(WasiCtx, ResourceTable)>,
+    pub was_refused_memory: bool,
+    pub last_words: Option<String>,
+}
+
+impl ResourceLimiter for Sandbox {
+    /// The limit is on all memories together.
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        let total = self.usage.memory.saturating_add(desired.saturating_sub(current) as u64);
+        let fits = total <= self.limits.memory.0;
+        match fits {
+            true => self.usage.memory = total,
+            false => self.usage.was_refused_memory = true,
+        }
+        Ok(fits)
+    }
+
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES as usize
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES as usize
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES as usize
+    }
+}
+
+struct StoppedClock(Duration);
+
+impl HostWallClock for StoppedClock {
+    fn resolution(&self) -> Duration {
+        Duration::from_millis(1)
+    }
+
+    fn now(&self) -> Duration {
+        self.0
+    }
+}
+
+impl HostMonotonicClock for StoppedClock {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        0
+    }
+}
+
+/// WASI with no files, environment, sockets or output.
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let (now, is_frozen) = (self.now(), self.is_frozen);
+        let (ctx, table) = self.usage.wasi.get_or_insert_with(|| {
+            let mut wasi = WasiCtx::builder();
+            wasi.allow_tcp(false)
+                .allow_udp(false)
+                .allow_ip_name_lookup(false)
+                .max_random_size(1 << 20)
+                .wall_clock(StoppedClock(now));
+            if is_frozen {
+                let repeating = || Deterministic::new((0..=u8::MAX).collect());
+                wasi.monotonic_clock(StoppedClock(now))
+                    .secure_random(repeating())
+                    .insecure_random(repeating())
+                    .insecure_random_seed(0);
+            }
+            let mut table = ResourceTable::new();
+            table.set_max_capacity(MAX_WASI_RESOURCES);
+            (wasi.build(), table)
+        });
+        WasiCtxView { ctx, table }
+    }
+}
+
+fn unavailable(error: anyhow::Error) -> AccessError {
+    AccessError::Unavailable(format!("{error:#}"))
+}
+
+impl Sandbox {
+    fn now(&self) -> Duration {
+        self.outside.as_ref().filter(|_| !self.is_frozen).map_or(Duration::ZERO, |outside| outside.now())
+    }
+
+    fn outside(&self) -> Result<Arc<dyn Outside>, AccessError> {
+        self.outside.clone().ok_or_else(|| AccessError::Denied("a merge or a load can reach nothing".into()))
+    }
+
+    async fn read(&mut self, query: cluster::Query, name: Option<&str>) -> Result<Vec<String>, AccessError> {
+        let (outside, cluster::Query { api_version, kind, namespace, label_selector }) = (self.outside()?, &query);
+        grants::check_read(&self.grants, api_version, kind, namespace.as_deref(), &self.namespace)
+            .map_err(AccessError::Denied)?;
+        let selected = Selected { api_version, kind, namespace: &self.namespace, name, labels: label_selector };
+        outside.objects(selected).await.map_err(unavailable)
+    }
+}
+
+impl access::Host for Sandbox {}
+impl types::Host for Sandbox {}
+
+impl log::Host for Sandbox {
+    async fn write(&mut self, level: log::Level, message: String) {
+        self.usage.log_lines = self.usage.log_lines.saturating_add(1);
+        let (plugin, service) = (&*self.plugin, &self.service);
+        if self.usage.log_lines > MAX_LOG_LINES {
+            if self.usage.log_lines == MAX_LOG_LINES + 1 {
+                tracing::warn!(
+                    plugin,
+                    service,
+                    "the plugin logs more than {MAX_LOG_LINES} lines in one call; the rest is dropped"
+                );
+            }
+            return;
+        }
+        let line = text::one_line(&message, MAX_LINE);
+        match level {
+            log::Level::Debug => tracing::debug!(plugin, service, "{line}"),
+            log::Level::Info => tracing::info!(plugin, service, "{line}"),
+            log::Level::Warn => tracing::warn!(plugin, service, "{line}"),
+            log::Level::Error => tracing::error!(plugin, service, "{line}"),
+        }
+    }
+
+    async fn last_words(&mut self, message: String) {
+        self.usage.last_words = Some(text::one_line(&message, MAX_LINE));
+    }
+}
+
+impl clock::Host for Sandbox {
+    async fn now_ms(&mut self) -> u64 {
+        self.now().as_millis() as u64
+    }
+}
+
+impl chart::Host for Sandbox {
+    async fn list_files(&mut self) -> Result<Vec<String>, AccessError> {
+        let outside = self.outside()?;
+        outside.chart_paths().await.map_err(unavailable)
+    }
+
+    async fn read_file(&mut self, path: String) -> Result<Vec<u8>, AccessError> {
+        let outside = self.outside()?;
+        outside.chart_file(&path).await.map_err(unavailable)?.map_err(|error| match error.kind() {
+            std::io::ErrorKind::PermissionDenied => AccessError::Denied(format!("{path:?} is outside the chart")),
+            _ => AccessError::NotFound(format!("the chart has no file {path:?}")),
+        })
+    }
+}
+
+impl cluster::Host for Sandbox {
+    async fn get_object(&mut self, reference: types::ObjectRef) -> Result<Option<String>, AccessError> {
+        let types::ObjectRef { api_version, kind, namespace, name } = reference;
+        Ok(self
+            .read(cluster::Query { api_version, kind, namespace, label_selector: String::new() }, Some(&name))
+            .await?
+            .pop())
+    }
+
+    async fn list_objects(&mut self, query: cluster::Query) -> Result<Vec<String>, AccessError> {
+        self.read(query, None).await
+    }
+}
+
+impl http::Host for Sandbox {
+    async fn get(&mut self, url: String, headers: Vec<(String, String)>) -> Result<http::Response, AccessError> {
+        let outside = self.outside()?;
+        let url = grants::check_http(&self.grants, &url).map_err(AccessError::Denied)?;
+        // The plugin keeps some of its time, to make a verdict of a server that stalls.
+        let reply = outside.http_get(url, headers, self.limits.timeout * 3 / 4).await.map_err(unavailable)?;
+        Ok(http::Response { status: reply.status, headers: reply.headers.into_iter().collect(), body: reply.body })
+    }
+}

@@ -1,0 +1,182 @@
+//! Which plugins a service gets, and which ones it has to wait for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use shturval_api::{Blocker, Builtin, FailurePolicy, Interface, PluginSpec, Reason, Selector, Service, ShturvalPlugin};
+use shturval_util::digest;
+
+use super::builtin;
+use crate::engine::Runtime;
+use crate::plugin::Plugin;
+
+/// The built-ins that every service gets.
+#[derive(Clone)]
+pub struct Defaults {
+    pub merge: Arc<Plugin>,
+    pub health: Arc<Plugin>,
+    pub hooks: Arc<Plugin>,
+}
+
+impl Defaults {
+    pub async fn load(runtime: &Arc<Runtime>) -> Result<Self> {
+        // They must cope with the largest release on the busiest node.
+        let mut spec = PluginSpec::default();
+        (spec.limits.timeout, spec.limits.memory) = (Some("1m".into()), Some("1Gi".into()));
+        let load = async |builtin: Builtin| {
+            let name = builtin.name();
+            let component = runtime.compile(builtin::component(builtin).into()).await?;
+            Plugin::load(name, &spec, component)
+                .await
+                .map(Arc::new)
+                .map_err(|blocker| anyhow!("{name}: {}", blocker.message))
+        };
+        let (merge, health, hooks) =
+            tokio::try_join!(load(Builtin::DefaultMerge), load(Builtin::DefaultHealth), load(Builtin::DefaultHooks))?;
+        Ok(Self { merge, health, hooks })
+    }
+}
+
+/// The outcome of the last attempt to load a plugin.
+#[derive(Clone, Default)]
+pub struct Load {
+    pub generation: i64,
+    pub failure: Option<Blocker>,
+    /// The newest version that loaded, with the selector that it was meant for.
+    pub running: Option<(Arc<Plugin>, Selector)>,
+}
+
+pub struct Candidate {
+    pub object: Arc<ShturvalPlugin>,
+    pub load: Option<Load>,
+}
+
+impl Candidate {
+    /// None if there is no telling.
+    fn interfaces(&self) -> Option<BTreeSet<Interface>> {
+        let builtin = self.object.spec.source.builtin.as_deref().and_then(|name| Builtin::named(name).ok());
+        let running = || Some(self.load.as_ref()?.running.as_ref()?.0.component.interfaces());
+        let reported = || self.object.loaded_status().map(|status| status.interfaces.clone());
+        builtin.map(|builtin| [builtin.interface()].into()).or_else(running).or_else(reported)
+    }
+
+    pub fn may_change_releases(&self) -> bool {
+        self.interfaces() != Some([Interface::Health].into())
+    }
+
+    /// The same whether or not the plugin is loaded. A built-in's digest would change with the operator.
+    fn influence(&self) -> Value {
+        let (object, running) = (&self.object, self.load.as_ref().and_then(|load| load.running.as_ref()));
+        let reported = || object.status.as_ref().map_or("", |status| status.digest.trim_start_matches("sha256:"));
+        let digest = running.map_or_else(reported, |(plugin, _)| &plugin.component.digest);
+        json!([object.name_any(), object.spec.source.builtin.as_deref().unwrap_or(digest), object.spec.settings])
+    }
+}
+
+/// A selected plugin that is not loaded.
+struct Gap {
+    interfaces: Option<BTreeSet<Interface>>,
+    is_skipped: bool,
+    message: String,
+}
+
+pub struct Selection {
+    pub defaults: Defaults,
+    /// The users' plugins that run, in order.
+    pub plugins: Vec<Arc<Plugin>>,
+    /// Of the users' plugins that can change a release.
+    pub influence: Vec<Value>,
+    /// Every selected plugin, loaded or not, with whether it can change a release.
+    pub selected: Vec<(Arc<ShturvalPlugin>, bool)>,
+    /// Changes with anything that can change a plugin's answer.
+    pub id: String,
+    pub is_loading: bool,
+    /// Those of `plugins` that are not built in.
+    foreign: Vec<Arc<Plugin>>,
+    gaps: Vec<Gap>,
+}
+
+impl Selection {
+    pub fn new(defaults: &Defaults, candidates: &[Candidate], service: &Service) -> Self {
+        let mut selected: Vec<_> = candidates.iter().filter(|it| it.object.spec.selector.matches(service)).collect();
+        selected.sort_by_key(|it| (it.object.spec.order, it.object.name_any()));
+        let mut selection = Self::of(defaults, Vec::new());
+        selected.into_iter().for_each(|candidate| selection.add(candidate, service));
+        let (ids, gaps) = (selection.plugins.iter().map(|it| &it.id), selection.gaps.iter().map(|it| &it.message));
+        selection.id = digest::fingerprint(&json!(ids.chain(gaps).collect::<Vec<_>>()));
+        selection
+    }
+
+    /// Exactly these plugins, for the commands that ignore selectors.
+    pub fn of(defaults: &Defaults, plugins: Vec<Arc<Plugin>>) -> Self {
+        let (influence, selected, id, gaps) = Default::default();
+        Self {
+            defaults: defaults.clone(),
+            foreign: plugins.clone(),
+            plugins,
+            influence,
+            selected,
+            id,
+            is_loading: false,
+            gaps,
+        }
+    }
+
+    fn add(&mut self, candidate: &Candidate, service: &Service) {
+        let (object, mut interfaces) = (&candidate.object, candidate.interfaces());
+        self.selected.push((object.clone(), candidate.may_change_releases()));
+        if candidate.may_change_releases() {
+            self.influence.push(candidate.influence());
+        }
+        let attempt = candidate.load.as_ref().filter(|load| Some(load.generation) == object.metadata.generation);
+        let running =
+            candidate.load.as_ref().and_then(|load| load.running.as_ref()).filter(|(_, meant)| meant.matches(service));
+        if let Some((plugin, _)) = running {
+            self.plugins.push(plugin.clone());
+            self.foreign.extend(object.spec.source.builtin.is_none().then(|| plugin.clone()));
+            // The old version may go on judging while the new one loads, but it must not cause a change.
+            interfaces.iter_mut().for_each(|interfaces| _ = interfaces.remove(&Interface::Health));
+        }
+        let may_skip = object.spec.failure_policy == FailurePolicy::Ignore;
+        let (is_skipped, state) = match attempt {
+            // Even a plugin that may be skipped holds changes up while it loads, or they would be made twice.
+            None if may_skip => {
+                interfaces.get_or_insert([Interface::Merge, Interface::Hooks].into()).remove(&Interface::Health);
+                (false, "is loading".into())
+            }
+            None => (false, "is loading".into()),
+            Some(_) if running.is_some() => return,
+            Some(load) => {
+                let cause = load.failure.as_ref().map_or("", |failure| &failure.message);
+                (may_skip, format!("is not loaded: {cause}"))
+            }
+        };
+        self.is_loading |= attempt.is_none();
+        self.gaps.push(Gap { interfaces, is_skipped, message: format!("plugin {} {state}", object.name_any()) });
+    }
+
+    fn gap(&self, interface: Interface, is_skipped: bool) -> Option<&str> {
+        let may_export = |gap: &&Gap| gap.interfaces.as_ref().is_none_or(|known| known.contains(&interface));
+        self.gaps.iter().filter(may_export).find(|gap| gap.is_skipped == is_skipped).map(|gap| gap.message.as_str())
+    }
+
+    /// Fails while a plugin that may export this interface is not loaded and may not be skipped.
+    pub fn require(&self, interface: Interface) -> Result<(), Blocker> {
+        self.gap(interface, false).map_or(Ok(()), |message| Err(Blocker::new(Reason::PluginNotReady, message)))
+    }
+
+    /// Why a plugin that may export this interface is left out.
+    pub fn skipped(&self, interface: Interface) -> Option<&str> {
+        self.gap(interface, true)
+    }
+
+    /// For the release's label. None if no plugin of a user transforms objects.
+    pub fn transforms(&self) -> Option<String> {
+        let identities: Vec<_> =
+            self.foreign.iter().filter(|it| it.transforms_objects()).map(|it| it.identity()).collect();
+        (!identities.is_empty()).then(|| digest::fingerprint(&identities.into()))
+    }
+}

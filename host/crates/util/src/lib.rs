@@ -1,0 +1,19 @@
+//! Tools that know nothing of the operator: JSON trees, YAML as Helm reads it, text, units and hashes.
+
+pub mod digest;
+pub mod json;
+pub mod text;
+pub mod units;
+pub mod yaml;
+
+/// The settings of a property test. They are seeded, so that a failure repeats.
+#[macro_export]
+macro_rules! seeded {
+    () => {
+        proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        }
+    };
+}
