@@ -1,3 +1,5 @@
+//! The choice of cryptography for TLS.
+
 use rustls::crypto::CryptoProvider;
 
 /// The one TLS implementation, for clients and servers.

@@ -17,6 +17,7 @@ struct Resource {
     is_namespaced: bool,
 }
 
+/// A blocking client of the API server, with every permission.
 #[derive(Clone)]
 pub struct Api {
     client: reqwest::blocking::Client,
@@ -32,6 +33,7 @@ impl Api {
         Self { client, url: url.into(), resources: Arc::default() }
     }
 
+    /// Sends any request. A reply that is not JSON comes back as a string.
     pub fn request(&self, method: Method, path: &str, content_type: &str, body: String) -> Result<Value, Refusal> {
         let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth("admin");
         let reply =
@@ -41,6 +43,7 @@ impl Api {
         if status.is_success() { Ok(value) } else { Err((status.as_u16(), text(&value["message"]).into())) }
     }
 
+    /// A GET of any path, which may have a query.
     pub fn read(&self, path: &str) -> Result<Value, Refusal> {
         self.request(Method::GET, path, "application/json", String::new())
     }
@@ -72,7 +75,7 @@ impl Api {
         }
     }
 
-    /// An empty name gives the collection.
+    /// The URL path of an object. An empty name gives the collection.
     pub fn path(&self, kind: &str, name: &str) -> String {
         let Resource { prefix, plural, is_namespaced } = self.resource(kind);
         let (namespace, name) = name.split_once('/').unwrap_or(("", name));
@@ -81,6 +84,7 @@ impl Api {
         format!("{prefix}{scope}/{plural}/{name}").trim_end_matches('/').into()
     }
 
+    /// The object, or none if it does not exist.
     #[track_caller]
     pub fn find(&self, kind: &str, name: &str) -> Option<Value> {
         match self.read(&self.path(kind, name)) {
@@ -89,18 +93,20 @@ impl Api {
         }
     }
 
+    /// The object, which has to exist.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {
         self.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
     }
 
-    /// None if the object is gone or going.
+    /// The object's uid. None if the object is gone or going.
     #[track_caller]
     pub fn uid(&self, kind: &str, name: &str) -> Option<String> {
         let metadata = self.find(kind, name)?["metadata"].take();
         metadata["deletionTimestamp"].is_null().then(|| text(&metadata["uid"]).into())
     }
 
+    /// The objects of a kind. An empty namespace means all of them. `query` is a URL query, already escaped.
     pub fn list(&self, kind: &str, namespace: &str, query: &str) -> Vec<Value> {
         items(&self.read(&format!("{}?{query}", self.path(kind, &format!("{namespace}/")))).unwrap()["items"]).into()
     }
@@ -112,11 +118,13 @@ impl Api {
         self.request(Method::PATCH, &path, "application/apply-patch+yaml", object.to_string())
     }
 
+    /// A server-side apply that has to succeed. Returns the stored object.
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
         self.try_apply(object).unwrap()
     }
 
+    /// Patches an object as the field manager `meddler`.
     /// A list is a JSON patch, and a map a merge patch. `name` may end in a subresource.
     pub fn try_patch(&self, kind: &str, name: &str, patch: &Value) -> Result<Value, Refusal> {
         let content_type =
@@ -124,11 +132,13 @@ impl Api {
         self.request(Method::PATCH, &(self.path(kind, name) + "?fieldManager=meddler"), content_type, patch.to_string())
     }
 
+    /// [`Api::try_patch`] that has to succeed. Returns the patched object.
     #[track_caller]
     pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
         self.try_patch(kind, name, &patch).unwrap()
     }
 
+    /// Deletes an object that has to exist, without waiting for it to go.
     #[track_caller]
     pub fn delete(&self, kind: &str, name: &str) {
         self.request(
@@ -170,6 +180,7 @@ impl Api {
         })
     }
 
+    /// Waits until the object no longer exists, finalizers and all.
     #[track_caller]
     pub fn wait_until_gone(&self, kind: &str, name: &str) {
         eventually(&format!("{kind} {name} is gone"), || {

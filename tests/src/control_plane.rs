@@ -1,3 +1,5 @@
+//! A Kubernetes control plane of real processes on loopback.
+
 use std::process::Command;
 use std::sync::Arc;
 
@@ -9,18 +11,22 @@ use crate::{Api, Authority, Daemon, Ran, Workspace, client, eventually, free_por
 
 /// Each token is its user's name. `limited` has only what a test grants it.
 const USERS: &str = "admin,admin,1,system:masters\noperator,operator,2,system:masters\nlimited,limited,3\n";
+/// The controllers that make Pods and carry out deletions, and the one that aggregates roles. There are no nodes.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,pvc-protection,pv-protection";
 
+/// etcd, an API server, a controller manager and a stand-in for the kubelet. They end when this is dropped.
 pub struct ControlPlane {
+    /// The API server as its administrator.
     pub api: Api,
     api_server: Mutex<(Daemon, Command)>,
     _kubelet: Kubelet,
     _daemons: Vec<Daemon>,
+    /// Holds the data, logs and kubeconfigs, and ends the processes even if the tests are killed.
     pub workspace: Arc<Workspace>,
 }
 
 impl ControlPlane {
-    /// With our CRDs.
+    /// Starts one with our CRDs.
     pub fn start() -> Self {
         let files = std::fs::read_dir(source("crds")).unwrap().flatten();
         Self::with_crds(
@@ -28,6 +34,7 @@ impl ControlPlane {
         )
     }
 
+    /// Starts one with only these CRDs, and returns once they are served.
     pub fn with_crds(crds: &[Value]) -> Self {
         let (workspace, authority) = (Arc::<Workspace>::default(), Authority::default());
         let (etcd_url, peer_url, port) =
@@ -84,11 +91,12 @@ impl ControlPlane {
         }
     }
 
+    /// The path of the kubeconfig of `admin`, `operator` or `limited`.
     pub fn kubeconfig(&self, user: &str) -> String {
         self.workspace.path.join(format!("{user}.kubeconfig")).display().to_string()
     }
 
-    /// With SIGKILL.
+    /// Kills the API server with SIGKILL, starts it again, and waits until it is ready.
     pub fn restart_api_server(&self) {
         let (server, command) = &mut *self.api_server.lock();
         server.kill();
@@ -107,10 +115,12 @@ impl ControlPlane {
         command
     }
 
+    /// Runs kubectl as the administrator, with `input` on standard input.
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Ran {
         run(&mut self.command("kubectl", arguments), input)
     }
 
+    /// Runs Helm as the administrator.
     pub fn helm(&self, arguments: &[&str]) -> Ran {
         run(&mut self.command("helm", arguments), "")
     }

@@ -8,40 +8,50 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
+/// A request as the server got it. Its method and body are not kept.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The path, with its query if it has one.
     pub path: String,
-    /// With lower-case names.
+    /// The headers, with lower-case names.
     pub headers: BTreeMap<String, String>,
 }
 
+/// What the server answers. The default never answers at all.
 #[derive(Clone, Default)]
 pub struct Reply {
-    /// 0 never answers.
+    /// The HTTP status code. 0 never answers.
     pub status: u16,
+    /// Sent besides `connection` and `content-length`.
     pub headers: Vec<(&'static str, String)>,
+    /// Sent whole, whatever `length` says.
     pub body: Vec<u8>,
     /// The length to announce, if not the true one.
     pub length: Option<usize>,
 }
 
 impl Reply {
+    /// 200 with this body.
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
         Self { status: 200, body: body.into(), ..Self::default() }
     }
 
+    /// This status with no body.
     pub fn status(status: u16) -> Self {
         Self { status, ..Self::default() }
     }
 
+    /// No answer: the connection stays open until the client gives up.
     pub fn stall() -> Self {
         Self::default()
     }
 
+    /// 302 to this address.
     pub fn redirect(location: String) -> Self {
         Self::status(302).header("location", location)
     }
 
+    /// Adds a header.
     pub fn header(mut self, name: &'static str, value: String) -> Self {
         self.headers.push((name, value));
         self
@@ -54,18 +64,22 @@ struct Shared {
     is_stopped: AtomicBool,
 }
 
+/// A server on a free port, which records every request. It stops listening when it is dropped.
 pub struct Server {
     /// `host:port`.
     pub address: String,
+    /// The address with its scheme, and no trailing slash.
     pub url: String,
     shared: Arc<Shared>,
 }
 
 impl Server {
+    /// Serves plain HTTP. `handler` runs on a thread for each connection.
     pub fn start(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         Self::start_with(None, handler)
     }
 
+    /// The same, but HTTPS if `tls` is given.
     pub fn start_with(
         tls: Option<Arc<rustls::ServerConfig>>,
         handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
@@ -94,10 +108,12 @@ impl Server {
         server
     }
 
+    /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.requests.lock().clone()
     }
 
+    /// How many requests so far had a path that ends in this.
     pub fn count(&self, path_ending: &str) -> usize {
         self.shared.requests.lock().iter().filter(|request| request.path.ends_with(path_ending)).count()
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{Api, items, text};
 
+/// The stand-in's thread, which ends once this is dropped and its watch has closed.
 pub struct Kubelet {
     _alive: Arc<()>,
 }

@@ -32,7 +32,7 @@ pub use serde_json::{Value, json};
 pub use service::Handle;
 pub use world::World;
 
-/// Generous: a test that passes never waits this long, and speed is judged in benchmarks.
+/// How long a wait may take. Generous: a test that passes never waits this long, and benchmarks judge speed.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` succeeds. Its last error says what was there instead.
@@ -41,6 +41,7 @@ pub fn eventually<T, E: Debug>(what: &str, probe: impl FnMut() -> Result<T, E>) 
     within(PATIENCE, what, probe)
 }
 
+/// [`eventually`] with a time limit of the caller's.
 #[track_caller]
 pub fn within<T, E: Debug>(patience: Duration, what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let began = Instant::now();
@@ -53,36 +54,44 @@ pub fn within<T, E: Debug>(patience: Duration, what: &str, mut probe: impl FnMut
     }
 }
 
+/// Polls until `holds` is true. `what` says what that means, for the message of a time-out.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()).ok_or("not yet"));
 }
 
+/// Panics unless `text` contains `part`, and shows both.
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
 
+/// Parses one YAML document.
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
+/// The string, or an empty one if the value is anything else.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The items of a list, or none if the value is anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The digest in lower-case hex, without `sha256:`.
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 
+/// Standard base64 with padding, as in a Secret's data.
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
     base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
 }
 
+/// The bytes as a gzip file.
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::Write::write_all(&mut encoder, bytes).unwrap();

@@ -1,3 +1,5 @@
+//! The operator's binary, run as a command or as a daemon.
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -24,19 +26,25 @@ pub fn component(name: &str) -> PathBuf {
     PathBuf::from(folder).join(format!("{name}.wasm"))
 }
 
+/// The content of the file that [`component`] names.
 pub fn component_bytes(name: &str) -> Vec<u8> {
     std::fs::read(component(name)).unwrap()
 }
 
+/// A running operator, with its webhooks off unless a test turns them on. It is killed when this is dropped.
 pub struct Operator {
+    /// For its log, its signals and its exit status.
     pub process: Daemon,
     /// Its `--repo-config` and `--repo-cache`.
     pub home: PathBuf,
+    /// The port on loopback of `/metrics`, which is plain HTTP by default.
     pub metrics_port: u16,
+    /// The port on loopback of `/healthz` and `/readyz`.
     pub probe_port: u16,
 }
 
 impl Operator {
+    /// Starts an operator, and waits until it listens.
     /// One of the same name has the same folder and log. `flags` come last, and so win; `NAME=value` is a variable.
     pub fn start(plane: &ControlPlane, name: &str, flags: &[&str]) -> Self {
         let (home, metrics_port, probe_port) = (plane.workspace.path.join(name), free_port(), free_port());
@@ -66,6 +74,7 @@ impl Operator {
         operator
     }
 
+    /// The text of `/metrics`.
     pub fn metrics(&self) -> String {
         client(None).get(format!("http://127.0.0.1:{}/metrics", self.metrics_port)).send().unwrap().text().unwrap()
     }
@@ -77,10 +86,12 @@ impl Operator {
         series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>().abs()
     }
 
+    /// How often this process has run Helm, failures and dry runs included.
     pub fn helm_runs(&self) -> usize {
         self.metric("shturval_helm_operations_total", "") as usize
     }
 
+    /// How often this process has reconciled a service, counted over all services.
     pub fn passes(&self) -> usize {
         self.metric("controller_runtime_reconcile_total", "shturvalserviceconfig") as usize
     }

@@ -1,9 +1,12 @@
+//! Certificates for the tests' servers, and a client that trusts them.
+
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+/// A certificate authority. Each default one is new, with a key of its own.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Default for Authority {
@@ -16,6 +19,7 @@ impl Default for Authority {
 }
 
 impl Authority {
+    /// Its own certificate, for a client to trust.
     pub fn pem(&self) -> String {
         self.0.pem()
     }
@@ -27,6 +31,7 @@ impl Authority {
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
     }
 
+    /// TLS with a new certificate for loopback. A client's certificate, if one is shown, has to be from this authority.
     pub fn server_config(&self, demands_client_certificate: bool) -> Arc<rustls::ServerConfig> {
         let ((certificate, key), mut roots) = (self.issue(), rustls::RootCertStore::empty());
         roots.add(self.0.der().clone()).unwrap();
@@ -49,7 +54,7 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// Trusts this authority alone, or without one any certificate.
+/// An HTTP client that uses no proxy. Trusts this authority alone, or without one any certificate.
 pub fn client(authority: Option<&Authority>) -> reqwest::blocking::Client {
     let _ = Arc::unwrap_or_clone(provider()).install_default();
     let trusted = authority.map(|authority| reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap());

@@ -14,7 +14,9 @@ const JANITOR: &str = r#"cat >/dev/null
 for pid in $(ls "$1/pids"); do kill -KILL "$pid"; done
 for try in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done"#;
 
+/// A temporary folder. When it is dropped, or the tests die, its daemons are killed and it is removed.
 pub struct Workspace {
+    /// The folder, under the system's temporary one.
     pub path: PathBuf,
     janitor: Child,
 }
@@ -33,7 +35,7 @@ impl Default for Workspace {
 }
 
 impl Workspace {
-    /// Returns the file's path.
+    /// Writes a file, and any folders that it needs, in the workspace. Returns the file's path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let path = self.path.join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -41,7 +43,7 @@ impl Workspace {
         path.display().to_string()
     }
 
-    /// Its output is appended to `NAME.log`.
+    /// Starts a daemon. Its output is appended to `NAME.log`.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Daemon {
         let log = self.path.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log).unwrap();
@@ -59,6 +61,7 @@ impl Drop for Workspace {
     }
 }
 
+/// A process in the background, which is killed when this is dropped.
 pub struct Daemon {
     child: Child,
     log: PathBuf,
@@ -66,22 +69,27 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    /// Its process id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
+    /// All that it has printed so far, after the output of any earlier daemon of the same name.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into()
     }
 
+    /// Sends SIGTERM, and does not wait.
     pub fn terminate(&self) {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    /// How it ended, or none if it still runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap().inspect(|_| drop(std::fs::remove_file(&self.mark)))
     }
 
+    /// Sends SIGKILL unless it has ended, and waits for it to go.
     pub fn kill(&mut self) {
         let _ = (self.child.kill(), self.child.wait(), std::fs::remove_file(&self.mark));
     }
@@ -103,7 +111,7 @@ impl Drop for Daemon {
     }
 }
 
-/// From below the range that the kernel hands out, so that nothing takes it before its server starts.
+/// A free port, from below the range that the kernel hands out, so that nothing takes it before its server starts.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     loop {
@@ -115,10 +123,14 @@ pub fn free_port() -> u16 {
     }
 }
 
+/// The outcome of a command that has ended.
 #[derive(Debug)]
 pub struct Ran {
+    /// Its exit status, or -1 if a signal ended it.
     pub code: i32,
+    /// Its standard output, with anything that is not UTF-8 replaced.
     pub stdout: String,
+    /// Its standard error, with anything that is not UTF-8 replaced.
     pub stderr: String,
 }
 
@@ -130,17 +142,19 @@ impl Ran {
         self.stdout
     }
 
+    /// Its output as one JSON value, whatever its exit status.
     #[track_caller]
     pub fn json(&self) -> crate::Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {self:?}"))
     }
 
-    /// One value for each line.
+    /// Its output as one JSON value for each line.
     pub fn json_lines(&self) -> Vec<crate::Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
 
+/// Runs a command to its end, with `input` on standard input. A status other than 0 does not panic.
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));

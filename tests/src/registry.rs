@@ -1,3 +1,5 @@
+//! An OCI registry for charts and plugins.
+
 use std::process::Command;
 
 use crate::{Chart, ControlPlane, Daemon, client, eventually, free_port};
@@ -10,6 +12,7 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// Starts an empty one with `crane`, and waits until it answers.
     pub fn start(plane: &ControlPlane) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let daemon =
@@ -18,7 +21,7 @@ impl Registry {
         Self { address, _daemon: daemon }
     }
 
-    /// With Helm, to `charts/NAME`.
+    /// Pushes a chart with Helm, to `charts/NAME`.
     pub fn push(&self, plane: &ControlPlane, chart: &Chart) {
         let archive = plane.workspace.write(&format!("{}/{}", self.address, chart.file_name()), chart.archive());
         plane.helm(&["push", "--plain-http", &archive, &format!("oci://{}/charts", self.address)]).ok();

@@ -1,3 +1,5 @@
+//! An HTTP chart repository whose content a test can change while it is served.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -18,17 +20,19 @@ struct Content {
 pub struct Repository(Arc<Mutex<Content>>);
 
 impl Repository {
+    /// A repository that has these charts.
     pub fn of(charts: impl IntoIterator<Item = Chart>) -> Self {
         let repository = Self::default();
         charts.into_iter().for_each(|chart| repository.add(&chart));
         repository
     }
 
+    /// Publishes a chart, under a URL that is relative to the index.
     pub fn add(&self, chart: &Chart) {
         self.add_at(chart, &chart.file_name());
     }
 
-    /// `url` is what the index says.
+    /// Publishes a chart, for which the index gives this `url`.
     pub fn add_at(&self, chart: &Chart, url: &str) {
         let (mut content, archive) = (self.0.lock(), chart.archive());
         let entry = json!({"apiVersion": "v2", "name": chart.name, "version": chart.version, "urls": [url], "digest": sha256(&archive)});
@@ -41,6 +45,7 @@ impl Repository {
         self.0.lock().outage = outage;
     }
 
+    /// The index, an archive, 404 or the outage, for a test that wraps it in a handler of its own.
     pub fn reply(&self, request: &Request) -> Reply {
         let (content, file) = (self.0.lock(), request.path.rsplit('/').next().unwrap_or_default());
         match (&content.outage, content.archives.get(file)) {
@@ -53,6 +58,7 @@ impl Repository {
         }
     }
 
+    /// Starts a plain HTTP server for it, which also sees later changes.
     pub fn serve(&self) -> Server {
         let repository = self.clone();
         Server::start(move |request| repository.reply(request))

@@ -1,3 +1,5 @@
+//! What a test does to one service, and what it waits for.
+
 use serde_json::{Value, json};
 
 use crate::{World, eventually, items, resource, text, with};
@@ -8,11 +10,14 @@ const CHANGING: [&str; 4] = ["Installing", "Upgrading", "ReleaseRollback", "Serv
 
 /// One service, whose namespace has its name.
 pub struct Handle<'a> {
+    /// The cluster that the service is in.
     pub world: &'a World,
+    /// The name of the service, and of its release.
     pub name: String,
 }
 
 impl World {
+    /// Applies [`World::service_manifest`], and does not wait.
     pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {
         self.api.apply(&Self::service_manifest(name, spec));
         self.handle(name)
@@ -26,16 +31,19 @@ impl World {
         service
     }
 
+    /// A handle on a service of this name, which need not exist.
     pub fn handle(&self, name: &str) -> Handle<'_> {
         Handle { world: self, name: name.into() }
     }
 }
 
 impl Handle<'_> {
+    /// The ShturvalServiceConfig as it is now.
     pub fn object(&self) -> Value {
         self.world.api.get(KIND, &self.name)
     }
 
+    /// Its status as it is now, or null if it has none yet.
     pub fn status(&self) -> Value {
         self.object()["status"].take()
     }
@@ -63,7 +71,7 @@ impl Handle<'_> {
         self
     }
 
-    /// One of our annotations, without its prefix.
+    /// Sets one of our annotations. `key` is without its prefix.
     pub fn annotate(&self, key: &str, value: &str) -> &Self {
         self.world.api.patch(
             KIND,
@@ -73,6 +81,7 @@ impl Handle<'_> {
         self
     }
 
+    /// Applies a ShturvalServicePatch of this name that targets the service.
     pub fn patch(&self, name: &str, spec: Value) {
         self.world.api.apply(&resource(
             "ShturvalServicePatch",
@@ -81,22 +90,25 @@ impl Handle<'_> {
         ));
     }
 
+    /// Deletes the service, and does not wait.
     pub fn delete(&self) -> &Self {
         self.world.api.delete(KIND, &self.name);
         self
     }
 
+    /// Waits until the service no longer exists.
     #[track_caller]
     pub fn gone(&self) {
         self.world.api.wait_until_gone(KIND, &self.name);
     }
 
-    /// Returns the condition's message.
+    /// Waits until a condition has this reason for the service's generation, and returns its message.
     #[track_caller]
     pub fn wait(&self, condition: &str, reason: &str) -> String {
         self.world.api.wait_for_reason(KIND, &self.name, condition, reason)
     }
 
+    /// The same, until the message also contains `part`. `kind` is the condition's type.
     #[track_caller]
     pub fn wait_for_message(&self, kind: &str, reason: &str, part: &str) -> String {
         eventually(&format!("{kind} of {} says {part:?}", self.name), || {
@@ -105,12 +117,14 @@ impl Handle<'_> {
         })
     }
 
+    /// Waits until the service is ready at its current generation.
     #[track_caller]
     pub fn ready(&self) -> &Self {
         self.wait("Ready", "Ready");
         self
     }
 
+    /// Waits until its status reports this Helm revision, and it is ready.
     #[track_caller]
     pub fn ready_at(&self, revision: u64) -> &Self {
         self.world.api.wait(KIND, &self.name, "/status/revision", revision);
@@ -144,7 +158,7 @@ impl Handle<'_> {
         history
     }
 
-    /// 0 if there is no release.
+    /// The newest revision that Helm has stored. 0 if there is no release.
     pub fn revision(&self) -> u64 {
         self.history().last().map_or(0, |(revision, _)| *revision)
     }
@@ -172,6 +186,7 @@ impl Handle<'_> {
         self
     }
 
+    /// The messages of the Events so far that have this reason. Does not wait.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let events = self.world.api.list(
             "Event",

@@ -1,3 +1,5 @@
+//! The whole setting of a test: a control plane, a chart repository and the operator.
+
 use std::ops::Deref;
 use std::sync::LazyLock;
 
@@ -10,7 +12,9 @@ use crate::{Chart, ControlPlane, Operator, Ran, Repository, Server, base64, gzip
 pub struct World {
     operator: Mutex<Operator>,
     flags: Vec<String>,
+    /// The content of the repository `charts`, to which a test can add.
     pub charts: Repository,
+    /// Serves that repository, and records what the operator has fetched.
     pub chart_server: Server,
     plane: ControlPlane,
 }
@@ -24,6 +28,7 @@ impl Deref for World {
 }
 
 impl World {
+    /// The one world that the tests of a program share.
     /// For tests that leave the operator and the cluster as a whole alone. Each uses names of its own. Settling is
     /// off, or every test would wait for the edits of the others.
     pub fn shared() -> &'static Self {
@@ -32,10 +37,12 @@ impl World {
         &SHARED
     }
 
+    /// A world of the test's own. `flags` are those of [`Operator::start`].
     pub fn start(flags: &[&str]) -> Self {
         Self::on(ControlPlane::start(), flags)
     }
 
+    /// The same on a control plane that the test has prepared.
     pub fn on(plane: ControlPlane, flags: &[&str]) -> Self {
         let charts = Repository::of(["1.0.0", "1.1.0", "2.0.0"].map(Chart::app));
         let (operator, flags) =
@@ -45,11 +52,12 @@ impl World {
         world
     }
 
+    /// The running operator. It is locked for as long as the result lives.
     pub fn operator(&self) -> MutexGuard<'_, Operator> {
         self.operator.lock()
     }
 
-    /// Kills it, unless it has ended, and starts another.
+    /// Kills the operator, unless it has ended, and starts another with the same flags.
     pub fn restart_operator(&self) {
         let mut operator = self.operator();
         operator.process.kill();
@@ -57,6 +65,7 @@ impl World {
             Operator::start(&self.plane, "operator", &self.flags.iter().map(String::as_str).collect::<Vec<_>>());
     }
 
+    /// Applies a ShturvalRepoConfig, and does not wait.
     pub fn add_repository(&self, name: &str, spec: Value) {
         self.api.apply(&resource("ShturvalRepoConfig", name, spec));
     }
@@ -70,11 +79,12 @@ impl World {
         )
     }
 
+    /// Creates a namespace, unless it exists.
     pub fn namespace(&self, name: &str) {
         self.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
 
-    /// In the namespace `default`. Returns a reference to it.
+    /// Applies a Secret with this `stringData` in the namespace `default`. Returns a reference to it.
     pub fn secret(&self, name: &str, data: Value) -> Value {
         let metadata = json!({"namespace": "default", "name": name});
         self.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
@@ -88,7 +98,7 @@ impl World {
         json!({"configMap": with(metadata, json!({"key": "plugin"}))})
     }
 
-    /// Selects the service of the same name, unless `spec` says otherwise.
+    /// Applies a ShturvalPlugin. Selects the service of the same name, unless `spec` says otherwise.
     pub fn plugin(&self, name: &str, spec: Value) {
         self.api.apply(&resource("ShturvalPlugin", name, with(json!({"selector": {"services": [name]}}), spec)));
     }
@@ -101,6 +111,7 @@ impl World {
         self.plugin_is(name, "Loaded");
     }
 
+    /// Waits until the plugin's `Ready` condition has this reason, and returns its message.
     #[track_caller]
     pub fn plugin_is(&self, name: &str, reason: &str) -> String {
         self.api.wait_for_reason("ShturvalPlugin", name, "Ready", reason)

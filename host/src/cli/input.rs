@@ -12,7 +12,9 @@ use shturval_util::text;
 use shturval_util::units::Bytes;
 use shturval_util::yaml::{self, Document};
 
+/// A file is read whole, so an endless one must not fill the memory.
 const MAX_FILE: Bytes = Bytes::mib(16);
+/// Far deeper than any real tree of manifests.
 const MAX_FOLDER_DEPTH: usize = 32;
 
 /// One object of a file.
@@ -34,7 +36,7 @@ impl Item {
         json::text(&self.value()["metadata"]["name"])
     }
 
-    /// Either is enough, so that a typo in the other is reported and not skipped.
+    /// Whether its kind is one of ours, or is in our group and missing or nearly ours. A typo is reported, not skipped.
     pub fn is_ours(&self) -> bool {
         let is_in_group = group_of(json::text(&self.value()["apiVersion"])) == names::GROUP;
         let is_close = |crd: &Value| {
@@ -49,7 +51,7 @@ impl Item {
         format!("{}:{}", self.file, self.document.line(pointer))
     }
 
-    /// Fails if the API server would refuse it. Its status is ignored.
+    /// The object as its type. Fails if the API server would refuse it. Its status is ignored.
     pub fn parse<K: DeserializeOwned>(&self) -> Result<K> {
         if let Some(finding) = schema::check(self.value()).first() {
             bail!("{}: {} {}: {finding}", self.place(&finding.pointer), self.kind(), self.name());
@@ -110,7 +112,7 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// `-` is standard input.
+/// Reads a whole file of at most `limit`. `-` is standard input.
 pub fn bytes(path: &Path, limit: Bytes) -> Result<Vec<u8>> {
     let read = || {
         if path == "-" {
@@ -122,7 +124,7 @@ pub fn bytes(path: &Path, limit: Bytes) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Text that is not YAML is a [`Malformed`] error.
+/// The documents of a YAML or JSON file. Text that is not YAML is a [`Malformed`] error.
 pub fn documents(path: &Path) -> Result<Vec<Document>> {
     let file = path.display().to_string();
     let text = text::decode(&bytes(path, MAX_FILE)?).with_context(|| file.clone())?;

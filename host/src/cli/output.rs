@@ -40,12 +40,12 @@ pub fn say(text: &str) {
     try_say(text);
 }
 
-/// For the person, beside the output.
+/// Prints to standard error: for the person, beside the output.
 pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", plain(text));
 }
 
-/// Without control characters other than line feeds and tabs.
+/// The text with every control character replaced, other than line feeds and tabs.
 pub fn plain(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n' && it != '\t', "\u{fffd}")
 }
@@ -55,6 +55,7 @@ pub fn allows_colour() -> bool {
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
+/// A style of text. Each value is its ANSI code.
 #[derive(Clone, Copy)]
 pub enum Colour {
     Dim = 2,

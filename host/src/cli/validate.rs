@@ -1,3 +1,5 @@
+//! `validate`: checks our objects in files against their schemas, the webhooks' rules and each other, with no cluster.
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 

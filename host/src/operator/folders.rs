@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+/// How the name of a scratch folder starts, so that a later process can find those left behind.
 const SCRATCH_PREFIX: &str = "run-";
 
+/// The folders of one process: for repositories.yaml, for caches, and for temporary files that go when it ends.
 pub struct Folders {
     pub config: PathBuf,
     /// Outlives the process.
@@ -20,6 +22,7 @@ pub struct Folders {
 }
 
 impl Folders {
+    /// Creates the folders, and removes what killed processes have left.
     /// A folder that cannot be written is replaced by a temporary one: outside a Pod, /helm rarely can be.
     pub fn prepare(config: &Path, cache: &Path) -> Result<Self> {
         let mut stand_in = None::<TempDir>;

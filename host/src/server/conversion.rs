@@ -12,6 +12,7 @@ use shturval_metrics::METRICS;
 /// nests deeper than the parser goes would then fail the list of all.
 type Object = BTreeMap<String, Box<RawValue>>;
 
+/// A ConversionReview, which is read with its request and written with its response.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {

@@ -12,9 +12,10 @@ use shturval_api::Kind;
 use shturval_cluster::Cluster;
 use shturval_metrics::METRICS;
 
+/// The content type of the reply.
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Without a cluster to ask, anybody may read them.
+/// The route of the metrics. Without a cluster to ask, anybody may read them.
 pub fn metrics(guard: Option<Cluster>) -> Router {
     let serve = async |State(guard): State<Option<Cluster>>, headers: HeaderMap| {
         if let Some(cluster) = guard {

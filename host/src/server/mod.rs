@@ -22,15 +22,18 @@ use tokio::sync::Semaphore;
 pub use self::metrics::metrics;
 pub use self::tls::Tls;
 
+/// For each server. Further callers wait, so that they cannot use up the file descriptors.
 const MAX_CONNECTIONS: usize = 512;
+/// A caller that never finishes its TLS handshake must not keep its place.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it is the one to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// In bytes. A review carries both the old object and the new, each of up to 3 MiB.
 const MAX_ADMISSION: usize = 8 << 20;
-/// A conversion carries a whole list.
+/// In bytes. A conversion carries a whole list.
 const MAX_CONVERSION: usize = 64 << 20;
 
-/// A standby replica is ready too, since it serves the webhooks.
+/// `/healthz` and `/readyz`. A standby replica is ready too, since it serves the webhooks.
 pub fn probes() -> Router {
     Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(async || "ok"))
 }
@@ -42,6 +45,7 @@ pub fn webhooks(cluster: Cluster) -> Router {
         .with_state(cluster)
 }
 
+/// Listens, and serves in the background.
 /// `address` is in Go's form, where the host may be left out. `0` or nothing starts no server.
 pub async fn start(name: &str, address: &str, tls: Option<Tls>, router: Router) -> Result<()> {
     let bound = match address.strip_prefix(':') {

@@ -1,3 +1,5 @@
+//! The servers' certificates: files that may be renewed at any time, or a self-signed one.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,10 +13,12 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::crypto;
 
+/// The TLS settings of one server. Clients are not asked for a certificate.
 #[derive(Clone)]
 pub struct Tls(pub(super) TlsAcceptor);
 
 impl Tls {
+    /// Serves the certificate in these PEM files.
     /// The files need not exist yet: cert-manager, which makes them, may be among the services to install.
     pub fn from_files(certificate: PathBuf, key: PathBuf, http2: bool) -> Result<Self> {
         let files = Files { certificate, key, last: Mutex::default() };

@@ -19,15 +19,21 @@ use super::chart;
 use super::http::copy_body;
 use crate::chart::{ChartFile, ChartFolder};
 
+/// One download, which is held in memory until it is verified.
 const MAX_ARCHIVE: Bytes = Bytes::mib(50);
+/// Beyond this, archives that are not in use are evicted.
 const MAX_CACHE: Bytes = Bytes::mib(512);
 
 /// A verified chart. Its file stays in the cache for as long as this lives.
 #[derive(Debug)]
 pub struct Archive {
+    /// The `.tgz` file, to hand to Helm.
     pub path: PathBuf,
+    /// The name in its Chart.yaml.
     pub name: String,
+    /// The version as its Chart.yaml spells it.
     pub version: String,
+    /// Whether the chart or a subchart may bring CRDs: some folder in it is named `crds`.
     pub has_crds: bool,
     digest: String,
     size: u64,
@@ -36,7 +42,7 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Services that use one chart at the same time share its folder.
+    /// The chart, unpacked under `scratch`. Services that use one chart at the same time share its folder.
     pub async fn folder(&self, scratch: &Path) -> Result<Arc<ChartFolder>> {
         let mut unpacked = self.unpacked.lock().await;
         let folder = match unpacked.upgrade() {
@@ -47,12 +53,14 @@ impl Archive {
         Ok(folder)
     }
 
+    /// The chart's files, those of its subcharts included, read from the archive anew on every call.
     pub async fn files(&self) -> Result<Vec<ChartFile>> {
         let path = self.path.clone();
         tokio::task::spawn_blocking(move || chart::unpack(&std::fs::read(path)?)).await?
     }
 }
 
+/// A folder of verified archives, bounded in size and shared by all repositories.
 pub struct ChartCache {
     folder: Dir,
     path: PathBuf,
@@ -64,6 +72,7 @@ pub struct ChartCache {
 }
 
 impl ChartCache {
+    /// Creates the folder if need be.
     /// `path` outlives the process. `scratch` is for temporary files, on the same file system.
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
         std::fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
@@ -77,10 +86,12 @@ impl ChartCache {
         })
     }
 
+    /// The folder for temporary files.
     pub fn scratch(&self) -> &Path {
         &self.scratch
     }
 
+    /// The archive of a chart, checked against its name, its version, and its SHA-256 if that is given.
     /// `download` is awaited only if the archive is not cached. Without a digest it always is.
     pub async fn get(
         &self,

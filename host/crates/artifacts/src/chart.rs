@@ -11,17 +11,21 @@ use shturval_util::units::Bytes;
 
 /// Helm's own limit.
 const MAX_UNPACKED: Bytes = Bytes::mib(100);
+/// Bounds an archive of tiny files, which the limit on size would let through.
 const MAX_FILES: usize = 20_000;
+/// Bounds the recursion into archives within archives.
 const MAX_SUBCHART_DEPTH: usize = 10;
 
+/// One regular file of a chart.
 #[derive(Clone, Debug)]
 pub struct ChartFile {
     /// Relative to the chart's root.
     pub path: String,
+    /// Its bytes, which need not be text.
     pub content: Vec<u8>,
 }
 
-/// Packed subcharts are unpacked into `charts/NAME/`.
+/// The files of a `.tgz` archive. Packed subcharts are unpacked into `charts/NAME/`.
 pub fn unpack(archive: &[u8]) -> Result<Vec<ChartFile>> {
     let (mut files, mut budget) = (Vec::new(), MAX_UNPACKED);
     unpack_into(archive, None, &mut files, &mut budget).context("the archive is not a chart")?;
@@ -63,16 +67,19 @@ fn unpack_into(archive: &[u8], parent: Option<&str>, files: &mut Vec<ChartFile>,
 #[derive(Debug)]
 pub struct ChartFolder {
     root: Dir,
+    /// Every file's path from the chart's root, sorted.
     pub paths: Vec<String>,
     _temporary: tempfile::TempDir,
 }
 
 impl ChartFolder {
+    /// [`ChartFolder::create`] on a thread that may block.
     pub async fn spawn(scratch: &Path, files: Vec<ChartFile>) -> Result<Arc<Self>> {
         let scratch = scratch.to_owned();
         tokio::task::spawn_blocking(move || Self::create(&scratch, files).map(Arc::new)).await?
     }
 
+    /// Writes the files into a new folder under `scratch`, which is removed when this is dropped.
     pub fn create(scratch: &Path, files: Vec<ChartFile>) -> Result<Self> {
         let temporary = tempfile::tempdir_in(scratch).context("cannot create a temporary folder")?;
         let root = Dir::open_ambient_dir(temporary.path(), ambient_authority())?;
@@ -85,7 +92,7 @@ impl ChartFolder {
         Ok(Self { root, paths, _temporary: temporary })
     }
 
-    /// A path that leads outside is `PermissionDenied`.
+    /// The content of one file. A path that leads outside is `PermissionDenied`.
     pub fn read(&self, path: &str) -> std::io::Result<Vec<u8>> {
         self.root.read(path)
     }

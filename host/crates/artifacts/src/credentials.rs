@@ -7,12 +7,14 @@ use shturval_api::Address;
 use shturval_util::json;
 use url::Url;
 
-/// Has no `Debug`, so that it cannot end up in a log.
+/// A login and TLS material, all optional. Has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, Default, PartialEq)]
 pub struct Credentials {
+    /// Empty if there is none.
     pub username: String,
+    /// Empty if there is none.
     pub password: String,
-    /// PEM.
+    /// CA certificates in PEM, to trust besides the usual ones.
     pub authorities: Option<Vec<u8>>,
     /// PEM: the client's certificate and its key.
     pub identity: Option<Vec<u8>>,
@@ -48,6 +50,7 @@ impl Credentials {
         Ok(credentials)
     }
 
+    /// Fills in a missing user or password from the entry for `host` in a docker `config.json`.
     pub fn take_from_docker_config(&mut self, config: &Value, host: &str) {
         let canonical = |address: &str| {
             let host = address.rsplit("://").next().unwrap_or_default().split('/').next().unwrap_or_default();
@@ -62,6 +65,7 @@ impl Credentials {
         }
     }
 
+    /// Sets the user and the password, each only if it is still empty.
     pub fn fall_back_on(&mut self, username: &str, password: &str) {
         for (field, fallback) in [(&mut self.username, username), (&mut self.password, password)] {
             if field.is_empty() {
@@ -77,7 +81,7 @@ impl Credentials {
         let _ = (url.set_username(""), url.set_password(None));
     }
 
-    /// The value of an `Authorization` header.
+    /// The value of an `Authorization` header. None if there is neither a user nor a password.
     pub fn basic(&self) -> Option<String> {
         let pair = format!("{}:{}", self.username, self.password);
         (pair != ":").then(|| format!("Basic {}", BASE64_STANDARD.encode(pair)))

@@ -11,10 +11,13 @@ use url::Url;
 
 use crate::credentials::Credentials;
 
+/// A host that is down should be reported soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a server may send nothing.
 const STALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// Ends a download that trickles, and so never stalls.
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+/// As in Go's HTTP client, which Helm uses.
 const MAX_REDIRECTS: usize = 10;
 
 /// A URL without the parts that may be secret.
@@ -22,12 +25,14 @@ pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
+/// An HTTP client with the credentials and TLS settings of one repository or plugin source.
 #[derive(Clone)]
 pub struct Downloader {
     client: Client,
     pub(super) basic: Option<String>,
 }
 
+/// A request that can be sent again to wherever a redirect points.
 pub(super) struct Request<'a> {
     pub method: Method,
     pub url: &'a Url,
@@ -44,6 +49,7 @@ impl<'a> Request<'a> {
 }
 
 impl Downloader {
+    /// With `insecure`, any server certificate is accepted. Fails if the certificates or the key are not PEM.
     pub fn new(credentials: &Credentials, insecure: bool) -> Result<Self> {
         let mut builder = Client::builder()
             .user_agent(concat!("shturval-operator/", env!("CARGO_PKG_VERSION")))
@@ -106,6 +112,7 @@ pub(super) fn expect_success(reply: Response) -> Result<Response> {
     bail!("{} answered {}{advice}", shown(reply.url()), reply.status())
 }
 
+/// The root cause of a failed request, with advice if it is the certificate. The URL may be secret, and is left out.
 pub fn describe(error: reqwest::Error) -> anyhow::Error {
     if error.is_timeout() {
         return anyhow!("timed out: the server stalled");
@@ -132,6 +139,7 @@ pub(super) async fn copy_body(mut reply: Response, sink: &mut impl Write, limit:
     Ok(hex::encode(digest.finish()))
 }
 
+/// The whole body. Fails if it is larger than `limit`, or cut short.
 pub async fn read_body(reply: Response, limit: Bytes) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     copy_body(reply, &mut body, limit).await.map(|_| body)

@@ -17,8 +17,10 @@ use url::Url;
 use super::http::{copy_body, expect_success, shown};
 use crate::http::{Downloader, Request};
 
+/// Several times the size of a large real index.
 const MAX_INDEX: Bytes = Bytes::mib(200);
 
+/// One version of a chart. Its `url` may be relative to the index, and its `digest` may be empty.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub version: Box<str>,
@@ -28,6 +30,7 @@ pub struct Entry {
 
 type Charts = BTreeMap<String, Vec<Entry>>;
 
+/// The versions of each chart, with the digest and ETag that tell whether the index has changed.
 #[derive(Debug, Default)]
 pub struct Index {
     pub charts: Charts,
@@ -36,7 +39,7 @@ pub struct Index {
 }
 
 impl Index {
-    /// None if it is the same as `known`.
+    /// Downloads and parses the index. None if it is the same as `known`.
     pub async fn fetch(downloader: &Downloader, url: &Url, known: &Self, scratch: &Path) -> Result<Option<Self>> {
         let mut request = Request::get(url, downloader.basic.as_deref().zip(Some(url)));
         request.headers.extend(known.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));

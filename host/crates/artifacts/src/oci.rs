@@ -16,12 +16,16 @@ use url::Url;
 use super::http::{expect_success, read_body};
 use crate::http::{Downloader, Request};
 
+/// The media type of the manifests that are pushed.
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+/// One JSON reply: a manifest, a page of tags or a token.
 const MAX_DOCUMENT: Bytes = Bytes::mib(4);
+/// Ends a list whose links go round in circles.
 const MAX_TAG_PAGES: usize = 1000;
 
+/// An OCI manifest, which lists the layers of an artifact.
 pub struct Manifest {
-    /// With `sha256:`.
+    /// The digest of the manifest itself, with `sha256:`.
     pub digest: String,
     content: Value,
 }
@@ -38,6 +42,7 @@ impl Manifest {
     }
 }
 
+/// A client of one OCI registry. In its methods, `path` names a repository within the registry.
 pub struct Registry {
     downloader: Downloader,
     host: String,
@@ -48,6 +53,7 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// `host` may have a port. With `allows_http`, plain HTTP is tried if HTTPS fails. Nothing is sent yet.
     pub fn new(downloader: Downloader, host: &str, allows_http: bool) -> Self {
         let host = if host == "docker.io" { "registry-1.docker.io" } else { host }.into();
         Self { downloader, host, allows_http, base: Default::default(), tokens: Mutex::default() }
@@ -67,6 +73,7 @@ impl Registry {
         Ok(self.base.get_or_try_init(find).await?.join(&format!("./{path}"))?)
     }
 
+    /// Checks that the registry answers, and accepts the credentials if there are any.
     /// Without credentials, a demand for them is an answer too: single repositories may still be public.
     pub async fn ping(&self) -> Result<()> {
         let url = self.url("").await?;
@@ -77,6 +84,7 @@ impl Registry {
         if reply.status() == StatusCode::UNAUTHORIZED { Ok(()) } else { expect_success(reply).map(drop) }
     }
 
+    /// Every tag of a repository, from all pages of the list. Fails if the repository does not exist.
     pub async fn tags(&self, path: &str) -> Result<Vec<String>> {
         let (mut tags, mut url) = (Vec::new(), self.url(&format!("{path}/tags/list")).await?);
         for _ in 0..MAX_TAG_PAGES {
@@ -91,7 +99,7 @@ impl Registry {
         bail!("the tags of {path} take more than {MAX_TAG_PAGES} pages")
     }
 
-    /// `version` is a tag or a digest. None if the registry does not have it.
+    /// Fetches a manifest. `version` is a tag or a digest. None if the registry does not have it.
     pub async fn manifest(&self, path: &str, version: &str) -> Result<Option<Manifest>> {
         let reply =
             self.send(path, Method::GET, &self.url(&format!("{path}/manifests/{version}")).await?, None).await?;
@@ -106,7 +114,7 @@ impl Registry {
         Ok(Some(Manifest { digest, content }))
     }
 
-    /// The caller checks the digest.
+    /// Starts the download of a layer. The caller checks the body against the digest.
     pub async fn blob(&self, path: &str, digest: &str) -> Result<Response> {
         ensure!(
             digest.strip_prefix("sha256:").is_some_and(|hex| hex::decode(hex).is_ok()),

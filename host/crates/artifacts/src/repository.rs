@@ -16,22 +16,28 @@ use crate::http::Downloader;
 use crate::index::{Entry, Index};
 use crate::oci::Registry;
 
+/// The media type of a chart's layer, and the one that older Helm versions pushed.
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 
+/// Why a chart could not be fetched.
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
     /// The list of versions could not be brought up to date.
     #[error("{0:#}")]
     Refresh(anyhow::Error),
+    /// The chart or version does not exist, could not be downloaded, or is not what the repository says.
     #[error("{0:#}")]
     Chart(anyhow::Error),
 }
 
+/// An open chart repository. One over HTTP keeps its index in memory.
 pub struct Repository {
     name: String,
-    /// Without user and password.
+    /// Its address, without user, password, `/index.yaml` or a trailing slash.
     pub url: Url,
+    /// Those of the Secret, filled in from the spec and then from the URL.
     pub credentials: Credentials,
+    /// Whether TLS certificates go unchecked, and a registry may use plain HTTP.
     pub insecure: bool,
     opened: Instant,
     source: Source,
@@ -82,7 +88,7 @@ impl Repository {
         }
     }
 
-    /// Changes when the spec, the credentials or the index do.
+    /// An opaque text that changes when the spec, the credentials or the index do.
     pub fn revision(&self) -> String {
         match &self.source {
             Source::Http(http) => format!("{:?} {}", self.opened, http.index.lock().digest),
@@ -90,6 +96,8 @@ impl Repository {
         }
     }
 
+    /// The archive of the best version that `wanted` allows. An index that has none is refreshed first.
+    /// With `pass_credentials`, the password also goes to another host that the index names for the archive.
     pub async fn fetch(
         &self,
         cache: &ChartCache,

@@ -28,6 +28,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const MAX_REQUESTS: usize = 16;
 /// Unlike kube's own, these also accept the whole object, which may be all that an aggregated API can send.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The same for a list.
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -40,7 +41,7 @@ struct List<T> {
 /// A connection to one cluster. Its clones share the queue of requests, and what they know of kinds.
 #[derive(Clone)]
 pub struct Cluster {
-    /// For watches, which must not take a place in the queue.
+    /// kube's own client, for watches, which must not take a place in the queue.
     pub client: kube::Client,
     discovery: Arc<Discovery>,
     requests: Arc<Semaphore>,
@@ -51,12 +52,12 @@ impl Cluster {
         Self { client, discovery: Arc::default(), requests: Arc::new(Semaphore::new(MAX_REQUESTS)) }
     }
 
-    /// For requests that must not wait behind those of the controllers.
+    /// A clone with a separate queue, for requests that must not wait behind those of the controllers.
     pub fn with_own_queue(&self) -> Self {
         Self { requests: Arc::new(Semaphore::new(MAX_REQUESTS)), ..self.clone() }
     }
 
-    /// None if the cluster does not serve this kind.
+    /// Looks a kind up by discovery. None if the cluster does not serve this kind.
     pub async fn kind(&self, api_version: &str, kind: &str) -> ApiResult<Option<Arc<Kind>>> {
         self.discovery.resolve(api_version, kind, self.resources(api_version)).await
     }
@@ -82,7 +83,7 @@ impl Cluster {
         Ok(kinds)
     }
 
-    /// For when it matters that a kind may have been removed since it was looked up.
+    /// Empties the discovery cache, for when it matters that a kind may have been removed since it was looked up.
     pub fn forget_kinds(&self) {
         self.discovery.forget();
     }
@@ -103,7 +104,7 @@ impl Cluster {
         Ok(kind.map(|kind| kind.at(namespace_of(object, default_namespace), text(&object["metadata"]["name"]))))
     }
 
-    /// None if the object does not exist.
+    /// Fetches an object. None if the object does not exist.
     pub async fn get(&self, address: &Address) -> ApiResult<Option<Value>> {
         self.get_as(address).await
     }
@@ -113,7 +114,7 @@ impl Cluster {
         found(self.send(get(address)).await)
     }
 
-    /// None if the object does not exist.
+    /// Fetches only an object's metadata. None if the object does not exist.
     pub async fn metadata(&self, address: &Address) -> ApiResult<Option<BriefMetadata>> {
         let object: Option<Brief> = self.metadata_as(address).await?;
         Ok(object.map(|object| object.metadata))
@@ -124,7 +125,7 @@ impl Cluster {
         found(self.send(accepting(METADATA, get(address))).await)
     }
 
-    /// An empty namespace means all of them.
+    /// The objects of a kind that pass `filter`. An empty namespace means all of them.
     pub async fn list<T: DeserializeOwned>(
         &self,
         kind: &Kind,

@@ -19,6 +19,7 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Reads the configuration and builds a client. No request is sent yet.
     pub async fn open(&self) -> Result<Cluster> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let config = match (&self.kubeconfig, &self.context) {

@@ -11,6 +11,7 @@ use crate::error::{ApiResult, found};
 
 type Kinds = tokio::sync::Mutex<Vec<Arc<Kind>>>;
 
+/// The kinds that the cluster is known to serve, by API version.
 #[derive(Default)]
 pub(super) struct Discovery {
     by_api_version: Mutex<HashMap<String, Arc<Kinds>>>,

@@ -6,6 +6,7 @@
 pub struct ApiError {
     /// The HTTP status, or 0 if there was no answer.
     pub code: u16,
+    /// The API server's own words, or why there was no usable answer.
     pub message: String,
 }
 
@@ -34,6 +35,7 @@ impl From<kube::Error> for ApiError {
     }
 }
 
+/// The outcome of a request to the API server.
 pub type ApiResult<T> = Result<T, ApiError>;
 
 /// Turns "not found" into none.

@@ -26,31 +26,42 @@ pub(super) struct Brief {
     pub metadata: BriefMetadata,
 }
 
-/// The fields of it that decisions rest on.
+/// The fields of an object's metadata that decisions rest on.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BriefMetadata {
+    /// Unique among the objects of its kind in its namespace.
     pub name: String,
+    /// Empty for a cluster-scoped object.
     pub namespace: String,
+    /// Tells the object from an earlier one of the same name.
     pub uid: Option<String>,
+    /// Counts changes to the spec. None for a kind that keeps no count.
     pub generation: Option<i64>,
+    /// Empty if the object has none.
     pub labels: BTreeMap<String, String>,
+    /// Empty if the object has none.
     pub annotations: BTreeMap<String, String>,
+    /// When the API server first stored the object.
     pub creation_timestamp: Option<Time>,
+    /// Set once the object has been deleted and only waits to go.
     pub deletion_timestamp: Option<Time>,
+    /// The objects whose deletion the garbage collector passes on to this one.
     pub owner_references: Vec<OwnerReference>,
 }
 
 impl BriefMetadata {
+    /// The uid and the generation, which together change when the object is made anew or its spec is edited.
     pub fn version(&self) -> (Option<String>, Option<i64>) {
         (self.uid.clone(), self.generation)
     }
 
+    /// The value of one annotation, if the object has it.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
 
-    /// By the API server's clock, to the second.
+    /// When the object was created, by the API server's clock, to the second. The Unix epoch if it does not say.
     pub fn created(&self) -> Timestamp {
         self.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
     }
@@ -60,6 +71,7 @@ impl BriefMetadata {
         Some(ReleaseName::new(self.annotation(names::RELEASE_NAMESPACE)?, self.annotation(names::RELEASE_NAME)?))
     }
 
+    /// Whether the object has been deleted, and waits for its finalizers or its grace period.
     pub fn is_deleted(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

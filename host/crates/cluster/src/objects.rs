@@ -26,11 +26,14 @@ const PAGE_SIZE: u32 = 100;
 /// An object as compact JSON, which is a fraction of the size of its tree.
 #[derive(Debug)]
 pub struct Live {
+    /// Its `resourceVersion`, or 0 if that is not a number.
     pub version: u64,
+    /// The object without `managedFields` and kubectl's last applied configuration.
     pub json: Box<str>,
 }
 
 impl Live {
+    /// Drops the bulky metadata that nobody reads, and compacts the rest.
     pub fn new(mut object: Value) -> Self {
         json::remove(&mut object, "/metadata/managedFields");
         json::remove(&mut object, &json::child("/metadata/annotations", names::LAST_APPLIED));
@@ -38,6 +41,7 @@ impl Live {
         Self { version, json: object.to_string().into() }
     }
 
+    /// The object as a tree, parsed anew on every call. Null if it nests too deep to be read.
     pub fn parse(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
@@ -78,12 +82,14 @@ struct KindWatch {
     _task: AbortOnDropHandle<()>,
 }
 
+/// The watches on released objects, shared by all services.
 pub struct Objects {
     cluster: Cluster,
     watches: Mutex<HashMap<Arc<Kind>, Weak<KindWatch>>>,
 }
 
 impl Objects {
+    /// No watch starts until an object is followed.
     pub fn new(cluster: Cluster) -> Self {
         Self { cluster, watches: Mutex::default() }
     }
@@ -105,7 +111,9 @@ impl Objects {
     }
 }
 
+/// A subscription to one object. Dropping the last one of a kind ends that kind's watch.
 pub struct Interest {
+    /// The object that is followed, which need not exist.
     pub address: Address,
     watch: Arc<KindWatch>,
     listener: Arc<Notify>,
@@ -143,6 +151,7 @@ impl Interest {
         Ok(fetched)
     }
 
+    /// Why the watch on this kind has never worked. None while it starts, and once it has listed the objects.
     pub fn watch_failure(&self) -> Option<String> {
         self.watch.state.lock().failure.clone()
     }

@@ -18,10 +18,12 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::client::Cluster;
 use crate::watch::watch;
 
-/// Each distinct read costs the API server a watch.
+/// Distinct reads in one computation. Each distinct read costs the API server a watch.
 const MAX_READS: usize = 64;
+/// Objects in one list. More is an error, since a list is held in memory whole.
 const MAX_LISTED: usize = 5000;
 
+/// One read, and so one watch: an object by its name, or else the objects that match a label selector.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Query {
     pub kind: Arc<Kind>,
@@ -48,6 +50,7 @@ pub struct Queries {
 }
 
 impl Queries {
+    /// No watch starts until something is read.
     pub fn new(cluster: Cluster) -> Arc<Self> {
         Arc::new(Self { cluster, watches: Mutex::default() })
     }
@@ -91,29 +94,35 @@ pub struct Reads {
 }
 
 impl Reads {
+    /// Reads that are watched: `listener` is notified whenever one of their answers may have changed.
     pub fn followed(queries: &Arc<Queries>, listener: &Arc<Notify>) -> Self {
         let following = Some((queries.clone(), listener.clone()));
         Self { cluster: queries.cluster.clone(), following, seen: Mutex::default() }
     }
 
+    /// Reads that start no watch, and so never go stale.
     pub fn once(cluster: &Cluster) -> Self {
         Self { cluster: cluster.clone(), following: None, seen: Mutex::default() }
     }
 
+    /// The connection, for requests that need not be watched.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
+    /// Whether any answer may have changed since it was read.
     pub fn are_stale(&self) -> bool {
         self.seen.lock().iter().any(|(watch, count)| watch.changes.count.load(Ordering::SeqCst) != *count)
     }
 
+    /// Fetches one object. None if it does not exist.
     pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
         let Address { kind, namespace, name } = address.clone();
         self.follow(&Query { kind, namespace, name: Some(name), labels: String::new() })?;
         Ok(self.cluster.get(address).await?)
     }
 
+    /// The objects that match `labels`, each with its `apiVersion` and `kind`. Fails if there are too many.
     pub async fn list(&self, kind: &Arc<Kind>, namespace: &str, labels: &str) -> Result<Vec<Value>> {
         self.follow(&Query { kind: kind.clone(), namespace: namespace.into(), name: None, labels: labels.into() })?;
         let filter = ListParams::default().labels(labels).limit(MAX_LISTED as u32 + 1);

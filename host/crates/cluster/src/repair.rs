@@ -9,14 +9,17 @@ use crate::client::Cluster;
 use crate::error::ApiResult;
 use crate::request::Writer;
 
+/// How a repair is sent to the API server.
 #[derive(Clone, Copy)]
 pub enum Method {
+    /// A server-side apply that takes over the fields of other managers.
     Apply,
+    /// A JSON merge patch.
     /// Replaces lists whole. An apply cannot undo an edit to an item's key, nor take a list with a repeated one.
     Merge,
 }
 
-/// The suspects that a write would really change, and the way to write that works.
+/// Finds by a dry run which `suspects`, which are JSON pointers, a write would really change, and a method that works.
 pub async fn confirm(
     cluster: &Cluster,
     address: &Address,
@@ -33,7 +36,7 @@ pub async fn confirm(
     Ok((suspects.iter().filter(|pointer| result.pointer(pointer) != live.pointer(pointer)).cloned().collect(), method))
 }
 
-/// Fails with a conflict if the object is no longer `live`.
+/// Writes the declared object in Helm's name. Fails with a conflict if the object is no longer `live`.
 pub async fn write(
     cluster: &Cluster,
     address: &Address,

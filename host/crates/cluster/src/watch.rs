@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 /// A late event means a late repair, so a broken watch is retried far sooner than kube's default of up to 30 s.
 const FIRST_RETRY: Duration = Duration::from_millis(300);
+/// The delay doubles with each failure, up to this.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 /// The events of a watch that starts again after every error.

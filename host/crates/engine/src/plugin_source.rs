@@ -16,32 +16,39 @@ use shturval_util::units::Bytes;
 use shturval_util::{digest, json, text};
 use url::Url;
 
-/// A component with a whole Python in it has 18 MiB.
+/// The limit on a component, gzipped or not. A component with a whole Python in it has 18 MiB.
 pub const MAX_COMPONENT: Bytes = Bytes::mib(64);
+/// The media type of the OCI layer that holds a component.
 pub const LAYER: &str = "application/wasm";
+/// Media types that earlier tools gave that layer.
 const OLDER_LAYERS: [&str; 2] =
     ["application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
 
 /// Where ConfigMaps and Secrets are looked for.
 #[derive(Clone, Copy)]
 pub struct Places<'a> {
-    /// Tried first.
+    /// Objects from the user's files, which are searched first for a ConfigMap. A Secret is never taken from them.
     pub files: &'a [Value],
+    /// None for a command that runs without a cluster.
     pub cluster: Option<&'a Reads>,
 }
 
+/// A plugin that is ready to be called, and where it came from.
 pub struct Loaded {
+    /// The component under the settings, grants and limits of its spec.
     pub plugin: Plugin,
     /// The digest of the OCI manifest, or empty.
     pub resolved_oci: String,
 }
 
+/// Fetches and compiles a plugin's component, and lets it check its settings.
 pub async fn load(runtime: &Arc<Runtime>, object: &ShturvalPlugin, places: Places<'_>) -> Result<Loaded, Blocker> {
     let (component, resolved_oci) = component(runtime, object, places).await?;
     Ok(Loaded { plugin: Plugin::load(&object.name_any(), &object.spec, component).await?, resolved_oci })
 }
 
-/// Also returns the digest of the OCI manifest.
+/// Checks the spec, then fetches, verifies and compiles its component. Also returns the digest of the OCI manifest,
+/// which is empty for any other source.
 pub async fn component(
     runtime: &Arc<Runtime>,
     object: &ShturvalPlugin,
@@ -66,6 +73,7 @@ pub async fn component(
     Ok((runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?, resolved_oci))
 }
 
+/// Unpacks gzip, up to [`MAX_COMPONENT`]. Anything else is returned as it is.
 pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
     if !bytes.starts_with(&[0x1f, 0x8b]) {
         return Ok(bytes);

@@ -36,20 +36,26 @@ pub(super) struct Rendered {
 /// What every Helm command needs.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
+    /// The release to work on.
     pub release: &'a ReleaseName,
+    /// The service's `extraargs`, which become Helm's flags.
     pub extra: &'a ExtraArgs,
-    /// Also used to keep secrets out of error messages.
+    /// The values of an install or upgrade. Every command also uses them to keep secrets out of its errors.
     pub values: &'a Values,
-    /// Stops Helm.
+    /// Stops Helm when it is cancelled.
     pub interrupt: &'a CancellationToken,
 }
 
 /// An install or an upgrade.
 #[derive(Clone)]
 pub struct Deployment<'a> {
+    /// The release, with its flags and values.
     pub target: Target<'a>,
+    /// Which of the two it is.
     pub verb: Verb,
+    /// The chart to deploy.
     pub archive: &'a Archive,
+    /// The labels of the new revision. None removes one that an upgrade would inherit.
     pub labels: Labels,
 }
 

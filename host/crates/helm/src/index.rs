@@ -21,10 +21,12 @@ pub struct ReleaseIndex {
 }
 
 impl ReleaseIndex {
+    /// The revisions that the watch has seen, oldest first. Empty if there is no such release.
     pub fn records(&self, release: &ReleaseName) -> Vec<Record> {
         self.records.read().get(release).cloned().unwrap_or_default()
     }
 
+    /// Whether the release is installed, or its uninstall has yet to be finished.
     pub fn exists(&self, release: &ReleaseName) -> bool {
         self.records(release).last().is_some_and(Record::is_present)
     }

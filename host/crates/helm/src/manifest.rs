@@ -32,6 +32,7 @@ pub fn outline(document: &str) -> Option<Value> {
     (outline["kind"].is_string() && outline["metadata"]["name"].is_string()).then_some(outline)
 }
 
+/// The objects of all documents, in order. Fails if any document cannot be read.
 pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
     documents(manifest).try_fold(Vec::new(), |mut all, document| {
         all.extend(objects(document)?);
@@ -39,6 +40,7 @@ pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
     })
 }
 
+/// Whether this is a `List`, or a typed one such as `PodList`, whose `items` are the real objects.
 pub fn is_list(value: &Value) -> bool {
     json::text(&value["kind"]).ends_with("List") && value.get("items").is_some()
 }

@@ -17,7 +17,9 @@ use super::manifest;
 
 /// The hidden subcommand behind [`relay`].
 pub const RELAY_COMMAND: &str = "internal-post-render";
+/// The name of the Helm plugin that runs the relay. Helm 4 takes a post-renderer only as a plugin.
 const PLUGIN: &str = "shturval-hooks";
+/// In bytes. Far more than fits a release's Secret, even compressed.
 const MAX_MANIFEST: u64 = 64 << 20;
 /// The path of a Unix socket has room for about 100 bytes.
 const MAX_SOCKET_FOLDER: usize = 80;
@@ -43,7 +45,7 @@ pub(super) fn install_plugin(plugins: &Path, own_binary: &Path) -> Result<()> {
     Ok(std::fs::write(folder.join("plugin.yaml"), yaml::as_json(&definition))?)
 }
 
-/// Runs as Helm's child.
+/// Runs as Helm's child: sends standard input to the operator's socket, and prints the manifest that comes back.
 pub fn relay(socket: &Path) -> Result<()> {
     let mut operator = std::os::unix::net::UnixStream::connect(socket)?;
     std::io::copy(&mut std::io::stdin(), &mut operator)?;
@@ -55,6 +57,7 @@ pub fn relay(socket: &Path) -> Result<()> {
     Ok(std::io::stdout().write_all(&reply)?)
 }
 
+/// The operator's end of the relay, for one run of Helm. Only the operator's own user can reach its socket.
 pub(super) struct Listener {
     socket: UnixListener,
     path: PathBuf,

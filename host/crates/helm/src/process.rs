@@ -16,15 +16,21 @@ use tokio_util::sync::CancellationToken;
 
 /// The hidden subcommand behind [`exec`].
 pub const EXEC_COMMAND: &str = "internal-helm";
+/// Renders against the real cluster, so that a chart's `lookup` works.
 pub(super) const DRY_RUN: &str = "--dry-run=server";
+/// The command lines use flags that Helm 3 lacks, such as `--server-side`.
 const OLDEST_MAJOR: u32 = 4;
 /// Helm answers SIGTERM by marking the release failed, which spares it the pending time-out.
 const TERM_GRACE: Duration = Duration::from_secs(10);
+/// How long Helm gets to end when the operator aborts.
 /// Keeps well inside the margin between losing the Lease and another replica taking it.
 pub const ABORT_GRACE: Duration = Duration::from_secs(2);
+/// In bytes. A dry run prints the whole release, chart and all.
 const MAX_STDOUT: u64 = 256 << 20;
+/// In bytes. Only Helm's error is wanted from it.
 const MAX_STDERR: u64 = 4 << 20;
 
+/// The Helm binary, and the settings that all of its runs share. A [`Guard`](crate::Guard) runs it.
 pub struct Helm {
     pub(super) own_binary: PathBuf,
     pub(super) home: PathBuf,

@@ -7,9 +7,11 @@ use regex_lite::Regex;
 use serde_json::Value;
 use shturval_util::json::{self, Values};
 
+/// What is shown in place of a secret.
 pub const MASK: &str = "***";
-/// Masking something shorter would garble ordinary words.
+/// The length in bytes from which a value is masked. Masking something shorter would garble ordinary words.
 pub const SHORTEST_SECRET: usize = 4;
+/// Parts of a key, in lower case, that suggest a secret value.
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
 
 /// A Secret's data as JSON, escaped JSON or a Go map, and the password in a URL.
@@ -29,6 +31,7 @@ pub fn message(text: &str, values: &Values) -> String {
     }
 }
 
+/// Whether a key contains a word such as `pass`, `token` or `key`, in any case.
 pub fn sounds_secret(key: &str) -> bool {
     SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
 }

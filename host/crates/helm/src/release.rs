@@ -109,12 +109,13 @@ pub(super) async fn rewrite(cluster: &Cluster, address: &Address, edit: impl FnO
     Ok(())
 }
 
+/// Changes the state of the revision in the Secret at `address`, both in its payload and in its `status` label.
 pub async fn set_state(cluster: &Cluster, address: &Address, state: State) -> Result<()> {
     rewrite(cluster, address, |stored| drop(json::map_at(stored, &["info"]).insert("status".into(), json!(state))))
         .await
 }
 
-/// Helm carries a revision's labels along when it rewrites it.
+/// Sets or removes labels on a revision's Secret. Helm carries a revision's labels along when it rewrites it.
 pub async fn set_labels(cluster: &Cluster, address: &Address, labels: &Labels) -> ApiResult<()> {
     cluster.patch(address, &json!({"metadata": {"labels": labels}})).await.map(drop)
 }

@@ -19,5 +19,7 @@ wasmtime::component::bindgen!({
 pub use exports::shturval::plugin::{health, hooks, merge};
 pub use shturval::plugin::{access, chart, clock, cluster, http, log, types};
 
+/// How the name of each of our interfaces starts.
 pub const PACKAGE: &str = "shturval:plugin/";
+/// The version of the WIT package, for messages. Only a component's major version is checked against it.
 pub const VERSION: &str = "1.0.0";

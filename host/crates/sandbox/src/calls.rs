@@ -18,10 +18,13 @@ use super::bindings::{health, hooks, merge, types};
 use super::grants;
 use crate::plugin::{Call, CallError, Plugin, Reach, Subject};
 
+/// A longer message is bad output. One within the limit is still cut to a line.
 const MAX_MESSAGE: Bytes = Bytes(64 << 10);
 /// Twice what the API server stores in one object.
 const MAX_VALUES: Bytes = Bytes::mib(3);
+/// The objects, or names of patches, in one answer. Far more than a real release has.
 const MAX_OBJECTS: usize = 20_000;
+/// The writes in one answer, each of which costs a request to the API server.
 const MAX_WRITES: usize = 1000;
 /// A plugin that always asks to be called again at once must not occupy a core.
 const SHORTEST_DELAY: Duration = Duration::from_millis(250);
@@ -54,35 +57,42 @@ impl Plugin {
         Ok((scope, steps))
     }
 
+    /// Whether it exports `merge`, and so can combine a service's values with its patches.
     pub fn merges(&self) -> bool {
         self.component.merge.is_some()
     }
 
+    /// Whether, with its settings, it judges the health of single objects.
     pub fn judges_objects(&self) -> bool {
         self.scope.contains(health::Scope::OBJECTS)
     }
 
+    /// Whether, with its settings, it judges the health of a service as a whole.
     pub fn judges_services(&self) -> bool {
         self.scope.contains(health::Scope::SERVICE)
     }
 
+    /// Whether it wants [`Plugin::before`] called, and so can hold up or refuse a change.
     pub fn gates(&self) -> bool {
         self.steps.contains(hooks::Steps::BEFORE)
     }
 
+    /// Whether it wants [`Plugin::transform_values`] called.
     pub fn transforms_values(&self) -> bool {
         self.steps.contains(hooks::Steps::TRANSFORM_VALUES)
     }
 
+    /// Whether it may change rendered objects. [`Plugin::needs_objects`] says whether it does for given values.
     pub fn transforms_objects(&self) -> bool {
         self.steps.contains(hooks::Steps::TRANSFORM_OBJECTS)
     }
 
+    /// Whether it wants [`Plugin::after`] called.
     pub fn follows_up(&self) -> bool {
         self.steps.contains(hooks::Steps::AFTER)
     }
 
-    /// `patches` are in order.
+    /// Merges the service's mode and values with those of `patches`, which are in order. The call can reach nothing.
     pub async fn merge(&self, service: &Service, patches: &[impl AsRef<Patch>]) -> Answer<Merged> {
         let patches: Vec<_> = patches.iter().map(|it| patch(it.as_ref())).collect();
         let (about, own_mode, values) = (describe(service), mode(service.mode()), print(&service.spec.customvalues));
@@ -113,7 +123,7 @@ impl Plugin {
         .await
     }
 
-    /// `object` is JSON: the live object if it `exists`, or else the declared one.
+    /// Judges one object's health. `object` is JSON: the live object if it `exists`, or else the declared one.
     pub async fn check_object(
         &self,
         subject: &Subject<'_>,
@@ -130,6 +140,7 @@ impl Plugin {
         }
     }
 
+    /// Judges a service as a whole, given its objects and the verdict on each.
     pub async fn check_service(&self, subject: &Subject<'_>, objects: &[Judged<'_>]) -> Answer<Opinion> {
         let judged = |Judged { reference, object, verdict }: &Judged| {
             let ObjectRef { api_version, kind, namespace, name } = reference.clone();
@@ -144,6 +155,7 @@ impl Plugin {
             .await
     }
 
+    /// Asks whether a change may go ahead. The writes are within the plugin's grants, and are the caller's to make.
     pub async fn before(&self, subject: &Subject<'_>, change: &HookEvent) -> Answer<(Gate, Writes)> {
         let (about, change) = (describe(subject.service), event(change));
         let check = |gate: hooks::Gate| {
@@ -159,6 +171,7 @@ impl Plugin {
         self.call("before", Reach::Full(subject), invoke!(hooks.call_before(&about, &change)), check).await
     }
 
+    /// The values as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_values(&self, subject: &Subject<'_>, values: &Values) -> Answer<(Values, Writes)> {
         let (about, values) = (describe(subject.service), print(values));
         let check = |new: hooks::NewValues| Ok((parse_values(&new.values)?, self.granted(new.writes, subject)?));
@@ -171,11 +184,13 @@ impl Plugin {
         .await
     }
 
+    /// Whether the plugin has to see the objects that are rendered from these values.
     pub async fn needs_objects(&self, subject: &Subject<'_>, values: &Values) -> Answer<bool> {
         let (about, values) = (describe(subject.service), print(values));
         self.call("needs-objects", Reach::Frozen(subject), invoke!(hooks.call_needs_objects(&about, &values)), Ok).await
     }
 
+    /// The rendered objects as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_objects(&self, subject: &Subject<'_>, objects: &[Value]) -> Answer<(Vec<Value>, Writes)> {
         let (about, objects) = (describe(subject.service), objects.iter().map(Value::to_string).collect::<Vec<_>>());
         let check = |new: hooks::NewObjects| Ok((parse_objects(&new.objects)?, self.granted(new.writes, subject)?));
@@ -188,6 +203,7 @@ impl Plugin {
         .await
     }
 
+    /// Tells the plugin that a change has succeeded, and returns the writes that it asks for.
     pub async fn after(&self, subject: &Subject<'_>, change: &HookEvent) -> Answer<Writes> {
         let (about, change) = (describe(subject.service), event(change));
         self.call("after", Reach::Full(subject), invoke!(hooks.call_after(&about, &change)), |writes| {

@@ -22,8 +22,10 @@ use crate::sandbox::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES
 const TICK: Duration = Duration::from_millis(5);
 /// Calls in flight. The pool is sized for them, in address space alone.
 const MAX_CALLS: u32 = 32;
+/// In bytes. Beyond this, Wasmtime evicts compiled code from the cache folder.
 const MAX_DISK_CACHE: u64 = 256 << 20;
 
+/// The WebAssembly engine that all plugins share, with its pool of instances and the components that it has compiled.
 pub struct Runtime {
     engine: Engine,
     linker: Linker<Sandbox>,
@@ -38,6 +40,7 @@ struct Clock {
     thread: std::thread::Thread,
 }
 
+/// One call's place in the pool. The epoch advances for as long as any of these lives.
 pub(super) struct Ticking<'a> {
     running: &'a AtomicUsize,
     _call: Option<SemaphorePermit<'a>>,
@@ -49,9 +52,11 @@ impl Drop for Ticking<'_> {
     }
 }
 
+/// A component that is compiled and linked, but has no settings or grants yet.
 pub struct Compiled {
-    /// Lower-case hex.
+    /// The SHA-256 of the component's bytes, in lower-case hex.
     pub digest: String,
+    /// The full names of the interfaces that it imports.
     pub imports: Vec<String>,
     pub(super) pre: InstancePre<Sandbox>,
     pub(super) merge: Option<merge::GuestIndices>,
@@ -61,6 +66,7 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// The plugin interfaces that it exports, of which there is at least one.
     pub fn interfaces(&self) -> BTreeSet<Interface> {
         let exported = [
             (Interface::Merge, self.merge.is_some()),
@@ -81,7 +87,7 @@ impl Compiled {
 }
 
 impl Runtime {
-    /// `cache` is a folder for compiled code, which nobody else may be able to write.
+    /// Starts the engine. `cache` is a folder for compiled code, which nobody else may be able to write.
     pub fn new(cache: Option<&Path>) -> Result<Arc<Self>> {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_max_frames(None);
@@ -103,6 +109,7 @@ impl Runtime {
         Ok(Arc::new(Self { engine, linker, compiled: Mutex::default(), clock }))
     }
 
+    /// Compiles a component, unless one with the same digest is still in use. Fails if it is no plugin for this host.
     pub async fn compile(self: &Arc<Self>, bytes: Vec<u8>) -> Result<Arc<Compiled>> {
         let digest = digest::sha256(&bytes);
         let slot = {

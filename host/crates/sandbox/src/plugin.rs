@@ -27,14 +27,19 @@ const MAX_OUTPUT: Bytes = Bytes::mib(64);
 /// The service that a call is about.
 #[derive(Clone)]
 pub struct Subject<'a> {
+    /// The plugin is told about it, and its grants hold in its namespace.
     pub service: &'a Service,
+    /// What answers the plugin's requests during the call.
     pub outside: Arc<dyn Outside>,
 }
 
+/// A call that failed: the plugin reported an error, trapped, passed a limit, or gave bad output.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("plugin {plugin}: {cause}")]
 pub struct CallError {
+    /// The plugin's name.
     pub plugin: String,
+    /// What went wrong, on one line of bounded length.
     pub cause: String,
 }
 
@@ -44,14 +49,18 @@ impl From<CallError> for Blocker {
     }
 }
 
+/// A component that has accepted its settings. Every call runs in a fresh instance, so none sees another's state.
 #[derive(Clone)]
 pub struct Plugin {
+    /// The name of its ShturvalPlugin, or of the built-in if it is a default.
     pub name: Arc<str>,
+    /// Its code, shared with every plugin of the same digest.
     pub component: Arc<Compiled>,
-    /// Changes with anything that can change an answer.
+    /// A fingerprint that changes with anything that can change an answer.
     pub id: String,
+    /// Whether a failed call is an error, or is skipped. See [`Plugin::tolerate`].
     pub failure_policy: FailurePolicy,
-    /// The last call that failed.
+    /// The function, service and cause of the last call that failed. Empty if none has.
     pub last_error: watch::Sender<String>,
     pub(super) settings: String,
     pub(super) grants: Arc<Grants>,
@@ -69,6 +78,7 @@ pub(super) enum Reach<'a> {
     Full(&'a Subject<'a>),
 }
 
+/// The fresh instance in which one call runs, and the settings to pass to it as JSON.
 pub(super) struct Call {
     pub store: Store<Sandbox>,
     pub instance: Instance,
@@ -79,7 +89,7 @@ pub(super) struct Call {
 pub(super) type Reply<'a, T> = BoxFuture<'a, wasmtime::Result<Result<T, types::Error>>>;
 
 impl Plugin {
-    /// Lets the component check its settings.
+    /// Makes a plugin of a component, which gets to check its settings and say which calls it wants.
     pub async fn load(name: &str, spec: &PluginSpec, component: Arc<Compiled>) -> Result<Self, Blocker> {
         let plugin = Self {
             name: name.into(),
@@ -118,7 +128,7 @@ impl Plugin {
         json!([self.name, self.component.digest, self.settings])
     }
 
-    /// None if the call failed and the plugin may be skipped.
+    /// Applies the failure policy to a call's result. None if the call failed and the plugin may be skipped.
     pub fn tolerate<T>(&self, result: Result<T, CallError>) -> Result<Option<T>, CallError> {
         match result {
             Err(_) if self.failure_policy == FailurePolicy::Ignore => Ok(None),

@@ -15,14 +15,22 @@ use super::grants;
 use crate::outside::{Outside, Selected};
 
 // A Python component, the largest kind seen, has about 20 core instances, 1 memory and 2 tables.
+/// Core instances in one call.
 pub const MAX_INSTANCES: u32 = 100;
+/// Linear memories in one call.
 pub const MAX_MEMORIES: u32 = 2;
+/// Tables in one call.
 pub const MAX_TABLES: u32 = 8;
+/// Elements in one table. Tables do not count towards the memory limit, so they need their own.
 pub const MAX_TABLE_ELEMENTS: usize = 100_000;
+/// WASI handles that one call may hold. They take the host's memory, not the plugin's.
 const MAX_WASI_RESOURCES: usize = 1000;
+/// Lines that one call may log, so that a plugin cannot flood the operator's log.
 const MAX_LOG_LINES: u32 = 20;
+/// The length to which a log line, or a plugin's last words, are cut.
 const MAX_LINE: usize = 1000;
 
+/// The host's side of one call: whom it is about, and what it may reach and use.
 pub struct Sandbox {
     pub plugin: Arc<str>,
     pub service: String,
@@ -35,6 +43,7 @@ pub struct Sandbox {
     pub usage: Usage,
 }
 
+/// What one call has used so far, and what can explain its failure.
 #[derive(Default)]
 pub struct Usage {
     memory: u64,

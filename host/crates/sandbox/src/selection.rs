@@ -16,12 +16,16 @@ use crate::plugin::Plugin;
 /// The built-ins that every service gets.
 #[derive(Clone)]
 pub struct Defaults {
+    /// `default-merge`, which combines a service's values with its patches.
     pub merge: Arc<Plugin>,
+    /// `default-health`, which is asked after the users' plugins.
     pub health: Arc<Plugin>,
+    /// `default-hooks`, which gates before the other plugins and transforms after them.
     pub hooks: Arc<Plugin>,
 }
 
 impl Defaults {
+    /// Compiles and loads the three embedded components.
     pub async fn load(runtime: &Arc<Runtime>) -> Result<Self> {
         // They must cope with the largest release on the busiest node.
         let mut spec = PluginSpec::default();
@@ -43,14 +47,19 @@ impl Defaults {
 /// The outcome of the last attempt to load a plugin.
 #[derive(Clone, Default)]
 pub struct Load {
+    /// The generation of the ShturvalPlugin that was tried.
     pub generation: i64,
+    /// Why the attempt failed. None if it succeeded.
     pub failure: Option<Blocker>,
     /// The newest version that loaded, with the selector that it was meant for.
     pub running: Option<(Arc<Plugin>, Selector)>,
 }
 
+/// A ShturvalPlugin that a service may be given, if its selector matches.
 pub struct Candidate {
+    /// The ShturvalPlugin as it is now, which may be newer than what is loaded.
     pub object: Arc<ShturvalPlugin>,
+    /// None until the first attempt to load it has ended.
     pub load: Option<Load>,
 }
 
@@ -63,6 +72,7 @@ impl Candidate {
         builtin.map(|builtin| [builtin.interface()].into()).or_else(running).or_else(reported)
     }
 
+    /// False only for a plugin that is known to export nothing but `health`.
     pub fn may_change_releases(&self) -> bool {
         self.interfaces() != Some([Interface::Health].into())
     }
@@ -83,16 +93,19 @@ struct Gap {
     message: String,
 }
 
+/// The plugins of one service: those that run, and those that it has to wait for or do without.
 pub struct Selection {
+    /// The built-ins, which it gets besides `plugins`.
     pub defaults: Defaults,
     /// The users' plugins that run, in order.
     pub plugins: Vec<Arc<Plugin>>,
-    /// Of the users' plugins that can change a release.
+    /// The name, code and settings of each of the users' plugins that can change a release, loaded or not.
     pub influence: Vec<Value>,
     /// Every selected plugin, loaded or not, with whether it can change a release.
     pub selected: Vec<(Arc<ShturvalPlugin>, bool)>,
-    /// Changes with anything that can change a plugin's answer.
+    /// A fingerprint that changes with anything that can change a plugin's answer.
     pub id: String,
+    /// Whether the current generation of some selected plugin has yet to load or fail.
     pub is_loading: bool,
     /// Those of `plugins` that are not built in.
     foreign: Vec<Arc<Plugin>>,
@@ -100,6 +113,7 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Picks the candidates whose selector matches the service, sorted by `spec.order` and then by name.
     pub fn new(defaults: &Defaults, candidates: &[Candidate], service: &Service) -> Self {
         let mut selected: Vec<_> = candidates.iter().filter(|it| it.object.spec.selector.matches(service)).collect();
         selected.sort_by_key(|it| (it.object.spec.order, it.object.name_any()));
@@ -173,7 +187,8 @@ impl Selection {
         self.gap(interface, true)
     }
 
-    /// For the release's label. None if no plugin of a user transforms objects.
+    /// A fingerprint of the plugins that transform objects, for the release's label. Built-ins do not count.
+    /// None if there is no such plugin.
     pub fn transforms(&self) -> Option<String> {
         let identities: Vec<_> =
             self.foreign.iter().filter(|it| it.transforms_objects()).map(|it| it.identity()).collect();

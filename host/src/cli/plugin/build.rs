@@ -1,3 +1,5 @@
+//! `plugin build`: runs cargo, and wraps each WebAssembly module that it builds as a component.
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -8,6 +10,7 @@ use shturval_util::json::{items, text};
 use crate::cli::Exit;
 use crate::cli::output::{say, write_file};
 
+/// Has no WASI, so a plugin imports only what the operator's own interfaces offer.
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// Compile a Rust plugin into the component NAME.wasm

@@ -1,3 +1,5 @@
+//! `plugin check`: judges the health of objects in files, with no cluster.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

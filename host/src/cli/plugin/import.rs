@@ -1,3 +1,5 @@
+//! `plugin import`: turns Argo CD's Lua checks and Flux's CEL checks into plugins that use the built-in interpreters.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +11,9 @@ use crate::cli::Exit;
 use crate::cli::input::{self, Item};
 use crate::cli::output::say;
 
+/// How the key of one kind's script starts in `argocd-cm`. `GROUP_KIND` follows.
 const ARGO_KEY: &str = "resource.customizations.health.";
+/// The one key that holds the scripts of all kinds, as YAML.
 const OLDER_ARGO_KEY: &str = "resource.customizations";
 
 /// Turn Argo CD's or Flux's custom health checks into ShturvalPlugin manifests

@@ -18,9 +18,11 @@ use super::ComponentFile;
 use crate::cli::output::{Output, note, plain, say};
 use crate::cli::{Exit, input, inventory};
 
+/// The API server's limit on a ConfigMap's data.
 const MAX_CONFIG_MAP: Bytes = Bytes::mib(1);
 /// Client-side apply copies the whole object into an annotation of at most 256 KiB.
 const MAX_CLIENT_SIDE: usize = 250 << 10;
+/// The media type of a WebAssembly artifact's config.
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 
 async fn open(path: &std::path::Path) -> Result<ComponentFile> {

@@ -1,3 +1,5 @@
+//! `plugin new`: writes a Rust plugin from a template, with its own copy of the SDK.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -45,6 +47,7 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "plugins/sdk/src/merge.rs",
 );
 
+/// The Cargo.toml, and a source file and cases for each interface. `PLUGIN_NAME` in them is replaced.
 const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
 
 pub fn run(Arguments { name: folder, kind }: &Arguments) -> Result<Exit> {

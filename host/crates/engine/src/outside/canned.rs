@@ -19,17 +19,20 @@ use super::live::{for_plugin, real_time};
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Canned {
+    /// The time that the plugin is told. None for the real time.
     pub now: Option<Timestamp>,
+    /// What the cluster holds. A read picks from them by kind, name and labels, whatever their namespace.
     pub objects: Vec<Value>,
-    /// By URL.
+    /// The replies to HTTP requests, by URL. A request to any other fails.
     pub http: BTreeMap<String, HttpReply<String>>,
-    /// By path.
+    /// The text of the chart's files, by path.
     pub chart: BTreeMap<String, String>,
     #[serde(skip)]
     folder: tokio::sync::OnceCell<ChartFolder>,
 }
 
 impl Canned {
+    /// A world with only these objects: no chart, no servers, and the real time.
     pub fn with_objects(objects: Vec<Value>) -> Self {
         Self { objects, ..Self::default() }
     }

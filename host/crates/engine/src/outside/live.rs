@@ -14,6 +14,7 @@ use shturval_sandbox::{HttpReply, Outside, Selected};
 use shturval_util::units::Bytes;
 use url::Url;
 
+/// A reply is held whole, and then copied into the plugin's memory.
 const MAX_HTTP_REPLY: Bytes = Bytes::mib(4);
 
 /// An object as plugins get it.
@@ -25,11 +26,14 @@ pub(super) fn real_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+/// Where the chart that a plugin may read comes from.
 #[derive(Clone)]
 pub enum ChartSource {
+    /// There is no chart, and the plugin sees no files.
     None,
+    /// The chart that is to be deployed.
     Archive(Arc<Archive>),
-    /// The Secret of a revision.
+    /// The chart that Helm has stored in the Secret of a revision, which lacks its subcharts.
     Stored(Address),
 }
 
@@ -42,6 +46,7 @@ pub struct LiveCluster {
 }
 
 impl LiveCluster {
+    /// Objects are read through `reads`. The chart is unpacked under `scratch`, and only if a plugin asks for it.
     pub fn new(reads: Arc<Reads>, source: ChartSource, scratch: PathBuf) -> Arc<Self> {
         Arc::new(Self { reads, source, scratch, chart: Default::default() })
     }

@@ -15,7 +15,9 @@ use super::survey::Candidate;
 use crate::command::Target;
 use crate::{manifest, release};
 
+/// The annotation that makes an object a hook, and lists its events.
 const HOOK: &str = "helm.sh/hook";
+/// The annotation that says when Helm deletes a hook's object.
 const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 /// Helm falls back on deleting only if a hook has no policy, and ignores one that it does not know.
 const NO_DELETION: &str = "keep";

@@ -1,7 +1,8 @@
 //! The only way to Helm. Before each run the guard looks at every object that Helm might delete, and marks those that
 //! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
 //!
-//! The policy's `deletion` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks` tell Helm.
+//! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks`
+//! tell Helm.
 
 mod cascade;
 mod chart_hooks;

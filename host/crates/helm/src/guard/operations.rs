@@ -81,6 +81,7 @@ impl Guard<'_> {
         self.conclude(result, previous, &earlier).await
     }
 
+    /// Fails while another service's release cannot be read, since it may share objects with this one.
     /// Unlike an upgrade, an uninstall cannot put its deletions off.
     pub fn may_uninstall(&self) -> Result<()> {
         match self.neighbours.unreadable() {
@@ -91,7 +92,8 @@ impl Guard<'_> {
         }
     }
 
-    /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow. `key` is stored until then.
+    /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow.
+    /// `key` is the hooks' key for this uninstall, and is stored until then.
     pub async fn uninstall(&mut self, target: Target<'_>, purpose: Purpose, key: &str) -> Result<()> {
         self.may_uninstall()?;
         // Helm fails on a kind that has been removed since it was looked up.

@@ -41,7 +41,7 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    /// `history` has to be current.
+    /// A guard under the service's prune policy. `history` has to be current.
     pub fn new(
         helm: &'a Helm,
         cluster: &'a Cluster,

@@ -1,4 +1,4 @@
-//! Looks up the objects that an operation may delete, and asks the `rules` about each.
+//! Looks up the objects that an operation may delete, and asks `shturval_policy::deletion` about each.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -23,6 +23,7 @@ const READS_AT_ONCE: usize = 8;
 pub struct Candidate {
     /// As the last revision that has it declares it.
     pub declared: Value,
+    /// Where it is, or would be, in the cluster.
     pub address: Address,
     /// None if it does not exist.
     pub(super) live: Option<BriefMetadata>,
@@ -37,6 +38,7 @@ impl Candidate {
         Self { is_hook: true, ..self }
     }
 
+    /// Whether it was in the cluster when it was looked up, even if only waiting for its finalizers.
     pub fn exists(&self) -> bool {
         self.live.is_some()
     }
@@ -46,11 +48,12 @@ impl Candidate {
         self.live.as_ref().is_some_and(BriefMetadata::is_deleted)
     }
 
+    /// Whether the policy has found a reason not to delete it.
     pub fn is_kept(&self) -> bool {
         self.keep.is_some()
     }
 
-    /// For the user, if the object stays although nobody has asked for that.
+    /// A message for the user, if the object stays although nobody has asked for that.
     pub fn notice(&self) -> Option<String> {
         let keep = self.keep.as_ref().filter(|keep| keep.is_news() && self.exists() && !self.is_going())?;
         Some(match keep {
