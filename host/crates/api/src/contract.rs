@@ -10,27 +10,39 @@ use shturval_util::json::Values;
 use crate::object::ObjectRef;
 use crate::service::Mode;
 
+/// What a merge plugin makes of a service and its patches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Merged {
+    /// The mode to act on.
     pub mode: Mode,
+    /// The patch that decided the mode. None if no patch did.
     pub mode_set_by: Option<String>,
+    /// The values after all patches, before any hook transforms them.
     pub values: Values,
+    /// The names of the patches that were used, in order.
     pub applied: Vec<String>,
 }
 
-/// From best to worst.
+/// The health of an object or a service. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Status {
+    /// It works.
     Healthy,
+    /// It is paused on purpose.
     Suspended,
+    /// It may yet become healthy.
     Progressing,
+    /// The release declares it, and the cluster lacks it.
     Missing,
+    /// It has failed.
     Degraded,
+    /// There is no telling, as when a health check fails.
     Unknown,
 }
 
 impl Status {
+    /// Whether a service can be ready with this status: only `Healthy` and `Suspended` allow it.
     pub fn allows_readiness(self) -> bool {
         self <= Self::Suspended
     }
@@ -42,30 +54,43 @@ impl fmt::Display for Status {
     }
 }
 
+/// A health status with its explanation.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Verdict {
+    /// How healthy the object or service is.
     pub status: Status,
+    /// For a person: what is wrong, or what is awaited.
     pub message: String,
 }
 
+/// A health plugin's answer to one question.
 #[derive(Clone, Debug, Default)]
 pub struct Opinion {
+    /// Its verdict. None hands the question to the next plugin.
     pub verdict: Option<Verdict>,
+    /// Asks for another call after this long, even if nothing changes.
     pub recheck: Option<Duration>,
 }
 
+/// One object of a release with its verdict, as shown to a plugin that judges the whole service.
 pub struct Judged<'a> {
+    /// Which object it is.
     pub reference: ObjectRef,
-    /// As JSON. None if it does not exist.
+    /// The live object as JSON. None if it does not exist.
     pub object: Option<&'a str>,
+    /// The verdict that it got. None if no plugin had an opinion.
     pub verdict: Option<Verdict>,
 }
 
+/// The kind of change that hooks are called for.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
+    /// The release is being created.
     Install,
+    /// An existing release is getting a new revision.
     Upgrade,
+    /// The release is being removed.
     Uninstall,
 }
 
@@ -75,18 +100,32 @@ impl fmt::Display for Operation {
     }
 }
 
+/// One change to a release, as the `before` and `after` hooks are told of it.
 #[derive(Clone, Debug)]
 pub struct HookEvent {
+    /// What is done to the release.
     pub operation: Operation,
+    /// Identifies the change. It is the same on every retry, since hooks may run more than once.
     pub key: String,
+    /// The chart version that is being installed, or removed.
     pub version: String,
+    /// The Helm values of that version.
     pub values: Values,
 }
 
+/// A `before` hook's answer: whether the change may go ahead.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Gate {
+    /// The hook has no objection.
     Proceed,
-    Wait { reason: String, retry: Option<Duration> },
+    /// Not yet.
+    Wait {
+        /// What the hook is waiting for, for a person.
+        reason: String,
+        /// When to ask again, even if nothing changes. None leaves the delay to the operator.
+        retry: Option<Duration>,
+    },
+    /// Not unless something changes, for this reason. It outranks another hook's wait.
     Refuse(String),
 }
 
@@ -101,14 +140,17 @@ impl Gate {
     }
 }
 
-/// Already checked against the plugin's `write` grant.
+/// The objects that a hook asks the operator to write, already checked against the plugin's `write` grant.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Writes {
+    /// Whole objects, to apply server-side.
     pub apply: Vec<Value>,
+    /// Objects to delete.
     pub delete: Vec<ObjectRef>,
 }
 
 impl Writes {
+    /// Whether there is nothing to apply or delete.
     pub fn is_empty(&self) -> bool {
         self.apply.is_empty() && self.delete.is_empty()
     }

@@ -8,12 +8,15 @@ use shturval_util::{json, yaml};
 
 use crate::{Patch, Repo, Service, ShturvalPlugin};
 
+/// The CRDs of repositories, services, patches and plugins, in that order.
 pub static ALL: LazyLock<[Value; 4]> = LazyLock::new(|| [repo(), service(), patch(), plugin()]);
 
+/// The CRD of a kind such as `ShturvalPlugin`. None if the kind is not one of the operator's.
 pub fn for_kind(kind: &str) -> Option<&'static Value> {
     ALL.iter().find(|crd| crd["spec"]["names"]["kind"] == kind)
 }
 
+/// A CRD as one YAML document with a leading `---`, as in the files under `crds/`.
 pub fn print(crd: &Value) -> anyhow::Result<String> {
     Ok(format!("---\n{}", yaml::print(crd)?))
 }

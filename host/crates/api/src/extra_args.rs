@@ -6,30 +6,47 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use shturval_util::{text, units};
 
+/// The bytes of `description` that are kept. Helm stores it with every revision.
 const MAX_DESCRIPTION: usize = 512;
 
+/// A service's `spec.extraargs`, parsed. The default is what an empty map means.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExtraArgs {
+    /// Helm's time-out for this service. None leaves it to the operator's `--helm-timeout`.
     pub timeout: Option<Duration>,
-    /// One of Helm's wait strategies.
+    /// Helm's wait strategy: `watcher`, `hookOnly` or `legacy`. None if no wait was asked for.
     pub wait: Option<&'static str>,
+    /// Whether a wait also lasts until the release's Jobs are complete.
     pub wait_for_jobs: bool,
+    /// Whether a failed attempt is undone. Set by `atomic` or `rollback-on-failure`.
     pub rollback_on_failure: bool,
+    /// Whether the objects that a failed upgrade created are deleted.
     pub cleanup_on_fail: bool,
+    /// Whether the chart's own Helm hooks are skipped. Plugins' hooks still run.
     pub no_hooks: bool,
+    /// Whether the chart's `crds/` is left out.
     pub skip_crds: bool,
+    /// Whether Helm skips checking the values against the chart's `values.schema.json`.
     pub skip_schema_validation: bool,
+    /// Whether Helm skips its own check of the rendered objects. If None, it does so under server-side apply.
     pub disable_openapi_validation: Option<bool>,
+    /// Whether Helm may take over existing objects that do not belong to the release.
     pub take_ownership: bool,
+    /// Set by `server-side: "false"`. See [`Self::is_server_side`] for the outcome.
     pub client_side: bool,
+    /// Whether Helm replaces objects instead of patching them. Set by `force` or `force-replace`.
     pub force_replace: bool,
+    /// Set by `create-namespace: "false"`: the release's namespace must exist already.
     pub never_create_namespace: bool,
+    /// Text for `helm history`, as one line. None leaves Helm's own.
     pub description: Option<String>,
+    /// Whether the repository's credentials are also sent for an archive that is on another host.
     pub pass_credentials: bool,
     ignored: Vec<String>,
 }
 
 impl ExtraArgs {
+    /// Reads the map, whose keys may have leading dashes. A bad value is an error; an unknown key only a warning.
     pub fn parse(arguments: &BTreeMap<String, String>) -> Result<Self> {
         let mut parsed = Self::default();
         for (key, value) in arguments {
@@ -75,16 +92,18 @@ impl ExtraArgs {
         (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"))
     }
 
+    /// Whether Helm applies server-side, as it does unless that is turned off or objects are replaced.
     pub fn is_server_side(&self) -> bool {
         !self.client_side && !self.force_replace
     }
 
-    /// To know whether to roll back, Helm has to wait for the objects.
+    /// Adds the wait that `rollback_on_failure` implies: only waiting for the objects shows whether they failed.
     pub fn with_implied_wait(self) -> Self {
         let is_implied = self.rollback_on_failure && self.wait.is_none_or(|strategy| strategy == "hookOnly");
         Self { wait: if is_implied { Some("watcher") } else { self.wait }, ..self }
     }
 
+    /// Turns off waiting, and the undoing of a failed attempt.
     /// For the operator's own release: Helm would wait for the Pod that replaces the one that it runs in.
     pub fn without_waiting(self) -> Self {
         Self { wait: None, wait_for_jobs: false, rollback_on_failure: false, cleanup_on_fail: false, ..self }

@@ -7,6 +7,7 @@ use shturval_util::units::{self, Bytes};
 
 use crate::plugin::PluginSpec;
 
+/// The limits of a plugin that sets none.
 const DEFAULT: Limits = Limits { timeout: Duration::from_secs(2), memory: Bytes::mib(64) };
 /// The highest limits that a plugin may ask for.
 pub const MAX_LIMITS: Limits = Limits { timeout: Duration::from_secs(60), memory: Bytes::mib(1024) };
@@ -14,11 +15,14 @@ pub const MAX_LIMITS: Limits = Limits { timeout: Duration::from_secs(60), memory
 /// What one call may use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
+    /// How long the call may take.
     pub timeout: Duration,
+    /// How much memory the call's instance may have.
     pub memory: Bytes,
 }
 
 impl Limits {
+    /// The limits that a spec asks for, with defaults for the rest. Fails if one is malformed or out of range.
     pub fn of(spec: &PluginSpec) -> Result<Self> {
         let timeout =
             spec.limits.timeout.as_deref().map_or(Ok(DEFAULT.timeout), units::parse_duration).context("timeout")?;

@@ -1,14 +1,19 @@
 //! Labels, annotations and other names that are stored in the cluster. None of them may change.
 
+/// The API group of the custom resources.
 pub const GROUP: &str = "ops.shturval.tech";
+/// The finalizer on a service or repository that has cleaning up to do.
 pub const FINALIZER: &str = "ops.shturval.tech/finalizer";
+/// The field manager of the operator's own writes, and the source of its Events.
 pub const FIELD_MANAGER: &str = "shturval-operator";
 /// Helm's field manager, which is the name of its executable.
 pub const HELM_MANAGER: &str = "helm";
 /// The service that is the operator itself.
 pub const OWN_SERVICE: &str = "shturval-services";
 
+/// On a service: a copy of `spec.serviceclass`, if that is a valid label value.
 pub const CLASS_LABEL: &str = "shturval.tech/class";
+/// On a release's namespace: `"true"`, unless it had a value already.
 pub const SYSTEM_NAMESPACE_LABEL: &str = "shturval.tech/system-namespace";
 /// On a patch: its target.
 pub const TARGET_LABEL: &str = "ops.shturval.tech/ssc";
@@ -31,11 +36,17 @@ pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
 /// On a release that misses a patch or plugin: the state of the service when that was noticed.
 pub const HELD_LABEL: &str = "ops.shturval.tech/held";
 
+/// Annotation on a service: its [`PrunePolicy`](crate::PrunePolicy).
 pub const PRUNE: &str = "ops.shturval.tech/prune";
+/// Annotation on a service: each new value asks for one more try.
 pub const RETRY: &str = "ops.shturval.tech/retry";
+/// Annotation on a service: its [`DeletionPolicy`](crate::DeletionPolicy).
 pub const DELETION_POLICY: &str = "ops.shturval.tech/deletion-policy";
+/// Annotation on a service: its [`DriftPolicy`](crate::DriftPolicy). On an object, `ignore` stops its repair.
 pub const DRIFT: &str = "ops.shturval.tech/drift";
+/// Annotation on an object: the JSON pointers of the fields that keep their live values.
 pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
+/// Annotation on an object: with `ignore`, it gets no health verdict.
 pub const HEALTH: &str = "ops.shturval.tech/health";
 /// Set by a hook on an object that several releases may render.
 pub const SHARED: &str = "ops.shturval.tech/shared";
@@ -46,8 +57,13 @@ pub const APPLIED_BY: &str = "ops.shturval.tech/applied-by";
 /// Only ever in memory: why a part of the object could not be read.
 pub const UNREADABLE: &str = "ops.shturval.tech/unreadable";
 
+/// The annotation in which client-side `kubectl apply` keeps the manifest that it was given.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The label that Helm sets to `Helm` on every object of a release.
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// Helm's annotation with the name of the release that owns an object.
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+/// Helm's annotation with the namespace of the release that owns an object.
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// The annotation that, set to `keep`, stops Helm from deleting an object.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";

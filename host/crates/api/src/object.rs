@@ -11,12 +11,17 @@ use shturval_util::json::text;
 /// A kind as the cluster serves it.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Kind {
+    /// `group/version`, or only the version for the core group.
     pub api_version: String,
+    /// The kind itself, such as `Deployment`.
     pub name: String,
+    /// The resource's name in request paths, such as `deployments`.
     pub plural: String,
+    /// Whether its objects live in namespaces.
     pub namespaced: bool,
 }
 
+/// The group of an `apiVersion`. Empty for the core group.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
@@ -28,18 +33,22 @@ impl Kind {
         Arc::new(Self { api_version, name, plural, namespaced })
     }
 
+    /// The kind `Secret`.
     pub fn secret() -> Arc<Self> {
         Self::of::<k8s_openapi::api::core::v1::Secret>(true)
     }
 
+    /// The kind `CustomResourceDefinition`.
     pub fn crd() -> Arc<Self> {
         Self::of::<k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition>(false)
     }
 
+    /// Its API group. Empty for the core group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
 
+    /// The same kind as `kube` describes it, for untyped requests.
     pub fn resource(&self) -> ApiResource {
         ApiResource {
             group: self.group().into(),
@@ -50,6 +59,7 @@ impl Kind {
         }
     }
 
+    /// The address of one object of this kind.
     /// The namespace is dropped if the kind has none.
     pub fn at(self: &Arc<Self>, namespace: &str, name: &str) -> Address {
         Address {
@@ -63,9 +73,11 @@ impl Kind {
 /// Where one object is.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Address {
+    /// Its kind, in the API version through which it is reached.
     pub kind: Arc<Kind>,
-    /// Empty for a cluster-scoped kind.
+    /// Its namespace. Empty for a cluster-scoped kind.
     pub namespace: String,
+    /// Its `metadata.name`.
     pub name: String,
 }
 
@@ -78,7 +90,8 @@ impl Identity {
         Self(format!("{group}/{kind}/{namespace}/{name}"))
     }
 
-    /// Without discovery, an object of a manifest has one of two: its kind has namespaces, or it has none.
+    /// The two identities that an object of a manifest may have: with a namespace, and without.
+    /// Only discovery can tell which is right.
     pub fn possible(object: &Value, default_namespace: &str) -> [Self; 2] {
         let (group, kind) = (group_of(text(&object["apiVersion"])), text(&object["kind"]));
         let name = text(&object["metadata"]["name"]);
@@ -92,6 +105,7 @@ pub fn namespace_of<'a>(object: &'a Value, default: &'a str) -> &'a str {
 }
 
 impl Address {
+    /// What stays the same when the object is reached through another API version.
     pub fn identity(&self) -> Identity {
         Identity::new(self.kind.group(), &self.kind.name, &self.namespace, &self.name)
     }
@@ -110,17 +124,23 @@ impl fmt::Display for Address {
     }
 }
 
+/// Names an object as a manifest does. Unlike an [`Address`], it needs no discovery.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
+    /// `group/version`, or only the version for the core group.
     pub api_version: String,
+    /// Its kind, such as `Deployment`.
     pub kind: String,
+    /// Its namespace. None if it is cluster-scoped, or if its manifest names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// Its `metadata.name`.
     pub name: String,
 }
 
 impl ObjectRef {
+    /// Reads the reference from an object. An empty namespace counts as none.
     pub fn of(object: &Value) -> Self {
         Self {
             api_version: text(&object["apiVersion"]).into(),
@@ -136,6 +156,7 @@ impl ObjectRef {
         [&self.kind, group_of(&self.api_version), namespace, &self.name].map(String::from)
     }
 
+    /// The reference to the object at this address.
     pub fn at(address: &Address) -> Self {
         Self {
             api_version: address.kind.api_version.clone(),
@@ -155,7 +176,7 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-/// Resource versions of one kind grow with every write.
+/// The resource version as a number, or 0 if it is none. Within one kind it grows with every write.
 pub fn resource_version(metadata: &kube::core::ObjectMeta) -> u64 {
     metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }

@@ -1,3 +1,5 @@
+//! `ShturvalServicePatch`: a change to one service's mode or values.
+
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,15 +31,19 @@ pub struct PatchSpec {
     pub customvalues: Values,
 }
 
+/// What the operator reports about a patch.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PatchStatus {
+    /// The generation of the spec that this status describes.
     pub observed_generation: i64,
+    /// Accepted is true if the service exists, and Applied once the service has merged this patch.
     #[serde(deserialize_with = "crate::fields::or_default")]
     pub conditions: Conditions,
 }
 
 impl ShturvalServicePatch {
+    /// The name of the service that it patches, which need not exist.
     pub fn target(&self) -> &str {
         &self.spec.shturval_service_config_name
     }

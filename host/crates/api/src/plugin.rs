@@ -1,3 +1,5 @@
+//! `ShturvalPlugin`: a WebAssembly component, the services that it applies to, and what it may do.
+
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -21,7 +23,9 @@ use crate::repo::SecretRef;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PluginSpec {
+    /// Where the component is: exactly one of builtin, configMap, url and oci.
     pub source: Source,
+    /// The services that the plugin applies to. Every part that is given must match, so {} is every service.
     pub selector: Selector,
     /// Lower runs first. Ties go by name.
     #[serde(default)]
@@ -33,8 +37,10 @@ pub struct PluginSpec {
     /// Fail stops the service when the plugin fails; Ignore skips the plugin.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
+    /// The time and memory that each call to the plugin may use.
     #[serde(default)]
     pub limits: LimitsSpec,
+    /// What the plugin may reach. Nothing by default.
     #[serde(default)]
     pub grants: Grants,
 }
@@ -50,8 +56,9 @@ impl ShturvalPlugin {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
-    /// cel, lua, default-merge, default-health or default-hooks.
+    /// A plugin that the operator has built in: cel, lua, default-merge, default-health or default-hooks.
     pub builtin: Option<String>,
+    /// A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
     pub config_map: Option<ConfigMapKey>,
     /// An HTTP or HTTPS address. Needs sha256.
     pub url: Option<String>,
@@ -60,7 +67,7 @@ pub struct Source {
     /// The digest of the component, checked before it is compiled.
     #[schemars(pattern(r"^(sha256:)?[0-9a-fA-F]{64}$"))]
     pub sha256: Option<String>,
-    /// As for a repository, or a docker config.
+    /// A Secret for the download, with the same keys as a repository's secretRef, or a docker config.
     pub secret_ref: Option<SecretRef>,
     /// Skips TLS verification, and allows plain HTTP for an OCI registry.
     pub insecure: bool,
@@ -69,12 +76,15 @@ pub struct Source {
 /// A key of a ConfigMap's binaryData. It may be gzipped.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct ConfigMapKey {
+    /// The namespace of the ConfigMap.
     pub namespace: String,
+    /// The name of the ConfigMap.
     pub name: String,
+    /// The key in its binaryData.
     pub key: String,
 }
 
-/// Every part that is given must match. {} is every service.
+/// Which services a plugin applies to. Every part that is given must match, so {} is every service.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Selector {
@@ -87,10 +97,12 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// `labels` in a form that can be matched, or why it is invalid. Without `labels` it matches everything.
     pub fn label_selector(&self) -> Result<kube::core::Selector, String> {
         self.labels.clone().unwrap_or_default().try_into().map_err(|error| format!("{error}"))
     }
 
+    /// Whether the plugin applies to this service.
     /// A label selector that cannot be understood matches, so that the plugin's failure stops the services.
     pub fn matches(&self, service: &Service) -> bool {
         let allows =
@@ -108,20 +120,25 @@ impl Selector {
     }
 }
 
+/// What happens to a service when the plugin fails.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub enum FailurePolicy {
+    /// The service is held up, and reports the failure.
+    #[schemars(description = "")]
     #[default]
     Fail,
+    /// The service goes on without the plugin.
+    #[schemars(description = "")]
     Ignore,
 }
 
-/// For each call.
+/// The time and memory that each call to a plugin may use.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct LimitsSpec {
-    /// 2s if unset, at most 1m.
+    /// The time that a call may take: 2s if unset, at most 1m.
     pub timeout: Option<String>,
-    /// 64Mi if unset, at most 1Gi.
+    /// The memory that a call may use: 64Mi if unset, from 1Mi to 1Gi.
     pub memory: Option<String>,
 }
 
@@ -137,19 +154,28 @@ pub struct Grants {
     pub http: Vec<String>,
 }
 
+/// A kind of object that the plugin may reach, in any API version.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct KindGrant {
-    /// Empty for the core group.
+    /// The API group, such as apps. Empty for the core group.
     #[serde(default)]
     pub group: String,
+    /// The kind, such as Deployment.
     pub kind: String,
 }
 
+/// A role that a plugin can play: merge, health or hooks.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Interface {
+    /// Turns a service and its patches into a mode and values.
+    #[schemars(description = "")]
     Merge,
+    /// Judges a release's objects, or the service as a whole.
+    #[schemars(description = "")]
     Health,
+    /// Takes part in installs, upgrades and uninstalls.
+    #[schemars(description = "")]
     Hooks,
 }
 
@@ -159,20 +185,23 @@ impl std::fmt::Display for Interface {
     }
 }
 
+/// What the operator reports about a plugin.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PluginStatus {
     /// Whether the current spec is loaded.
     pub ready: bool,
+    /// The generation of the spec that this status describes.
     pub observed_generation: i64,
     /// The generation that digest, interfaces and resolvedOci belong to.
     pub loaded_generation: i64,
-    /// Of the component that was last loaded.
+    /// The SHA-256 digest of the component that was last loaded.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub digest: String,
     /// The manifest digest that an OCI tag resolved to. A restart loads the same one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub resolved_oci: String,
+    /// The interfaces that the component that was last loaded exports.
     #[schemars(with = "Vec<Interface>")]
     pub interfaces: BTreeSet<Interface>,
     /// The services that the selector matches, at most 200.
@@ -180,5 +209,6 @@ pub struct PluginStatus {
     /// Why the current spec is not loaded, or else the last call that failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_error: String,
+    /// Ready is true if the current spec is loaded.
     pub conditions: Conditions,
 }

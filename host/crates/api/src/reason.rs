@@ -4,9 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 macro_rules! reasons {
-    ($($name:ident),* $(,)?) => {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {
+        /// The `reason` of a condition or an Event, spelt as the variant is.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Reason { $($name),* }
+        pub enum Reason { $($(#[$doc])* $name),* }
 
         const ALL: &[Reason] = &[$(Reason::$name),*];
     };
@@ -14,34 +15,172 @@ macro_rules! reasons {
 
 reasons! {
     // Repositories.
-    Registered, IndexFetched, ErrorAddHelmRepo, ErrorCheckHelmRepo, ErrorRemoveHelmRepo,
+    /// The repository's URL and credentials are usable, and it is registered.
+    Registered,
+    /// The repository's index is fetched, or its registry answers.
+    IndexFetched,
+    /// The repository's URL or Secret is unusable, or `repositories.yaml` cannot be written.
+    ErrorAddHelmRepo,
+    /// The repository does not answer, refuses, or sends no index.
+    ErrorCheckHelmRepo,
+    /// A deleted repository cannot be taken out of `repositories.yaml`.
+    ErrorRemoveHelmRepo,
+
     // Install.
-    Installed, Installing, Upgrading, RuntimeRepositoryNotReady, RepositoryNotUpdated, WaitingInstallDependency,
-    ErrConvertParams, ErrCheckSscStatus, ErrorInstallService, ErrorUpdateService, ErrorRollbackService, ReleasePending,
-    ReleaseRollback, NamespaceChangeRefused, SelfUpdateInProgress, PatchesMissing,
+    /// The release has the wanted chart, version and values. Also the Event of a finished install.
+    Installed,
+    /// An install is about to start, or is running.
+    Installing,
+    /// An upgrade is about to start, or is running.
+    Upgrading,
+    /// The service's repository does not exist, or is not registered.
+    RuntimeRepositoryNotReady,
+    /// The index of the service's repository is not fetched yet, or cannot be.
+    RepositoryNotUpdated,
+    /// A dependency is missing, not ready, or part of a cycle.
+    WaitingInstallDependency,
+    /// `spec.version` or a value in `spec.extraargs` cannot be parsed.
+    ErrConvertParams,
+    /// The release's Secrets cannot be read, which holds up an install or upgrade.
+    ErrCheckSscStatus,
+    /// The install failed, or its chart could not be fetched.
+    ErrorInstallService,
+    /// The upgrade failed, or its chart could not be fetched.
+    ErrorUpdateService,
+    /// The recovery from an operation that was cut off failed.
+    ErrorRollbackService,
+    /// The newest revision is pending or being uninstalled, and not by this process.
+    ReleasePending,
+    /// An operation that was cut off is being undone.
+    ReleaseRollback,
+    /// `spec.namespace` is not where the release is.
+    NamespaceChangeRefused,
+    /// Changes are paused because the operator's own release is changing, or has just changed.
+    SelfUpdateInProgress,
+    /// A patch or plugin that the release was built with has been lost, as in a restore.
+    PatchesMissing,
+
     // Plugins, as a service sees them.
-    PluginNotReady, PluginFailed, HookWaiting, HookRefused,
+    /// A plugin that selects the service is not loaded.
+    PluginNotReady,
+    /// A hook failed, or its writes did.
+    PluginFailed,
+    /// A hook says wait, or an object that a hook deleted is still there.
+    HookWaiting,
+    /// A hook refuses the change.
+    HookRefused,
+
     // Sync.
-    InSync, DriftIgnored, DriftDetected, DriftConflict, SharedObjectConflict, GitOpsEngineNotReady,
-    ErrorRenderManifests, ErrorCheckValuesDrift, ErrorCheckDrift,
+    /// The objects are as the release declares them.
+    InSync,
+    /// Drift is not looked for, because the policy is `ignore`.
+    DriftIgnored,
+    /// Something was changed by hand, and stays so because the policy is `warn`.
+    DriftDetected,
+    /// Something keeps undoing a repair.
+    DriftConflict,
+    /// Two releases disagree about an object's content, or about which owns it.
+    SharedObjectConflict,
+    /// The watch on one of the release's kinds cannot start.
+    GitOpsEngineNotReady,
+    /// The stored manifest cannot be parsed whole, or a plugin failed to transform the rendered objects.
+    ErrorRenderManifests,
+    /// Upgrades are stopped, because the release still differs after several in a row.
+    ErrorCheckValuesDrift,
+    /// An object cannot be read or repaired, or the drift policy is misspelt.
+    ErrorCheckDrift,
+
     // Healthy.
-    Healthy, ErrorCheckServiceHealth, ErrorServiceNotHealthy,
+    /// The release's objects are healthy.
+    Healthy,
+    /// Health cannot be judged: an object cannot be read, or a health plugin failed.
+    ErrorCheckServiceHealth,
+    /// An object, or the service as a whole, is neither healthy nor suspended.
+    ErrorServiceNotHealthy,
+
     // Uninstall.
-    Uninstalled, ServiceIsCritical, WaitingUninstallDependency, ServiceUninstalling, ErrorRemoveService,
-    ErrorConvertParams, ErrorCheckSscStatus,
+    /// There is no release. Also the Event of a finished uninstall.
+    Uninstalled,
+    /// The uninstall is refused: the service is critical, or is the operator itself.
+    ServiceIsCritical,
+    /// Releases that depend on this one still exist.
+    WaitingUninstallDependency,
+    /// The uninstall is about to start or is running, or its objects are not gone yet.
+    ServiceUninstalling,
+    /// The uninstall failed.
+    ErrorRemoveService,
+    /// The deletion policy or a value in `spec.extraargs` cannot be parsed, which holds up an uninstall.
+    ErrorConvertParams,
+    /// The Secrets of this release or another cannot be read, which holds up an uninstall.
+    ErrorCheckSscStatus,
+
     // Patch and UpdateNamespace.
-    PatchesApplied, PatchFailed, NamespaceLabelled, GetNamespaceFailed, UpdateNamespaceFailed,
+    /// The service's patches are merged.
+    PatchesApplied,
+    /// The merge plugin failed, or the service or one of its patches cannot be read.
+    PatchFailed,
+    /// The release's namespace has its label.
+    NamespaceLabelled,
+    /// The release's namespace is gone, or cannot be read.
+    GetNamespaceFailed,
+    /// The release's namespace cannot be labelled.
+    UpdateNamespaceFailed,
+
     // Ready, Progressing and Degraded.
-    Ready, Manual, Absent, Settled,
+    /// The service or repository is ready.
+    Ready,
+    /// The service counts as ready, because nothing is checked in mode `manual`.
+    Manual,
+    /// The service is not ready: no release is wanted, and there is none.
+    Absent,
+    /// `Progressing` or `Degraded` is false: nothing is under way, or nothing is at fault.
+    Settled,
+
     // Patches.
-    Accepted, Applied, SSCNotFound, NotAppliedYet,
+    /// The patch's service exists.
+    Accepted,
+    /// The patch is in its service's merged values. The upgrade may still be to come.
+    Applied,
+    /// The patch's service does not exist.
+    SSCNotFound,
+    /// The service has not merged this version of the patch.
+    NotAppliedYet,
+
     // Plugins.
-    Loaded, Loading, InvalidSpec, SourceUnavailable, DigestMismatch, InvalidComponent, InvalidSettings,
+    /// The plugin's current spec is loaded.
+    Loaded,
+    /// The component is being fetched and compiled.
+    Loading,
+    /// The plugin's source, selector, limits or grants are not valid.
+    InvalidSpec,
+    /// The component cannot be fetched.
+    SourceUnavailable,
+    /// The component's digest is not `source.sha256`.
+    DigestMismatch,
+    /// The file is no WebAssembly component, or does not fit the plugin contract.
+    InvalidComponent,
+    /// The plugin rejects `spec.settings`, or failed while checking them.
+    InvalidSettings,
+
     // Events alone.
-    Upgraded, DriftRepaired, ReleaseKept, ExtraArgIgnored, CrdSkipped, PluginSkipped, ObjectKept,
+    /// An upgrade has finished.
+    Upgraded,
+    /// An object was put back as its release declares it.
+    DriftRepaired,
+    /// A service was deleted, and its release left in place.
+    ReleaseKept,
+    /// A key of `spec.extraargs` is not on the allow-list.
+    ExtraArgIgnored,
+    /// A CRD in the chart's `crds/` was not applied.
+    CrdSkipped,
+    /// A hook with `failurePolicy: Ignore` failed, and the change went on without it.
+    PluginSkipped,
+    /// An object has left the release, but stays in the cluster.
+    ObjectKept,
 }
 
 impl Reason {
+    /// The reason with this spelling. None for one that this operator never writes.
     pub fn named(name: &str) -> Option<Self> {
         ALL.iter().copied().find(|reason| reason.to_string() == name)
     }
@@ -75,24 +214,28 @@ impl fmt::Display for Reason {
 /// Why a condition is false.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blocker {
+    /// The condition's `reason`.
     pub reason: Reason,
+    /// The condition's `message`: what is wrong or awaited, for a person.
     pub message: String,
     /// When to look again even if nothing changes.
     pub retry: Option<Duration>,
 }
 
 impl Blocker {
+    /// A blocker without a retry. If `message` is an error, its chain of causes is included.
     pub fn new(reason: Reason, message: impl fmt::Display) -> Self {
         Self { reason, message: format!("{message:#}"), retry: None }
     }
 
+    /// Asks for another look after `delay`, even if nothing changes.
     pub fn retry_in(self, delay: Duration) -> Self {
         Self { retry: Some(delay), ..self }
     }
 }
 
 impl Reason {
-    /// For `map_err`.
+    /// A function for `map_err` that turns an error into a [`Blocker`] with this reason.
     pub fn because<E: fmt::Display>(self) -> impl FnOnce(E) -> Blocker {
         move |error| Blocker::new(self, error)
     }

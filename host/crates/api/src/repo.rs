@@ -1,3 +1,5 @@
+//! `ShturvalRepoConfig`: where charts come from.
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,9 +15,10 @@ pub struct RepoSpec {
     /// A base URL, the URL of an index.yaml, or oci://host/path.
     #[schemars(length(min = 1, max = 2048))]
     pub url: String,
+    /// The user name for basic authentication.
     #[serde(default)]
     pub username: String,
-    /// Readable by whoever can read this object. Prefer secretRef.
+    /// The password for basic authentication. Readable by whoever can read this object, so prefer secretRef.
     #[serde(default)]
     pub password: String,
     /// Skips TLS verification, and allows plain HTTP for an OCI registry.
@@ -25,17 +28,24 @@ pub struct RepoSpec {
     pub secret_ref: Option<SecretRef>,
 }
 
+/// Names a Secret.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct SecretRef {
+    /// The namespace of the Secret.
     pub namespace: String,
+    /// The name of the Secret.
     pub name: String,
 }
 
+/// What the operator reports about a repository.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RepoStatus {
+    /// Whether the repository is registered and answers.
     pub ready: bool,
+    /// The generation of the spec that this status describes.
     pub observed_generation: i64,
+    /// Install is true if the repository is registered, Sync if it answers, and Ready if both are.
     #[serde(deserialize_with = "crate::fields::or_default")]
     pub conditions: Conditions,
 }

@@ -18,37 +18,49 @@ use crate::{Patch, Repo, Service};
 
 /// Helm's limit on a release name.
 pub const MAX_NAME: usize = 53;
+/// The message for a plugin with no source or several. The CRD's own rule uses it too.
 pub const ONE_SOURCE: &str = "give exactly one of builtin, configMap, url and oci";
+/// The message for a plugin that has a URL but no digest. The CRD's own rule uses it too.
 pub const URL_NEEDS_DIGEST: &str = "a url source needs sha256";
 
+/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// The object can never work, and is refused.
     Error,
+    /// The object is accepted, but may not do what was meant.
     Warning,
 }
 
+/// One thing that is wrong with an object.
 #[derive(Clone, Debug)]
 pub struct Finding {
+    /// Whether the object is refused for it.
     pub severity: Severity,
     /// The JSON pointer of the field.
     pub pointer: String,
+    /// What is wrong, for a person. It is shown after the field's path.
     pub message: String,
 }
 
 impl Finding {
+    /// An error at this JSON pointer. If `message` is an error value, its chain of causes is included.
     pub fn error(pointer: &str, message: impl std::fmt::Display) -> Self {
         Self { severity: Severity::Error, pointer: pointer.into(), message: format!("{message:#}") }
     }
 
+    /// A warning at this JSON pointer.
     pub fn warning(pointer: &str, message: impl std::fmt::Display) -> Self {
         Self { severity: Severity::Warning, ..Self::error(pointer, message) }
     }
 
+    /// Whether it is reason to refuse the object.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 
+    /// The pointer as a dotted path, such as `spec.source.url`.
     pub fn field(&self) -> String {
         self.pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~")
     }
@@ -60,6 +72,7 @@ impl std::fmt::Display for Finding {
     }
 }
 
+/// Checks a service by itself: its name, dependencies, class, version, `extraargs` and policy annotations.
 pub fn service(service: &Service) -> Vec<Finding> {
     let (spec, mut findings) = (&service.spec, Vec::new());
     if service.name().len() > MAX_NAME {
@@ -86,13 +99,14 @@ pub fn unreadable(metadata: &kube::core::ObjectMeta) -> Option<Finding> {
     metadata.annotations.as_ref()?.get(names::UNREADABLE).map(|cause| Finding::error("/spec", cause))
 }
 
-/// Applies only while there is a release.
+/// An error if an update asks for a namespace where the release is not. It applies only while there is a release.
 pub fn namespace_move(old: &Service, new: &Service) -> Option<Finding> {
     let location = old.location();
     let moves = new.spec.namespace != old.spec.namespace && new.spec.namespace != location;
     moves.then(|| Finding::error("/spec/namespace", refused_move(location, &new.spec.namespace)))
 }
 
+/// The message that refuses to move a release between namespaces, and says what to do instead.
 pub fn refused_move(from: &str, to: &str) -> String {
     format!("the release is in namespace {from} and cannot move to {to}; change it back, or set mode: absent first")
 }
@@ -100,7 +114,9 @@ pub fn refused_move(from: &str, to: &str) -> String {
 /// What exists besides the object that is being checked.
 #[derive(Default)]
 pub struct Known {
+    /// The names of all repositories.
     pub repos: BTreeSet<String>,
+    /// The names of all services.
     pub services: BTreeSet<String>,
 }
 
@@ -109,6 +125,7 @@ fn missing(pointer: &str, kind: &str, name: &str, known: &BTreeSet<String>) -> O
     (!known.contains(name)).then(|| Finding::warning(pointer, format!("there is no {kind} {name} yet{}", hint())))
 }
 
+/// Warns of each dependency, and of a repository, that does not exist yet.
 pub fn service_references(service: &Service, known: &Known) -> Vec<Finding> {
     let dependencies = service.spec.dependency.iter().filter(|name| *name != service.name());
     let dependencies =
@@ -119,14 +136,17 @@ pub fn service_references(service: &Service, known: &Known) -> Vec<Finding> {
         .collect()
 }
 
+/// Warns if the service to patch does not exist yet.
 pub fn patch_references(patch: &Patch, known: &Known) -> Option<Finding> {
     missing("/spec/shturvalServiceConfigName", "ShturvalServiceConfig", patch.target(), &known.services)
 }
 
+/// An error if the repository's URL is unusable.
 pub fn repo(repo: &Repo) -> Option<Finding> {
     urls::parse_url(&repo.spec.url).err().map(|error| Finding::error("/spec/url", error))
 }
 
+/// Checks a plugin's source, selector, limits and `http` grant. Every finding is an error.
 pub fn plugin(spec: &PluginSpec) -> Vec<Finding> {
     let source = &spec.source;
     let given = [source.builtin.is_some(), source.config_map.is_some(), source.url.is_some(), source.oci.is_some()];
@@ -148,6 +168,7 @@ fn fault<T>(result: anyhow::Result<T>) -> Option<String> {
     result.err().map(|error| format!("{error:#}"))
 }
 
+/// Whether Kubernetes accepts this as a label's value. Unlike there, the empty text does not count.
 pub fn is_label_value(text: &str) -> bool {
     let is_edge = |it: char| it.is_ascii_alphanumeric();
     text.len() <= 63
@@ -156,7 +177,7 @@ pub fn is_label_value(text: &str) -> bool {
         && text.chars().all(|it| is_edge(it) || "-_.".contains(it))
 }
 
-/// The value that the class label should have.
+/// The value that the class label should have. None if there is no class, or it is no valid label value.
 pub fn class_label(service: &Service) -> Option<&str> {
     Some(service.spec.serviceclass.as_str()).filter(|class| is_label_value(class))
 }

@@ -7,9 +7,11 @@ use shturval_util::text::did_you_mean;
 use super::crds;
 use crate::rules::Finding;
 
+/// The fields of `metadata` that Kubernetes knows, which a CRD's schema does not list.
 const METADATA_FIELDS: &str = "name generateName namespace labels annotations finalizers ownerReferences uid \
     resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink";
 
+/// Checks an object's kind, version, metadata and spec. Unknown fields are errors, and `status` is not looked at.
 pub fn check(object: &Value) -> Vec<Finding> {
     let mut findings = Vec::new();
     let kind = text(&object["kind"]);

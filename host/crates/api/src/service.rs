@@ -1,3 +1,5 @@
+//! `ShturvalServiceConfig`: one Helm release, and the policies that its annotations set.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -51,12 +53,19 @@ pub struct ServiceSpec {
     pub iscritical: bool,
 }
 
+/// What the operator does about a release: auto, manual or absent.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    /// Keep it installed and up to date, repair drift and judge health.
+    #[schemars(description = "")]
     #[default]
     Auto,
+    /// Change and check nothing.
+    #[schemars(description = "")]
     Manual,
+    /// Keep it uninstalled.
+    #[schemars(description = "")]
     Absent,
 }
 
@@ -72,10 +81,13 @@ pub(super) fn mode_or_unset<'de, D: Deserializer<'de>>(input: D) -> Result<Optio
     Ok(text.map(|text| serde_json::from_value(text.into()).unwrap_or(Mode::Manual)))
 }
 
+/// What the operator reports about a service.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceStatus {
+    /// The same as the Ready condition.
     pub ready: bool,
+    /// The generation of the spec that this status describes.
     pub observed_generation: i64,
     /// The mode that was last carried out.
     #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
@@ -108,36 +120,52 @@ pub struct ServiceStatus {
     /// The worst of the objects that are not healthy, at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unhealthy_objects: Vec<UnhealthyObject>,
+    /// Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
     #[serde(deserialize_with = "crate::fields::or_default")]
     pub conditions: Conditions,
 }
 
+/// An object of the release that is not healthy.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UnhealthyObject {
+    /// The API version of the object.
     pub api_version: String,
+    /// The kind of the object.
     pub kind: String,
+    /// The namespace of the object. Left out if it is cluster-scoped.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
+    /// The name of the object.
     pub name: String,
+    /// The verdict: Suspended, Progressing, Missing, Degraded or Unknown.
     pub status: String,
+    /// What is wrong, or what is awaited.
     pub message: String,
     /// The plugin that gave the verdict.
     pub plugin: String,
 }
 
+/// What deleting a service does to its release.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub enum DeletionPolicy {
+    /// Uninstall it once the releases that depend on it are gone. The default.
     Block,
+    /// Uninstall it without waiting for dependents.
     Delete,
+    /// Leave it in place.
     Orphan,
 }
 
+/// What the operator does when a release or its objects are changed by hand.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum DriftPolicy {
+    /// Put them back. The default.
     Correct,
+    /// Report the change, and leave it.
     Warn,
+    /// Neither report nor repair it.
     Ignore,
 }
 
@@ -148,26 +176,32 @@ pub enum PrunePolicy {
     /// Nothing that holds data.
     #[default]
     Safe,
+    /// Volumes, claims, Namespaces and CRDs too, unless something else protects them.
     All,
 }
 
 impl ShturvalServiceConfig {
+    /// The service's name, which is also that of its Helm release.
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
+    /// `metadata.generation`, or 0 for an object that has not been stored.
     pub fn generation(&self) -> i64 {
         self.metadata.generation.unwrap_or_default()
     }
 
+    /// The mode in the spec, before patches. `auto` if unset.
     pub fn mode(&self) -> Mode {
         self.spec.mode.unwrap_or_default()
     }
 
+    /// Whether deletion has been asked for, so that only finalizers keep the object.
     pub fn is_deleted(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether this service's release is the operator itself.
     pub fn is_operator(&self) -> bool {
         self.name() == names::OWN_SERVICE
     }
@@ -177,20 +211,22 @@ impl ShturvalServiceConfig {
         self.labels().get(names::LOCATION_LABEL).filter(|label| !label.is_empty()).unwrap_or(&self.spec.namespace)
     }
 
-    /// A misspelt `Orphan` must not be read as the default, which uninstalls.
+    /// The annotated deletion policy, or `Block`. A misspelt one is an error, because the default would uninstall.
     pub fn deletion_policy(&self) -> Result<DeletionPolicy, String> {
         self.policy(names::DELETION_POLICY, DeletionPolicy::Block)
     }
 
+    /// The annotated drift policy, or `Correct`. A misspelt one is an error.
     pub fn drift_policy(&self) -> Result<DriftPolicy, String> {
         self.policy(names::DRIFT, DriftPolicy::Correct)
     }
 
+    /// The annotated prune policy, or `Safe`. A misspelt one is an error.
     pub fn prune_policy(&self) -> Result<PrunePolicy, String> {
         self.policy(names::PRUNE, PrunePolicy::Safe)
     }
 
-    /// Each new value asks for one more try.
+    /// The value of the retry annotation. Each new value asks for one more try.
     pub fn retry_token(&self) -> Option<&str> {
         self.annotations().get(names::RETRY).map(String::as_str)
     }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use anyhow::{Result, anyhow};
 
+/// The longest `spec.version` in bytes, which matches the limit in the CRD.
 const MAX_CONSTRAINT: usize = 512;
 
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -13,7 +14,7 @@ enum Identifier {
     Word(String),
 }
 
-/// Build metadata is left out: it plays no part in the order.
+/// A semantic version. Build metadata is left out: it plays no part in the order.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Version {
     numbers: [u64; 3],
@@ -21,6 +22,7 @@ pub struct Version {
 }
 
 impl Version {
+    /// Reads a version as Helm does: a leading `v` is allowed, and missing numbers are 0. None if it is no version.
     pub fn parse(text: &str) -> Option<Self> {
         parse_pattern(text, false).map(|(version, _)| version)
     }
@@ -72,7 +74,7 @@ struct Comparison {
     given: usize,
 }
 
-/// Longer spellings first.
+/// The spellings of the operators. Longer ones come first, so that `>=` is not read as `>`.
 const OPERATORS: [&str; 12] = ["!=", ">=", "=>", "<=", "=<", "~>", "=", ">", "<", "~", "^", ""];
 
 impl Comparison {
@@ -102,7 +104,7 @@ impl Comparison {
     }
 }
 
-/// `spec.version`.
+/// The chart versions that `spec.version` allows: an exact one, or a range.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constraint {
     text: String,
@@ -111,6 +113,7 @@ pub struct Constraint {
 }
 
 impl Constraint {
+    /// Reads `spec.version`. Empty text allows any stable version.
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         let alternatives =

@@ -9,11 +9,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+/// The metrics of this process.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Labels = Vec<(&'static str, String)>;
 type By<M> = Family<Labels, M, fn() -> M>;
 
+/// Every series that the operator exports, with one method for each thing that it records.
 pub struct Metrics {
     registry: Registry,
     reconciles: By<Counter>,
@@ -33,10 +35,14 @@ pub struct Metrics {
     plugin_time: By<Histogram>,
 }
 
+/// How a pass, which is one reconcile of one object, ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PassResult {
+    /// It returned without an error.
     Success,
+    /// It returned an error.
     Error,
+    /// It panicked, which also counts as an error.
     Panic,
 }
 
@@ -90,17 +96,19 @@ impl Metrics {
         }
     }
 
-    /// In the OpenMetrics text format.
+    /// All series, in the OpenMetrics text format.
     pub fn encode(&self) -> String {
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
 
+    /// Counts a pass as in progress, until [`Self::pass_ended`].
     pub fn pass_began(&self, controller: &str) {
         self.workers.get_or_create(&labels([("controller", controller)])).inc();
     }
 
+    /// Records the result and duration of a pass, which is then no longer in progress.
     pub fn pass_ended(&self, controller: &str, outcome: PassResult, time: Duration) {
         let (key, is_ok) = (labels([("controller", controller)]), outcome == PassResult::Success);
         self.workers.get_or_create(&key).dec();
@@ -110,20 +118,23 @@ impl Metrics {
         self.reconcile_time.get_or_create(&key).observe(time.as_secs_f64());
     }
 
+    /// Counts a webhook request by its URL path and the HTTP status of the answer.
     pub fn webhook_answered(&self, path: &str, code: &str) {
         self.webhook_requests.get_or_create(&labels([("webhook", path), ("code", code)])).inc();
     }
 
+    /// Records whether this replica holds the Lease of this name.
     pub fn leading(&self, lease: &str, is_leader: bool) {
         self.leader.get_or_create(&labels([("name", lease)])).set(is_leader.into());
     }
 
+    /// Records a Helm process that has ended, and how long it ran.
     pub fn helm_ran(&self, operation: &str, is_ok: bool, time: Duration) {
         self.helm_operations.get_or_create(&labels([("operation", operation), ("result", result(is_ok))])).inc();
         self.helm_time.get_or_create(&labels([("operation", operation)])).observe(time.as_secs_f64());
     }
 
-    /// None drops the service's series.
+    /// Records whether a service is ready. None drops its series, including the count of repairs.
     pub fn service_is(&self, service: &str, ready: Option<bool>) {
         let key = labels([("service", service)]);
         match ready {
@@ -132,11 +143,12 @@ impl Metrics {
         }
     }
 
+    /// Counts one object of this service that was put back.
     pub fn drift_repaired(&self, service: &str) {
         self.drift_repairs.get_or_create(&labels([("service", service)])).inc();
     }
 
-    /// None drops the plugin's series.
+    /// Records whether a plugin's current spec is loaded. None drops that series, but not those of its calls.
     pub fn plugin_is(&self, plugin: &str, ready: Option<bool>) {
         let key = labels([("plugin", plugin)]);
         match ready {
@@ -145,6 +157,7 @@ impl Metrics {
         }
     }
 
+    /// Records one call to a plugin's function, and how long it took.
     pub fn plugin_ran(&self, plugin: &str, function: &str, is_ok: bool, time: Duration) {
         let key = labels([("plugin", plugin), ("function", function)]);
         self.plugin_calls.get_or_create(&key).inc();

@@ -17,13 +17,15 @@ pub enum Purpose {
 /// What is known about an object that may be about to leave a release.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
+    /// Whether it is the Namespace that the release is in.
     pub is_own_namespace: bool,
-    /// See [`holds_data`].
+    /// Whether its kind holds data. See [`holds_data`].
     pub holds_data: bool,
     /// The release that the live object names, if that is another one.
     pub other_owner: Option<String>,
     /// Another service whose release has it too.
     pub other_claimant: Option<String>,
+    /// Whether it is marked as an object that several releases may render.
     pub is_shared: bool,
     /// Whether the chart or a person has told Helm to keep it.
     pub has_keep_policy: bool,
@@ -42,17 +44,27 @@ pub struct Facts {
 /// Why an object stays in the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Keep {
+    /// It is the Namespace that the release is in.
     OwnNamespace,
+    /// It is a volume, claim, Namespace or CRD, and this operation spares data.
     HoldsData,
+    /// Kubernetes would delete this dependent object, which holds data, along with it.
     OwnsData(String),
+    /// The live object names this other release as its owner.
     OwnedBy(String),
+    /// It is marked as an object that several releases may render.
     Shared,
+    /// The chart or a person has set `helm.sh/resource-policy: keep` on it.
     Policy,
+    /// The release of this other service has it too.
     ClaimedBy(String),
+    /// It existed before the failed attempt that brought it into the release.
     PredatesAttempt,
+    /// The chart of this service has it in `crds/`.
     AppliedBy(String),
+    /// It is a Namespace or CRD, and this object, which is another release's or says `keep`, would go with it.
     Contains(String),
-    /// Only until this service's release can be read.
+    /// The release of this service cannot be read, and may have it too. It stays only until that can be read.
     InDoubt(String),
 }
 
@@ -82,14 +94,17 @@ impl fmt::Display for Keep {
     }
 }
 
+/// Whether this is the core kind `Namespace`.
 pub fn is_namespace(kind: &Kind) -> bool {
     kind.group().is_empty() && kind.name == "Namespace"
 }
 
+/// Whether this is the kind `CustomResourceDefinition`, in any version.
 pub fn is_crd(kind: &Kind) -> bool {
     kind.group() == "apiextensions.k8s.io" && kind.name == "CustomResourceDefinition"
 }
 
+/// Whether this is `PersistentVolumeClaim` or `PersistentVolume`.
 pub fn is_storage(kind: &Kind) -> bool {
     kind.group().is_empty() && matches!(&*kind.name, "PersistentVolumeClaim" | "PersistentVolume")
 }
@@ -104,7 +119,7 @@ pub fn spares_data(purpose: Purpose, prune: PrunePolicy) -> bool {
     purpose == Purpose::Change && prune == PrunePolicy::Safe
 }
 
-/// None if the object may be deleted.
+/// The first reason why an object that leaves a release must stay in the cluster. None if it may be deleted.
 pub fn reason_to_keep(facts: &Facts, purpose: Purpose, prune: PrunePolicy) -> Option<Keep> {
     let spares_data = spares_data(purpose, prune);
     let reasons = [

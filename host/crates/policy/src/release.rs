@@ -12,11 +12,14 @@ use shturval_util::json::Values;
 /// Which release is meant.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct ReleaseName {
+    /// The namespace that holds the release's Secrets.
     pub namespace: String,
+    /// The release's name, which is also that of its service, if it has one.
     pub name: String,
 }
 
 impl ReleaseName {
+    /// The release of this name in this namespace.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
@@ -27,22 +30,33 @@ impl ReleaseName {
         Some(Self::new(annotation(names::RELEASE_NAMESPACE)?, annotation(names::RELEASE_NAME)?))
     }
 
+    /// The address of the Secret in which Helm stores this revision.
     pub fn secret(&self, revision: u32) -> Address {
         Kind::secret().at(&self.namespace, &format!("sh.helm.release.v1.{}.v{revision}", self.name))
     }
 }
 
+/// Helm's status of one revision.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    /// It succeeded, and is the current one.
     Deployed,
+    /// A later revision has replaced it.
     Superseded,
+    /// Its install, upgrade or rollback failed.
     Failed,
+    /// An uninstall has begun and not finished.
     Uninstalling,
+    /// The release was uninstalled, and its history kept.
     Uninstalled,
+    /// An install is running, or was cut off.
     PendingInstall,
+    /// An upgrade is running, or was cut off.
     PendingUpgrade,
+    /// A rollback is running, or was cut off.
     PendingRollback,
+    /// Helm's own `unknown`, or a status that this operator does not know.
     #[default]
     #[serde(other)]
     Unknown,
@@ -55,6 +69,7 @@ impl std::fmt::Display for State {
 }
 
 impl State {
+    /// Whether an install, upgrade or rollback has begun and not finished. An uninstall does not count.
     pub fn is_pending(self) -> bool {
         matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
     }
@@ -66,32 +81,39 @@ pub type Labels = BTreeMap<String, Option<String>>;
 /// The parts of a stored revision that the operator goes by.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Release {
+    /// Its number in `helm history`, from 1.
     pub revision: u32,
+    /// Helm's status of this revision.
     pub state: State,
+    /// The name of the chart.
     pub chart: String,
+    /// The version of the chart.
     pub version: String,
+    /// The values that Helm was given, without the chart's defaults.
     pub values: Values,
     /// When the operation that gave it its state began.
     pub since: Timestamp,
     /// When its Secret was made, by the API server's clock. Helm touches no object before that.
     pub created: Timestamp,
+    /// Its description in `helm history`. For a failed revision, Helm's text tells which operation failed.
     pub description: String,
-    /// Only the operator's own.
+    /// The labels of its Secret: only the operator's own, not Helm's.
     pub labels: BTreeMap<String, String>,
-    /// Each as compact JSON.
+    /// The objects of its manifest, each as compact JSON.
     pub objects: Vec<Box<str>>,
-    /// Why a part of the manifest is missing from `objects`.
+    /// Why a part of the manifest is missing from `objects`. None if all of it could be read.
     pub unreadable: Option<String>,
-    /// For each document of that part, which object it is. None if there is no telling.
+    /// For each unreadable document, an outline that says which object it is. None if there is no telling.
     pub outlines: Vec<Option<Value>>,
 }
 
 impl Release {
+    /// The readable objects of the manifest. They are parsed again on every call.
     pub fn parsed_objects(&self) -> impl Iterator<Item = Value> {
         self.objects.iter().map(|object| serde_json::from_str(object).unwrap_or_default())
     }
 
-    /// The same, with the outlines of those that cannot be read whole.
+    /// [`Self::parsed_objects`], followed by the outlines of the objects that cannot be read whole.
     pub fn known_objects(&self) -> impl Iterator<Item = Value> {
         self.parsed_objects().chain(self.outlines.iter().flatten().cloned())
     }
@@ -100,12 +122,15 @@ impl Release {
 /// What the labels of one revision's Secret say.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
+    /// Its number in `helm history`, from 1.
     pub revision: u32,
+    /// Helm's status of this revision.
     pub state: State,
-    /// To the second.
+    /// When Helm last wrote the Secret, to the second. Without Helm's label for that, when it was created.
     pub modified: Timestamp,
+    /// The Secret's resource version, which grows with every write.
     pub resource_version: u64,
-    /// Only once the uninstall has begun.
+    /// The operator's note of its uninstall. None unless the state is `Uninstalling` or `Uninstalled`.
     pub uninstall: Option<UninstallMark>,
     /// Whether objects that only earlier revisions had are still to be removed.
     pub has_leftovers: bool,
@@ -152,6 +177,7 @@ impl UninstallMark {
         Some(Self { worked: worked.parse().ok()?, key: key.into() })
     }
 
+    /// The mark as the value of [`names::UNINSTALL_LABEL`].
     pub fn label(&self) -> String {
         format!("{}.{}", self.worked, self.key)
     }
@@ -160,12 +186,14 @@ impl UninstallMark {
 /// Which of Helm's commands makes a new revision from a chart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
+    /// `helm install`.
     Install,
+    /// `helm upgrade`.
     Upgrade,
 }
 
 impl Verb {
-    /// Helm's command, and the end of the events of its hooks.
+    /// Helm's command, which is also how the names of its hook events end, as in `pre-install`.
     pub fn name(self) -> &'static str {
         if self == Self::Upgrade { "upgrade" } else { "install" }
     }

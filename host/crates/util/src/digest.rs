@@ -1,7 +1,9 @@
+//! SHA-256 hashes, for checking downloads and for noticing changes.
+
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
-/// Lower-case hex, without a prefix.
+/// The SHA-256 digest in lower-case hex, without a prefix.
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }

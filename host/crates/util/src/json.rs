@@ -53,6 +53,7 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
+/// Whether two maps are equal as Helm sees it. See [`same`].
 pub fn same_values(a: &Values, b: &Values) -> bool {
     a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
 }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use k8s_openapi::jiff::SignedDuration;
 
+/// A size in bytes. It is displayed in MiB or KiB if it is a whole number of them.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Bytes(pub u64);
 
 impl Bytes {
+    /// This many mebibytes.
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
     }
@@ -25,9 +27,10 @@ impl fmt::Display for Bytes {
     }
 }
 
-/// Far above any sensible setting, and small enough that adding it to a time cannot overflow.
+/// The longest duration, a year: far above any sensible setting, yet adding it to a time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
+/// Reads a duration as Go writes it, such as `90s` or `1h30m`. It may not be negative, or longer than a year.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
     let duration =
@@ -62,6 +65,7 @@ pub fn parse_quantity(text: &str) -> Option<i128> {
     Some(if text.starts_with('-') { -nanos } else { nanos })
 }
 
+/// Reads a Kubernetes quantity such as `64Mi` as a size, dropping any fraction of a byte.
 pub fn parse_size(text: &str) -> Result<Bytes> {
     let bytes = parse_quantity(text).and_then(|nanos| u64::try_from(nanos / 1_000_000_000).ok());
     bytes.map(Bytes).ok_or_else(|| anyhow!("{text:?} is not a size such as 64Mi"))

@@ -25,6 +25,7 @@ const OMITTED_WHEN_ZERO: [&str; 16] = [
     "loadBalancerIP",
     "apiGroup",
 ];
+/// Parts of the pointers of fields that hold quantities, which the server respells: `1000m` becomes `1`.
 const QUANTITY_FIELDS: [&str; 4] = ["/resources/", "/hard/", "/limits/", "/sizeLimit"];
 
 /// The JSON pointers at which `live` may differ from what `desired` declares.

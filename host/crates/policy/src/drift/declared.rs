@@ -9,11 +9,14 @@ use crate::release::ReleaseName;
 
 /// What charts put where an injector is to write: nothing, or a line feed in base64.
 const EMPTY_BUNDLES: [&str; 2] = ["", "Cg=="];
+/// The annotations that ask cert-manager to inject a CA bundle.
 const CA_INJECTION: [&str; 3] =
     ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca"];
+/// Fields of `metadata` that the API server sets, whatever a manifest says.
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
+/// An object as its release declares it: what the live object is compared with, and what a repair applies.
 pub struct Declared(pub Value);
 
 impl Declared {
@@ -58,7 +61,8 @@ impl Declared {
         pointers.iter().for_each(|pointer| self.yield_field(pointer, live));
     }
 
-    /// Leaving the field out instead would make an apply delete it.
+    /// Takes the live value for a declared field, since leaving the field out would make an apply delete it.
+    /// If the live object lacks the field, it is dropped.
     pub fn yield_field(&mut self, pointer: &str, live: &Value) {
         match (self.0.pointer_mut(pointer), live.pointer(pointer)) {
             (Some(field), Some(current)) => *field = current.clone(),
@@ -67,6 +71,7 @@ impl Declared {
         }
     }
 
+    /// Whether it is a Job that Kubernetes deletes once it has finished, so that its absence is no drift.
     pub fn is_gone_by_design(&self) -> bool {
         self.0["apiVersion"] == "batch/v1"
             && self.0["kind"] == "Job"
@@ -78,10 +83,12 @@ fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
 }
 
+/// Whether an object is spared from repair: it is annotated to ignore drift, or is being deleted.
 pub fn is_exempt(object: &Value) -> bool {
     object["metadata"]["annotations"][names::DRIFT] == "ignore" || !object["metadata"]["deletionTimestamp"].is_null()
 }
 
+/// Whether this HorizontalPodAutoscaler targets the object at `address`. Namespaces are not compared.
 pub fn is_scaled_by(autoscaler: &Value, address: &Address) -> bool {
     let target = &autoscaler["spec"]["scaleTargetRef"];
     let is_in_group = target["apiVersion"].as_str().is_none_or(|version| group_of(version) == address.kind.group());

@@ -12,25 +12,31 @@ use serde_json::{Map, Value};
 
 use crate::json;
 
-/// Leaves room under serde_json's own limit of 128, which these trees meet on their way to a plugin.
+/// The deepest nesting. It leaves room under serde_json's limit of 128, which trees meet on their way to a plugin.
 const MAX_DEPTH: usize = 100;
 /// The bytes that anchors and aliases may copy, counting each node as `NODE_WEIGHT` plus its text.
 const MAX_COPIED: usize = 32 << 20;
+/// A rough figure for the bytes that a node takes in memory, apart from its text.
 const NODE_WEIGHT: usize = 64;
-/// Deep enough for every field of the custom resources.
+/// How deep line numbers are recorded: enough for every field of the custom resources.
 const MAX_LOCATED_DEPTH: usize = 8;
 
+/// Why a text cannot be read as YAML.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct Error {
+    /// The line of the fault, counted from 1.
     pub line: usize,
+    /// What is wrong there.
     pub cause: String,
 }
 
+/// One YAML document, and where its fields are in the text.
 #[derive(Clone, Debug, Default)]
 pub struct Document {
+    /// The content, with aliases and merge keys resolved.
     pub value: Value,
-    /// By JSON pointer.
+    /// Line numbers from 1, by JSON pointer. Deeply nested fields and list items that are not maps have none.
     pub lines: BTreeMap<String, usize>,
 }
 
@@ -93,6 +99,7 @@ pub fn as_json(value: &Value) -> String {
     text
 }
 
+/// The parser options that accept what Go's YAML library does. Use them for the events of a [`Reader`].
 pub fn options() -> Options {
     let mut options = Options::default();
     options.emit_comments = false;
@@ -101,8 +108,10 @@ pub fn options() -> Options {
     options
 }
 
+/// How a [`Reader`] interprets scalars.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scalars {
+    /// By YAML 1.1's rules: an unquoted scalar may be a number, a boolean or null.
     Typed,
     /// Every scalar is a string, so that a version `1.10` stays what it is.
     Text,
@@ -125,10 +134,12 @@ pub struct Reader<I> {
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
+    /// A reader of a parser's events. The limit on what aliases copy applies to its whole life.
     pub fn new(events: I, scalars: Scalars) -> Self {
         Self { events, scalars, anchors: HashMap::new(), copied: 0, line: 1, lines: BTreeMap::new() }
     }
 
+    /// The next event, or `StreamEnd` once there are no more.
     pub fn event(&mut self) -> Result<Event<'a>, Error> {
         match self.events.next() {
             Some(Ok((event, span))) => {

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-/// `tag` is the suffix of a `!!` tag.
+/// The JSON value of a scalar. `is_plain` is false for quoted and block text; `tag` is the suffix of a `!!` tag.
 pub fn resolve(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value, String> {
     match tag {
         Some("binary") => {

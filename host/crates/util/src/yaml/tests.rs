@@ -1,3 +1,5 @@
+//! Tests of reading and printing YAML.
+
 use proptest::prelude::*;
 use serde_json::json;
 
