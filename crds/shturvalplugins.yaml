@@ -69,11 +69,13 @@ spec:
                   read:
                     description: Kinds to get and list, in the service's namespace or cluster-scoped.
                     items:
+                      description: A kind of object that the plugin may reach, in any API version.
                       properties:
                         group:
-                          description: Empty for the core group.
+                          description: The API group, such as apps. Empty for the core group.
                           type: string
                         kind:
+                          description: The kind, such as Deployment.
                           type: string
                       required:
                       - kind
@@ -82,11 +84,13 @@ spec:
                   write:
                     description: Kinds that a hook may apply or delete, in the same scope.
                     items:
+                      description: A kind of object that the plugin may reach, in any API version.
                       properties:
                         group:
-                          description: Empty for the core group.
+                          description: The API group, such as apps. Empty for the core group.
                           type: string
                         kind:
+                          description: The kind, such as Deployment.
                           type: string
                       required:
                       - kind
@@ -94,13 +98,13 @@ spec:
                     type: array
                 type: object
               limits:
-                description: For each call.
+                description: The time and memory that each call to the plugin may use.
                 properties:
                   memory:
-                    description: 64Mi if unset, at most 1Gi.
+                    description: "The memory that a call may use: 64Mi if unset, from 1Mi to 1Gi."
                     type: string
                   timeout:
-                    description: 2s if unset, at most 1m.
+                    description: "The time that a call may take: 2s if unset, at most 1m."
                     type: string
                 type: object
               order:
@@ -108,7 +112,7 @@ spec:
                 format: int64
                 type: integer
               selector:
-                description: Every part that is given must match. {} is every service.
+                description: The services that the plugin applies to. Every part that is given must match, so {} is every service.
                 properties:
                   charts:
                     description: Names of charts.
@@ -159,16 +163,19 @@ spec:
                 description: "Where the component is: exactly one of builtin, configMap, url and oci."
                 properties:
                   builtin:
-                    description: cel, lua, default-merge, default-health or default-hooks.
+                    description: "A plugin that the operator has built in: cel, lua, default-merge, default-health or default-hooks."
                     type: string
                   configMap:
-                    description: A key of a ConfigMap's binaryData. It may be gzipped.
+                    description: A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
                     properties:
                       key:
+                        description: The key in its binaryData.
                         type: string
                       name:
+                        description: The name of the ConfigMap.
                         type: string
                       namespace:
+                        description: The namespace of the ConfigMap.
                         type: string
                     required:
                     - key
@@ -182,11 +189,13 @@ spec:
                     description: registry/repository:tag or registry/repository@sha256:digest.
                     type: string
                   secretRef:
-                    description: As for a repository, or a docker config.
+                    description: A Secret for the download, with the same keys as a repository's secretRef, or a docker config.
                     properties:
                       name:
+                        description: The name of the Secret.
                         type: string
                       namespace:
+                        description: The namespace of the Secret.
                         type: string
                     required:
                     - name
@@ -210,24 +219,31 @@ spec:
             - source
             type: object
           status:
+            description: What the operator reports about a plugin.
             properties:
               conditions:
+                description: Ready is true if the current spec is loaded.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -238,10 +254,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               digest:
-                description: Of the component that was last loaded.
+                description: The SHA-256 digest of the component that was last loaded.
                 type: string
               interfaces:
+                description: The interfaces that the component that was last loaded exports.
                 items:
+                  description: "A role that a plugin can play: merge, health or hooks."
                   enum:
                   - merge
                   - health
@@ -256,6 +274,7 @@ spec:
                 format: int64
                 type: integer
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               ready:

@@ -46,14 +46,16 @@ spec:
                 description: Skips TLS verification, and allows plain HTTP for an OCI registry.
                 type: boolean
               password:
-                description: Readable by whoever can read this object. Prefer secretRef.
+                description: The password for basic authentication. Readable by whoever can read this object, so prefer secretRef.
                 type: string
               secretRef:
                 description: A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
                 properties:
                   name:
+                    description: The name of the Secret.
                     type: string
                   namespace:
+                    description: The namespace of the Secret.
                     type: string
                 required:
                 - name
@@ -65,29 +67,37 @@ spec:
                 minLength: 1
                 type: string
               username:
+                description: The user name for basic authentication.
                 type: string
             required:
             - url
             type: object
           status:
+            description: What the operator reports about a repository.
             properties:
               conditions:
+                description: Install is true if the repository is registered, Sync if it answers, and Ready if both are.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -98,9 +108,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               ready:
+                description: Whether the repository is registered and answers.
                 type: boolean
             type: object
         required:
@@ -144,14 +156,16 @@ spec:
                 description: Skips TLS verification, and allows plain HTTP for an OCI registry.
                 type: boolean
               password:
-                description: Readable by whoever can read this object. Prefer secretRef.
+                description: The password for basic authentication. Readable by whoever can read this object, so prefer secretRef.
                 type: string
               secretRef:
                 description: A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
                 properties:
                   name:
+                    description: The name of the Secret.
                     type: string
                   namespace:
+                    description: The namespace of the Secret.
                     type: string
                 required:
                 - name
@@ -163,29 +177,37 @@ spec:
                 minLength: 1
                 type: string
               username:
+                description: The user name for basic authentication.
                 type: string
             required:
             - url
             type: object
           status:
+            description: What the operator reports about a repository.
             properties:
               conditions:
+                description: Install is true if the repository is registered, Sync if it answers, and Ready if both are.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -196,9 +218,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               ready:
+                description: Whether the repository is registered and answers.
                 type: boolean
             type: object
         required:

@@ -95,7 +95,7 @@ spec:
                 type: boolean
               mode:
                 default: auto
-                description: auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -124,13 +124,14 @@ spec:
             - reponame
             type: object
           status:
+            description: What the operator reports about a service.
             properties:
               appliedCustomValues:
                 description: The values after patches.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               appliedMode:
-                description: The mode after patches.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -142,22 +143,28 @@ spec:
                   type: string
                 type: array
               conditions:
+                description: Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -171,7 +178,7 @@ spec:
                 description: The chart that the current version belongs to.
                 type: string
               currentMode:
-                description: The mode that was last carried out.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -184,9 +191,11 @@ spec:
                 description: A hash of the spec, patches and plugins that the applied fields come from.
                 type: string
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               ready:
+                description: The same as the Ready condition.
                 type: boolean
               revision:
                 description: The Helm revision of the release.
@@ -198,21 +207,28 @@ spec:
               unhealthyObjects:
                 description: The worst of the objects that are not healthy, at most 20.
                 items:
+                  description: An object of the release that is not healthy.
                   properties:
                     apiVersion:
+                      description: The API version of the object.
                       type: string
                     kind:
+                      description: The kind of the object.
                       type: string
                     message:
+                      description: What is wrong, or what is awaited.
                       type: string
                     name:
+                      description: The name of the object.
                       type: string
                     namespace:
+                      description: The namespace of the object. Left out if it is cluster-scoped.
                       type: string
                     plugin:
                       description: The plugin that gave the verdict.
                       type: string
                     status:
+                      description: "The verdict: Suspended, Progressing, Missing, Degraded or Unknown."
                       type: string
                   type: object
                 type: array
@@ -305,7 +321,7 @@ spec:
                 type: boolean
               mode:
                 default: auto
-                description: auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -334,13 +350,14 @@ spec:
             - reponame
             type: object
           status:
+            description: What the operator reports about a service.
             properties:
               appliedCustomValues:
                 description: The values after patches.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               appliedMode:
-                description: The mode after patches.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -352,22 +369,28 @@ spec:
                   type: string
                 type: array
               conditions:
+                description: Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -381,7 +404,7 @@ spec:
                 description: The chart that the current version belongs to.
                 type: string
               currentMode:
-                description: The mode that was last carried out.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -394,9 +417,11 @@ spec:
                 description: A hash of the spec, patches and plugins that the applied fields come from.
                 type: string
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               ready:
+                description: The same as the Ready condition.
                 type: boolean
               revision:
                 description: The Helm revision of the release.
@@ -408,21 +433,28 @@ spec:
               unhealthyObjects:
                 description: The worst of the objects that are not healthy, at most 20.
                 items:
+                  description: An object of the release that is not healthy.
                   properties:
                     apiVersion:
+                      description: The API version of the object.
                       type: string
                     kind:
+                      description: The kind of the object.
                       type: string
                     message:
+                      description: What is wrong, or what is awaited.
                       type: string
                     name:
+                      description: The name of the object.
                       type: string
                     namespace:
+                      description: The namespace of the object. Left out if it is cluster-scoped.
                       type: string
                     plugin:
                       description: The plugin that gave the verdict.
                       type: string
                     status:
+                      description: "The verdict: Suspended, Progressing, Missing, Degraded or Unknown."
                       type: string
                   type: object
                 type: array

@@ -53,7 +53,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               mode:
-                description: Replaces the service's mode.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -72,24 +72,31 @@ spec:
             - shturvalServiceConfigName
             type: object
           status:
+            description: What the operator reports about a patch.
             properties:
               conditions:
+                description: Accepted is true if the service exists, and Applied once the service has merged this patch.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -100,6 +107,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
             type: object
@@ -149,7 +157,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               mode:
-                description: Replaces the service's mode.
+                description: "What the operator does about a release: auto, manual or absent."
                 enum:
                 - auto
                 - manual
@@ -168,24 +176,31 @@ spec:
             - shturvalServiceConfigName
             type: object
           status:
+            description: What the operator reports about a patch.
             properties:
               conditions:
+                description: Accepted is true if the service exists, and Applied once the service has merged this patch.
                 items:
+                  description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                     message:
+                      description: Why, for people.
                       type: string
                     observedGeneration:
+                      description: The generation of the spec that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word that programs can match.
                       type: string
                     status:
                       description: "`True` or `False`."
                       type: string
                     type:
+                      description: Which aspect it is, such as Ready.
                       type: string
                   required:
                   - status
@@ -196,6 +211,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
             type: object

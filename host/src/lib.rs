@@ -1,14 +1,15 @@
 //! A Kubernetes operator that runs services as Helm releases and leaves their semantics to WebAssembly plugins.
 //!
-//! `controller` turns watch events into passes over one object. A pass over a service asks `release` what to do, and
-//! `release` asks the plugins in `wasm`. Changes go through `helm`, with charts from `repo`. A settled service is kept
-//! so by `drift` and `health`, on the watches of `cluster`. `cli` runs the same code without writing anything.
+//! This package is the process: `cli` parses the command line, `operator` starts the servers and the election, and
+//! `controller` turns watch events into passes. What a pass does is in the crates under `crates/`.
 
-mod backoff;
+#![deny(missing_docs)]
+
 mod cli;
 mod controller;
 mod crypto;
 mod operator;
 mod server;
+mod terminal;
 
 pub use self::cli::main;

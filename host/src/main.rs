@@ -1,3 +1,5 @@
+//! The binary.
+
 fn main() -> std::process::ExitCode {
     shturval_operator::main()
 }

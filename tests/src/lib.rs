@@ -3,6 +3,8 @@
 //!
 //! Everything here panics on failure, and uses the operator only through its binary.
 
+#![deny(missing_docs)]
+
 mod api;
 mod chart;
 mod control_plane;

@@ -10,13 +10,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use shturval_api::Interface;
 use shturval_cluster::Connection;
-use shturval_engine::{merge, patches_of};
+use shturval_engine::merge_patches;
+use shturval_policy::snapshot::patches_of;
 use shturval_util::json::{self, Values};
 use shturval_util::text;
 
+use super::exit::Exit;
+use super::input;
 use super::inventory::{self, Inventory, Loader};
 use super::output::{Colour, Output, note, plain, table};
-use super::{Exit, input};
 
 /// Show a service's merged mode and values, and which patch set or removed each
 #[derive(clap::Args)]
@@ -65,11 +67,11 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let selection = Loader::new(&inventory, cluster.as_ref()).await?.selection(service).await;
     selection.require(Interface::Merge).map_err(|blocker| anyhow!(blocker.message))?;
 
-    let (merged, skipped) = merge(service, &patches, &selection).await?;
+    let (merged, skipped) = merge_patches(service, &patches, &selection).await?;
     let mut origins = BTreeMap::new();
     for count in 0..=patches.len() {
         // A plugin may refuse a part of the patches. Then the next patch gets the credit.
-        if let Ok((step, _)) = merge(service, &patches[..count], &selection).await {
+        if let Ok((step, _)) = merge_patches(service, &patches[..count], &selection).await {
             let patch = count.checked_sub(1).map(|index| &patches[index]);
             trace(&mut origins, &step.values, patch.map(|patch| (patch.name_any(), &patch.spec.customvalues)));
         }

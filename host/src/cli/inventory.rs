@@ -12,7 +12,6 @@ use serde_json::Value;
 use shturval_api::{Patch, Repo, Service, ShturvalPlugin, names};
 use shturval_cluster::{Cluster, Reads, found};
 use shturval_engine::plugin_source::{self, Places};
-use shturval_engine::{Situation, patches_of};
 use shturval_sandbox::{Candidate, Defaults, Load, Runtime, Selection};
 use shturval_util::text::did_you_mean;
 
@@ -147,11 +146,5 @@ impl<'a> Loader<'a> {
             *load = Some(Load { generation: object.metadata.generation.unwrap_or_default(), failure, running });
         }
         Selection::new(&self.defaults, &self.candidates, service)
-    }
-
-    pub async fn situation(&mut self, service: Arc<Service>, cluster: &Cluster, scratch: PathBuf) -> Situation {
-        let (patches, selection) =
-            (patches_of(service.name(), self.inventory.patches.values()), self.selection(&service).await);
-        Situation::new(service, patches, selection, Reads::once(cluster), scratch)
     }
 }

@@ -1,5 +1,6 @@
 //! The command line. Its commands use the operator's own code and plugins, so their answers are the operator's.
 
+mod exit;
 mod explain;
 mod input;
 mod inventory;
@@ -18,10 +19,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use shturval_api::crds;
 use shturval_helm::post_render;
 
+use self::exit::Exit;
 use self::output::say;
 use crate::operator;
-
-pub use self::output::allows_colour;
 
 const EXAMPLES: &str = "Examples:
   shturval-operator --leader-elect       Run the operator
@@ -64,19 +64,7 @@ enum Command {
     },
 }
 
-/// Whether a command that could run has found something.
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Fine,
-    Finding,
-}
-
-impl Exit {
-    fn finding_if(has_found: bool) -> Self {
-        if has_found { Self::Finding } else { Self::Fine }
-    }
-}
-
+/// Runs the command that the arguments name, or else the operator.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These two run for every Helm operation, so they skip all set-up.

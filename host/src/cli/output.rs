@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::terminal::allows_colour;
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
@@ -48,11 +50,6 @@ pub fn note(text: &str) {
 /// The text with every control character replaced, other than line feeds and tabs.
 pub fn plain(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n' && it != '\t', "\u{fffd}")
-}
-
-pub fn allows_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 /// A style of text. Each value is its ANSI code.

@@ -14,8 +14,9 @@ use shturval_cluster::{Connection, Lenient};
 use shturval_policy::dependencies::{Fleet, Peer};
 use shturval_util::text;
 
+use super::exit::Exit;
+use super::inventory;
 use super::output::{Colour, Output, note, paint, plain, table, try_say};
-use super::{Exit, inventory};
 
 /// Deeper than this, the tree stops indenting.
 const MAX_DEPTH: usize = 24;

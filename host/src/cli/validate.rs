@@ -10,7 +10,7 @@ use shturval_api::rules::{self, Finding, Known, Severity};
 use shturval_api::{Patch, Service, ShturvalPlugin, schema};
 use shturval_policy::dependencies::find_cycle;
 
-use super::Exit;
+use super::exit::Exit;
 use super::input::{self, Item, Malformed};
 use super::output::{Colour, Output, paint, plain};
 

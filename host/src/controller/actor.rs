@@ -1,6 +1,5 @@
 //! The life of one object's task.
 
-use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,40 +7,24 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::Resource;
-use kube::core::object::{HasSpec, HasStatus};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use shturval_cluster::ApiResult;
 use shturval_metrics::{METRICS, PassResult};
+use shturval_policy::backoff;
 use tokio::sync::Notify;
 use tracing::Instrument;
 
-use super::Context;
-use super::store::Store;
-use crate::backoff;
+use super::context::Context;
+use super::intake::Watchable;
 
 /// A write lost to somebody else's, whose event is on its way.
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
 /// An API server that was down must not cost minutes once it is back.
 const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
 
+/// What looks after one object.
 pub trait Actor: Send + Sized + 'static {
-    type Object: Resource<DynamicType = ()>
-        + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync>
-        + HasSpec<Spec: Default + Serialize>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync;
-    /// Whether the operator can do without the CRD.
-    const IS_OPTIONAL: bool = false;
-    /// Whether changes to releases wait for edits of this kind to stop.
-    const MUST_SETTLE: bool = true;
+    type Object: Watchable;
 
-    fn store(context: &Context) -> &Store<Self::Object>;
-    /// Wakes the other objects that are concerned.
-    fn changed(context: &Context, old: Option<&Self::Object>, new: Option<&Self::Object>);
     fn new(context: Arc<Context>, object: &Self::Object, wake: Arc<Notify>) -> Self;
     /// Returns when to make the next pass even if nothing wakes the actor.
     fn pass(&mut self, object: Arc<Self::Object>) -> BoxFuture<'_, ApiResult<Option<Duration>>>;
@@ -49,6 +32,7 @@ pub trait Actor: Send + Sized + 'static {
     fn retire(&mut self) {}
 }
 
+/// Makes passes over the object of this name until it is gone.
 pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notify>) {
     context.synced().await;
     let controller = A::Object::kind(&()).to_lowercase();
@@ -56,14 +40,14 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
     while !context.stopping.is_cancelled() {
         // Whatever has woken the actor so far is seen by this pass.
         wake.notified().now_or_never();
-        let object = A::store(&context).get(&name);
+        let object = A::Object::store(&context).get(&name);
         if let Some((_, mut gone)) =
             current.take_if(|(uid, _)| object.as_ref().is_none_or(|object| object.meta().uid != *uid))
         {
             gone.retire();
         }
         let Some(object) = object else {
-            match A::store(&context).dismiss(&name) {
+            match A::Object::store(&context).dismiss(&name) {
                 true => return,
                 false => continue,
             }
@@ -107,14 +91,14 @@ async fn attempt(
 }
 
 /// Abandons slow work, such as a download, as soon as the object's spec changes.
-pub async fn unless_changed<A: Actor, T>(
+pub async fn unless_changed<K: Watchable, T>(
     context: &Context,
-    object: &A::Object,
+    object: &K,
     wake: &Notify,
     work: impl Future<Output = T>,
 ) -> Option<T> {
     let is_current = || {
-        A::store(context)
+        K::store(context)
             .get(object.meta().name.as_deref()?)
             .filter(|it| (&it.meta().uid, it.meta().generation) == (&object.meta().uid, object.meta().generation))
     };

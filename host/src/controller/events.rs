@@ -1,9 +1,11 @@
 //! Events, sent in the background: no pass waits for one, and none fails for one.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
-use shturval_api::{Kind, Reason, condition, names};
+use shturval_api::{Kind, condition, names};
 use shturval_cluster::Cluster;
+use shturval_policy::notices::Notice;
 use shturval_util::text;
 use tokio::sync::mpsc;
 
@@ -12,6 +14,7 @@ const MAX_MESSAGE: usize = 1024;
 /// Where Kubernetes keeps the Events of cluster-scoped objects.
 const NAMESPACE: &str = "default";
 
+/// The queue of Events that have yet to be sent.
 pub struct Events(mpsc::Sender<String>);
 
 impl Events {
@@ -31,8 +34,8 @@ impl Events {
     }
 
     /// Logs it too.
-    pub fn emit<K: Resource<DynamicType = ()>>(&self, object: &K, is_warning: bool, reason: Reason, message: &str) {
-        let (message, now) = (text::one_line(message, MAX_MESSAGE), condition::now());
+    pub fn emit<K: Resource<DynamicType = ()>>(&self, object: &K, Notice { is_warning, reason, message }: Notice) {
+        let (message, now) = (text::one_line(&message, MAX_MESSAGE), condition::format_time(Timestamp::now()));
         match is_warning {
             true => tracing::warn!(%reason, "{message}"),
             false => tracing::info!(%reason, "{message}"),

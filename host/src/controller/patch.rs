@@ -12,20 +12,20 @@ use shturval_api::{Blocker, Patch, PatchStatus, Reason, Service, names, rules};
 use shturval_cluster::ApiResult;
 use tokio::sync::Notify;
 
-use super::Context;
 use super::actor::Actor;
-use super::status::{StatusWriter, patch_metadata};
+use super::context::Context;
+use super::intake::Watchable;
+use super::status::{StatusWriter, patch_metadata, stamp};
 use super::store::Store;
 
+/// The task of one patch.
 pub struct PatchActor {
     context: Arc<Context>,
     status: PatchStatus,
     writer: StatusWriter,
 }
 
-impl Actor for PatchActor {
-    type Object = Patch;
-
+impl Watchable for Patch {
     fn store(context: &Context) -> &Store<Patch> {
         &context.patches
     }
@@ -33,6 +33,10 @@ impl Actor for PatchActor {
     fn changed(context: &Context, old: Option<&Patch>, new: Option<&Patch>) {
         old.into_iter().chain(new).for_each(|patch| context.services.wake(patch.target()));
     }
+}
+
+impl Actor for PatchActor {
+    type Object = Patch;
 
     fn new(context: Arc<Context>, patch: &Patch, _: Arc<Notify>) -> Self {
         let status = patch.status.clone().unwrap_or_default();
@@ -45,7 +49,7 @@ impl Actor for PatchActor {
                 let service = self.context.services.get(patch.target());
                 self.tie(&patch, service.as_deref()).await?;
                 self.conclude(&patch, service.as_deref());
-                self.writer.write::<Self>(&self.context, &patch, &self.status, &self.status.conditions).await?;
+                self.writer.write(&self.context, &*patch, &self.status, &self.status.conditions).await?;
             }
             Ok(None)
         })
@@ -70,7 +74,7 @@ impl PatchActor {
         }
         let label = Some(patch.target()).filter(|target| rules::is_label_value(target));
         if owners != patch.owner_references() || patch.labels().get(names::TARGET_LABEL).map(String::as_str) != label {
-            patch_metadata::<Self>(
+            patch_metadata(
                 &self.context,
                 patch,
                 json!({"ownerReferences": owners, "labels": {names::TARGET_LABEL: label}}),
@@ -90,12 +94,12 @@ impl PatchActor {
         self.status.conditions.report(
             ACCEPTED,
             service.map(|_| (Reason::Accepted, found.as_str())).ok_or(&missing),
-            generation,
+            stamp(patch),
         );
 
         let status = service.and_then(|service| service.status.as_ref());
-        let is_seen = match self.context.board.standing(target) {
-            Some(standing) => standing.sources.includes(patch),
+        let is_seen = match self.context.peers.report(target) {
+            Some(report) => report.sources.includes(patch),
             None => self.status.observed_generation == generation,
         };
         let failure = status.and_then(|status| status.conditions.failing(PATCH));
@@ -109,7 +113,7 @@ impl PatchActor {
         self.status.conditions.report(
             APPLIED,
             is_applied.then_some((Reason::Applied, applied.as_str())).ok_or(&pending),
-            generation,
+            stamp(patch),
         );
         self.status.observed_generation = generation;
     }

@@ -10,15 +10,16 @@ use shturval_api::{Blocker, PluginStatus, Reason, Service, ShturvalPlugin};
 use shturval_cluster::{ApiResult, Reads};
 use shturval_engine::plugin_source::{self, Loaded, Places};
 use shturval_metrics::METRICS;
+use shturval_policy::backoff;
 use shturval_sandbox::{Candidate, Load, Plugin, Selection};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Context;
 use super::actor::{Actor, unless_changed};
-use super::status::StatusWriter;
+use super::context::Context;
+use super::intake::Watchable;
+use super::status::{StatusWriter, stamp};
 use super::store::Store;
-use crate::backoff;
 
 const MAX_LISTED_SERVICES: usize = 200;
 /// Services wait for a plugin, so a source that is back must be noticed soon.
@@ -35,10 +36,11 @@ impl Context {
             object,
         };
         let candidates: Vec<_> = self.plugins.all().into_iter().map(candidate).collect();
-        Selection::new(&self.defaults, &candidates, service)
+        Selection::new(&self.engine.defaults, &candidates, service)
     }
 }
 
+/// The task of one plugin.
 pub struct PluginActor {
     context: Arc<Context>,
     wake: Arc<Notify>,
@@ -54,8 +56,7 @@ pub struct PluginActor {
     _error_relay: Option<AbortOnDropHandle<()>>,
 }
 
-impl Actor for PluginActor {
-    type Object = ShturvalPlugin;
+impl Watchable for ShturvalPlugin {
     const IS_OPTIONAL: bool = true;
 
     fn store(context: &Context) -> &Store<ShturvalPlugin> {
@@ -65,6 +66,10 @@ impl Actor for PluginActor {
     fn changed(context: &Context, old: Option<&ShturvalPlugin>, new: Option<&ShturvalPlugin>) {
         old.into_iter().chain(new).for_each(|plugin| wake_services(context, plugin));
     }
+}
+
+impl Actor for PluginActor {
+    type Object = ShturvalPlugin;
 
     fn new(context: Arc<Context>, plugin: &ShturvalPlugin, wake: Arc<Notify>) -> Self {
         let status = plugin.status.clone().unwrap_or_default();
@@ -93,7 +98,7 @@ impl Actor for PluginActor {
                 self.due.is_some_and(|due| due <= Instant::now()) || self.reads.as_ref().is_some_and(Reads::are_stale);
             if !is_current || is_due {
                 let Some(outcome) = self.attempt(&object).await? else { return Ok(Some(Duration::ZERO)) };
-                self.absorb(&object, outcome);
+                self.take_in(&object, outcome);
             }
             let failure = self.load.as_ref().and_then(|load| load.failure.clone());
             self.report(&object, failure).await?;
@@ -115,10 +120,10 @@ impl PluginActor {
     /// None if the spec changed meanwhile.
     async fn attempt(&mut self, object: &ShturvalPlugin) -> ApiResult<Option<Result<Loaded, Blocker>>> {
         let (context, wake) = (self.context.clone(), self.wake.clone());
-        let reads = Reads::followed(&context.queries, &wake);
+        let reads = Reads::followed(&context.watches.queries, &wake);
         let outcome = {
             let load = plugin_source::load(&context.runtime, object, Places { files: &[], cluster: Some(&reads) });
-            let mut load = Box::pin(unless_changed::<Self, _>(&context, object, &wake, load));
+            let mut load = Box::pin(unless_changed(&context, object, &wake, load));
             match tokio::time::timeout(QUIET_LOADING, &mut load).await {
                 Ok(outcome) => outcome,
                 Err(_) if Some(self.status.observed_generation) == object.metadata.generation => load.await,
@@ -140,7 +145,7 @@ impl PluginActor {
         self.load.as_ref()?.running.as_ref().map(|(plugin, _)| plugin)
     }
 
-    fn absorb(&mut self, object: &ShturvalPlugin, outcome: Result<Loaded, Blocker>) {
+    fn take_in(&mut self, object: &ShturvalPlugin, outcome: Result<Loaded, Blocker>) {
         let generation = object.metadata.generation.unwrap_or_default();
         self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let load = match outcome {
@@ -185,10 +190,10 @@ impl PluginActor {
         status.last_error =
             failure.as_ref().filter(|it| it.reason != Reason::Loading).map_or(last_call, |it| it.message.clone());
         let loaded = format!("loaded; services selected: {}", matched.len());
-        status.conditions.report(READY, failure.as_ref().map_or(Ok((Reason::Loaded, &loaded)), Err), generation);
+        status.conditions.report(READY, failure.as_ref().map_or(Ok((Reason::Loaded, &loaded)), Err), stamp(object));
         (status.ready, status.observed_generation) = (failure.is_none(), generation);
         METRICS.plugin_is(&self.name, Some(status.ready));
-        self.writer.write::<Self>(&self.context, object, &self.status, &self.status.conditions).await
+        self.writer.write(&self.context, object, &self.status, &self.status.conditions).await
     }
 }
 

@@ -12,26 +12,19 @@ use shturval_api::condition::{INSTALL, READY, SYNC};
 use shturval_api::{Blocker, Reason, Repo, RepoStatus};
 use shturval_artifacts::Repository;
 use shturval_cluster::{ApiResult, Reads};
+use shturval_policy::backoff;
 use shturval_util::text::did_you_mean;
 use shturval_util::yaml;
 use tokio::sync::Notify;
 
-use super::Context;
 use super::actor::{Actor, unless_changed};
-use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata};
+use super::context::{Context, Registration};
+use super::intake::Watchable;
+use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata, stamp};
 use super::store::Store;
-use crate::backoff;
 
 /// Installs wait for a repository, so one that is back must be noticed soon.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-
-#[derive(Clone)]
-pub struct Registration {
-    generation: Option<i64>,
-    repository: Option<Arc<Repository>>,
-    /// Why it cannot be used.
-    fault: Option<Blocker>,
-}
 
 impl Context {
     pub(super) fn repository(&self, name: &str) -> Result<Arc<Repository>, Blocker> {
@@ -66,6 +59,7 @@ impl Context {
     }
 }
 
+/// The task of one repository.
 pub struct RepoActor {
     context: Arc<Context>,
     wake: Arc<Notify>,
@@ -78,8 +72,7 @@ pub struct RepoActor {
     failures: u32,
 }
 
-impl Actor for RepoActor {
-    type Object = Repo;
+impl Watchable for Repo {
     const MUST_SETTLE: bool = false;
 
     fn store(context: &Context) -> &Store<Repo> {
@@ -89,6 +82,10 @@ impl Actor for RepoActor {
     fn changed(context: &Context, old: Option<&Repo>, new: Option<&Repo>) {
         new.or(old).inspect(|repo| wake_services(context, &repo.name_any()));
     }
+}
+
+impl Actor for RepoActor {
+    type Object = Repo;
 
     fn new(context: Arc<Context>, repo: &Repo, wake: Arc<Notify>) -> Self {
         let status = repo.status.clone().unwrap_or_default();
@@ -104,18 +101,17 @@ impl Actor for RepoActor {
                 self.schedule(false);
                 self.conclude(&repo, Ok(()), Err(blocker));
             } else if is_deleted == has_finalizer(&*repo) {
-                patch_metadata::<Self>(&self.context, &repo, json!({"finalizers": finalizers(&*repo, !is_deleted)}))
-                    .await?;
+                patch_metadata(&self.context, &*repo, json!({"finalizers": finalizers(&*repo, !is_deleted)})).await?;
                 return Ok(Some(Duration::ZERO));
             } else if is_deleted {
                 return Ok(None);
-            } else if unless_changed::<Self, _>(&self.context.clone(), &repo, &self.wake.clone(), self.refresh(&repo))
+            } else if unless_changed(&self.context.clone(), &*repo, &self.wake.clone(), self.refresh(&repo))
                 .await
                 .is_none()
             {
                 return Ok(Some(Duration::ZERO));
             }
-            self.writer.write::<Self>(&self.context, &repo, &self.status, &self.status.conditions).await?;
+            self.writer.write(&self.context, &*repo, &self.status, &self.status.conditions).await?;
             Ok(Some(self.due.saturating_duration_since(Instant::now())))
         })
     }
@@ -142,7 +138,7 @@ impl RepoActor {
         if !is_due && !self.reads.as_ref().is_some_and(Reads::are_stale) {
             return;
         }
-        let reads = Reads::followed(&self.context.queries, &self.wake);
+        let reads = Reads::followed(&self.context.watches.queries, &self.wake);
         let opened = shturval_engine::repository::open(&self.name, &repo.spec, &reads).await;
         self.reads = Some(reads);
         // The old one has the index, which need not be fetched again.
@@ -155,7 +151,7 @@ impl RepoActor {
         let opened = old.map_or(opened.map(Arc::new), Ok).map_err(Reason::ErrorAddHelmRepo.because());
         let synced = match &opened {
             Ok(repository) => {
-                repository.refresh(&self.context.charts).await.map_err(Reason::ErrorCheckHelmRepo.because())
+                repository.refresh(&self.context.engine.charts).await.map_err(Reason::ErrorCheckHelmRepo.because())
             }
             Err(blocker) => Err(Blocker { reason: Reason::ErrorCheckHelmRepo, ..blocker.clone() }),
         };
@@ -196,10 +192,10 @@ impl RepoActor {
         status.conditions.report(
             INSTALL,
             registered.as_ref().map(|()| (Reason::Registered, "the repository is registered")),
-            generation,
+            stamp(repo),
         );
-        status.conditions.report(SYNC, synced.as_deref().map(|found| (Reason::IndexFetched, found)), generation);
-        status.conditions.report(READY, both.map(|found| (Reason::Ready, found)), generation);
+        status.conditions.report(SYNC, synced.as_deref().map(|found| (Reason::IndexFetched, found)), stamp(repo));
+        status.conditions.report(READY, both.map(|found| (Reason::Ready, found)), stamp(repo));
         (status.ready, status.observed_generation) = (both.is_ok(), generation);
     }
 }

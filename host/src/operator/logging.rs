@@ -53,6 +53,9 @@ impl FormatTime for Clock {
     }
 }
 
+/// What the names of all our crates start with.
+const OUR_CRATES: &str = "shturval_";
+
 impl LogFlags {
     pub fn install(&self) {
         let level = self.zap_log_level.unwrap_or(if self.zap_devel == Some(true) {
@@ -62,14 +65,14 @@ impl LogFlags {
         });
         let is_json = self.zap_encoder.as_ref().map_or(self.zap_devel == Some(false), |encoder| encoder == "json");
         // Libraries stay silent at every level: they log requests and replies, which may hold secrets.
-        let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+        let filter = Targets::new().with_target(OUR_CRATES, level);
         let format = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_target(false)
             .with_timer(Clock(self.zap_time_encoding.clone()));
         let format = match is_json {
             true => format.json().flatten_event(true).with_span_list(false).boxed(),
-            false => format.with_ansi(std::io::stderr().is_terminal() && crate::cli::allows_colour()).boxed(),
+            false => format.with_ansi(std::io::stderr().is_terminal() && crate::terminal::allows_colour()).boxed(),
         };
         tracing_subscriber::registry().with(format.with_filter(filter)).init();
     }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::Cluster;
+use shturval_engine::{Claims, Engine};
 use shturval_helm::Helm;
 use shturval_metrics::METRICS;
 use shturval_sandbox::{Defaults, Runtime};
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::folders::Folders;
 use self::lease::Candidate;
-use crate::controller::{self, Equipment, Settings};
+use crate::controller::{self, Settings};
 use crate::server::{self, Tls};
 
 pub use self::flags::{Flags, with_double_dashes};
@@ -51,16 +52,10 @@ pub async fn run(flags: Flags) -> Result<()> {
         repo_config: folders.config.clone(),
     };
     let charts = ChartCache::open(&folders.cache.join("charts"), scratch)?;
-    let equipment = Equipment {
-        cluster: cluster.clone(),
-        helm,
-        charts,
-        defaults: Defaults::load(&runtime).await?,
-        runtime,
-        settings,
-    };
+    let defaults = Defaults::load(&runtime).await?;
+    let engine = Engine { cluster: cluster.clone(), helm, charts, defaults, claims: Claims::default() };
     if !flags.leader_elect {
-        return Ok(tokio::spawn(controller::run(equipment, stopping)).await?);
+        return Ok(tokio::spawn(controller::run(engine, runtime, settings, stopping)).await?);
     }
 
     let mut candidate = Candidate::new(&cluster);
@@ -70,7 +65,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     }
     tracing::info!("this replica is the leader");
     METRICS.leading(lease::NAME, true);
-    let mut controllers = tokio::spawn(controller::run(equipment, stopping.clone()));
+    let mut controllers = tokio::spawn(controller::run(engine, runtime, settings, stopping.clone()));
     tokio::select! {
         ended = &mut controllers => ended?,
         () = candidate.hold() => {

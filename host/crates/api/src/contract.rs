@@ -101,7 +101,7 @@ impl fmt::Display for Operation {
 }
 
 /// One change to a release, as the `before` and `after` hooks are told of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HookEvent {
     /// What is done to the release.
     pub operation: Operation,

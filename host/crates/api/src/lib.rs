@@ -1,6 +1,8 @@
 //! The words that all other crates share: the custom resources with their conditions and rules, the names of
 //! Kubernetes objects, and what plugins are told and answer. Nothing here does I/O.
 
+#![deny(missing_docs)]
+
 mod builtin;
 pub mod condition;
 mod contract;

@@ -1,5 +1,7 @@
 //! Downloads charts and plugins: repository indexes, OCI registries, and the cache of verified archives.
 
+#![deny(missing_docs)]
+
 mod cache;
 mod chart;
 mod credentials;

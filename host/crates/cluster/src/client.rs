@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use crate::discovery::{Discovery, kinds_in};
 use crate::error::{ApiError, ApiResult, found};
 use crate::lenient::{Brief, BriefMetadata, Lenient};
-use crate::request::{OPERATOR, Writer, collection, object_name, plain_word};
+use crate::request::{OPERATOR, Writer, collection, plain_word};
 
 /// Longer than an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
@@ -168,7 +168,7 @@ impl Cluster {
         // The server reads this body as YAML.
         let body = RawValue::from_string(yaml::as_json(object)).map_err(invalid)?;
         let request = collection(&address.kind, &address.namespace);
-        self.send(request.patch(object_name(&address.name), &writer.patching().force(), &Patch::Apply(body))).await
+        self.send(request.patch(&address.name, &writer.patching().force(), &Patch::Apply(body))).await
     }
 
     /// A JSON merge patch. Returns the patched object.
@@ -179,7 +179,7 @@ impl Cluster {
         writer: Writer<'_>,
     ) -> ApiResult<T> {
         let request = collection(&address.kind, &address.namespace);
-        self.send(request.patch(object_name(&address.name), &writer.patching(), &Patch::Merge(patch))).await
+        self.send(request.patch(&address.name, &writer.patching(), &Patch::Merge(patch))).await
     }
 
     /// The same in the operator's name.
@@ -196,7 +196,7 @@ impl Cluster {
     ) -> ApiResult<T> {
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(invalid)?);
         let request = collection(&address.kind, &address.namespace);
-        let name = object_name(&address.name);
+        let name = &address.name;
         match subresource {
             Some(subresource) => {
                 self.send(request.patch_subresource(subresource, name, &OPERATOR.patching(), &patch)).await
@@ -223,12 +223,11 @@ impl Cluster {
     /// Deletes an object, and leaves what it owns to the garbage collector. One that is gone already is no error.
     pub async fn delete(&self, address: &Address) -> ApiResult<()> {
         let request = collection(&address.kind, &address.namespace);
-        found(self.send::<IgnoredAny>(request.delete(object_name(&address.name), &DeleteParams::background())).await)
-            .map(drop)
+        found(self.send::<IgnoredAny>(request.delete(&address.name, &DeleteParams::background())).await).map(drop)
     }
 
     async fn send<T: DeserializeOwned>(&self, request: Built) -> ApiResult<T> {
-        let text = self.queued(self.client.request_text(request.map_err(invalid)?)).await?;
+        let text = self.queued(self.client.request_text(request.map_err(refused)?)).await?;
         // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.
         serde_json::from_str(&text)
             .map_err(|error| ApiError::unanswered(format!("unexpected reply from the API server: {error}")))
@@ -243,13 +242,23 @@ impl Cluster {
 }
 
 fn get(address: &Address) -> Built {
-    collection(&address.kind, &address.namespace).get(object_name(&address.name), &GetParams::default())
+    collection(&address.kind, &address.namespace).get(&address.name, &GetParams::default())
 }
 
 fn accepting(media_types: &'static str, request: Built) -> Built {
     let mut request = request?;
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static(media_types));
     Ok(request)
+}
+
+/// kube refuses a name that could leave its segment of the path. The API server would answer the same.
+fn refused(error: kube::core::request::Error) -> ApiError {
+    match error {
+        kube::core::request::Error::Validation(cause) => {
+            ApiError { code: 400, message: format!("Name parameter invalid: {cause}") }
+        }
+        other => invalid(other),
+    }
 }
 
 fn invalid(error: impl std::fmt::Display) -> ApiError {

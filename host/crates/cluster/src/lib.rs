@@ -1,5 +1,7 @@
 //! The API server, for objects of any kind: requests, discovery, shared watches, and the repair of one object.
 
+#![deny(missing_docs)]
+
 mod client;
 mod connection;
 mod discovery;

@@ -35,12 +35,6 @@ pub(crate) fn collection(kind: &Kind, namespace: &str) -> Request {
     Request::new(DynamicObject::url_path(&kind.resource(), namespace))
 }
 
-/// A name for the builder, which escapes it. The server decodes `%2F` before it routes, so a name that could leave its
-/// segment of the path becomes `%`, which no kind allows.
-pub(crate) fn object_name(name: &str) -> &str {
-    if matches!(name, "" | "." | "..") || name.contains('/') { "%" } else { name }
-}
-
 /// A namespace, group or version for the builder, which puts it into the path as it is.
 pub(crate) fn plain_word(word: &str) -> &str {
     let is_plain = word.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -52,18 +46,18 @@ pub(crate) fn plain_word(word: &str) -> &str {
 mod tests {
     use super::*;
 
-    fn path(namespace: &str, name: &str) -> String {
-        collection(&Kind::secret(), namespace).get(object_name(name), &Default::default()).unwrap().uri().to_string()
+    fn path(namespace: &str, name: &str) -> Option<String> {
+        Some(collection(&Kind::secret(), namespace).get(name, &Default::default()).ok()?.uri().to_string())
     }
 
     #[test]
     fn a_name_cannot_leave_its_segment() {
-        assert_eq!(path("a", "x y?z"), "/api/v1/namespaces/a/secrets/x%20y%3Fz");
+        assert_eq!(path("a", "x y?z").unwrap(), "/api/v1/namespaces/a/secrets/x%20y%3Fz");
         for name in ["", "..", "../../b/secrets/c", "x/status"] {
-            assert_eq!(path("a", name), "/api/v1/namespaces/a/secrets/%25");
+            assert_eq!(path("a", name), None, "{name}");
         }
         for namespace in ["..", "b/secrets/c?", "b%2Fc", "b c"] {
-            assert_eq!(path(namespace, "x"), "/api/v1/namespaces/_/secrets/x");
+            assert_eq!(path(namespace, "x").unwrap(), "/api/v1/namespaces/_/secrets/x");
         }
     }
 }

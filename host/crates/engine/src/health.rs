@@ -4,25 +4,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shturval_api::{Judged, ObjectRef, Opinion, Verdict, names};
+use shturval_policy::action::RECHECK;
+use shturval_policy::findings::Attributed;
 use shturval_sandbox::{CallError, Plugin, Selection, Subject};
 use shturval_util::units::sooner;
-
-/// How soon a plugin that failed is asked again.
-pub const RETRY: Duration = Duration::from_secs(10);
 
 /// The first opinion, and whose it is.
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
+    /// None if no plugin has an opinion.
     pub verdict: Option<Verdict>,
+    /// The plugin that gave the verdict.
     pub plugin: Option<Arc<str>>,
     /// The soonest that any plugin that was asked wants to be asked again.
     pub recheck: Option<Duration>,
 }
 
 impl Assessment {
+    pub(crate) fn attributed(&self) -> Option<Attributed<'_>> {
+        self.verdict.as_ref().zip(self.plugin.as_deref())
+    }
+
     /// Returns whether the question is settled.
-    fn hear(&mut self, plugin: &Plugin, answer: Result<Opinion, CallError>) -> Result<bool, CallError> {
-        let opinion = plugin.tolerate(answer)?.unwrap_or(Opinion { verdict: None, recheck: Some(RETRY) });
+    fn record(&mut self, plugin: &Plugin, answer: Result<Opinion, CallError>) -> Result<bool, CallError> {
+        let opinion = plugin.tolerate(answer)?.unwrap_or(Opinion { verdict: None, recheck: Some(RECHECK) });
         self.recheck = sooner(self.recheck, opinion.recheck);
         self.plugin = opinion.verdict.is_some().then(|| plugin.name.clone());
         self.verdict = opinion.verdict;
@@ -30,7 +35,7 @@ impl Assessment {
     }
 }
 
-/// `object` is JSON: the live object if it `exists`, or else the declared one.
+/// Judges one object. `object` is JSON: the live object if it `exists`, or else the declared one.
 pub async fn of_object(
     selection: &Selection,
     subject: &Subject<'_>,
@@ -44,7 +49,7 @@ pub async fn of_object(
     }
     for plugin in selection.plugins.iter().chain([&selection.defaults.health]) {
         if plugin.judges_objects()
-            && assessment.hear(plugin, plugin.check_object(subject, reference, object, exists).await)?
+            && assessment.record(plugin, plugin.check_object(subject, reference, object, exists).await)?
         {
             break;
         }
@@ -52,7 +57,7 @@ pub async fn of_object(
     Ok(assessment)
 }
 
-/// Without a verdict here, the worst among the objects stands.
+/// Judges the service as a whole. Without a verdict here, the worst among the objects stands.
 pub async fn of_service(
     selection: &Selection,
     subject: &Subject<'_>,
@@ -60,7 +65,7 @@ pub async fn of_service(
 ) -> Result<Assessment, CallError> {
     let mut assessment = Assessment::default();
     for plugin in &selection.plugins {
-        if plugin.judges_services() && assessment.hear(plugin, plugin.check_service(subject, objects).await)? {
+        if plugin.judges_services() && assessment.record(plugin, plugin.check_service(subject, objects).await)? {
             break;
         }
     }

@@ -14,22 +14,25 @@ use shturval_util::json::{self, Values};
 /// For a hook that says wait without saying how long.
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
-/// What the hooks have said so far.
+/// What the hooks have answered so far.
 #[derive(Clone, Default)]
-pub struct Said {
+pub struct HookAnswers {
+    /// What each `before` hook has decided, by its plugin.
     pub decisions: Vec<(Arc<str>, Gate)>,
+    /// What each plugin wants written.
     pub writes: Vec<(Arc<str>, Writes)>,
     /// The failures of plugins that may be skipped.
     pub skipped: Vec<CallError>,
 }
 
+/// The hooks plugins of one service, with what they are told about.
 pub struct Hooks<'a> {
     pub selection: &'a Selection,
     pub subject: Subject<'a>,
 }
 
-impl Said {
-    fn hear<T>(&mut self, plugin: &Plugin, answer: Result<(T, Writes), CallError>) -> Result<Option<T>, CallError> {
+impl HookAnswers {
+    fn record<T>(&mut self, plugin: &Plugin, answer: Result<(T, Writes), CallError>) -> Result<Option<T>, CallError> {
         let failure = answer.as_ref().err().cloned();
         let Some((result, writes)) = plugin.tolerate(answer)? else {
             self.skipped.extend(failure);
@@ -39,17 +42,17 @@ impl Said {
         Ok(Some(result))
     }
 
-    /// A refusal outranks a wait.
-    pub fn verdict(&self, selection: &Selection) -> Result<(), Blocker> {
+    /// What holds the change back. A refusal outranks a wait.
+    pub fn blocker(&self, selection: &Selection) -> Option<Blocker> {
         let mut wait = None;
         for (plugin, decision) in &self.decisions {
             match decision {
                 Gate::Proceed => {}
                 Gate::Refuse(reason) if Arc::ptr_eq(plugin, &selection.defaults.hooks.name) => {
-                    return Err(Blocker::new(Reason::ServiceIsCritical, reason));
+                    return Some(Blocker::new(Reason::ServiceIsCritical, reason));
                 }
                 Gate::Refuse(reason) => {
-                    return Err(Blocker::new(Reason::HookRefused, format!("plugin {plugin} refuses: {reason}")));
+                    return Some(Blocker::new(Reason::HookRefused, format!("plugin {plugin} refuses: {reason}")));
                 }
                 Gate::Wait { reason, retry } => {
                     let blocker = Blocker::new(Reason::HookWaiting, format!("plugin {plugin} says wait: {reason}"));
@@ -57,11 +60,11 @@ impl Said {
                 }
             }
         }
-        wait.map_or(Ok(()), Err)
+        wait
     }
 
-    /// Returns an object that is still being deleted. `reads` then follows it.
-    pub async fn carry_out(&self, reads: &Reads, namespace: &str) -> Result<Option<Address>, Blocker> {
+    /// Makes the writes. Returns an object that is still being deleted, which `reads` then follows.
+    pub(crate) async fn apply_writes(&self, reads: &Reads, namespace: &str) -> Result<Option<Address>, Blocker> {
         let mut lingering = None;
         for (plugin, writes) in &self.writes {
             let outcome = write(reads, namespace, plugin, writes).await;
@@ -106,13 +109,13 @@ async fn locate(cluster: &Cluster, reference: &ObjectRef, namespace: &str) -> Re
 
 impl Hooks<'_> {
     /// `default-hooks` is first, and its refusal is final.
-    pub async fn before(&self, event: &HookEvent, said: &mut Said) -> Result<(), CallError> {
+    pub async fn before(&self, event: &HookEvent, answers: &mut HookAnswers) -> Result<(), CallError> {
         for plugin in
             [&self.selection.defaults.hooks].into_iter().chain(&self.selection.plugins).filter(|it| it.gates())
         {
-            let decision = said.hear(plugin, plugin.before(&self.subject, event).await)?;
+            let decision = answers.record(plugin, plugin.before(&self.subject, event).await)?;
             let is_refusal = matches!(decision, Some(Gate::Refuse(_)));
-            said.decisions.extend(decision.map(|decision| (plugin.name.clone(), decision)));
+            answers.decisions.extend(decision.map(|decision| (plugin.name.clone(), decision)));
             if is_refusal {
                 break;
             }
@@ -120,19 +123,23 @@ impl Hooks<'_> {
         Ok(())
     }
 
-    pub async fn transform_values(&self, mut values: Values, said: &mut Said) -> Result<Values, CallError> {
+    pub async fn transform_values(&self, mut values: Values, answers: &mut HookAnswers) -> Result<Values, CallError> {
         for plugin in self.selection.plugins.iter().filter(|plugin| plugin.transforms_values()) {
-            values = said.hear(plugin, plugin.transform_values(&self.subject, &values).await)?.unwrap_or(values);
+            values = answers.record(plugin, plugin.transform_values(&self.subject, &values).await)?.unwrap_or(values);
         }
         Ok(values)
     }
 
     /// The plugins that want to see the rendered objects. `default-hooks` is last, and sees what any other has made.
-    pub async fn transformers(&self, values: &Values, said: &mut Said) -> Result<Vec<Arc<Plugin>>, CallError> {
+    pub async fn transformers(
+        &self,
+        values: &Values,
+        answers: &mut HookAnswers,
+    ) -> Result<Vec<Arc<Plugin>>, CallError> {
         let mut found = Vec::new();
         for plugin in self.selection.plugins.iter().filter(|plugin| plugin.transforms_objects()) {
             let answer = plugin.needs_objects(&self.subject, values).await.map(|needs| (needs, Writes::default()));
-            found.extend((said.hear(plugin, answer)? == Some(true)).then(|| plugin.clone()));
+            found.extend((answers.record(plugin, answer)? == Some(true)).then(|| plugin.clone()));
         }
         let last = &self.selection.defaults.hooks;
         if !found.is_empty() || last.needs_objects(&self.subject, values).await? {
@@ -145,17 +152,18 @@ impl Hooks<'_> {
         &self,
         plugins: &[Arc<Plugin>],
         mut objects: Vec<Value>,
-        said: &mut Said,
+        answers: &mut HookAnswers,
     ) -> Result<Vec<Value>, CallError> {
         for plugin in plugins {
-            objects = said.hear(plugin, plugin.transform_objects(&self.subject, &objects).await)?.unwrap_or(objects);
+            objects =
+                answers.record(plugin, plugin.transform_objects(&self.subject, &objects).await)?.unwrap_or(objects);
         }
         Ok(objects)
     }
 
-    pub async fn after(&self, event: &HookEvent, said: &mut Said) -> Result<(), CallError> {
+    pub async fn after(&self, event: &HookEvent, answers: &mut HookAnswers) -> Result<(), CallError> {
         for plugin in self.selection.plugins.iter().filter(|plugin| plugin.follows_up()) {
-            said.hear(plugin, plugin.after(&self.subject, event).await.map(|writes| ((), writes)))?;
+            answers.record(plugin, plugin.after(&self.subject, event).await.map(|writes| ((), writes)))?;
         }
         Ok(())
     }

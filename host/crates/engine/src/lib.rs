@@ -1,22 +1,34 @@
-//! What to do about one service, for the controller and for `plan` alike: `intent` merges, `decide` compares the
-//! result with the release, `dependencies` and `hooks` say whether a change may go ahead, and `change` prepares it.
-//! `provenance` holds a change back while a patch or plugin that the release was built with is missing.
+//! The steps of a pass over one service, for the controller and the commands alike. They gather what the policy needs
+//! and carry out what it decides.
+//!
+//! The [`Tracker`] observes the release, and [`resolve`] asks the plugins what is desired. Once the policy has decided
+//! on a change, [`prepare`] fetches the chart and asks the hooks. The controller goes on to [`execute`], and `plan` to
+//! [`preview`]. In between changes, the [`Monitor`] looks after drift and health.
 
-mod change;
+#![deny(missing_docs)]
+
 mod crds;
-mod decide;
+mod execute;
 pub mod health;
-pub mod hooks;
-mod intent;
+mod hooks;
+mod monitor;
+mod namespace;
 pub mod outside;
+mod pass;
 pub mod plugin_source;
-pub mod provenance;
+mod prepare;
+mod preview;
 pub mod repository;
-pub mod shared;
-mod situation;
+mod resolve;
+mod shared;
+mod tracker;
 
-pub use self::change::{Change, Goal, Inputs, uninstall_event, uninstall_key};
-pub use self::crds::{ChartCrds, Stage};
-pub use self::decide::{Step, Timing};
-pub use self::intent::{Intent, Sources, keeps_release, merge, patches_of, refuse_self_removal};
-pub use self::situation::Situation;
+pub use self::execute::{clean_up, execute, purge};
+pub use self::hooks::HookAnswers;
+pub use self::monitor::{Monitor, Watches};
+pub use self::pass::{Engine, Pass};
+pub use self::prepare::{Chart, ChartSupply, Prepared, PreparedDeploy, PreparedUninstall, prepare};
+pub use self::preview::{Preview, preview};
+pub use self::resolve::{Resolved, merge, merge_patches, resolve};
+pub use self::shared::{Claims, Sharing};
+pub use self::tracker::{Tracker, locate};

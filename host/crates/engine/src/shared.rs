@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use shturval_api::{Identity, Service, names};
 use shturval_cluster::Cluster;
 use shturval_helm::Neighbours;
+use shturval_policy::drift::Claim;
 use shturval_policy::history::History;
 use shturval_policy::release::ReleaseName;
 use shturval_sandbox::{Plugin, Subject};
-use shturval_util::digest;
-use shturval_util::json::{self, map_at};
+use shturval_util::json;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::outside::Canned;
@@ -39,28 +39,6 @@ pub async fn is_shared(default_hooks: &Plugin, service: &Service, object: &Value
 
 pub fn is_marked(object: &Value) -> bool {
     object["metadata"]["annotations"][names::SHARED] == "true"
-}
-
-/// That a release has an object in its manifest.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
-    pub is_shared: bool,
-    /// A hash, without what depends on who wrote the object.
-    content: String,
-}
-
-impl Claim {
-    pub fn new(mut object: Value, is_shared: bool) -> Self {
-        map_at(&mut object, &["metadata"]).remove("namespace");
-        map_at(&mut object, &["metadata", "labels"]).remove(names::MANAGED_BY);
-        map_at(&mut object, &["metadata", "annotations"])
-            .retain(|key, _| key != names::SHARED && key != names::RESOURCE_POLICY);
-        Self { is_shared, content: digest::fingerprint(&object) }
-    }
-
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        self.content == other.content
-    }
 }
 
 #[derive(Default)]
@@ -99,7 +77,7 @@ impl Claims {
         others
     }
 
-    /// Until the service's claims are published.
+    /// Notes that the service may have any object, until its claims are published.
     pub fn mark_unreadable(&self, service: &str) {
         self.index.write().unreadable.insert(service.into());
     }
@@ -110,6 +88,7 @@ impl Claims {
         index.by_service.contains_key(service) || index.unreadable.contains(service)
     }
 
+    /// The services that have this object.
     pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
         self.index.read().by_object.get(object).cloned().unwrap_or_default()
     }
@@ -119,7 +98,7 @@ impl Claims {
         self.locks.lock().get(object).is_some_and(|lock| lock.strong_count() > 0)
     }
 
-    pub(super) async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock(&self, object: &Identity) -> OwnedMutexGuard<()> {
         let lock = {
             let mut locks = self.locks.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -137,11 +116,11 @@ pub type Held = BTreeMap<Identity, OwnedMutexGuard<()>>;
 /// One release's dealings with shared objects.
 #[derive(Clone, Copy)]
 pub struct Sharing<'a> {
-    pub cluster: &'a Cluster,
-    pub claims: &'a Claims,
-    pub release: &'a ReleaseName,
-    pub default_hooks: &'a Plugin,
-    pub service: &'a Service,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) claims: &'a Claims,
+    pub(crate) release: &'a ReleaseName,
+    pub(crate) default_hooks: &'a Plugin,
+    pub(crate) service: &'a Service,
 }
 
 impl Sharing<'_> {

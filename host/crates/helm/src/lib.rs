@@ -1,6 +1,8 @@
 //! Helm makes every change to a release, and is reached only through the [`Guard`]. Everything that only reads a
 //! release is native, so a settled service starts no process.
 
+#![deny(missing_docs)]
+
 mod appliers;
 mod command;
 mod error;

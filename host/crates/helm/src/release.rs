@@ -54,7 +54,10 @@ pub fn decode(secret: &Value) -> Result<Release> {
         values: stored.config.unwrap_or_default(),
         since: began.unwrap_or(created),
         created,
-        description: json::text(&stored.info["description"]).into(),
+        // Helm records the operation nowhere else, once the revision has failed.
+        has_predecessor: ["Upgrade", "Rollback"]
+            .iter()
+            .any(|verb| json::text(&stored.info["description"]).starts_with(verb)),
         labels: BTreeMap::deserialize(&secret["metadata"]["labels"]).unwrap_or_default(),
         ..Release::default()
     };

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Reconciles keep controller-runtime's names, which existing dashboards use.
 
+#![deny(missing_docs)]
+
 use std::sync::LazyLock;
 use std::time::Duration;
 

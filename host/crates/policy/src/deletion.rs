@@ -16,7 +16,7 @@ pub enum Purpose {
 
 /// What is known about an object that may be about to leave a release.
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub struct ObjectFacts {
     /// Whether it is the Namespace that the release is in.
     pub is_own_namespace: bool,
     /// Whether its kind holds data. See [`holds_data`].
@@ -43,7 +43,7 @@ pub struct Facts {
 
 /// Why an object stays in the cluster.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Keep {
+pub enum KeepReason {
     /// It is the Namespace that the release is in.
     OwnNamespace,
     /// It is a volume, claim, Namespace or CRD, and this operation spares data.
@@ -68,14 +68,14 @@ pub enum Keep {
     InDoubt(String),
 }
 
-impl Keep {
+impl KeepReason {
     /// Whether the user should be told. An annotation that asks for it is reason enough.
     pub fn is_news(&self) -> bool {
         !matches!(self, Self::Shared | Self::Policy)
     }
 }
 
-impl fmt::Display for Keep {
+impl fmt::Display for KeepReason {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::OwnNamespace => write!(out, "it is the release's own namespace"),
@@ -120,20 +120,20 @@ pub fn spares_data(purpose: Purpose, prune: PrunePolicy) -> bool {
 }
 
 /// The first reason why an object that leaves a release must stay in the cluster. None if it may be deleted.
-pub fn reason_to_keep(facts: &Facts, purpose: Purpose, prune: PrunePolicy) -> Option<Keep> {
+pub fn reason_to_keep(facts: &ObjectFacts, purpose: Purpose, prune: PrunePolicy) -> Option<KeepReason> {
     let spares_data = spares_data(purpose, prune);
     let reasons = [
-        facts.is_own_namespace.then_some(Keep::OwnNamespace),
-        facts.is_shared.then_some(Keep::Shared),
-        facts.other_owner.clone().map(Keep::OwnedBy),
-        (facts.holds_data && spares_data).then_some(Keep::HoldsData),
-        facts.has_keep_policy.then_some(Keep::Policy),
-        facts.other_claimant.clone().map(Keep::ClaimedBy),
-        facts.dependent_data.clone().filter(|_| spares_data).map(Keep::OwnsData),
-        (facts.predates_attempt && purpose == Purpose::Change).then_some(Keep::PredatesAttempt),
-        facts.applier.clone().map(Keep::AppliedBy),
-        facts.kept_content.clone().map(Keep::Contains),
-        facts.unreadable_service.clone().map(Keep::InDoubt),
+        facts.is_own_namespace.then_some(KeepReason::OwnNamespace),
+        facts.is_shared.then_some(KeepReason::Shared),
+        facts.other_owner.clone().map(KeepReason::OwnedBy),
+        (facts.holds_data && spares_data).then_some(KeepReason::HoldsData),
+        facts.has_keep_policy.then_some(KeepReason::Policy),
+        facts.other_claimant.clone().map(KeepReason::ClaimedBy),
+        facts.dependent_data.clone().filter(|_| spares_data).map(KeepReason::OwnsData),
+        (facts.predates_attempt && purpose == Purpose::Change).then_some(KeepReason::PredatesAttempt),
+        facts.applier.clone().map(KeepReason::AppliedBy),
+        facts.kept_content.clone().map(KeepReason::Contains),
+        facts.unreadable_service.clone().map(KeepReason::InDoubt),
     ];
     reasons.into_iter().flatten().next()
 }
@@ -144,21 +144,21 @@ mod tests {
 
     #[test]
     fn each_fact_keeps_an_object_from_the_operations_that_it_should() {
-        let (plain, other) = (Facts::default, || Some("other".to_owned()));
+        let (plain, other) = (ObjectFacts::default, || Some("other".to_owned()));
         // By a change, by a change with `prune: all`, and by an uninstall.
         for (facts, is_kept) in [
             (plain(), [false, false, false]),
-            (Facts { holds_data: true, ..plain() }, [true, false, false]),
-            (Facts { dependent_data: other(), ..plain() }, [true, false, false]),
-            (Facts { predates_attempt: true, ..plain() }, [true, true, false]),
-            (Facts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
-            (Facts { other_owner: other(), ..plain() }, [true, true, true]),
-            (Facts { other_claimant: other(), ..plain() }, [true, true, true]),
-            (Facts { is_shared: true, ..plain() }, [true, true, true]),
-            (Facts { has_keep_policy: true, ..plain() }, [true, true, true]),
-            (Facts { applier: other(), ..plain() }, [true, true, true]),
-            (Facts { kept_content: other(), ..plain() }, [true, true, true]),
-            (Facts { unreadable_service: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { holds_data: true, ..plain() }, [true, false, false]),
+            (ObjectFacts { dependent_data: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { predates_attempt: true, ..plain() }, [true, true, false]),
+            (ObjectFacts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
+            (ObjectFacts { other_owner: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { other_claimant: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { is_shared: true, ..plain() }, [true, true, true]),
+            (ObjectFacts { has_keep_policy: true, ..plain() }, [true, true, true]),
+            (ObjectFacts { applier: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { kept_content: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { unreadable_service: other(), ..plain() }, [true, true, true]),
         ] {
             let operations = [
                 (Purpose::Change, PrunePolicy::Safe),
@@ -172,9 +172,10 @@ mod tests {
 
     #[test]
     fn doubt_is_the_reason_only_where_there_is_no_lasting_one() {
-        let facts = Facts { holds_data: true, unreadable_service: Some("other".into()), ..Facts::default() };
+        let facts =
+            ObjectFacts { holds_data: true, unreadable_service: Some("other".into()), ..ObjectFacts::default() };
         let reason = |prune| reason_to_keep(&facts, Purpose::Change, prune);
-        assert_eq!(reason(PrunePolicy::Safe), Some(Keep::HoldsData));
-        assert_eq!(reason(PrunePolicy::All), Some(Keep::InDoubt("other".into())));
+        assert_eq!(reason(PrunePolicy::Safe), Some(KeepReason::HoldsData));
+        assert_eq!(reason(PrunePolicy::All), Some(KeepReason::InDoubt("other".into())));
     }
 }

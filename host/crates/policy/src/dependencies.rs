@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use shturval_api::{Blocker, Mode, Reason, Service};
 use shturval_util::text::listed;
 
+use crate::snapshot::Sources;
+
 /// What matters about another service.
 #[derive(Clone, Copy)]
 pub struct Peer {
     /// For its current spec and patches.
     pub is_ready: bool,
+    /// After its patches.
     pub mode: Mode,
     /// False until its current patches have been merged, which may yet make it leave.
     pub is_mode_known: bool,
@@ -17,16 +20,48 @@ pub struct Peer {
     pub has_release: bool,
 }
 
+/// What a service's last pass has concluded.
+#[derive(Clone, PartialEq)]
+pub struct PeerReport {
+    /// What the conclusion was drawn from.
+    pub sources: Sources,
+    /// Whether it was ready.
+    pub is_ready: bool,
+    /// Its mode after its patches.
+    pub mode: Mode,
+    /// Whether it has a release, is about to have one, or has objects that are still going.
+    pub has_release: bool,
+}
+
+impl Peer {
+    /// A report counts only if it was made from the present `sources`. `is_stored` says that Helm has a release.
+    pub fn new(service: &Service, sources: &Sources, report: Option<&PeerReport>, is_stored: bool) -> Self {
+        let current = report.filter(|report| report.sources == *sources);
+        // Until it has been looked at, a service that may be leaving counts as leaving.
+        let stored_mode = service.status.as_ref().and_then(|status| status.applied_mode);
+        let assumed_mode = stored_mode.filter(|_| service.mode() != Mode::Absent).unwrap_or(service.mode());
+        Self {
+            is_ready: current.is_some_and(|report| report.is_ready),
+            mode: current.map_or(assumed_mode, |report| report.mode),
+            is_mode_known: current.is_some(),
+            has_release: is_stored || report.is_some_and(|report| report.has_release),
+        }
+    }
+}
+
+/// All services, with their dependencies on each other.
 pub struct Fleet<'a> {
     services: BTreeMap<&'a str, &'a Service>,
     peer: &'a dyn Fn(&Service) -> Peer,
 }
 
 impl<'a> Fleet<'a> {
+    /// `peer` tells the state of a service, and is asked only about those that matter.
     pub fn new(services: impl IntoIterator<Item = &'a Service>, peer: &'a dyn Fn(&Service) -> Peer) -> Self {
         Self { services: services.into_iter().map(|service| (service.name(), service)).collect(), peer }
     }
 
+    /// The service of this name.
     pub fn get(&self, name: &str) -> Option<&'a Service> {
         self.services.get(name).copied()
     }
@@ -55,7 +90,8 @@ impl<'a> Fleet<'a> {
         named.chain(classes.filter(|providers| !providers.iter().any(|it| self.satisfies(it))).flatten()).collect()
     }
 
-    pub fn may_install(&self, service: &Service) -> Result<(), Blocker> {
+    /// What an install or upgrade of the service has to wait for.
+    pub fn install_blocker(&self, service: &Service) -> Option<Blocker> {
         let describe = |other: &Service| match (other.is_deleted(), (self.peer)(other).mode) {
             (true, _) => format!("{} (being deleted)", other.name()),
             (_, Mode::Absent) => format!("{} (absent)", other.name()),
@@ -77,7 +113,7 @@ impl<'a> Fleet<'a> {
             }
         }
         if awaited.is_empty() {
-            return Ok(());
+            return None;
         }
         // A class with another provider that may yet come is no cycle.
         let needs = |name: &str| {
@@ -95,7 +131,7 @@ impl<'a> Fleet<'a> {
         };
         let cycle =
             find_cycle(service.name(), needs).map(|cycle| format!("; these form a cycle: {}", cycle.join(" -> ")));
-        Err(Blocker::new(
+        Some(Blocker::new(
             Reason::WaitingInstallDependency,
             format!("waiting for {}{}", listed(awaited, 10, ", "), cycle.unwrap_or_default()),
         ))
@@ -119,13 +155,14 @@ impl<'a> Fleet<'a> {
             .collect()
     }
 
-    pub fn may_uninstall(&self, service: &Service) -> Result<(), Blocker> {
+    /// What an uninstall of the service has to wait for.
+    pub fn uninstall_blocker(&self, service: &Service) -> Option<Blocker> {
         let direct = self.dependents(service);
         if direct.is_empty() || self.is_in_deadlock(service) {
-            return Ok(());
+            return None;
         }
         let names = listed(direct.iter().map(|it| it.name()), 10, ", ");
-        Err(Blocker::new(
+        Some(Blocker::new(
             Reason::WaitingUninstallDependency,
             format!("waiting for the releases that depend on it: {names}"),
         ))
@@ -178,7 +215,7 @@ mod tests {
     use super::*;
 
     /// Each service is `name[:class] state needs…`, where a need that starts with `@` is a class. The first is asked.
-    fn ask(fleet: &str, question: fn(&Fleet, &Service) -> Result<(), Blocker>) -> String {
+    fn ask(fleet: &str, question: fn(&Fleet, &Service) -> Option<Blocker>) -> String {
         let parse = |text: &str| {
             let words: Vec<_> = text.split_whitespace().collect();
             let (name, class) = words[0].split_once(':').unwrap_or((words[0], ""));
@@ -197,7 +234,7 @@ mod tests {
             let has_release = matches!(state, "ready" | "leaving" | "unseen");
             Peer { is_ready: state == "ready", mode, is_mode_known: state != "unseen", has_release }
         };
-        question(&Fleet::new(&services, &peer), &services[0]).err().map(|blocker| blocker.message).unwrap_or_default()
+        question(&Fleet::new(&services, &peer), &services[0]).map(|blocker| blocker.message).unwrap_or_default()
     }
 
     #[test]
@@ -210,7 +247,7 @@ mod tests {
             ("a new b, b new @x, c:x new a", "waiting for b; these form a cycle: a -> b -> c -> a"),
             ("a new @x, b:x new a, c:x new", "waiting for class x [b or c]"),
         ] {
-            assert_eq!(ask(fleet, |fleet, service| fleet.may_install(service)), expected, "{fleet}");
+            assert_eq!(ask(fleet, |fleet, service| fleet.install_blocker(service)), expected, "{fleet}");
         }
     }
 
@@ -228,7 +265,7 @@ mod tests {
             ("a leaving b, b ready a", "b"),
             ("a leaving b, b leaving a, c ready b", "b"),
         ] {
-            let message = ask(fleet, |fleet, service| fleet.may_uninstall(service));
+            let message = ask(fleet, |fleet, service| fleet.uninstall_blocker(service));
             assert_eq!(message.rsplit(": ").next(), Some(blockers), "{fleet}");
         }
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use shturval_api::names;
+
 use crate::release::{Record, Release, State};
 
 /// A release as it was read at one moment.
@@ -9,6 +11,7 @@ use crate::release::{Record, Release, State};
 pub struct History {
     /// Oldest first.
     pub records: Vec<Record>,
+    /// The revision with the highest number.
     pub newest: Option<Arc<Release>>,
     /// The last revision that worked, which may be the newest.
     pub deployed: Option<Arc<Release>>,
@@ -31,6 +34,18 @@ impl History {
     /// Whether there is a release, or one whose objects may still be going.
     pub fn is_present(&self) -> bool {
         self.records.last().is_some_and(Record::is_present)
+    }
+
+    /// The release as a forecast has to take it: an operation that is under way has failed, and no hooks are owed.
+    pub fn with_nothing_under_way(mut self) -> Self {
+        if let Some(newest) = self.newest.as_mut().map(Arc::make_mut) {
+            newest.labels.remove(names::AFTER_HOOKS_LABEL);
+            if newest.state.is_pending() {
+                newest.has_predecessor = newest.state != State::PendingInstall;
+                newest.state = State::Failed;
+            }
+        }
+        self
     }
 
     /// The revisions that the release stands by: the last that worked, and the newest.

@@ -1,8 +1,30 @@
-//! Every decision of the operator, as functions of plain data.
+//! Every decision of the operator, as functions of plain data. Nothing here is async, does I/O or reads a clock: the
+//! time is an argument. `clippy.toml` holds the crate to that.
+//!
+//! A pass hands a [`snapshot::Snapshot`] and a [`desired::Desired`] to [`decide::decide`], which says *what* to do.
+//! [`schedule`], [`attempts`] and [`settling`] say *when* a change may start, and [`deletion`] what it has to spare.
+//! [`memory`] keeps what must outlive the process, and [`summarize::summarize`] turns the outcome into a status.
 
+#![deny(missing_docs)]
+
+pub mod action;
+pub mod attempts;
+pub mod backoff;
 pub mod crds;
+pub mod decide;
 pub mod deletion;
 pub mod dependencies;
+pub mod desired;
 pub mod drift;
+pub mod findings;
+#[cfg(test)]
+mod fixtures;
 pub mod history;
+pub mod memory;
+pub mod notices;
+pub mod provenance;
 pub mod release;
+pub mod schedule;
+pub mod settling;
+pub mod snapshot;
+pub mod summarize;

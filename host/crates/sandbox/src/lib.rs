@@ -3,6 +3,8 @@
 //!
 //! This crate is handed bytes and capabilities. It fetches nothing itself.
 
+#![deny(missing_docs)]
+
 mod bindings;
 pub mod builtin;
 mod calls;

@@ -1,5 +1,7 @@
 //! Tools that know nothing of the operator: JSON trees, YAML as Helm reads it, text, units and hashes.
 
+#![deny(missing_docs)]
+
 pub mod digest;
 pub mod json;
 pub mod text;

@@ -4,30 +4,38 @@ use anyhow::Result;
 use serde_json::Value;
 use shturval_api::ObjectRef;
 use shturval_cluster::ApiError;
-use shturval_engine::Situation;
-use shturval_engine::shared::Sharing;
+use shturval_engine::{Engine, Pass};
 use shturval_helm::Storage;
 use shturval_policy::deletion::Purpose;
-use shturval_policy::history::History;
 use shturval_policy::release::ReleaseName;
+use tokio::sync::OnceCell;
 
-use super::Planner;
 use super::diff::ObjectChange;
 use super::report::Plan;
+use crate::cli::inventory::Inventory;
 
-impl Planner<'_> {
+/// Knows which objects the other releases have, once that is needed.
+pub struct DroppedObjects<'a> {
+    inventory: &'a Inventory,
+    claims_read: OnceCell<()>,
+}
+
+impl<'a> DroppedObjects<'a> {
+    pub fn new(inventory: &'a Inventory) -> Self {
+        Self { inventory, claims_read: OnceCell::new() }
+    }
+
     /// Corrects the plan's objects: some that the manifest drops are kept, and a failed revision's go too.
     /// `crds` are those of the new chart's `crds/`, which the operator would have applied by then.
-    pub(super) async fn show_dropped(
+    pub async fn show(
         &self,
-        situation: &Situation,
-        history: &History,
+        pass: &Pass<'_>,
         rendered: &[Value],
         crds: &[Value],
         purpose: Purpose,
         plan: &mut Plan,
     ) -> Result<()> {
-        let guard = self.guard(situation, history);
+        let guard = pass.guard(&pass.snapshot.history);
         let mut dropped = match guard.preview(rendered, purpose).await {
             Err(error) if error.downcast_ref::<ApiError>().is_some_and(|error| error.code == 403) => {
                 plan.notes.push(format!("objects that are shown as removed may be kept: {error:#}"));
@@ -37,10 +45,10 @@ impl Planner<'_> {
         };
         // Reading every other release takes a while, and can only make a difference to an object that would go.
         if dropped.iter().any(|candidate| !candidate.is_kept()) && !self.claims_read.initialized() {
-            self.claims_read.get_or_init(|| self.read_claims(situation)).await;
+            self.claims_read.get_or_init(|| self.read_claims(pass.engine)).await;
             dropped = guard.preview(rendered, purpose).await?;
         }
-        let namespace = &situation.release.namespace;
+        let namespace = &pass.snapshot.release.namespace;
         for candidate in dropped {
             let object = ObjectRef::of(&candidate.declared);
             let has_moved = crds.iter().any(|crd| ObjectRef::of(crd).key(namespace) == object.key(namespace));
@@ -55,17 +63,17 @@ impl Planner<'_> {
         Ok(())
     }
 
-    async fn read_claims(&self, situation: &Situation) {
+    async fn read_claims(&self, engine: &Engine) {
         for service in self.inventory.services.values() {
             let release = &ReleaseName::new(service.location(), service.name());
-            match Storage::new(self.cluster, release).history().await {
+            match Storage::new(&engine.cluster, release).history().await {
                 Ok(history) => {
-                    let (claims, _) = Sharing { service, release, ..self.sharing(situation) }.claims_of(&history).await;
-                    self.claims.publish(service.name(), Some(claims));
+                    let (claims, _) = engine.sharing(service, release).claims_of(&history).await;
+                    engine.claims.publish(service.name(), Some(claims));
                 }
                 // The operator can read what this user may not.
                 Err(error) if error.is::<ApiError>() => {}
-                Err(_) => self.claims.mark_unreadable(service.name()),
+                Err(_) => engine.claims.mark_unreadable(service.name()),
             }
         }
     }

@@ -5,8 +5,6 @@ use serde_json::Value;
 use shturval_helm::redact::{MASK, SHORTEST_SECRET, sounds_secret};
 use shturval_util::json::{self, Values, entries, text};
 
-use super::diff::ObjectChange;
-
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
 const SECRET_SECTIONS: [&str; 4] = ["password", "secret", "token", "credential"];
@@ -62,14 +60,14 @@ impl Mask {
     }
 
     /// Masks passwords that a chart puts outside a Secret.
-    pub fn diffs<'a>(&self, objects: &mut [ObjectChange], values: impl Iterator<Item = &'a Values>) {
+    pub fn diffs<'a>(&self, diffs: impl Iterator<Item = &'a mut String>, values: impl Iterator<Item = &'a Values>) {
         let mut hidden = Vec::new();
         values.flat_map(json::leaves).for_each(|(path, value)| drop(self.value(value, &path, &mut hidden)));
         let mut lines: Vec<_> =
             hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        for object in objects {
-            lines.iter().for_each(|line| object.diff = object.diff.replace(line, MASK));
+        for diff in diffs {
+            lines.iter().for_each(|line| *diff = diff.replace(line, MASK));
         }
     }
 }

@@ -1,11 +1,13 @@
+//! The plan of one service, as JSON and as text.
+
 use serde::Serialize;
-use shturval_api::{Blocker, HookEvent, Mode, ObjectRef, Operation, Reason};
-use shturval_engine::hooks::Said;
-use shturval_sandbox::Selection;
+use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason};
+use shturval_engine::HookAnswers;
 
 use super::diff::{ObjectChange, ValueChange};
 use crate::cli::output::{Colour, paint, plain};
 
+/// What the operator would do about a service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -20,6 +22,7 @@ pub enum Action {
     Error,
 }
 
+/// What `plan` says about one service.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -53,29 +56,28 @@ impl Plan {
         Self { name: name.into(), ..Self::default() }
     }
 
-    pub fn begin(&mut self, event: &HookEvent) {
-        self.action = match event.operation {
+    /// Notes the change. `version` is the one that it would bring.
+    pub fn begin(&mut self, operation: Operation, version: Option<&str>) {
+        self.action = match operation {
             Operation::Install => Action::Install,
             Operation::Upgrade => Action::Upgrade,
             Operation::Uninstall => Action::Uninstall,
         };
-        (self.operation, self.version) =
-            (Some(event.operation), (self.action != Action::Uninstall).then(|| event.version.clone()));
+        (self.operation, self.version) = (Some(operation), version.map(String::from));
     }
 
-    /// Fails on a refusal. A wait only delays the change.
-    pub fn hear(&mut self, said: &Said, selection: &Selection) -> Result<(), Blocker> {
-        for (plugin, decision) in &said.decisions {
+    /// Shows what the hooks have answered.
+    pub fn show_hooks(&mut self, answers: &HookAnswers) {
+        for (plugin, decision) in &answers.decisions {
             let (decision, reason) = decision.parts();
             self.hooks.push(Hook { plugin: plugin.to_string(), decision, reason: reason.into() });
         }
-        for (plugin, writes) in &said.writes {
+        for (plugin, writes) in &answers.writes {
             self.writes
                 .extend(writes.apply.iter().map(|object| format!("{plugin} would apply {}", ObjectRef::of(object))));
             self.writes.extend(writes.delete.iter().map(|object| format!("{plugin} would delete {object}")));
         }
-        self.notes.extend(said.skipped.iter().map(|error| format!("skipped: {error}")));
-        said.verdict(selection).or_else(|blocker| if blocker.reason.is_progress() { Ok(()) } else { Err(blocker) })
+        self.notes.extend(answers.skipped.iter().map(|error| format!("skipped: {error}")));
     }
 
     pub fn stop(&mut self, blocker: Blocker) {
@@ -85,6 +87,10 @@ impl Plan {
         );
         self.action = if is_refusal { Action::Refuse } else { Action::Error };
         (self.reason, self.message) = (Some(blocker.reason.to_string()), blocker.message);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.action == Action::Error
     }
 
     fn headline(&self) -> String {

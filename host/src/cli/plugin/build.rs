@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use shturval_util::json::{items, text};
 
-use crate::cli::Exit;
+use crate::cli::exit::Exit;
 use crate::cli::output::{say, write_file};
 
 /// Has no WASI, so a plugin imports only what the operator's own interfaces offer.

@@ -14,8 +14,9 @@ use shturval_sandbox::{Compiled, Defaults, Plugin, Selection, Subject};
 use shturval_util::json::{self, Values};
 
 use super::check::example_service;
+use crate::cli::exit::Exit;
 use crate::cli::output::{Colour, Output, paint, plain};
-use crate::cli::{Exit, input, inventory};
+use crate::cli::{input, inventory};
 
 /// Run the table cases in cases.yaml, after building the plugin if it is a Rust one
 #[derive(clap::Args)]
@@ -103,7 +104,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         None => folder.into(),
     };
     let (runtime, defaults) = inventory::runtime().await?;
-    let Ok([(mut object, component)]) = <[_; 1]>::try_from(super::open(&runtime, &plugin).await?) else {
+    let Ok([(mut object, component)]) = <[_; 1]>::try_from(super::component::open(&runtime, &plugin).await?) else {
         bail!("{} has several plugins", plugin.display())
     };
     (object.spec.settings, object.spec.grants) =
@@ -218,7 +219,7 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
                 plugin
                     .merge(
                         subject.service,
-                        &shturval_engine::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())
+                        &shturval_policy::snapshot::patches_of("", &patches.into_iter().map(patch).collect::<Vec<_>>())
                     )
                     .await?
             )

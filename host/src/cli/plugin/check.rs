@@ -12,8 +12,9 @@ use shturval_engine::health::{self, Assessment};
 use shturval_engine::outside::Canned;
 use shturval_sandbox::{CallError, Plugin, Selection, Subject};
 
+use crate::cli::exit::Exit;
 use crate::cli::output::{Colour, Output, say, table};
-use crate::cli::{Exit, input, inventory};
+use crate::cli::{input, inventory};
 
 /// Judge the health of objects in files, through the operator's own runtime
 #[derive(clap::Args)]
@@ -83,7 +84,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let (runtime, defaults) = inventory::runtime().await?;
     let mut plugins = Vec::new();
     for path in &arguments.plugins {
-        for (object, component) in super::open(&runtime, path).await? {
+        for (object, component) in super::component::open(&runtime, path).await? {
             let loaded = Plugin::load(&object.name_any(), &object.spec, component).await;
             plugins.push((
                 object.spec.order,

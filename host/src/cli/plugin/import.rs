@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use shturval_util::json::{entries, items, text};
 use shturval_util::yaml;
 
-use crate::cli::Exit;
+use crate::cli::exit::Exit;
 use crate::cli::input::{self, Item};
 use crate::cli::output::say;
 

@@ -3,19 +3,14 @@
 mod build;
 mod cases;
 mod check;
+mod component;
 mod import;
 mod package;
 mod scaffold;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use anyhow::Result;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use shturval_api::{PluginSpec, ShturvalPlugin};
-use shturval_engine::plugin_source::{self, MAX_COMPONENT, Places};
-use shturval_sandbox::{Compiled, Runtime};
-
-use super::{Exit, input};
+use super::exit::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,51 +35,4 @@ pub async fn run(command: Command) -> Result<Exit> {
         Command::Push(arguments) => arguments.run().await,
         Command::Import(arguments) => import::run(&arguments),
     }
-}
-
-/// A component's file, checked by the operator's own runtime.
-struct ComponentFile {
-    name: String,
-    bytes: Vec<u8>,
-    compiled: Arc<Compiled>,
-}
-
-impl ComponentFile {
-    /// A folder stands for the one `.wasm` file in it.
-    async fn open(runtime: &Arc<Runtime>, path: &Path) -> Result<Self> {
-        let path = if path.is_dir() { only_component(path)? } else { path.into() };
-        let bytes = plugin_source::unzip(input::bytes(&path, MAX_COMPONENT)?)?;
-        let compiled = runtime.compile(bytes.clone()).await.with_context(|| path.display().to_string())?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Self { name: name.trim_end_matches(".gz").trim_end_matches(".wasm").into(), bytes, compiled })
-    }
-}
-
-fn only_component(folder: &Path) -> Result<PathBuf> {
-    let files = std::fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-    match &files.filter(|path| path.extension().is_some_and(|it| it == "wasm")).collect::<Vec<_>>()[..] {
-        [only] => Ok(only.clone()),
-        [] => bail!("there is no .wasm file in {}; run `plugin build` first", folder.display()),
-        _ => bail!("there are several .wasm files in {}; name one", folder.display()),
-    }
-}
-
-/// The plugins of a `.wasm` file or of a manifest, not yet given their settings.
-async fn open(runtime: &Arc<Runtime>, path: &Path) -> Result<Vec<(ShturvalPlugin, Arc<Compiled>)>> {
-    if path.is_dir() || path.extension().is_some_and(|it| it == "wasm" || it == "gz") {
-        let file = ComponentFile::open(runtime, path).await?;
-        return Ok(vec![(ShturvalPlugin::new(&file.name, PluginSpec::default()), file.compiled)]);
-    }
-    let (items, mut found) = (input::read_file(path)?, Vec::new());
-    let files: Vec<_> = items.iter().map(|item| item.value().clone()).collect();
-    for item in items.iter().filter(|item| item.kind() == "ShturvalPlugin") {
-        let object: ShturvalPlugin = item.parse()?;
-        let fetched = plugin_source::component(runtime, &object, Places { files: &files, cluster: None }).await;
-        let (component, _) = fetched.map_err(|blocker| {
-            anyhow!("{}: plugin {}: {}", item.place("/spec/source"), item.name(), blocker.message)
-        })?;
-        found.push((object, component));
-    }
-    ensure!(!found.is_empty(), "{} is no component and has no ShturvalPlugin", path.display());
-    Ok(found)
 }

@@ -14,9 +14,10 @@ use shturval_sandbox::Plugin;
 use shturval_util::units::Bytes;
 use shturval_util::{json, text, yaml};
 
-use super::ComponentFile;
+use super::component::ComponentFile;
+use crate::cli::exit::Exit;
 use crate::cli::output::{Output, note, plain, say};
-use crate::cli::{Exit, input, inventory};
+use crate::cli::{input, inventory};
 
 /// The API server's limit on a ConfigMap's data.
 const MAX_CONFIG_MAP: Bytes = Bytes::mib(1);

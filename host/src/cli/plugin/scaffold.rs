@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::cli::Exit;
+use crate::cli::exit::Exit;
 use crate::cli::output::{say, write_file};
 
 /// Start a plugin in Rust, in a new folder
@@ -32,6 +32,7 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "plugins/sdk/Cargo.toml",
     "plugins/sdk/src/bindings.rs",
     "plugins/sdk/src/defaults/health/mod.rs",
+    "plugins/sdk/src/defaults/health/fields.rs",
     "plugins/sdk/src/defaults/health/others.rs",
     "plugins/sdk/src/defaults/health/pod.rs",
     "plugins/sdk/src/defaults/health/workloads.rs",

@@ -1,327 +1,229 @@
-//! One pass over a service: `observe` its release, merge, then `converge` or `remove` by its mode, and `report`.
-//! A change waits for its `inputs` and for `settling`, has to get past `permit`, and is made `guarded`. In between
-//! changes, `watched` follows the objects for `sync` and `assess`.
+//! The actor of a service. Its pass observes, resolves, decides, acts and reports. Each step is the engine's or the
+//! policy's; what is here is their order, and what only a running operator has: `permit`, `report` and `metadata`.
 
-mod assess;
-mod converge;
-mod deploy;
-mod guarded;
-mod inputs;
-mod namespace;
-mod observe;
+mod change;
+mod freshness;
+mod metadata;
 mod permit;
-mod remove;
 mod report;
-mod retry;
-mod settling;
 mod slot;
-mod sync;
-mod watched;
+mod state;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use kube::ResourceExt;
-use serde_json::json;
-use shturval_api::condition::{HEALTHY, INSTALL, PATCH, SYNC, UNINSTALL, UPDATE_NAMESPACE};
-use shturval_api::{Blocker, Mode, Reason, Service, ServiceStatus, names, rules};
-use shturval_cluster::{ApiError, ApiResult, Reads};
-use shturval_engine::{Intent, Situation, keeps_release, provenance};
+use shturval_api::{Blocker, Service, names};
+use shturval_cluster::{ApiResult, Reads};
+use shturval_engine::{Pass, Resolved};
+use shturval_helm::Neighbours;
 use shturval_metrics::METRICS;
-use shturval_util::json;
+use shturval_policy::action::{Action, Decision, Monitoring, Outcome, RECHECK};
+use shturval_policy::decide::{decide, recheck};
+use shturval_policy::notices::Notice;
+use shturval_policy::provenance::{self, Missing, Upkeep};
+use shturval_policy::release::Release;
+use shturval_policy::schedule::CATCH_UP;
+use shturval_policy::snapshot::Snapshot;
+use shturval_sandbox::Selection;
 use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
-use self::converge::Attempts;
-use self::inputs::Seen;
-use self::observe::Observed;
-use self::settling::{Caution, Settling};
-use self::slot::Slot;
-use self::watched::Watched;
-use super::Context;
+use self::change::Changer;
+use self::state::ServiceState;
 use super::actor::Actor;
-use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata};
+use super::context::Context;
+use super::intake::Watchable;
+use super::status::has_finalizer;
 use super::store::Store;
-use crate::backoff::Backoff;
 
-/// A plugin that loads sooner than this causes no flicker in the statuses of its services.
-const LOADING_GRACE: Duration = Duration::from_secs(5);
+/// The garbage collector may already have decided on a patch when its stale owner reference is replaced.
+const COLLECTOR_GRACE: Duration = Duration::from_secs(3);
 
+/// The task of one service.
 pub struct ServiceActor {
     context: Arc<Context>,
     wake: Arc<Notify>,
-    name: String,
-    /// What the next write will say.
-    status: ServiceStatus,
-    writer: StatusWriter,
-    /// When this pass wants the next one.
-    retry: Option<Duration>,
-    observed: Observed,
-    watched: Option<Watched>,
-    attempts: Attempts,
-    merges: Backoff<Blocker>,
-    clean_ups: Backoff<()>,
-    /// The last value of the annotation `retry` that has acted.
-    retry_token: Option<String>,
-    seen: Seen,
-    settling: Settling,
-    slot: Slot,
-    /// Whether this pass has got as far as starting Helm.
-    is_changing: bool,
+    state: ServiceState,
+    changer: Changer,
     /// Follows what the hooks of the last pass have read.
-    hook_reads: Option<Arc<Reads>>,
-    /// Which namespace was last seen labelled, and when.
-    labelled: Option<(String, Instant)>,
-    loading_since: Option<Instant>,
-    /// Whether ill health is only a rollout.
-    is_rolling_out: bool,
+    _hook_reads: Option<Arc<Reads>>,
 }
 
-/// Why a pass does not reach its end.
-enum Stop {
-    /// To be reported.
-    Blocked(Blocker),
-    /// Something has changed. Look again after this long, and report nothing yet.
-    Again(Duration),
-    Api(ApiError),
-}
+impl Watchable for Service {
+    fn store(context: &Context) -> &Store<Self> {
+        &context.services
+    }
 
-impl<T: Into<Blocker>> From<T> for Stop {
-    fn from(blocker: T) -> Self {
-        Self::Blocked(blocker.into())
+    fn changed(context: &Context, old: Option<&Self>, new: Option<&Self>) {
+        context.peers.wake_waiting();
+        context
+            .plugins
+            .wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
+        new.or(old).inspect(|service| context.patches.wake_matching(|patch| patch.target() == service.name()));
     }
 }
 
 impl Actor for ServiceActor {
     type Object = Service;
 
-    fn store(context: &Context) -> &Store<Service> {
-        &context.services
-    }
-
-    fn changed(context: &Context, old: Option<&Service>, new: Option<&Service>) {
-        context.board.wake_waiting();
-        context
-            .plugins
-            .wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
-        new.or(old).inspect(|service| context.patches.wake_matching(|patch| patch.target() == service.name()));
-    }
-
     fn new(context: Arc<Context>, service: &Service, wake: Arc<Notify>) -> Self {
-        let status = service.status.clone().unwrap_or_default();
-        Self {
-            name: service.name().into(),
-            writer: StatusWriter::new(service.status.as_ref(), &status.conditions),
-            observed: Observed::new(service),
-            slot: Slot::default(),
-            attempts: Attempts::default(),
-            merges: Backoff::default(),
-            clean_ups: Backoff::default(),
-            retry_token: service.retry_token().map(String::from),
-            seen: Seen::default(),
-            settling: Settling::default(),
-            is_changing: false,
-            retry: None,
-            watched: None,
-            hook_reads: None,
-            labelled: None,
-            loading_since: None,
-            is_rolling_out: false,
-            context,
-            wake,
-            status,
-        }
+        let state = ServiceState::new(&context, service, &wake);
+        Self { changer: Changer::new(context.clone(), wake.clone()), context, wake, state, _hook_reads: None }
     }
 
     fn pass(&mut self, service: Arc<Service>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
         Box::pin(async move {
-            (self.retry, self.is_changing) = (None, false);
-            let result = self.run(service).await;
-            self.slot.leave_unless_wanted();
-            self.settling.end_pass();
-            match result {
-                Ok(()) => Ok(self.retry),
-                Err(Stop::Again(delay)) => Ok(Some(delay)),
-                Err(Stop::Blocked(blocker)) => Err(ApiError { code: 0, message: blocker.message }),
-                Err(Stop::Api(error)) => Err(error),
-            }
+            let next = self.run(service).await;
+            self.changer.end_pass();
+            self.state.settling.end_pass();
+            next
         })
     }
 
     fn retire(&mut self) {
-        self.context.claims.publish(&self.name, None).iter().for_each(|other| self.context.services.wake(other));
-        self.context.board.publish(&self.name, None);
-        METRICS.service_is(&self.name, None);
+        let name = &self.state.tracker.release().name;
+        self.context.wake_peers(&self.context.engine.claims.publish(name, None));
+        self.context.peers.publish(name, None);
+        METRICS.service_is(name, None);
     }
 }
 
 impl ServiceActor {
-    fn retry_in(&mut self, delay: Option<Duration>) {
-        self.retry = sooner(self.retry, delay);
+    /// One pass. Returns when to make the next even if nothing changes.
+    async fn run(&mut self, service: Arc<Service>) -> ApiResult<Option<Duration>> {
+        let context = self.context.clone();
+        let Some((snapshot, selection)) = self.observe(service).await? else { return Ok(None) };
+        let service = snapshot.service.clone();
+        let notify = |notice| context.events.emit(&*service, notice);
+        let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));
+        let pass = Pass { engine: &context.engine, snapshot, selection, reads, notify: &notify };
+
+        let next = self.reconcile(&pass).await;
+        self._hook_reads = Some(pass.reads);
+        next
     }
 
-    async fn run(&mut self, service: Arc<Service>) -> Result<(), Stop> {
-        let seen = self.observe(&service).await;
-        self.retry_in(seen.is_err().then_some(shturval_engine::health::RETRY));
-        self.notice_retry(&service);
-        if service.is_deleted() && !has_finalizer(&*service) {
-            self.watched = None;
-            self.context.board.publish(&self.name, None);
-            return Ok(());
-        }
-        let (service, context) = (self.mark(service).await.map_err(Stop::Api)?, self.context.clone());
-        let (patches, selection) = (context.patches_of(&self.name), context.selection(&service));
-        let situation = Situation::new(
-            service,
-            patches,
-            selection,
-            Reads::followed(&context.queries, &self.wake),
-            context.charts.scratch().into(),
-        );
-        self.notice_inputs(&situation);
-        if situation.service.is_deleted() {
-            if let Some(why) = keeps_release(&situation.service, &self.status) {
-                return self.let_go(&situation, Some(why)).await;
-            }
-            if self.is_crd_deleted().await.map_err(Stop::Api)? {
-                return self.let_go(&situation, Some("the service was only deleted along with its CRD")).await;
-            }
-            if seen.is_ok() && !self.observed.history.is_present() && self.status.current_version.is_empty() {
-                return self.let_go(&situation, None).await;
-            }
-        }
-        let loading = situation.selection.is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
-        self.loading_since = loading;
-        if let Some(left) = loading.and_then(|since| LOADING_GRACE.checked_sub(since.elapsed())) {
-            if let Some(deployed) =
-                self.observed.history.deployed.clone().filter(|_| seen.is_ok() && self.was_auto(&situation.service))
-            {
-                let mut watched = self.watch(&deployed).await;
-                let _ = self.sync(&situation, &mut watched).await;
-                self.watched = Some(watched);
-            }
-            return Err(Stop::Again(self.retry.unwrap_or(left).min(left)));
-        }
-        let is_done = self.follow_mode(&situation, seen).await;
-        self.hook_reads = Some(situation.reads.clone());
-        if is_done? { Ok(()) } else { self.report(&situation).await }
-    }
-
-    /// Returns true if the object has been let go.
-    async fn follow_mode(&mut self, situation: &Situation, seen: anyhow::Result<()>) -> Result<bool, Stop> {
-        let service = &situation.service;
-        let intent = match self.merge(situation).await {
-            Ok(intent) => intent,
-            Err(blocker) => {
-                self.note(situation, PATCH, Err(blocker));
-                if seen.is_ok() && self.was_auto(service) {
-                    self.look_after(situation, None).await?;
-                }
-                return Ok(false);
-            }
-        };
-        let leaves_manual = self.status.applied_mode == Some(Mode::Manual) && intent.merged.mode != Mode::Manual;
-        // The patch may only be being replaced, or be the first to go of a folder that has the service too.
-        let caution = self.settling.caution(self.context.settings.settle_time, Instant::now());
-        if let Some((Caution::InputGone, left)) = caution.filter(|_| leaves_manual) {
-            return Err(Stop::Again(left));
-        }
-        // A foreground deletion collects the patches first, and their events may be the first to arrive.
-        if leaves_manual && !self.context.is_fresh(situation).await.map_err(Stop::Api)? {
-            return Err(Stop::Again(permit::CATCH_UP));
-        }
-        self.note(situation, PATCH, Ok((Reason::PatchesApplied, &intent.message)));
-        let (status, merged) = (&mut self.status, &intent.merged);
-        (status.applied_mode, status.applied_patches) = (Some(merged.mode), merged.applied.clone());
-        // A merge plugin may also go by labels, which are not among the inputs.
-        if !json::same_values(&status.applied_custom_values, &merged.values) && status.merged_inputs == intent.inputs {
-            status.settled_inputs.clear();
-        }
-        status.applied_custom_values = merged.values.clone();
-        if intent.skipped.is_none() {
-            status.merged_inputs = intent.inputs.clone();
-        } else if status.merged_inputs != intent.inputs {
-            status.merged_inputs.clear();
-        }
-        let missing = if seen.is_ok() { self.missing_inputs(situation).await } else { None };
-        match merged.mode {
-            Mode::Manual if service.is_deleted() => {
-                return self.let_go(situation, Some("a patch sets the mode to manual")).await.map(|()| true);
-            }
-            Mode::Auto if !service.is_deleted() => {
-                self.status.conditions.remove(&[UNINSTALL]);
-                let was_manual = self.observed.history.current().is_some_and(|release| provenance::was_manual(release));
-                match missing {
-                    Some(blocker) if was_manual => {
-                        self.stand_down(&[]);
-                        self.note(situation, INSTALL, Err(blocker));
-                    }
-                    missing => self.converge(situation, &intent, seen, missing).await?,
-                }
-            }
-            Mode::Manual => {
-                self.stand_down(&[INSTALL, UNINSTALL]);
-                self.status.current_mode = Some(Mode::Manual);
-                self.note_release();
-                if self.observed.history.current().is_none() {
-                    self.forget_version();
-                }
-                // Restored without the patch that made it manual, the service would change the release.
-                if seen.is_ok() && service.mode() != Mode::Manual {
-                    self.record_inputs(situation, Mode::Manual).await;
-                }
-            }
-            Mode::Auto | Mode::Absent => {
-                self.stand_down(&[INSTALL]);
-                return self.remove(situation, seen, missing).await;
-            }
-        }
-        Ok(false)
-    }
-
-    async fn merge(&mut self, situation: &Situation) -> Result<Intent, Blocker> {
-        let attempt = json!([situation.sources, situation.service.labels(), situation.selection.id]).to_string();
-        if let Some((blocker, left)) = self.merges.holding(&attempt) {
-            return Err(blocker.clone().retry_in(left));
-        }
-        let intent = Intent::of(situation, &self.status).await;
-        let intent =
-            intent.map_err(|blocker| blocker.clone().retry_in(self.merges.fail(&attempt, blocker, Duration::ZERO)))?;
-        self.merges.clear();
-        self.retry_in(intent.skipped.as_ref().map(|_| shturval_engine::health::RETRY));
-        Ok(intent)
-    }
-
-    /// Whether drift is repaired while the mode cannot be worked out.
-    fn was_auto(&self, service: &Service) -> bool {
-        self.status.applied_mode == Some(Mode::Auto) && service.mode() != Mode::Manual && !service.is_deleted()
-    }
-
-    /// Stops following the release's objects.
-    fn stand_down(&mut self, conditions: &[&str]) {
-        self.watched = None;
-        self.status.conditions.remove(&[conditions, &[SYNC, HEALTHY, UPDATE_NAMESPACE]].concat());
-        self.status.unhealthy_objects.clear();
-        self.status.settled_inputs.clear();
-    }
-
-    /// The finalizer and our labels are in place before anything is installed.
-    async fn mark(&self, service: Arc<Service>) -> ApiResult<Arc<Service>> {
-        let label = |key| service.labels().get(key).map(String::as_str);
-        let (class, location) = (rules::class_label(&service), self.observed.release.namespace.as_str());
-        if has_finalizer(&*service)
-            && label(names::CLASS_LABEL) == class
-            && label(names::LOCATION_LABEL) == Some(location)
+    async fn reconcile(&mut self, pass: &Pass<'_>) -> ApiResult<Option<Duration>> {
+        let resolved = self.resolve(pass).await;
+        let desired = resolved.as_ref().map(|resolved| &resolved.desired);
+        let merge = desired.ok().map(|desired| &desired.merge);
+        // A foreground deletion collects the patch that made a service manual first, and its event may arrive first.
+        if merge.is_some_and(|merge| self.state.memory.leaves_manual(merge))
+            && !freshness::is_fresh(&self.context, pass).await?
         {
-            return Ok(service);
+            return Ok(Some(CATCH_UP));
         }
-        let labels = json!({names::CLASS_LABEL: class, names::LOCATION_LABEL: location});
-        patch_metadata::<Self>(
-            &self.context,
-            &service,
-            json!({"finalizers": finalizers(&*service, true), "labels": labels}),
-        )
-        .await
+
+        let decision = decide(&self.state.facts(&pass.snapshot, &self.context.settings), desired);
+        self.state.note_decision(&pass.snapshot, merge, &decision);
+        let mut next = recheck(&pass.snapshot, merge, &decision);
+        if let Ok(desired) = desired {
+            next = sooner(next, self.keep_record(pass, &desired.missing, &decision).await);
+        }
+
+        let outcome = match (&decision.action, &resolved) {
+            (Action::RemoveFinalizer(keep), _) => {
+                return metadata::let_go(&self.context, pass, &mut self.state.tracker, *keep).await;
+            }
+            (Action::Postpone(delay), _) => Outcome::Postponed(*delay),
+            (Action::Blocked(blocker), _) | (Action::Change(_), Err(blocker)) => Outcome::Waiting(blocker.clone()),
+            (Action::Change(change), Ok(resolved)) => {
+                self.changer.run(pass, resolved, &decision, change, &mut self.state).await?
+            }
+            (Action::Keep(keep), _) => {
+                next = sooner(next, self.clean_up(pass, &keep.release).await);
+                Outcome::Settled
+            }
+            (Action::LeaveAlone | Action::ConfirmAbsent, _) => Outcome::Settled,
+        };
+        next = sooner(next, outcome.retry());
+
+        // After a change, the next pass looks at the objects and reports.
+        let is_reported = !matches!(outcome, Outcome::Changed | Outcome::Postponed(_));
+        if is_reported || decision.monitoring == Monitoring::RepairOnly {
+            let (findings, recheck) = self.state.monitor.run(pass, &mut self.state.tracker, decision.monitoring).await;
+            next = sooner(next, recheck);
+            if is_reported {
+                self.state.report(pass, merge, &decision, outcome.blocker(), &findings).await?;
+            }
+        }
+        Ok(next)
+    }
+
+    /// None if the service is deleted and has been let go already.
+    async fn observe(&mut self, service: Arc<Service>) -> ApiResult<Option<(Snapshot, Selection)>> {
+        let (context, state) = (&self.context, &mut self.state);
+        let read = state.tracker.observe(&context.engine, &service).await;
+        if state.attempts.is_retry_asked(&service) {
+            state.start_afresh(&service);
+        }
+        if service.is_deleted() && !has_finalizer(&*service) {
+            state.monitor.stop();
+            context.peers.publish(service.name(), None);
+            return Ok(None);
+        }
+        let service = metadata::mark(context, service, state.tracker.release()).await?;
+        let is_crd_deleted = service.is_deleted() && metadata::is_crd_deleted(&context.engine.cluster).await?;
+        let selection = context.selection(&service);
+        let snapshot = Snapshot {
+            patches: context.patches_of(service.name()),
+            plugins: selection.selected.clone(),
+            release: state.tracker.release().clone(),
+            history: state.tracker.history().clone(),
+            unreadable: read.err().map(|error| format!("{error:#}")),
+            is_crd_deleted,
+            service,
+        };
+        state.settling.observe(&snapshot, &state.memory, selection.is_loading, Instant::now());
+        Ok(Some((snapshot, selection)))
+    }
+
+    async fn resolve(&mut self, pass: &Pass<'_>) -> Result<Resolved, Blocker> {
+        let ServiceState { attempts, memory, .. } = &mut self.state;
+        let key = pass.merge_key();
+        if let Some(failure) = attempts.merges.hold(&key, Instant::now()) {
+            return Err(failure);
+        }
+        let merge = shturval_engine::merge(pass, memory).await;
+        let merge = merge.map_err(|failure| attempts.merges.fail(key, failure, Instant::now()))?;
+        attempts.merges.clear();
+        Ok(shturval_engine::resolve(pass, memory, merge).await)
+    }
+
+    /// Keeps the record of the service's inputs on its release. Returns when to try again.
+    async fn keep_record(&mut self, pass: &Pass<'_>, missing: &Missing, decision: &Decision) -> Option<Duration> {
+        let is_collector_busy = self.context.last_stale_owner.lock().is_some_and(|at| at.elapsed() < COLLECTOR_GRACE);
+        match provenance::upkeep(&pass.snapshot, missing, decision, is_collector_busy) {
+            Upkeep::Nothing => None,
+            Upkeep::AwaitCollector => Some(COLLECTOR_GRACE / 10),
+            Upkeep::Relabel(revision, labels) => {
+                let error = self.state.tracker.set_labels(&pass.engine.cluster, revision, &labels).await.err()?;
+                tracing::warn!(%error, "cannot record the service's patches and plugins on revision {revision}");
+                Some(RECHECK)
+            }
+        }
+    }
+
+    /// Finishes the clean-up after a change, if the release says that there is one. It holds nothing else up. Returns
+    /// when to try again.
+    async fn clean_up(&mut self, pass: &Pass<'_>, release: &Release) -> Option<Duration> {
+        let ServiceState { attempts, tracker, .. } = &mut self.state;
+        if !release.labels.contains_key(names::LEFTOVERS_LABEL) {
+            return None;
+        }
+        if let Some(failure) = attempts.clean_ups.hold(&release.revision, Instant::now()) {
+            return failure.retry;
+        }
+        if pass.sharing().unreadable().is_some() || !self.context.has_all_claims() {
+            return Some(RECHECK);
+        }
+        // Somebody's Helm may be bringing these very objects back.
+        if !tracker.confirm(&pass.engine.cluster).await.unwrap_or(false) {
+            return Some(CATCH_UP);
+        }
+        let failure = shturval_engine::clean_up(pass, tracker).await.err()?;
+        (pass.notify)(Notice::warning(failure.reason, &failure.message));
+        attempts.clean_ups.fail(release.revision, failure, Instant::now()).retry
     }
 }

@@ -1,74 +1,46 @@
-//! Sums a pass up in `Ready`, `Progressing` and `Degraded`, and publishes it.
+//! Publishes a service's state: to its status, its Events, the other services and the metrics.
 
-use shturval_api::condition::{
-    Condition, DEGRADED, HEALTHY, INSTALL, PATCH, PROGRESSING, READY, SYNC, UNINSTALL, UPDATE_NAMESPACE,
-};
-use shturval_api::{Blocker, Mode, Reason};
-use shturval_engine::Situation;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use shturval_api::{Mode, Service, ServiceStatus};
+use shturval_cluster::ApiResult;
 use shturval_metrics::METRICS;
+use shturval_policy::dependencies::PeerReport;
+use shturval_policy::summarize::{Summary, summarize};
 
-use super::{ServiceActor, Stop};
-use crate::controller::board::Standing;
+use crate::controller::context::Context;
+use crate::controller::status::StatusWriter;
 
-/// The first of these that is false is why a service is not ready. Drift that is not repaired does not count: it
-/// would hold up every dependent of a service that works.
-const GATING: [&str; 4] = [PATCH, UNINSTALL, INSTALL, HEALTHY];
+/// The only writer of one service's status.
+pub struct Reporter {
+    context: Arc<Context>,
+    /// What was last written.
+    status: ServiceStatus,
+    writer: StatusWriter,
+}
 
-impl ServiceActor {
-    pub(super) fn note(&mut self, situation: &Situation, condition: &str, outcome: Result<(Reason, &str), Blocker>) {
-        self.retry_in(outcome.as_ref().err().and_then(|blocker| blocker.retry));
-        self.status.conditions.report(condition, outcome.as_ref().copied(), situation.service.generation());
+impl Reporter {
+    pub fn new(context: Arc<Context>, service: &Service) -> Self {
+        let status = service.status.clone().unwrap_or_default();
+        Self { context, writer: StatusWriter::new(service.status.as_ref(), &status.conditions), status }
     }
 
-    pub(super) async fn report(&mut self, situation: &Situation) -> Result<(), Stop> {
-        let (service, mode) = (&situation.service, self.status.applied_mode.unwrap_or(situation.service.mode()));
-        self.sum_up(mode, service.is_deleted(), service.generation());
-        self.writer
-            .write::<Self>(&self.context, service, &self.status, &self.status.conditions)
-            .await
-            .map_err(Stop::Api)?;
+    /// `has_release` is what the other services have to go by.
+    pub async fn publish(&mut self, summary: &Summary<'_>, has_release: bool) -> ApiResult<()> {
+        let (context, service) = (&self.context, &*summary.snapshot.service);
+        let (status, notices) = summarize(&self.status, summary, Timestamp::now());
+        self.writer.write(context, service, &status, &status.conditions).await?;
+        notices.into_iter().for_each(|notice| context.events.emit(service, notice));
+        self.status = status;
 
         // After the write, so that no dependent starts before its dependency is seen to be ready.
-        let has_release = self.is_changing || self.observed.history.is_present();
-        let standing = Standing { sources: situation.sources.clone(), is_ready: self.status.ready, mode, has_release };
-        if self.context.board.publish(&self.name, Some(standing)) || !self.status.ready {
-            self.context.patches.wake_matching(|patch| patch.target() == self.name);
+        let (is_ready, mode) = (self.status.ready, summary.memory.mode().unwrap_or(service.mode()));
+        let report = PeerReport { sources: summary.snapshot.sources(), is_ready, mode, has_release };
+        if context.peers.publish(service.name(), Some(report)) || !is_ready {
+            context.patches.wake_matching(|patch| patch.target() == service.name());
         }
-        METRICS.service_is(&self.name, (mode != Mode::Absent).then_some(self.status.ready));
+        METRICS.service_is(service.name(), (mode != Mode::Absent).then_some(is_ready));
         Ok(())
-    }
-
-    fn sum_up(&mut self, mode: Mode, is_deleted: bool, generation: i64) {
-        let conditions = &mut self.status.conditions;
-        let failing: Vec<Condition> = GATING
-            .iter()
-            .chain(&[SYNC, UPDATE_NAMESPACE])
-            .filter_map(|kind| conditions.failing(kind).cloned())
-            .collect();
-        let installed = conditions.get(INSTALL).map(|condition| condition.message.clone()).unwrap_or_default();
-        let (is_ready, reason, message) = match (failing.iter().find(|it| GATING.contains(&&*it.kind)), mode) {
-            (Some(blocker), _) => (false, blocker.reason.clone(), blocker.message.as_str()),
-            (None, Mode::Manual) => {
-                (true, Reason::Manual.to_string(), "the mode is manual, so nothing is changed or checked")
-            }
-            (None, Mode::Auto) if !is_deleted => (true, Reason::Ready.to_string(), installed.as_str()),
-            (None, _) => (false, Reason::Absent.to_string(), "the mode is absent, and there is no release"),
-        };
-        conditions.set(READY, is_ready, reason, message, generation);
-        let is_progress =
-            |condition: &Condition| condition.is_progress() || (condition.kind == HEALTHY && self.is_rolling_out);
-        for (kind, wanted) in [(PROGRESSING, true), (DEGRADED, false)] {
-            match failing.iter().find(|condition| is_progress(condition) == wanted) {
-                Some(cause) => conditions.set(kind, true, &cause.reason, &cause.message, generation),
-                None => conditions.set(
-                    kind,
-                    false,
-                    Reason::Settled,
-                    if wanted { "nothing is under way" } else { "nothing has failed" },
-                    generation,
-                ),
-            }
-        }
-        (self.status.ready, self.status.observed_generation) = (is_ready, generation);
     }
 }

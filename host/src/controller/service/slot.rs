@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
+/// One service's place in the queue.
 #[derive(Default)]
 pub struct Slot {
     queued: Option<(oneshot::Receiver<OwnedSemaphorePermit>, AbortOnDropHandle<()>)>,

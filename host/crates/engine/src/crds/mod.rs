@@ -7,15 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shturval_api::{Address, Constraint, Kind, names};
-use shturval_artifacts::{ChartCache, Repository};
+use shturval_artifacts::{Archive, ChartCache, Repository};
 use shturval_cluster::{ApiResult, Cluster, Writer};
 use shturval_helm::{Appliers, Neighbours};
 use shturval_policy::release::{Release, ReleaseName};
 use shturval_policy::{crds as compare, drift};
-use shturval_util::json::{items, map_at, text};
+use shturval_util::json::{Values, items, map_at, text};
 use tokio::sync::OnceCell;
 
-use crate::change::Change;
 use crate::shared::Sharing;
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -24,12 +23,15 @@ const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
 /// The `crds/` of one install or upgrade.
 pub struct ChartCrds<'a> {
     pub sharing: Sharing<'a>,
-    pub change: &'a Change,
+    pub archive: &'a Archive,
+    /// They say which subcharts are enabled.
+    pub values: &'a Values,
     /// The revision that an upgrade starts from.
     pub deployed: Option<&'a Release>,
     /// For the chart of that revision.
     pub repository: &'a Repository,
     pub cache: &'a ChartCache,
+    pub pass_credentials: bool,
 }
 
 /// When `crds/` are applied.
@@ -53,7 +55,7 @@ pub struct Applied {
 
 impl ChartCrds<'_> {
     pub async fn objects(&self) -> Result<Vec<Value>> {
-        chart::objects(&self.change.archive, &self.change.event.values).await
+        chart::objects(self.archive, self.values).await
     }
 
     pub async fn apply(&self, stage: Stage) -> Result<Applied> {
@@ -106,7 +108,7 @@ impl ChartCrds<'_> {
 
     /// The objects that the deployed revision has brought already, from the same version of the chart.
     async fn unchanged(&self) -> Result<Vec<Value>> {
-        let archive = &self.change.archive;
+        let archive = self.archive;
         match self.deployed.filter(|it| it.chart == archive.name && it.version == archive.version) {
             Some(deployed) => chart::objects(archive, &deployed.values).await,
             None => Ok(Vec::new()),
@@ -154,8 +156,7 @@ impl ChartCrds<'_> {
         let Some(deployed) = self.deployed else { return Vec::new() };
         let objects = async {
             let version = Constraint::parse(&deployed.version)?;
-            let archive =
-                self.repository.fetch(self.cache, &deployed.chart, &version, self.change.pass_credentials).await?;
+            let archive = self.repository.fetch(self.cache, &deployed.chart, &version, self.pass_credentials).await?;
             chart::objects(&archive, &deployed.values).await
         };
         objects.await.unwrap_or_default()

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use shturval_artifacts::ChartFile;
-use shturval_policy::deletion::{self, Keep, Purpose};
+use shturval_policy::deletion::{self, KeepReason, Purpose};
 use shturval_policy::release::Verb;
 use shturval_util::json::{Values, items, map_at, text};
 
@@ -71,11 +71,11 @@ impl Guard<'_> {
     /// The same for an install or upgrade, which must not write over another release's object either.
     async fn rendered_hook_to_spare(&self, object: &Value, verb: Verb) -> Result<Option<Candidate>> {
         let Some(spared) = self.hook_to_spare(object, verb.name(), Purpose::Change).await? else { return Ok(None) };
-        if let Some(keep @ Keep::OwnedBy(_)) = &spared.keep {
+        if let Some(keep @ KeepReason::OwnedBy(_)) = &spared.keep {
             bail!("a hook of the chart would replace {}, but {keep}", spared.address);
         }
         // The operator has made the namespace itself.
-        self.has_older_hooks.fetch_or(spared.keep != Some(Keep::OwnNamespace), Ordering::Relaxed);
+        self.has_older_hooks.fetch_or(spared.keep != Some(KeepReason::OwnNamespace), Ordering::Relaxed);
         Ok(Some(spared))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use shturval_api::{Address, names};
-use shturval_policy::deletion::{Keep, Purpose};
+use shturval_policy::deletion::{KeepReason, Purpose};
 use shturval_policy::release::{Labels, Release};
 
 use super::state::Guard;
@@ -114,5 +114,5 @@ impl Guard<'_> {
 }
 
 fn is_in_doubt(candidate: &Candidate) -> bool {
-    candidate.exists() && matches!(candidate.keep, Some(Keep::InDoubt(_)))
+    candidate.exists() && matches!(candidate.keep, Some(KeepReason::InDoubt(_)))
 }

@@ -82,20 +82,12 @@ impl Guard<'_> {
     }
 
     /// Fails while another service's release cannot be read, since it may share objects with this one.
-    /// Unlike an upgrade, an uninstall cannot put its deletions off.
-    pub fn may_uninstall(&self) -> Result<()> {
-        match self.neighbours.unreadable() {
-            Some(service) => {
-                bail!("the release of service {service} cannot be read, and may share objects with this one")
-            }
-            None => Ok(()),
-        }
-    }
-
     /// Runs Helm's uninstall, which [`Guard::remaining`] and [`Guard::purge`] have to follow.
     /// `key` is the hooks' key for this uninstall, and is stored until then.
     pub async fn uninstall(&mut self, target: Target<'_>, purpose: Purpose, key: &str) -> Result<()> {
-        self.may_uninstall()?;
+        if let Some(service) = self.neighbours.unreadable() {
+            bail!(shturval_policy::schedule::unreadable_neighbour(&service).message);
+        }
         // Helm fails on a kind that has been removed since it was looked up.
         self.cluster.forget_kinds();
         let candidates = self.survey(&self.inventory().await?, &HashSet::new(), purpose).await?;

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use shturval_api::{Address, Identity, names};
 use shturval_cluster::BriefMetadata;
-use shturval_policy::deletion::{self, Facts, Keep, Purpose};
+use shturval_policy::deletion::{self, KeepReason, ObjectFacts, Purpose};
 use shturval_policy::release::{Release, ReleaseName, State};
 use shturval_util::json::text;
 
@@ -30,7 +30,7 @@ pub struct Candidate {
     /// When the failed attempt that brought it into the release began. None if a revision that worked has it.
     attempted: Option<Timestamp>,
     is_hook: bool,
-    pub(super) keep: Option<Keep>,
+    pub(super) keep: Option<KeepReason>,
 }
 
 impl Candidate {
@@ -58,7 +58,7 @@ impl Candidate {
         let keep = self.keep.as_ref().filter(|keep| keep.is_news() && self.exists() && !self.is_going())?;
         Some(match keep {
             _ if self.is_hook => format!("the hook {} is not made anew, because {keep}", self.address),
-            Keep::HoldsData | Keep::OwnsData(_) => {
+            KeepReason::HoldsData | KeepReason::OwnsData(_) => {
                 format!("{} is kept, because {keep}; delete it by hand if it is not needed", self.address)
             }
             _ => format!("{} is kept, because {keep}", self.address),
@@ -189,15 +189,15 @@ impl Guard<'_> {
         Ok(())
     }
 
-    async fn facts(&self, candidate: &Candidate, purpose: Purpose, data_owners: &DataOwners) -> Facts {
+    async fn facts(&self, candidate: &Candidate, purpose: Purpose, data_owners: &DataOwners) -> ObjectFacts {
         let Candidate { declared, address, live, .. } = candidate;
         let uid = live.as_ref().and_then(|live| live.uid.as_ref());
-        let facts = Facts {
+        let facts = ObjectFacts {
             is_own_namespace: deletion::is_namespace(&address.kind) && address.name == self.release.namespace,
             holds_data: deletion::holds_data(&address.kind),
             other_owner: candidate.owner().filter(|owner| owner != self.release).map(|owner| owner.name),
             dependent_data: uid.and_then(|uid| data_owners.get(uid)).cloned(),
-            ..Facts::default()
+            ..ObjectFacts::default()
         };
         // A hook's object comes back at once, so only what it held or whose it was can be lost.
         if candidate.is_hook {
@@ -209,7 +209,7 @@ impl Guard<'_> {
             }
             Purpose::Uninstall => resource_policy(declared).is_some(),
         };
-        Facts {
+        ObjectFacts {
             other_claimant: self.neighbours.claimant(&address.identity()),
             is_shared: self.neighbours.is_shared(declared).await,
             has_keep_policy: is_kept_by_chart || (candidate.says_keep() && !candidate.is_pinned()),

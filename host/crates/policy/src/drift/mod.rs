@@ -3,6 +3,8 @@
 
 mod compare;
 mod declared;
+mod restraint;
 
 pub use self::compare::suspects;
 pub use self::declared::{Declared, injected_bundles, is_exempt, is_scaled_by};
+pub use self::restraint::{Claim, Fight, conflict, reason_not_to_look};

@@ -1,0 +1,99 @@
+//! An install or an upgrade: the namespace, the hooks' writes, the chart's `crds/`, and Helm.
+
+use anyhow::anyhow;
+use futures::FutureExt;
+use serde_json::Value;
+use shturval_api::{Blocker, Reason};
+use shturval_helm::ErrorKind;
+use shturval_helm::post_render::Transform;
+use shturval_policy::action::{Deploy, Outcome};
+use shturval_policy::backoff;
+use shturval_policy::notices::Notice;
+use shturval_policy::release::Verb;
+use shturval_sandbox::CallError;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::common::{apply_hook_writes, finish, notify_of_skipped};
+use crate::crds::Stage;
+use crate::hooks::HookAnswers;
+use crate::namespace;
+use crate::pass::Pass;
+use crate::prepare::PreparedDeploy;
+use crate::shared::Held;
+use crate::tracker::Tracker;
+
+pub(super) async fn run(
+    pass: &Pass<'_>,
+    prepared: &PreparedDeploy<'_>,
+    tracker: &mut Tracker,
+    interrupt: &CancellationToken,
+) -> Result<Outcome, Blocker> {
+    let (Pass { engine, snapshot, notify, .. }, deploy) = (pass, prepared.deploy);
+    if deploy.verb() == Verb::Install && !deploy.extra.never_create_namespace {
+        namespace::create(&engine.cluster, &snapshot.release.namespace).await.map_err(deploy.failure().because())?;
+    }
+    if let Some(wait) = apply_hook_writes(pass, &prepared.answers).await? {
+        return Ok(Outcome::Waiting(wait));
+    }
+    let mut widened = None;
+    if let Some(crds) = prepared.crds(pass) {
+        let applied = crds.apply(Stage::BeforeHelm).await.map_err(deploy.failure().because())?;
+        applied.skipped.iter().for_each(|skipped| notify(Notice::warning(Reason::CrdSkipped, skipped)));
+        widened = applied.is_partial.then_some(crds);
+    }
+
+    run_helm(pass, prepared, tracker, interrupt).await.map_err(|error| classify(error, deploy))?;
+
+    if let Some(crds) = widened
+        && let Err(error) = crds.apply(Stage::AfterSuccess).await
+    {
+        notify(Notice::warning(Reason::CrdSkipped, error));
+    }
+    let (chart, version) = (&snapshot.service.spec.chart, &prepared.event.version);
+    notify(match deploy.verb() {
+        Verb::Install => Notice::normal(Reason::Installed, format!("installed {chart} {version}")),
+        Verb::Upgrade => Notice::normal(Reason::Upgraded, format!("upgraded to {chart} {version}")),
+    });
+    Ok(Outcome::Changed)
+}
+
+async fn run_helm(
+    pass: &Pass<'_>,
+    prepared: &PreparedDeploy<'_>,
+    tracker: &mut Tracker,
+    interrupt: &CancellationToken,
+) -> anyhow::Result<()> {
+    let (hooks, held) = (&pass.hooks(prepared.chart.source()), &Mutex::<Held>::default());
+    let transform = move |objects: Vec<Value>| {
+        async move {
+            let mut answers = HookAnswers::default();
+            let objects = hooks.transform_objects(&prepared.transformers, objects, &mut answers).await?;
+            let written = answers.apply_writes(&pass.reads, &pass.snapshot.release.namespace).await;
+            written.map_err(|failure| anyhow!(failure.message))?;
+            notify_of_skipped(pass, &answers);
+            pass.sharing().take_over(&objects, &mut *held.lock().await).await?;
+            Ok(objects)
+        }
+        .boxed()
+    };
+    let transform: Option<Transform> = if prepared.transformers.is_empty() { None } else { Some(&transform) };
+    let mut extra = prepared.deploy.extra.clone();
+    // They have been applied already.
+    extra.skip_crds = true;
+
+    let mut guard = pass.guard(tracker.history());
+    let result = guard.deploy(prepared.deployment(pass, &extra, interrupt), transform).await;
+    finish(pass, guard, tracker);
+    // The shared objects stay locked until the other services know that this release has them.
+    let _ = tracker.observe(pass.engine, &pass.snapshot.service).await;
+    result
+}
+
+fn classify(error: anyhow::Error, deploy: &Deploy) -> Blocker {
+    let reason = if error.is::<CallError>() { Reason::ErrorRenderManifests } else { deploy.failure() };
+    match ErrorKind::of(&error) {
+        ErrorKind::TooLarge => Blocker::new(reason, error).retry_in(backoff::LONGEST),
+        _ => Blocker::new(reason, error),
+    }
+}

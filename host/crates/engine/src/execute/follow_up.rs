@@ -1,0 +1,96 @@
+//! What is left to do after Helm: `after` hooks, objects that have yet to go, and old revisions.
+
+use std::time::Duration;
+
+use shturval_api::{Address, Blocker, HookEvent, Reason, names};
+use shturval_cluster::found;
+use shturval_policy::action::{FollowUp, Outcome, RECHECK};
+use shturval_policy::deletion::Purpose;
+use shturval_policy::notices::Notice;
+use shturval_policy::release::{Labels, Release};
+use shturval_util::text;
+
+use super::common::{apply_hook_writes, finish};
+use crate::hooks::HookAnswers;
+use crate::namespace;
+use crate::outside::ChartSource;
+use crate::pass::Pass;
+use crate::tracker::Tracker;
+
+pub(super) async fn run(pass: &Pass<'_>, follow_up: &FollowUp, tracker: &mut Tracker) -> Result<Outcome, Blocker> {
+    match follow_up {
+        FollowUp::AfterDeploy(release, event) => after_deploy(pass, release, event, tracker).await,
+        FollowUp::FinishUninstall { event, waits_for_objects } => {
+            let remaining = pass.guard(tracker.history()).remaining(Purpose::Uninstall).await;
+            let remaining = remaining.map_err(Reason::ErrorRemoveService.because())?;
+            match remaining.first().filter(|_| *waits_for_objects) {
+                Some(first) => Ok(wait_for_objects(pass, first, &remaining).await),
+                None => after_uninstall(pass, event).await,
+            }
+        }
+        FollowUp::Purge(release) => {
+            purge(pass, tracker).await.map_err(Reason::ErrorRemoveService.because())?;
+            (pass.notify)(Notice::normal(
+                Reason::Uninstalled,
+                format!("uninstalled {} {}", release.chart, release.version),
+            ));
+            Ok(Outcome::Changed)
+        }
+        FollowUp::AfterRemoval(event) => after_uninstall(pass, event).await,
+    }
+}
+
+async fn after_deploy(
+    pass: &Pass<'_>,
+    release: &Release,
+    event: &HookEvent,
+    tracker: &mut Tracker,
+) -> Result<Outcome, Blocker> {
+    let mut answers = HookAnswers::default();
+    pass.hooks(pass.stored_chart(release)).after(event, &mut answers).await?;
+    if let Some(wait) = apply_hook_writes(pass, &answers).await? {
+        return Ok(Outcome::Waiting(wait));
+    }
+    let done = Labels::from([(names::AFTER_HOOKS_LABEL.into(), None)]);
+    found(tracker.set_labels(&pass.engine.cluster, release.revision, &done).await).map_err(|error| {
+        Blocker::new(Reason::ErrorUpdateService, format!("cannot note on the release that its hooks have run: {error}"))
+    })?;
+    Ok(Outcome::Changed)
+}
+
+/// One watch is enough: when its object has gone, the next pass takes another.
+async fn wait_for_objects(pass: &Pass<'_>, first: &Address, all: &[Address]) -> Outcome {
+    if pass.reads.get(first).await.is_ok_and(|live| live.is_none()) {
+        return Outcome::Postponed(Duration::ZERO);
+    }
+    let message = format!("waiting until these are gone: {}", text::listed(all, 10, ", "));
+    Outcome::Waiting(Blocker::new(Reason::ServiceUninstalling, message).retry_in(RECHECK))
+}
+
+async fn after_uninstall(pass: &Pass<'_>, event: &HookEvent) -> Result<Outcome, Blocker> {
+    let mut answers = HookAnswers::default();
+    pass.hooks(ChartSource::None).after(event, &mut answers).await?;
+    // Nothing can be written into a namespace that is gone, and the service must still be able to go.
+    if !answers.writes.is_empty() && namespace::is_gone(&pass.engine.cluster, &pass.snapshot.release.namespace).await {
+        return Ok(Outcome::Changed);
+    }
+    Ok(apply_hook_writes(pass, &answers).await?.map_or(Outcome::Changed, Outcome::Waiting))
+}
+
+/// Deletes the revisions of a release that has been uninstalled.
+pub async fn purge(pass: &Pass<'_>, tracker: &mut Tracker) -> anyhow::Result<()> {
+    let mut guard = pass.guard(tracker.history());
+    let result = guard.purge().await;
+    finish(pass, guard, tracker);
+    result
+}
+
+/// Removes what only earlier revisions had, if the clean-up after their replacement was cut off or had to wait.
+pub async fn clean_up(pass: &Pass<'_>, tracker: &mut Tracker) -> Result<(), Blocker> {
+    let mut guard = pass.guard(tracker.history());
+    let result = guard.clean_up().await;
+    finish(pass, guard, tracker);
+    result.map_err(|error| {
+        Blocker::new(Reason::ObjectKept, format!("what only an earlier revision had is kept for now: {error:#}"))
+    })
+}

@@ -1,0 +1,32 @@
+//! Makes a change that has been prepared. Each kind of change has a file of its own.
+
+mod common;
+mod deploy;
+mod follow_up;
+mod recover;
+mod uninstall;
+
+use shturval_policy::action::Outcome;
+use tokio_util::sync::CancellationToken;
+
+use crate::pass::Pass;
+use crate::prepare::Prepared;
+use crate::tracker::Tracker;
+
+pub use self::follow_up::{clean_up, purge};
+
+/// Makes the change. Cancelling `interrupt` stops Helm.
+pub async fn execute(
+    pass: &Pass<'_>,
+    prepared: &Prepared<'_>,
+    tracker: &mut Tracker,
+    interrupt: &CancellationToken,
+) -> Outcome {
+    let result = match prepared {
+        Prepared::Deploy(prepared) => deploy::run(pass, prepared, tracker, interrupt).await,
+        Prepared::Uninstall(prepared) => uninstall::run(pass, prepared, tracker, interrupt).await,
+        Prepared::Recover(recovery, values) => recover::run(pass, recovery, values, tracker, interrupt).await,
+        Prepared::FollowUp(follow_up) => follow_up::run(pass, follow_up, tracker).await,
+    };
+    result.unwrap_or_else(Outcome::Failed)
+}

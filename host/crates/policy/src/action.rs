@@ -1,0 +1,203 @@
+//! What the policy can decide, and what can come of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shturval_api::{Blocker, Constraint, ExtraArgs, HookEvent, Reason};
+
+use crate::release::{Release, Verb};
+
+/// How soon something that has failed is asked again, if it cannot announce its recovery.
+pub const RECHECK: Duration = Duration::from_secs(10);
+
+/// The answer of [`crate::decide::decide`]. The steps after it may delay the action or fail at it, but never replace it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    /// Where the service is heading, which also says which condition reports the action.
+    pub goal: Goal,
+    /// The next thing to do.
+    pub action: Action,
+    /// What becomes of drift repair and health checks meanwhile.
+    pub monitoring: Monitoring,
+}
+
+/// The state that a service's release should end up in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    /// The patches have not been merged, or their result is not acted on yet.
+    Unknown,
+    /// It matches the spec.
+    Installed,
+    /// It is somebody else's to change.
+    Manual,
+    /// It is gone.
+    Uninstalled,
+}
+
+/// What the monitor does about the release's objects.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Monitoring {
+    /// It repairs drift and judges health.
+    Follow,
+    /// It repairs drift, and nothing is reported.
+    RepairOnly,
+    /// It does not look. Its last findings stand.
+    Pause,
+    /// It lets go of the objects, and its conditions are removed.
+    Stop,
+}
+
+/// The next thing to do about a service.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Look again after this long, and report nothing yet.
+    Postpone(Duration),
+    /// Report why nothing can be done.
+    Blocked(Blocker),
+    /// Leave the release as it is.
+    Keep(Keep),
+    /// The mode is manual.
+    LeaveAlone,
+    /// There is no release, and there should be none.
+    ConfirmAbsent,
+    /// Let the deleted service go. With a reason, its release stays.
+    RemoveFinalizer(Option<&'static str>),
+    /// Write to the release or the cluster.
+    Change(Change),
+}
+
+/// A release that needs no change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Keep {
+    /// Its deployed revision.
+    pub release: Arc<Release>,
+    /// How it compares with what is desired.
+    pub comparison: Comparison,
+    /// What the user should know, although it holds nothing up.
+    pub warnings: Vec<Blocker>,
+}
+
+/// Why a release is kept.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Comparison {
+    /// It is as desired.
+    Same,
+    /// Its inputs have not changed, and this plugin fault prevents a full comparison.
+    Unverified(String),
+    /// It was changed by hand in this way, and the drift policy leaves it so.
+    Tolerated(&'static str),
+    /// It differs in this way after every upgrade, so another would not help.
+    Unstable(&'static str),
+}
+
+/// An action that writes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// Install or upgrade.
+    Deploy(Deploy),
+    /// Get the release out of an operation that was cut off.
+    Recover(Recovery),
+    /// Run Helm's uninstall.
+    Uninstall(Uninstall),
+    /// Finish what an earlier change has begun. This runs no Helm, and so needs no permit.
+    FollowUp(FollowUp),
+}
+
+/// An install or an upgrade.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deploy {
+    /// Why the release has to be upgraded. None for an install.
+    pub difference: Option<&'static str>,
+    /// The chart versions to choose from: the spec's, or just the one that has to stay.
+    pub versions: Constraint,
+    /// The arguments for Helm.
+    pub extra: ExtraArgs,
+}
+
+impl Deploy {
+    /// Helm's command.
+    pub fn verb(&self) -> Verb {
+        if self.difference.is_some() { Verb::Upgrade } else { Verb::Install }
+    }
+
+    /// The reason that a failure of it gets.
+    pub fn failure(&self) -> Reason {
+        match self.verb() {
+            Verb::Install => Reason::ErrorInstallService,
+            Verb::Upgrade => Reason::ErrorUpdateService,
+        }
+    }
+}
+
+/// The way out of a pending revision.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recovery {
+    /// Go back to the last revision that worked, which has this number.
+    RollBack(u32, ExtraArgs),
+    /// Mark the revision with this number as failed, so that it can be tried again.
+    MarkFailed(u32),
+}
+
+/// The start of an uninstall.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Uninstall {
+    /// The revision that stands for the release.
+    pub release: Arc<Release>,
+    /// The arguments for Helm.
+    pub extra: ExtraArgs,
+    /// Whether the releases that depend on it have to go first.
+    pub waits_for_dependents: bool,
+}
+
+/// What is left to do after Helm.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FollowUp {
+    /// Run the `after` hooks of the install or upgrade that made this revision, and take its label off.
+    AfterDeploy(Arc<Release>, HookEvent),
+    /// Remove what Helm's uninstall has left, and run the `after` hooks.
+    FinishUninstall {
+        /// For the hooks.
+        event: HookEvent,
+        /// Whether the objects have to be gone first.
+        waits_for_objects: bool,
+    },
+    /// Delete the revisions of this uninstalled release.
+    Purge(Arc<Release>),
+    /// Run the `after` hooks of a release that somebody else has uninstalled.
+    AfterRemoval(HookEvent),
+}
+
+/// What has come of an action.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// Something was written. The next pass starts at once, and observes the result.
+    Changed,
+    /// The service has reached its goal.
+    Settled,
+    /// The action waits for another service, a plugin, its turn or a person.
+    Waiting(Blocker),
+    /// The action was tried, and is tried again after a back-off.
+    Failed(Blocker),
+    /// The watches have to catch up. Look again after this long, and report nothing yet.
+    Postponed(Duration),
+}
+
+impl Outcome {
+    /// What keeps the service from its goal, if that is to be reported.
+    pub fn blocker(&self) -> Option<&Blocker> {
+        match self {
+            Self::Waiting(blocker) | Self::Failed(blocker) => Some(blocker),
+            Self::Changed | Self::Settled | Self::Postponed(_) => None,
+        }
+    }
+
+    /// When to make the next pass even if nothing changes.
+    pub fn retry(&self) -> Option<Duration> {
+        match self {
+            Self::Changed => Some(Duration::ZERO),
+            Self::Settled => None,
+            Self::Waiting(blocker) | Self::Failed(blocker) => blocker.retry,
+            Self::Postponed(delay) => Some(*delay),
+        }
+    }
+}

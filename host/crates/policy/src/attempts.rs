@@ -1,0 +1,119 @@
+//! What this process has tried for one service, and how it went. A restart forgets it, which costs at most a retry.
+
+use std::time::Instant;
+
+use shturval_api::{Blocker, Reason, Service};
+
+use crate::action::{Action, Change, Comparison, Decision, FollowUp, Outcome};
+use crate::backoff::Backoff;
+use crate::desired::Desired;
+
+/// One more than it takes: a transform sees the archive first, and the stored chart afterwards.
+const MAX_UPGRADES_IN_A_ROW: u32 = 3;
+
+/// What makes one try at a change the same as another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    edition: String,
+    repository: Option<String>,
+}
+
+impl Attempt {
+    /// `repository` is the revision of the one that the chart comes from: a new index may have a version that was
+    /// missing, and new credentials may be the right ones.
+    pub fn new(desired: &Desired, repository: Option<String>) -> Self {
+        Self { edition: desired.edition.clone(), repository }
+    }
+}
+
+/// The back-offs of one service, and the results that its next decision depends on.
+#[derive(Default)]
+pub struct Attempts {
+    /// Of merges, by what was merged.
+    pub merges: Backoff<String>,
+    /// Of the clean-up after a change, by revision.
+    pub clean_ups: Backoff<u32>,
+    changes: Changes,
+    /// The last value of the annotation `retry` that has acted.
+    retry_token: Option<String>,
+}
+
+#[derive(Default)]
+struct Changes {
+    failures: Backoff<Attempt>,
+    /// What an attempt was found waiting for, after its turn had come.
+    waiting: Option<(Attempt, Blocker)>,
+    /// An edition, and how often it has been deployed without settling the release.
+    deployed: (String, u32),
+    /// The key of an uninstall whose `after` hooks have run.
+    finished_uninstall: Option<String>,
+}
+
+impl Attempts {
+    /// The annotation `retry` that the service has now has acted already.
+    pub fn new(service: &Service) -> Self {
+        Self { retry_token: service.retry_token().map(String::from), ..Self::default() }
+    }
+
+    /// Whether the annotation `retry` has a value that has not acted yet.
+    pub fn is_retry_asked(&self, service: &Service) -> bool {
+        service.retry_token().is_some_and(|token| Some(token) != self.retry_token.as_deref())
+    }
+
+    /// The last failure of this attempt, for as long as it has to wait.
+    pub fn hold(&self, attempt: &Attempt, now: Instant) -> Option<Blocker> {
+        self.changes.failures.hold(attempt, now)
+    }
+
+    /// What to report while an attempt is queued and runs. A retry goes on showing what held it up, instead of
+    /// flickering.
+    pub fn meanwhile(&self, attempt: &Attempt, progress: Blocker) -> Blocker {
+        let waiting = self.changes.waiting.as_ref().filter(|(known, _)| known == attempt).map(|(_, blocker)| blocker);
+        waiting.or(self.changes.failures.last(attempt)).cloned().unwrap_or(progress)
+    }
+
+    /// Takes in what has come of a change. A failure comes back with its delay.
+    pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
+        let changes = &mut self.changes;
+        match (&outcome, change) {
+            (Outcome::Failed(blocker), _) => {
+                changes.waiting = None;
+                return Outcome::Failed(changes.failures.fail(attempt, blocker.clone(), now));
+            }
+            (Outcome::Waiting(blocker), _) => changes.waiting = Some((attempt, blocker.clone())),
+            (Outcome::Changed, Change::Deploy(_)) => {
+                let before = if changes.deployed.0 == attempt.edition { changes.deployed.1 } else { 0 };
+                *changes = Changes { deployed: (attempt.edition, before + 1), ..Changes::default() };
+            }
+            (Outcome::Changed, Change::FollowUp(FollowUp::FinishUninstall { event, .. })) => {
+                *changes = Changes { finished_uninstall: Some(event.key.clone()), ..Changes::default() };
+            }
+            (Outcome::Changed, Change::Uninstall(_) | Change::FollowUp(FollowUp::Purge(_))) => {
+                *changes = Changes::default();
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// A release that has settled owes nothing to the attempts before.
+    pub fn note_decision(&mut self, decision: &Decision) {
+        if matches!(&decision.action, Action::Keep(keep) if !matches!(keep.comparison, Comparison::Unstable(_))) {
+            self.changes = Changes::default();
+        }
+    }
+
+    /// Whether this edition has been deployed so often that one more upgrade would not settle it either.
+    pub(crate) fn is_looping(&self, desired: &Desired) -> bool {
+        self.changes.deployed.0 == desired.edition && self.changes.deployed.1 >= MAX_UPGRADES_IN_A_ROW
+    }
+
+    pub(crate) fn has_rollback_failed(&self, desired: &Desired) -> bool {
+        let last = self.changes.failures.last(&Attempt::new(desired, None));
+        last.is_some_and(|last| last.reason == Reason::ErrorRollbackService)
+    }
+
+    pub(crate) fn has_finished_uninstall(&self, key: &str) -> bool {
+        self.changes.finished_uninstall.as_deref() == Some(key)
+    }
+}

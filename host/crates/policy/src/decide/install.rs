@@ -1,0 +1,173 @@
+//! The next action towards a release that matches its spec.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shturval_api::{Blocker, Constraint, DriftPolicy, ExtraArgs, HookEvent, Operation, Reason, names, rules};
+use shturval_util::json::{self, Values};
+
+use super::facts::{Facts, Timing};
+use super::version::kept_version;
+use crate::action::{
+    Action, Change, Comparison, Decision, Deploy, FollowUp, Goal, Keep, Monitoring, RECHECK, Recovery,
+};
+use crate::desired::{Desired, HooksState};
+use crate::history::History;
+use crate::provenance;
+use crate::release::{Release, State};
+use crate::snapshot::Snapshot;
+
+/// Time for somebody's `helm uninstall` to end before we call it off.
+const UNINSTALL_GRACE: Duration = Duration::from_secs(10);
+
+/// What the state of a release calls for, before anything else is taken into account.
+enum Need<'a> {
+    /// Nothing: it is deployed, and stays for this reason.
+    Nothing(&'a Arc<Release>, Comparison),
+    /// An upgrade for this reason, or else an install.
+    Deploy(Option<&'static str>),
+    /// Some Helm process may still be at work on this revision, for this long.
+    Wait(&'a Release, Duration),
+    /// The operation that made this revision was cut off.
+    Recovery(&'a Release),
+}
+
+pub(super) fn decide(facts: &Facts, desired: &Desired) -> Decision {
+    let decision = |action, monitoring| Decision { goal: Goal::Installed, action, monitoring };
+    if let Some(failure) = facts.snapshot.read_failure(Reason::ErrCheckSscStatus) {
+        return decision(Action::Blocked(failure), Monitoring::Pause);
+    }
+    // Without the patch that made it manual, not even drift may be repaired.
+    if let Some(missing) = desired.missing.blocker()
+        && facts.snapshot.current().is_some_and(|release| provenance::was_manual(release))
+    {
+        return decision(Action::Blocked(missing.clone()), Monitoring::Stop);
+    }
+    decision(next_action(facts, desired).unwrap_or_else(Action::Blocked), Monitoring::Follow)
+}
+
+/// Fails if the spec is invalid or a plugin is out of order.
+fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Blocker> {
+    let Facts { snapshot, memory, .. } = *facts;
+    let (extra, range) = parse_spec(snapshot)?;
+    let kept = kept_version(snapshot, memory, &desired.merge, &range);
+    let need = need(facts, desired, kept)?;
+
+    // Before the next change, which would overwrite the label.
+    let is_unverified = matches!(need, Need::Nothing(_, Comparison::Unverified(_)));
+    if let Some(follow_up) = snapshot.history.newest.as_ref().and_then(after_deploy).filter(|_| !is_unverified) {
+        return Ok(Action::Change(Change::FollowUp(follow_up)));
+    }
+    Ok(match (need, desired.missing.blocker()) {
+        (Need::Nothing(release, comparison), missing) => {
+            // A missing input holds nothing back yet, but a later edit would lift that hold unseen.
+            let ignored = extra.warning().map(|warning| Blocker::new(Reason::ExtraArgIgnored, warning));
+            let warnings = ignored.into_iter().chain(missing.cloned()).collect();
+            Action::Keep(Keep { release: release.clone(), comparison, warnings })
+        }
+        (Need::Wait(newest, left), _) => {
+            let message = format!("revision {} is {}; it is recovered if it stays so", newest.revision, newest.state);
+            Action::Blocked(Blocker::new(Reason::ReleasePending, message).retry_in(left))
+        }
+        (Need::Recovery(newest), _) => Action::Change(Change::Recover(recovery(facts, desired, newest, extra))),
+        (Need::Deploy(_), Some(missing)) => Action::Blocked(missing.clone()),
+        (Need::Deploy(difference), None) => {
+            let versions = kept.map_or(Ok(range), Constraint::parse).map_err(Reason::ErrConvertParams.because())?;
+            Action::Change(Change::Deploy(Deploy { difference, versions, extra }))
+        }
+    })
+}
+
+fn parse_spec(Snapshot { service, release, .. }: &Snapshot) -> Result<(ExtraArgs, Constraint), Blocker> {
+    if release.namespace != service.spec.namespace {
+        let message = rules::refused_move(&release.namespace, &service.spec.namespace);
+        return Err(Blocker::new(Reason::NamespaceChangeRefused, message));
+    }
+    let invalid = |error| Blocker::new(Reason::ErrConvertParams, error);
+    let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(invalid)?;
+    let range = Constraint::parse(&service.spec.version).map_err(|error| invalid(error.context("spec.version")))?;
+    Ok((if service.is_operator() { extra.without_waiting() } else { extra }, range))
+}
+
+/// Fails if a plugin that the answer depends on is out of order.
+fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<Need<'a>, Blocker> {
+    let Facts { snapshot, memory, attempts, timing } = *facts;
+    let deployed = snapshot.history.newest.as_ref().filter(|newest| newest.state == State::Deployed);
+    let is_unchanged = memory.pinned_version(&desired.merge).is_some();
+    if let HooksState::NotReady(gap) = &desired.hooks {
+        let settled = deployed.filter(|_| is_unchanged).ok_or_else(|| gap.clone())?;
+        return Ok(Need::Nothing(settled, Comparison::Unverified(gap.message.clone())));
+    }
+    let values = desired.values.as_ref().map_err(|failure| failure.clone().retry_in(RECHECK))?;
+    let Some(deployed) = deployed else { return Ok(need_of_unfinished(&snapshot.history, timing)) };
+    let Some(difference) = difference(deployed, &snapshot.service.spec.chart, kept, values, desired) else {
+        return Ok(Need::Nothing(deployed, Comparison::Same));
+    };
+    // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
+    let corrects_drift = snapshot.service.drift_policy() == Ok(DriftPolicy::Correct);
+    Ok(match &desired.hooks {
+        HooksState::Skipped(why) if is_unchanged => Need::Nothing(deployed, Comparison::Unverified(why.clone())),
+        _ if is_unchanged && !corrects_drift => Need::Nothing(deployed, Comparison::Tolerated(difference)),
+        _ if attempts.is_looping(desired) => Need::Nothing(deployed, Comparison::Unstable(difference)),
+        _ => Need::Deploy(Some(difference)),
+    })
+}
+
+fn difference(
+    deployed: &Release,
+    chart: &str,
+    version: Option<&str>,
+    values: &Values,
+    desired: &Desired,
+) -> Option<&'static str> {
+    if deployed.chart != chart {
+        Some("the chart differs")
+    } else if version != Some(&deployed.version) {
+        Some("the version differs")
+    } else if !json::same_values(&deployed.values, values) {
+        Some("the values differ")
+    } else if deployed.labels.get(names::TRANSFORMS_LABEL) != desired.transforms.as_ref() {
+        Some("the plugins that transform its objects differ")
+    } else {
+        None
+    }
+}
+
+/// For a release whose newest revision is not deployed.
+fn need_of_unfinished(history: &History, Timing { now, pending_timeout, .. }: Timing) -> Need<'_> {
+    let Some(newest) = &history.newest else { return Need::Deploy(None) };
+    let age = Duration::try_from(now.duration_since(newest.since)).unwrap_or_default();
+    let after = |patience: Duration, need| if age < patience { Need::Wait(newest, patience - age) } else { need };
+    let has_worked = history.deployed.is_some();
+    match newest.state {
+        State::Uninstalled => Need::Deploy(None),
+        State::Uninstalling => after(
+            UNINSTALL_GRACE.min(pending_timeout),
+            Need::Deploy(has_worked.then_some("an uninstall was not finished")),
+        ),
+        state if state.is_pending() => after(pending_timeout, Need::Recovery(newest)),
+        // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
+        State::Failed if !has_worked && !newest.has_predecessor => Need::Deploy(None),
+        State::Superseded => Need::Deploy(Some("no revision is deployed")),
+        _ => Need::Deploy(Some("the newest revision failed")),
+    }
+}
+
+fn recovery(facts: &Facts, desired: &Desired, newest: &Release, extra: ExtraArgs) -> Recovery {
+    // When a hook fails a rollback, Helm leaves it pending. An upgrade is then the only way on.
+    let can_go_back = newest.state != State::PendingInstall && !facts.attempts.has_rollback_failed(desired);
+    match facts.snapshot.history.deployed.as_ref().filter(|_| can_go_back) {
+        Some(worked) => Recovery::RollBack(worked.revision, extra.without_waiting()),
+        None => Recovery::MarkFailed(newest.revision),
+    }
+}
+
+/// The label on the release is what makes the `after` hooks run at least once, whenever the operator dies.
+fn after_deploy(newest: &Arc<Release>) -> Option<FollowUp> {
+    let label = newest.labels.get(names::AFTER_HOOKS_LABEL).filter(|_| newest.state == State::Deployed)?;
+    let (operation, key) = label.split_once('.')?;
+    let operation = if operation == "install" { Operation::Install } else { Operation::Upgrade };
+    let event =
+        HookEvent { operation, key: key.into(), version: newest.version.clone(), values: newest.values.clone() };
+    Some(FollowUp::AfterDeploy(newest.clone(), event))
+}

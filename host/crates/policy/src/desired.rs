@@ -1,0 +1,64 @@
+//! What a service should be, once its plugins have had their say.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use shturval_api::{Blocker, Merged, Patch};
+use shturval_util::digest;
+use shturval_util::json::Values;
+
+use crate::provenance::Missing;
+use crate::snapshot::Snapshot;
+
+/// The result of resolving a snapshot.
+#[derive(Clone, Debug)]
+pub struct Desired {
+    /// The mode and values after the patches.
+    pub merge: Merge,
+    /// The values to compare the release with: those of the merge, after the transforms if the chart stays the same.
+    pub values: Result<Values, Blocker>,
+    /// A hash of the users' plugins that transform objects. None if there are none.
+    pub transforms: Option<String>,
+    /// Whether the hooks plugins work.
+    pub hooks: HooksState,
+    /// What the release lacks of the patches and plugins that it was built with.
+    pub missing: Missing,
+    /// A hash that changes with every edit to the service, its patches or its plugins. An edit ends a back-off.
+    pub edition: String,
+}
+
+/// Whether the hooks plugins of a service can be relied on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HooksState {
+    /// All of them have answered.
+    Working,
+    /// One that may be skipped was, for this reason.
+    Skipped(String),
+    /// One that may not be skipped is not loaded.
+    NotReady(Blocker),
+}
+
+/// A service with its patches applied.
+#[derive(Clone, Debug)]
+pub struct Merge {
+    /// What the merge plugin made of them.
+    pub merged: Merged,
+    /// A hash of everything that decides the release. It does not depend on which plugins are working.
+    pub inputs: String,
+    /// Why a merge plugin was left out.
+    pub skipped: Option<String>,
+}
+
+impl Merge {
+    /// `influence` identifies the plugins that can change a release.
+    pub fn new(snapshot: &Snapshot, influence: &[Value], merged: Merged, skipped: Option<String>) -> Self {
+        let (service, spec) = (&snapshot.service, &snapshot.service.spec);
+        let content = |patch: &Arc<Patch>| json!([patch.name_any(), patch.spec.mode, patch.spec.customvalues]);
+        let patches: Vec<_> = snapshot.patches.iter().map(content).collect();
+        // Statuses hold this hash. If it were made differently, every service would lose its pinned version.
+        let inputs =
+            json!([service.mode(), spec.chart, spec.version, spec.namespace, spec.customvalues, patches, influence]);
+        Self { merged, inputs: digest::fingerprint(&inputs), skipped }
+    }
+}

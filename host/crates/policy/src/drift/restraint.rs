@@ -1,0 +1,95 @@
+//! When drift is not repaired, or not at once.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use shturval_api::{Address, Blocker, DriftPolicy, Reason, Service, names};
+use shturval_util::{digest, json};
+
+use crate::backoff;
+use crate::findings::Check;
+use crate::history::History;
+use crate::release::State;
+
+/// This many repairs, each undone within `FIGHT_WINDOW`, are a fight.
+const MAX_STRIKES: u32 = 5;
+const FIGHT_WINDOW: Duration = Duration::from_secs(60);
+/// The first pause in a fight is that after this many failures.
+const FIRST_PAUSE: u32 = 4;
+
+/// What the condition `Sync` says instead, if the release's objects are not to be compared at all.
+pub fn reason_not_to_look(service: &Service, history: &History) -> Option<Check> {
+    match service.drift_policy() {
+        Err(invalid) => return Some(Check::Unmet(Blocker::new(Reason::ErrorCheckDrift, invalid))),
+        Ok(DriftPolicy::Ignore) => return Some(Check::Met(Reason::DriftIgnored, "drift is ignored".into())),
+        Ok(DriftPolicy::Correct | DriftPolicy::Warn) => {}
+    }
+    let newest = history.newest.as_ref().filter(|newest| newest.state != State::Deployed)?;
+    let reason = if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
+    let message = format!("drift is not repaired while revision {} is {}", newest.revision, newest.state);
+    Some(Check::Unmet(Blocker::new(reason, message)))
+}
+
+/// That a release has an object in its manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// Whether the release is content for others to have the object too.
+    pub is_shared: bool,
+    /// A hash, without what depends on who wrote the object.
+    content: String,
+}
+
+impl Claim {
+    /// `object` is as the manifest declares it.
+    pub fn new(mut object: Value, is_shared: bool) -> Self {
+        json::map_at(&mut object, &["metadata"]).remove("namespace");
+        json::map_at(&mut object, &["metadata", "labels"]).remove(names::MANAGED_BY);
+        json::map_at(&mut object, &["metadata", "annotations"])
+            .retain(|key, _| key != names::SHARED && key != names::RESOURCE_POLICY);
+        Self { is_shared, content: digest::fingerprint(&object) }
+    }
+}
+
+/// Why `service` leaves a shared object alone: another wants other content in it. If it is gone, though, the first of
+/// them by name puts it back.
+pub fn conflict(service: &str, claims: &[(Arc<str>, Claim)], address: &Address, exists: bool) -> Option<Blocker> {
+    let (_, own) = claims.iter().find(|(name, _)| **name == *service)?;
+    let disagrees = |claim: &Claim| (own.is_shared || claim.is_shared) && claim.content != own.content;
+    let (rival, _) = claims.iter().find(|(name, claim)| **name != *service && disagrees(claim))?;
+    let restores = !exists && claims.iter().all(|(name, _)| **name >= *service);
+    let message =
+        format!("service {rival} wants other content in the shared {address}; it is left as it is until they agree");
+    (!restores).then(|| Blocker::new(Reason::SharedObjectConflict, message))
+}
+
+/// Slows the repairs of one object down while something keeps undoing them.
+#[derive(Default)]
+pub struct Fight {
+    repaired: Option<Instant>,
+    strikes: u32,
+    /// Whether the present drift has been counted as a strike.
+    is_counted: bool,
+}
+
+impl Fight {
+    /// Returns how long the repair has to wait.
+    pub fn note_drift(&mut self, now: Instant) -> Option<Duration> {
+        let since_repair = self.repaired.map(|last| now.saturating_duration_since(last));
+        if !std::mem::replace(&mut self.is_counted, true) {
+            self.strikes = if since_repair.is_some_and(|time| time < FIGHT_WINDOW) { self.strikes + 1 } else { 0 };
+        }
+        let pause = backoff::delay(self.strikes.checked_sub(MAX_STRIKES)? + FIRST_PAUSE);
+        pause.checked_sub(since_repair?)
+    }
+
+    /// The object has been put back.
+    pub fn note_repair(&mut self, now: Instant) {
+        (self.repaired, self.is_counted) = (Some(now), false);
+    }
+
+    /// The drift has gone by itself.
+    pub fn note_in_sync(&mut self) {
+        self.is_counted = false;
+    }
+}

@@ -1,0 +1,105 @@
+//! What the monitor has found out about a release's objects, and how their verdicts add up.
+
+use std::time::Duration;
+
+use shturval_api::{Blocker, ObjectRef, Reason, Status, UnhealthyObject, Verdict};
+use shturval_util::text;
+
+/// Keeps a status small, however many objects are broken.
+const MAX_LISTED: usize = 20;
+const MAX_LISTED_MESSAGE: usize = 300;
+
+/// What a pass has to say about one condition.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Check {
+    /// It was not looked at, and stays as it is.
+    #[default]
+    Skipped,
+    /// It does not apply, and is removed.
+    NotApplicable,
+    /// It is true, with this reason and message.
+    Met(Reason, String),
+    /// It is false.
+    Unmet(Blocker),
+}
+
+impl Check {
+    /// When to look again even if nothing changes.
+    pub fn retry(&self) -> Option<Duration> {
+        if let Self::Unmet(blocker) = self { blocker.retry } else { None }
+    }
+}
+
+/// What the monitor publishes.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Whether the objects are as the release declares them.
+    pub sync: Check,
+    /// Whether they work.
+    pub health: Health,
+    /// Whether the release's namespace has its label.
+    pub namespace: Check,
+}
+
+/// The health of a whole service.
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    /// For the condition `Healthy`.
+    pub check: Check,
+    /// Whether ill health is only a rollout.
+    pub is_rolling_out: bool,
+    /// The worst of the objects that are not healthy.
+    pub unhealthy: Vec<UnhealthyObject>,
+}
+
+/// A verdict, with the plugin that gave it.
+pub type Attributed<'a> = (&'a Verdict, &'a str);
+
+impl Health {
+    /// For when there is no telling.
+    pub fn unknown(blocker: Blocker) -> Self {
+        Self { check: Check::Unmet(blocker), ..Self::default() }
+    }
+
+    /// A verdict on the `whole` service stands. Without one, the worst among the objects does.
+    pub fn sum_up(mut objects: Vec<(&ObjectRef, Attributed)>, whole: Option<Attributed>) -> Self {
+        objects.retain(|(_, (verdict, _))| verdict.status != Status::Healthy);
+        objects.sort_by_key(|(_, (verdict, _))| std::cmp::Reverse(verdict.status));
+        let unhealthy: Vec<_> =
+            objects.iter().take(MAX_LISTED).map(|(object, verdict)| listed(object, *verdict)).collect();
+        let (status, message) = match (whole, objects.first().zip(unhealthy.first())) {
+            (Some((verdict, plugin)), _) => {
+                (verdict.status, describe("the service", verdict.status, &verdict.message, plugin))
+            }
+            (None, Some(((object, (verdict, plugin)), shown))) => {
+                let more = match objects.len() - 1 {
+                    0 => String::new(),
+                    count => format!("; {count} more objects are not healthy"),
+                };
+                (verdict.status, describe(object, verdict.status, &shown.message, plugin) + &more)
+            }
+            (None, None) => (Status::Healthy, "all objects are healthy".into()),
+        };
+        let check = match status.allows_readiness() {
+            true => Check::Met(Reason::Healthy, message),
+            false => Check::Unmet(Blocker::new(Reason::ErrorServiceNotHealthy, message)),
+        };
+        Self { check, is_rolling_out: status == Status::Progressing, unhealthy }
+    }
+}
+
+fn describe(what: impl std::fmt::Display, status: Status, message: &str, plugin: &str) -> String {
+    format!("{what} is {status}{}{message} (plugin {plugin})", if message.is_empty() { "" } else { ": " })
+}
+
+fn listed(object: &ObjectRef, (verdict, plugin): Attributed) -> UnhealthyObject {
+    UnhealthyObject {
+        api_version: object.api_version.clone(),
+        kind: object.kind.clone(),
+        namespace: object.namespace.clone().unwrap_or_default(),
+        name: object.name.clone(),
+        status: verdict.status.to_string(),
+        message: text::one_line(&verdict.message, MAX_LISTED_MESSAGE),
+        plugin: plugin.into(),
+    }
+}

@@ -1,0 +1,203 @@
+//! What has to outlive the process, and what a release cannot say about itself.
+
+use shturval_api::{Mode, Service, ServiceStatus};
+use shturval_util::json::{self, Values};
+
+use crate::action::{Action, Change, Comparison, Decision, FollowUp, Goal, Keep, Monitoring, Outcome};
+use crate::desired::Merge;
+use crate::release::Release;
+use crate::snapshot::Snapshot;
+
+/// What the operator remembers about a service. It is stored in fields of the status, which the standard CRDs keep in
+/// part, but is read from there only when the service is first seen.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Memory {
+    merge: LastMerge,
+    /// The mode that was last carried out.
+    reached: Option<Mode>,
+    pin: Option<Pin>,
+    /// The release that the service has, or had until somebody removed it. Its uninstall's `after` hooks are owed.
+    installed: Option<ChartVersion>,
+}
+
+/// The result of the last merge.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct LastMerge {
+    /// Empty unless every merge plugin has worked on these inputs.
+    inputs: String,
+    mode: Option<Mode>,
+    values: Values,
+    patches: Vec<String>,
+}
+
+/// The version that some inputs have settled on. While they stay the same, another version was put there by hand.
+#[derive(Clone, Debug, PartialEq)]
+struct Pin {
+    inputs: String,
+    version: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct ChartVersion {
+    /// Empty in a status of the standard operator, or of a CRD that prunes the field.
+    chart: String,
+    version: String,
+}
+
+impl ChartVersion {
+    fn of(release: &Release) -> Self {
+        Self { chart: release.chart.clone(), version: release.version.clone() }
+    }
+}
+
+impl Memory {
+    /// Reads what [`Memory::store`] has written.
+    pub fn load(service: &Service) -> Self {
+        let status = service.status.clone().unwrap_or_default();
+        let version = Some(status.current_version).filter(|version| !version.is_empty());
+        let settled = Some(status.settled_inputs).filter(|inputs| !inputs.is_empty());
+        Self {
+            merge: LastMerge {
+                inputs: status.merged_inputs,
+                mode: status.applied_mode,
+                values: status.applied_custom_values,
+                patches: status.applied_patches,
+            },
+            reached: status.current_mode,
+            pin: settled.zip(version.clone()).map(|(inputs, version)| Pin { inputs, version }),
+            installed: version.map(|version| ChartVersion { chart: status.current_chart, version }),
+        }
+    }
+
+    /// Writes it into a status. A pinned version is always the installed one too, so one field holds both.
+    pub fn store(&self, status: &mut ServiceStatus) {
+        let Self { merge, reached, pin, installed } = self.clone();
+        status.merged_inputs = merge.inputs;
+        status.applied_mode = merge.mode;
+        status.applied_custom_values = merge.values;
+        status.applied_patches = merge.patches;
+        status.current_mode = reached;
+        status.settled_inputs = pin.map(|pin| pin.inputs).unwrap_or_default();
+        (status.current_chart, status.current_version) = installed.map(|it| (it.chart, it.version)).unwrap_or_default();
+    }
+
+    /// The mode after the last merge.
+    pub fn mode(&self) -> Option<Mode> {
+        self.merge.mode
+    }
+
+    /// The values after the last merge.
+    pub fn values(&self) -> &Values {
+        &self.merge.values
+    }
+
+    /// Whether the service was last settled in mode auto.
+    pub fn was_settled(&self) -> bool {
+        self.reached == Some(Mode::Auto)
+    }
+
+    /// Whether this merge takes the service out of mode manual.
+    pub fn leaves_manual(&self, merge: &Merge) -> bool {
+        self.mode() == Some(Mode::Manual) && merge.merged.mode != Mode::Manual
+    }
+
+    /// The merge, or in its place the last whole one if a plugin was skipped and nothing has changed since.
+    pub fn stand_in(&self, mut merge: Merge) -> Merge {
+        if merge.skipped.is_some() && self.merge.inputs == merge.inputs {
+            merge.merged.mode = self.merge.mode.unwrap_or(merge.merged.mode);
+            merge.merged.values = self.merge.values.clone();
+            merge.merged.applied = self.merge.patches.clone();
+        }
+        merge
+    }
+
+    /// The version that this very merge has settled on.
+    pub fn pinned_version(&self, merge: &Merge) -> Option<&str> {
+        let pin = self.pin.as_ref().filter(|pin| pin.inputs == merge.inputs && !self.has_other_values(merge))?;
+        Some(&pin.version)
+    }
+
+    /// The version that a release of this chart had before somebody removed it.
+    pub fn removed_version(&self, chart: &str) -> Option<&str> {
+        let installed = self.installed.as_ref().filter(|it| it.chart.is_empty() || it.chart == chart)?;
+        Some(&installed.version)
+    }
+
+    /// The version of a release whose uninstall has yet to run its `after` hooks, once that release is gone.
+    pub fn owed_after_hooks(&self) -> Option<&str> {
+        Some(&self.installed.as_ref()?.version)
+    }
+
+    /// Takes in a decision, and the merge that it rests on.
+    pub fn note_decision(&mut self, snapshot: &Snapshot, merge: &Merge, decision: &Decision) {
+        if decision.goal == Goal::Unknown {
+            return;
+        }
+        if self.has_other_values(merge) || decision.monitoring == Monitoring::Stop {
+            self.pin = None;
+        }
+        self.note_merge(merge);
+        match &decision.action {
+            Action::Keep(Keep { release, comparison: Comparison::Same, .. }) => {
+                self.reached = Some(Mode::Auto);
+                self.pin = Some(Pin { inputs: merge.inputs.clone(), version: release.version.clone() });
+                self.installed = Some(ChartVersion::of(release));
+            }
+            Action::Keep(Keep { comparison: Comparison::Unverified(_) | Comparison::Tolerated(_), .. }) => {
+                self.reached = Some(Mode::Auto);
+            }
+            Action::LeaveAlone => {
+                self.reached = Some(Mode::Manual);
+                self.installed.take_if(|_| snapshot.unreadable.is_none() && snapshot.history.current().is_none());
+            }
+            Action::ConfirmAbsent => self.reached = Some(Mode::Absent),
+            _ => {}
+        }
+        match snapshot.current() {
+            // Even a release that has never worked owes the hooks of its uninstall.
+            Some(release) if decision.goal == Goal::Uninstalled => self.installed = Some(ChartVersion::of(release)),
+            _ => self.note_deployed(snapshot),
+        }
+    }
+
+    /// For a change that is about to take its turn. Until then, an edit that is taken back finds its pin again.
+    pub fn note_start(&mut self, snapshot: &Snapshot, merge: &Merge, change: &Change) {
+        if let Change::Deploy(_) = change {
+            self.pin.take_if(|pin| pin.inputs != merge.inputs);
+            self.note_deployed(snapshot);
+        }
+    }
+
+    /// Takes in what has come of a change.
+    pub fn note_outcome(&mut self, change: &Change, outcome: &Outcome) {
+        if let (Change::FollowUp(FollowUp::FinishUninstall { .. } | FollowUp::AfterRemoval(_)), Outcome::Changed) =
+            (change, outcome)
+        {
+            self.installed = None;
+        }
+    }
+
+    /// A merge plugin may also go by labels, which are not among the inputs.
+    fn has_other_values(&self, merge: &Merge) -> bool {
+        self.merge.inputs == merge.inputs && !json::same_values(&self.merge.values, &merge.merged.values)
+    }
+
+    fn note_merge(&mut self, Merge { merged, inputs, skipped }: &Merge) {
+        let is_whole = skipped.is_none() || self.merge.inputs == *inputs;
+        self.merge = LastMerge {
+            inputs: if is_whole { inputs.clone() } else { String::new() },
+            mode: Some(merged.mode),
+            values: merged.values.clone(),
+            patches: merged.applied.clone(),
+        };
+    }
+
+    /// Under a pin, a version that was put there by hand is not noted: the pinned one is the one to go back to.
+    fn note_deployed(&mut self, snapshot: &Snapshot) {
+        if let Some(deployed) =
+            snapshot.current().and(snapshot.history.deployed.as_ref()).filter(|_| self.pin.is_none())
+        {
+            self.installed = Some(ChartVersion::of(deployed));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What users are told besides the status.
+
+use shturval_api::Reason;
+use shturval_api::condition::{APPLIED, Conditions, DEGRADED, PROGRESSING, READY};
+
+/// Something to tell the user once. Each becomes an Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// Whether somebody may have to act.
+    pub is_warning: bool,
+    /// The Event's reason.
+    pub reason: Reason,
+    /// The Event's message.
+    pub message: String,
+}
+
+impl Notice {
+    /// Something that has gone as it should.
+    pub fn normal(reason: Reason, message: impl std::fmt::Display) -> Self {
+        Self { is_warning: false, reason, message: format!("{message:#}") }
+    }
+
+    /// Something that may need a look.
+    pub fn warning(reason: Reason, message: impl std::fmt::Display) -> Self {
+        Self { is_warning: true, ..Self::normal(reason, message) }
+    }
+}
+
+/// These are followed at once by a notice that says more.
+const PASSING: [Reason; 6] = [
+    Reason::Installing,
+    Reason::Upgrading,
+    Reason::ServiceUninstalling,
+    Reason::NotAppliedYet,
+    Reason::Loading,
+    Reason::Absent,
+];
+
+/// One notice for each reason that is new in the conditions of an object of any kind.
+pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
+    let mut told = PASSING.to_vec();
+    // A change that is ready at once has just had a notice of its own.
+    let was_changing = old.get(READY).and_then(|ready| Reason::named(&ready.reason));
+    told.extend(matches!(was_changing, Some(Reason::Installing | Reason::Upgrading)).then_some(Reason::Ready));
+
+    let mut notices = Vec::new();
+    for condition in &new.0 {
+        let is_new = old
+            .get(&condition.kind)
+            .is_none_or(|old| (&old.status, &old.reason) != (&condition.status, &condition.reason));
+        let is_notable = match condition.holds() {
+            true => [READY, APPLIED].contains(&&*condition.kind),
+            false => ![PROGRESSING, DEGRADED].contains(&&*condition.kind),
+        };
+        let Some(reason) = Reason::named(&condition.reason).filter(|it| is_new && is_notable && !told.contains(it))
+        else {
+            continue;
+        };
+        told.push(reason);
+        let is_rollout = new.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
+        let is_warning = !condition.holds() && !condition.is_progress() && !is_rollout;
+        notices.push(Notice { is_warning, reason, message: condition.message.clone() });
+    }
+    notices
+}

@@ -1,0 +1,71 @@
+//! What a pass has observed about one service.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use shturval_api::{Patch, Service, ShturvalPlugin};
+
+use crate::history::History;
+use crate::release::{Release, ReleaseName};
+
+/// A service with its patches, plugins and release, as they were at one moment.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// The service's object.
+    pub service: Arc<Service>,
+    /// Its patches, in the order in which they apply.
+    pub patches: Vec<Arc<Patch>>,
+    /// Every plugin that selects it, loaded or not, with whether that plugin can change a release.
+    pub plugins: Vec<(Arc<ShturvalPlugin>, bool)>,
+    /// Where its release is, or would be installed.
+    pub release: ReleaseName,
+    /// The release's revisions. They are old or missing while it is `unreadable`.
+    pub history: History,
+    /// Why the release could not be read.
+    pub unreadable: Option<String>,
+    /// Whether the service is only being deleted because its CRD is.
+    pub is_crd_deleted: bool,
+}
+
+impl Snapshot {
+    /// The revision that stands for the release. None if there is no release, or no telling.
+    pub fn current(&self) -> Option<&Arc<Release>> {
+        self.history.current().filter(|_| self.unreadable.is_none())
+    }
+
+    /// Which versions of the service and its patches this is.
+    pub fn sources(&self) -> Sources {
+        Sources::of(&self.service, &self.patches)
+    }
+}
+
+/// The uid and generation of a service and of each of its patches.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Sources(Vec<(String, i64)>);
+
+impl Sources {
+    /// `patches` are in order.
+    pub fn of(service: &Service, patches: &[Arc<Patch>]) -> Self {
+        let metadata = [&service.metadata].into_iter().chain(patches.iter().map(|patch| &patch.metadata));
+        Self(metadata.map(|it| (it.uid.clone().unwrap_or_default(), it.generation.unwrap_or_default())).collect())
+    }
+
+    /// Whether this very version of the patch is among them.
+    pub fn includes(&self, patch: &Patch) -> bool {
+        self.0.iter().any(|(uid, generation)| {
+            Some(uid) == patch.metadata.uid.as_ref() && Some(*generation) == patch.metadata.generation
+        })
+    }
+}
+
+/// The patches of one service, in the order in which they apply.
+pub fn patches_of<'a>(service: &str, all: impl IntoIterator<Item = &'a Arc<Patch>>) -> Vec<Arc<Patch>> {
+    let mut patches: Vec<_> = all.into_iter().filter(|patch| patch.target() == service).cloned().collect();
+    patches.sort_by_key(|patch| (patch.spec.patch_order, patch.name_any()));
+    patches
+}
+
+/// Whether a service with this release goes to the namespace in its spec. A release stays where it is.
+pub fn follows_spec(service: &Service, release: &ReleaseName, history: &History) -> bool {
+    release.namespace != service.spec.namespace && !history.is_present() && !service.is_deleted()
+}

@@ -1,0 +1,145 @@
+//! What the actors share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin};
+use shturval_artifacts::Repository;
+use shturval_cluster::{Objects, Queries};
+use shturval_engine::{Engine, Watches};
+use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_policy::release::ReleaseName;
+use shturval_policy::snapshot::{Sources, patches_of};
+use shturval_sandbox::{Load, Runtime};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::events::Events;
+use super::peers::Peers;
+use super::store::Store;
+
+/// The flags that the controllers go by.
+pub struct Settings {
+    pub max_concurrent: u32,
+    pub pending_timeout: Duration,
+    pub self_update_pause: Duration,
+    pub settle_time: Duration,
+    pub resync: Duration,
+    /// The folder of `repositories.yaml`.
+    pub repo_config: PathBuf,
+}
+
+/// What has come of the last attempt to open a repository.
+#[derive(Clone)]
+pub struct Registration {
+    pub generation: Option<i64>,
+    pub repository: Option<Arc<Repository>>,
+    /// Why it cannot be used.
+    pub fault: Option<Blocker>,
+}
+
+/// The state of the controllers. It lasts for as long as this replica is the leader.
+pub struct Context {
+    pub engine: Engine,
+    pub runtime: Arc<Runtime>,
+    pub settings: Settings,
+
+    pub services: Store<Service>,
+    pub patches: Store<Patch>,
+    pub repos: Store<Repo>,
+    pub plugins: Store<ShturvalPlugin>,
+    pub watches: Arc<Watches>,
+
+    pub peers: Peers,
+    /// When a service, patch or plugin was last created, deleted or given a new spec.
+    pub last_edit: Mutex<Instant>,
+    /// When a patch was last found to name a former object of its service as its owner.
+    pub last_stale_owner: Mutex<Option<Instant>>,
+    /// By the repository's name.
+    pub registrations: RwLock<HashMap<String, Registration>>,
+    /// By the plugin's uid.
+    pub loads: RwLock<HashMap<String, Load>>,
+    /// One for each Helm process.
+    pub slots: Arc<Semaphore>,
+    pub events: Events,
+    pub stopping: CancellationToken,
+    /// The passes that must be allowed to end.
+    pub helm_work: TaskTracker,
+    has_all_claims: std::sync::OnceLock<()>,
+}
+
+impl Context {
+    pub fn new(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stopping: CancellationToken) -> Self {
+        let cluster = &engine.cluster;
+        let watches = Watches {
+            objects: Objects::new(cluster.clone()),
+            queries: Queries::new(cluster.clone()),
+            releases: Arc::default(),
+            resync: settings.resync,
+        };
+        Self {
+            watches: Arc::new(watches),
+            events: Events::start(cluster.clone()),
+            slots: Arc::new(Semaphore::new(settings.max_concurrent as usize)),
+            services: Store::default(),
+            patches: Store::default(),
+            repos: Store::default(),
+            plugins: Store::default(),
+            peers: Peers::default(),
+            last_edit: Mutex::new(Instant::now()),
+            last_stale_owner: Mutex::default(),
+            registrations: RwLock::default(),
+            loads: RwLock::default(),
+            helm_work: TaskTracker::new(),
+            has_all_claims: Default::default(),
+            engine,
+            runtime,
+            settings,
+            stopping,
+        }
+    }
+
+    /// Waits for the first list of everything. Acting on a part of the truth could upgrade a release without its patches.
+    pub async fn synced(&self) {
+        let stores = [&self.services.synced, &self.patches.synced, &self.repos.synced, &self.plugins.synced];
+        for synced in stores.into_iter().chain([&self.watches.releases.synced]) {
+            synced.cancelled().await;
+        }
+    }
+
+    /// Whether every service that was there at the start has published its claims. Until then, an object that another
+    /// release shares could be deleted.
+    pub fn has_all_claims(&self) -> bool {
+        let is_known = || self.has_all_claims.get().is_some();
+        if !is_known() && self.services.matching(|service| !self.engine.claims.knows(service.name())).is_empty() {
+            self.has_all_claims.get_or_init(|| ());
+        }
+        is_known()
+    }
+
+    /// The patches of a service, in order.
+    pub fn patches_of(&self, service: &str) -> Vec<Arc<Patch>> {
+        patches_of(service, &self.patches.matching(|patch| patch.target() == service))
+    }
+
+    /// Runs `body` on all services as they are now.
+    pub fn with_fleet<T>(&self, body: impl FnOnce(&Fleet) -> T) -> T {
+        let peer = |service: &Service| {
+            let sources = Sources::of(service, &self.patches_of(service.name()));
+            let is_stored = self.watches.releases.exists(&ReleaseName::new(service.location(), service.name()));
+            Peer::new(service, &sources, self.peers.report(service.name()).as_ref(), is_stored)
+        };
+        let services = self.services.all();
+        body(&Fleet::new(services.iter().map(Arc::as_ref), &peer))
+    }
+
+    /// Wakes these services, and all that wait for another.
+    pub fn wake_peers(&self, services: &[Arc<str>]) {
+        services.iter().for_each(|service| self.services.wake(service));
+        self.peers.wake_waiting();
+    }
+}

@@ -1,0 +1,199 @@
+//! Takes a change that has been decided through its waits, its preparation and its permit to its execution.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Instant;
+
+use shturval_api::Blocker;
+use shturval_cluster::ApiResult;
+use shturval_engine::{Chart, ChartSupply, Pass, Prepared, Resolved, execute, prepare};
+use shturval_helm::Neighbours;
+use shturval_policy::action::{Change, Decision, FollowUp, Outcome};
+use shturval_policy::attempts::Attempt;
+use shturval_policy::dependencies::Fleet;
+use shturval_policy::desired::Desired;
+use shturval_policy::schedule::{self, CATCH_UP};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::permit::{self, Permit};
+use super::slot::Slot;
+use super::state::ServiceState;
+use crate::controller::context::Context;
+
+/// Makes the changes to one service's release.
+pub struct Changer {
+    context: Arc<Context>,
+    wake: Arc<Notify>,
+    slot: Slot,
+    /// Kept while a change waits for its turn, so that its chart is not fetched and unpacked on every pass.
+    chart: Option<(Attempt, Chart)>,
+    /// Whether this pass has asked for the chart to be kept.
+    keeps_chart: bool,
+    /// When a change first found its repository not yet tried.
+    awaited_since: Option<Instant>,
+}
+
+/// A change, with what it was decided from.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    pass: &'a Pass<'a>,
+    desired: &'a Desired,
+    decision: &'a Decision,
+    change: &'a Change,
+}
+
+impl Changer {
+    pub fn new(context: Arc<Context>, wake: Arc<Notify>) -> Self {
+        Self { context, wake, slot: Slot::default(), chart: None, keeps_chart: false, awaited_since: None }
+    }
+
+    /// Gives up the place in the queue and the chart, unless this pass has a change that waits for them.
+    pub fn end_pass(&mut self) {
+        self.slot.leave_unless_wanted();
+        if !std::mem::take(&mut self.keeps_chart) {
+            self.chart = None;
+        }
+    }
+
+    pub async fn run(
+        &mut self,
+        pass: &Pass<'_>,
+        resolved: &Resolved,
+        decision: &Decision,
+        change: &Change,
+        state: &mut ServiceState,
+    ) -> ApiResult<Outcome> {
+        let job = Job { pass, desired: &resolved.desired, decision, change };
+        let service = &pass.snapshot.service;
+        if self.has_to_catch_up(job) {
+            return Ok(Outcome::Postponed(CATCH_UP));
+        }
+        let repository =
+            match matches!(change, Change::Deploy(_)).then(|| self.context.repository(&service.spec.reponame)) {
+                Some(Err(not_ready)) => return Ok(Outcome::Waiting(not_ready)),
+                found => found.and_then(Result::ok),
+            };
+        if let Some(wait) = self.wait_for_peers(job, |fleet| schedule::wait_to_prepare(change, service, fleet)) {
+            return Ok(Outcome::Waiting(wait));
+        }
+        let current_attempt = || Attempt::new(job.desired, repository.as_ref().map(|it| it.revision()));
+        if let Some(failure) = state.attempts.hold(&current_attempt(), Instant::now()) {
+            return Ok(Outcome::Failed(failure));
+        }
+
+        let fetched = self.chart.take().filter(|(known, _)| *known == current_attempt()).map(|(_, chart)| chart);
+        let prepared = prepare(pass, resolved, change, ChartSupply { repository: repository.clone(), fetched }).await;
+        // Fetching may have refreshed the repository's index.
+        let attempt = current_attempt();
+        let prepared = match prepared {
+            Ok(prepared) => prepared,
+            Err(failure) => {
+                return Ok(state.attempts.note_outcome(attempt, change, Outcome::Failed(failure), Instant::now()));
+            }
+        };
+
+        let progress = prepared.announcement().map(|progress| state.attempts.meanwhile(&attempt, progress));
+        let _permit = match self.await_turn(job, &prepared, progress, state).await? {
+            ControlFlow::Continue(permit) => permit,
+            ControlFlow::Break(outcome) => {
+                if let Prepared::Deploy(prepared) = prepared {
+                    (self.chart, self.keeps_chart) = (Some((attempt, prepared.chart)), true);
+                }
+                return Ok(outcome);
+            }
+        };
+        let outcome = self.execute(pass, &prepared, state).await;
+        state.memory.note_outcome(change, &outcome);
+        Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
+    }
+
+    /// Whether something that the change needs is about to arrive, and is not worth a status.
+    fn has_to_catch_up(&mut self, Job { pass, change, .. }: Job) -> bool {
+        match change {
+            // A repository that was applied together with the service is usually there in a moment.
+            Change::Deploy(_) if self.context.is_registering(&pass.snapshot.service.spec.reponame) => {
+                self.awaited_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP
+            }
+            Change::FollowUp(FollowUp::FinishUninstall { .. }) => !self.context.has_all_claims(),
+            _ => {
+                self.awaited_since = None;
+                false
+            }
+        }
+    }
+
+    /// Everything between the preparation and the execution. It breaks with an outcome if the change cannot begin yet.
+    async fn await_turn(
+        &mut self,
+        job: Job<'_>,
+        prepared: &Prepared<'_>,
+        progress: Option<Blocker>,
+        state: &mut ServiceState,
+    ) -> ApiResult<ControlFlow<Outcome, Option<Permit>>> {
+        let Job { pass, desired, decision, change } = job;
+        if let Some(blocker) = prepared.hook_blocker(&pass.selection).or_else(|| self.wait_to_start(job)) {
+            return Ok(ControlFlow::Break(Outcome::Waiting(blocker)));
+        }
+        let Some(progress) = progress else { return Ok(ControlFlow::Continue(None)) };
+        if let Change::FollowUp(_) = change {
+            state.announce(pass, &desired.merge, decision, &progress).await?;
+            return Ok(ControlFlow::Continue(None));
+        }
+        state.memory.note_start(&pass.snapshot, &desired.merge, change);
+        let permit =
+            match permit::request(&self.context, &self.wake, &mut self.slot, state, pass, progress.clone()).await? {
+                ControlFlow::Continue(permit) => permit,
+                ControlFlow::Break(outcome) => return Ok(ControlFlow::Break(outcome)),
+            };
+        // A service says that it is coming before it looks at those that may be going, so one always sees the other.
+        state.announce(pass, &desired.merge, decision, &progress).await?;
+        if let Some(wait) = self.wait_to_start(job) {
+            return Ok(ControlFlow::Break(Outcome::Waiting(wait)));
+        }
+        state.settling.end_wait();
+        state.monitor.distrust_watches();
+        Ok(ControlFlow::Continue(Some(permit)))
+    }
+
+    fn wait_to_start(&self, job @ Job { pass, change, .. }: Job) -> Option<Blocker> {
+        self.wait_for_peers(job, |fleet| {
+            schedule::wait_to_start(change, &pass.snapshot.service, fleet, pass.sharing().unreadable().as_deref())
+        })
+    }
+
+    /// If `check` finds another service to wait for, that one's next change wakes this.
+    fn wait_for_peers(
+        &self,
+        Job { pass, change, .. }: Job,
+        check: impl FnOnce(&Fleet) -> Option<Blocker>,
+    ) -> Option<Blocker> {
+        let service = &pass.snapshot.service;
+        if !schedule::depends_on_peers(change, service) {
+            return None;
+        }
+        self.context.peers.wait_if(service.name(), &self.wake, || self.context.with_fleet(check))
+    }
+
+    /// Runs the change to its end, and stops its Helm if a retry is asked for meanwhile.
+    async fn execute(&self, pass: &Pass<'_>, prepared: &Prepared<'_>, state: &mut ServiceState) -> Outcome {
+        let interrupt = CancellationToken::new();
+        let mut work = std::pin::pin!(execute(pass, prepared, &mut state.tracker, &interrupt));
+        let mut was_woken = false;
+        let outcome = loop {
+            tokio::select! {
+                outcome = &mut work => break outcome,
+                () = self.wake.notified() => was_woken = true,
+            }
+            let service = self.context.services.get(pass.snapshot.service.name());
+            if service.is_some_and(|service| state.attempts.is_retry_asked(&service)) {
+                interrupt.cancel();
+            }
+        };
+        // The wake-ups that were taken here are meant for the next pass.
+        if was_woken {
+            self.wake.notify_one();
+        }
+        outcome
+    }
+}
