@@ -36,7 +36,7 @@ demo: build
 
 # FILTER picks tests by a part of their names.
 test: components $(COMPONENTS)/python-replicas.wasm
-	HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test cli --test cluster -- $(FILTER)
+	HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test simulation --test cli --test cluster -- $(FILTER)
 	cargo test --locked --manifest-path plugins/Cargo.toml -p shturval-plugin-sdk -- $(FILTER)
 
 # CORPUS is the folder of the public test data.

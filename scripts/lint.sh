@@ -7,6 +7,7 @@ PATH=$PATH:$(bash scripts/tools.sh tests/lint.yml)/bin
 cargo deny --locked check --hide-inclusion-graph licenses bans
 cargo deny --locked --manifest-path plugins/Cargo.toml check --config deny.toml --hide-inclusion-graph --allow unnecessary-skip --allow unmatched-skip licenses bans
 shellcheck --external-sources .ci/* scripts/*.sh tests/e2e/*.sh plugins/examples/python-replicas/*.sh
+python3 scripts/import_cycles.py host/src host/crates/*/src tests/src plugins/sdk/src plugins/*/*/src
 helm lint --quiet charts/*
 bash plugins/examples/python-replicas/lint.sh
 

@@ -1,0 +1,341 @@
+//! The operator, with the model in place of its I/O. It calls the policy in the order in which the controller does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::{CustomResourceExt, Resource};
+use serde_json::json;
+use shturval_api::{Blocker, Patch, Reason, Service, names};
+use shturval_policy::action::{Action, Change, Decision, FollowUp, Monitoring, Outcome, Recovery};
+use shturval_policy::attempts::{Attempt, Attempts};
+use shturval_policy::decide::{Facts, decide, uninstall_event};
+use shturval_policy::dependencies::{Fleet, Peer, PeerReport};
+use shturval_policy::desired::{Desired, HooksState, Merge};
+use shturval_policy::findings::Findings;
+use shturval_policy::history::History;
+use shturval_policy::memory::Memory;
+use shturval_policy::provenance::{self, Upkeep};
+use shturval_policy::release::{Release, ReleaseName, State, Verb};
+use shturval_policy::schedule;
+use shturval_policy::settling::Settling;
+use shturval_policy::snapshot::{Snapshot, Sources};
+use shturval_policy::summarize::{Summary, summarize};
+
+use crate::cluster::Cluster;
+use crate::{checks, helm};
+
+const SETTLE_TIME: Duration = Duration::from_secs(1);
+const PENDING_TIMEOUT: Duration = Duration::from_secs(30);
+/// The names under which changes are counted.
+pub const CHANGES: [&str; 9] = [
+    "install",
+    "upgrade",
+    "roll back",
+    "mark failed",
+    "uninstall",
+    "after deploy",
+    "finish uninstall",
+    "purge",
+    "after removal",
+];
+
+/// How the change of a pass goes, if it has one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Luck {
+    Success,
+    Failure,
+    /// The operator dies halfway.
+    Crash,
+}
+
+/// What the process knows. A crash loses all but the count.
+#[derive(Default)]
+pub struct Operator {
+    /// By the service's uid.
+    actors: BTreeMap<String, Actor>,
+    reports: BTreeMap<String, PeerReport>,
+    pub changes: BTreeMap<&'static str, u32>,
+}
+
+struct Actor {
+    memory: Memory,
+    attempts: Attempts,
+    settling: Settling,
+}
+
+/// What one pass has observed and decided.
+struct Pass {
+    snapshot: Snapshot,
+    desired: Desired,
+    decision: Decision,
+}
+
+impl Operator {
+    pub fn crash(&mut self) -> String {
+        (self.actors, self.reports) = Default::default();
+        "the operator restarts".into()
+    }
+
+    /// Makes one pass over a service, and describes it.
+    pub fn pass(&mut self, cluster: &mut Cluster, name: &str, luck: Luck) -> String {
+        let Some(service) = cluster.services.get(name).cloned() else { return "does not exist".into() };
+        let uid = service.metadata.uid.clone().unwrap();
+        let mut actor = self.actors.remove(&uid).unwrap_or_else(|| Actor {
+            memory: Memory::load(&service),
+            attempts: Attempts::new(&service),
+            settling: Settling::new(SETTLE_TIME),
+        });
+        let pass = actor.decide(cluster, service);
+        if let Upkeep::Relabel(revision, labels) =
+            provenance::upkeep(&pass.snapshot, &pass.desired.missing, &pass.decision, false)
+        {
+            helm::set_labels(cluster, name, revision, labels);
+        }
+        let outcome = match &pass.decision.action {
+            Action::Postpone(delay) => Outcome::Postponed(*delay),
+            Action::Blocked(blocker) => Outcome::Waiting(blocker.clone()),
+            Action::Keep(_) | Action::LeaveAlone | Action::ConfirmAbsent => Outcome::Settled,
+            Action::RemoveFinalizer(keep) => return self.let_go(cluster, name, *keep),
+            Action::Change(change) => match self.change(cluster, &mut actor, &pass, change, luck) {
+                Some(outcome) => outcome,
+                None => return format!("{}, and {}", name_of(change), self.crash()),
+            },
+        };
+        if !matches!(outcome, Outcome::Changed | Outcome::Postponed(_)) {
+            self.report(cluster, &actor, &pass, outcome.blocker(), false);
+        }
+        actor.settling.end_pass();
+        self.actors.insert(uid, actor);
+        match &pass.decision.action {
+            Action::Change(change) => format!("{}: {outcome:?}", name_of(change)),
+            _ => format!("{:?}: {outcome:?}", pass.decision.goal),
+        }
+    }
+
+    /// None if the operator has died.
+    fn change(
+        &mut self,
+        cluster: &mut Cluster,
+        actor: &mut Actor,
+        pass: &Pass,
+        change: &Change,
+        luck: Luck,
+    ) -> Option<Outcome> {
+        let (Pass { snapshot, desired, .. }, now) = (pass, cluster.instant());
+        let attempt = Attempt::new(desired, None);
+        if let Some(wait) = self.wait_for_peers(cluster, &snapshot.service, change) {
+            return Some(Outcome::Waiting(wait));
+        }
+        if let Some(failure) = actor.attempts.hold(&attempt, now) {
+            return Some(Outcome::Failed(failure));
+        }
+        let progress = Blocker::new(Reason::Upgrading, name_of(change));
+        if !matches!(change, Change::FollowUp(_)) {
+            actor.memory.note_start(snapshot, &desired.merge, change);
+            if let Some((left, _)) = actor.settling.delay(cluster.last_edit, now) {
+                return Some(Outcome::Waiting(progress.retry_in(left)));
+            }
+            actor.settling.end_wait();
+        }
+        self.report(cluster, actor, pass, Some(&progress), true);
+        *self.changes.entry(name_of(change)).or_default() += 1;
+        let outcome = execute(cluster, pass, change, luck)?;
+        actor.memory.note_outcome(change, &outcome);
+        Some(actor.attempts.note_outcome(attempt, change, outcome, now))
+    }
+
+    fn wait_for_peers(&self, cluster: &Cluster, service: &Service, change: &Change) -> Option<Blocker> {
+        if !schedule::depends_on_peers(change, service) {
+            return None;
+        }
+        let peer = |other: &Service| {
+            let sources = Sources::of(other, &cluster.patches_of(other.name()));
+            Peer::new(other, &sources, self.reports.get(other.name()), cluster.history(other.name()).is_present())
+        };
+        let fleet = Fleet::new(cluster.services.values().map(Arc::as_ref), &peer);
+        let unreadable = cluster.unreadable.iter().find(|other| *other != service.name()).map(String::as_str);
+        schedule::wait_to_prepare(change, service, &fleet)
+            .or_else(|| schedule::wait_to_start(change, service, &fleet, unreadable))
+    }
+
+    fn report(
+        &mut self,
+        cluster: &mut Cluster,
+        actor: &Actor,
+        pass: &Pass,
+        blocker: Option<&Blocker>,
+        is_changing: bool,
+    ) {
+        let Pass { snapshot, desired, decision } = pass;
+        let (name, now) = (snapshot.service.name(), cluster.wall_clock());
+        let (history, findings, memory) = (&cluster.history(name), &Findings::default(), &actor.memory);
+        let summary = Summary { snapshot, history, merge: Some(&desired.merge), decision, blocker, findings, memory };
+        let status = Arc::make_mut(cluster.services.get_mut(name).unwrap()).status.get_or_insert_default();
+        *status = summarize(status, &summary, now).0;
+        let mode = memory.mode().unwrap_or(snapshot.service.mode());
+        let has_release = is_changing || history.is_present();
+        self.reports
+            .insert(name.into(), PeerReport { sources: snapshot.sources(), is_ready: status.ready, mode, has_release });
+        checks::is_honest(cluster, name);
+    }
+
+    fn let_go(&mut self, cluster: &mut Cluster, name: &str, keep: Option<&str>) -> String {
+        if cluster.history(name).uninstalled().is_some() {
+            helm::purge(cluster, name);
+        }
+        assert!(keep.is_some() || !cluster.history(name).is_present(), "{name} is let go, and leaves its release");
+        cluster.services.remove(name);
+        cluster.patches.retain(|_, patch| patch.target() != name);
+        self.reports.remove(name);
+        format!("let go: {keep:?}")
+    }
+}
+
+impl Actor {
+    fn decide(&mut self, cluster: &mut Cluster, service: Arc<Service>) -> Pass {
+        if self.attempts.is_retry_asked(&service) {
+            self.attempts = Attempts::new(&service);
+        }
+        let snapshot = observe(cluster, service);
+        self.settling.observe(&snapshot, &self.memory, false, cluster.instant());
+        let desired = resolve(cluster, &snapshot);
+        let timing = self.settling.timing(PENDING_TIMEOUT, cluster.instant(), cluster.wall_clock());
+        let decision = decide(
+            &Facts { snapshot: &snapshot, memory: &self.memory, attempts: &self.attempts, timing },
+            Ok(&desired),
+        );
+        self.memory.note_decision(&snapshot, &desired.merge, &decision);
+        self.attempts.note_decision(&decision);
+        if decision.monitoring == Monitoring::Follow {
+            checks::may_touch(cluster, snapshot.service.name());
+        }
+        Pass { snapshot, desired, decision }
+    }
+}
+
+fn observe(cluster: &mut Cluster, service: Arc<Service>) -> Snapshot {
+    let name = service.name();
+    // The work of the patches' own actors.
+    for patch in cluster.patches.values_mut().filter(|patch| patch.target() == name) {
+        Arc::make_mut(patch).metadata.owner_references = Some(Vec::from_iter(service.owner_ref(&())));
+    }
+    let unreadable = cluster.unreadable.contains(name).then(|| "it is damaged".to_owned());
+    Snapshot {
+        patches: cluster.patches_of(name),
+        plugins: Vec::new(),
+        release: ReleaseName::new(name, name),
+        history: if unreadable.is_some() { History::default() } else { cluster.history(name) },
+        unreadable,
+        is_crd_deleted: false,
+        service,
+    }
+}
+
+fn resolve(cluster: &Cluster, snapshot: &Snapshot) -> Desired {
+    let merge = Merge::new(snapshot, &[], cluster.merged(&snapshot.service), None);
+    let hooks = match cluster.broken_hooks.contains(snapshot.service.name()) {
+        true => HooksState::NotReady(Blocker::new(Reason::PluginNotReady, "the plugin is not loaded")),
+        false => HooksState::Working,
+    };
+    Desired {
+        values: Ok(merge.merged.values.clone()),
+        transforms: None,
+        missing: provenance::missing(snapshot, &[(Patch::crd_name(), Default::default())].into()),
+        edition: json!([snapshot.sources(), hooks == HooksState::Working]).to_string(),
+        hooks,
+        merge,
+    }
+}
+
+/// None if the operator dies.
+fn execute(
+    cluster: &mut Cluster,
+    Pass { snapshot, desired, .. }: &Pass,
+    change: &Change,
+    luck: Luck,
+) -> Option<Outcome> {
+    let name = snapshot.service.name();
+    checks::may_touch(cluster, name);
+    let failure = match change {
+        Change::Deploy(deploy) => {
+            let versions: Vec<_> = cluster.versions.iter().map(String::as_str).collect();
+            let (version, values) =
+                (versions[deploy.versions.choose(&versions).unwrap()].to_owned(), desired.values.clone().unwrap());
+            checks::may_deploy(cluster, name, &version, &values);
+            let mut labels = provenance::labels(snapshot);
+            labels.insert(names::AFTER_HOOKS_LABEL.into(), Some("upgrade.key".into()));
+            let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+            let state = if deploy.verb() == Verb::Install { State::PendingInstall } else { State::PendingUpgrade };
+            helm::call_off_uninstall(cluster, name);
+            helm::begin(cluster, name, Release { state, version, values, labels, ..Release::default() }, false);
+            end_revision(cluster, name, luck);
+            deploy.failure()
+        }
+        Change::Recover(Recovery::RollBack(revision, _)) => {
+            let wanted = cluster.releases[name].iter().find(|it| it.record.revision == *revision).unwrap().clone();
+            helm::begin(
+                cluster,
+                name,
+                Release { state: State::PendingRollback, ..(*wanted.release).clone() },
+                wanted.is_by_hand,
+            );
+            // A hook that fails a rollback leaves it pending.
+            end_revision(cluster, name, if luck == Luck::Success { luck } else { Luck::Crash });
+            Reason::ErrorRollbackService
+        }
+        Change::Uninstall(uninstall) => {
+            checks::may_uninstall(cluster, name);
+            helm::begin_uninstall(
+                cluster,
+                name,
+                uninstall_event(snapshot, &uninstall.release.version, &uninstall.release.values).key,
+            );
+            if luck == Luck::Success {
+                helm::end_uninstall(cluster, name);
+            }
+            Reason::ErrorRemoveService
+        }
+        _ if luck != Luck::Success => Reason::PluginFailed,
+        Change::Recover(Recovery::MarkFailed(_)) => {
+            helm::fail(cluster, name);
+            return Some(Outcome::Changed);
+        }
+        Change::FollowUp(follow_up) => {
+            match follow_up {
+                FollowUp::AfterDeploy(release, _) => {
+                    helm::set_labels(cluster, name, release.revision, [(names::AFTER_HOOKS_LABEL.into(), None)].into())
+                }
+                FollowUp::Purge(_) => helm::purge(cluster, name),
+                FollowUp::FinishUninstall { .. } | FollowUp::AfterRemoval(_) => {}
+            }
+            return Some(Outcome::Changed);
+        }
+    };
+    match luck {
+        Luck::Success => Some(Outcome::Changed),
+        Luck::Failure => Some(Outcome::Failed(Blocker::new(failure, "bad luck"))),
+        Luck::Crash => None,
+    }
+}
+
+fn end_revision(cluster: &mut Cluster, name: &str, luck: Luck) {
+    match luck {
+        Luck::Success => helm::succeed(cluster, name),
+        Luck::Failure => helm::fail(cluster, name),
+        Luck::Crash => {}
+    }
+}
+
+fn name_of(change: &Change) -> &'static str {
+    match change {
+        Change::Deploy(deploy) => deploy.verb().name(),
+        Change::Recover(Recovery::RollBack(..)) => "roll back",
+        Change::Recover(Recovery::MarkFailed(_)) => "mark failed",
+        Change::Uninstall(_) => "uninstall",
+        Change::FollowUp(FollowUp::AfterDeploy(..)) => "after deploy",
+        Change::FollowUp(FollowUp::FinishUninstall { .. }) => "finish uninstall",
+        Change::FollowUp(FollowUp::Purge(_)) => "purge",
+        Change::FollowUp(FollowUp::AfterRemoval(_)) => "after removal",
+    }
+}
