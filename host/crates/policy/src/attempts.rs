@@ -117,3 +117,49 @@ impl Attempts {
         self.changes.finished_uninstall.as_deref() == Some(key)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Case, start};
+
+    #[test]
+    fn a_failure_holds_back_only_the_same_attempt_and_is_shown_while_that_is_retried() {
+        let failure = Blocker::new(Reason::ErrorInstallService, "no");
+        let (now, case) = (start(), Case::new("").tried(Outcome::Failed(failure.clone())));
+        let progress = Blocker::new(Reason::Installing, "");
+        for (what, attempt, is_same) in [
+            ("the same", Attempt::new(&case.desired(), None), true),
+            ("a new index", Attempt::new(&case.desired(), Some("new".into())), false),
+            ("an edit", Attempt::new(&Case::new("").other_values().desired(), None), false),
+        ] {
+            assert_eq!(case.attempts.hold(&attempt, now).is_some(), is_same, "{what}");
+            assert_eq!(
+                &case.attempts.meanwhile(&attempt, progress.clone()),
+                if is_same { &failure } else { &progress },
+                "{what}"
+            );
+        }
+        let settled = case.history("deployed").passed();
+        assert_eq!(settled.attempts.hold(&Attempt::new(&settled.desired(), None), now), None);
+    }
+
+    #[test]
+    fn only_a_new_value_of_the_annotation_asks_for_a_retry() {
+        let service = |token: Option<&str>| {
+            token
+                .into_iter()
+                .fold(Case::new(""), |it, token| it.annotate(shturval_api::names::RETRY, token))
+                .snapshot
+                .service
+        };
+        for (known, now, is_asked) in [
+            (None, Some("1"), true),
+            (Some("1"), Some("2"), true),
+            (Some("1"), Some("1"), false),
+            (Some("1"), None, false),
+        ] {
+            assert_eq!(Attempts::new(&service(known)).is_retry_asked(&service(now)), is_asked, "{known:?} -> {now:?}");
+        }
+    }
+}

@@ -269,4 +269,20 @@ mod tests {
             assert_eq!(message.rsplit(": ").next(), Some(blockers), "{fleet}");
         }
     }
+
+    #[test]
+    fn a_report_counts_only_for_the_spec_and_patches_that_it_was_made_from() {
+        let service = Service::new("a", Default::default());
+        let sources = Sources::of(&service, &[]);
+        let report = |sources| PeerReport { sources, is_ready: true, mode: Mode::Manual, has_release: true };
+        for (what, report, is_stored, expected) in [
+            ("a current one", Some(report(sources.clone())), false, (true, Mode::Manual, true, true)),
+            ("an old one", Some(report(Sources::default())), false, (false, Mode::Auto, false, true)),
+            ("none, after a restart", None, true, (false, Mode::Auto, false, true)),
+            ("none, and no release", None, false, (false, Mode::Auto, false, false)),
+        ] {
+            let peer = Peer::new(&service, &sources, report.as_ref(), is_stored);
+            assert_eq!((peer.is_ready, peer.mode, peer.is_mode_known, peer.has_release), expected, "{what}");
+        }
+    }
 }

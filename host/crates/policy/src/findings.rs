@@ -103,3 +103,43 @@ fn listed(object: &ObjectRef, (verdict, plugin): Attributed) -> UnhealthyObject 
         plugin: plugin.into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_verdict_on_the_service_or_else_the_worst_object_decides() {
+        use Status::{Degraded, Healthy, Progressing, Suspended};
+        let object = ObjectRef::of(&json!({"kind": "Job", "metadata": {"name": "a"}}));
+        let verdict = |status: &Status| Verdict { status: *status, message: String::new() };
+        for (objects, whole, is_healthy, is_rolling_out, message) in [
+            (&[Healthy][..], None, true, false, "all objects are healthy"),
+            (&[Suspended], None, true, false, "Job a is Suspended (plugin p)"),
+            (&[Progressing, Healthy], None, false, true, "Job a is Progressing (plugin p)"),
+            (
+                &[Progressing, Degraded],
+                None,
+                false,
+                false,
+                "Job a is Degraded (plugin p); 1 more objects are not healthy",
+            ),
+            (&[Degraded], Some(Healthy), true, false, "the service is Healthy (plugin p)"),
+            (&[Healthy], Some(Degraded), false, false, "the service is Degraded (plugin p)"),
+        ] {
+            let (verdicts, whole): (Vec<_>, _) = (objects.iter().map(verdict).collect(), whole.as_ref().map(verdict));
+            let health = Health::sum_up(
+                verdicts.iter().map(|it| (&object, (it, "p"))).collect(),
+                whole.as_ref().map(|it| (it, "p")),
+            );
+            let expected = match is_healthy {
+                true => Check::Met(Reason::Healthy, message.into()),
+                false => Check::Unmet(Blocker::new(Reason::ErrorServiceNotHealthy, message)),
+            };
+            assert_eq!((health.check, health.is_rolling_out), (expected, is_rolling_out));
+            assert_eq!(health.unhealthy.len(), objects.iter().filter(|status| **status != Healthy).count());
+        }
+    }
+}

@@ -93,22 +93,7 @@ pub fn with_objects(records: &[Record]) -> &[Record] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::release::UninstallMark;
-
-    /// States from revision 1 on. `+` marks leftovers, and `@N` our uninstall of a release that worked at N.
-    fn records(states: &str) -> Vec<Record> {
-        let record = |(word, revision): (&str, u32)| {
-            let (state, worked) = word.split_once('@').map_or((word, None), |(state, worked)| (state, Some(worked)));
-            Record {
-                revision,
-                state: serde_json::from_value(state.trim_end_matches('+').into()).unwrap(),
-                uninstall: worked.map(|worked| UninstallMark { worked: worked.parse().unwrap(), key: String::new() }),
-                has_leftovers: state.ends_with('+'),
-                ..Record::default()
-            }
-        };
-        states.split_whitespace().zip(1..).map(record).collect()
-    }
+    use crate::fixtures::{Case, records};
 
     #[test]
     fn the_revisions_that_matter_follow_from_their_states() {
@@ -132,6 +117,23 @@ mod tests {
             assert_eq!(
                 (last_worked(&records).map(|it| it.revision), &found[..]),
                 (worked, with_objects_left),
+                "{states}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_forecast_takes_an_operation_under_way_as_failed_and_its_hooks_as_run() {
+        for (states, state, has_predecessor) in [
+            ("deployed", State::Deployed, false),
+            ("pending-install", State::Failed, false),
+            ("deployed pending-upgrade", State::Failed, true),
+        ] {
+            let history = Case::new(states).label(names::AFTER_HOOKS_LABEL, "install.key").snapshot.history;
+            let newest = history.with_nothing_under_way().newest.unwrap();
+            assert_eq!(
+                (newest.state, newest.has_predecessor, newest.labels.len()),
+                (state, has_predecessor, 0),
                 "{states}"
             );
         }

@@ -201,3 +201,62 @@ impl Memory {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Case, Edit};
+
+    #[test]
+    fn each_decision_leaves_the_right_version_and_pin() {
+        // What happens after a settled pass at 1.2.0, then the version that is remembered and whether it is pinned.
+        let cases: [(&str, Edit, Option<&str>, bool); 9] = [
+            ("nothing", |it| it.passed(), Some("1.2.0"), true),
+            ("a version by hand", |it| it.release(|it| it.version = "1.3.0".into()).passed(), Some("1.2.0"), true),
+            ("an edit that waits", |it| it.other_values().passed(), Some("1.2.0"), true),
+            ("an edit that starts", |it| it.other_values().tried(Outcome::Changed), Some("1.2.0"), false),
+            ("removal by hand", |it| it.history("").passed(), Some("1.2.0"), true),
+            (
+                "manual",
+                |it| it.mode(Mode::Manual).release(|it| it.version = "1.3.0".into()).passed(),
+                Some("1.3.0"),
+                false,
+            ),
+            ("manual, and removed", |it| it.mode(Mode::Manual).history("").passed(), None, false),
+            (
+                "manual, and unreadable",
+                |it| it.mode(Mode::Manual).history("").unreadable().passed(),
+                Some("1.2.0"),
+                false,
+            ),
+            (
+                "the end of an uninstall",
+                |it| it.mode(Mode::Absent).history("uninstalled@1").tried(Outcome::Changed),
+                None,
+                false,
+            ),
+        ];
+        for (what, edit, version, is_pinned) in cases {
+            let case = edit(Case::new("deployed").passed());
+            assert_eq!((case.memory.owed_after_hooks(), case.memory.pin.is_some()), (version, is_pinned), "{what}");
+
+            let mut service =
+                Service { status: Some(ServiceStatus::default()), ..Service::new("web", Default::default()) };
+            case.memory.store(service.status.as_mut().unwrap());
+            assert_eq!(Memory::load(&service), case.memory, "{what}, after a restart");
+        }
+    }
+
+    #[test]
+    fn the_last_merge_stands_in_for_a_skipped_plugin_only_while_its_inputs_last() {
+        let settled = Case::new("deployed").passed();
+        let whole = settled.desired().merge;
+        let merged = Default::default();
+        let partial = Merge { merged, skipped: Some("plugin p fails".into()), ..whole.clone() };
+        assert_eq!(settled.memory.stand_in(partial.clone()).merged.values, whole.merged.values);
+        let edited = Merge { inputs: "other".into(), ..partial.clone() };
+        assert!(settled.memory.stand_in(edited).merged.values.is_empty());
+        // The plugin works, and gives other values for the same inputs.
+        assert_eq!(settled.memory.pinned_version(&Merge { skipped: None, ..partial }), None);
+    }
+}

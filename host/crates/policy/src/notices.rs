@@ -63,3 +63,43 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
     }
     notices
 }
+
+#[cfg(test)]
+mod tests {
+    use shturval_api::condition::Stamp;
+
+    use super::*;
+
+    /// Each is `Type=Reason` if it is true, and `Type!Reason` if it is false.
+    fn conditions(text: &str) -> Conditions {
+        let mut conditions = Conditions::default();
+        for word in text.split_whitespace() {
+            let (kind, reason) = word.split_once(['=', '!']).unwrap();
+            conditions.set(kind, word.contains('='), reason, "", Stamp { generation: 1, time: Default::default() });
+        }
+        conditions
+    }
+
+    #[test]
+    fn each_new_reason_is_told_once_and_only_a_fault_is_a_warning() {
+        for (old, new, expected) in [
+            ("", "Install!Installing Ready!Installing", ""),
+            ("Ready!Installing", "Install=Installed Ready=Ready", ""),
+            ("Ready!ErrorServiceNotHealthy", "Ready=Ready", "Ready"),
+            (
+                "Ready=Ready",
+                "Install!ErrorUpdateService Ready!ErrorUpdateService Degraded=ErrorUpdateService",
+                "ErrorUpdateService!",
+            ),
+            ("Install!ErrorUpdateService", "Install!ErrorUpdateService", ""),
+            ("", "Install!WaitingInstallDependency Degraded!Settled", "WaitingInstallDependency"),
+            ("", "Healthy!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy", "ErrorServiceNotHealthy"),
+            ("", "Healthy!ErrorServiceNotHealthy Progressing!Settled", "ErrorServiceNotHealthy!"),
+        ] {
+            let notices = transitions(&conditions(old), &conditions(new));
+            let told: String =
+                notices.iter().map(|it| format!("{}{}", it.reason, if it.is_warning { "!" } else { "" })).collect();
+            assert_eq!(told, expected, "{old} -> {new}");
+        }
+    }
+}

@@ -267,6 +267,76 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fixtures::{Case, Edit};
+
+    /// A release that was built with one patch, which the service still has.
+    fn built_with_a_patch() -> Case {
+        let case = Case::new("deployed").patched(None);
+        labels(&case.snapshot).into_iter().fold(case, |case, (key, value)| case.label(&key, &value.unwrap()))
+    }
+
+    fn restored(case: Case) -> Case {
+        case.service(|service| service.metadata.uid = Some("new".into()))
+    }
+
+    fn held(case: Case) -> Case {
+        let hold = Hold::of(&case.snapshot.service).label();
+        case.label(names::HELD_LABEL, &hold)
+    }
+
+    #[test]
+    fn a_patch_that_is_gone_is_awaited_unless_it_was_deleted_on_purpose() {
+        // With the creation time of the patches' CRD. The patch was made at 0.
+        let cases: [(&str, Edit, Option<i64>, &str); 8] = [
+            ("it is there", |it| it, Some(0), "Nothing"),
+            ("it was deleted", Case::unpatched, Some(0), "OnPurpose"),
+            ("its CRD was", Case::unpatched, None, "Awaited"),
+            ("its CRD was, and is back", Case::unpatched, Some(1), "Awaited"),
+            ("a restore lacks it", |it| restored(it.unpatched()), Some(0), "Awaited"),
+            ("that is noted", |it| held(restored(it.unpatched())), Some(0), "Awaited"),
+            ("a retry follows", |it| held(restored(it.unpatched())).annotate(names::RETRY, "1"), Some(0), "OnPurpose"),
+            ("the service is deleted", |it| restored(it.unpatched()).deleted(), Some(0), "Nothing"),
+        ];
+        for (what, edit, created, expected) in cases {
+            let snapshot = edit(built_with_a_patch()).snapshot;
+            let age = |name| Some((name, Timestamp::from_second(created?).unwrap()));
+            let found = missing(&snapshot, &crds_to_ask(&snapshot).into_iter().filter_map(age).collect());
+            assert!(format!("{found:?}").starts_with(expected), "{what}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn the_record_changes_only_once_the_release_is_as_its_inputs_want_it() {
+        let tied: Edit = |it| {
+            let mut case = restored(it);
+            let owner = kube::Resource::owner_ref(&*case.snapshot.service, &());
+            Arc::make_mut(&mut case.snapshot.patches[0]).owner_references_mut().extend(owner);
+            case
+        };
+        let cases: [(&str, Edit, bool, &str); 8] = [
+            ("nothing has changed", |it| it, false, ""),
+            ("a patch without effect goes", Case::unpatched, false, "-input"),
+            ("one with an effect goes", |it| it.unpatched().other_values(), false, ""),
+            ("a patch makes it manual", |it| it.patched(Some(Mode::Manual)), false, "+manual"),
+            ("a restore lacks the patch", |it| restored(it.unpatched()), false, "+held"),
+            ("a restored patch has no owner yet", restored, false, "wait"),
+            ("it has, but the collector is busy", tied, true, "wait"),
+            ("it is safe", tied, false, "+service"),
+        ];
+        for (what, edit, is_collector_busy, expected) in cases {
+            let mut case = edit(built_with_a_patch());
+            case.missing = missing(&case.snapshot, &[(Patch::crd_name(), Timestamp::UNIX_EPOCH)].into());
+            let change = |(key, value): (String, Option<String>)| {
+                format!("{}{}", if value.is_some() { '+' } else { '-' }, key.split(['/', '-']).nth(1).unwrap())
+            };
+            let found: String = match upkeep(&case.snapshot, &case.missing, &case.decide(), is_collector_busy) {
+                Upkeep::Nothing => String::new(),
+                Upkeep::AwaitCollector => "wait".into(),
+                Upkeep::Relabel(_, labels) => labels.into_iter().map(change).collect(),
+            };
+            assert_eq!(found, expected, "{what}");
+        }
+    }
     use shturval_api::rules::is_label_value;
 
     #[test]

@@ -62,3 +62,60 @@ pub fn self_update_pause(
     let message = format!("changes are paused while the operator's own release, {}, changes", names::OWN_SERVICE);
     Some(Blocker::new(Reason::SelfUpdateInProgress, message).retry_in(pause.checked_sub(age)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use shturval_api::Mode;
+
+    use super::*;
+    use crate::action::Action;
+    use crate::dependencies::Peer;
+    use crate::fixtures::{Case, Edit, MINUTE, records};
+
+    #[test]
+    fn only_installs_upgrades_and_uninstalls_wait_for_other_services() {
+        let mut dependent = Service::new("dependent", Default::default());
+        dependent.spec.dependency = vec!["web".into()];
+        let peer = |_: &Service| Peer { is_ready: true, mode: Mode::Auto, is_mode_known: true, has_release: true };
+        let (install, uninstall) = (Some(Reason::WaitingInstallDependency), Some(Reason::WaitingUninstallDependency));
+        let cases: [(&str, Edit, _, _); 6] = [
+            ("an upgrade", |it| it.other_values(), None, [install, install]),
+            ("a recovery", |it| it.history("pending-install").after(9 * MINUTE), None, [None, None]),
+            ("after hooks", |it| it.label(names::AFTER_HOOKS_LABEL, "install.key"), None, [None, None]),
+            ("an uninstall", |it| it.deleted(), None, [None, uninstall]),
+            ("a forced one", |it| it.deleted().annotate(names::DELETION_POLICY, "Delete"), None, [None, None]),
+            (
+                "beside an unreadable release",
+                |it| it.deleted().annotate(names::DELETION_POLICY, "Delete"),
+                Some("other"),
+                [None, Some(Reason::ErrorCheckSscStatus)],
+            ),
+        ];
+        for (what, edit, unreadable, expected) in cases {
+            let case = edit(Case::new("deployed").service(|it| it.spec.dependency = vec!["lacking".into()]));
+            let (service, Action::Change(change)) = (&*case.snapshot.service, case.decide().action) else {
+                panic!("{what}")
+            };
+            let fleet = Fleet::new([service, &dependent], &peer);
+            let waits =
+                [wait_to_prepare(&change, service, &fleet), wait_to_start(&change, service, &fleet, unreadable)];
+            assert_eq!(waits.map(|wait| Some(wait?.reason)), expected, "{what}");
+            assert!(depends_on_peers(&change, service) || expected == [None, None], "{what}");
+        }
+    }
+
+    #[test]
+    fn changes_pause_while_and_after_the_operator_updates_itself() {
+        for (state, pause, age, left) in [
+            ("deployed", 60, 30, Some(31)),
+            ("deployed", 60, 62, None),
+            ("deployed", 0, 0, None),
+            ("pending-upgrade", 0, 30, Some(270)),
+            ("pending-upgrade", 60, 400, None),
+        ] {
+            let now = Timestamp::from_second(age).unwrap();
+            let found = self_update_pause(&records(state)[0], Duration::from_secs(pause), 5 * MINUTE, now);
+            assert_eq!(found.and_then(|it| it.retry), left.map(Duration::from_secs), "{state} {pause} {age}");
+        }
+    }
+}

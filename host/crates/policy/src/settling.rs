@@ -124,6 +124,7 @@ impl Settling {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fixtures::{Case, Edit};
 
     /// When a change that is wanted from 0 on starts. All times are in milliseconds.
     fn start(settle_time: u64, edits: &[u64], caution: Option<u64>) -> u64 {
@@ -153,6 +154,26 @@ mod tests {
             ("turned off", 0, &endless, Some(0), 0),
         ] {
             assert_eq!(start(settle_time, edits, caution), expected, "{situation}");
+        }
+    }
+
+    #[test]
+    fn a_release_that_is_found_or_an_input_that_goes_calls_for_caution() {
+        let ours: Edit = |it| it.label(shturval_api::names::SERVICE_UID_LABEL, "uid");
+        let cases: [(&str, Edit, Edit, Option<Caution>); 5] = [
+            ("somebody's release", |it| it, |it| it, Some(Caution::ReleaseJustFound)),
+            ("one that had settled", |it| it.passed(), |it| it, None),
+            ("our own", ours, |it| it, None),
+            ("a patch comes", ours, |it| it.patched(None), None),
+            ("a patch goes", |it| it.passed().patched(None), |it| it.unpatched(), Some(Caution::InputGone)),
+        ];
+        for (what, first, second, expected) in cases {
+            let (mut settling, now) = (Settling::new(Duration::from_secs(1)), crate::fixtures::start());
+            let case = first(Case::new("deployed"));
+            settling.observe(&case.snapshot, &case.memory, false, now);
+            let case = second(case);
+            settling.observe(&case.snapshot, &case.memory, false, now);
+            assert_eq!(settling.caution(now).map(|(caution, _)| caution), expected, "{what}");
         }
     }
 }

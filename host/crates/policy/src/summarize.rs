@@ -173,3 +173,75 @@ fn describe_merge(Snapshot { service, patches, .. }: &Snapshot, Merge { merged, 
     parts.extend(skipped.iter().map(|why| format!("skipped: {why}")));
     parts.join("; ")
 }
+
+#[cfg(test)]
+mod tests {
+    use shturval_api::{Mode, names};
+
+    use super::*;
+    use crate::findings::Health;
+    use crate::fixtures::{Case, Edit};
+
+    fn summarize_pass(old: &ServiceStatus, case: Case, findings: &Findings) -> (ServiceStatus, Vec<Notice>) {
+        let (decision, case) = (case.decide(), case.passed());
+        let progress = Blocker::new(Reason::Upgrading, "upgrading");
+        let blocker = match &decision.action {
+            Action::Blocked(blocker) => Some(blocker),
+            Action::Change(_) => Some(&progress),
+            _ => None,
+        };
+        let Case { snapshot, memory, .. } = &case;
+        let merge = Some(&case.desired().merge);
+        summarize(
+            old,
+            &Summary { snapshot, history: &snapshot.history, merge, decision: &decision, blocker, findings, memory },
+            Timestamp::UNIX_EPOCH,
+        )
+    }
+
+    fn well() -> Findings {
+        let met = |reason| Check::Met(reason, String::new());
+        Findings {
+            sync: met(Reason::InSync),
+            health: Health::sum_up(Vec::new(), None),
+            namespace: met(Reason::NamespaceLabelled),
+        }
+    }
+
+    #[test]
+    fn ready_progressing_and_degraded_follow_from_the_action_and_the_findings() {
+        let unmet = |reason| Check::Unmet(Blocker::new(reason, ""));
+        let ill = |is_rolling_out| Findings {
+            health: Health { check: unmet(Reason::ErrorServiceNotHealthy), is_rolling_out, unhealthy: Vec::new() },
+            ..well()
+        };
+        let drifted = Findings { sync: unmet(Reason::DriftDetected), ..well() };
+        let by_hand: Edit = |it| it.annotate(names::DRIFT, "warn").passed().release(|it| it.values.clear());
+        // The reasons of Ready, Progressing and Degraded, and how many conditions there are.
+        let cases: [(Edit, Findings, bool, &str, usize); 9] = [
+            (|it| it, well(), true, "Ready Settled Settled", 8),
+            (|it| it, drifted, true, "Ready Settled DriftDetected", 8),
+            (by_hand, well(), true, "Ready Settled DriftDetected", 8),
+            (|it| it, ill(true), false, "ErrorServiceNotHealthy ErrorServiceNotHealthy Settled", 8),
+            (|it| it, ill(false), false, "ErrorServiceNotHealthy Settled ErrorServiceNotHealthy", 8),
+            (|it| it.other_values(), Findings::default(), false, "Upgrading Upgrading Settled", 8),
+            (|it| it.unreadable(), Findings::default(), false, "ErrCheckSscStatus Settled ErrCheckSscStatus", 8),
+            (|it| it.mode(Mode::Manual), Findings::default(), true, "Manual Settled Settled", 4),
+            (|it| it.mode(Mode::Absent).history(""), Findings::default(), false, "Absent Settled Settled", 5),
+        ];
+        let (old, _) = summarize_pass(&ServiceStatus::default(), Case::new("deployed"), &well());
+        for (edit, findings, is_ready, reasons, count) in cases {
+            let (status, _) = summarize_pass(&old, edit(Case::new("deployed")), &findings);
+            let found = [READY, PROGRESSING, DEGRADED].map(|kind| status.conditions.get(kind).unwrap().reason.clone());
+            assert_eq!((status.ready, &*found.join(" "), status.conditions.0.len()), (is_ready, reasons, count));
+        }
+    }
+
+    #[test]
+    fn a_warning_is_told_when_it_is_new() {
+        let pass = |old: &ServiceStatus| summarize_pass(old, Case::new("deployed").extra_arg("set", "a"), &well());
+        let (status, notices) = pass(&ServiceStatus::default());
+        assert_eq!(notices.iter().map(|notice| notice.reason).collect::<Vec<_>>(), [Reason::ExtraArgIgnored]);
+        assert_eq!(pass(&status), (status, Vec::new()));
+    }
+}

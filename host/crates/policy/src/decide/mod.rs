@@ -77,3 +77,6 @@ fn let_go(snapshot: &Snapshot, memory: &Memory) -> Option<Action> {
 fn was_auto(Snapshot { service, unreadable, .. }: &Snapshot, memory: &Memory) -> bool {
     unreadable.is_none() && memory.mode() == Some(Mode::Auto) && service.mode() != Mode::Manual && !service.is_deleted()
 }
+
+#[cfg(test)]
+mod tests;

@@ -93,3 +93,61 @@ impl Fight {
         self.is_counted = false;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use shturval_api::Kind;
+
+    use super::*;
+    use crate::fixtures::{Case, start};
+
+    #[test]
+    fn objects_are_compared_only_under_a_deployed_revision_and_a_policy_that_asks_for_it() {
+        for (states, policy, expected) in [
+            ("deployed", "correct", None),
+            ("deployed", "warn", None),
+            ("deployed", "ignore", Some(Reason::DriftIgnored)),
+            ("deployed", "misspelt", Some(Reason::ErrorCheckDrift)),
+            ("deployed failed", "correct", Some(Reason::ErrorUpdateService)),
+            ("deployed pending-upgrade", "correct", Some(Reason::ReleasePending)),
+        ] {
+            let snapshot = Case::new(states).annotate(names::DRIFT, policy).snapshot;
+            let found = match reason_not_to_look(&snapshot.service, &snapshot.history) {
+                Some(Check::Met(reason, _) | Check::Unmet(Blocker { reason, .. })) => Some(reason),
+                _ => None,
+            };
+            assert_eq!(found, expected, "{states} {policy}");
+        }
+    }
+
+    #[test]
+    fn a_disputed_object_is_left_alone_but_the_first_service_puts_it_back() {
+        for (service, other_content, is_shared, exists, is_left_alone) in [
+            ("a", 1, true, true, false),
+            ("a", 2, false, true, false),
+            ("a", 2, true, true, true),
+            ("a", 2, true, false, false),
+            ("b", 2, true, false, true),
+        ] {
+            let claims = [("a", 1), ("b", other_content)]
+                .map(|(name, data)| (name.into(), Claim::new(json!({"data": data}), is_shared)));
+            let found = conflict(service, &claims, &Kind::secret().at("home", "x"), exists);
+            assert_eq!(found.is_some(), is_left_alone, "{service} {other_content} {is_shared} {exists}");
+        }
+    }
+
+    #[test]
+    fn repairs_slow_down_only_while_each_is_undone_soon() {
+        for (gap, first_pause) in [(1, Some(5)), (59, None), (60, None)] {
+            let (mut fight, zero) = (Fight::default(), start());
+            let pauses = (0..6).map(|round| {
+                let now = zero + Duration::from_secs(gap * round);
+                let pause = fight.note_drift(now);
+                fight.note_repair(now);
+                pause
+            });
+            assert_eq!(pauses.collect::<Vec<_>>().iter().position(Option::is_some), first_pause, "every {gap} s");
+        }
+    }
+}
