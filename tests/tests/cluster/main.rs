@@ -10,6 +10,7 @@ mod hooks;
 mod lifecycle;
 mod not_drift;
 mod patches;
+mod plan_agrees;
 mod plugin_limits;
 mod plugins;
 mod process;
