@@ -50,3 +50,28 @@ impl Slot {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_queued_service_is_woken_for_its_turn_and_loses_its_place_once_it_stops_asking() {
+        let (slots, wake) = (Arc::new(Semaphore::new(1)), Arc::new(Notify::new()));
+        let [mut running, mut leaving, mut staying] = <[Slot; 3]>::default();
+        assert!(running.is_granted(&slots, 1, &wake));
+        let helm = running.take();
+        for slot in [&mut leaving, &mut staying] {
+            assert!(!slot.is_granted(&slots, 1, &wake));
+            slot.leave_unless_wanted();
+        }
+        // A pass without a change.
+        leaving.leave_unless_wanted();
+
+        drop(helm);
+        wake.notified().await;
+        assert!(staying.is_granted(&slots, 1, &wake));
+        staying.leave_unless_wanted();
+        assert_eq!(slots.available_permits(), 1);
+    }
+}
