@@ -78,7 +78,7 @@ fn stored_spec(service: &Service) -> Value {
     serde_json::json!(spec)
 }
 
-/// The file replaces the spec, and adds to the labels and annotations.
+/// As with `kubectl apply`, the file replaces the spec, and the labels and annotations of the file before it.
 fn apply<K>(known: &mut ByName<K>, item: &Item, has_same_spec: fn(&K, &K) -> bool) -> Result<()>
 where
     K: Resource + HasStatus<Status: Clone> + DeserializeOwned,
@@ -89,6 +89,12 @@ where
     (new.meta_mut().uid, new.meta_mut().generation) = (None, Some(1));
     if let Some(old) = known.get(item.name()) {
         let mut metadata = old.meta().clone();
+        let last_applied = old.annotations().get(names::LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok());
+        let last_applied: Value = last_applied.unwrap_or_default();
+        for (field, map) in [("labels", &mut metadata.labels), ("annotations", &mut metadata.annotations)] {
+            let stays = |key: &str| key == names::LOCATION_LABEL || last_applied["metadata"][field].get(key).is_none();
+            map.get_or_insert_default().retain(|key, _| stays(key));
+        }
         metadata.labels.get_or_insert_default().extend(new.labels().clone());
         metadata.annotations.get_or_insert_default().remove(names::LAST_APPLIED);
         metadata.annotations.get_or_insert_default().extend(new.annotations().clone());

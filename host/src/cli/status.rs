@@ -1,3 +1,5 @@
+//! `status`: the services as a dependency tree, or what blocks one of them.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::sync::Arc;

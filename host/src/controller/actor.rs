@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tracing::Instrument;
 
 use super::context::Context;
-use super::intake::Watchable;
+use super::intake::CustomKind;
 
 /// A write lost to somebody else's, whose event is on its way.
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
@@ -23,7 +23,7 @@ const LONGEST_AFTER_ERROR: Duration = Duration::from_secs(15);
 
 /// What looks after one object.
 pub trait Actor: Send + Sized + 'static {
-    type Object: Watchable;
+    type Object: CustomKind;
 
     fn new(context: Arc<Context>, object: &Self::Object, wake: Arc<Notify>) -> Self;
     /// Returns when to make the next pass even if nothing wakes the actor.
@@ -47,7 +47,7 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
             gone.retire();
         }
         let Some(object) = object else {
-            match A::Object::store(&context).dismiss(&name) {
+            match A::Object::store(&context).unregister_actor(&name) {
                 true => return,
                 false => continue,
             }
@@ -91,7 +91,7 @@ async fn attempt(
 }
 
 /// Abandons slow work, such as a download, as soon as the object's spec changes.
-pub async fn unless_changed<K: Watchable, T>(
+pub async fn unless_changed<K: CustomKind, T>(
     context: &Context,
     object: &K,
     wake: &Notify,

@@ -103,7 +103,8 @@ impl Context {
         }
     }
 
-    /// Waits for the first list of everything. Acting on a part of the truth could upgrade a release without its patches.
+    /// Waits for the first list of everything.
+    /// Acting on a part of the truth could upgrade a release without its patches.
     pub async fn synced(&self) {
         let stores = [&self.services.synced, &self.patches.synced, &self.repos.synced, &self.plugins.synced];
         for synced in stores.into_iter().chain([&self.watches.releases.synced]) {

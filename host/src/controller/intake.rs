@@ -14,7 +14,7 @@ use super::context::Context;
 use super::store::Store;
 
 /// One of our kinds.
-pub trait Watchable:
+pub trait CustomKind:
     Resource<DynamicType = ()>
     + HasStatus<Status: Clone + PartialEq + Serialize + Send + Sync>
     + HasSpec<Spec: Default + Serialize>
@@ -42,12 +42,12 @@ fn differs(old: &ObjectMeta, new: &ObjectMeta) -> bool {
 }
 
 /// Takes in the reply to a write, so that the next pass does not start from an older version.
-pub fn offer<K: Watchable>(context: &Context, object: K) -> Arc<K> {
+pub fn offer<K: CustomKind>(context: &Context, object: K) -> Arc<K> {
     put::<K>(context, object, false)
 }
 
 /// Takes in an object, and wakes whom it concerns. `is_event` says that it comes from the watch.
-pub fn put<K: Watchable>(context: &Context, mut object: K, is_event: bool) -> Arc<K> {
+pub fn put<K: CustomKind>(context: &Context, mut object: K, is_event: bool) -> Arc<K> {
     object.meta_mut().managed_fields = None;
     let (store, name, new) = (K::store(context), object.name_any(), Arc::new(object));
     let old = {
@@ -83,14 +83,14 @@ pub fn put<K: Watchable>(context: &Context, mut object: K, is_event: bool) -> Ar
     new
 }
 
-fn note_edit<K: Watchable>(context: &Context) {
+fn note_edit<K: CustomKind>(context: &Context) {
     if K::MUST_SETTLE {
         *context.last_edit.lock() = Instant::now();
     }
 }
 
 /// Takes in the deletion of an object.
-pub fn remove<K: Watchable>(context: &Context, name: &str) {
+pub fn remove<K: CustomKind>(context: &Context, name: &str) {
     note_edit::<K>(context);
     let removed = K::store(context).objects.write().remove(name);
     if let Some(old) = removed {

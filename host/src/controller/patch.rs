@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 
 use super::actor::Actor;
 use super::context::Context;
-use super::intake::Watchable;
+use super::intake::CustomKind;
 use super::status::{StatusWriter, patch_metadata, stamp};
 use super::store::Store;
 
@@ -25,7 +25,7 @@ pub struct PatchActor {
     writer: StatusWriter,
 }
 
-impl Watchable for Patch {
+impl CustomKind for Patch {
     fn store(context: &Context) -> &Store<Patch> {
         &context.patches
     }

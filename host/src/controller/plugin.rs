@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::actor::{Actor, unless_changed};
 use super::context::Context;
-use super::intake::Watchable;
+use super::intake::CustomKind;
 use super::status::{StatusWriter, stamp};
 use super::store::Store;
 
@@ -56,7 +56,7 @@ pub struct PluginActor {
     _error_relay: Option<AbortOnDropHandle<()>>,
 }
 
-impl Watchable for ShturvalPlugin {
+impl CustomKind for ShturvalPlugin {
     const IS_OPTIONAL: bool = true;
 
     fn store(context: &Context) -> &Store<ShturvalPlugin> {

@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 
 use super::actor::{Actor, unless_changed};
 use super::context::{Context, Registration};
-use super::intake::Watchable;
+use super::intake::CustomKind;
 use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata, stamp};
 use super::store::Store;
 
@@ -72,7 +72,7 @@ pub struct RepoActor {
     failures: u32,
 }
 
-impl Watchable for Repo {
+impl CustomKind for Repo {
     const MUST_SETTLE: bool = false;
 
     fn store(context: &Context) -> &Store<Repo> {

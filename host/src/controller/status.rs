@@ -11,7 +11,7 @@ use shturval_cluster::{ApiResult, Lenient, OPERATOR};
 use shturval_util::digest;
 
 use super::context::Context;
-use super::intake::{self, Watchable};
+use super::intake::{self, CustomKind};
 
 /// Writes a status only if it has changed. A CRD may prune our fields, so the new status is compared with the last
 /// one that was sent, and the stored one with what the server made of that.
@@ -35,7 +35,7 @@ impl StatusWriter {
         Self { sent: stored.clone(), echo: stored, conditions: conditions.clone() }
     }
 
-    pub async fn write<K: Watchable>(
+    pub async fn write<K: CustomKind>(
         &mut self,
         context: &Context,
         object: &K,
@@ -69,7 +69,7 @@ pub fn stamp(object: &impl Resource) -> Stamp {
 }
 
 /// Patches the metadata, and fails with a conflict unless `object` is current.
-pub async fn patch_metadata<K: Watchable>(context: &Context, object: &K, mut metadata: Value) -> ApiResult<Arc<K>> {
+pub async fn patch_metadata<K: CustomKind>(context: &Context, object: &K, mut metadata: Value) -> ApiResult<Arc<K>> {
     metadata["resourceVersion"] = json!(object.meta().resource_version);
     let reply: Lenient<K> =
         context.engine.cluster.merge(&address(object), &json!({"metadata": metadata}), OPERATOR).await?;

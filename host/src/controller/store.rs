@@ -47,13 +47,13 @@ impl<K> Store<K> {
     }
 
     /// The means to wake a new actor, if the object has none.
-    pub fn hire(&self, name: &str) -> Option<Arc<Notify>> {
+    pub fn register_actor(&self, name: &str) -> Option<Arc<Notify>> {
         let mut wakers = self.wakers.lock();
         (!wakers.contains_key(name)).then(|| wakers.entry(name.into()).or_default().clone())
     }
 
     /// Returns false if the object has come back, and its actor has to go on.
-    pub fn dismiss(&self, name: &str) -> bool {
+    pub fn unregister_actor(&self, name: &str) -> bool {
         let mut wakers = self.wakers.lock();
         self.get(name).is_none() && wakers.remove(name).is_some()
     }

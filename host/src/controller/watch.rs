@@ -11,12 +11,12 @@ use shturval_cluster::Lenient;
 
 use super::actor::{self, Actor};
 use super::context::Context;
-use super::intake::{Watchable, put, remove};
+use super::intake::{CustomKind, put, remove};
 
 /// Stores the object, starts its actor if it has none, and returns its name.
 fn admit<A: Actor>(context: &Arc<Context>, object: A::Object) -> String {
     let name = put(context, object, true).name_any();
-    if let Some(wake) = A::Object::store(context).hire(&name) {
+    if let Some(wake) = A::Object::store(context).register_actor(&name) {
         tokio::spawn(actor::live::<A>(context.clone(), name.clone(), wake));
     }
     name

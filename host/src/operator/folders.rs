@@ -25,7 +25,7 @@ impl Folders {
     /// Creates the folders, and removes what killed processes have left.
     /// A folder that cannot be written is replaced by a temporary one: outside a Pod, /helm rarely can be.
     pub fn prepare(config: &Path, cache: &Path) -> Result<Self> {
-        let mut stand_in = None::<TempDir>;
+        let mut fall_back = None::<TempDir>;
         let mut usable = |wanted: PathBuf| {
             let Err(error) = DirBuilder::new()
                 .recursive(true)
@@ -35,19 +35,19 @@ impl Folders {
             else {
                 return anyhow::Ok(std::path::absolute(wanted)?);
             };
-            let folder = stand_in
+            let folder = fall_back
                 .take()
                 .map_or_else(private_temp_dir, Ok)
                 .with_context(|| format!("cannot write to {}: {error}", wanted.display()))?;
             tracing::warn!(%error, "cannot write to {}; using {} instead", wanted.display(), folder.path().display());
-            Ok(stand_in.insert(folder).path().into())
+            Ok(fall_back.insert(folder).path().into())
         };
         let (config, cache) = (usable(config.into())?, usable(cache.join("shturval"))?);
         sweep(&cache);
         let scratch = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&cache)?;
         let lock = File::open(scratch.path())?;
         lock.lock()?;
-        Ok(Self { config, cache, scratch, _lock: lock, _stand_in: stand_in })
+        Ok(Self { config, cache, scratch, _lock: lock, _stand_in: fall_back })
     }
 }
 

@@ -207,3 +207,12 @@ fn waiting_for_a_pass_outlasts_the_upgrade_that_it_makes() {
     let service = World::shared().installed("whole-pass", json!({}));
     assert_eq!(service.set(json!({"version": "1.1.0"})).pass().history().last(), Some(&(2, "deployed".into())));
 }
+
+#[test]
+fn a_reinstall_labels_a_namespace_that_has_lost_its_label() {
+    let (service, label) = (World::shared().installed("relabelled", json!({})), "shturval.tech/system-namespace");
+    service.set(json!({"mode": "absent"})).wait("Ready", "Absent");
+    service.world.api.patch("Namespace", "relabelled", json!({"metadata": {"labels": {label: null}}}));
+    service.set(json!({"mode": "auto"})).ready();
+    assert_eq!(service.world.api.get("Namespace", "relabelled")["metadata"]["labels"][label], "true");
+}

@@ -86,3 +86,35 @@ fn an_object_that_another_release_claims_is_neither_taken_nor_removed() {
         assert_eq!(world.api.uid("ClusterRole", "agree-claimed"), uid);
     }
 }
+
+#[test]
+fn a_claim_is_not_promised_to_stay_for_a_release_that_goes_too() {
+    let world = World::shared();
+    let values = json!({"objects": [claim("data")]});
+    let owner = world.installed("agree-owner", json!({}));
+    let objects = json!({"objects": [with_metadata(claim("data"), "namespace", json!("agree-owner"))]});
+    let dependent = json!({"dependency": ["agree-owner"], "customvalues": objects});
+    world.service("agree-dependent", dependent.clone()).ready();
+    world.service("agree-owner", json!({"customvalues": values, "extraargs": {"take-ownership": "true"}})).ready_at(2);
+
+    let absent = [("agree-dependent", dependent), ("agree-owner", json!({}))]
+        .map(|(name, spec)| World::service_manifest(name, with(spec, json!({"mode": "absent"}))));
+    let plans = world.cli(&["plan", "-f=-", "-o=json"], &documents(&absent)).json();
+    let shown = items(&plans["services"][1]["objects"]).iter().find(|object| object["kind"] == CLAIM);
+    assert_eq!(shown.map(|object| text(&object["change"])), Some("removed"), "{plans}");
+    absent.iter().for_each(|service| drop(world.api.apply(service)));
+    world.api.wait_until_gone(CLAIM, &owner.at("data"));
+}
+
+#[test]
+fn an_annotation_that_the_file_drops_no_longer_counts() {
+    let service = World::shared().installed("agree-annotation", json!({}));
+    let drift = json!({"ops.shturval.tech/drift": "warn"});
+    let last_applied = json!({"metadata": {"annotations": drift}}).to_string();
+    let annotations = with(drift, json!({"kubectl.kubernetes.io/last-applied-configuration": last_applied}));
+    service.world.api.patch("ShturvalServiceConfig", &service.name, json!({"metadata": {"annotations": annotations}}));
+    let chart = archive(service.pass(), &Chart::app("1.0.0"));
+    run(&mut service.helm("upgrade", &[&chart, "--set=replicas=2"]), "").ok();
+    service.wait("Sync", "DriftDetected");
+    assert_eq!(plan(&service, json!({}))["action"], "upgrade");
+}

@@ -22,6 +22,8 @@ const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const MAX_DOCUMENT: Bytes = Bytes::mib(4);
 /// Ends a list whose links go round in circles.
 const MAX_TAG_PAGES: usize = 1000;
+/// How far back to look for the well-formed part of a challenge. Real ones have at most ten quotation marks.
+const MAX_CHALLENGE_QUOTES: usize = 32;
 
 /// An OCI manifest, which lists the layers of an artifact.
 pub struct Manifest {
@@ -177,8 +179,7 @@ impl Registry {
 
     /// The `Authorization` value that meets a `WWW-Authenticate` header. None if there are no credentials for it.
     async fn answer(&self, header: &str) -> Result<Option<String>> {
-        let mut challenges = http_auth::ChallengeParser::new(header).map_while(Result::ok);
-        let Some(bearer) = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
+        let Some(bearer) = bearer_challenge(header) else {
             return Ok(self.downloader.basic.clone());
         };
         let parameter = |name: &str| {
@@ -200,4 +201,31 @@ async fn document(reply: Response) -> Result<(Value, String)> {
     let bytes = read_body(expect_success(reply)?, MAX_DOCUMENT).await?;
     let content = serde_json::from_slice(&bytes).ok().context("the reply is not JSON; is this an OCI registry?")?;
     Ok((content, format!("sha256:{}", digest::sha256(&bytes))))
+}
+
+/// The Bearer challenge in a `WWW-Authenticate` header. Of a malformed one, Helm uses the parameters before the fault.
+fn bearer_challenge(header: &str) -> Option<http_auth::ChallengeRef<'_>> {
+    let after_quotes = header.rmatch_indices('"').take(MAX_CHALLENGE_QUOTES).map(|(quote, _)| &header[..=quote]);
+    [header].into_iter().chain(after_quotes).find_map(|text| {
+        let mut challenges = http_auth::ChallengeParser::new(text).map_while(Result::ok);
+        challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_challenge_counts_as_far_as_it_is_well_formed() {
+        for (header, parameters) in [
+            (r#"Bearer realm="r",service="s",scope="a:pull,push""#, Some(3)),
+            (r#"Basic realm="b", bearer Realm="r",service=s"#, Some(2)),
+            (r#"Bearer realm="r",service="s",scope=repository:a/b:pull"#, Some(2)),
+            (r#"Bearer realm="r" service="s""#, Some(1)),
+            (r#"Basic realm="b""#, None),
+        ] {
+            assert_eq!(bearer_challenge(header).map(|challenge| challenge.params.len()), parameters, "{header}");
+        }
+    }
 }

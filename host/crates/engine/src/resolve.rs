@@ -37,7 +37,7 @@ pub async fn merge(Pass { snapshot, selection, .. }: &Pass<'_>, memory: &Memory)
     selection.require(Interface::Merge)?;
     let (merged, failure) = merge_patches(service, patches, selection).await.map_err(Reason::PatchFailed.because())?;
     let skipped = selection.skipped(Interface::Merge).map(String::from).or(failure.map(|error| error.to_string()));
-    Ok(memory.stand_in(Merge::new(snapshot, &selection.influence, merged, skipped)))
+    Ok(memory.fall_back(Merge::new(snapshot, &selection.influence, merged, skipped)))
 }
 
 /// Asks the first merge plugin that answers. Also returns the failure of one that was skipped.
@@ -73,10 +73,10 @@ pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge) -> Resolved
         (None, Some(why)) => HooksState::Skipped(why),
         (None, None) => HooksState::Working,
     };
-    let edition = digest::fingerprint(&json!([snapshot.sources(), merge.inputs, merge.merged.mode, selection.id]));
+    let edit_id = digest::fingerprint(&json!([snapshot.sources(), merge.inputs, merge.merged.mode, selection.id]));
     let missing = missing(pass).await;
     Resolved {
-        desired: Desired { merge, values, transforms: selection.transforms(), hooks, missing, edition },
+        desired: Desired { merge, values, transforms: selection.transforms(), hooks, missing, edit_id },
         answers,
     }
 }

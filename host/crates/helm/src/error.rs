@@ -13,6 +13,8 @@ pub enum ErrorKind {
     DuplicateEntry,
     /// The cluster does not serve a kind that the chart renders.
     UnknownKind,
+    /// An earlier operation on the release has not ended.
+    Unfinished,
     /// Anything else.
     Other,
 }
@@ -28,6 +30,8 @@ impl ErrorKind {
             ("duplicate entries for key", Self::DuplicateEntry),
             ("may not be more than 1048576 bytes", Self::TooLarge),
             ("no matches for kind", Self::UnknownKind),
+            ("another operation (install/upgrade/rollback) is in progress", Self::Unfinished),
+            ("has no deployed releases", Self::Unfinished),
         ];
         symptoms.into_iter().find(|(symptom, _)| output.contains(symptom)).map_or(Self::Other, |(_, kind)| kind)
     }
@@ -40,7 +44,7 @@ impl ErrorKind {
             Self::DuplicateEntry => Some(
                 "the chart lists an entry twice, which server-side apply rejects; set extraargs server-side: \"false\"",
             ),
-            Self::UnknownKind | Self::Other => None,
+            Self::UnknownKind | Self::Unfinished | Self::Other => None,
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::release::{Release, Verb};
 /// How soon something that has failed is asked again, if it cannot announce its recovery.
 pub const RECHECK: Duration = Duration::from_secs(10);
 
-/// The answer of [`crate::decide::decide`]. The steps after it may delay the action or fail at it, but never replace it.
+/// The answer of [`crate::decide::decide`].
+/// The steps after it may delay the action or fail at it, but never replace it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     /// Where the service is heading, which also says which condition reports the action.

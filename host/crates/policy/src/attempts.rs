@@ -14,7 +14,7 @@ const MAX_UPGRADES_IN_A_ROW: u32 = 3;
 /// What makes one try at a change the same as another.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
-    edition: String,
+    edit_id: String,
     repository: Option<String>,
 }
 
@@ -22,7 +22,7 @@ impl Attempt {
     /// `repository` is the revision of the one that the chart comes from: a new index may have a version that was
     /// missing, and new credentials may be the right ones.
     pub fn new(desired: &Desired, repository: Option<String>) -> Self {
-        Self { edition: desired.edition.clone(), repository }
+        Self { edit_id: desired.edit_id.clone(), repository }
     }
 }
 
@@ -43,7 +43,7 @@ struct Changes {
     failures: Backoff<Attempt>,
     /// What an attempt was found waiting for, after its turn had come.
     waiting: Option<(Attempt, Blocker)>,
-    /// An edition, and how often it has been deployed without settling the release.
+    /// An edit, and how often it has been deployed without settling the release.
     deployed: (String, u32),
     /// The key of an uninstall whose `after` hooks have run.
     finished_uninstall: Option<String>,
@@ -82,8 +82,8 @@ impl Attempts {
             }
             (Outcome::Waiting(blocker), _) => changes.waiting = Some((attempt, blocker.clone())),
             (Outcome::Changed, Change::Deploy(_)) => {
-                let before = if changes.deployed.0 == attempt.edition { changes.deployed.1 } else { 0 };
-                *changes = Changes { deployed: (attempt.edition, before + 1), ..Changes::default() };
+                let before = if changes.deployed.0 == attempt.edit_id { changes.deployed.1 } else { 0 };
+                *changes = Changes { deployed: (attempt.edit_id, before + 1), ..Changes::default() };
             }
             (Outcome::Changed, Change::FollowUp(FollowUp::FinishUninstall { event, .. })) => {
                 *changes = Changes { finished_uninstall: Some(event.key.clone()), ..Changes::default() };
@@ -103,9 +103,9 @@ impl Attempts {
         }
     }
 
-    /// Whether this edition has been deployed so often that one more upgrade would not settle it either.
+    /// Whether this edit has been deployed so often that one more upgrade would not settle it either.
     pub(crate) fn is_looping(&self, desired: &Desired) -> bool {
-        self.changes.deployed.0 == desired.edition && self.changes.deployed.1 >= MAX_UPGRADES_IN_A_ROW
+        self.changes.deployed.0 == desired.edit_id && self.changes.deployed.1 >= MAX_UPGRADES_IN_A_ROW
     }
 
     pub(crate) fn has_rollback_failed(&self, desired: &Desired) -> bool {

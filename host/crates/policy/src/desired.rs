@@ -25,7 +25,7 @@ pub struct Desired {
     /// What the release lacks of the patches and plugins that it was built with.
     pub missing: Missing,
     /// A hash that changes with every edit to the service, its patches or its plugins. An edit ends a back-off.
-    pub edition: String,
+    pub edit_id: String,
 }
 
 /// Whether the hooks plugins of a service can be relied on.

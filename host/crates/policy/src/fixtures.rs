@@ -206,7 +206,7 @@ impl Case {
             transforms: None,
             hooks: self.hooks.clone(),
             missing: self.missing.clone(),
-            edition: merge.inputs.clone(),
+            edit_id: merge.inputs.clone(),
             merge,
         }
     }

@@ -36,12 +36,16 @@ impl History {
         self.records.last().is_some_and(Record::is_present)
     }
 
-    /// The release as a forecast has to take it: an operation that is under way has failed, and no hooks are owed.
+    /// The release as it will be once a pending revision has been recovered from, and its hooks have run.
     pub fn with_nothing_under_way(mut self) -> Self {
+        let state = self.newest.as_ref().map(|newest| newest.state);
+        if matches!(state, Some(State::PendingUpgrade | State::PendingRollback)) && self.deployed.is_some() {
+            self.newest = self.deployed.clone();
+            self.newest.iter_mut().for_each(|newest| Arc::make_mut(newest).state = State::Deployed);
+        }
         if let Some(newest) = self.newest.as_mut().map(Arc::make_mut) {
             newest.labels.remove(names::AFTER_HOOKS_LABEL);
             if newest.state.is_pending() {
-                newest.has_predecessor = newest.state != State::PendingInstall;
                 newest.state = State::Failed;
             }
         }
@@ -77,7 +81,8 @@ pub fn last_worked(records: &[Record]) -> Option<&Record> {
         .find_map(|state| records.iter().rfind(|record| record.state == state))
 }
 
-/// The revisions that may still have objects in the cluster: those from the last that worked and has cleaned up after those before it.
+/// The revisions that may still have objects in the cluster: those from the last that worked and has
+/// cleaned up after those before it.
 pub fn with_objects(records: &[Record]) -> &[Record] {
     let records = since_uninstall(records);
     let mut before = records;
@@ -123,19 +128,16 @@ mod tests {
     }
 
     #[test]
-    fn a_forecast_takes_an_operation_under_way_as_failed_and_its_hooks_as_run() {
-        for (states, state, has_predecessor) in [
-            ("deployed", State::Deployed, false),
-            ("pending-install", State::Failed, false),
-            ("deployed pending-upgrade", State::Failed, true),
+    fn a_forecast_takes_recovery_as_done_and_the_hooks_as_run() {
+        for (states, state, revision) in [
+            ("deployed", State::Deployed, 1),
+            ("pending-install", State::Failed, 1),
+            ("deployed pending-upgrade", State::Deployed, 1),
+            ("failed pending-upgrade", State::Failed, 2),
         ] {
             let history = Case::new(states).label(names::AFTER_HOOKS_LABEL, "install.key").snapshot.history;
             let newest = history.with_nothing_under_way().newest.unwrap();
-            assert_eq!(
-                (newest.state, newest.has_predecessor, newest.labels.len()),
-                (state, has_predecessor, 0),
-                "{states}"
-            );
+            assert_eq!((newest.state, newest.revision, newest.labels.len()), (state, revision, 0), "{states}");
         }
     }
 }

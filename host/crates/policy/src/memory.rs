@@ -10,6 +10,9 @@ use crate::snapshot::Snapshot;
 
 /// What the operator remembers about a service. It is stored in fields of the status, which the standard CRDs keep in
 /// part, but is read from there only when the service is first seen.
+///
+/// Every pass calls [`Memory::note_decision`]. One that makes a change goes on to [`Memory::note_start`] before it
+/// queues, and to [`Memory::note_outcome`] afterwards.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
     merge: LastMerge,
@@ -102,7 +105,7 @@ impl Memory {
     }
 
     /// The merge, or in its place the last whole one if a plugin was skipped and nothing has changed since.
-    pub fn stand_in(&self, mut merge: Merge) -> Merge {
+    pub fn fall_back(&self, mut merge: Merge) -> Merge {
         if merge.skipped.is_some() && self.merge.inputs == merge.inputs {
             merge.merged.mode = self.merge.mode.unwrap_or(merge.merged.mode);
             merge.merged.values = self.merge.values.clone();
@@ -253,9 +256,9 @@ mod tests {
         let whole = settled.desired().merge;
         let merged = Default::default();
         let partial = Merge { merged, skipped: Some("plugin p fails".into()), ..whole.clone() };
-        assert_eq!(settled.memory.stand_in(partial.clone()).merged.values, whole.merged.values);
+        assert_eq!(settled.memory.fall_back(partial.clone()).merged.values, whole.merged.values);
         let edited = Merge { inputs: "other".into(), ..partial.clone() };
-        assert!(settled.memory.stand_in(edited).merged.values.is_empty());
+        assert!(settled.memory.fall_back(edited).merged.values.is_empty());
         // The plugin works, and gives other values for the same inputs.
         assert_eq!(settled.memory.pinned_version(&Merge { skipped: None, ..partial }), None);
     }

@@ -141,7 +141,8 @@ pub fn crds_to_ask(snapshot: &Snapshot) -> BTreeSet<&'static str> {
     release.map(|release| gone(snapshot, recorded(release))).iter().flatten().map(Input::crd).collect()
 }
 
-/// What the release lacks. `crds` has the creation time of each of [`crds_to_ask`] that exists and is not being deleted.
+/// What the release lacks.
+/// `crds` has the creation time of each of [`crds_to_ask`] that exists and is not being deleted.
 pub fn missing(snapshot: &Snapshot, crds: &BTreeMap<&str, Timestamp>) -> Missing {
     let Some(release) = guarded_release(snapshot) else { return Missing::Nothing };
     let mut gone = gone(snapshot, recorded(release));

@@ -47,7 +47,7 @@ pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (Ser
     let mut status = old.clone();
     memory.store(&mut status);
     if snapshot.unreadable.is_none() {
-        status.revision = history.current().and(history.newest.as_ref()).map(|newest| newest.revision.into());
+        status.revision = history.newest.as_ref().filter(|_| history.is_present()).map(|newest| newest.revision.into());
     }
     if decision.monitoring == Monitoring::Stop || findings.health.check != Check::Skipped {
         status.unhealthy_objects = findings.health.unhealthy.clone();

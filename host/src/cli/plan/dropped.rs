@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use shturval_api::ObjectRef;
+use shturval_api::{Mode, ObjectRef, Service};
 use shturval_cluster::ApiError;
 use shturval_engine::{Engine, Pass};
 use shturval_helm::Storage;
 use shturval_policy::deletion::Purpose;
 use shturval_policy::release::ReleaseName;
+use shturval_policy::snapshot::patches_of;
 use tokio::sync::OnceCell;
 
 use super::diff::ObjectChange;
@@ -63,8 +64,20 @@ impl<'a> DroppedObjects<'a> {
         Ok(())
     }
 
+    /// By the default merge, since loading the plugins of every service would take too long.
+    async fn is_leaving(&self, engine: &Engine, service: &Service) -> bool {
+        let patches = patches_of(service.name(), self.inventory.patches.values());
+        let merged = engine.defaults.merge.merge(service, &patches).await;
+        let is_absent = merged.is_ok_and(|merged| merged.mode == Mode::Absent);
+        (service.is_deleted() || is_absent) && !service.spec.iscritical
+    }
+
     async fn read_claims(&self, engine: &Engine) {
         for service in self.inventory.services.values() {
+            // Its uninstall may come first, and a plan must never promise to keep what then goes.
+            if self.is_leaving(engine, service).await {
+                continue;
+            }
             let release = &ReleaseName::new(service.location(), service.name());
             match Storage::new(&engine.cluster, release).history().await {
                 Ok(history) => {

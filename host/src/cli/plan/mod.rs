@@ -16,7 +16,7 @@ use shturval_api::Service;
 use shturval_cluster::Connection;
 
 use self::planner::Planner;
-use self::report::{Action, Plan};
+use self::report::{Plan, PlannedAction};
 use super::exit::Exit;
 use super::input;
 use super::inventory::Inventory;
@@ -58,9 +58,9 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         plans.push(plan);
     }
     arguments.output.print(&json!({"services": plans}), || Ok(report::text(&plans)))?;
-    Ok(Exit::finding_if(
-        plans.iter().any(|plan| plan.action == Action::Error || (arguments.exit_code && plan.action != Action::None)),
-    ))
+    Ok(Exit::finding_if(plans.iter().any(|plan| {
+        plan.action == PlannedAction::Error || (arguments.exit_code && plan.action != PlannedAction::None)
+    })))
 }
 
 /// The services that the files name, patch, select or supply, now or before.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{Blocker, Operation, Reason, Service, names, rules};
+use shturval_api::{Blocker, Mode, Operation, Reason, Service, names, rules};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
@@ -80,11 +80,14 @@ impl<'a> Planner<'a> {
         if let Err(blocker) = self.follow_the_controller(&pass, plan).await {
             plan.stop(blocker);
         }
-        // The operator does not rely on its webhook, which may be off.
-        let refusals = rules::service(service).into_iter().filter(|finding| finding.is_error() && !plan.has_failed());
-        let notes: Vec<_> =
-            refusals.map(|finding| format!("the webhook, if it is on, refuses this spec: {finding}")).collect();
-        plan.notes.extend(notes);
+        for finding in rules::service(service).into_iter().filter(rules::Finding::is_error) {
+            match plan.mode {
+                _ if plan.has_failed() => {}
+                // A service that depends on itself would wait for ever.
+                Some(Mode::Auto) => plan.stop(Blocker::new(Reason::ErrConvertParams, finding)),
+                _ => plan.notes.push(format!("the webhook, if it is on, refuses this spec: {finding}")),
+            }
+        }
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
@@ -206,6 +209,11 @@ impl<'a> Planner<'a> {
             // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
             Err(error) if ErrorKind::of(&error) == ErrorKind::UnknownKind => {
                 plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}"));
+                Ok(())
+            }
+            // The operator recovers from it first, which a dry run cannot.
+            Err(error) if ErrorKind::of(&error) == ErrorKind::Unfinished => {
+                plan.notes.push("the objects cannot be shown until the release's last operation has ended".into());
                 Ok(())
             }
             Err(error) => Err(failed(error)),

@@ -10,7 +10,7 @@ use crate::cli::output::{Colour, paint, plain};
 /// What the operator would do about a service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum PlannedAction {
     #[default]
     None,
     Install,
@@ -27,7 +27,7 @@ pub enum Action {
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     name: String,
-    pub action: Action,
+    pub action: PlannedAction,
     /// The change that is made, refused or failed.
     operation: Option<Operation>,
     pub mode: Option<Mode>,
@@ -59,9 +59,9 @@ impl Plan {
     /// Notes the change. `version` is the one that it would bring.
     pub fn begin(&mut self, operation: Operation, version: Option<&str>) {
         self.action = match operation {
-            Operation::Install => Action::Install,
-            Operation::Upgrade => Action::Upgrade,
-            Operation::Uninstall => Action::Uninstall,
+            Operation::Install => PlannedAction::Install,
+            Operation::Upgrade => PlannedAction::Upgrade,
+            Operation::Uninstall => PlannedAction::Uninstall,
         };
         (self.operation, self.version) = (Some(operation), version.map(String::from));
     }
@@ -85,12 +85,12 @@ impl Plan {
             blocker.reason,
             Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused | Reason::PatchesMissing
         );
-        self.action = if is_refusal { Action::Refuse } else { Action::Error };
+        self.action = if is_refusal { PlannedAction::Refuse } else { PlannedAction::Error };
         (self.reason, self.message) = (Some(blocker.reason.to_string()), blocker.message);
     }
 
     pub fn has_failed(&self) -> bool {
-        self.action == Action::Error
+        self.action == PlannedAction::Error
     }
 
     fn headline(&self) -> String {
@@ -98,14 +98,16 @@ impl Plan {
             (self.current_version.as_deref().unwrap_or_default(), self.version.as_deref().unwrap_or_default());
         let operation = self.operation.map(|operation| format!("{operation} ")).unwrap_or_default();
         match self.action {
-            Action::None if self.mode == Some(Mode::Manual) => paint(Colour::Dim, "no change (manual)"),
-            Action::None => paint(Colour::Dim, "no change"),
-            Action::Install => paint(Colour::Green, &format!("install {to}")),
-            Action::Upgrade if from == to => paint(Colour::Yellow, &format!("upgrade at {to}: {}", self.message)),
-            Action::Upgrade => paint(Colour::Yellow, &format!("upgrade {from} -> {to}")),
-            Action::Uninstall => paint(Colour::Red, &format!("uninstall {from}")),
-            Action::Refuse => paint(Colour::Red, &format!("{operation}refused: {}", self.message)),
-            Action::Error => paint(Colour::Red, &format!("{operation}would fail: {}", self.message)),
+            PlannedAction::None if self.mode == Some(Mode::Manual) => paint(Colour::Dim, "no change (manual)"),
+            PlannedAction::None => paint(Colour::Dim, "no change"),
+            PlannedAction::Install => paint(Colour::Green, &format!("install {to}")),
+            PlannedAction::Upgrade if from == to => {
+                paint(Colour::Yellow, &format!("upgrade at {to}: {}", self.message))
+            }
+            PlannedAction::Upgrade => paint(Colour::Yellow, &format!("upgrade {from} -> {to}")),
+            PlannedAction::Uninstall => paint(Colour::Red, &format!("uninstall {from}")),
+            PlannedAction::Refuse => paint(Colour::Red, &format!("{operation}refused: {}", self.message)),
+            PlannedAction::Error => paint(Colour::Red, &format!("{operation}would fail: {}", self.message)),
         }
     }
 
@@ -150,12 +152,12 @@ fn diff_line(line: &str) -> String {
 
 pub fn text(plans: &[Plan]) -> String {
     let labels = [
-        (Action::Install, "to install"),
-        (Action::Upgrade, "to upgrade"),
-        (Action::Uninstall, "to uninstall"),
-        (Action::Refuse, "refused"),
-        (Action::Error, "failing"),
-        (Action::None, "unchanged"),
+        (PlannedAction::Install, "to install"),
+        (PlannedAction::Upgrade, "to upgrade"),
+        (PlannedAction::Uninstall, "to uninstall"),
+        (PlannedAction::Refuse, "refused"),
+        (PlannedAction::Error, "failing"),
+        (PlannedAction::None, "unchanged"),
     ];
     let counts =
         labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));

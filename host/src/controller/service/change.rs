@@ -152,7 +152,7 @@ impl Changer {
             return Ok(ControlFlow::Break(Outcome::Waiting(wait)));
         }
         state.settling.end_wait();
-        state.monitor.distrust_watches();
+        state.monitor.refetch_objects();
         Ok(ControlFlow::Continue(Some(permit)))
     }
 

@@ -37,7 +37,7 @@ pub async fn is_crd_deleted(cluster: &Cluster) -> ApiResult<bool> {
 
 /// Drops the finalizer. Unless there is a reason to `keep` the release, it has to be gone for sure. Returns when to try
 /// again.
-pub async fn let_go(
+pub async fn remove_finalizer(
     context: &Context,
     pass: &Pass<'_>,
     tracker: &mut Tracker,

@@ -33,7 +33,7 @@ use self::change::Changer;
 use self::state::ServiceState;
 use super::actor::Actor;
 use super::context::Context;
-use super::intake::Watchable;
+use super::intake::CustomKind;
 use super::status::has_finalizer;
 use super::store::Store;
 
@@ -50,7 +50,7 @@ pub struct ServiceActor {
     _hook_reads: Option<Arc<Reads>>,
 }
 
-impl Watchable for Service {
+impl CustomKind for Service {
     fn store(context: &Context) -> &Store<Self> {
         &context.services
     }
@@ -124,7 +124,7 @@ impl ServiceActor {
 
         let outcome = match (&decision.action, &resolved) {
             (Action::RemoveFinalizer(keep), _) => {
-                return metadata::let_go(&self.context, pass, &mut self.state.tracker, *keep).await;
+                return metadata::remove_finalizer(&self.context, pass, &mut self.state.tracker, *keep).await;
             }
             (Action::Postpone(delay), _) => Outcome::Postponed(*delay),
             (Action::Blocked(blocker), _) | (Action::Change(_), Err(blocker)) => Outcome::Waiting(blocker.clone()),

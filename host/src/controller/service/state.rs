@@ -57,7 +57,7 @@ impl ServiceState {
     pub fn start_afresh(&mut self, service: &Service) {
         self.attempts = Attempts::new(service);
         self.monitor.stop();
-        self.monitor.distrust_watches();
+        self.monitor.refetch_objects();
     }
 
     /// What a decision rests on, as of now.
@@ -100,7 +100,7 @@ impl ServiceState {
         progress: &Blocker,
     ) -> ApiResult<()> {
         let (snapshot, history, memory) = (&pass.snapshot, self.tracker.history(), &self.memory);
-        let findings = &self.monitor.standing_findings();
+        let findings = &self.monitor.unchanged_findings();
         let summary =
             Summary { snapshot, history, merge: Some(merge), decision, blocker: Some(progress), findings, memory };
         self.reporter.publish(&summary, true).await

@@ -92,7 +92,8 @@ impl ChartCrds<'_> {
     async fn replace(&self, address: &Address, object: Value, live: &Value, stage: Stage) -> ApiResult<bool> {
         if stage == Stage::BeforeHelm && compare::first_loss(live, &object).is_some() {
             match self.write(address, compare::widened(live, &object), live).await {
-                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it adds.
+                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it
+                // adds.
                 Err(error) if error.code == 422 => {}
                 written => return written.map(|()| true),
             }

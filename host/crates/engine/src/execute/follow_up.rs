@@ -52,9 +52,11 @@ async fn after_deploy(
         return Ok(Outcome::Waiting(wait));
     }
     let done = Labels::from([(names::AFTER_HOOKS_LABEL.into(), None)]);
-    found(tracker.set_labels(&pass.engine.cluster, release.revision, &done).await).map_err(|error| {
-        Blocker::new(Reason::ErrorUpdateService, format!("cannot note on the release that its hooks have run: {error}"))
-    })?;
+    if let Err(error) = found(tracker.set_labels(&pass.engine.cluster, release.revision, &done).await) {
+        // The release itself has not failed, so no condition may say that it has.
+        tracing::warn!(%error, "cannot note on the release that its hooks have run");
+        return Ok(Outcome::Postponed(RECHECK));
+    }
     Ok(Outcome::Changed)
 }
 

@@ -15,7 +15,7 @@ use shturval_sandbox::CallError;
 use shturval_util::digest;
 
 use super::round::Round;
-use super::watched::{CachedAnswer, Tracked, Watched};
+use super::watched::{CachedAnswer, Watched, WatchedObject};
 use crate::health::{self, Assessment};
 use crate::pass::Pass;
 
@@ -59,7 +59,7 @@ impl Round<'_> {
     async fn judge_object(
         &mut self,
         release: &Release,
-        tracked: &mut Tracked,
+        tracked: &mut WatchedObject,
         terms: &str,
     ) -> Result<Assessment, CallError> {
         let (pass, question) = (self.pass, format!("{} {}", &terms[..12], tracked.version()));

@@ -49,12 +49,14 @@ impl Monitor {
     }
 
     /// For after Helm has run. What the watches hold may be from before, and make a broken upgrade look healthy.
-    pub fn distrust_watches(&mut self) {
+    pub fn refetch_objects(&mut self) {
         self.must_fetch = true;
+        // The namespace may be a new one too.
+        self.labelled = None;
     }
 
     /// The findings of not looking.
-    pub fn standing_findings(&self) -> Findings {
+    pub fn unchanged_findings(&self) -> Findings {
         Findings { health: Health { is_rolling_out: self.is_rolling_out, ..Health::default() }, ..Findings::default() }
     }
 
@@ -65,7 +67,7 @@ impl Monitor {
         tracker: &mut Tracker,
         monitoring: Monitoring,
     ) -> (Findings, Option<Duration>) {
-        let mut findings = self.standing_findings();
+        let mut findings = self.unchanged_findings();
         if matches!(monitoring, Monitoring::Pause | Monitoring::Stop) {
             return (findings, None);
         }
@@ -83,7 +85,7 @@ impl Monitor {
             self.is_rolling_out = findings.health.is_rolling_out;
         }
         let recheck = round.recheck;
-        (self.watched, self.must_fetch) = (Some(watched), round.has_lost_a_race);
+        (self.watched, self.must_fetch) = (Some(watched), round.has_seen_conflict);
         if monitoring == Monitoring::Follow {
             findings.namespace = self.label_namespace(pass).await;
         }

@@ -16,7 +16,8 @@ impl Round<'_> {
         let (cluster, namespace) = (&self.pass.engine.cluster, &self.pass.snapshot.release.namespace);
         let is_current =
             |old: &mut Watched| (old.release.revision, old.release.since) == (deployed.revision, deployed.since);
-        // That of another revision is dropped only at the end, so that its watches pass to the new one without stopping.
+        // That of another revision is dropped only at the end, so that its watches pass to the new one without
+        // stopping.
         let mut watched = previous.take_if(is_current).unwrap_or_else(|| Watched::new(deployed.clone(), namespace));
         let must_fetch = must_fetch || previous.is_some();
         let is_poll_due = watched.polled.elapsed() >= self.watches.resync;

@@ -32,12 +32,12 @@ pub(super) struct Round<'a> {
     /// When to look again even if nothing changes.
     pub recheck: Option<Duration>,
     /// Whether an object has changed under a repair.
-    pub has_lost_a_race: bool,
+    pub has_seen_conflict: bool,
 }
 
 impl<'a> Round<'a> {
     pub fn new(pass: &'a Pass<'a>, tracker: &'a mut Tracker, watches: &'a Watches, wake: &'a Arc<Notify>) -> Self {
-        Self { pass, tracker, watches, wake, recheck: None, has_lost_a_race: false }
+        Self { pass, tracker, watches, wake, recheck: None, has_seen_conflict: false }
     }
 
     pub fn recheck_in(&mut self, delay: Option<Duration>) {

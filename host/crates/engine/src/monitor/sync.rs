@@ -18,7 +18,7 @@ use shturval_policy::schedule::CATCH_UP;
 use shturval_util::{digest, text};
 
 use super::round::Round;
-use super::watched::{Tracked, Watched};
+use super::watched::{Watched, WatchedObject};
 use crate::pass::Pass;
 
 const REPLICAS: &str = "/spec/replicas";
@@ -59,7 +59,7 @@ impl Round<'_> {
     }
 
     /// Returns why the object is left out of sync.
-    async fn sync_object(&mut self, release: &Release, tracked: &mut Tracked) -> Option<Blocker> {
+    async fn sync_object(&mut self, release: &Release, tracked: &mut WatchedObject) -> Option<Blocker> {
         let address = match watched_address(tracked) {
             Ok(address) => address,
             Err(failure) => return Some(failure),
@@ -93,7 +93,7 @@ impl Round<'_> {
     async fn correct(
         &mut self,
         release: &Release,
-        tracked: &mut Tracked,
+        tracked: &mut WatchedObject,
         address: &Address,
         is_shared: bool,
     ) -> Result<Option<Blocker>> {
@@ -117,13 +117,13 @@ impl Round<'_> {
     fn note_failure(
         &mut self,
         release: &Release,
-        tracked: &mut Tracked,
+        tracked: &mut WatchedObject,
         address: &Address,
         error: &anyhow::Error,
     ) -> Option<Blocker> {
         let code = error.downcast_ref::<ApiError>().map_or(0, |error| error.code);
         if code == 409 {
-            self.has_lost_a_race = true;
+            self.has_seen_conflict = true;
             self.recheck_in(Some(AFTER_CONFLICT));
             return None;
         }
@@ -139,7 +139,7 @@ impl Round<'_> {
     async fn examine(
         &self,
         release: &Release,
-        tracked: &mut Tracked,
+        tracked: &mut WatchedObject,
         address: &Address,
         is_shared: bool,
     ) -> Result<Option<Drift>> {
@@ -179,7 +179,12 @@ impl Round<'_> {
     }
 
     /// Returns why the repair has to wait.
-    async fn repair(&mut self, tracked: &mut Tracked, address: &Address, drift: &Drift) -> Result<Option<Blocker>> {
+    async fn repair(
+        &mut self,
+        tracked: &mut WatchedObject,
+        address: &Address,
+        drift: &Drift,
+    ) -> Result<Option<Blocker>> {
         let (cluster, suspicion) = (&self.pass.engine.cluster, tracked.suspicion.get_or_insert_default());
         if let Some(left) = suspicion.fight.note_drift(Instant::now()) {
             let whole = cluster.get(address).await?.unwrap_or_default();
@@ -210,7 +215,7 @@ impl Round<'_> {
 }
 
 /// Fails if changes to the object would go unnoticed.
-fn watched_address(Tracked { reference, interest, failure, .. }: &Tracked) -> Result<Address, Blocker> {
+fn watched_address(WatchedObject { reference, interest, failure, .. }: &WatchedObject) -> Result<Address, Blocker> {
     if let Some(failure) = failure {
         return Err(Blocker::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}")));
     }

@@ -18,14 +18,14 @@ use crate::health::Assessment;
 /// The objects of one revision.
 pub(super) struct Watched {
     pub release: Arc<Release>,
-    pub objects: Vec<Tracked>,
+    pub objects: Vec<WatchedObject>,
     pub service_health: Option<CachedAnswer>,
     /// When objects that no watch delivers were last fetched.
     pub polled: Instant,
 }
 
 /// One object of the revision.
-pub(super) struct Tracked {
+pub(super) struct WatchedObject {
     /// Its position in the release.
     index: usize,
     pub reference: ObjectRef,
@@ -61,7 +61,7 @@ pub(super) struct CachedAnswer {
     pub reads: Arc<Reads>,
 }
 
-impl Tracked {
+impl WatchedObject {
     pub fn declared<'a>(&self, release: &'a Release) -> &'a str {
         &release.objects[self.index]
     }
@@ -82,7 +82,7 @@ impl Tracked {
 
 impl Watched {
     pub fn new(release: Arc<Release>, namespace: &str) -> Self {
-        let track = |(index, object): (usize, Value)| Tracked {
+        let track = |(index, object): (usize, Value)| WatchedObject {
             index,
             reference: ObjectRef::of(&object),
             interest: None,

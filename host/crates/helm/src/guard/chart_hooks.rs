@@ -100,7 +100,8 @@ impl Guard<'_> {
             if !target.extra.no_hooks
                 && let Some(spared) = self.rendered_hook_to_spare(&object, verb).await?
             {
-                // Helm can update a hook's object only by a server-side apply, and would fail on a claim that has grown.
+                // Helm can update a hook's object only by a server-side apply, and would fail on a claim that has
+                // grown.
                 if !target.extra.is_server_side() || deletion::is_storage(&spared.address.kind) {
                     continue;
                 }
@@ -111,7 +112,8 @@ impl Guard<'_> {
         Ok(result)
     }
 
-    /// A rollback or uninstall runs the hooks that are stored with this revision. Those to spare are taken off its events.
+    /// A rollback or uninstall runs the hooks that are stored with this revision.
+    /// Those to spare are taken off its events.
     pub(super) async fn spare_stored_hooks(&self, revision: u32, operation: &str, purpose: Purpose) -> Result<()> {
         let (secret, mut spared) = (self.release.secret(revision), Vec::new());
         let is_due = |event: &Value| text(event).ends_with(operation);

@@ -109,7 +109,8 @@ impl Guard<'_> {
         Ok(())
     }
 
-    /// Helm refuses to work on a release that is `uninstalling`, and finishing that uninstall would destroy what is left.
+    /// Helm refuses to work on a release that is `uninstalling`, and finishing that uninstall would destroy
+    /// what is left.
     async fn call_off_uninstall(&mut self) -> Result<()> {
         if self.history.uninstalled().is_some() {
             return self.purge().await;

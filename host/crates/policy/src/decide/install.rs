@@ -147,7 +147,7 @@ fn need_of_unfinished(history: &History, Timing { now, pending_timeout, .. }: Ti
         ),
         state if state.is_pending() => after(pending_timeout, Need::Recovery(newest)),
         // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
-        State::Failed if !has_worked && !newest.has_predecessor => Need::Deploy(None),
+        State::Failed if !has_worked && !newest.is_upgrade => Need::Deploy(None),
         State::Superseded => Need::Deploy(Some("no revision is deployed")),
         _ => Need::Deploy(Some("the newest revision failed")),
     }

@@ -22,7 +22,7 @@ pub use self::version::kept_revision;
 pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
     let Facts { snapshot, memory, timing, .. } = facts;
     let undecided = |action, monitoring| Decision { goal: Goal::Unknown, action, monitoring };
-    if let Some(action) = let_go(snapshot, memory) {
+    if let Some(action) = deletion_without_merge(snapshot, memory) {
         return undecided(action, Monitoring::Pause);
     }
     let if_repairs_go_on = |monitoring| if was_auto(snapshot, memory) { monitoring } else { Monitoring::Pause };
@@ -55,7 +55,7 @@ pub fn recheck(snapshot: &Snapshot, merge: Option<&Merge>, decision: &Decision) 
 }
 
 /// For a deleted service that can go whatever its patches and plugins say now.
-fn let_go(snapshot: &Snapshot, memory: &Memory) -> Option<Action> {
+fn deletion_without_merge(snapshot: &Snapshot, memory: &Memory) -> Option<Action> {
     let service = &snapshot.service;
     if !service.is_deleted() {
         return None;

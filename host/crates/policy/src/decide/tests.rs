@@ -100,7 +100,7 @@ fn every_state_that_helm_can_leave_has_a_way_out() {
         ("an upgrade failed", |it| it.history("deployed failed"), "upgrade to 1.2.0: the newest revision failed"),
         (
             "its base is gone",
-            |it| it.history("failed").release(|it| it.has_predecessor = true),
+            |it| it.history("failed").release(|it| it.is_upgrade = true),
             "upgrade to ^1: the newest revision failed",
         ),
         ("at work", |it| it.history("deployed pending-upgrade"), "ReleasePending"),

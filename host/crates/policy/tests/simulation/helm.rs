@@ -51,7 +51,7 @@ pub fn begin(cluster: &mut Cluster, name: &str, mut release: Release, is_by_hand
     release.revision = cluster.releases[name].last().map_or(1, |newest| newest.record.revision + 1);
     release.chart = name.into();
     release.since = cluster.wall_clock();
-    release.has_predecessor = release.state != State::PendingInstall;
+    release.is_upgrade = release.state != State::PendingInstall;
     release.objects = render(name, &release.values);
     cluster.objects.extend(release.objects.iter().map(|object| (object.to_string(), name.into())));
     let record = Record { revision: release.revision, state: release.state, ..Record::default() };

@@ -242,7 +242,7 @@ fn resolve(cluster: &Cluster, snapshot: &Snapshot) -> Desired {
         values: Ok(merge.merged.values.clone()),
         transforms: None,
         missing: provenance::missing(snapshot, &[(Patch::crd_name(), Default::default())].into()),
-        edition: json!([snapshot.sources(), hooks == HooksState::Working]).to_string(),
+        edit_id: json!([snapshot.sources(), hooks == HooksState::Working]).to_string(),
         hooks,
         merge,
     }
