@@ -25,7 +25,12 @@ fn every_published_manifest_is_admitted_and_converts_both_ways() {
         // Dry runs, since the operator would call the vendor's repositories.
         let object = plane.kubectl(&["apply", "--dry-run=server", "-o=json", "-f", file], "").json();
         let path = format!("validate-ops-shturval-tech-v1beta2-{}", text(&object["kind"]).to_lowercase());
-        assert_eq!(call(&path, json!({"object": object}))["allowed"], true, "{file}");
+        let kind = json!({"group": "ops.shturval.tech", "version": "v1beta2", "kind": object["kind"]});
+        let plural = format!("{}s", text(&object["kind"]).to_lowercase());
+        let resource = json!({"group": kind["group"], "version": kind["version"], "resource": plural});
+        let request =
+            json!({"kind": kind, "resource": resource, "operation": "CREATE", "userInfo": {}, "object": object});
+        assert_eq!(call(&path, request)["allowed"], true, "{file}");
         let convert = |object: &Value, version| {
             call("convert", json!({"desiredAPIVersion": version, "objects": [object]}))["convertedObjects"][0].take()
         };
