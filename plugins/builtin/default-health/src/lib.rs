@@ -1,5 +1,7 @@
 //! Judges the objects on which no other health plugin has an opinion.
 
+mod claim;
+
 use shturval_plugin_sdk::health::{Health, Opinion, Scope};
 use shturval_plugin_sdk::{Result, Service, Value, defaults, export_health};
 
@@ -13,6 +15,9 @@ impl Health for DefaultHealth {
     }
 
     fn check_object(&self, _: &Service, object: &Value) -> Result<Opinion> {
+        if claim::waits_for_consumer(object) {
+            return Ok(Opinion::suspended("the claim waits for its first consumer"));
+        }
         Ok(defaults::health::check_object(object))
     }
 

@@ -7,7 +7,7 @@ mod workloads;
 
 use self::fields::text;
 use crate::health::{Opinion, Status};
-use crate::{Value, group_and_kind};
+use crate::{Value, condition_holds, group_and_kind};
 
 type Rule = fn(&Value) -> Opinion;
 
@@ -44,15 +44,21 @@ pub fn check_object(object: &Value) -> Opinion {
 
 /// Judges an object that the release declares but the cluster lacks.
 pub fn check_missing(declared: &Value) -> Opinion {
-    if group_and_kind(declared) == ("batch", "Job") && !declared["spec"]["ttlSecondsAfterFinished"].is_null() {
+    if is_temporary_job(declared) {
         return Opinion::healthy("removed after it finished");
     }
     Opinion::new(Status::Missing, "does not exist")
 }
 
-/// The verdict on an object of any kind that is being deleted.
+/// The verdict on an object of any kind that is being deleted, other than a completed Job whose time is up.
 pub fn deletion(object: &Value) -> Option<Opinion> {
-    (!object["metadata"]["deletionTimestamp"].is_null()).then(|| Opinion::progressing("is being deleted"))
+    let is_deleted = !object["metadata"]["deletionTimestamp"].is_null();
+    let goes_by_design = is_temporary_job(object) && condition_holds(object, "Complete");
+    (is_deleted && !goes_by_design).then(|| Opinion::progressing("is being deleted"))
+}
+
+fn is_temporary_job(object: &Value) -> bool {
+    group_and_kind(object) == ("batch", "Job") && !object["spec"]["ttlSecondsAfterFinished"].is_null()
 }
 
 fn malformed_field(object: &Value) -> Option<String> {
