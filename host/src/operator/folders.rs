@@ -1,10 +1,10 @@
 //! Where the operator keeps its files.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use shturval_util::folder;
 use tempfile::TempDir;
 
 /// How the name of a scratch folder starts, so that a later process can find those left behind.
@@ -27,12 +27,7 @@ impl Folders {
     pub fn prepare(config: &Path, cache: &Path) -> Result<Self> {
         let mut fall_back = None::<TempDir>;
         let mut usable = |wanted: PathBuf| {
-            let Err(error) = DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&wanted)
-                .and_then(|()| tempfile::tempfile_in(&wanted))
-            else {
+            let Err(error) = folder::ensure(&wanted).and_then(tempfile::tempfile_in) else {
                 return anyhow::Ok(std::path::absolute(wanted)?);
             };
             let folder = fall_back

@@ -1,19 +1,16 @@
 //! Chart archives on disk, named by their digest.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
 use parking_lot::Mutex;
 use reqwest::Response;
 use shturval_api::Version;
 use shturval_util::units::Bytes;
-use shturval_util::{digest, json, text, yaml};
+use shturval_util::{digest, folder, json, text, yaml};
 
 use super::chart;
 use super::http::copy_body;
@@ -45,7 +42,7 @@ impl Archive {
     /// The chart, unpacked under `scratch`. Services that use one chart at the same time share its folder.
     pub async fn folder(&self, scratch: &Path) -> Result<Arc<ChartFolder>> {
         let mut unpacked = self.unpacked.lock().await;
-        let folder = match unpacked.upgrade() {
+        let folder = match unpacked.upgrade().filter(|folder| folder.is_intact()) {
             Some(folder) => folder,
             None => ChartFolder::spawn(scratch, self.files().await?).await?,
         };
@@ -62,28 +59,18 @@ impl Archive {
 
 /// A folder of verified archives, bounded in size and shared by all repositories.
 pub struct ChartCache {
-    folder: Dir,
     path: PathBuf,
     scratch: PathBuf,
     capacity: Bytes,
     archives: Mutex<HashMap<String, Arc<Archive>>>,
-    /// By the first byte of the digest: services that want one chart wait for one download.
-    downloads: [tokio::sync::Mutex<()>; 256],
 }
 
 impl ChartCache {
     /// Creates the folder if need be.
     /// `path` outlives the process. `scratch` is for temporary files, on the same file system.
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
-        std::fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(Self {
-            folder: Dir::open_ambient_dir(path, ambient_authority())?,
-            path: path.into(),
-            scratch: scratch.into(),
-            capacity: MAX_CACHE,
-            archives: Mutex::default(),
-            downloads: std::array::from_fn(|_| Default::default()),
-        })
+        folder::ensure(path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self { path: path.into(), scratch: scratch.into(), capacity: MAX_CACHE, archives: Mutex::default() })
     }
 
     /// The folder for temporary files.
@@ -101,8 +88,6 @@ impl ChartCache {
         download: impl Future<Output = Result<Response>>,
     ) -> Result<Arc<Archive>> {
         let expected = digest.map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
-        let stripe = expected.as_ref().and_then(|digest| u8::from_str_radix(digest.get(..2)?, 16).ok());
-        let _turn = self.downloads[usize::from(stripe.unwrap_or(0))].lock().await;
         let archive = match expected.as_ref().and_then(|digest| self.cached(digest)) {
             Some(archive) => archive,
             None => {
@@ -126,13 +111,18 @@ impl ChartCache {
 
     /// The file is checked on every use: it may have been damaged or removed.
     fn cached(&self, digest: &str) -> Option<Arc<Archive>> {
-        let mut bytes = Vec::new();
-        self.folder.open(format!("{digest}.tgz")).ok()?.take(MAX_ARCHIVE.0).read_to_end(&mut bytes).ok()?;
+        // The repository's text must not lead out of the folder.
+        hex::decode(digest).ok()?;
+        let bytes = text::read_at_most(std::fs::File::open(self.path_of(digest)).ok()?, MAX_ARCHIVE).ok()?;
         if digest::sha256(&bytes) != digest {
             return None;
         }
         let known = self.archives.lock().get(digest).cloned();
         known.or_else(|| self.store(&bytes, digest.into()).ok())
+    }
+
+    fn path_of(&self, digest: &str) -> PathBuf {
+        self.path.join(format!("{digest}.tgz"))
     }
 
     fn store(&self, bytes: &[u8], digest: String) -> Result<Arc<Archive>> {
@@ -141,7 +131,7 @@ impl ChartCache {
         let metadata = yaml::parse(&text::decode(&metadata.content)?).context("Chart.yaml")?;
         let version = &metadata["version"];
         let archive = Archive {
-            path: self.path.join(format!("{digest}.tgz")),
+            path: self.path_of(&digest),
             name: json::text(&metadata["name"]).into(),
             version: version.as_str().map_or_else(|| version.to_string(), str::to_owned),
             has_crds: files.iter().any(|file| file.path.split('/').any(|folder| folder == "crds")),
@@ -152,7 +142,7 @@ impl ChartCache {
         };
         let mut archives = self.archives.lock();
         self.make_room(&mut archives, archive.size)?;
-        let partial = tempfile::NamedTempFile::new_in(&self.scratch)?;
+        let partial = tempfile::NamedTempFile::new_in(folder::ensure(&self.scratch)?)?;
         std::fs::write(&partial, bytes).context("cannot write to the chart cache")?;
         partial.persist(&archive.path)?;
         Ok(archives.entry(digest).or_insert(Arc::new(archive)).clone())
@@ -161,7 +151,7 @@ impl ChartCache {
     /// Evicts what an earlier process left and this one has not used, then the least recently used.
     fn make_room(&self, archives: &mut HashMap<String, Arc<Archive>>, needed: u64) -> Result<()> {
         let mut files = Vec::new();
-        for entry in self.folder.entries()?.flatten() {
+        for entry in std::fs::read_dir(folder::ensure(&self.path)?)?.flatten() {
             let known = archives.get(entry.file_name().to_string_lossy().trim_end_matches(".tgz"));
             let is_in_use = known.is_some_and(|archive| Arc::strong_count(archive) > 1);
             files.push((
@@ -174,7 +164,7 @@ impl ChartCache {
         files.sort_by(|a, b| a.0.cmp(&b.0));
         let mut total = needed + files.iter().map(|file| file.2).sum::<u64>();
         for (known, _, size, entry) in files.into_iter().filter(|file| !file.1) {
-            if total > self.capacity.0 && entry.remove_file().is_ok() {
+            if total > self.capacity.0 && std::fs::remove_file(entry.path()).is_ok() {
                 total -= size;
                 known.inspect(|(_, digest)| drop(archives.remove(digest)));
             }

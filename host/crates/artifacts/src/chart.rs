@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
-use shturval_util::text;
 use shturval_util::units::Bytes;
+use shturval_util::{folder, text};
 
 /// Helm's own limit.
 const MAX_UNPACKED: Bytes = Bytes::mib(100);
@@ -69,7 +69,7 @@ pub struct ChartFolder {
     root: Dir,
     /// Every file's path from the chart's root, sorted.
     pub paths: Vec<String>,
-    _temporary: tempfile::TempDir,
+    temporary: tempfile::TempDir,
 }
 
 impl ChartFolder {
@@ -81,7 +81,8 @@ impl ChartFolder {
 
     /// Writes the files into a new folder under `scratch`, which is removed when this is dropped.
     pub fn create(scratch: &Path, files: Vec<ChartFile>) -> Result<Self> {
-        let temporary = tempfile::tempdir_in(scratch).context("cannot create a temporary folder")?;
+        let temporary =
+            folder::ensure(scratch).and_then(tempfile::tempdir_in).context("cannot create a temporary folder")?;
         let root = Dir::open_ambient_dir(temporary.path(), ambient_authority())?;
         for file in &files {
             root.create_dir_all(Path::new(&file.path).parent().unwrap_or(Path::new("")))?;
@@ -89,7 +90,12 @@ impl ChartFolder {
         }
         let mut paths: Vec<_> = files.into_iter().map(|file| file.path).collect();
         paths.sort();
-        Ok(Self { root, paths, _temporary: temporary })
+        Ok(Self { root, paths, temporary })
+    }
+
+    /// False once somebody has removed any of it.
+    pub fn is_intact(&self) -> bool {
+        self.paths.iter().all(|path| self.temporary.path().join(path).exists())
     }
 
     /// The content of one file. A path that leads outside is `PermissionDenied`.

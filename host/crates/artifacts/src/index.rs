@@ -48,7 +48,9 @@ impl Index {
             return Ok(None);
         }
         let etag = reply.headers().get(ETAG).cloned();
-        let mut file = tempfile::tempfile_in(scratch).context("cannot create a temporary file")?;
+        let mut file = shturval_util::folder::ensure(scratch)
+            .and_then(tempfile::tempfile_in)
+            .context("cannot create a temporary file")?;
         let digest = copy_body(expect_success(reply)?, &mut file, MAX_INDEX).await?;
         if digest == known.digest {
             return Ok(None);

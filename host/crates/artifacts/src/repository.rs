@@ -1,5 +1,6 @@
 //! A chart repository, over HTTP or OCI.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +9,7 @@ use parking_lot::Mutex;
 use shturval_api::urls::parse_url;
 use shturval_api::{Constraint, RepoSpec};
 use shturval_util::text::{did_you_mean, listed};
+use tokio::sync::OwnedMutexGuard;
 use url::Url;
 
 use crate::cache::{Archive, ChartCache};
@@ -41,6 +43,8 @@ pub struct Repository {
     pub insecure: bool,
     opened: Instant,
     source: Source,
+    /// By chart and version: services that want one archive wait for one download, and for no other.
+    downloads: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 enum Source {
@@ -77,7 +81,8 @@ impl Repository {
                 refreshed: Default::default(),
             })
         };
-        Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, opened: Instant::now(), source })
+        let (opened, downloads) = (Instant::now(), Mutex::default());
+        Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, opened, source, downloads })
     }
 
     /// Fetches the index, or asks whether the registry answers. Returns what it found, for a person.
@@ -114,6 +119,7 @@ impl Repository {
                         .choose(&*http.refresh(cache).await.map_err(FetchError::Refresh)?, chart, wanted)
                         .map_err(FetchError::Chart)?,
                 };
+                let _turn = self.take_turn(chart, &entry.version).await;
                 http.download(cache, chart, &entry, pass_credentials).await
             }
             Source::Oci { registry, path } => {
@@ -123,6 +129,15 @@ impl Repository {
         fetched
             .with_context(|| format!("cannot fetch chart {chart} from repository {}", self.name))
             .map_err(FetchError::Chart)
+    }
+
+    async fn take_turn(&self, chart: &str, version: &str) -> OwnedMutexGuard<()> {
+        let download = {
+            let mut downloads = self.downloads.lock();
+            downloads.retain(|_, download| Arc::strong_count(download) > 1);
+            downloads.entry(format!("{chart} {version}")).or_default().clone()
+        };
+        download.lock_owned().await
     }
 
     fn choose(&self, index: &Index, chart: &str, wanted: &Constraint) -> Result<Entry> {
@@ -174,6 +189,7 @@ impl Repository {
             }
         };
         let digest = found.layer(&CHART_LAYERS).context("the artifact is not a Helm chart")?;
+        let _turn = self.take_turn(chart, &version).await;
         cache.get(chart, &version, Some(digest), registry.blob(path, digest)).await
     }
 }

@@ -129,6 +129,7 @@ impl Helm {
         let Some(transform) = transform else {
             return self.finish(arguments, target, archive, input).await;
         };
+        post_render::install_plugin(&self.home.join("plugins"), &self.own_binary)?;
         let listener = post_render::Listener::new(&self.home)?;
         arguments.0.extend(listener.arguments());
         listener.serve_during(self.finish(arguments, target, archive, input), transform).await

@@ -3,13 +3,12 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use shturval_util::yaml;
+use shturval_util::{folder, yaml};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
 
@@ -27,13 +26,14 @@ const MAX_SOCKET_FOLDER: usize = 80;
 /// What is done to the rendered objects before Helm applies them.
 pub type Transform<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Vec<Value>>> + Sync);
 
+/// Does nothing if it is there. A Helm that is running must not see half a file.
 pub(super) fn install_plugin(plugins: &Path, own_binary: &Path) -> Result<()> {
-    let folder = plugins.join(PLUGIN);
-    std::fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&folder)
-        .with_context(|| format!("cannot create {}", folder.display()))?;
+    let home = plugins.join(PLUGIN);
+    let path = home.join("plugin.yaml");
+    if path.exists() {
+        return Ok(());
+    }
+    folder::ensure(&home).with_context(|| format!("cannot create {}", home.display()))?;
     let definition = json!({
         "apiVersion": "v1",
         "type": "postrenderer/v1",
@@ -42,7 +42,9 @@ pub(super) fn install_plugin(plugins: &Path, own_binary: &Path) -> Result<()> {
         "runtime": "subprocess",
         "runtimeConfig": {"platformCommand": [{"command": own_binary, "args": [RELAY_COMMAND]}]},
     });
-    Ok(std::fs::write(folder.join("plugin.yaml"), yaml::as_json(&definition))?)
+    let partial = tempfile::NamedTempFile::new_in(&home)?;
+    std::fs::write(&partial, yaml::as_json(&definition))?;
+    Ok(partial.persist(path).map(drop)?)
 }
 
 /// Runs as Helm's child: sends standard input to the operator's socket, and prints the manifest that comes back.

@@ -59,7 +59,6 @@ impl Helm {
         let major = version.trim_start_matches('v').split('.').next().and_then(|major| major.parse::<u32>().ok());
         ensure!(major.is_some_and(|major| major >= OLDEST_MAJOR), "{needed}, but `helm version` says {version:?}");
         let own_binary = std::env::current_exe().context("cannot find the operator's own binary")?;
-        super::post_render::install_plugin(&home.join("plugins"), &own_binary)?;
         Ok(Self { own_binary, home: home.into(), timeout, max_history, connection, abort })
     }
 

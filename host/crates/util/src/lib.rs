@@ -1,8 +1,9 @@
-//! Tools that know nothing of the operator: JSON trees, YAML as Helm reads it, text, units and hashes.
+//! Tools that know nothing of the operator: JSON trees, YAML as Helm reads it, text, units, hashes and folders.
 
 #![deny(missing_docs)]
 
 pub mod digest;
+pub mod folder;
 pub mod json;
 pub mod text;
 pub mod units;
