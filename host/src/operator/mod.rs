@@ -42,7 +42,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     serve(&flags, &cluster).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
-    let runtime = Runtime::new(Some(&folders.cache.join("compiled")))?;
+    let runtime = Runtime::with_compiler_processes(&folders.cache.join("compiled"))?;
     let settings = Settings {
         max_concurrent: flags.max_concurrent_reconciles,
         pending_timeout: flags.pending_timeout,

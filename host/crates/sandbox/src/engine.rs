@@ -10,43 +10,48 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use shturval_api::{Interface, MAX_LIMITS};
 use shturval_util::digest;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use super::bindings::{self, health, hooks, merge};
 use crate::bindings::{PACKAGE, VERSION};
+use crate::compiler::{self, Compiler};
+use crate::preamble::preamble;
 use crate::sandbox::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES, Sandbox};
 
 /// How long a plugin holds a thread before others get a turn, and how late a time-out can be.
 const TICK: Duration = Duration::from_millis(5);
 /// Calls in flight. The pool is sized for them, in address space alone.
 const MAX_CALLS: u32 = 32;
-/// In bytes. Beyond this, Wasmtime evicts compiled code from the cache folder.
-const MAX_DISK_CACHE: u64 = 256 << 20;
+/// Those of users' plugins. The rest is kept for the defaults, without which no service gets anywhere.
+const MAX_USERS_CALLS: usize = 24;
 
 /// The WebAssembly engine that all plugins share, with its pool of instances and the components that it has compiled.
 pub struct Runtime {
     engine: Engine,
     linker: Linker<Sandbox>,
     compiled: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Weak<Compiled>>>>>,
+    /// None if components are compiled in this process.
+    compiler: Option<Compiler>,
     clock: Arc<Clock>,
 }
 
 /// Advances the epoch, but only while a call runs: at rest the operator does not wake at all.
 struct Clock {
-    calls: Semaphore,
+    calls: Arc<Semaphore>,
+    users_calls: Arc<Semaphore>,
     running: Arc<AtomicUsize>,
     thread: std::thread::Thread,
 }
 
 /// One call's place in the pool. The epoch advances for as long as any of these lives.
-pub(super) struct Ticking<'a> {
-    running: &'a AtomicUsize,
-    _call: Option<SemaphorePermit<'a>>,
+pub(super) struct Ticking {
+    running: Arc<AtomicUsize>,
+    _places: [Option<OwnedSemaphorePermit>; 2],
 }
 
-impl Drop for Ticking<'_> {
+impl Drop for Ticking {
     fn drop(&mut self) {
         self.running.fetch_sub(1, Ordering::SeqCst);
     }
@@ -77,36 +82,36 @@ impl Compiled {
     }
 
     /// Waits for room in the pool, and keeps the epoch advancing.
-    pub(super) async fn start_call(&self) -> Ticking<'_> {
-        let call = self.clock.calls.acquire().await.ok();
+    pub(super) async fn start_call(&self, is_default: bool) -> Ticking {
+        let users_call = if is_default { None } else { self.clock.users_calls.clone().acquire_owned().await.ok() };
+        let call = self.clock.calls.clone().acquire_owned().await.ok();
         if self.clock.running.fetch_add(1, Ordering::SeqCst) == 0 {
             self.clock.thread.unpark();
         }
-        Ticking { running: &self.clock.running, _call: call }
+        Ticking { running: self.clock.running.clone(), _places: [users_call, call] }
     }
 }
 
 impl Runtime {
-    /// Starts the engine. `cache` is a folder for compiled code, which nobody else may be able to write.
+    /// The engine of a command. `cache` is a folder for compiled code, which nobody else may be able to write.
     pub fn new(cache: Option<&Path>) -> Result<Arc<Self>> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
-        if let Some(folder) = cache {
-            let mut settings = CacheConfig::new();
-            settings.with_directory(folder).with_files_total_size_soft_limit(MAX_DISK_CACHE);
-            config.cache(
-                Cache::new(settings)
-                    .inspect_err(|error| tracing::warn!(%error, "compiled plugins are not cached"))
-                    .ok(),
-            );
-        }
+        Self::start(cache, None)
+    }
+
+    /// The engine of the operator, which leaves compiling to child processes.
+    pub fn with_compiler_processes(cache: &Path) -> Result<Arc<Self>> {
+        Self::start(Some(cache), Some(Compiler::new(cache)?))
+    }
+
+    fn start(cache: Option<&Path>, compiler: Option<Compiler>) -> Result<Arc<Self>> {
+        let config = compiler::config(cache);
         // The pool halves the cost of a call, but needs more address space than some machines allow.
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|_| Engine::new(&config))?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         bindings::Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
         let clock = Arc::new(Clock::start(&engine)?);
-        Ok(Arc::new(Self { engine, linker, compiled: Mutex::default(), clock }))
+        Ok(Arc::new(Self { engine, linker, compiled: Mutex::default(), compiler, clock }))
     }
 
     /// Compiles a component, unless one with the same digest is still in use. Fails if it is no plugin for this host.
@@ -122,34 +127,33 @@ impl Runtime {
         if let Some(compiled) = slot.upgrade() {
             return Ok(compiled);
         }
+        let (runtime, preamble) = (self.clone(), preamble(&bytes, &digest)?);
+        tokio::task::spawn_blocking(move || runtime.link(&compiler::compile(&runtime.engine, &preamble)?)).await??;
+        if let Some(compiler) = &self.compiler {
+            compiler.fill_cache(&bytes).await?;
+        }
         let runtime = self.clone();
-        let compiled = Arc::new(tokio::task::spawn_blocking(move || runtime.link(&bytes, digest)).await??);
+        let compiled = Arc::new(tokio::task::spawn_blocking(move || runtime.load(&bytes, digest)).await??);
         *slot = Arc::downgrade(&compiled);
         Ok(compiled)
     }
 
-    fn link(&self, bytes: &[u8], digest: String) -> Result<Compiled> {
-        match bytes {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-                bail!("it is a core module, not a component; build it with `plugin build`")
-            }
-            [0, b'a', b's', b'm', ..] => {}
-            _ => bail!("it is not a WebAssembly component"),
-        }
-        let component = Component::from_binary(&self.engine, bytes)
-            .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
+    /// Fails if the component needs what the operator does not have.
+    fn link(&self, component: &Component) -> Result<InstancePre<Sandbox>> {
         let shape = component.component_type();
-        let imports: Vec<String> = shape.imports(&self.engine).map(|(name, _)| name.into()).collect();
-        let exports: Vec<String> = shape.exports(&self.engine).map(|(name, _)| name.into()).collect();
-        if let Some(foreign) =
-            exports.iter().chain(&imports).find(|name| name.starts_with(PACKAGE) && !name.contains("@1."))
-        {
+        let mut names = shape.exports(&self.engine).chain(shape.imports(&self.engine)).map(|(name, _)| name);
+        if let Some(foreign) = names.find(|name| name.starts_with(PACKAGE) && !name.contains("@1.")) {
             bail!("it was built for {foreign}, but this operator has version {VERSION} of that package");
         }
-        let pre = self
-            .linker
-            .instantiate_pre(&component)
-            .map_err(|error| anyhow!("it imports what the operator does not offer: {error:#}"))?;
+        let linked = self.linker.instantiate_pre(component);
+        linked.map_err(|error| anyhow!("it imports what the operator does not offer: {error:#}"))
+    }
+
+    fn load(&self, bytes: &[u8], digest: String) -> Result<Compiled> {
+        let component = compiler::compile(&self.engine, bytes)?;
+        let (pre, shape) = (self.link(&component)?, component.component_type());
+        let imports: Vec<String> = shape.imports(&self.engine).map(|(name, _)| name.into()).collect();
+        let exports: Vec<String> = shape.exports(&self.engine).map(|(name, _)| name.into()).collect();
         let has = |interface: &str| exports.iter().any(|name| name.starts_with(&format!("{PACKAGE}{interface}@")));
         let compiled = Compiled {
             merge: has("merge").then(|| merge::GuestIndices::new(&pre)).transpose()?,
@@ -196,6 +200,7 @@ impl Clock {
         };
         let thread =
             std::thread::Builder::new().name("plugin-clock".into()).spawn(tick).context("cannot start a thread")?;
-        Ok(Self { calls: Semaphore::new(MAX_CALLS as usize), running, thread: thread.thread().clone() })
+        let [calls, users_calls] = [MAX_CALLS as usize, MAX_USERS_CALLS].map(|count| Arc::new(Semaphore::new(count)));
+        Ok(Self { calls, users_calls, running, thread: thread.thread().clone() })
     }
 }

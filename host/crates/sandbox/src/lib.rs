@@ -8,13 +8,17 @@
 mod bindings;
 pub mod builtin;
 mod calls;
+mod compiler;
 mod engine;
 mod grants;
+mod offload;
 mod outside;
 mod plugin;
+mod preamble;
 mod sandbox;
 mod selection;
 
+pub use self::compiler::{COMPILE_COMMAND, compile_input};
 pub use self::engine::{Compiled, Runtime};
 pub use self::outside::{HttpReply, Outside, Selected};
 pub use self::plugin::{CallError, Plugin, Subject};

@@ -1,7 +1,7 @@
 //! A component with its settings and terms, and what happens around every call to it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
@@ -10,17 +10,20 @@ use shturval_api::{Blocker, FailurePolicy, Grants, Limits, PluginSpec, Reason, S
 use shturval_metrics::METRICS;
 use shturval_util::units::Bytes;
 use shturval_util::{digest, text};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use wasmtime::component::Instance;
 use wasmtime::{Store, Trap};
 
 use super::bindings::{health, hooks, types};
-use crate::engine::Compiled;
+use crate::engine::{Compiled, Ticking};
+use crate::offload;
 use crate::outside::Outside;
 use crate::sandbox::Sandbox;
 
 /// One slow plugin can take no more of the pool than this.
 const MAX_CONCURRENT_CALLS: usize = 4;
+/// A call that has been interrupted this often, and so has computed for a whole tick, moves to a thread of its own.
+const SLOW_TICKS: u32 = 2;
 /// What one call may hand to the host at once.
 const MAX_OUTPUT: Bytes = Bytes::mib(64);
 
@@ -41,7 +44,13 @@ pub struct CallError {
     pub plugin: String,
     /// What went wrong, on one line of bounded length.
     pub cause: String,
+    /// Whether it used up its time, which makes asking again costly.
+    pub is_timeout: bool,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("ran longer than its time limit of {0:?}")]
+struct Timeout(Duration);
 
 impl From<CallError> for Blocker {
     fn from(error: CallError) -> Self {
@@ -66,6 +75,8 @@ pub struct Plugin {
     pub(super) grants: Arc<Grants>,
     pub(super) scope: health::Scope,
     pub(super) steps: hooks::Steps,
+    /// Whether it is one of the three that every service gets.
+    pub(super) is_default: bool,
     limits: Limits,
     turns: Arc<Semaphore>,
 }
@@ -101,6 +112,7 @@ impl Plugin {
             grants: Arc::default(),
             scope: health::Scope::empty(),
             steps: hooks::Steps::empty(),
+            is_default: false,
             limits: Limits::of(spec).map_err(Reason::InvalidSpec.because())?,
             turns: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
         };
@@ -137,20 +149,22 @@ impl Plugin {
     }
 
     /// Runs `invoke` in a fresh instance, and `check` on what it returns.
-    pub(super) async fn call<Raw, T>(
+    pub(super) async fn call<Raw: Send + 'static, T>(
         &self,
         function: &'static str,
         reach: Reach<'_>,
-        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>,
+        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw> + Send + 'static,
         check: impl FnOnce(Raw) -> Result<T>,
     ) -> Result<T, CallError> {
         let sandbox = self.sandbox(reach);
         let service = sandbox.service.clone();
         let _turn = self.turns.acquire().await;
-        let _ticking = self.component.start_call().await;
+        let ticking = self.component.start_call(self.is_default).await;
         let started = Instant::now();
-        let result =
-            self.run(sandbox, invoke).await.and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
+        let result = self
+            .run(sandbox, ticking, invoke)
+            .await
+            .and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
         METRICS.plugin_ran(&self.name, function, result.is_ok(), started.elapsed());
         result.map_err(|error| {
             let cause = text::one_line(&format!("{error:#}"), shturval_api::condition::MAX_MESSAGE);
@@ -158,7 +172,7 @@ impl Plugin {
             if !service.is_empty() && self.last_error.send_replace(report.clone()) != report {
                 tracing::debug!(plugin = &*self.name, "{report}");
             }
-            CallError { plugin: self.name.to_string(), cause }
+            CallError { plugin: self.name.to_string(), cause, is_timeout: error.is::<Timeout>() }
         })
     }
 
@@ -180,47 +194,62 @@ impl Plugin {
         }
     }
 
-    async fn run<Raw>(
+    async fn run<Raw: Send + 'static>(
         &self,
         sandbox: Sandbox,
-        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw>,
+        ticking: Ticking,
+        invoke: impl for<'c> FnOnce(&'c mut Call) -> Reply<'c, Raw> + Send + 'static,
     ) -> Result<Raw> {
-        let mut store = Store::new(self.component.pre.engine(), sandbox);
-        store.limiter(|sandbox| sandbox);
-        store.set_hostcall_fuel(MAX_OUTPUT.0 as usize);
-        store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|_| {
-            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
-        });
-        let work = async {
-            let instance = match self.component.pre.instantiate_async(&mut store).await {
+        let (component, settings, is_slow) = (self.component.clone(), self.settings.clone(), Arc::<Notify>::default());
+        let mut store = limited_store(&component, sandbox, is_slow.clone());
+        let work = async move {
+            let instance = match component.pre.instantiate_async(&mut store).await {
                 Ok(instance) => instance,
-                Err(error) => return Err(self.explain(&error, store.data())),
+                Err(error) => return Err(explain(&error, store.data())),
             };
-            let mut call = Call { store, instance, component: self.component.clone(), settings: self.settings.clone() };
+            let mut call = Call { store, instance, component, settings };
             match invoke(&mut call).await {
                 Ok(Ok(raw)) => Ok(raw),
                 Ok(Err(types::Error::Failed(message))) => Err(anyhow!(message)),
                 Ok(Err(types::Error::InvalidSettings(message))) => Err(anyhow!("settings: {message}")),
-                Err(error) => Err(self.explain(&error, call.store.data())),
+                Err(error) => Err(explain(&error, call.store.data())),
             }
+        };
+        // The epoch has to advance for as long as the instance lives, or its thread would never notice a time-out.
+        let work = async move {
+            let _ticking = ticking;
+            work.await
         };
         // This also ends a call that is blocked in a host function, which an epoch would not.
         let timeout = self.limits.timeout;
-        tokio::time::timeout(timeout, work)
-            .await
-            .map_err(|_| anyhow!("ran longer than its time limit of {timeout:?}"))?
+        tokio::time::timeout(timeout, offload::run(work, is_slow)).await.map_err(|_| Timeout(timeout))??
     }
+}
 
-    fn explain(&self, error: &wasmtime::Error, sandbox: &Sandbox) -> anyhow::Error {
-        match (&sandbox.usage.last_words, error.downcast_ref::<Trap>()) {
-            _ if sandbox.usage.was_refused_memory => {
-                anyhow!("needs more than its memory limit of {}", self.limits.memory)
-            }
-            (Some(words), _) => anyhow!("{words}"),
-            (None, Some(Trap::StackOverflow)) => anyhow!("recursed too deep: the stack is exhausted"),
-            (None, Some(trap)) => anyhow!("trapped: {trap}"),
-            (None, None) => anyhow!("{error:#}"),
+/// A store whose calls give way at every tick, and notify `is_slow` if they go on.
+fn limited_store(component: &Compiled, sandbox: Sandbox, is_slow: Arc<Notify>) -> Store<Sandbox> {
+    let (mut store, mut ticks) = (Store::new(component.pre.engine(), sandbox), 0);
+    store.limiter(|sandbox| sandbox);
+    store.set_hostcall_fuel(MAX_OUTPUT.0 as usize);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(move |_| {
+        ticks += 1;
+        if ticks == SLOW_TICKS {
+            is_slow.notify_one();
         }
+        Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+    });
+    store
+}
+
+fn explain(error: &wasmtime::Error, sandbox: &Sandbox) -> anyhow::Error {
+    match (&sandbox.usage.last_words, error.downcast_ref::<Trap>()) {
+        _ if sandbox.usage.was_refused_memory => {
+            anyhow!("needs more than its memory limit of {}", sandbox.limits.memory)
+        }
+        (Some(words), _) => anyhow!("{words}"),
+        (None, Some(Trap::StackOverflow)) => anyhow!("recursed too deep: the stack is exhausted"),
+        (None, Some(trap)) => anyhow!("trapped: {trap}"),
+        (None, None) => anyhow!("{error:#}"),
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use shturval_api::{Blocker, Builtin, FailurePolicy, Interface, PluginSpec, Reason, Selector, Service, ShturvalPlugin};
+use shturval_api::{
+    Blocker, Builtin, FailurePolicy, Interface, KindGrant, PluginSpec, Reason, Selector, Service, ShturvalPlugin,
+};
 use shturval_util::digest;
 
 use super::builtin;
@@ -31,12 +33,15 @@ impl Defaults {
         let mut spec = PluginSpec::default();
         (spec.limits.timeout, spec.limits.memory) = (Some("1m".into()), Some("1Gi".into()));
         let load = async |builtin: Builtin| {
-            let name = builtin.name();
+            let (name, mut spec) = (builtin.name(), spec.clone());
+            if builtin == Builtin::DefaultHealth {
+                spec.grants.read.push(KindGrant { group: "storage.k8s.io".into(), kind: "StorageClass".into() });
+            }
             let component = runtime.compile(builtin::component(builtin).into()).await?;
-            Plugin::load(name, &spec, component)
-                .await
-                .map(Arc::new)
-                .map_err(|blocker| anyhow!("{name}: {}", blocker.message))
+            let loaded = Plugin::load(name, &spec, component).await;
+            let mut plugin = loaded.map_err(|blocker| anyhow!("{name}: {}", blocker.message))?;
+            plugin.is_default = true;
+            anyhow::Ok(Arc::new(plugin))
         };
         let (merge, health, hooks) =
             tokio::try_join!(load(Builtin::DefaultMerge), load(Builtin::DefaultHealth), load(Builtin::DefaultHooks))?;
@@ -87,6 +92,7 @@ impl Candidate {
 }
 
 /// A selected plugin that is not loaded.
+#[derive(Clone)]
 struct Gap {
     interfaces: Option<BTreeSet<Interface>>,
     is_skipped: bool,
@@ -94,6 +100,7 @@ struct Gap {
 }
 
 /// The plugins of one service: those that run, and those that it has to wait for or do without.
+#[derive(Clone)]
 pub struct Selection {
     /// The built-ins, which it gets besides `plugins`.
     pub defaults: Defaults,

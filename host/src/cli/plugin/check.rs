@@ -51,7 +51,7 @@ impl Line {
     fn new(file: &str, kind: &str, name: &str, answer: Result<Assessment, CallError>) -> Self {
         let (verdict, plugin) = match answer {
             Ok(assessment) => (assessment.verdict, assessment.plugin.as_deref().unwrap_or_default().into()),
-            Err(CallError { plugin, cause }) => (Some(Verdict { status: Status::Unknown, message: cause }), plugin),
+            Err(CallError { plugin, cause, .. }) => (Some(Verdict { status: Status::Unknown, message: cause }), plugin),
         };
         let (status, message) =
             verdict.clone().map_or(("None".into(), String::new()), |it| (it.status.to_string(), it.message));
