@@ -127,7 +127,7 @@ spec:
             description: What the operator reports about a service.
             properties:
               appliedCustomValues:
-                description: The values after patches.
+                description: The values after patches. Empty if they are over 512 KiB, which the Patch condition then says.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               appliedMode:
@@ -353,7 +353,7 @@ spec:
             description: What the operator reports about a service.
             properties:
               appliedCustomValues:
-                description: The values after patches.
+                description: The values after patches. Empty if they are over 512 KiB, which the Patch condition then says.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               appliedMode:

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use kube::Api;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::condition::READY;
-use shturval_api::{Mode, Reason, Service, UnhealthyObject};
-use shturval_cluster::{Connection, Lenient};
-use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_api::{Kind, Mode, Reason, Service, UnhealthyObject};
+use shturval_cluster::{Connection, Lenient, Scope};
+use shturval_policy::dependencies::{Fleet, Peer, serves};
 use shturval_util::text;
+use tokio::sync::Notify;
 
 use super::exit::Exit;
 use super::inventory;
@@ -57,7 +58,7 @@ struct State {
 fn peer(service: &Service) -> Peer {
     let status = service.status.as_ref();
     // A standard CRD prunes the generation.
-    let is_ready = status.is_some_and(|it| it.ready && [0, service.generation()].contains(&it.observed_generation));
+    let is_ready = status.is_some_and(|it| serves(it) && [0, service.generation()].contains(&it.observed_generation));
     let has_release = status.is_some_and(|it| !it.current_version.is_empty() || it.revision.is_some());
     let mode = status.and_then(|it| it.applied_mode).unwrap_or(service.mode());
     Peer { is_ready, mode, is_mode_known: true, has_release }
@@ -227,17 +228,24 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         (false, true) => "\x1b[H\x1b[2J",
         (false, false) => "\n",
     };
-    let mut changes = shturval_cluster::watch(Api::<Lenient<Service>>::all(cluster.client.clone()), Default::default());
-    while changes.next().await.is_some() {
-        // One picture for a burst of changes.
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        while changes.next().now_or_never().flatten().is_some() {}
-        match inventory::services(&cluster).await.and_then(|services| render(&arguments, &services)) {
-            Ok((text, _)) if text == shown => {}
-            Ok((text, _)) if try_say(&format!("{separator}{text}")) => shown = text,
-            Ok(_) => break,
-            Err(error) => note(&format!("{error:#}")),
+    let (changes, scope) = (Notify::new(), Scope::new(Kind::of::<Service>(false), ""));
+    let watch = shturval_cluster::watch(&cluster, &scope, Api::<Lenient<Service>>::all, |_| changes.notify_one());
+    let redraw = async {
+        loop {
+            changes.notified().await;
+            // One picture for a burst of changes.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            changes.notified().now_or_never();
+            match inventory::services(&cluster).await.and_then(|services| render(&arguments, &services)) {
+                Ok((text, _)) if text == shown => {}
+                Ok((text, _)) if try_say(&format!("{separator}{text}")) => shown = text,
+                Ok(_) => break,
+                Err(error) => note(&format!("{error:#}")),
+            }
         }
+    };
+    tokio::select! {
+        () = redraw => Ok(Exit::Fine),
+        never = watch => match never {},
     }
-    Ok(Exit::Fine)
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use shturval_cluster::ApiResult;
 use shturval_metrics::{METRICS, PassResult};
 use shturval_policy::backoff;
@@ -40,12 +40,15 @@ pub async fn live<A: Actor>(context: Arc<Context>, name: String, wake: Arc<Notif
     while !context.stopping.is_cancelled() {
         // Whatever has woken the actor so far is seen by this pass.
         wake.notified().now_or_never();
+        // After a restore of etcd, what the actor remembers has never happened.
+        let is_rewound = A::Object::store(&context).rewound.lock().remove(&name);
         let object = A::Object::store(&context).get(&name);
         if let Some((_, mut gone)) =
             current.take_if(|(uid, _)| object.as_ref().is_none_or(|object| object.meta().uid != *uid))
         {
             gone.retire();
         }
+        current.take_if(|_| is_rewound);
         let Some(object) = object else {
             match A::Object::store(&context).unregister_actor(&name) {
                 true => return,
@@ -81,13 +84,18 @@ async fn attempt(
         }
         Ok(Err(error)) => {
             tracing::warn!(%error, "the pass failed and is retried");
-            (PassResult::Error, Some(backoff::delay(*failures).min(LONGEST_AFTER_ERROR)))
+            (PassResult::Error, Some(delay_after_errors(*failures)))
         }
         Err(_) => {
             tracing::error!("the pass panicked and is retried from a clean state");
             (PassResult::Panic, Some(backoff::delay(*failures)))
         }
     }
+}
+
+/// The delay after this many errors of the API server in a row.
+pub fn delay_after_errors(failures: u32) -> Duration {
+    backoff::delay(failures).min(LONGEST_AFTER_ERROR)
 }
 
 /// Abandons slow work, such as a download, as soon as the object's spec changes.
@@ -97,22 +105,26 @@ pub async fn unless_changed<K: CustomKind, T>(
     wake: &Notify,
     work: impl Future<Output = T>,
 ) -> Option<T> {
-    let is_current = || {
-        K::store(context)
-            .get(object.meta().name.as_deref()?)
-            .filter(|it| (&it.meta().uid, it.meta().generation) == (&object.meta().uid, object.meta().generation))
-    };
+    let version = |it: &K| (it.meta().uid.clone(), it.meta().generation);
+    let is_current = || K::store(context).get(&object.name_any()).is_some_and(|it| version(&it) == version(object));
+    for_as_long_as(is_current, wake, work).await
+}
+
+/// Does the work unless `holds`, which is asked whenever the actor is woken, turns false first.
+pub async fn for_as_long_as<T>(holds: impl Fn() -> bool, wake: &Notify, work: impl Future<Output = T>) -> Option<T> {
     let mut was_woken = false;
     let changed = async {
-        while is_current().is_some() {
+        while holds() {
             wake.notified().await;
             was_woken = true;
         }
     };
     let result = tokio::select! {
+        biased;
         result = work => Some(result),
         () = changed => None,
     };
+    // The wake-ups that were taken here are meant for the next pass.
     if was_woken {
         wake.notify_one();
     }

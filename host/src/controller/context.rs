@@ -1,6 +1,6 @@
 //! What the actors share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,18 +8,18 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin};
 use shturval_artifacts::Repository;
-use shturval_cluster::{Objects, Queries};
+use shturval_cluster::{Objects, Queries, WatchState};
 use shturval_engine::{Engine, Watches};
 use shturval_policy::dependencies::{Fleet, Peer};
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::{Sources, patches_of};
 use shturval_sandbox::{Load, Runtime};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::events::Events;
 use super::peers::Peers;
+use super::queue::Queue;
 use super::store::Store;
 
 /// The flags that the controllers go by.
@@ -63,12 +63,14 @@ pub struct Context {
     pub registrations: RwLock<HashMap<String, Registration>>,
     /// By the plugin's uid.
     pub loads: RwLock<HashMap<String, Load>>,
-    /// One for each Helm process.
-    pub slots: Arc<Semaphore>,
+    /// Limits the Helm processes.
+    pub queue: Arc<Queue>,
     pub events: Events,
     pub stopping: CancellationToken,
     /// The passes that must be allowed to end.
     pub helm_work: TaskTracker,
+    /// Of the watches that every service depends on, by kind.
+    watch_states: Mutex<BTreeMap<String, WatchState>>,
     has_all_claims: std::sync::OnceLock<()>,
 }
 
@@ -79,12 +81,12 @@ impl Context {
             objects: Objects::new(cluster.clone()),
             queries: Queries::new(cluster.clone()),
             releases: Arc::default(),
-            resync: settings.resync,
+            losses: Default::default(),
         };
         Self {
             watches: Arc::new(watches),
             events: Events::start(cluster.clone()),
-            slots: Arc::new(Semaphore::new(settings.max_concurrent as usize)),
+            queue: Queue::new(settings.max_concurrent as usize),
             services: Store::default(),
             patches: Store::default(),
             repos: Store::default(),
@@ -95,6 +97,7 @@ impl Context {
             registrations: RwLock::default(),
             loads: RwLock::default(),
             helm_work: TaskTracker::new(),
+            watch_states: Mutex::default(),
             has_all_claims: Default::default(),
             engine,
             runtime,
@@ -110,6 +113,22 @@ impl Context {
         for synced in stores.into_iter().chain([&self.watches.releases.synced]) {
             synced.cancelled().await;
         }
+    }
+
+    /// Takes in the state of a watch that every service's verdict depends on.
+    pub fn note_watch(&self, kind: &str, state: &WatchState) {
+        self.watch_states.lock().insert(kind.into(), state.clone());
+        self.watches.losses.send_if_modified(|losses| match state.loss() {
+            Some(cause) => losses.insert(kind.into(), cause.into()).as_deref() != Some(cause),
+            None => losses.remove(kind).is_some(),
+        });
+    }
+
+    /// The kind of one such watch that is out. Until it has listed again, what it has delivered may be from before a
+    /// restore of etcd, which no comparison of generations would show.
+    pub fn broken_watch(&self) -> Option<String> {
+        let is_out = |state: &WatchState| !matches!(state, WatchState::Working | WatchState::NotServed);
+        self.watch_states.lock().iter().find(|(_, state)| is_out(state)).map(|(kind, _)| kind.clone())
     }
 
     /// Whether every service that was there at the start has published its claims. Until then, an object that another

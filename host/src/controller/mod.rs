@@ -8,6 +8,7 @@ mod intake;
 mod patch;
 mod peers;
 mod plugin;
+mod queue;
 mod repo;
 mod service;
 mod status;
@@ -33,7 +34,11 @@ pub async fn run(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stop
             watch::follow::<patch::PatchActor>(&context),
             watch::follow::<repo::RepoActor>(&context),
             watch::follow::<plugin::PluginActor>(&context),
-            context.watches.releases.run(&context.engine.cluster, |name| context.wake_peers(&[name.into()])),
+            context.watches.releases.run(
+                &context.engine.cluster,
+                |name| context.wake_peers(&[name.into()]),
+                |state| context.note_watch("Secret", &state),
+            ),
             async {
                 context.synced().await;
                 tracing::info!(services = context.services.all().len(), "the controllers have started");

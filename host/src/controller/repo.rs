@@ -73,7 +73,7 @@ pub struct RepoActor {
 }
 
 impl CustomKind for Repo {
-    const MUST_SETTLE: bool = false;
+    const SHAPES_SERVICES: bool = false;
 
     fn store(context: &Context) -> &Store<Repo> {
         &context.repos
@@ -212,7 +212,7 @@ fn write_helm_config(folder: &Path, repositories: &[(&String, &Repository)]) -> 
         (folder.join("repositories.yaml"), yaml::print(&json!({"apiVersion": "", "repositories": entries}))?);
     let write = || {
         // A temporary file is created with mode 0600.
-        let file = tempfile::NamedTempFile::new_in(folder)?;
+        let file = tempfile::NamedTempFile::new_in(shturval_util::folder::ensure(folder)?)?;
         std::fs::write(&file, text)?;
         file.persist(&path).map(drop).map_err(|error| error.error)
     };

@@ -1,6 +1,6 @@
 //! The objects of one of our kinds, kept current by a watch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -10,6 +10,10 @@ use tokio_util::sync::CancellationToken;
 /// The objects of one kind, with the means to wake their actors.
 pub struct Store<K> {
     pub(super) objects: RwLock<BTreeMap<String, Arc<K>>>,
+    /// The objects that were stored before the latest list began. That list outranks them.
+    pub(super) predating_list: Mutex<HashSet<String>>,
+    /// The objects that have gone back in time, and whose actors have yet to start over.
+    pub(super) rewound: Mutex<HashSet<String>>,
     /// One for each living actor.
     wakers: Mutex<HashMap<String, Arc<Notify>>>,
     /// Cancelled once the first list is in.
@@ -18,7 +22,8 @@ pub struct Store<K> {
 
 impl<K> Default for Store<K> {
     fn default() -> Self {
-        Self { objects: RwLock::default(), wakers: Mutex::default(), synced: CancellationToken::new() }
+        let (objects, predating_list, rewound, wakers, synced) = Default::default();
+        Self { objects, predating_list, rewound, wakers, synced }
     }
 }
 
@@ -34,6 +39,11 @@ impl<K> Store<K> {
 
     pub fn matching(&self, is_wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
         self.objects.read().values().filter(|object| is_wanted(object)).cloned().collect()
+    }
+
+    pub fn begin_list(&self) {
+        let objects = self.objects.read();
+        *self.predating_list.lock() = objects.keys().cloned().collect();
     }
 
     pub fn wake(&self, name: &str) {

@@ -1,13 +1,13 @@
 //! The watch on one of our kinds, which gives each object an actor.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{Config, Event};
 use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
 use shturval_api::Kind;
-use shturval_cluster::Lenient;
+use shturval_cluster::{Event, Lenient, Scope, WatchState};
 
 use super::actor::{self, Actor};
 use super::context::Context;
@@ -22,38 +22,39 @@ fn admit<A: Actor>(context: &Arc<Context>, object: A::Object) -> String {
     name
 }
 
+/// Ends a list that had these names.
+fn keep_only<K: CustomKind>(context: &Context, listed: &HashSet<String>) {
+    let store = K::store(context);
+    for gone in store.matching(|object| !listed.contains(&object.name_any())) {
+        remove::<K>(context, &gone.name_any());
+    }
+    store.synced.cancel();
+}
+
 /// Keeps the kind's store current, for ever.
-pub async fn follow<A: Actor>(context: &Arc<Context>) {
-    let (store, kind) = (A::Object::store(context), Kind::of::<A::Object>(false));
-    let api = Api::<Lenient<A::Object>>::all(context.engine.cluster.client.clone());
-    let (mut events, mut listed, mut complaint) =
-        (shturval_cluster::watch(api, Config::default().page_size(200)), HashSet::new(), String::new());
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => drop(listed.insert(admit::<A>(context, object.0))),
-            Ok(Event::InitDone) => {
-                store
-                    .matching(|object| !listed.contains(&object.name_any()))
-                    .iter()
-                    .for_each(|gone| remove::<A::Object>(context, &gone.name_any()));
-                (listed, complaint) = Default::default();
-                store.synced.cancel();
-            }
-            Ok(Event::Apply(object)) => drop(admit::<A>(context, object.0)),
-            Ok(Event::Delete(object)) => remove::<A::Object>(context, &object.name_any()),
-            // Discovery tells a missing CRD from a missing permission, which must not pass for "no plugins".
-            Err(_)
-                if A::Object::IS_OPTIONAL
-                    && matches!(context.engine.cluster.kind(&kind.api_version, &kind.name).await, Ok(None)) =>
-            {
-                store.synced.cancel()
-            }
-            Err(error) => {
-                if std::mem::replace(&mut complaint, error.to_string()) != complaint {
-                    tracing::warn!(kind = kind.name, %error, "cannot watch; are the CRDs installed, and is the API server up?");
+pub async fn follow<A: Actor>(context: &Arc<Context>) -> Infallible {
+    let (scope, listed) = (Scope::new(Kind::of::<A::Object>(false), ""), Mutex::new(HashSet::new()));
+    let absorb = |event: Event<Lenient<A::Object>>| match event {
+        Event::ListBegun => {
+            listed.lock().clear();
+            A::Object::store(context).begin_list();
+        }
+        Event::Listed(object) => drop(listed.lock().insert(admit::<A>(context, object.0))),
+        Event::ListEnded => keep_only::<A::Object>(context, &std::mem::take(&mut listed.lock())),
+        Event::Applied(object) => drop(admit::<A>(context, object.0)),
+        Event::Deleted(object) => remove::<A::Object>(context, &object.name_any()),
+        Event::State(state) => {
+            match state {
+                WatchState::NotServed if A::Object::IS_OPTIONAL => keep_only::<A::Object>(context, &HashSet::new()),
+                WatchState::NotServed => {
+                    tracing::warn!(kind = scope.kind.name, "cannot watch; are the CRDs installed?")
                 }
+                _ => {}
+            }
+            if A::Object::SHAPES_SERVICES {
+                context.note_watch(&scope.kind.name, &state);
             }
         }
-    }
+    };
+    shturval_cluster::watch(&context.engine.cluster, &scope, Api::all, absorb).await
 }

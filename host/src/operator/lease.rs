@@ -28,7 +28,7 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(cluster: &Cluster) -> Self {
-        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| cluster.client.default_namespace().into());
+        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| cluster.client().default_namespace().into());
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "operator".into());
         let identity = format!("{host}_{}-{}", std::process::id(), Timestamp::now().as_microsecond());
         Self {

@@ -38,7 +38,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         abort.clone(),
     )
     .await?;
-    let cluster = flags.connection.open().await?;
+    let cluster = flags.connection.open().await?.with_resync(flags.resync_interval);
     serve(&flags, &cluster).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 

@@ -86,7 +86,8 @@ fn status_shows_the_tree_and_the_root_cause_also_as_a_kubectl_plugin() {
     ];
     world.service("legacy", json!({"mode": "absent", "dependency": ["network"]})).wait("Ready", "Absent");
     network.ready();
-    storage.wait_for_message("Ready", "ErrorServiceNotHealthy", "0 of 1");
+    storage.wait_for_message("Ready", "ErrorServiceNotHealthy", "CrashLoopBackOff");
+    let pod = world.api.list("Pod", "storage", "").remove(0);
     waiting.iter().for_each(|service| drop(service.wait("Ready", "WaitingInstallDependency")));
     world.api.wait("ShturvalServiceConfig", "web", "/status/conditions/1/message", "waiting for database");
     let (tree, cause) = (world.cli(&["status"], ""), world.cli(&["status", "web"], ""));
@@ -94,7 +95,9 @@ fn status_shows_the_tree_and_the_root_cause_also_as_a_kubectl_plugin() {
         (tree.code, cause.code, world.cli(&["status", "network"], "").code, world.cli(&["status", "nothing"], "").code),
         (1, 1, 0, 2)
     );
-    assert_snapshot!(format!("{}\n{}", tree.stdout, cause.stdout));
+    assert_snapshot!(
+        format!("{}\n{}", tree.stdout, cause.stdout).replace(text(&pod["metadata"]["name"]), "storage-POD")
+    );
     assert_eq!(
         world.cli(&["status", "web", "-o=json"], "").json()["blockedBy"][0]["blockedBy"][0]["unhealthyObjects"][0]["plugin"],
         "default-health"

@@ -104,7 +104,7 @@ pub struct ServiceStatus {
     /// The mode after patches.
     #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
     pub applied_mode: Option<Mode>,
-    /// The values after patches.
+    /// The values after patches. Empty if they are over 512 KiB, which the Patch condition then says.
     #[serde(deserialize_with = "crate::fields::or_default")]
     #[schemars(schema_with = "crate::fields::free_form")]
     pub applied_custom_values: Values,
@@ -204,6 +204,11 @@ impl ShturvalServiceConfig {
     /// Whether this service's release is the operator itself.
     pub fn is_operator(&self) -> bool {
         self.name() == names::OWN_SERVICE
+    }
+
+    /// Whether its uninstall is refused.
+    pub fn is_protected(&self) -> bool {
+        self.spec.iscritical || self.is_operator()
     }
 
     /// The namespace in which the release was last known to be.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use http::HeaderValue;
 use http::header::ACCEPT;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ListMeta};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -20,6 +21,7 @@ use tokio::sync::Semaphore;
 use crate::discovery::{Discovery, kinds_in};
 use crate::error::{ApiError, ApiResult, found};
 use crate::lenient::{Brief, BriefMetadata, Lenient};
+use crate::pool::Pool;
 use crate::request::{OPERATOR, Writer, collection, plain_word};
 
 /// Longer than an admission webhook may take.
@@ -36,20 +38,45 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 #[derive(serde::Deserialize)]
 struct List<T> {
     items: Option<Vec<T>>,
+    #[serde(default)]
+    metadata: ListMeta,
 }
 
 /// A connection to one cluster. Its clones share the queue of requests, and what they know of kinds.
 #[derive(Clone)]
 pub struct Cluster {
-    /// kube's own client, for watches, which must not take a place in the queue.
-    pub client: kube::Client,
+    pool: Arc<Pool>,
     discovery: Arc<Discovery>,
     requests: Arc<Semaphore>,
+    resync: Duration,
 }
 
 impl Cluster {
-    pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client, discovery: Arc::default(), requests: Arc::new(Semaphore::new(MAX_REQUESTS)) }
+    pub(crate) fn new(config: kube::Config) -> kube::Result<Self> {
+        let (pool, requests) = (Arc::new(Pool::new(config)?), Arc::new(Semaphore::new(MAX_REQUESTS)));
+        Ok(Self { pool, discovery: Arc::default(), requests, resync: Duration::MAX })
+    }
+
+    /// The same, with watches that list again this often.
+    pub fn with_resync(self, resync: Duration) -> Self {
+        Self { resync, ..self }
+    }
+
+    /// How often its watches list again.
+    pub fn resync(&self) -> Duration {
+        self.resync
+    }
+
+    /// kube's own client, for one request. A later one may need new connections.
+    pub fn client(&self) -> kube::Client {
+        self.pool.client()
+    }
+
+    /// Whether the API server and its etcd work, be it only to refuse.
+    pub(crate) async fn answers(&self) -> bool {
+        let request = get(&Kind::of::<Namespace>(false).at("", "default"));
+        let reply = async { self.in_time(self.client().request_text(request.map_err(refused)?)).await };
+        matches!(reply.await, Ok(_) | Err(ApiError { code: 403 | 404, .. }))
     }
 
     /// A clone with a separate queue, for requests that must not wait behind those of the controllers.
@@ -71,7 +98,7 @@ impl Cluster {
 
     /// Every kind that has namespaces, in the preferred version of its group. An API that is down is left out.
     pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
-        let groups = self.queued(self.client.list_api_groups()).await?.groups;
+        let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
         let mut kinds = kinds_in("v1", self.resources("v1").await)?;
         for api_version in groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)) {
             match self.resources(&api_version).await {
@@ -92,9 +119,9 @@ impl Cluster {
         match api_version.split_once('/') {
             Some((group, version)) => {
                 let api_version = format!("{}/{}", plain_word(group), plain_word(version));
-                self.queued(self.client.list_api_group_resources(&api_version)).await
+                self.queued(async { self.client().list_api_group_resources(&api_version).await }).await
             }
-            None => self.queued(self.client.list_core_api_resources(plain_word(api_version))).await,
+            None => self.queued(async { self.client().list_core_api_resources(plain_word(api_version)).await }).await,
         }
     }
 
@@ -132,8 +159,18 @@ impl Cluster {
         namespace: &str,
         filter: &ListParams,
     ) -> ApiResult<Vec<T>> {
+        Ok(self.list_page(kind, namespace, filter).await?.0)
+    }
+
+    /// The same, with the token of the next page if there is one.
+    pub async fn list_page<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        filter: &ListParams,
+    ) -> ApiResult<(Vec<T>, Option<String>)> {
         let list: List<T> = self.send(collection(kind, namespace).list(filter)).await?;
-        Ok(list.items.unwrap_or_default())
+        Ok((list.items.unwrap_or_default(), list.metadata.continue_.filter(|token| !token.is_empty())))
     }
 
     /// The metadata of the objects that have these labels. An empty namespace means all of them.
@@ -227,7 +264,8 @@ impl Cluster {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: Built) -> ApiResult<T> {
-        let text = self.queued(self.client.request_text(request.map_err(refused)?)).await?;
+        let request = request.map_err(refused)?;
+        let text = self.queued(async { self.client().request_text(request).await }).await?;
         // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.
         serde_json::from_str(&text)
             .map_err(|error| ApiError::unanswered(format!("unexpected reply from the API server: {error}")))
@@ -235,9 +273,19 @@ impl Cluster {
 
     async fn queued<T>(&self, request: impl Future<Output = kube::Result<T>>) -> ApiResult<T> {
         let _turn = self.requests.acquire().await;
+        self.in_time(request).await
+    }
+
+    /// Sends a request at once. Those of watches must not take a place in the queue.
+    pub(crate) async fn in_time<T>(&self, request: impl Future<Output = kube::Result<T>>) -> ApiResult<T> {
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
-        Ok(reply
-            .map_err(|_| ApiError::unanswered(format!("no answer from the API server in {REQUEST_TIMEOUT:?}")))??)
+        Ok(reply.map_err(|_| self.gone_silent(REQUEST_TIMEOUT))??)
+    }
+
+    /// The error of a request that has had no answer for so long. Its connection, and so the others, may be dead.
+    pub(crate) fn gone_silent(&self, waited: Duration) -> ApiError {
+        self.pool.replace();
+        ApiError::unanswered(format!("no answer from the API server in {waited:?}"))
     }
 }
 

@@ -32,6 +32,6 @@ impl Connection {
                 kube::Config::infer().await.ok().context("no cluster: give --kubeconfig or set KUBECONFIG")?
             }
         };
-        Ok(Cluster::new(config.try_into()?))
+        Ok(Cluster::new(config)?)
     }
 }

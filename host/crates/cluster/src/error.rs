@@ -16,6 +16,12 @@ impl ApiError {
         Self { code: 0, message }
     }
 
+    /// Whether the object would not fit into etcd. Only the API server's own limit has a code; etcd's and gRPC's do not.
+    pub fn is_too_large(&self) -> bool {
+        self.code == 413
+            || ["request is too large", "message larger than max"].iter().any(|it| self.message.contains(it))
+    }
+
     /// Whether server-side apply cannot fit the object to its schema, as with a list that repeats a key. The server
     /// gives this no code of its own.
     pub(crate) fn defies_apply(&self) -> bool {

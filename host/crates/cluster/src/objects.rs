@@ -4,32 +4,31 @@
 //! The watch is a short cut, never the proof: an object that it has not delivered, or has reported gone, is fetched.
 
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Weak};
 
-use futures::StreamExt;
 use kube::api::{Api, DynamicObject};
-use kube::runtime::watcher::{Config, Event};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shturval_api::{Address, Kind, names, resource_version};
+use shturval_api::{Address, Kind, names};
 use shturval_util::json;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::Cluster;
 use crate::error::ApiResult;
-use crate::watch::watch;
-
-/// Bounds the memory of a list of large objects, such as CRDs.
-const PAGE_SIZE: u32 = 100;
+use crate::watch::{Event, Scope, WatchState, watch};
 
 /// An object as compact JSON, which is a fraction of the size of its tree.
 #[derive(Debug)]
 pub struct Live {
-    /// Its `resourceVersion`, or 0 if that is not a number.
-    pub version: u64,
+    /// Tells this state of the object from others. A resource version does not, once etcd has been restored.
+    pub hash: u64,
     /// The object without `managedFields` and kubectl's last applied configuration.
     pub json: Box<str>,
+    /// 0 if it is not a number.
+    resource_version: u64,
 }
 
 impl Live {
@@ -37,8 +36,9 @@ impl Live {
     pub fn new(mut object: Value) -> Self {
         json::remove(&mut object, "/metadata/managedFields");
         json::remove(&mut object, &json::child("/metadata/annotations", names::LAST_APPLIED));
-        let version = json::text(&object["metadata"]["resourceVersion"]).parse().unwrap_or(0);
-        Self { version, json: object.to_string().into() }
+        let resource_version = json::text(&object["metadata"]["resourceVersion"]).parse().unwrap_or(0);
+        let json: Box<str> = object.to_string().into();
+        Self { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&json), json, resource_version }
     }
 
     /// The object as a tree, parsed anew on every call. Null if it nests too deep to be read.
@@ -51,18 +51,36 @@ impl Live {
 struct Entry {
     /// None until it is known whether the object exists.
     known: Option<Option<Arc<Live>>>,
+    /// Whether that is from before the list in progress, which then outranks it.
+    predates_list: bool,
     /// Counts events, to tell whether one overtook a fetch.
     events: u64,
     listeners: Vec<Arc<Notify>>,
 }
 
 impl Entry {
-    fn is_older_than(&self, version: u64) -> bool {
-        !matches!(&self.known, Some(Some(live)) if version != 0 && live.version >= version)
+    fn is_older_than(&self, other: &Live) -> bool {
+        let Some(Some(known)) = &self.known else { return true };
+        self.predates_list || other.resource_version == 0 || known.resource_version < other.resource_version
     }
 
-    fn update(&mut self, known: Option<Option<Arc<Live>>>) {
-        (self.known, self.events) = (known, self.events + 1);
+    /// Notifies the listeners unless they know this already.
+    fn set(&mut self, live: Option<Arc<Live>>) {
+        let hash = |live: &Option<Arc<Live>>| live.as_ref().map(|live| live.hash);
+        if self.known.as_ref().map(hash) != Some(hash(&live)) {
+            self.known = Some(live);
+            self.notify();
+        }
+        self.predates_list = false;
+    }
+
+    /// Makes the next reader fetch the object.
+    fn forget(&mut self) {
+        (self.known, self.events) = (None, self.events + 1);
+        self.notify();
+    }
+
+    fn notify(&self) {
         self.listeners.iter().for_each(|listener| listener.notify_one());
     }
 }
@@ -72,14 +90,13 @@ struct State {
     entries: HashMap<(String, String), Entry>,
     /// What the list in progress has delivered so far.
     listed: HashSet<(String, String)>,
-    has_synced: bool,
-    /// Why the watch has never worked.
-    failure: Option<String>,
+    watch: WatchState,
+    has_worked: bool,
 }
 
 struct KindWatch {
     state: Arc<Mutex<State>>,
-    _task: AbortOnDropHandle<()>,
+    _task: AbortOnDropHandle<Infallible>,
 }
 
 /// The watches on released objects, shared by all services.
@@ -143,17 +160,26 @@ impl Interest {
         // An event that came meanwhile has notified the listeners, who will ask again.
         self.with_entry(|entry| {
             let is_newer = entry.known.as_ref().is_some_and(Option::is_some)
-                && fetched.as_ref().is_some_and(|it| entry.is_older_than(it.version));
+                && fetched.as_ref().is_some_and(|it| entry.is_older_than(it));
             if entry.events == events || is_newer {
-                entry.known = Some(fetched.clone());
+                entry.set(fetched.clone());
             }
         });
         Ok(fetched)
     }
 
-    /// Why the watch on this kind has never worked. None while it starts, and once it has listed the objects.
+    /// Why the watch on this kind is lost, or has never worked.
     pub fn watch_failure(&self) -> Option<String> {
-        self.watch.state.lock().failure.clone()
+        let state = self.watch.state.lock();
+        match &state.watch {
+            WatchState::Failing(cause) if !state.has_worked => Some(cause.clone()),
+            other => other.loss().map(String::from),
+        }
+    }
+
+    /// Why the watch on this kind has been out for so long that no verdict may rest on it.
+    pub fn watch_loss(&self) -> Option<String> {
+        self.watch.state.lock().watch.loss().map(String::from)
     }
 }
 
@@ -170,54 +196,54 @@ impl Drop for Interest {
     }
 }
 
-async fn run(cluster: Cluster, kind: Arc<Kind>, state: Arc<Mutex<State>>) {
-    let config = Config::default().labels(&format!("{}=Helm", names::MANAGED_BY)).page_size(PAGE_SIZE);
-    let mut events = watch(Api::<DynamicObject>::all_with(cluster.client, &kind.resource()), config);
-    while let Some(event) = events.next().await {
-        let mut state = state.lock();
-        match event {
-            Ok(event) => state.absorb(event, &kind),
-            Err(error) if !state.has_synced && state.failure.is_none() => {
-                state.failure = Some(format!("cannot watch {} in {}: {error}", kind.name, kind.api_version));
-                state.entries.values_mut().for_each(|entry| entry.update(None));
-            }
-            Err(error) => tracing::debug!(kind = kind.name, %error, "a watch failed and is retried"),
-        }
-    }
+async fn run(cluster: Cluster, kind: Arc<Kind>, state: Arc<Mutex<State>>) -> Infallible {
+    let scope = Scope::new(kind.clone(), &format!("{}=Helm", names::MANAGED_BY));
+    let api = |client| Api::<DynamicObject>::all_with(client, &kind.resource());
+    watch(&cluster, &scope, api, |event| state.lock().absorb(event, &kind)).await
+}
+
+fn key_of(object: &DynamicObject) -> (String, String) {
+    (object.metadata.namespace.clone().unwrap_or_default(), object.metadata.name.clone().unwrap_or_default())
 }
 
 impl State {
     fn absorb(&mut self, event: Event<DynamicObject>, kind: &Kind) {
-        let key = |object: &DynamicObject| {
-            (object.metadata.namespace.clone().unwrap_or_default(), object.metadata.name.clone().unwrap_or_default())
-        };
-        if let Event::InitApply(object) = &event
-            && self.entries.contains_key(&key(object))
-        {
-            self.listed.insert(key(object));
-        }
         match event {
-            Event::Init => self.listed.clear(),
-            Event::InitApply(object) | Event::Apply(object) => {
-                let Some(entry) = self.entries.get_mut(&key(&object)) else { return };
-                if entry.is_older_than(resource_version(&object.metadata)) {
-                    let mut object = json!(object);
-                    // The items of a list of a built-in kind do not say what they are.
-                    (object["apiVersion"], object["kind"]) =
-                        (kind.api_version.clone().into(), kind.name.clone().into());
-                    entry.update(Some(Some(Arc::new(Live::new(object)))));
-                }
+            Event::ListBegun => {
+                self.listed.clear();
+                self.entries.values_mut().for_each(|entry| entry.predates_list = true);
             }
+            Event::Listed(object) => {
+                self.listed.extend(Some(key_of(&object)).filter(|key| self.entries.contains_key(key)));
+                self.take_in(object, kind);
+            }
+            // One that lacks Helm's label is never listed, so this also has it fetched at every resync.
+            Event::ListEnded => {
+                let listed = std::mem::take(&mut self.listed);
+                self.entries.iter_mut().filter(|(key, _)| !listed.contains(*key)).for_each(|(_, entry)| entry.forget());
+            }
+            Event::Applied(object) => self.take_in(object, kind),
             // It may only have lost Helm's label.
-            Event::Delete(object) => {
-                self.entries.get_mut(&key(&object)).into_iter().for_each(|entry| entry.update(None))
+            Event::Deleted(object) => self.entries.get_mut(&key_of(&object)).into_iter().for_each(Entry::forget),
+            Event::State(state) => {
+                for entry in self.entries.values_mut() {
+                    if state == WatchState::NotServed { entry.forget() } else { entry.notify() }
+                }
+                self.has_worked |= state == WatchState::Working;
+                self.watch = state;
             }
-            Event::InitDone => {
-                let (listed, recovered) = (std::mem::take(&mut self.listed), self.failure.take().is_some());
-                let unseen = self.entries.iter_mut().filter(|(key, _)| recovered || !listed.contains(*key));
-                unseen.for_each(|(_, entry)| entry.update(None));
-                self.has_synced = true;
-            }
+        }
+    }
+
+    fn take_in(&mut self, object: DynamicObject, kind: &Kind) {
+        let Some(entry) = self.entries.get_mut(&key_of(&object)) else { return };
+        let mut object = json!(object);
+        // The items of a list of a built-in kind do not say what they are.
+        (object["apiVersion"], object["kind"]) = (kind.api_version.clone().into(), kind.name.clone().into());
+        let live = Live::new(object);
+        if entry.is_older_than(&live) {
+            entry.events += 1;
+            entry.set(Some(Arc::new(live)));
         }
     }
 }

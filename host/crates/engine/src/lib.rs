@@ -3,7 +3,7 @@
 //!
 //! The [`Tracker`] observes the release, and [`resolve`] asks the plugins what is desired. Once the policy has decided
 //! on a change, [`prepare`] fetches the chart and asks the hooks. The controller goes on to [`execute`], and `plan` to
-//! [`preview`]. In between changes, the [`Monitor`] looks after drift and health.
+//! [`preview`]. Beside all that, the [`Monitor`] looks after drift and health.
 
 #![deny(missing_docs)]
 
@@ -25,10 +25,10 @@ mod tracker;
 
 pub use self::execute::{clean_up, execute, purge};
 pub use self::hooks::HookAnswers;
-pub use self::monitor::{Monitor, Watches};
+pub use self::monitor::{Assignment, Monitor, Report, Supervisor, Watches};
 pub use self::pass::{Engine, Pass};
-pub use self::prepare::{Chart, ChartSupply, Prepared, PreparedDeploy, PreparedUninstall, prepare};
+pub use self::prepare::{Chart, ChartSupply, Prepared, PreparedDeploy, PreparedUninstall, fetch, prepare};
 pub use self::preview::{Preview, preview};
-pub use self::resolve::{Resolved, merge, merge_patches, resolve};
+pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{Tracker, locate};

@@ -35,6 +35,11 @@ impl Engine {
     pub fn sharing<'a>(&'a self, service: &'a Service, release: &'a ReleaseName) -> Sharing<'a> {
         Sharing { cluster: &self.cluster, claims: &self.claims, release, default_hooks: &self.defaults.hooks, service }
     }
+
+    /// What a plugin call is about. `reads` follows what the plugin reads.
+    pub(crate) fn subject<'a>(&self, service: &'a Service, reads: &Arc<Reads>, chart: ChartSource) -> Subject<'a> {
+        Subject { service, outside: LiveCluster::new(reads.clone(), chart, self.charts.scratch().into()) }
+    }
 }
 
 /// One pass over one service.
@@ -64,16 +69,10 @@ impl Pass<'_> {
     }
 
     pub(crate) fn stored_chart(&self, revision: &Release) -> ChartSource {
-        ChartSource::Stored(self.snapshot.release.secret(revision.revision))
-    }
-
-    /// What a plugin call is about. `reads` follows what the plugin reads.
-    pub(crate) fn subject(&self, reads: &Arc<Reads>, chart: ChartSource) -> Subject<'_> {
-        let outside = LiveCluster::new(reads.clone(), chart, self.engine.charts.scratch().into());
-        Subject { service: &self.snapshot.service, outside }
+        ChartSource::stored(&self.snapshot.release, revision)
     }
 
     pub(crate) fn hooks(&self, chart: ChartSource) -> Hooks<'_> {
-        Hooks { selection: &self.selection, subject: self.subject(&self.reads, chart) }
+        Hooks { selection: &self.selection, subject: self.engine.subject(&self.snapshot.service, &self.reads, chart) }
     }
 }

@@ -25,7 +25,7 @@ use crate::resolve::Resolved;
 #[derive(Clone)]
 pub struct Chart {
     archive: Arc<Archive>,
-    _folder: Arc<ChartFolder>,
+    folder: Arc<ChartFolder>,
 }
 
 /// Where the chart of an install or upgrade comes from.
@@ -33,7 +33,7 @@ pub struct Chart {
 pub struct ChartSupply {
     /// None if the service's repository does not exist.
     pub repository: Option<Arc<Repository>>,
-    /// The chart, if an earlier pass has fetched it for the same attempt.
+    /// The chart, if it has been fetched already.
     pub fetched: Option<Chart>,
 }
 
@@ -135,7 +135,8 @@ async fn prepare_deploy<'a>(
     Ok(PreparedDeploy { deploy, chart, event, answers, transformers, repository, labels })
 }
 
-async fn fetch(
+/// Fetches the chart of an install or upgrade, and unpacks it.
+pub async fn fetch(
     Pass { engine, snapshot, .. }: &Pass<'_>,
     deploy: &Deploy,
     repository: &Repository,
@@ -147,10 +148,15 @@ async fn fetch(
         FetchError::Chart(_) => Blocker::new(deploy.failure(), error),
     })?;
     let folder = archive.folder(engine.charts.scratch()).await.map_err(deploy.failure().because())?;
-    Ok(Chart { archive, _folder: folder })
+    Ok(Chart { archive, folder })
 }
 
 impl Chart {
+    /// False once somebody has removed its files from the cache.
+    pub fn is_intact(&self) -> bool {
+        self.archive.path.exists() && self.folder.is_intact()
+    }
+
     pub(crate) fn source(&self) -> ChartSource {
         ChartSource::Archive(self.archive.clone())
     }
@@ -179,10 +185,9 @@ impl Prepared<'_> {
             Self::Recover(Recovery::RollBack(revision, _), _) => {
                 (Reason::ReleaseRollback, format!("an operation was cut off; rolling back to revision {revision}"))
             }
-            Self::Recover(Recovery::MarkFailed(_), _) => (
-                Reason::ReleaseRollback,
-                "an operation was cut off with nothing to go back to; it is tried again".into(),
-            ),
+            Self::Recover(Recovery::MarkFailed(_), _) => {
+                (Reason::ReleaseRollback, "an operation was cut off; it is marked as failed and tried again".into())
+            }
             // Before a purge, the status stores that the `after` hooks have run. A restart would otherwise run them
             // again, without the release's values.
             Self::Uninstall(PreparedUninstall { uninstall: Uninstall { release, .. }, .. })

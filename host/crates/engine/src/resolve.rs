@@ -57,8 +57,8 @@ pub async fn merge_patches(
     Ok((selection.defaults.merge.merge(service, patches).await?, skipped))
 }
 
-/// The second half: the transforms, and what the release misses. It needs no repository.
-pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge) -> Resolved {
+/// The second half: the transforms. It needs no repository.
+pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge, missing: Missing) -> Resolved {
     let Pass { snapshot, selection, .. } = pass;
     let gap = selection.require(Interface::Hooks).err();
     let (mut values, mut answers) = (Ok(merge.merged.values.clone()), None);
@@ -74,14 +74,14 @@ pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge) -> Resolved
         (None, None) => HooksState::Working,
     };
     let edit_id = digest::fingerprint(&json!([snapshot.sources(), merge.inputs, merge.merged.mode, selection.id]));
-    let missing = missing(pass).await;
     Resolved {
         desired: Desired { merge, values, transforms: selection.transforms(), hooks, missing, edit_id },
         answers,
     }
 }
 
-async fn missing(Pass { engine, snapshot, .. }: &Pass<'_>) -> Missing {
+/// What the release lacks of the patches and plugins that it was built with.
+pub async fn missing(Pass { engine, snapshot, .. }: &Pass<'_>) -> Missing {
     let mut crds = BTreeMap::new();
     for name in provenance::crds_to_ask(snapshot) {
         match engine.cluster.metadata(&Kind::crd().at("", name)).await {

@@ -32,6 +32,8 @@ impl ErrorKind {
             ("no matches for kind", Self::UnknownKind),
             ("another operation (install/upgrade/rollback) is in progress", Self::Unfinished),
             ("has no deployed releases", Self::Unfinished),
+            ("release: already exists", Self::Unfinished),
+            ("cannot reuse a name that is still in use", Self::Unfinished),
         ];
         symptoms.into_iter().find(|(symptom, _)| output.contains(symptom)).map_or(Self::Other, |(_, kind)| kind)
     }

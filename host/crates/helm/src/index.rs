@@ -1,12 +1,12 @@
 //! A watch on the metadata of Helm's Secrets, which says when to read a release again.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
-use futures::StreamExt;
 use kube::api::Api;
-use kube::runtime::watcher::{Config, Event};
-use parking_lot::RwLock;
-use shturval_cluster::Cluster;
+use parking_lot::{Mutex, RwLock};
+use shturval_api::Kind;
+use shturval_cluster::{Cluster, Event, Scope, WatchState};
 use shturval_policy::release::{Record, ReleaseName};
 use tokio_util::sync::CancellationToken;
 
@@ -31,31 +31,32 @@ impl ReleaseIndex {
         self.records(release).last().is_some_and(Record::is_present)
     }
 
-    /// Follows the cluster for ever, and reports the name of each release that changes.
-    pub async fn run(&self, cluster: &Cluster, changed: impl Fn(&str)) {
-        let mut events = shturval_cluster::watch(
-            Api::<SecretMeta>::all(cluster.client.clone()),
-            Config::default().labels("owner=helm").page_size(200),
-        );
-        let mut listed = HashMap::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(secret)) => drop(put(&mut listed, &secret, true)),
-                Ok(Event::InitDone) => {
-                    let before = std::mem::replace(&mut *self.records.write(), listed.clone());
-                    let names = before.keys().chain(listed.keys()).filter(|name| before.get(name) != listed.get(name));
-                    names.for_each(|release| changed(&release.name));
-                    listed = HashMap::new();
-                    self.synced.cancel();
-                }
-                Ok(ref event @ (Event::Apply(ref secret) | Event::Delete(ref secret))) => {
-                    let name = put(&mut self.records.write(), secret, matches!(event, Event::Apply(_)));
-                    name.inspect(|name| changed(name));
-                }
-                Err(error) => tracing::warn!(%error, "cannot watch Helm's release Secrets"),
+    /// Follows the cluster for ever, and reports the name of each release that changes, and each state of the watch.
+    pub async fn run(
+        &self,
+        cluster: &Cluster,
+        changed: impl Fn(&str) + Sync,
+        entered: impl Fn(WatchState) + Sync,
+    ) -> Infallible {
+        let listed = Mutex::new(HashMap::new());
+        let absorb = |event| match event {
+            Event::ListBegun => listed.lock().clear(),
+            Event::Listed(secret) => drop(put(&mut listed.lock(), &secret, true)),
+            Event::ListEnded => {
+                let listed = std::mem::take(&mut *listed.lock());
+                let before = std::mem::replace(&mut *self.records.write(), listed.clone());
+                let names = before.keys().chain(listed.keys()).filter(|name| before.get(name) != listed.get(name));
+                names.for_each(|release| changed(&release.name));
+                self.synced.cancel();
             }
-        }
+            ref event @ (Event::Applied(ref secret) | Event::Deleted(ref secret)) => {
+                let name = put(&mut self.records.write(), secret, matches!(event, Event::Applied(_)));
+                name.inspect(|name| changed(name));
+            }
+            Event::State(state) => entered(state),
+        };
+        shturval_cluster::watch(cluster, &Scope::new(Kind::secret(), "owner=helm"), Api::<SecretMeta>::all, absorb)
+            .await
     }
 }
 

@@ -44,7 +44,11 @@ impl<'a> Storage<'a> {
         let worked = history::last_worked(&records);
         let newest = load(records.last()).await?;
         let deployed = if worked == records.last() { newest.clone() } else { load(worked).await? };
-        Ok(History { records, newest, deployed })
+        let mut history = History { records, newest, deployed, ended_run: known.ended_run.clone() };
+        if !history.is_abandoned() {
+            history.ended_run = None;
+        }
+        Ok(history)
     }
 
     /// Every revision that may still have objects in the cluster, oldest first. Helm passes over a damaged one too.

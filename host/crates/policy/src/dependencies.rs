@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use shturval_api::{Blocker, Mode, Reason, Service};
+use shturval_api::condition::{HEALTHY, SYNC, UNINSTALL};
+use shturval_api::{Blocker, Mode, Reason, Service, ServiceStatus};
 use shturval_util::text::listed;
 
 use crate::snapshot::Sources;
@@ -10,7 +11,7 @@ use crate::snapshot::Sources;
 /// What matters about another service.
 #[derive(Clone, Copy)]
 pub struct Peer {
-    /// For its current spec and patches.
+    /// Whether it [`serves`] its dependents, with its current spec and patches.
     pub is_ready: bool,
     /// After its patches.
     pub mode: Mode,
@@ -25,12 +26,20 @@ pub struct Peer {
 pub struct PeerReport {
     /// What the conclusion was drawn from.
     pub sources: Sources,
-    /// Whether it was ready.
+    /// Whether it [`serves`] its dependents.
     pub is_ready: bool,
     /// Its mode after its patches.
     pub mode: Mode,
     /// Whether it has a release, is about to have one, or has objects that are still going.
     pub has_release: bool,
+}
+
+/// Whether a service with this status satisfies its dependents: it is ready, or only its uninstall is refused.
+pub fn serves(status: &ServiceStatus) -> bool {
+    let failure = |kind| status.conditions.failing(kind).and_then(|condition| Reason::named(&condition.reason));
+    let is_healthy = status.conditions.get(HEALTHY).is_some_and(|healthy| healthy.holds());
+    let is_deployed = !matches!(failure(SYNC), Some(Reason::ErrorUpdateService | Reason::ReleasePending));
+    status.ready || (failure(UNINSTALL) == Some(Reason::ServiceIsCritical) && is_healthy && is_deployed)
 }
 
 impl Peer {
@@ -76,7 +85,9 @@ impl<'a> Fleet<'a> {
     }
 
     fn is_leaving(&self, service: &Service) -> bool {
-        service.is_deleted() || (self.peer)(service).mode == Mode::Absent
+        let peer = (self.peer)(service);
+        let is_refused = service.is_protected() && peer.is_ready;
+        (service.is_deleted() || peer.mode == Mode::Absent) && !is_refused
     }
 
     fn satisfies(&self, service: &Service) -> bool {

@@ -12,7 +12,7 @@ use crate::action::{Action, Decision, Outcome};
 use crate::attempts::{Attempt, Attempts};
 use crate::decide::{Facts, Timing, decide};
 use crate::desired::{Desired, HooksState, Merge};
-use crate::history::{History, last_worked};
+use crate::history::{EndedRun, History, last_worked};
 use crate::memory::Memory;
 use crate::provenance::Missing;
 use crate::release::{Record, Release, ReleaseName, UninstallMark};
@@ -99,8 +99,15 @@ impl Case {
             })
         };
         let records = records(states);
-        self.snapshot.history =
-            History { newest: records.last().map(release), deployed: last_worked(&records).map(release), records };
+        let (newest, deployed) = (records.last().map(release), last_worked(&records).map(release));
+        self.snapshot.history = History { newest, deployed, records, ended_run: None };
+        self
+    }
+
+    /// Our Helm has just ended, which was to make the revision after this one with the service's values.
+    pub fn after_own_helm(mut self, previous: u32) -> Self {
+        let (version, values) = ("1.2.0".into(), self.snapshot.service.spec.customvalues.clone());
+        self.snapshot.history.ended_run = Some(Arc::new(EndedRun { previous, version, values }));
         self
     }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use shturval_api::names;
+use shturval_api::{Version, names};
+use shturval_util::json::{self, Values};
 
 use crate::release::{Record, Release, State};
 
@@ -15,9 +16,32 @@ pub struct History {
     pub newest: Option<Arc<Release>>,
     /// The last revision that worked, which may be the newest.
     pub deployed: Option<Arc<Release>>,
+    /// Our last Helm process, until a reading shows that it has left no revision pending.
+    pub ended_run: Option<Arc<EndedRun>>,
+}
+
+/// What a Helm process of ours, which has exited, was to store. That tells its revision from somebody else's.
+#[derive(Debug)]
+pub struct EndedRun {
+    /// The number of the newest revision before it.
+    pub previous: u32,
+    /// The chart's version.
+    pub version: String,
+    /// The values that it was given.
+    pub values: Values,
 }
 
 impl History {
+    /// Whether the newest revision is pending although its Helm is known to be gone.
+    pub fn is_abandoned(&self) -> bool {
+        self.newest.as_ref().zip(self.ended_run.as_ref()).is_some_and(|(newest, run)| {
+            newest.state.is_pending()
+                && newest.revision > run.previous
+                && Version::parse(&newest.version) == Version::parse(&run.version)
+                && json::same_values(&newest.values, &run.values)
+        })
+    }
+
     /// The revision that stands for the release. None if there is no release.
     pub fn current(&self) -> Option<&Arc<Release>> {
         let newest = self.newest.as_ref().filter(|newest| newest.state != State::Uninstalled)?;
@@ -59,6 +83,12 @@ impl History {
         revisions.dedup_by_key(|release| release.revision);
         revisions
     }
+}
+
+/// Whether no Helm has been at work between two readings. Our own labels on the revisions may differ.
+pub fn same_revisions(a: &[Record], b: &[Record]) -> bool {
+    let stage = |record: &Record| (record.revision, record.state, record.modified);
+    a.iter().map(stage).eq(b.iter().map(stage))
 }
 
 /// The records that came after the last finished uninstall.

@@ -2,8 +2,8 @@
 //! time is an argument. `clippy.toml` holds the crate to that.
 //!
 //! A pass hands a [`snapshot::Snapshot`] and a [`desired::Desired`] to [`decide::decide`], which says *what* to do.
-//! [`schedule`], [`attempts`] and [`settling`] say *when* a change may start, and [`deletion`] what it has to spare.
-//! [`memory`] keeps what must outlive the process, and [`summarize::summarize`] turns the outcome into a status.
+//! [`schedule`], [`attempts`], [`settling`] and [`queue`] say *when* a change may start, and [`deletion`] what it has
+//! to spare. [`memory`] keeps what must outlive the process, and [`summarize::summarize`] makes the status.
 
 #![deny(missing_docs)]
 
@@ -22,7 +22,9 @@ mod fixtures;
 pub mod history;
 pub mod memory;
 pub mod notices;
+pub mod pods;
 pub mod provenance;
+pub mod queue;
 pub mod release;
 pub mod schedule;
 pub mod settling;

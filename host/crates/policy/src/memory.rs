@@ -1,12 +1,20 @@
 //! What has to outlive the process, and what a release cannot say about itself.
 
+use std::sync::Arc;
+
 use shturval_api::{Mode, Service, ServiceStatus};
 use shturval_util::json::{self, Values};
+use shturval_util::units::Bytes;
 
 use crate::action::{Action, Change, Comparison, Decision, FollowUp, Goal, Keep, Monitoring, Outcome};
 use crate::desired::Merge;
 use crate::release::Release;
 use crate::snapshot::Snapshot;
+
+/// Larger values are left out of the status. With the spec, they could take the object past etcd's limit of 1.5 MiB.
+pub const MAX_STORED_VALUES: Bytes = Bytes(512 << 10);
+/// Ends the stored hash of the inputs if the values are left out, so that they are not taken for empty.
+const WITHOUT_VALUES: &str = "-partial";
 
 /// What the operator remembers about a service. It is stored in fields of the status, which the standard CRDs keep in
 /// part, but is read from there only when the service is first seen.
@@ -29,7 +37,9 @@ struct LastMerge {
     /// Empty unless every merge plugin has worked on these inputs.
     inputs: String,
     mode: Option<Mode>,
-    values: Values,
+    values: Arc<Values>,
+    /// Whether the values were not stored, and have yet to be merged again.
+    lacks_values: bool,
     patches: Vec<String>,
 }
 
@@ -61,9 +71,10 @@ impl Memory {
         let settled = Some(status.settled_inputs).filter(|inputs| !inputs.is_empty());
         Self {
             merge: LastMerge {
-                inputs: status.merged_inputs,
+                inputs: status.merged_inputs.trim_end_matches(WITHOUT_VALUES).into(),
                 mode: status.applied_mode,
-                values: status.applied_custom_values,
+                values: status.applied_custom_values.into(),
+                lacks_values: status.merged_inputs.ends_with(WITHOUT_VALUES),
                 patches: status.applied_patches,
             },
             reached: status.current_mode,
@@ -75,13 +86,32 @@ impl Memory {
     /// Writes it into a status. A pinned version is always the installed one too, so one field holds both.
     pub fn store(&self, status: &mut ServiceStatus) {
         let Self { merge, reached, pin, installed } = self.clone();
-        status.merged_inputs = merge.inputs;
+        (status.merged_inputs, status.applied_custom_values) = match self.stores_values() {
+            true => (merge.inputs, Values::clone(&merge.values)),
+            false => (merge.inputs + WITHOUT_VALUES, Values::new()),
+        };
         status.applied_mode = merge.mode;
-        status.applied_custom_values = merge.values;
         status.applied_patches = merge.patches;
         status.current_mode = reached;
         status.settled_inputs = pin.map(|pin| pin.inputs).unwrap_or_default();
         (status.current_chart, status.current_version) = installed.map(|it| (it.chart, it.version)).unwrap_or_default();
+    }
+
+    /// Whether [`Memory::store`] writes the values.
+    pub fn stores_values(&self) -> bool {
+        let size = serde_json::to_vec(&self.merge.values).map_or(0, |bytes| bytes.len() as u64);
+        !self.merge.lacks_values && size <= MAX_STORED_VALUES.0
+    }
+
+    /// The same without the values, for an object that has no room for them.
+    pub fn without_values(&self) -> Self {
+        let merge = LastMerge { values: Arc::default(), lacks_values: true, ..self.merge.clone() };
+        Self { merge, ..self.clone() }
+    }
+
+    /// Whether the values of the last whole merge are not known.
+    pub fn lacks_values(&self) -> bool {
+        self.merge.lacks_values
     }
 
     /// The mode after the last merge.
@@ -99,6 +129,11 @@ impl Memory {
         self.reached == Some(Mode::Auto)
     }
 
+    /// Whether the mode that was last carried out is manual.
+    pub fn was_left_alone(&self) -> bool {
+        self.reached == Some(Mode::Manual)
+    }
+
     /// Whether this merge takes the service out of mode manual.
     pub fn leaves_manual(&self, merge: &Merge) -> bool {
         self.mode() == Some(Mode::Manual) && merge.merged.mode != Mode::Manual
@@ -108,8 +143,10 @@ impl Memory {
     pub fn fall_back(&self, mut merge: Merge) -> Merge {
         if merge.skipped.is_some() && self.merge.inputs == merge.inputs {
             merge.merged.mode = self.merge.mode.unwrap_or(merge.merged.mode);
-            merge.merged.values = self.merge.values.clone();
             merge.merged.applied = self.merge.patches.clone();
+            if !self.merge.lacks_values {
+                merge.merged.values = Values::clone(&self.merge.values);
+            }
         }
         merge
     }
@@ -136,7 +173,8 @@ impl Memory {
         if decision.goal == Goal::Unknown {
             return;
         }
-        if self.has_other_values(merge) || decision.monitoring == Monitoring::Stop {
+        if self.has_other_values(merge) || decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled
+        {
             self.pin = None;
         }
         self.note_merge(merge);
@@ -182,15 +220,19 @@ impl Memory {
 
     /// A merge plugin may also go by labels, which are not among the inputs.
     fn has_other_values(&self, merge: &Merge) -> bool {
-        self.merge.inputs == merge.inputs && !json::same_values(&self.merge.values, &merge.merged.values)
+        self.merge.inputs == merge.inputs
+            && !self.merge.lacks_values
+            && !json::same_values(&self.merge.values, &merge.merged.values)
     }
 
     fn note_merge(&mut self, Merge { merged, inputs, skipped }: &Merge) {
-        let is_whole = skipped.is_none() || self.merge.inputs == *inputs;
+        let is_stand_in = skipped.is_some() && self.merge.inputs == *inputs;
+        let is_whole = skipped.is_none() || is_stand_in;
         self.merge = LastMerge {
             inputs: if is_whole { inputs.clone() } else { String::new() },
             mode: Some(merged.mode),
-            values: merged.values.clone(),
+            values: merged.values.clone().into(),
+            lacks_values: is_stand_in && self.merge.lacks_values,
             patches: merged.applied.clone(),
         };
     }
@@ -247,6 +289,32 @@ mod tests {
                 Service { status: Some(ServiceStatus::default()), ..Service::new("web", Default::default()) };
             case.memory.store(service.status.as_mut().unwrap());
             assert_eq!(Memory::load(&service), case.memory, "{what}, after a restart");
+        }
+    }
+
+    #[test]
+    fn values_that_were_too_large_to_store_cost_neither_the_pin_nor_an_upgrade() {
+        fn enlarge(values: &mut Values) {
+            values.insert("large".into(), "x".repeat(600_000).into());
+        }
+        let large = Case::new("deployed").service(|it| enlarge(&mut it.spec.customvalues));
+        let settled = large.release(|it| enlarge(&mut it.values)).passed();
+        let mut status = ServiceStatus::default();
+        settled.memory.store(&mut status);
+        assert!(status.applied_custom_values.is_empty());
+
+        let memory = Memory::load(&Service { status: Some(status), ..Service::new("web", Default::default()) });
+        let mut restarted = Case { memory, ..settled };
+        assert_eq!(restarted.memory.pinned_version(&restarted.desired().merge), Some("1.2.0"));
+        // A merge plugin is skipped, and the default one gives other values.
+        for _ in 0..2 {
+            let mut desired = restarted.desired();
+            (desired.merge.skipped, desired.merge.merged.values) = (Some("plugin p fails".into()), Values::new());
+            desired.merge = restarted.memory.fall_back(desired.merge.clone());
+            desired.values = Ok(desired.merge.merged.values.clone());
+            let decision = crate::decide::decide(&restarted.facts(), Ok(&desired));
+            assert!(matches!(decision.action, Action::Keep(Keep { comparison: Comparison::Unverified(_), .. })));
+            restarted.memory.note_decision(&restarted.snapshot, &desired.merge, &decision);
         }
     }
 

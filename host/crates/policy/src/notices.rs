@@ -1,7 +1,7 @@
 //! What users are told besides the status.
 
 use shturval_api::Reason;
-use shturval_api::condition::{APPLIED, Conditions, DEGRADED, PROGRESSING, READY};
+use shturval_api::condition::{APPLIED, Condition, Conditions, DEGRADED, HEALTHY, PROGRESSING, READY};
 
 /// Something to tell the user once. Each becomes an Event.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,8 +48,11 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
         let is_new = old
             .get(&condition.kind)
             .is_none_or(|old| (&old.status, &old.reason) != (&condition.status, &condition.reason));
+        // A rollout that turns into a failure keeps its reason.
+        let is_new = is_new || (is_rollout(old, condition) && !is_rollout(new, condition));
+        let is_degraded = condition.kind == DEGRADED && !old.get(DEGRADED).is_some_and(Condition::holds);
         let is_notable = match condition.holds() {
-            true => [READY, APPLIED].contains(&&*condition.kind),
+            true => is_degraded || [READY, APPLIED].contains(&&*condition.kind),
             false => ![PROGRESSING, DEGRADED].contains(&&*condition.kind),
         };
         let Some(reason) = Reason::named(&condition.reason).filter(|it| is_new && is_notable && !told.contains(it))
@@ -57,11 +60,18 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
             continue;
         };
         told.push(reason);
-        let is_rollout = new.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
-        let is_warning = !condition.holds() && !condition.is_progress() && !is_rollout;
+        let is_warning = is_degraded || (!condition.holds() && !condition.is_progress() && !is_rollout(new, condition));
         notices.push(Notice { is_warning, reason, message: condition.message.clone() });
     }
     notices
+}
+
+/// Whether these conditions take ill health for a rollout.
+fn is_rollout(conditions: &Conditions, condition: &Condition) -> bool {
+    let is_named = conditions.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
+    // A change that is under way has `Progressing` to itself.
+    let is_hidden = conditions.get(PROGRESSING).is_some_and(Condition::holds) && conditions.failing(DEGRADED).is_some();
+    condition.kind == HEALTHY && !condition.holds() && (is_named || is_hidden)
 }
 
 #[cfg(test)]
@@ -95,6 +105,12 @@ mod tests {
             ("", "Install!WaitingInstallDependency Degraded!Settled", "WaitingInstallDependency"),
             ("", "Healthy!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy", "ErrorServiceNotHealthy"),
             ("", "Healthy!ErrorServiceNotHealthy Progressing!Settled", "ErrorServiceNotHealthy!"),
+            ("", "Healthy!ErrorServiceNotHealthy Progressing=Upgrading Degraded!Settled", "ErrorServiceNotHealthy"),
+            (
+                "Healthy!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy Degraded!Settled",
+                "Healthy!ErrorServiceNotHealthy Progressing!Settled Degraded=ErrorServiceNotHealthy",
+                "ErrorServiceNotHealthy!",
+            ),
         ] {
             let notices = transitions(&conditions(old), &conditions(new));
             let told: String =

@@ -126,9 +126,9 @@ pub struct Record {
     pub revision: u32,
     /// Helm's status of this revision.
     pub state: State,
-    /// When Helm last wrote the Secret, to the second. Without Helm's label for that, when it was created.
+    /// When the release in the Secret was last written, to the second.
     pub modified: Timestamp,
-    /// The Secret's resource version, which grows with every write.
+    /// The Secret's resource version, which changes with every write.
     pub resource_version: u64,
     /// The operator's note of its uninstall. None unless the state is `Uninstalling` or `Uninstalled`.
     pub uninstall: Option<UninstallMark>,
@@ -145,13 +145,17 @@ impl Record {
     /// The record in the metadata of a Secret, and the release that it belongs to. None if it is no revision.
     pub fn of(secret: &ObjectMeta) -> Option<(ReleaseName, Self)> {
         let label = |name: &str| secret.labels.as_ref()?.get(name);
-        let modified = label("modifiedAt").and_then(|second| Timestamp::from_second(second.parse().ok()?).ok());
         let state = serde_json::from_value(label("status")?.as_str().into()).ok()?;
         let uninstall = label(names::UNINSTALL_LABEL).and_then(|label| UninstallMark::parse(label));
+        let revision = label("version")?.parse().ok()?;
+        // Only a first revision's label is its own. An upgrade copies it from the revision before.
+        let stamp = label("modifiedAt").filter(|_| revision == 1).and_then(|second| second.parse().ok());
         let record = Self {
-            revision: label("version")?.parse().ok()?,
+            revision,
             state,
-            modified: modified.or(secret.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or_default(),
+            modified: stamp
+                .and_then(|second| Timestamp::from_second(second).ok())
+                .unwrap_or_else(|| last_write(secret)),
             resource_version: resource_version(secret),
             uninstall: uninstall.filter(|_| matches!(state, State::Uninstalling | State::Uninstalled)),
             has_leftovers: label(names::LEFTOVERS_LABEL).is_some(),
@@ -160,6 +164,14 @@ impl Record {
         // A copy that somebody made under another name is not a revision.
         (secret.name.as_ref()? == &release.secret(record.revision).name).then_some((release, record))
     }
+}
+
+/// When the Secret's data was last written, by the API server's clock.
+fn last_write(secret: &ObjectMeta) -> Timestamp {
+    let owners = secret.managed_fields.iter().flatten();
+    let of_data = owners.filter(|owner| owner.fields_v1.as_ref().is_some_and(|fields| !fields.0["f:data"].is_null()));
+    let times = of_data.filter_map(|owner| owner.time.as_ref()).chain(&secret.creation_timestamp);
+    times.map(|time| time.0).max().unwrap_or_default()
 }
 
 /// What the operator notes on a release before it uninstalls it, since Helm overwrites the newest revision's state.

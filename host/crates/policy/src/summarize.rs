@@ -11,8 +11,7 @@ use shturval_api::{Blocker, DriftPolicy, Reason, Service, ServiceStatus};
 use crate::action::{Action, Comparison, Decision, Goal, Keep, Monitoring};
 use crate::desired::Merge;
 use crate::findings::{Check, Findings};
-use crate::history::History;
-use crate::memory::Memory;
+use crate::memory::{MAX_STORED_VALUES, Memory};
 use crate::notices::Notice;
 use crate::snapshot::Snapshot;
 
@@ -24,10 +23,8 @@ const ADVISORY: [&str; 2] = [SYNC, UPDATE_NAMESPACE];
 
 /// Everything that a status is made from.
 pub struct Summary<'a> {
-    /// What the pass began with.
+    /// What the pass began with, but with the release as it is after the action.
     pub snapshot: &'a Snapshot,
-    /// The release after the action.
-    pub history: &'a History,
     /// None if the patches could not be merged.
     pub merge: Option<&'a Merge>,
     /// What was decided.
@@ -42,7 +39,7 @@ pub struct Summary<'a> {
 
 /// The new status, and the warnings that are new in it. A condition that the pass has not looked at is carried over.
 pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (ServiceStatus, Vec<Notice>) {
-    let Summary { snapshot, history, decision, findings, memory, .. } = summary;
+    let Summary { snapshot: snapshot @ Snapshot { history, .. }, decision, findings, memory, .. } = summary;
     let stamp = Stamp { generation: snapshot.service.generation(), time: now };
     let mut status = old.clone();
     memory.store(&mut status);
@@ -83,7 +80,7 @@ fn own_checks(summary: &Summary) -> [(&'static str, Check); 3] {
     };
     let merged = summary
         .merge
-        .map_or(Check::Skipped, |merge| Check::Met(Reason::PatchesApplied, describe_merge(summary.snapshot, merge)));
+        .map_or(Check::Skipped, |merge| Check::Met(Reason::PatchesApplied, describe_merge(summary, merge)));
     let (patch, install, uninstall) = match summary.decision.goal {
         Goal::Unknown => (action, Check::Skipped, Check::Skipped),
         Goal::Installed => (merged, action, Check::NotApplicable),
@@ -162,8 +159,14 @@ fn describe_release(Keep { release, comparison, warnings }: &Keep) -> String {
     parts.join("; ")
 }
 
-fn describe_merge(Snapshot { service, patches, .. }: &Snapshot, Merge { merged, skipped, .. }: &Merge) -> String {
+fn describe_merge(summary: &Summary, Merge { merged, skipped, .. }: &Merge) -> String {
+    let Snapshot { service, patches, .. } = summary.snapshot;
     let mut parts = vec![format!("patches applied: {}", merged.applied.len())];
+    if !summary.memory.stores_values() {
+        parts.push(format!(
+            "the values are left out of appliedCustomValues, because they are over {MAX_STORED_VALUES} or do not fit"
+        ));
+    }
     if let Some(patch) = merged.mode_set_by.as_ref().filter(|_| merged.mode != service.mode()) {
         parts.push(format!("patch {patch} overrides mode {} with {}", service.mode(), merged.mode));
     }
@@ -194,7 +197,7 @@ mod tests {
         let merge = Some(&case.desired().merge);
         summarize(
             old,
-            &Summary { snapshot, history: &snapshot.history, merge, decision: &decision, blocker, findings, memory },
+            &Summary { snapshot, merge, decision: &decision, blocker, findings, memory },
             Timestamp::UNIX_EPOCH,
         )
     }

@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
         let Pass { snapshot, .. } = pass;
         let memory = &Memory::load(&snapshot.service);
         let resolved = match merge(pass, memory).await {
-            Ok(merge) => Ok(resolve(pass, memory, merge).await),
+            Ok(merge) => Ok(resolve(pass, memory, merge, shturval_engine::missing(pass).await).await),
             Err(failure) => Err(failure),
         };
         let desired = resolved.as_ref().map(|resolved| &resolved.desired);

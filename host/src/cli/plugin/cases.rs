@@ -204,7 +204,7 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
             );
             let mut judged = Vec::new();
             for (reference, text) in objects.iter().map(ObjectRef::of).zip(&texts) {
-                let verdict = health::of_object(&selection, subject, &reference, text, true).await?.verdict;
+                let verdict = health::of_object(&selection, subject, &reference, text, true, &[]).await?.verdict;
                 judged.push(Judged { reference, object: Some(text), verdict });
             }
             verdict(plugin.check_service(subject, &judged).await?)

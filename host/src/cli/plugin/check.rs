@@ -107,7 +107,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             &item.file,
             item.kind(),
             item.name(),
-            health::of_object(&selection, &subject, reference, &live.json, true).await,
+            health::of_object(&selection, &subject, reference, &live.json, true, &[]).await,
         ));
     }
     let mut is_unwell = lines.iter().any(Line::is_unwell);

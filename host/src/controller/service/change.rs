@@ -2,13 +2,14 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use shturval_api::Blocker;
+use shturval_api::{Blocker, Reason};
+use shturval_artifacts::Repository;
 use shturval_cluster::ApiResult;
-use shturval_engine::{Chart, ChartSupply, Pass, Prepared, Resolved, execute, prepare};
+use shturval_engine::{Chart, ChartSupply, Pass, Prepared, Resolved, execute, fetch, prepare};
 use shturval_helm::Neighbours;
-use shturval_policy::action::{Change, Decision, FollowUp, Outcome};
+use shturval_policy::action::{Change, Decision, Deploy, FollowUp, Outcome};
 use shturval_policy::attempts::Attempt;
 use shturval_policy::dependencies::Fleet;
 use shturval_policy::desired::Desired;
@@ -16,16 +17,20 @@ use shturval_policy::schedule::{self, CATCH_UP};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::permit::{self, Permit};
-use super::slot::Slot;
+use super::basis::Basis;
+use super::permit::{self, Permit, Place};
 use super::state::ServiceState;
+use crate::controller::actor::for_as_long_as;
 use crate::controller::context::Context;
+
+/// A download that is over sooner than this is not worth a status of its own.
+const QUIET_FETCH: Duration = Duration::from_secs(2);
 
 /// Makes the changes to one service's release.
 pub struct Changer {
     context: Arc<Context>,
     wake: Arc<Notify>,
-    slot: Slot,
+    place: Place,
     /// Kept while a change waits for its turn, so that its chart is not fetched and unpacked on every pass.
     chart: Option<(Attempt, Chart)>,
     /// Whether this pass has asked for the chart to be kept.
@@ -38,6 +43,7 @@ pub struct Changer {
 #[derive(Clone, Copy)]
 struct Job<'a> {
     pass: &'a Pass<'a>,
+    basis: &'a Basis,
     desired: &'a Desired,
     decision: &'a Decision,
     change: &'a Change,
@@ -45,12 +51,12 @@ struct Job<'a> {
 
 impl Changer {
     pub fn new(context: Arc<Context>, wake: Arc<Notify>) -> Self {
-        Self { context, wake, slot: Slot::default(), chart: None, keeps_chart: false, awaited_since: None }
+        Self { context, wake, place: Place::default(), chart: None, keeps_chart: false, awaited_since: None }
     }
 
     /// Gives up the place in the queue and the chart, unless this pass has a change that waits for them.
     pub fn end_pass(&mut self) {
-        self.slot.leave_unless_wanted();
+        self.place.end_pass();
         if !std::mem::take(&mut self.keeps_chart) {
             self.chart = None;
         }
@@ -59,12 +65,13 @@ impl Changer {
     pub async fn run(
         &mut self,
         pass: &Pass<'_>,
+        basis: &Basis,
         resolved: &Resolved,
         decision: &Decision,
         change: &Change,
         state: &mut ServiceState,
     ) -> ApiResult<Outcome> {
-        let job = Job { pass, desired: &resolved.desired, decision, change };
+        let job = Job { pass, basis, desired: &resolved.desired, decision, change };
         let service = &pass.snapshot.service;
         if self.has_to_catch_up(job) {
             return Ok(Outcome::Postponed(CATCH_UP));
@@ -82,8 +89,20 @@ impl Changer {
             return Ok(Outcome::Failed(failure));
         }
 
-        let fetched = self.chart.take().filter(|(known, _)| *known == current_attempt()).map(|(_, chart)| chart);
-        let prepared = prepare(pass, resolved, change, ChartSupply { repository: repository.clone(), fetched }).await;
+        let kept = self.chart.take().filter(|(known, chart)| *known == current_attempt() && chart.is_intact());
+        let preparing = async {
+            let fetched = match (kept, change, &repository) {
+                (Some((_, chart)), ..) => Some(chart),
+                (None, Change::Deploy(deploy), Some(repository)) => {
+                    Some(fetch_and_tell(job, deploy, repository, &current_attempt(), state).await?)
+                }
+                _ => None,
+            };
+            prepare(pass, resolved, change, ChartSupply { repository: repository.clone(), fetched }).await
+        };
+        let Some(prepared) = basis.unless_outdated(&self.context, &self.wake, pass, preparing).await else {
+            return Ok(Outcome::Postponed(Duration::ZERO));
+        };
         // Fetching may have refreshed the repository's index.
         let attempt = current_attempt();
         let prepared = match prepared {
@@ -103,7 +122,7 @@ impl Changer {
                 return Ok(outcome);
             }
         };
-        let outcome = self.execute(pass, &prepared, state).await;
+        let outcome = self.execute(job, &prepared, state).await;
         state.memory.note_outcome(change, &outcome);
         Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
     }
@@ -131,7 +150,7 @@ impl Changer {
         progress: Option<Blocker>,
         state: &mut ServiceState,
     ) -> ApiResult<ControlFlow<Outcome, Option<Permit>>> {
-        let Job { pass, desired, decision, change } = job;
+        let Job { pass, desired, decision, change, .. } = job;
         if let Some(blocker) = prepared.hook_blocker(&pass.selection).or_else(|| self.wait_to_start(job)) {
             return Ok(ControlFlow::Break(Outcome::Waiting(blocker)));
         }
@@ -142,7 +161,7 @@ impl Changer {
         }
         state.memory.note_start(&pass.snapshot, &desired.merge, change);
         let permit =
-            match permit::request(&self.context, &self.wake, &mut self.slot, state, pass, progress.clone()).await? {
+            match permit::request(&self.context, &self.wake, &mut self.place, state, pass, progress.clone()).await? {
                 ControlFlow::Continue(permit) => permit,
                 ControlFlow::Break(outcome) => return Ok(ControlFlow::Break(outcome)),
             };
@@ -152,7 +171,7 @@ impl Changer {
             return Ok(ControlFlow::Break(Outcome::Waiting(wait)));
         }
         state.settling.end_wait();
-        state.monitor.refetch_objects();
+        state.monitor.hold_repairs().await;
         Ok(ControlFlow::Continue(Some(permit)))
     }
 
@@ -176,24 +195,46 @@ impl Changer {
     }
 
     /// Runs the change to its end, and stops its Helm if a retry is asked for meanwhile.
-    async fn execute(&self, pass: &Pass<'_>, prepared: &Prepared<'_>, state: &mut ServiceState) -> Outcome {
+    async fn execute(
+        &self,
+        Job { pass, basis, .. }: Job<'_>,
+        prepared: &Prepared<'_>,
+        state: &mut ServiceState,
+    ) -> Outcome {
         let interrupt = CancellationToken::new();
         let mut work = std::pin::pin!(execute(pass, prepared, &mut state.tracker, &interrupt));
-        let mut was_woken = false;
-        let outcome = loop {
-            tokio::select! {
-                outcome = &mut work => break outcome,
-                () = self.wake.notified() => was_woken = true,
-            }
-            let service = self.context.services.get(pass.snapshot.service.name());
-            if service.is_some_and(|service| state.attempts.is_retry_asked(&service)) {
-                interrupt.cancel();
-            }
-        };
-        // The wake-ups that were taken here are meant for the next pass.
-        if was_woken {
-            self.wake.notify_one();
+        // These hooks are run again by the next pass, which the repairs must not have to wait for.
+        if let Prepared::FollowUp(FollowUp::AfterDeploy(..)) = prepared {
+            let outcome = basis.unless_outdated(&self.context, &self.wake, pass, work).await;
+            return outcome.unwrap_or(Outcome::Postponed(Duration::ZERO));
         }
-        outcome
+        let is_unasked = || {
+            let service = self.context.services.get(pass.snapshot.service.name());
+            !service.is_some_and(|service| state.attempts.is_retry_asked(&service))
+        };
+        if let Some(outcome) = for_as_long_as(is_unasked, &self.wake, &mut work).await {
+            return outcome;
+        }
+        interrupt.cancel();
+        work.await
     }
+}
+
+/// Fetches the chart, and says so in the status if that takes a while.
+async fn fetch_and_tell(
+    Job { pass, desired, decision, .. }: Job<'_>,
+    deploy: &Deploy,
+    repository: &Repository,
+    attempt: &Attempt,
+    state: &ServiceState,
+) -> Result<Chart, Blocker> {
+    let mut fetching = std::pin::pin!(fetch(pass, deploy, repository));
+    if let Ok(fetched) = tokio::time::timeout(QUIET_FETCH, &mut fetching).await {
+        return fetched;
+    }
+    let (spec, reason) =
+        (&pass.snapshot.service.spec, if deploy.difference.is_some() { Reason::Upgrading } else { Reason::Installing });
+    let progress = Blocker::new(reason, format!("fetching chart {} from repository {}", spec.chart, spec.reponame));
+    state.report(pass, Some(&desired.merge), decision, Some(&state.attempts.meanwhile(attempt, progress)));
+    fetching.await
 }

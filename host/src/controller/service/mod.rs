@@ -1,12 +1,14 @@
 //! The actor of a service. Its pass observes, resolves, decides, acts and reports. Each step is the engine's or the
 //! policy's; what is here is their order, and what only a running operator has: `permit`, `report` and `metadata`.
+//! The monitor runs beside it, in the `background`.
 
+mod background;
+mod basis;
 mod change;
 mod freshness;
 mod metadata;
 mod permit;
 mod report;
-mod slot;
 mod state;
 
 use std::sync::Arc;
@@ -17,9 +19,9 @@ use shturval_api::{Blocker, Service, names};
 use shturval_cluster::{ApiResult, Reads};
 use shturval_engine::{Pass, Resolved};
 use shturval_helm::Neighbours;
-use shturval_metrics::METRICS;
-use shturval_policy::action::{Action, Decision, Monitoring, Outcome, RECHECK};
-use shturval_policy::decide::{decide, recheck};
+use shturval_policy::action::{Action, Decision, Outcome, RECHECK};
+use shturval_policy::decide::{decide, monitoring, recheck};
+use shturval_policy::desired::Merge;
 use shturval_policy::notices::Notice;
 use shturval_policy::provenance::{self, Missing, Upkeep};
 use shturval_policy::release::Release;
@@ -29,6 +31,7 @@ use shturval_sandbox::Selection;
 use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
+use self::basis::Basis;
 use self::change::Changer;
 use self::state::ServiceState;
 use super::actor::Actor;
@@ -68,7 +71,7 @@ impl Actor for ServiceActor {
     type Object = Service;
 
     fn new(context: Arc<Context>, service: &Service, wake: Arc<Notify>) -> Self {
-        let state = ServiceState::new(&context, service, &wake);
+        let state = ServiceState::new(&context, service);
         Self { changer: Changer::new(context.clone(), wake.clone()), context, wake, state, _hook_reads: None }
     }
 
@@ -84,8 +87,7 @@ impl Actor for ServiceActor {
     fn retire(&mut self) {
         let name = &self.state.tracker.release().name;
         self.context.wake_peers(&self.context.engine.claims.publish(name, None));
-        self.context.peers.publish(name, None);
-        METRICS.service_is(name, None);
+        self.state.reporter.withdraw();
     }
 }
 
@@ -93,30 +95,29 @@ impl ServiceActor {
     /// One pass. Returns when to make the next even if nothing changes.
     async fn run(&mut self, service: Arc<Service>) -> ApiResult<Option<Duration>> {
         let context = self.context.clone();
+        let basis = Basis::new(&context, &service, self.state.tracker.release());
         let Some((snapshot, selection)) = self.observe(service).await? else { return Ok(None) };
         let service = snapshot.service.clone();
         let notify = |notice| context.events.emit(&*service, notice);
         let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));
         let pass = Pass { engine: &context.engine, snapshot, selection, reads, notify: &notify };
 
-        let next = self.reconcile(&pass).await;
+        let next = self.reconcile(&pass, &basis).await;
         self._hook_reads = Some(pass.reads);
         next
     }
 
-    async fn reconcile(&mut self, pass: &Pass<'_>) -> ApiResult<Option<Duration>> {
-        let resolved = self.resolve(pass).await;
+    async fn reconcile(&mut self, pass: &Pass<'_>, basis: &Basis) -> ApiResult<Option<Duration>> {
+        let (context, wake) = (self.context.clone(), self.wake.clone());
+        let Some(resolved) = basis.unless_outdated(&context, &wake, pass, self.resolve(pass)).await else {
+            return Ok(Some(Duration::ZERO));
+        };
+        let Some(resolved) = resolved? else { return Ok(Some(CATCH_UP)) };
         let desired = resolved.as_ref().map(|resolved| &resolved.desired);
         let merge = desired.ok().map(|desired| &desired.merge);
-        // A foreground deletion collects the patch that made a service manual first, and its event may arrive first.
-        if merge.is_some_and(|merge| self.state.memory.leaves_manual(merge))
-            && !freshness::is_fresh(&self.context, pass).await?
-        {
-            return Ok(Some(CATCH_UP));
-        }
 
-        let decision = decide(&self.state.facts(&pass.snapshot, &self.context.settings), desired);
-        self.state.note_decision(&pass.snapshot, merge, &decision);
+        let decision = decide(&self.state.facts(&pass.snapshot, &context.settings), desired);
+        self.state.note_decision(pass, merge, &decision);
         let mut next = recheck(&pass.snapshot, merge, &decision);
         if let Ok(desired) = desired {
             next = sooner(next, self.keep_record(pass, &desired.missing, &decision).await);
@@ -129,7 +130,7 @@ impl ServiceActor {
             (Action::Postpone(delay), _) => Outcome::Postponed(*delay),
             (Action::Blocked(blocker), _) | (Action::Change(_), Err(blocker)) => Outcome::Waiting(blocker.clone()),
             (Action::Change(change), Ok(resolved)) => {
-                self.changer.run(pass, resolved, &decision, change, &mut self.state).await?
+                self.changer.run(pass, basis, resolved, &decision, change, &mut self.state).await?
             }
             (Action::Keep(keep), _) => {
                 next = sooner(next, self.clean_up(pass, &keep.release).await);
@@ -137,18 +138,13 @@ impl ServiceActor {
             }
             (Action::LeaveAlone | Action::ConfirmAbsent, _) => Outcome::Settled,
         };
-        next = sooner(next, outcome.retry());
 
-        // After a change, the next pass looks at the objects and reports.
-        let is_reported = !matches!(outcome, Outcome::Changed | Outcome::Postponed(_));
-        if is_reported || decision.monitoring == Monitoring::RepairOnly {
-            let (findings, recheck) = self.state.monitor.run(pass, &mut self.state.tracker, decision.monitoring).await;
-            next = sooner(next, recheck);
-            if is_reported {
-                self.state.report(pass, merge, &decision, outcome.blocker(), &findings).await?;
-            }
+        // After a change, the next pass observes the release and reports.
+        if !matches!(outcome, Outcome::Changed | Outcome::Postponed(_)) {
+            self.state.assign(pass, decision.monitoring);
+            self.state.report(pass, merge, &decision, outcome.blocker());
         }
-        Ok(next)
+        Ok(sooner(next, outcome.retry()))
     }
 
     /// None if the service is deleted and has been let go already.
@@ -159,8 +155,8 @@ impl ServiceActor {
             state.start_afresh(&service);
         }
         if service.is_deleted() && !has_finalizer(&*service) {
-            state.monitor.stop();
-            context.peers.publish(service.name(), None);
+            state.monitor.reset();
+            state.reporter.withdraw();
             return Ok(None);
         }
         let service = metadata::mark(context, service, state.tracker.release()).await?;
@@ -179,7 +175,24 @@ impl ServiceActor {
         Ok(Some((snapshot, selection)))
     }
 
-    async fn resolve(&mut self, pass: &Pass<'_>) -> Result<Resolved, Blocker> {
+    /// None if the watches lag. The monitor is assigned on the way, since it must not wait for the hooks.
+    async fn resolve(&mut self, pass: &Pass<'_>) -> ApiResult<Option<Result<Resolved, Blocker>>> {
+        let merge = match self.merge(pass).await {
+            Ok(merge) => merge,
+            Err(failure) => return Ok(Some(Err(failure))),
+        };
+        // A foreground deletion collects the patch that made a service manual first, and its event may arrive first.
+        if self.state.memory.leaves_manual(&merge) && !freshness::is_fresh(&self.context, pass).await? {
+            return Ok(None);
+        }
+        let missing = shturval_engine::missing(pass).await;
+        let monitoring =
+            monitoring(&self.state.facts(&pass.snapshot, &self.context.settings), Some((&merge, &missing)));
+        self.state.assign(pass, monitoring);
+        Ok(Some(Ok(shturval_engine::resolve(pass, &self.state.memory, merge, missing).await)))
+    }
+
+    async fn merge(&mut self, pass: &Pass<'_>) -> Result<Merge, Blocker> {
         let ServiceState { attempts, memory, .. } = &mut self.state;
         let key = pass.merge_key();
         if let Some(failure) = attempts.merges.hold(&key, Instant::now()) {
@@ -188,7 +201,7 @@ impl ServiceActor {
         let merge = shturval_engine::merge(pass, memory).await;
         let merge = merge.map_err(|failure| attempts.merges.fail(key, failure, Instant::now()))?;
         attempts.merges.clear();
-        Ok(shturval_engine::resolve(pass, memory, merge).await)
+        Ok(merge)
     }
 
     /// Keeps the record of the service's inputs on its release. Returns when to try again.

@@ -1,5 +1,5 @@
-//! The right to run Helm: the operator is not updating itself, edits have stopped, a Helm process may start, and a
-//! fresh read shows that nothing has moved since the decision.
+//! The right to run Helm: the operator is not updating itself, its watches work, edits have stopped, a Helm process may
+//! start, and a fresh read shows that nothing has moved since the decision.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -10,27 +10,51 @@ use shturval_api::{Blocker, Service, names};
 use shturval_cluster::ApiResult;
 use shturval_engine::Pass;
 use shturval_policy::action::Outcome;
+use shturval_policy::queue::Demand;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::schedule::{self, CATCH_UP};
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::Notify;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::freshness;
-use super::slot::Slot;
 use super::state::ServiceState;
 use crate::controller::context::{Context, Settings};
+use crate::controller::queue::Ticket;
 
 /// The operator does not exit while one exists.
 pub struct Permit {
-    _slot: Option<OwnedSemaphorePermit>,
+    _ticket: Ticket,
     _work: TaskTrackerToken,
+}
+
+/// One service's place in the queue for Helm. It lasts only for as long as every pass asks for it.
+#[derive(Default)]
+pub struct Place {
+    ticket: Option<Ticket>,
+    is_wanted: bool,
+}
+
+impl Place {
+    pub fn end_pass(&mut self) {
+        if !std::mem::take(&mut self.is_wanted) {
+            self.ticket = None;
+        }
+    }
+
+    /// None if it is not this service's turn yet. `wake` is then notified when it is.
+    fn take_turn(&mut self, context: &Context, demand: Demand, wake: &Arc<Notify>) -> Option<Ticket> {
+        self.is_wanted = true;
+        self.ticket.take_if(|ticket| ticket.demand() != demand);
+        self.ticket.get_or_insert_with(|| context.queue.join(demand, wake));
+        self.ticket.take_if(|ticket| ticket.is_admitted())
+    }
 }
 
 /// Breaks with an outcome if it is not the turn of this service yet. `progress` is what the status says meanwhile.
 pub async fn request(
     context: &Context,
     wake: &Arc<Notify>,
-    slot: &mut Slot,
+    place: &mut Place,
     state: &mut ServiceState,
     pass: &Pass<'_>,
     mut progress: Blocker,
@@ -39,6 +63,10 @@ pub async fn request(
     if let Some(outcome) = context.peers.wait_if(service.name(), wake, || wait_for_operator(context, service)) {
         return Ok(ControlFlow::Break(outcome));
     }
+    if let Some(kind) = context.broken_watch() {
+        progress.message += &format!("; it waits for the watch on {kind}");
+        return Ok(ControlFlow::Break(Outcome::Waiting(progress.retry_in(CATCH_UP))));
+    }
     let last_edit = *context.last_edit.lock();
     if let Some((left, caution)) = state.settling.delay(last_edit, Instant::now()) {
         if let Some(caution) = caution.filter(|_| progress.reason.is_progress()) {
@@ -46,12 +74,12 @@ pub async fn request(
         }
         return Ok(ControlFlow::Break(Outcome::Waiting(progress.retry_in(left))));
     }
-    // The operator's own upgrade ends this process, so no other Helm may be running.
-    let places = if service.is_operator() { context.settings.max_concurrent } else { 1 };
-    if !slot.is_granted(&context.slots, places, wake) {
+    let Some(ticket) = place.take_turn(context, Demand::of(service), wake) else {
+        let waiting = if progress.reason.is_progress() { "it" } else { "the next attempt" };
+        progress.message += &format!("; {waiting} is queued until other Helm operations have ended");
         return Ok(ControlFlow::Break(Outcome::Waiting(progress)));
-    }
-    let permit = Permit { _slot: slot.take(), _work: context.helm_work.token() };
+    };
+    let permit = Permit { _ticket: ticket, _work: context.helm_work.token() };
     let (is_fresh, is_unchanged) =
         tokio::join!(freshness::is_fresh(context, pass), state.tracker.confirm(&context.engine.cluster));
     if !is_fresh? || !is_unchanged.unwrap_or(false) || context.stopping.is_cancelled() {

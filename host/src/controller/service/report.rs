@@ -1,46 +1,202 @@
-//! Publishes a service's state: to its status, its Events, the other services and the metrics.
+//! Publishes a service's state: to its status, its Events, the other services and the metrics. The state is what its
+//! last pass has concluded together with what its monitor has found, and each of the two changes by itself.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{Mode, Service, ServiceStatus};
-use shturval_cluster::ApiResult;
+use shturval_api::{Blocker, Mode, Service, ServiceStatus};
+use shturval_cluster::{ApiError, ApiResult};
+use shturval_engine::Report;
 use shturval_metrics::METRICS;
-use shturval_policy::dependencies::PeerReport;
+use shturval_policy::action::{Decision, Goal};
+use shturval_policy::dependencies::{PeerReport, serves};
+use shturval_policy::desired::Merge;
+use shturval_policy::findings::{Check, Findings};
+use shturval_policy::memory::Memory;
+use shturval_policy::notices::Notice;
+use shturval_policy::schedule::CATCH_UP;
+use shturval_policy::snapshot::Snapshot;
 use shturval_policy::summarize::{Summary, summarize};
+use tokio::sync::{Mutex, watch};
 
+use crate::controller::actor::delay_after_errors;
 use crate::controller::context::Context;
 use crate::controller::status::StatusWriter;
+
+/// How long a conclusion waits for the findings that go with it, so that both take one write.
+const FINDINGS_WAIT: Duration = Duration::from_secs(1);
+/// A Helm run that is over sooner than this is not worth a write only to say that it has left the queue.
+const QUIET_START: Duration = Duration::from_secs(3);
+
+/// What a pass has to say.
+pub struct Conclusion {
+    /// With the release as it was after the action.
+    pub snapshot: Snapshot,
+    pub merge: Option<Merge>,
+    pub decision: Decision,
+    pub blocker: Option<Blocker>,
+    pub memory: Memory,
+    /// The number of the monitor's assignment. Older findings do not go with this.
+    pub assignment: u64,
+    /// When the change began, while it runs. The other services count on a release from then on.
+    pub began: Option<Instant>,
+}
 
 /// The only writer of one service's status.
 pub struct Reporter {
     context: Arc<Context>,
-    /// What was last written.
+    name: String,
+    conclusion: watch::Sender<Option<Arc<Conclusion>>>,
+    reports: watch::Receiver<Report>,
+    written: Mutex<Written>,
+}
+
+struct Written {
     status: ServiceStatus,
     writer: StatusWriter,
+    /// The generation at which the object had no room for the values.
+    full_at: Option<i64>,
 }
 
 impl Reporter {
-    pub fn new(context: Arc<Context>, service: &Service) -> Self {
+    pub fn new(context: Arc<Context>, service: &Service, reports: watch::Receiver<Report>) -> Self {
         let status = service.status.clone().unwrap_or_default();
-        Self { context, writer: StatusWriter::new(service.status.as_ref(), &status.conditions), status }
+        let writer = StatusWriter::new(service.status.as_ref(), &status.conditions);
+        let written = Mutex::new(Written { status, writer, full_at: None });
+        Self { context, name: service.name().into(), conclusion: Default::default(), reports, written }
     }
 
-    /// `has_release` is what the other services have to go by.
-    pub async fn publish(&mut self, summary: &Summary<'_>, has_release: bool) -> ApiResult<()> {
-        let (context, service) = (&self.context, &*summary.snapshot.service);
-        let (status, notices) = summarize(&self.status, summary, Timestamp::now());
-        self.writer.write(context, service, &status, &status.conditions).await?;
-        notices.into_iter().for_each(|notice| context.events.emit(service, notice));
-        self.status = status;
+    /// Has it published in the background.
+    pub fn conclude(&self, conclusion: Conclusion) {
+        self.conclusion.send_replace(Some(Arc::new(conclusion)));
+    }
 
-        // After the write, so that no dependent starts before its dependency is seen to be ready.
-        let (is_ready, mode) = (self.status.ready, summary.memory.mode().unwrap_or(service.mode()));
-        let report = PeerReport { sources: summary.snapshot.sources(), is_ready, mode, has_release };
-        if context.peers.publish(service.name(), Some(report)) || !is_ready {
-            context.patches.wake_matching(|patch| patch.target() == service.name());
+    /// Publishes that a change begins, before it does.
+    pub async fn announce(&self, conclusion: Conclusion) -> ApiResult<()> {
+        self.conclude(conclusion);
+        self.publish().await.map(drop)
+    }
+
+    /// Publishes nothing more about a service that is gone.
+    pub fn withdraw(&self) {
+        self.conclusion.send_replace(None);
+        self.context.peers.publish(&self.name, None);
+        METRICS.service_is(&self.name, None);
+    }
+
+    /// Publishes every change, for ever.
+    pub async fn run(&self) -> Infallible {
+        let (mut conclusions, mut reports) = (self.conclusion.subscribe(), self.reports.clone());
+        let (mut awaited, mut failures) = (None, 0_u32);
+        loop {
+            let assignment = conclusions.borrow_and_update().as_ref().map_or(0, |it| it.assignment);
+            let is_whole = reports.borrow_and_update().is_whole(assignment);
+            awaited = (!is_whole).then(|| awaited.unwrap_or_else(Instant::now));
+            let delay = match awaited.and_then(|since| FINDINGS_WAIT.checked_sub(since.elapsed())) {
+                Some(left) => Some(left),
+                // A restored status must not be overwritten before it is read. The loss of a watch has to be told, though.
+                None if self.context.broken_watch().is_some() && self.context.watches.losses.borrow().is_empty() => {
+                    Some(CATCH_UP)
+                }
+                None => {
+                    let published = self.publish().await;
+                    failures = if published.is_ok() { 0 } else { failures.saturating_add(1) };
+                    published.unwrap_or_else(|error| {
+                        tracing::warn!(%error, "cannot write the status; it is retried");
+                        Some(delay_after_errors(failures))
+                    })
+                }
+            };
+            tokio::select! {
+                _ = conclusions.changed() => {}
+                _ = reports.changed() => {}
+                () = tokio::time::sleep(delay.unwrap_or(Duration::MAX)) => {}
+            }
         }
-        METRICS.service_is(service.name(), (mode != Mode::Absent).then_some(is_ready));
-        Ok(())
     }
+
+    /// Returns when to publish again even if nothing changes.
+    async fn publish(&self) -> ApiResult<Option<Duration>> {
+        let written = &mut *self.written.lock().await;
+        let Some(conclusion) = self.conclusion.borrow().clone() else { return Ok(None) };
+        let (findings, service) = (self.reports.borrow().since(conclusion.assignment), &conclusion.snapshot.service);
+        let (status, _) = written.next_status(&conclusion, &findings);
+        let has_verdict = conclusion.decision.goal == Goal::Manual || matches!(findings.health.check, Check::Met(..));
+        if status.ready && !has_verdict {
+            return Ok(None);
+        }
+        let is_serving = has_verdict && serves(&status);
+        if !is_serving && self.context.peers.report(&self.name).is_some_and(|report| report.is_ready) {
+            // Before the write, which may fail.
+            self.tell_peers(&conclusion, false, false);
+        }
+        let quiet = conclusion.began.and_then(|began| QUIET_START.checked_sub(began.elapsed()));
+        let quiet = quiet.filter(|_| without_messages(&status) == without_messages(&written.status));
+        if quiet.is_none() {
+            let notices = written.write(&self.context, &conclusion, &findings).await?;
+            notices.into_iter().for_each(|notice| self.context.events.emit(&**service, notice));
+        }
+        // After the write, so that no dependent starts before its dependency is seen to be ready.
+        self.tell_peers(&conclusion, status.ready, is_serving);
+        Ok(quiet)
+    }
+
+    fn tell_peers(&self, conclusion: &Conclusion, is_ready: bool, is_serving: bool) {
+        // Held to the end, so that a withdrawal cannot come in between.
+        let latest = self.conclusion.borrow();
+        if latest.is_none() {
+            return;
+        }
+        let Conclusion { snapshot, memory, began, .. } = conclusion;
+        let (mode, has_release) =
+            (memory.mode().unwrap_or(snapshot.service.mode()), began.is_some() || snapshot.history.is_present());
+        let report = PeerReport { sources: snapshot.sources(), is_ready: is_serving, mode, has_release };
+        if self.context.peers.publish(&self.name, Some(report)) || !is_ready {
+            self.context.patches.wake_matching(|patch| patch.target() == self.name);
+        }
+        METRICS.service_is(&self.name, (mode != Mode::Absent).then_some(is_ready));
+    }
+}
+
+impl Written {
+    fn next_status(&self, conclusion: &Conclusion, findings: &Findings) -> (ServiceStatus, Vec<Notice>) {
+        let Conclusion { snapshot, merge, decision, blocker, memory, .. } = conclusion;
+        let lean = (self.full_at == Some(snapshot.service.generation())).then(|| memory.without_values());
+        let (merge, blocker, memory) = (merge.as_ref(), blocker.as_ref(), lean.as_ref().unwrap_or(memory));
+        summarize(&self.status, &Summary { snapshot, merge, decision, blocker, findings, memory }, Timestamp::now())
+    }
+
+    /// A status that does not fit into etcd is written without the values. If that does not fit either, the service has
+    /// to do without one.
+    async fn write(
+        &mut self,
+        context: &Context,
+        conclusion: &Conclusion,
+        findings: &Findings,
+    ) -> ApiResult<Vec<Notice>> {
+        let service = &*conclusion.snapshot.service;
+        loop {
+            let (status, notices) = self.next_status(conclusion, findings);
+            match self.writer.write(context, service, &status, &status.conditions).await {
+                Err(error) if error.is_too_large() => {
+                    if self.full_at.replace(service.generation()) != self.full_at {
+                        continue;
+                    }
+                    tracing::warn!(%error, "the object has no room for its status; make its values smaller");
+                }
+                Ok(()) | Err(ApiError { code: 404, .. }) => {}
+                Err(error) => return Err(error),
+            }
+            self.status = status;
+            return Ok(notices);
+        }
+    }
+}
+
+fn without_messages(status: &ServiceStatus) -> ServiceStatus {
+    let mut status = status.clone();
+    status.conditions.0.iter_mut().for_each(|condition| condition.message.clear());
+    status
 }

@@ -6,19 +6,18 @@ use std::time::Instant;
 use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Blocker, Service};
 use shturval_cluster::ApiResult;
-use shturval_engine::{Monitor, Pass, Tracker};
+use shturval_engine::{Assignment, Monitor, Pass, Tracker};
 use shturval_policy::action::{Decision, Monitoring};
 use shturval_policy::attempts::Attempts;
 use shturval_policy::decide::Facts;
 use shturval_policy::desired::Merge;
-use shturval_policy::findings::Findings;
 use shturval_policy::memory::Memory;
 use shturval_policy::settling::Settling;
 use shturval_policy::snapshot::Snapshot;
-use shturval_policy::summarize::Summary;
-use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::report::Reporter;
+use super::background;
+use super::report::{Conclusion, Reporter};
 use crate::controller::context::{Context, Settings};
 
 /// The parts of a service's actor.
@@ -33,31 +32,36 @@ pub struct ServiceState {
     pub attempts: Attempts,
     /// Whether edits have stopped.
     pub settling: Settling,
-    pub reporter: Reporter,
+    pub reporter: Arc<Reporter>,
+    /// The number of the monitor's assignment.
+    assignment: u64,
+    _background: AbortOnDropHandle<()>,
 }
 
 impl ServiceState {
-    pub fn new(context: &Arc<Context>, service: &Service, wake: &Arc<Notify>) -> Self {
-        let listener = context.clone();
+    pub fn new(context: &Arc<Context>, service: &Service) -> Self {
+        let (listener, monitor) = (context.clone(), Monitor::default());
+        let reporter = Arc::new(Reporter::new(context.clone(), service, monitor.reports()));
         Self {
+            _background: background::start(context.clone(), service.name(), monitor.clone(), reporter.clone()),
             tracker: Tracker::new(
                 service,
                 context.watches.releases.clone(),
                 Box::new(move |others| listener.wake_peers(others)),
             ),
-            monitor: Monitor::new(context.watches.clone(), wake.clone()),
             memory: Memory::load(service),
             attempts: Attempts::new(service),
             settling: Settling::new(context.settings.settle_time),
-            reporter: Reporter::new(context.clone(), service),
+            assignment: 0,
+            monitor,
+            reporter,
         }
     }
 
     /// Ends every back-off, for a new value of the annotation `retry`.
     pub fn start_afresh(&mut self, service: &Service) {
         self.attempts = Attempts::new(service);
-        self.monitor.stop();
-        self.monitor.refetch_objects();
+        self.monitor.reset();
     }
 
     /// What a decision rests on, as of now.
@@ -67,42 +71,60 @@ impl ServiceState {
     }
 
     /// Lets each part know what has been decided.
-    pub fn note_decision(&mut self, snapshot: &Snapshot, merge: Option<&Merge>, decision: &Decision) {
+    pub fn note_decision(&mut self, pass: &Pass<'_>, merge: Option<&Merge>, decision: &Decision) {
         if let Some(merge) = merge {
-            self.memory.note_decision(snapshot, merge, decision);
+            self.memory.note_decision(&pass.snapshot, merge, decision);
         }
         self.attempts.note_decision(decision);
-        if decision.monitoring == Monitoring::Stop {
-            self.monitor.stop();
-        }
+        self.assign(pass, decision.monitoring);
     }
 
-    /// Publishes the result of a pass.
-    pub async fn report(
-        &mut self,
-        pass: &Pass<'_>,
-        merge: Option<&Merge>,
-        decision: &Decision,
-        blocker: Option<&Blocker>,
-        findings: &Findings,
-    ) -> ApiResult<()> {
-        let (snapshot, history, memory) = (&pass.snapshot, self.tracker.history(), &self.memory);
-        let summary = Summary { snapshot, history, merge, decision, blocker, findings, memory };
-        self.reporter.publish(&summary, history.is_present()).await
+    /// Tells the monitor what to do about the release as it is now.
+    pub fn assign(&mut self, pass: &Pass<'_>, monitoring: Monitoring) {
+        let assignment = Assignment { snapshot: self.snapshot(pass), selection: pass.selection.clone(), monitoring };
+        self.assignment = self.monitor.assign(assignment);
     }
 
-    /// Publishes that a change begins. The other services count on a release from now on, even if there is none yet.
+    /// Has the state of a pass published.
+    pub fn report(&self, pass: &Pass<'_>, merge: Option<&Merge>, decision: &Decision, blocker: Option<&Blocker>) {
+        self.reporter.conclude(self.conclusion(pass, merge, decision, blocker));
+    }
+
+    /// Publishes that a change begins.
     pub async fn announce(
-        &mut self,
+        &self,
         pass: &Pass<'_>,
         merge: &Merge,
         decision: &Decision,
         progress: &Blocker,
     ) -> ApiResult<()> {
-        let (snapshot, history, memory) = (&pass.snapshot, self.tracker.history(), &self.memory);
-        let findings = &self.monitor.unchanged_findings();
-        let summary =
-            Summary { snapshot, history, merge: Some(merge), decision, blocker: Some(progress), findings, memory };
-        self.reporter.publish(&summary, true).await
+        let conclusion = self.conclusion(pass, Some(merge), decision, Some(progress));
+        self.reporter.announce(Conclusion { began: Some(Instant::now()), ..conclusion }).await
+    }
+
+    fn conclusion(
+        &self,
+        pass: &Pass<'_>,
+        merge: Option<&Merge>,
+        decision: &Decision,
+        blocker: Option<&Blocker>,
+    ) -> Conclusion {
+        let mut merge = merge.cloned();
+        // The memory has them too.
+        merge.iter_mut().for_each(|merge| merge.merged.values.clear());
+        Conclusion {
+            snapshot: self.snapshot(pass),
+            merge,
+            decision: decision.clone(),
+            blocker: blocker.cloned(),
+            memory: self.memory.clone(),
+            assignment: self.assignment,
+            began: None,
+        }
+    }
+
+    /// The pass's snapshot, with what its action has made of the release.
+    fn snapshot(&self, pass: &Pass<'_>) -> Snapshot {
+        Snapshot { history: self.tracker.history().clone(), ..pass.snapshot.clone() }
     }
 }

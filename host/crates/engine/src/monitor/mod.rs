@@ -1,110 +1,77 @@
-//! Follows the objects of a release between its changes. It repairs drift and judges health, but never changes the
-//! release itself, and what it finds is no input to the decision.
+//! Follows the objects of a release beside the service's pass, which only tells it what to follow. It repairs drift and
+//! judges health, but never changes the release itself, and what it finds is no input to the decision.
+//!
+//! It is three loops, so that none waits for another's slow step. The `observer` keeps a `view` of the objects current,
+//! from which the `repairer` and the `judge` each work.
 
-mod health;
-mod objects;
-mod round;
-mod sync;
-mod watched;
+mod drift;
+mod judge;
+mod observer;
+mod orders;
+mod pods;
+mod repairer;
+mod shared;
+mod verdicts;
+mod view;
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use shturval_api::{Reason, names};
-use shturval_policy::action::{Monitoring, RECHECK};
-use shturval_policy::findings::{Check, Findings, Health};
-use shturval_util::units;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
-use self::round::Round;
-use self::watched::Watched;
-use crate::namespace;
-use crate::pass::Pass;
-use crate::tracker::Tracker;
+use self::orders::Channels;
+use self::shared::Shared;
+use crate::pass::Engine;
 
-pub use self::round::Watches;
+pub use self::orders::{Assignment, Report};
+pub use self::shared::{Supervisor, Watches};
 
-/// The monitor of one service.
-pub struct Monitor {
-    watches: Arc<Watches>,
-    /// Notified when something that it follows changes.
-    wake: Arc<Notify>,
-    watched: Option<Watched>,
-    /// Set when the watches may not have caught up with a write.
-    must_fetch: bool,
-    /// Which namespace was last seen labelled, and when.
-    labelled: Option<(String, Instant)>,
-    is_rolling_out: bool,
-}
+/// The monitor of one service. Its clones are the same monitor.
+#[derive(Clone, Default)]
+pub struct Monitor(Arc<Channels>);
 
 impl Monitor {
-    /// It follows nothing yet.
-    pub fn new(watches: Arc<Watches>, wake: Arc<Notify>) -> Self {
-        Self { watches, wake, watched: None, must_fetch: false, labelled: None, is_rolling_out: false }
-    }
-
-    /// Lets go of the objects, and of the back-offs of their repairs.
-    pub fn stop(&mut self) {
-        self.watched = None;
-    }
-
-    /// For after Helm has run. What the watches hold may be from before, and make a broken upgrade look healthy.
-    pub fn refetch_objects(&mut self) {
-        self.must_fetch = true;
-        // The namespace may be a new one too.
-        self.labelled = None;
-    }
-
-    /// The findings of not looking.
-    pub fn unchanged_findings(&self) -> Findings {
-        Findings { health: Health { is_rolling_out: self.is_rolling_out, ..Health::default() }, ..Findings::default() }
-    }
-
-    /// Does what `monitoring` says. Also returns when to do it again even if nothing changes.
-    pub async fn run(
-        &mut self,
-        pass: &Pass<'_>,
-        tracker: &mut Tracker,
-        monitoring: Monitoring,
-    ) -> (Findings, Option<Duration>) {
-        let mut findings = self.unchanged_findings();
-        if matches!(monitoring, Monitoring::Pause | Monitoring::Stop) {
-            return (findings, None);
+    /// Does the work, for ever.
+    pub async fn run(&self, engine: &Engine, watches: &Watches, supervisor: &dyn Supervisor) -> Infallible {
+        let (views, settled) = Default::default();
+        let shared = Shared { engine, watches, supervisor, channels: &self.0, views, settled };
+        tokio::select! {
+            never = observer::run(&shared) => never,
+            never = repairer::run(&shared) => never,
+            never = judge::run(&shared) => never,
         }
-        let history = tracker.history();
-        let Some(deployed) = history.current().and(history.deployed.clone()) else {
-            self.stop();
-            (findings.sync, findings.health.check) = (Check::NotApplicable, Check::NotApplicable);
-            return (findings, None);
-        };
-        let mut round = Round::new(pass, tracker, &self.watches, &self.wake);
-        let mut watched = round.watch(self.watched.take(), deployed, self.must_fetch).await;
-        findings.sync = round.sync(&mut watched).await;
-        if monitoring == Monitoring::Follow {
-            findings.health = round.judge(&mut watched).await;
-            self.is_rolling_out = findings.health.is_rolling_out;
-        }
-        let recheck = round.recheck;
-        (self.watched, self.must_fetch) = (Some(watched), round.has_seen_conflict);
-        if monitoring == Monitoring::Follow {
-            findings.namespace = self.label_namespace(pass).await;
-        }
-        let recheck = units::sooner(recheck, findings.namespace.retry());
-        (findings, recheck)
     }
 
-    async fn label_namespace(&mut self, Pass { engine, snapshot, .. }: &Pass<'_>) -> Check {
-        let name = &snapshot.release.namespace;
-        let is_known = |(known, when): &(String, Instant)| known == name && when.elapsed() < self.watches.resync;
-        if !self.labelled.as_ref().is_some_and(is_known) {
-            if let Err(failure) = namespace::label(&engine.cluster, name).await {
-                return Check::Unmet(failure.retry_in(RECHECK));
-            }
-            self.labelled = Some((name.clone(), Instant::now()));
-        }
-        Check::Met(
-            Reason::NamespaceLabelled,
-            format!("namespace {name} has the label {}", names::SYSTEM_NAMESPACE_LABEL),
-        )
+    /// Says what to follow from now on. Returns the number that findings need to have to be about this.
+    pub fn assign(&self, assignment: Assignment) -> u64 {
+        self.0.orders.send_modify(|orders| {
+            let has_changed = orders.changing_since.take().is_some();
+            let is_same = orders.assignment.as_ref().is_some_and(|old| old.is_same(&assignment));
+            orders.changes += u64::from(has_changed);
+            orders.number += u64::from(has_changed || !is_same);
+            orders.assignment = Some(Arc::new(assignment));
+        });
+        self.0.orders.borrow().number
+    }
+
+    /// Lets go of the objects, and of every back-off, until the next assignment.
+    pub fn reset(&self) {
+        self.0.orders.send_modify(|orders| {
+            (orders.assignment, orders.number, orders.resets) = (None, orders.number + 1, orders.resets + 1);
+        });
+    }
+
+    /// For before Helm runs. Nothing is repaired from when this returns until the next assignment.
+    pub async fn hold_repairs(&self) {
+        self.0.orders.send_modify(|orders| {
+            (orders.changing_since, orders.number) = (Some(Instant::now()), orders.number + 1);
+        });
+        drop(self.0.repair.lock().await);
+    }
+
+    /// What it has found, and finds from now on.
+    pub fn reports(&self) -> watch::Receiver<Report> {
+        self.0.report.subscribe()
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use shturval_api::Address;
 use shturval_artifacts::{Archive, ChartFolder};
 use shturval_cluster::{Live, Reads};
+use shturval_policy::release::{Release, ReleaseName};
 use shturval_sandbox::{HttpReply, Outside, Selected};
 use shturval_util::units::Bytes;
 use url::Url;
@@ -35,6 +36,12 @@ pub enum ChartSource {
     Archive(Arc<Archive>),
     /// The chart that Helm has stored in the Secret of a revision, which lacks its subcharts.
     Stored(Address),
+}
+
+impl ChartSource {
+    pub(crate) fn stored(release: &ReleaseName, revision: &Release) -> Self {
+        Self::Stored(release.secret(revision.revision))
+    }
 }
 
 /// The real world, for one computation.

@@ -8,6 +8,7 @@ use futures::FutureExt;
 use serde_json::Value;
 use shturval_api::{Version, names};
 use shturval_policy::deletion::Purpose;
+use shturval_policy::history::EndedRun;
 use shturval_policy::release::{Release, State, UninstallMark, Verb};
 use shturval_util::json::{self, Values};
 
@@ -15,6 +16,7 @@ use super::state::Guard;
 use super::survey::Candidate;
 use super::{chart_hooks, marks, undo};
 use crate::command::{Deployment, Target};
+use crate::error::ErrorKind;
 use crate::post_render::Transform;
 use crate::release::rewrite;
 use crate::set_state;
@@ -39,7 +41,7 @@ impl Guard<'_> {
 
         let previous = self.newest_revision();
         let ran = self.run(Deployment { target, verb, archive, labels }, transform).await;
-        let result = self.verify(ran, target, previous, &archive.version, target.values).await;
+        let result = self.verify(ran, previous, &archive.version, target.values).await;
         self.unpin(pinned).await;
         let result = match result {
             Err(failure) if self.newest_revision() > previous => Err(self.undo(failure, verb, target).await),
@@ -76,7 +78,7 @@ impl Guard<'_> {
         let ran = self.helm.roll_back(target, wanted.revision).await;
         let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
         let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
-        let result = self.verify(ran.and(restored), target, previous, &wanted.version, &wanted.values).await;
+        let result = self.verify(ran.and(restored), previous, &wanted.version, &wanted.values).await;
         self.unpin(pinned).await;
         self.conclude(result, previous, &earlier).await
     }
@@ -149,22 +151,13 @@ impl Guard<'_> {
     }
 
     /// Reads what Helm has stored. Its exit status alone is no proof that it got the inputs whole.
-    async fn verify(
-        &mut self,
-        ran: Result<()>,
-        target: Target<'_>,
-        previous: u32,
-        version: &str,
-        values: &Values,
-    ) -> Result<()> {
-        let refreshed = self.refresh().await;
-        // The Helm that we stopped is gone, so there is no point in waiting for it.
-        if let Some(newest) = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state.is_pending())
-            && target.interrupt.is_cancelled()
-        {
-            set_state(self.cluster, &self.release.secret(newest.revision), State::Failed).await?;
-            self.refresh().await?;
+    async fn verify(&mut self, ran: Result<()>, previous: u32, version: &str, values: &Values) -> Result<()> {
+        // A revision that was in our Helm's way is not its own.
+        if !ran.as_ref().is_err_and(|error| ErrorKind::of(error) == ErrorKind::Unfinished) {
+            let run = EndedRun { previous, version: version.into(), values: values.clone() };
+            self.history.ended_run = Some(Arc::new(run));
         }
+        let refreshed = self.refresh().await;
         ran.and(refreshed)?;
         let stored = self.history.newest.as_ref().filter(|it| it.revision > previous && it.state == State::Deployed);
         let stored = stored.context("Helm reported success, but has stored no deployed revision")?;
@@ -183,10 +176,10 @@ impl Guard<'_> {
 
     /// A clean-up that fails does not fail the change: the release's label brings it back.
     async fn conclude(&mut self, result: Result<()>, previous: u32, earlier: &[Arc<Release>]) -> Result<()> {
-        let mut cleaned = Ok(());
-        if result.is_ok() {
-            cleaned = self.clean_up_after(earlier).await;
-        }
+        let mut cleaned = match result {
+            Ok(()) => self.clean_up_after(earlier).await,
+            Err(_) => self.fail_if_abandoned().await,
+        };
         if self.newest_revision() > previous {
             cleaned = cleaned.and(self.prune_history().await);
         }
@@ -194,5 +187,14 @@ impl Guard<'_> {
             tracing::warn!(error = format!("{error:#}"), "the clean-up after Helm is not finished");
         }
         result
+    }
+
+    /// Our Helm is gone, so there is no point in waiting for a revision that it has left pending.
+    async fn fail_if_abandoned(&mut self) -> Result<()> {
+        if self.history.is_abandoned() {
+            set_state(self.cluster, &self.release.secret(self.newest_revision()), State::Failed).await?;
+            self.refresh().await?;
+        }
+        Ok(())
     }
 }

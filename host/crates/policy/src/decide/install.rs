@@ -8,12 +8,9 @@ use shturval_util::json::{self, Values};
 
 use super::facts::{Facts, Timing};
 use super::version::kept_version;
-use crate::action::{
-    Action, Change, Comparison, Decision, Deploy, FollowUp, Goal, Keep, Monitoring, RECHECK, Recovery,
-};
+use crate::action::{Action, Change, Comparison, Deploy, FollowUp, Keep, RECHECK, Recovery};
 use crate::desired::{Desired, HooksState};
 use crate::history::History;
-use crate::provenance;
 use crate::release::{Release, State};
 use crate::snapshot::Snapshot;
 
@@ -32,22 +29,8 @@ enum Need<'a> {
     Recovery(&'a Release),
 }
 
-pub(super) fn decide(facts: &Facts, desired: &Desired) -> Decision {
-    let decision = |action, monitoring| Decision { goal: Goal::Installed, action, monitoring };
-    if let Some(failure) = facts.snapshot.read_failure(Reason::ErrCheckSscStatus) {
-        return decision(Action::Blocked(failure), Monitoring::Pause);
-    }
-    // Without the patch that made it manual, not even drift may be repaired.
-    if let Some(missing) = desired.missing.blocker()
-        && facts.snapshot.current().is_some_and(|release| provenance::was_manual(release))
-    {
-        return decision(Action::Blocked(missing.clone()), Monitoring::Stop);
-    }
-    decision(next_action(facts, desired).unwrap_or_else(Action::Blocked), Monitoring::Follow)
-}
-
 /// Fails if the spec is invalid or a plugin is out of order.
-fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Blocker> {
+pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Blocker> {
     let Facts { snapshot, memory, .. } = *facts;
     let (extra, range) = parse_spec(snapshot)?;
     let kept = kept_version(snapshot, memory, &desired.merge, &range);
@@ -105,8 +88,12 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
     };
     // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
     let corrects_drift = snapshot.service.drift_policy() == Ok(DriftPolicy::Correct);
-    Ok(match &desired.hooks {
-        HooksState::Skipped(why) if is_unchanged => Need::Nothing(deployed, Comparison::Unverified(why.clone())),
+    let skipped = match &desired.hooks {
+        HooksState::Skipped(why) => Some(why),
+        _ => desired.merge.skipped.as_ref().filter(|_| memory.lacks_values()),
+    };
+    Ok(match skipped {
+        Some(why) if is_unchanged => Need::Nothing(deployed, Comparison::Unverified(why.clone())),
         _ if is_unchanged && !corrects_drift => Need::Nothing(deployed, Comparison::Tolerated(difference)),
         _ if attempts.is_looping(desired) => Need::Nothing(deployed, Comparison::Unstable(difference)),
         _ => Need::Deploy(Some(difference)),
@@ -145,6 +132,7 @@ fn need_of_unfinished(history: &History, Timing { now, pending_timeout, .. }: Ti
             UNINSTALL_GRACE.min(pending_timeout),
             Need::Deploy(has_worked.then_some("an uninstall was not finished")),
         ),
+        _ if history.is_abandoned() => Need::Recovery(newest),
         state if state.is_pending() => after(pending_timeout, Need::Recovery(newest)),
         // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
         State::Failed if !has_worked && !newest.is_upgrade => Need::Deploy(None),
@@ -156,7 +144,9 @@ fn need_of_unfinished(history: &History, Timing { now, pending_timeout, .. }: Ti
 fn recovery(facts: &Facts, desired: &Desired, newest: &Release, extra: ExtraArgs) -> Recovery {
     // When a hook fails a rollback, Helm leaves it pending. An upgrade is then the only way on.
     let can_go_back = newest.state != State::PendingInstall && !facts.attempts.has_rollback_failed(desired);
-    match facts.snapshot.history.deployed.as_ref().filter(|_| can_go_back) {
+    // The objects of our own run may work, and are what the next attempt will ask for again.
+    let history = &facts.snapshot.history;
+    match history.deployed.as_ref().filter(|_| can_go_back && !history.is_abandoned()) {
         Some(worked) => Recovery::RollBack(worked.revision, extra.without_waiting()),
         None => Recovery::MarkFailed(newest.revision),
     }

@@ -7,11 +7,12 @@ mod version;
 
 use std::time::Duration;
 
-use shturval_api::{Blocker, DeletionPolicy, Mode};
+use shturval_api::{Blocker, DeletionPolicy, Mode, Reason};
 
 use crate::action::{Action, Comparison, Decision, Goal, Keep, Monitoring, RECHECK};
 use crate::desired::{Desired, Merge};
 use crate::memory::Memory;
+use crate::provenance::{self, Missing};
 use crate::snapshot::Snapshot;
 
 pub use self::facts::{Facts, Timing};
@@ -20,31 +21,61 @@ pub use self::version::kept_revision;
 
 /// What to do about a service. `desired` is an error if its patches could not be merged.
 pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
+    let Course { goal, monitoring, action } = course(facts, desired.ok().map(|it| (&it.merge, &it.missing)));
+    let action = action.unwrap_or_else(|| match desired {
+        Err(failure) => Action::Blocked(failure.clone()),
+        Ok(desired) if goal == Goal::Uninstalled => uninstall::next_action(facts, desired),
+        Ok(desired) => install::next_action(facts, desired).unwrap_or_else(Action::Blocked),
+    });
+    Decision { goal, action, monitoring }
+}
+
+/// The part of the decision that is about drift and health, which must not wait for the hooks that the rest needs.
+/// `merged` is none if the patches could not be merged.
+pub fn monitoring(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Monitoring {
+    course(facts, merged).monitoring
+}
+
+/// What can be decided without asking a hook.
+struct Course {
+    goal: Goal,
+    monitoring: Monitoring,
+    /// None if it is the next step towards the goal.
+    action: Option<Action>,
+}
+
+fn course(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Course {
     let Facts { snapshot, memory, timing, .. } = facts;
-    let undecided = |action, monitoring| Decision { goal: Goal::Unknown, action, monitoring };
+    let undecided = |action, monitoring| Course { goal: Goal::Unknown, action, monitoring };
     if let Some(action) = deletion_without_merge(snapshot, memory) {
-        return undecided(action, Monitoring::Pause);
+        return undecided(Some(action), Monitoring::Pause);
     }
-    let if_repairs_go_on = |monitoring| if was_auto(snapshot, memory) { monitoring } else { Monitoring::Pause };
+    let if_repairs_go_on = |monitoring| if was_followed(snapshot, memory) { monitoring } else { Monitoring::Pause };
     if let Some(left) = timing.plugins_loading {
-        return undecided(Action::Postpone(left), if_repairs_go_on(Monitoring::RepairOnly));
+        return undecided(Some(Action::Postpone(left)), if_repairs_go_on(Monitoring::RepairOnly));
     }
-    let desired = match desired {
-        Ok(desired) => desired,
-        Err(failure) => return undecided(Action::Blocked(failure.clone()), if_repairs_go_on(Monitoring::Follow)),
-    };
+    let Some((merge, missing)) = merged else { return undecided(None, if_repairs_go_on(Monitoring::Follow)) };
     // The patch that made it manual may only be being replaced, or be the first to go of a folder that has the service.
-    if let Some(left) = timing.input_gone.filter(|_| memory.leaves_manual(&desired.merge)) {
-        return undecided(Action::Postpone(left), Monitoring::Pause);
+    if let Some(left) = timing.input_gone.filter(|_| memory.leaves_manual(merge)) {
+        return undecided(Some(Action::Postpone(left)), Monitoring::Pause);
     }
 
-    let stopped = |goal, action| Decision { goal, action, monitoring: Monitoring::Stop };
-    match (desired.merge.merged.mode, snapshot.service.is_deleted()) {
-        (Mode::Manual, true) => stopped(Goal::Manual, Action::RemoveFinalizer(Some("a patch sets the mode to manual"))),
-        (Mode::Manual, false) => stopped(Goal::Manual, Action::LeaveAlone),
-        (Mode::Auto, false) => install::decide(facts, desired),
-        (Mode::Auto, true) | (Mode::Absent, _) => stopped(Goal::Uninstalled, uninstall::next_action(facts, desired)),
-    }
+    // Without the patch that made it manual, not even drift may be repaired.
+    let manual_hold = missing.blocker().filter(|_| snapshot.current().is_some_and(|it| provenance::was_manual(it)));
+    let (goal, monitoring, action) = match (merge.merged.mode, snapshot.service.is_deleted()) {
+        (Mode::Manual, true) => {
+            (Goal::Manual, Monitoring::Stop, Some(Action::RemoveFinalizer(Some("a patch sets the mode to manual"))))
+        }
+        (Mode::Manual, false) => (Goal::Manual, Monitoring::Stop, Some(Action::LeaveAlone)),
+        (Mode::Auto, false) => match (snapshot.read_failure(Reason::ErrCheckSscStatus), manual_hold) {
+            (Some(failure), _) => (Goal::Installed, Monitoring::Pause, Some(Action::Blocked(failure))),
+            (None, Some(hold)) => (Goal::Installed, Monitoring::Stop, Some(Action::Blocked(hold.clone()))),
+            (None, None) => (Goal::Installed, Monitoring::Follow, None),
+        },
+        _ if is_staying(snapshot, memory) && manual_hold.is_none() => (Goal::Uninstalled, Monitoring::Follow, None),
+        _ => (Goal::Uninstalled, Monitoring::Stop, None),
+    };
+    Course { goal, monitoring, action }
 }
 
 /// When to decide again even if nothing changes, because a fault that was worked around cannot announce its end.
@@ -74,8 +105,19 @@ fn deletion_without_merge(snapshot: &Snapshot, memory: &Memory) -> Option<Action
 }
 
 /// Whether drift is repaired while the mode cannot be worked out.
-fn was_auto(Snapshot { service, unreadable, .. }: &Snapshot, memory: &Memory) -> bool {
-    unreadable.is_none() && memory.mode() == Some(Mode::Auto) && service.mode() != Mode::Manual && !service.is_deleted()
+fn was_followed(snapshot @ Snapshot { service, unreadable, .. }: &Snapshot, memory: &Memory) -> bool {
+    let was_followed = match memory.mode() {
+        Some(Mode::Auto) if !service.is_deleted() => true,
+        Some(Mode::Auto | Mode::Absent) => is_staying(snapshot, memory),
+        Some(Mode::Manual) | None => false,
+    };
+    was_followed && unreadable.is_none() && service.mode() != Mode::Manual
+}
+
+/// Whether the release is looked after although it is asked to go, because its uninstall will be refused. One that was
+/// last manual may have edits by hand, which nobody has asked to undo.
+fn is_staying(snapshot: &Snapshot, memory: &Memory) -> bool {
+    snapshot.service.is_protected() && snapshot.current().is_some() && !memory.was_left_alone()
 }
 
 #[cfg(test)]

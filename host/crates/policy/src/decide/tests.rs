@@ -104,6 +104,13 @@ fn every_state_that_helm_can_leave_has_a_way_out() {
             "upgrade to ^1: the newest revision failed",
         ),
         ("at work", |it| it.history("deployed pending-upgrade"), "ReleasePending"),
+        ("our Helm has left it", |it| it.history("deployed pending-upgrade").after_own_helm(1), "mark 2 failed"),
+        ("it was there before", |it| it.history("deployed pending-upgrade").after_own_helm(2), "ReleasePending"),
+        (
+            "it has somebody else's values",
+            |it| it.history("deployed pending-upgrade").other_values().after_own_helm(1),
+            "ReleasePending",
+        ),
         ("a stale upgrade", |it| it.history("deployed pending-upgrade").after(5 * MINUTE), "roll back to 1"),
         ("a stale rollback", |it| it.history("deployed failed pending-rollback").after(6 * MINUTE), "roll back to 1"),
         (
@@ -251,14 +258,26 @@ fn drift_is_repaired_only_while_the_mode_is_known_to_be_auto() {
         case.timing.input_gone = Some(MINUTE);
         case
     }
+    fn critical(case: Case) -> Case {
+        case.service(|it| it.spec.iscritical = true)
+    }
     use Monitoring::{Follow, Pause, RepairOnly, Stop};
     // With a merge that works, and with one that fails.
-    let rows: [(&str, Edit, Goal, [Monitoring; 2]); 9] = [
+    let rows: [(&str, Edit, Goal, [Monitoring; 2]); 13] = [
         ("settled", Case::passed, Goal::Installed, [Follow, Follow]),
         ("new", |it| it, Goal::Installed, [Follow, Pause]),
         ("unreadable", |it| it.passed().unreadable(), Goal::Installed, [Pause, Pause]),
         ("manual", |it| it.passed().mode(Mode::Manual), Goal::Manual, [Stop, Pause]),
         ("deleted", |it| it.passed().deleted(), Goal::Uninstalled, [Stop, Pause]),
+        ("critical and deleted", |it| critical(it.passed()).deleted(), Goal::Uninstalled, [Follow, Follow]),
+        ("critical and absent", |it| critical(it).mode(Mode::Absent).passed(), Goal::Uninstalled, [Follow, Follow]),
+        ("without a release", |it| critical(it).history("").mode(Mode::Absent), Goal::Uninstalled, [Stop, Pause]),
+        (
+            "after manual",
+            |it| critical(it).mode(Mode::Manual).passed().mode(Mode::Absent).passed(),
+            Goal::Uninstalled,
+            [Stop, Pause],
+        ),
         ("a plugin loads", |it| loading(it.passed()), Goal::Unknown, [RepairOnly, RepairOnly]),
         ("it loads for a new service", loading, Goal::Unknown, [Pause, Pause]),
         ("a manual patch goes", manual_patch_goes, Goal::Unknown, [Pause, Pause]),

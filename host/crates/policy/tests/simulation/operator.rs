@@ -169,12 +169,13 @@ impl Operator {
     ) {
         let Pass { snapshot, desired, decision } = pass;
         let (name, now) = (snapshot.service.name(), cluster.wall_clock());
-        let (history, findings, memory) = (&cluster.history(name), &Findings::default(), &actor.memory);
-        let summary = Summary { snapshot, history, merge: Some(&desired.merge), decision, blocker, findings, memory };
+        let snapshot = &Snapshot { history: cluster.history(name), ..snapshot.clone() };
+        let (findings, memory) = (&Findings::default(), &actor.memory);
+        let summary = Summary { snapshot, merge: Some(&desired.merge), decision, blocker, findings, memory };
         let status = Arc::make_mut(cluster.services.get_mut(name).unwrap()).status.get_or_insert_default();
         *status = summarize(status, &summary, now).0;
         let mode = memory.mode().unwrap_or(snapshot.service.mode());
-        let has_release = is_changing || history.is_present();
+        let has_release = is_changing || snapshot.history.is_present();
         self.reports
             .insert(name.into(), PeerReport { sources: snapshot.sources(), is_ready: status.ready, mode, has_release });
         checks::is_honest(cluster, name);

@@ -1,0 +1,300 @@
+//! Finds and repairs the drift of each object in a view.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use serde_json::{Value, json};
+use shturval_api::{Address, Blocker, DriftPolicy, Kind, ObjectRef, Reason};
+use shturval_cluster::repair::{self, Method};
+use shturval_cluster::{ApiError, Reads};
+use shturval_helm::{Storage, redact};
+use shturval_metrics::METRICS;
+use shturval_policy::backoff::Backoff;
+use shturval_policy::drift::{self, Declared, Fight};
+use shturval_policy::findings::Check;
+use shturval_policy::history;
+use shturval_policy::notices::Notice;
+use shturval_policy::release::ReleaseName;
+use shturval_policy::schedule::CATCH_UP;
+use shturval_util::units::sooner;
+use shturval_util::{digest, text};
+use tokio::sync::Notify;
+
+use super::shared::Shared;
+use super::view::{Observed, View};
+
+const REPLICAS: &str = "/spec/replicas";
+
+/// What has been concluded about one object.
+#[derive(Default)]
+pub(super) struct DriftState {
+    /// The version that was found in sync.
+    verified: Option<u64>,
+    /// Only for the few objects that have ever been suspect.
+    suspicion: Option<Box<Suspicion>>,
+}
+
+#[derive(Default)]
+struct Suspicion {
+    /// Follows the autoscalers.
+    reads: Option<Reads>,
+    /// The suspects and their values at the last dry run, and which of them it confirmed.
+    examined: Option<(String, Vec<String>, Method)>,
+    /// By the object's version.
+    failures: Backoff<u64>,
+    fight: Fight,
+}
+
+/// One look at all objects.
+pub(super) struct Round<'a> {
+    shared: &'a Shared<'a>,
+    view: &'a View,
+    wake: &'a Arc<Notify>,
+    /// When to look again even if nothing changes.
+    pub recheck: Option<Duration>,
+    /// Whether an object has changed under the round, so that a newer view is on its way.
+    pub has_outdated_view: bool,
+}
+
+/// How one object differs from its declaration, as the API server has confirmed.
+struct Drift {
+    declared: Declared,
+    live: Option<Value>,
+    /// Empty if the object is missing.
+    fields: Vec<String>,
+    method: Method,
+}
+
+impl Drift {
+    fn describe(&self, address: &Address) -> String {
+        match self.live {
+            Some(_) => format!("{address} was edited at {}", text::listed(&self.fields, 5, ", ")),
+            None => format!("{address} was deleted"),
+        }
+    }
+}
+
+impl<'a> Round<'a> {
+    pub fn new(shared: &'a Shared<'a>, view: &'a View, wake: &'a Arc<Notify>) -> Self {
+        Self { shared, view, wake, recheck: None, has_outdated_view: false }
+    }
+
+    /// `states` are in the order of the view's objects.
+    pub async fn sync(&mut self, states: &mut [DriftState]) -> Check {
+        let View { assignment, release, objects, loss, .. } = self.view;
+        if let Some(check) = drift::reason_not_to_look(&assignment.snapshot.service, &assignment.snapshot.history) {
+            return check;
+        }
+        // An edit that makes the service manual could have been missed.
+        if let Some(cause) = loss {
+            return Check::Unmet(Blocker::new(Reason::GitOpsEngineNotReady, cause));
+        }
+        let mut first = release.unreadable.as_ref().map(|cause| Blocker::new(Reason::ErrorRenderManifests, cause));
+        for (object, state) in objects.iter().zip(states) {
+            let blocker = self.sync_object(object, state).await;
+            self.recheck_in(blocker.as_ref().and_then(|blocker| blocker.retry));
+            first = first.or(blocker);
+        }
+        first.map_or(Check::Met(Reason::InSync, "the objects are as the release declares them".into()), Check::Unmet)
+    }
+
+    fn recheck_in(&mut self, delay: Option<Duration>) {
+        self.recheck = sooner(self.recheck, delay);
+    }
+
+    /// Returns why the object is left out of sync.
+    async fn sync_object(&mut self, object: &Observed, state: &mut DriftState) -> Option<Blocker> {
+        let address = match watched_address(object) {
+            Ok(address) => address,
+            Err(failure) => return Some(failure),
+        };
+        let (claims, name) = (&self.shared.engine.claims, self.view.assignment.snapshot.service.name());
+        if claims.is_changing(&address.identity()) {
+            self.recheck_in(Some(CATCH_UP));
+            return None;
+        }
+        let claims = claims.on(&address.identity());
+        if let Some(conflict) = drift::conflict(name, &claims, &address, object.live.is_some()) {
+            return Some(conflict);
+        }
+        let (version, suspicion) = (object.version(), state.suspicion.as_deref());
+        if state.verified == Some(version) && !suspicion.and_then(|it| it.reads.as_ref()).is_some_and(Reads::are_stale)
+        {
+            return None;
+        }
+        if let Some(failure) = suspicion.and_then(|it| it.failures.hold(&version, Instant::now())) {
+            return Some(failure);
+        }
+        state.verified = None;
+        let is_shared = claims.iter().any(|(claimant, claim)| **claimant == *name && claim.is_shared);
+        match self.correct(object, state, &address, is_shared).await {
+            Ok(blocker) => blocker,
+            Err(error) => self.note_failure(object, state, &address, &error).await,
+        }
+    }
+
+    async fn correct(
+        &mut self,
+        object: &Observed,
+        state: &mut DriftState,
+        address: &Address,
+        is_shared: bool,
+    ) -> Result<Option<Blocker>> {
+        let Some(drift) = self.examine(object, state, address, is_shared).await? else {
+            state.verified = Some(object.version());
+            state.suspicion.iter_mut().for_each(|suspicion| suspicion.fight.note_in_sync());
+            return Ok(None);
+        };
+        let snapshot = &self.view.assignment.snapshot;
+        let owner = drift.live.as_ref().and_then(ReleaseName::owning).filter(|owner| *owner != snapshot.release);
+        if let Some(owner) = owner.filter(|owner| !is_shared && self.shared.watches.releases.exists(owner)) {
+            let message = format!("release {} has taken {address} over; it is left as it is", owner.name);
+            return Ok(Some(Blocker::new(Reason::SharedObjectConflict, message)));
+        }
+        if snapshot.service.drift_policy() == Ok(DriftPolicy::Warn) {
+            return Ok(Some(Blocker::new(Reason::DriftDetected, drift.describe(address))));
+        }
+        self.repair(object, state.suspicion.get_or_insert_default(), address, &drift).await
+    }
+
+    async fn note_failure(
+        &mut self,
+        object: &Observed,
+        state: &mut DriftState,
+        address: &Address,
+        error: &anyhow::Error,
+    ) -> Option<Blocker> {
+        let code = error.downcast_ref::<ApiError>().map_or(0, |error| error.code);
+        // Another write came first. It has no event if the object lacks Helm's label.
+        if code == 409 && self.fetch(object).await.is_ok() {
+            self.recheck_in(Some(CATCH_UP));
+            return None;
+        }
+        let cause = match address.kind.name.as_str() {
+            "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
+            _ => redact::message(&format!("{error:#}"), &self.view.release.values),
+        };
+        let failure = Blocker::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}"));
+        Some(state.suspicion.get_or_insert_default().failures.fail(object.version(), failure, Instant::now()))
+    }
+
+    /// Has the observer take in the object as it is now.
+    async fn fetch(&mut self, object: &Observed) -> Result<()> {
+        if let Some(interest) = &object.interest {
+            let live = interest.fetch(&self.shared.engine.cluster).await?;
+            self.has_outdated_view |= live.map(|it| it.hash) != object.live.as_ref().map(|it| it.hash);
+        }
+        Ok(())
+    }
+
+    async fn examine(
+        &self,
+        object: &Observed,
+        state: &mut DriftState,
+        address: &Address,
+        is_shared: bool,
+    ) -> Result<Option<Drift>> {
+        let View { assignment, release, .. } = self.view;
+        let mut declared = Declared::new(object.parse_declared(release), address, &assignment.snapshot.release);
+        let live = object.live.as_ref().map(|live| live.parse());
+        if drift::is_exempt(&declared.0) || live.as_ref().map_or(declared.is_gone_by_design(), drift::is_exempt) {
+            return Ok(None);
+        }
+        let Some(live) = live else {
+            return Ok(Some(Drift { declared, live: None, fields: Vec::new(), method: Method::Apply }));
+        };
+        declared.yield_to(&live, is_shared);
+        let mut suspects = drift::suspects(&declared.0, &live);
+        if suspects.is_empty() {
+            state.suspicion.iter_mut().for_each(|suspicion| suspicion.reads = None);
+            return Ok(None);
+        }
+        let suspicion = state.suspicion.get_or_insert_default();
+        if suspects.iter().any(|pointer| pointer == REPLICAS) {
+            let reads = Reads::followed(&self.shared.watches.queries, self.wake);
+            let autoscalers = reads.list(&Kind::of::<HorizontalPodAutoscaler>(true), &address.namespace, "").await?;
+            suspicion.reads = Some(reads);
+            if autoscalers.iter().any(|autoscaler| drift::is_scaled_by(autoscaler, address)) {
+                declared.yield_field(REPLICAS, &live);
+                suspects.retain(|pointer| pointer != REPLICAS);
+            }
+        }
+        let evidence =
+            digest::fingerprint(&suspects.iter().map(|pointer| json!([pointer, live.pointer(pointer)])).collect());
+        let (fields, method) = match suspicion.examined.take().filter(|(known, ..)| *known == evidence) {
+            Some((_, fields, method)) => (fields, method),
+            None if suspects.is_empty() => (suspects, Method::Apply),
+            None => repair::confirm(&self.shared.engine.cluster, address, &declared, &live, &suspects).await?,
+        };
+        suspicion.examined = Some((evidence, fields.clone(), method));
+        Ok((!fields.is_empty()).then_some(Drift { declared, live: Some(live), fields, method }))
+    }
+
+    /// Returns why the repair has to wait.
+    async fn repair(
+        &mut self,
+        object: &Observed,
+        suspicion: &mut Suspicion,
+        address: &Address,
+        drift: &Drift,
+    ) -> Result<Option<Blocker>> {
+        let (Shared { engine, supervisor, channels, .. }, assignment) = (self.shared, &self.view.assignment);
+        let cluster = &engine.cluster;
+        // The view may be from before the last repair, which must not count as undone.
+        if let Some(interest) = &object.interest
+            && interest.live(cluster).await?.map(|it| it.hash) != object.live.as_ref().map(|it| it.hash)
+        {
+            self.has_outdated_view = true;
+            return Ok(None);
+        }
+        if let Some(left) = suspicion.fight.note_drift(Instant::now()) {
+            let whole = cluster.get(address).await?.unwrap_or_default();
+            let rival = repair::last_foreign_writer(&whole, drift.fields.first().map_or("", String::as_str));
+            let rival = rival.map_or("something".into(), |manager| format!("field manager {manager}"));
+            let message =
+                format!("{}; {rival} keeps undoing the repair, so repairs are slowed down", drift.describe(address));
+            return Ok(Some(Blocker::new(Reason::DriftConflict, message).retry_in(left)));
+        }
+        let writing = channels.repair.lock().await;
+        if !self.may_write().await? {
+            self.recheck_in(Some(CATCH_UP));
+            return Ok(None);
+        }
+        repair::write(cluster, address, &drift.declared, drift.live.as_ref(), drift.method).await?;
+        drop(writing);
+        suspicion.fight.note_repair(Instant::now());
+        suspicion.examined = None;
+        METRICS.drift_repaired(assignment.snapshot.service.name());
+        let message = format!("{}, and is put back", drift.describe(address));
+        supervisor.notify(assignment, Notice::warning(Reason::DriftRepaired, message));
+        self.fetch(object).await.map(|()| None)
+    }
+
+    /// False if the assignment is outdated, or about to be.
+    async fn may_write(&self) -> Result<bool> {
+        let (Shared { engine, supervisor, channels, .. }, assignment) = (self.shared, &self.view.assignment);
+        let known = &assignment.snapshot.history.records;
+        // Helm records an operation before it touches an object, so this shows that the drift is not its work.
+        let stored = Storage::new(&engine.cluster, &assignment.snapshot.release).probe(known).await?;
+        let is_latest = channels.orders.borrow().number == self.view.number;
+        Ok(history::same_revisions(&stored, known) && is_latest && supervisor.is_current(assignment))
+    }
+}
+
+/// Fails if changes to the object would go unnoticed.
+fn watched_address(Observed { reference, interest, failure, .. }: &Observed) -> Result<Address, Blocker> {
+    if let Some(failure) = failure {
+        return Err(Blocker::new(Reason::ErrorCheckDrift, format!("cannot read {reference}: {failure}")));
+    }
+    let Some(interest) = interest else {
+        let ObjectRef { kind, api_version, .. } = &**reference;
+        let message = format!("{reference} is not watched: the cluster does not serve {kind} in {api_version}");
+        return Err(Blocker::new(Reason::ErrorCheckDrift, message));
+    };
+    match interest.watch_failure() {
+        Some(failure) => Err(Blocker::new(Reason::GitOpsEngineNotReady, failure)),
+        None => Ok(interest.address.clone()),
+    }
+}

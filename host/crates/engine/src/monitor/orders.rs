@@ -1,0 +1,101 @@
+//! What passes between a service's pass and its monitor.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use kube::ResourceExt;
+use shturval_policy::action::Monitoring;
+use shturval_policy::findings::{Check, Findings, Health};
+use shturval_policy::history;
+use shturval_policy::snapshot::Snapshot;
+use shturval_sandbox::Selection;
+use tokio::sync::{Mutex, watch};
+
+/// What a monitor is to follow.
+pub struct Assignment {
+    /// The service and its release.
+    pub snapshot: Snapshot,
+    /// The plugins that judge it.
+    pub selection: Selection,
+    /// What to do about its objects.
+    pub monitoring: Monitoring,
+}
+
+impl Assignment {
+    /// Whether what was found under one holds under the other.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let (a, b) = (&self.snapshot, &other.snapshot);
+        (self.monitoring, &self.selection.id) == (other.monitoring, &other.selection.id)
+            && (a.sources(), &a.release) == (b.sources(), &b.release)
+            && (a.service.labels(), a.service.annotations()) == (b.service.labels(), b.service.annotations())
+            && history::same_revisions(&a.history.records, &b.history.records)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Orders {
+    /// Grows whenever earlier findings cease to apply.
+    pub number: u64,
+    pub assignment: Option<Arc<Assignment>>,
+    /// When our Helm began, while it runs.
+    pub changing_since: Option<Instant>,
+    /// Counts those runs. After one, the watches may lag, and make a broken upgrade look healthy.
+    pub changes: u64,
+    pub resets: u64,
+}
+
+/// A monitor's latest findings, each with the number of the assignment that it was made under.
+#[derive(Clone, Default)]
+pub struct Report {
+    findings: Findings,
+    sync_number: u64,
+    health_number: u64,
+}
+
+impl Report {
+    /// Whether all has been looked at under this assignment or a later one.
+    pub fn is_whole(&self, number: u64) -> bool {
+        self.sync_number.min(self.health_number) >= number
+    }
+
+    /// The findings that are no older than this assignment. The others count as skipped.
+    pub fn since(&self, number: u64) -> Findings {
+        let mut findings = self.findings.clone();
+        if self.sync_number < number {
+            (findings.sync, findings.namespace) = Default::default();
+        }
+        if self.health_number < number {
+            findings.health.check = Check::Skipped;
+        }
+        findings
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Channels {
+    pub orders: watch::Sender<Orders>,
+    pub report: watch::Sender<Report>,
+    /// Held during the write of a repair.
+    pub repair: Mutex<()>,
+}
+
+impl Channels {
+    pub fn report_sync(&self, number: u64, sync: Check, namespace: Check) {
+        self.report.send_modify(|report| {
+            if number >= report.sync_number {
+                (report.sync_number, report.findings.sync, report.findings.namespace) = (number, sync, namespace);
+            }
+        });
+    }
+
+    pub fn report_health(&self, number: u64, mut health: Health) {
+        self.report.send_modify(|report| {
+            if health.check == Check::Skipped {
+                health.is_rolling_out = report.findings.health.is_rolling_out;
+            }
+            if number >= report.health_number {
+                (report.health_number, report.findings.health) = (number, health);
+            }
+        });
+    }
+}

@@ -1,0 +1,75 @@
+//! The objects of the deployed revision at one moment.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use shturval_api::ObjectRef;
+use shturval_cluster::{Interest, Live};
+use shturval_policy::release::Release;
+
+use super::orders::Assignment;
+
+/// One observation of a release's objects.
+#[derive(Clone)]
+pub(super) struct View {
+    /// Counts the views.
+    pub serial: u64,
+    /// The serial of the first view of these objects. What was concluded about them holds while it stays the same.
+    pub first: u64,
+    /// The number of the assignment.
+    pub number: u64,
+    pub assignment: Arc<Assignment>,
+    /// Whether our Helm is at work on the release.
+    pub is_changing: bool,
+    /// Why the service itself, or its release, could change unnoticed.
+    pub loss: Option<String>,
+    pub release: Arc<Release>,
+    pub objects: Vec<Observed>,
+}
+
+/// One object of the revision.
+#[derive(Clone)]
+pub(super) struct Observed {
+    /// Its position in the release.
+    index: usize,
+    pub reference: Arc<ObjectRef>,
+    /// None if the cluster does not serve its kind.
+    pub interest: Option<Arc<Interest>>,
+    /// Why there is no telling whether it exists.
+    pub failure: Option<String>,
+    pub live: Option<Arc<Live>>,
+}
+
+impl Observed {
+    /// The objects of a revision, which have yet to be looked up.
+    pub fn all_of(release: &Release, namespace: &str) -> Vec<Self> {
+        let unseen = |(index, object): (usize, Value)| Self {
+            index,
+            reference: Arc::new(ObjectRef::of(&object)),
+            interest: None,
+            failure: None,
+            live: None,
+        };
+        // An object with a generated name cannot be found again.
+        let mut objects: Vec<_> =
+            release.parsed_objects().enumerate().map(unseen).filter(|it| !it.reference.name.is_empty()).collect();
+        // Of an object that is rendered twice the last copy counts, or each would be repaired to undo the other.
+        let last: HashMap<_, _> = objects.iter().map(|it| (it.reference.key(namespace), it.index)).collect();
+        objects.retain(|it| last.get(&it.reference.key(namespace)) == Some(&it.index));
+        objects
+    }
+
+    pub fn declared<'a>(&self, release: &'a Release) -> &'a str {
+        &release.objects[self.index]
+    }
+
+    pub fn parse_declared(&self, release: &Release) -> Value {
+        serde_json::from_str(self.declared(release)).unwrap_or_default()
+    }
+
+    /// Changes with the object. 0 if it does not exist.
+    pub fn version(&self) -> u64 {
+        self.live.as_ref().map_or(0, |live| live.hash.max(1))
+    }
+}
