@@ -64,7 +64,7 @@ plugins: components
 	for pair in $(BUILTINS); do cp $(COMPONENTS)/$${pair#*:}.wasm plugins/builtin/components/$${pair%:*}.wasm; done
 
 # ROWS picks measurements by name.
-bench: release
+bench: release $(COMPONENTS)/python-replicas.wasm
 	HELMFILE=$$(bash scripts/tools.sh tests/helmfile.yml)/bin/helmfile target/release/bench $(ROWS)
 
 SEED ?= 1

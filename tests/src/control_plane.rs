@@ -19,8 +19,9 @@ pub struct ControlPlane {
     /// The API server as its administrator.
     pub api: Api,
     api_server: Mutex<(Daemon, Command)>,
+    etcd: Mutex<(Daemon, Command)>,
     _kubelet: Kubelet,
-    _daemons: Vec<Daemon>,
+    _manager: Daemon,
     /// Holds the data, logs and kubeconfigs, and ends the processes even if the tests are killed.
     pub workspace: Arc<Workspace>,
 }
@@ -48,8 +49,8 @@ impl ControlPlane {
             "--listen-peer-urls",
             &peer_url,
         ]);
-        let etcd =
-            workspace.spawn("etcd", etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(workspace.path.join("etcd")));
+        etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(workspace.path.join("etcd"));
+        let etcd = Mutex::new((workspace.spawn("etcd", &mut etcd), etcd));
 
         let url = format!("https://127.0.0.1:{port}");
         for user in ["admin", "operator", "limited"] {
@@ -86,7 +87,8 @@ impl ControlPlane {
             _kubelet: Kubelet::start(api.clone()),
             api,
             api_server: Mutex::new((server, command)),
-            _daemons: vec![manager, etcd],
+            etcd,
+            _manager: manager,
             workspace,
         }
     }
@@ -102,6 +104,27 @@ impl ControlPlane {
         server.kill();
         *server = self.workspace.spawn("kube-apiserver", command);
         wait_until_ready(&self.api, server);
+    }
+
+    /// Stops the API server and etcd, copies etcd's data, and starts them again.
+    pub fn back_up_etcd(&self) {
+        self.copy_data("etcd", "etcd-backup");
+    }
+
+    /// The same the other way round. The controller manager's watches may stay stale.
+    pub fn restore_etcd(&self) {
+        self.copy_data("etcd-backup", "etcd");
+    }
+
+    fn copy_data(&self, from: &str, to: &str) {
+        let (etcd, command) = &mut *self.etcd.lock();
+        self.api_server.lock().0.kill();
+        etcd.terminate();
+        eventually("etcd has ended", || etcd.exit_status().ok_or("running"));
+        let _ = std::fs::remove_dir_all(self.workspace.path.join(to));
+        run(Command::new("cp").args(["-R", from, to]).current_dir(&self.workspace.path), "").ok();
+        *etcd = self.workspace.spawn("etcd", command);
+        self.restart_api_server();
     }
 
     /// A client program as the administrator, with its files inside the workspace.
@@ -127,6 +150,15 @@ impl ControlPlane {
 
     /// Every write that the operator and its Helm have asked for, as `verb path`.
     pub fn operator_writes(&self) -> Vec<String> {
+        self.audited().into_iter().filter(|request| !request.starts_with("watch ")).collect()
+    }
+
+    /// The same for their watches.
+    pub fn operator_watches(&self) -> Vec<String> {
+        self.audited().into_iter().filter(|request| request.starts_with("watch ")).collect()
+    }
+
+    fn audited(&self) -> Vec<String> {
         let log = std::fs::read_to_string(self.workspace.path.join("audit.log")).unwrap_or_default();
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"]))).collect()
@@ -135,7 +167,7 @@ impl ControlPlane {
 
 fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port: u16) -> Command {
     let ((certificate, key), signer) = (authority.issue(), rcgen::KeyPair::generate().unwrap());
-    let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": ["create", "update", "patch", "delete", "deletecollection"]});
+    let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": ["create", "update", "patch", "delete", "deletecollection", "watch"]});
     let audit =
         json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseComplete"], "rules": [rule]});
     let mut command = Command::new("kube-apiserver");

@@ -118,6 +118,9 @@ impl raw::Guest for RawHooks {
     fn before(settings: String, _: Service, event: raw::Event) -> Reply<raw::Gate> {
         let settings = parse(&settings);
         assert!(settings["before"] != "trap", "told to trap");
+        if let Some(url) = settings["askFirst"].as_str() {
+            drop(host::http_get(url, &[]));
+        }
         let decision = settings["refuse"].as_str().map_or(Decision::Proceed, Decision::refuse);
         Ok(raw::Gate { decision, writes: writes(&settings["before"], &event) })
     }

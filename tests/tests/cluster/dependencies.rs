@@ -109,6 +109,10 @@ fn other_releases_pause_around_a_change_to_the_operators_own() {
     world.api.patch("Secret", &own.at("sh.helm.release.v1.shturval-services.v1"), long_ago);
     other.ready_at(2);
     assert_eq!(own.revision(), 1);
+
+    // The new revision inherits that label.
+    own.set(json!({"mode": "auto", "version": "1.1.0"})).told("Upgraded", "1.1.0");
+    other.set(json!({"version": "2.0.0"})).wait("Install", "SelfUpdateInProgress");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod crds;
 mod dependencies;
 mod drift;
 mod examples;
+mod health;
 mod helm_input;
 mod hooks;
 mod lifecycle;
@@ -22,9 +23,11 @@ mod restores;
 mod retries;
 mod settling;
 mod shared_objects;
+mod slow_steps;
 mod undoing;
 mod uninstalls;
 mod values;
+mod watches;
 mod webhooks;
 
 use shturval_tests::*;
@@ -102,6 +105,15 @@ fn crd(kind: &str, version: &str, spec_fields: Value) -> Value {
             "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
         },
     })
+}
+
+/// Makes these rules, in YAML, all that the user `limited` may do.
+fn grant(plane: &ControlPlane, rules: &str) {
+    let metadata = json!({"name": "limited"});
+    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": yaml(rules)}));
+    let (role, subjects) =
+        (json!({"kind": "ClusterRole", "name": "limited"}), json!([{"kind": "User", "name": "limited"}]));
+    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
 }
 
 /// A world whose operator finds this shell script as `helm`. Its path is returned too.

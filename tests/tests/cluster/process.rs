@@ -2,14 +2,6 @@
 
 use crate::*;
 
-fn grant(plane: &ControlPlane, rules: &str) {
-    let metadata = json!({"name": "limited"});
-    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": yaml(rules)}));
-    let (role, subjects) =
-        (json!({"kind": "ClusterRole", "name": "limited"}), json!([{"kind": "User", "name": "limited"}]));
-    plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
-}
-
 #[test]
 fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
     let world = World::start(&[
@@ -167,4 +159,20 @@ fn missing_permissions_are_reported_by_name() {
     });
     grant(&world, "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
     service.wait("Degraded", "Settled");
+}
+
+#[test]
+fn a_cache_folder_that_is_wiped_is_made_again() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.installed("wiped", json!({}));
+    std::fs::remove_dir_all(&world.operator().home).unwrap();
+    // A shared object needs the post-renderer, and a new version the index.
+    let shared = with_metadata(config_map("shared", json!({})), "annotations", json!({"werf.io/ownership": "anyone"}));
+    world.charts.add(&Chart::app("3.0.0"));
+    service.set(json!({"version": "3.0.0", "customvalues": {"objects": [shared]}})).ready_at(2);
+    assert_eq!(service.events("ErrorUpdateService"), [""; 0]);
+    std::fs::remove_dir_all(&world.operator().home).unwrap();
+    world.load("late", "misbehaving", json!({}));
+    world.add_repository("other", json!({"url": world.chart_server.url}));
+    world.api.wait_for_reason("ShturvalRepoConfig", "other", "Ready", "Ready");
 }

@@ -136,3 +136,22 @@ fn a_helm_that_hangs_gets_sigterm_and_then_sigkill() {
     service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
     assert_eq!(world.operator().process.children(), [0; 0]);
 }
+
+#[test]
+fn a_revision_that_our_own_helm_leaves_pending_is_recovered_at_once_and_forwards() {
+    let world = World::start(&["--pending-timeout=1h", "--settle-time=0"]);
+    let service = world.installed("abandoned", json!({}));
+    service.set_values(json!({"hooks": {"post-upgrade": "slow"}, "objects": [config_map("new", json!({}))]}));
+    let first_hook = hook_pod(&service, "post-upgrade");
+    let uid = world.api.uid("ConfigMap", &service.at("new")).unwrap();
+    let helm = world.operator().process.children()[0].to_string();
+    run(std::process::Command::new("sh").args(["-c", "kill -KILL $0", &helm]), "").ok();
+
+    world.api.wait_until_gone("Pod", &first_hook);
+    finish_hook(&service, "post-upgrade");
+    service.ready_at(3);
+    assert_eq!(
+        (world.api.uid("ConfigMap", &service.at("new")), service.events("ReleaseRollback")),
+        (Some(uid), vec![])
+    );
+}

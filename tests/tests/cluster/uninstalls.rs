@@ -111,3 +111,21 @@ fn deleting_the_crd_of_the_services_uninstalls_nothing() {
     world.api.wait_until_gone(CRD, "shturvalserviceconfigs.ops.shturval.tech");
     assert_eq!(service.history(), [(1, "deployed".into())]);
 }
+
+#[test]
+fn a_critical_service_whose_deletion_is_refused_is_still_looked_after_and_satisfies_its_dependents() {
+    let world = World::shared();
+    let base = world.service("refused", json!({"iscritical": true, "customvalues": {"replicas": 1}}));
+    base.ready().delete().wait("Uninstall", "ServiceIsCritical");
+    world.api.delete("ConfigMap", &base.own());
+    base.event("DriftRepaired");
+    let top = world.service("refused-top", json!({"dependency": ["refused"]}));
+    top.ready();
+
+    let pod = base.at(text(&world.api.list("Pod", "refused", "")[0]["metadata"]["name"]));
+    world.api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": "broken"}}}));
+    base.wait("Healthy", "ErrorServiceNotHealthy");
+    top.set(json!({"version": "1.1.0"})).wait("Install", "WaitingInstallDependency");
+    top.delete().gone();
+    base.set(json!({"iscritical": false})).gone();
+}

@@ -82,3 +82,24 @@ fn a_password_in_the_values_reaches_no_message() {
     assert!(!service.event("ErrorInstallService").contains("hunter2"));
     assert!(!world.operator().process.log().contains("hunter2-in-values"));
 }
+
+#[test]
+fn values_that_do_not_fit_the_status_are_left_out_of_it_and_hold_nothing_up() {
+    let world = World::start(&["--settle-time=0"]);
+    world.charts.add(&Chart::new("empty", "1.0.0"));
+    let filler = |kilobytes: usize| "a b ".repeat(kilobytes * 250);
+    let large = world.service("large", json!({"chart": "empty", "customvalues": {"a": filler(800)}}));
+    // These values are within the limit, but the rest of the object leaves no room for them.
+    let spec = json!({"chart": "empty", "customvalues": {"a": filler(500)}, "extraargs": {"description": filler(700)}});
+    let crowded = world.service("crowded", spec);
+    for service in [&large, &crowded] {
+        assert_contains(&service.ready().wait("Patch", "PatchesApplied"), "left out of appliedCustomValues");
+        assert_eq!(service.status()["appliedCustomValues"], json!({}));
+    }
+    world.restart_operator();
+    world.operator().wait_until_verified(2);
+    assert_eq!((large.revision(), crowded.revision()), (1, 1));
+    large.set_values(json!({"a": 1})).ready_at(2);
+    assert_eq!(large.status()["appliedCustomValues"], json!({"a": 1}));
+    crowded.delete().gone();
+}

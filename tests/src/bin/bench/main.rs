@@ -3,6 +3,7 @@
 mod fleet;
 mod latency;
 mod peers;
+mod trouble;
 mod usage;
 
 use std::sync::LazyLock;
@@ -15,13 +16,15 @@ use self::fleet::Fleet;
 static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 6] = [
+    let rows: [(&str, fn()); 8] = [
         ("throughput", throughput),
         ("scale", scale),
         ("spread", spread),
         ("memory", memory),
         ("chain", latency::chain),
         ("call", latency::call),
+        ("trouble", trouble::trouble),
+        ("python", trouble::python),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     assert!(wanted.iter().all(|name| rows.iter().any(|row| row.0 == name)), "the rows are {:?}", rows.map(|row| row.0));
