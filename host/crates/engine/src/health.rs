@@ -35,8 +35,11 @@ impl Assessment {
 
     /// Returns whether the question is settled.
     fn record(&mut self, plugin: &Plugin, answer: Result<Opinion, CallError>) -> Result<bool, CallError> {
-        self.timeouts.extend(answer.as_ref().err().filter(|error| error.is_timeout).cloned());
-        let opinion = plugin.tolerate(answer)?.unwrap_or(Opinion { verdict: None, recheck: Some(RECHECK) });
+        let timeout = answer.as_ref().err().filter(|error| error.is_timeout).cloned();
+        // After a time-out, the caller backs off.
+        let skipped = Opinion { verdict: None, recheck: timeout.is_none().then_some(RECHECK) };
+        self.timeouts.extend(timeout);
+        let opinion = plugin.tolerate(answer)?.unwrap_or(skipped);
         self.recheck = sooner(self.recheck, opinion.recheck);
         self.plugin = opinion.verdict.is_some().then(|| plugin.name.clone());
         self.verdict = opinion.verdict;

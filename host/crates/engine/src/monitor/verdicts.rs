@@ -205,9 +205,11 @@ impl<'a> Round<'a> {
 impl Answer {
     fn new(question: String, result: Result<Assessment, CallError>, reads: Arc<Reads>, timeouts_before: u32) -> Self {
         let timeouts = if health::timeouts(&result).is_empty() { 0 } else { timeouts_before.saturating_add(1) };
-        let delay = match timeouts.checked_sub(1) {
-            Some(doublings) => Some(RECHECK.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_AFTER_TIMEOUT)),
-            None => result.as_ref().map_or(Some(RECHECK), |assessment| assessment.recheck),
+        let backoff = |doublings| RECHECK.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_AFTER_TIMEOUT);
+        let backoff = timeouts.checked_sub(1).map(backoff);
+        let delay = match &result {
+            Ok(assessment) => sooner(backoff, assessment.recheck),
+            Err(_) => backoff.or(Some(RECHECK)),
         };
         Self { question, result, expires: delay.map(|delay| Instant::now() + delay), reads, timeouts }
     }
