@@ -50,10 +50,11 @@ pub fn check_missing(declared: &Value) -> Opinion {
     Opinion::new(Status::Missing, "does not exist")
 }
 
-/// The verdict on an object of any kind that is being deleted, other than a completed Job whose time is up.
+/// The verdict on an object of any kind that is being deleted, other than a finished Job whose time is up.
 pub fn deletion(object: &Value) -> Option<Opinion> {
     let is_deleted = !object["metadata"]["deletionTimestamp"].is_null();
-    let goes_by_design = is_temporary_job(object) && condition_holds(object, "Complete");
+    let goes_by_design =
+        is_temporary_job(object) && ["Complete", "Failed"].iter().any(|end| condition_holds(object, end));
     (is_deleted && !goes_by_design).then(|| Opinion::progressing("is being deleted"))
 }
 

@@ -14,7 +14,7 @@ pub(super) fn pod(object: &Value) -> Opinion {
     let all_containers = || items(&status["initContainerStatuses"]).iter().chain(containers);
     let policy = text(&object["spec"]["restartPolicy"]);
     let long_running = policy == "Always";
-    match (text(&status["phase"]), all_containers().find_map(cannot_start)) {
+    match (text(&status["phase"]), all_containers().find_map(|container| cannot_start(container, object))) {
         ("Succeeded", _) => Opinion::healthy(""),
         ("Failed", _) => Opinion::degraded(failure(status, all_containers())),
         (_, Some(cause)) if long_running => Opinion::degraded(cause),
@@ -25,7 +25,7 @@ pub(super) fn pod(object: &Value) -> Opinion {
         }),
         ("Running", _) if long_running && condition_holds(object, "Ready") => Opinion::healthy(""),
         ("Running", _) if long_running => {
-            match containers.iter().find(|it| it["lastState"]["terminated"].is_object()) {
+            match containers.iter().find(|it| it["lastState"]["terminated"].is_object() && !has_recovered(it, object)) {
                 Some(it) => {
                     Opinion::degraded(format!("container {} has restarted{}", text(&it["name"]), last_exit(it)))
                 }
@@ -37,7 +37,7 @@ pub(super) fn pod(object: &Value) -> Opinion {
     }
 }
 
-fn cannot_start(container: &Value) -> Option<String> {
+fn cannot_start(container: &Value, pod: &Value) -> Option<String> {
     let (name, waiting) = (text(&container["name"]), &container["state"]["waiting"]);
     let is_looping = container["ready"] == false && container["restartCount"].as_i64() >= Some(LOOPING_RESTARTS);
     match text(&waiting["reason"]) {
@@ -51,11 +51,18 @@ fn cannot_start(container: &Value) -> Option<String> {
         reason if reason.starts_with("Err") || reason.ends_with("Error") || reason.ends_with("BackOff") => {
             Some(format!("container {name} is in {reason}{}", last_exit(container)))
         }
-        _ if is_looping && has_just_failed(container) => {
+        _ if is_looping && has_just_failed(container) && !has_recovered(container, pod) => {
             Some(format!("container {name} is in CrashLoopBackOff{}", last_exit(container)))
         }
         _ => None,
     }
+}
+
+/// Whether the Pod has been ready since the container last started, so that its restarts are history. The times are
+/// in UTC and of one format, and so compare as text.
+fn has_recovered(container: &Value, pod: &Value) -> bool {
+    let unready_since = condition(pod, "Ready").map_or("", |ready| text(&ready["lastTransitionTime"]));
+    container["state"]["running"]["startedAt"].as_str().is_some_and(|started| started < unready_since)
 }
 
 fn termination(container: &Value) -> Option<&Value> {
