@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{ControlPlane, text};
+use crate::{ControlPlane, eventually, text};
 
 struct Link {
     ends: [TcpStream; 2],
+    /// Whether each end has sent anything since this was cleared.
+    has_sent: [AtomicBool; 2],
     is_silent: AtomicBool,
 }
 
@@ -37,7 +39,7 @@ impl Relay {
         std::thread::spawn(move || {
             for (near, links) in listener.incoming().flatten().map_while(|near| Some((near, links.upgrade()?))) {
                 let Ok(far) = TcpStream::connect(text(&url).trim_start_matches("https://")) else { continue };
-                let link = Arc::new(Link { ends: [near, far], is_silent: false.into() });
+                let link = Arc::new(Link { ends: [near, far], has_sent: Default::default(), is_silent: false.into() });
                 links.lock().push(link.clone());
                 for (from, link) in [(0, link.clone()), (1, link)] {
                     std::thread::spawn(move || link.pump(from));
@@ -56,6 +58,17 @@ impl Relay {
     pub fn silence(&self) {
         self.links.lock().iter().for_each(|link| link.is_silent.store(true, Ordering::SeqCst));
     }
+
+    /// The same for only the watch that delivers what `change` does.
+    pub fn silence_watch_of(&self, change: impl FnOnce()) {
+        let links = self.links.lock().clone();
+        links.iter().flat_map(|link| &link.has_sent).for_each(|end| end.store(false, Ordering::SeqCst));
+        change();
+        let is_unasked =
+            |link: &&Arc<Link>| link.has_sent.each_ref().map(|end| end.load(Ordering::SeqCst)) == [false, true];
+        let watch = eventually("a watch delivers the change", || links.iter().find(is_unasked).ok_or("none"));
+        watch.is_silent.store(true, Ordering::SeqCst);
+    }
 }
 
 impl Drop for Relay {
@@ -72,6 +85,7 @@ impl Link {
         let _ = sink.set_nodelay(true);
         let is_silent = || self.is_silent.load(Ordering::SeqCst);
         while let Ok(length @ 1..) = source.read(&mut buffer) {
+            self.has_sent[from].store(true, Ordering::SeqCst);
             if !is_silent() && sink.write_all(&buffer[..length]).is_err() {
                 break;
             }

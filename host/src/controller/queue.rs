@@ -1,9 +1,10 @@
 //! The queue for Helm. A service does not wait in it: it is woken for another pass when its turn has come.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use shturval_policy::queue::{self, Demand};
+use shturval_policy::queue::{self, Demand, Entry};
 use tokio::sync::Notify;
 
 /// The changes that run Helm, and those that wait to.
@@ -12,22 +13,20 @@ pub struct Queue {
     entries: Mutex<Entries>,
 }
 
-/// Each is oldest first.
 #[derive(Default)]
 struct Entries {
-    waiting: Vec<Arc<Entry>>,
-    running: Vec<Arc<Entry>>,
-}
-
-struct Entry {
-    demand: Demand,
-    wake: Arc<Notify>,
+    /// Oldest first.
+    waiting: Vec<Entry>,
+    running: Vec<Entry>,
+    /// By the entry's number.
+    wakers: HashMap<u64, Arc<Notify>>,
+    joined: u64,
 }
 
 /// A place in the queue, and then among those that run. Dropping it gives either up.
 pub struct Ticket {
     queue: Arc<Queue>,
-    entry: Arc<Entry>,
+    entry: Entry,
 }
 
 impl Queue {
@@ -37,20 +36,21 @@ impl Queue {
 
     /// If it is not its turn at once, `wake` is notified when it is.
     pub fn join(self: &Arc<Self>, demand: Demand, wake: &Arc<Notify>) -> Ticket {
-        let (entry, mut entries) = (Arc::new(Entry { demand, wake: wake.clone() }), self.entries.lock());
-        entries.waiting.push(entry.clone());
-        self.admit(&mut entries);
+        let entries = &mut *self.entries.lock();
+        entries.joined += 1;
+        let entry = Entry { demand, number: entries.joined };
+        entries.waiting.push(entry);
+        self.admit(entries);
+        entries.wakers.insert(entry.number, wake.clone());
         Ticket { queue: self.clone(), entry }
     }
 
-    /// Returns those whose turn has come.
-    fn admit(&self, Entries { waiting, running }: &mut Entries) -> Vec<Arc<Entry>> {
-        let demands = |entries: &[Arc<Entry>]| entries.iter().map(|entry| entry.demand).collect::<Vec<_>>();
-        let before = running.len();
-        while let Some(position) = queue::next(&demands(waiting), &demands(running), self.limit) {
-            running.push(waiting.remove(position));
+    fn admit(&self, Entries { waiting, running, wakers, .. }: &mut Entries) {
+        while let Some(position) = queue::next(waiting, running, self.limit) {
+            let entry = waiting.remove(position);
+            wakers.get(&entry.number).inspect(|wake| wake.notify_one());
+            running.push(entry);
         }
-        running[before..].into()
     }
 }
 
@@ -60,17 +60,17 @@ impl Ticket {
     }
 
     pub fn is_admitted(&self) -> bool {
-        self.queue.entries.lock().running.iter().any(|entry| Arc::ptr_eq(entry, &self.entry))
+        self.queue.entries.lock().running.contains(&self.entry)
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
         let entries = &mut *self.queue.entries.lock();
-        for list in [&mut entries.waiting, &mut entries.running] {
-            list.retain(|entry| !Arc::ptr_eq(entry, &self.entry));
-        }
-        self.queue.admit(entries).iter().for_each(|entry| entry.wake.notify_one());
+        entries.waiting.retain(|entry| *entry != self.entry);
+        entries.running.retain(|entry| *entry != self.entry);
+        entries.wakers.remove(&self.entry.number);
+        self.queue.admit(entries);
     }
 }
 

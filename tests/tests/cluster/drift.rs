@@ -173,3 +173,15 @@ fn a_custom_kind_is_watched_only_while_a_release_has_it() {
     service.set_values(json!({})).ready_at(2);
     until("the operator has stopped watching", || watches() == 1);
 }
+
+#[test]
+fn a_service_that_leaves_manual_for_an_upgrade_does_not_go_back_to_its_old_release_first() {
+    let world = World::shared();
+    let service = world.installed("taken-back", json!({"replicas": 1}));
+    service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
+    world.api.patch("Deployment", &service.own(), json!({"spec": {"replicas": 2}}));
+    let spec = json!({"mode": "auto", "customvalues": {"replicas": 2}, "dependency": ["taken-back-base"]});
+    service.set(spec).wait("Healthy", "Healthy");
+    world.installed("taken-back-base", json!({}));
+    assert_eq!(service.ready_at(2).events("DriftRepaired"), [""; 0]);
+}

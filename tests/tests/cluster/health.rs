@@ -71,3 +71,34 @@ fn a_completed_job_stays_healthy_while_it_is_removed() {
     });
     service.pass().ready();
 }
+
+#[test]
+fn a_job_that_has_failed_is_no_better_once_it_is_removed() {
+    let world = World::start(&[]);
+    let job = yaml(
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {backoffLimit: 0, ttlSecondsAfterFinished: 2, \
+         template: {spec: {restartPolicy: Never, containers: [{name: once, image: broken}]}}}}",
+    );
+    let service = world.service("migration", json!({"customvalues": {"objects": [job]}}));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "failed, and has been removed");
+    world.restart_operator();
+    service.pass().wait_for_message("Healthy", "ErrorServiceNotHealthy", "failed, and has been removed");
+    service.annotate("retry", "1").ready();
+}
+
+#[test]
+fn restarts_from_before_a_pod_was_last_ready_are_no_crash_loop() {
+    let service = World::shared().installed("old-restarts", json!({"replicas": 1}));
+    let api = &service.world.api;
+    let pod = service.at(text(&api.list("Pod", &service.name, "")[0]["metadata"]["name"]));
+    let (running, last) =
+        (json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}}), json!({"terminated": {"exitCode": 255}}));
+    let container = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 3, "state": running, "lastState": last});
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": "2021-01-01T00:00:00Z"});
+    api.patch(
+        "Pod",
+        &format!("{pod}/status"),
+        json!({"status": {"conditions": [unready], "containerStatuses": [container]}}),
+    );
+    service.wait_for_message("Progressing", "ErrorServiceNotHealthy", "the Pod is not ready");
+}

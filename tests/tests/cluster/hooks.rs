@@ -126,3 +126,16 @@ fn both_hooks_of_an_uninstall_get_the_releases_values_and_one_key() {
     assert_contains(text(&before["values"]), "\"greeting\":\"released\"");
     assert_eq!(before, after);
 }
+
+#[test]
+fn an_object_of_the_release_that_a_hook_deletes_is_not_put_back_before_the_change() {
+    let world = World::shared();
+    let held = with_metadata(config_map("old", json!({})), "finalizers", json!(["example.test/hold"]));
+    let service = world.installed("hook-deletes", json!({"objects": [held]}));
+    hook("hook-deletes", json!({"before": {"delete": ["old"]}}));
+    service.set(json!({"version": "1.1.0"})).wait("Install", "HookWaiting");
+    world.api.delete("ConfigMap", &service.own());
+    service.told("DriftRepaired", "hook-deletes/hook-deletes");
+    world.api.patch("ConfigMap", &service.at("old"), json!({"metadata": {"finalizers": null}}));
+    assert_eq!(service.ready_at(2).events("DriftRepaired").len(), 1);
+}

@@ -118,6 +118,19 @@ fn a_critical_change_passes_hung_ones_while_others_say_that_they_are_queued() {
 }
 
 #[test]
+fn the_operators_own_change_holds_up_no_other_while_it_waits_for_a_hung_one() {
+    let world = World::start(&["--self-update-pause=0", "--settle-time=0"]);
+    let [own, hung, plain] = ["shturval-services", "hung", "plain"].map(|name| world.installed(name, json!({})));
+    hung.set(json!({"customvalues": {"hooks": {"pre-upgrade": "slow"}}}));
+    hook_pod(&hung, "pre-upgrade");
+    own.set(json!({"version": "1.1.0"})).wait_for_message("Install", "Upgrading", "it is queued");
+    plain.set(json!({"version": "1.1.0"})).ready_at(2);
+    assert_eq!(own.revision(), 1);
+    finish_hook(&hung, "pre-upgrade");
+    own.ready_at(2);
+}
+
+#[test]
 fn a_large_plugin_compiles_in_a_bounded_process_that_no_small_one_waits_for() {
     let world = World::start(&[]);
     let python = component_bytes("python-replicas");

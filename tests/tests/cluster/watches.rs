@@ -61,6 +61,21 @@ fn connections_that_go_silent_are_replaced() {
 }
 
 #[test]
+fn nothing_is_repaired_after_a_switch_to_manual_that_the_watch_has_yet_to_deliver() {
+    let plane = ControlPlane::start();
+    let relay = Relay::start(&plane, "operator");
+    let world = World::on(plane, &[&relay.flag]);
+    let service = world.installed("unheard", json!({}));
+    relay.silence_watch_of(|| {
+        _ = world.api.patch("ShturvalServiceConfig", "unheard", json!({"metadata": {"annotations": {"note": "1"}}}))
+    });
+    service.set(json!({"mode": "manual"}));
+    world.api.patch("ConfigMap", &service.own(), json!({"data": {"greeting": "by hand"}}));
+    service.wait("Ready", "Manual");
+    assert_eq!(world.api.get("ConfigMap", &service.own())["data"]["greeting"], "by hand");
+}
+
+#[test]
 fn a_restored_etcd_is_followed() {
     let world = World::start(&["--settle-time=0"]);
     let service = world.installed("restored", json!({"greeting": "before"}));

@@ -64,10 +64,15 @@ impl HookAnswers {
     }
 
     /// Makes the writes. Returns an object that is still being deleted, which `reads` then follows.
-    pub(crate) async fn apply_writes(&self, reads: &Reads, namespace: &str) -> Result<Option<Address>, Blocker> {
+    pub(crate) async fn apply_writes(
+        &self,
+        reads: &Reads,
+        namespace: &str,
+        spare: &(dyn Fn(&Address) + Sync),
+    ) -> Result<Option<Address>, Blocker> {
         let mut lingering = None;
         for (plugin, writes) in &self.writes {
-            let outcome = write(reads, namespace, plugin, writes).await;
+            let outcome = write(reads, namespace, plugin, writes, spare).await;
             let failed = |error| {
                 Blocker::new(
                     Reason::PluginFailed,
@@ -80,7 +85,13 @@ impl HookAnswers {
     }
 }
 
-async fn write(reads: &Reads, namespace: &str, plugin: &str, writes: &Writes) -> Result<Option<Address>> {
+async fn write(
+    reads: &Reads,
+    namespace: &str,
+    plugin: &str,
+    writes: &Writes,
+    spare: &(dyn Fn(&Address) + Sync),
+) -> Result<Option<Address>> {
     let cluster = reads.cluster();
     for object in &writes.apply {
         let (address, mut object) = (locate(cluster, &ObjectRef::of(object), namespace).await?, object.clone());
@@ -94,6 +105,7 @@ async fn write(reads: &Reads, namespace: &str, plugin: &str, writes: &Writes) ->
     for reference in &writes.delete {
         let Some(kind) = cluster.kind(&reference.api_version, &reference.kind).await? else { continue };
         let address = kind.at(namespace, &reference.name);
+        spare(&address);
         cluster.delete(&address).await.with_context(|| format!("cannot delete {address}"))?;
         if lingering.is_none() && cluster.get(&address).await?.is_some() && reads.get(&address).await?.is_some() {
             lingering = Some(address);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shturval_api::Service;
+use shturval_api::{Address, Service};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::{Cluster, Reads};
 use shturval_helm::{Guard, Helm};
@@ -54,6 +54,8 @@ pub struct Pass<'a> {
     pub reads: Arc<Reads>,
     /// Tells the user at once, since Helm may yet run for minutes.
     pub notify: &'a (dyn Fn(Notice) + Sync),
+    /// Is told of each object before a hook deletes it, so that no repair puts it back.
+    pub spare: &'a (dyn Fn(&Address) + Sync),
 }
 
 impl Pass<'_> {

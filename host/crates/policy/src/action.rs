@@ -42,6 +42,8 @@ pub enum Monitoring {
     Follow,
     /// It repairs drift, and nothing is reported.
     RepairOnly,
+    /// It judges health, and leaves the objects as they are.
+    JudgeOnly,
     /// It does not look. Its last findings stand.
     Pause,
     /// It lets go of the objects, and its conditions are removed.
@@ -190,6 +192,11 @@ impl Outcome {
             Self::Waiting(blocker) | Self::Failed(blocker) => Some(blocker),
             Self::Changed | Self::Settled | Self::Postponed(_) => None,
         }
+    }
+
+    /// Whether the change may still be waiting for what its hooks have begun.
+    pub fn may_be_waiting_for_hooks(&self) -> bool {
+        matches!(self, Self::Postponed(_) | Self::Waiting(Blocker { reason: Reason::HookWaiting, .. }))
     }
 
     /// When to make the next pass even if nothing changes.

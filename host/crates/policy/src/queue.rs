@@ -18,47 +18,60 @@ impl Demand {
     }
 }
 
+/// A change that waits or runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    /// What it asks.
+    pub demand: Demand,
+    /// Grows with each that joins the queue.
+    pub number: u64,
+}
+
 /// The position in `waiting`, which is oldest first, of the change that may start beside those that are `running`.
-pub fn next(waiting: &[Demand], running: &[Demand], limit: usize) -> Option<usize> {
-    let fits = |demand: &Demand| match demand.is_exclusive {
+pub fn next(waiting: &[Entry], running: &[Entry], limit: usize) -> Option<usize> {
+    if running.iter().any(|entry| entry.demand.is_exclusive) {
+        return None;
+    }
+    let fits = |Entry { demand, .. }: &Entry| match demand.is_exclusive {
         true => running.is_empty(),
         false => running.len() < limit + usize::from(demand.is_critical),
     };
-    if running.iter().any(|demand| demand.is_exclusive) {
-        return None;
-    }
-    match waiting.iter().any(|demand| demand.is_critical) {
-        true => waiting.iter().position(|demand| demand.is_critical && fits(demand)),
-        // Nobody passes the first, or an exclusive change might never start.
-        false => waiting.first().filter(|first| fits(first)).map(|_| 0),
-    }
+    // Others pass an exclusive change only while it has to wait for an older one anyway, or it might never start.
+    let is_next = |entry: &&Entry| entry.demand.is_exclusive && running.iter().all(|other| other.number > entry.number);
+    let barrier = waiting.iter().find(is_next).map_or(u64::MAX, |entry| entry.number);
+    let critical = waiting.iter().position(|entry| entry.demand.is_critical && fits(entry));
+    critical.or_else(|| waiting.iter().position(|entry| entry.number <= barrier && fits(entry)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// One letter for each: `o` is ordinary, `c` critical, `x` exclusive, and `X` both.
-    fn demands(letters: &str) -> Vec<Demand> {
-        letters.chars().map(|it| Demand { is_critical: "cX".contains(it), is_exclusive: "xX".contains(it) }).collect()
+    /// One letter for each, oldest first: `o` is ordinary, `c` critical, and `x` exclusive. A capital is running.
+    fn entries(letters: &str, are_running: bool) -> Vec<Entry> {
+        let entry = |(letter, number): (char, u64)| Entry {
+            demand: Demand { is_critical: "cC".contains(letter), is_exclusive: "xX".contains(letter) },
+            number,
+        };
+        letters.chars().zip(0..).filter(|(letter, _)| letter.is_uppercase() == are_running).map(entry).collect()
     }
 
     #[test]
     fn critical_changes_go_first_and_one_may_pass_the_limit() {
-        for (waiting, running, expected) in [
-            ("oo", "o", Some(0)),
-            ("oo", "oo", None),
-            ("occ", "o", Some(1)),
-            ("oc", "oo", Some(1)),
-            ("oc", "ooc", None),
-            ("o", "oc", None),
-            ("xo", "o", None),
-            ("xo", "", Some(0)),
-            ("oX", "o", None),
-            ("Xc", "oo", Some(1)),
-            ("c", "x", None),
+        for (queue, expected) in [
+            ("Ooo", Some(0)),
+            ("OOoo", None),
+            ("Oocc", Some(1)),
+            ("OOoc", Some(1)),
+            ("OOCoc", None),
+            ("OCo", None),
+            ("Oxo", Some(1)),
+            ("xOo", None),
+            ("xOc", Some(1)),
+            ("xo", Some(0)),
+            ("Xc", None),
         ] {
-            assert_eq!(next(&demands(waiting), &demands(running), 2), expected, "{waiting} beside {running}");
+            assert_eq!(next(&entries(queue, false), &entries(queue, true), 2), expected, "{queue}");
         }
     }
 }

@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
         let selection = self.loader.selection(service).await;
         let snapshot = self.observe(service, &selection, plan).await;
         let reads = Arc::new(Reads::once(&self.engine.cluster));
-        let pass = Pass { engine: &self.engine, snapshot, selection, reads, notify: &|_| {} };
+        let pass = Pass { engine: &self.engine, snapshot, selection, reads, notify: &|_| {}, spare: &|_| {} };
         if let Err(blocker) = self.follow_the_controller(&pass, plan).await {
             plan.stop(blocker);
         }

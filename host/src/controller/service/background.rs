@@ -4,14 +4,16 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
+use shturval_cluster::ApiResult;
 use shturval_engine::{Assignment, Monitor, Supervisor};
 use shturval_policy::action::RECHECK;
 use shturval_policy::notices::Notice;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::basis;
 use super::report::Reporter;
+use super::{basis, freshness};
 use crate::controller::context::Context;
 
 /// The task ends with the result, or when the operator stops.
@@ -30,8 +32,12 @@ pub fn start(context: Arc<Context>, name: &str, monitor: Monitor, reporter: Arc<
 }
 
 impl Supervisor for Context {
-    fn is_current(&self, assignment: &Assignment) -> bool {
-        self.broken_watch().is_none() && basis::is_unedited(self, &assignment.snapshot, &assignment.selection)
+    fn is_current<'a>(
+        &'a self,
+        Assignment { snapshot, selection, .. }: &'a Assignment,
+    ) -> BoxFuture<'a, ApiResult<bool>> {
+        let seems_current = self.broken_watch().is_none() && basis::is_unedited(self, snapshot, selection);
+        async move { Ok(seems_current && freshness::is_mode_fresh(self, snapshot).await?) }.boxed()
     }
 
     fn notify(&self, assignment: &Assignment, notice: Notice) {

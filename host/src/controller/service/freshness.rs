@@ -1,11 +1,11 @@
-//! Asks the API server whether a snapshot is still true. The watches may lag, and a needless upgrade or a wrong
-//! uninstall cannot be taken back.
+//! Asks the API server whether a snapshot is still true. The watches may lag, and a needless upgrade, a wrong
+//! uninstall or the repair of a manual service cannot be taken back.
 
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
-use shturval_api::{Kind, Patch, Service, ShturvalPlugin};
+use shturval_api::{Kind, Patch, Service, ShturvalPlugin, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Lenient, found};
 use shturval_engine::Pass;
 use shturval_policy::snapshot::Snapshot;
@@ -20,6 +20,18 @@ pub async fn is_fresh(context: &Context, Pass { snapshot, selection, .. }: &Pass
         are_plugins_fresh(context)
     )?;
     Ok(service && patches && plugins && context.selection(&snapshot.service).id == selection.id)
+}
+
+/// Whether the service and its patches still give it the mode and drift policy that they did.
+pub async fn is_mode_fresh(context: &Context, snapshot: &Snapshot) -> ApiResult<bool> {
+    let (known, address) = (&snapshot.service, Kind::of::<Service>(false).at("", snapshot.service.name()));
+    let (live, patches) =
+        tokio::try_join!(context.engine.cluster.metadata(&address), are_patches_fresh(context, snapshot))?;
+    let is_same = |live: BriefMetadata| {
+        live.version() == version(&known.metadata)
+            && live.annotation(names::DRIFT) == known.annotations().get(names::DRIFT).map(String::as_str)
+    };
+    Ok(patches && live.is_some_and(is_same))
 }
 
 fn version(metadata: &ObjectMeta) -> (Option<String>, Option<i64>) {

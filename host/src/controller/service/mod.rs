@@ -99,8 +99,10 @@ impl ServiceActor {
         let Some((snapshot, selection)) = self.observe(service).await? else { return Ok(None) };
         let service = snapshot.service.clone();
         let notify = |notice| context.events.emit(&*service, notice);
+        let monitor = self.state.monitor.clone();
+        let spare = |object: &_| monitor.spare(object);
         let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));
-        let pass = Pass { engine: &context.engine, snapshot, selection, reads, notify: &notify };
+        let pass = Pass { engine: &context.engine, snapshot, selection, reads, notify: &notify, spare: &spare };
 
         let next = self.reconcile(&pass, &basis).await;
         self._hook_reads = Some(pass.reads);
@@ -139,6 +141,9 @@ impl ServiceActor {
             (Action::LeaveAlone | Action::ConfirmAbsent, _) => Outcome::Settled,
         };
 
+        if !outcome.may_be_waiting_for_hooks() {
+            self.state.monitor.end_sparing();
+        }
         // After a change, the next pass observes the release and reports.
         if !matches!(outcome, Outcome::Changed | Outcome::Postponed(_)) {
             self.state.assign(pass, decision.monitoring);

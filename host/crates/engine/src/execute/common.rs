@@ -14,7 +14,7 @@ const MAX_NOTICES: usize = 10;
 
 /// Makes the writes that hooks have returned. The change has to wait if they have deleted an object that is not gone.
 pub(super) async fn apply_hook_writes(pass: &Pass<'_>, answers: &HookAnswers) -> Result<Option<Blocker>, Blocker> {
-    if let Some(address) = answers.apply_writes(&pass.reads, &pass.snapshot.release.namespace).await? {
+    if let Some(address) = answers.apply_writes(&pass.reads, &pass.snapshot.release.namespace, pass.spare).await? {
         let message = format!("waiting until {address}, which a hook has deleted, is gone");
         return Ok(Some(Blocker::new(Reason::HookWaiting, message)));
     }

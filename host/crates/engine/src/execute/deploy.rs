@@ -69,7 +69,7 @@ async fn run_helm(
         async move {
             let mut answers = HookAnswers::default();
             let objects = hooks.transform_objects(&prepared.transformers, objects, &mut answers).await?;
-            let written = answers.apply_writes(&pass.reads, &pass.snapshot.release.namespace).await;
+            let written = answers.apply_writes(&pass.reads, &pass.snapshot.release.namespace, pass.spare).await;
             written.map_err(|failure| anyhow!(failure.message))?;
             notify_of_skipped(pass, &answers);
             pass.sharing().take_over(&objects, &mut *held.lock().await).await?;

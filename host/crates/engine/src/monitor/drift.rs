@@ -115,6 +115,12 @@ impl<'a> Round<'a> {
             self.recheck_in(Some(CATCH_UP));
             return None;
         }
+        if object.live.is_none() && self.shared.channels.orders.borrow().spared.contains(&address.identity()) {
+            return Some(Blocker::new(
+                Reason::HookWaiting,
+                format!("a hook has deleted {address} for the next change"),
+            ));
+        }
         let claims = claims.on(&address.identity());
         if let Some(conflict) = drift::conflict(name, &claims, &address, object.live.is_some()) {
             return Some(conflict);
@@ -277,9 +283,10 @@ impl<'a> Round<'a> {
         let (Shared { engine, supervisor, channels, .. }, assignment) = (self.shared, &self.view.assignment);
         let known = &assignment.snapshot.history.records;
         // Helm records an operation before it touches an object, so this shows that the drift is not its work.
-        let stored = Storage::new(&engine.cluster, &assignment.snapshot.release).probe(known).await?;
+        let storage = Storage::new(&engine.cluster, &assignment.snapshot.release);
+        let (stored, is_current) = tokio::join!(storage.probe(known), supervisor.is_current(assignment));
         let is_latest = channels.orders.borrow().number == self.view.number;
-        Ok(history::same_revisions(&stored, known) && is_latest && supervisor.is_current(assignment))
+        Ok(history::same_revisions(&stored?, known) && is_current? && is_latest)
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         let mut delay = None;
         match view {
             None => (verdicts, owed_since) = (None, None),
-            Some(view) if view.assignment.monitoring != Monitoring::Follow => {
+            Some(view) if view.assignment.monitoring == Monitoring::RepairOnly => {
                 shared.channels.report_health(view.number, Health::default());
             }
             Some(view) => {

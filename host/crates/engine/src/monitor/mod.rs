@@ -9,6 +9,7 @@ mod judge;
 mod observer;
 mod orders;
 mod pods;
+mod removed;
 mod repairer;
 mod shared;
 mod verdicts;
@@ -18,6 +19,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
+use shturval_api::Address;
 use tokio::sync::watch;
 
 use self::orders::Channels;
@@ -68,6 +70,19 @@ impl Monitor {
             (orders.changing_since, orders.number) = (Some(Instant::now()), orders.number + 1);
         });
         drop(self.0.repair.lock().await);
+    }
+
+    /// Leaves an object that a hook deletes missing. Put back, it would only be deleted again, and the change never begin.
+    pub fn spare(&self, object: &Address) {
+        self.0.orders.send_if_modified(|orders| {
+            orders.spared.extend(Some(object.identity()).filter(|identity| !orders.spared.contains(identity)));
+            false
+        });
+    }
+
+    /// For when that change is over, or no longer waits for its hooks.
+    pub fn end_sparing(&self) {
+        self.0.orders.send_if_modified(|orders| !std::mem::take(&mut orders.spared).is_empty());
     }
 
     /// What it has found, and finds from now on.

@@ -85,7 +85,8 @@ impl Observer<'_> {
         // Nothing announces that a kind is served again.
         let is_partial = objects.iter().any(|object| object.interest.is_none() || object.failure.is_some());
         let (serial, number, is_changing) = (self.serial, orders.number, orders.changing_since.is_some());
-        let view = View { serial, first, number, assignment, is_changing, loss, release, objects };
+        let is_untouched = orders.changes == 0 && orders.resets == 0;
+        let view = View { serial, first, number, assignment, is_changing, is_untouched, loss, release, objects };
         self.shared.views.send_replace(Some(Arc::new(view)));
         self.last = orders;
         is_partial.then_some(RECHECK)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kube::ResourceExt;
+use shturval_api::Identity;
 use shturval_policy::action::Monitoring;
 use shturval_policy::findings::{Check, Findings, Health};
 use shturval_policy::history;
@@ -42,6 +43,8 @@ pub(super) struct Orders {
     /// Counts those runs. After one, the watches may lag, and make a broken upgrade look healthy.
     pub changes: u64,
     pub resets: u64,
+    /// The objects that a hook has deleted for a change that has yet to be made.
+    pub spared: Vec<Identity>,
 }
 
 /// A monitor's latest findings, each with the number of the assignment that it was made under.

@@ -26,6 +26,10 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         match view {
             None => (repairer.first_view, repairer.objects, repairer.labelled) = Default::default(),
             Some(view) if view.is_changing => drop(shared.settled.send_replace(view.serial)),
+            Some(view) if view.assignment.monitoring == Monitoring::JudgeOnly => {
+                shared.settled.send_replace(view.serial);
+                shared.channels.report_sync(view.number, Check::Skipped, Check::Skipped);
+            }
             Some(view) => delay = repairer.look_after(&view).await,
         }
         next_cause(&mut views, &repairer.wake, delay).await;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_cluster::{Objects, Queries};
+use futures::future::BoxFuture;
+use shturval_cluster::{ApiResult, Objects, Queries};
 use shturval_helm::ReleaseIndex;
 use shturval_policy::notices::Notice;
 use tokio::sync::{Notify, watch};
@@ -28,7 +29,7 @@ pub struct Watches {
 /// What a monitor needs from the controller.
 pub trait Supervisor: Sync {
     /// False if the service has or may have been edited since, and so may no longer be in mode auto.
-    fn is_current(&self, assignment: &Assignment) -> bool;
+    fn is_current<'a>(&'a self, assignment: &'a Assignment) -> BoxFuture<'a, ApiResult<bool>>;
     /// Tells the user about the service of this assignment.
     fn notify(&self, assignment: &Assignment, notice: Notice);
 }

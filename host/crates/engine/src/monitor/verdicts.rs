@@ -15,6 +15,7 @@ use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
 use super::pods::PodReport;
+use super::removed::LastSeen;
 use super::shared::Shared;
 use super::view::{Observed, View};
 use crate::health::{self, Assessment};
@@ -29,8 +30,15 @@ pub(super) struct Verdicts {
     /// Notified when something that a plugin has read changes.
     wake: Arc<Notify>,
     /// In the order of the view's objects.
-    objects: Vec<(Option<Answer>, Option<Box<PodReport>>)>,
+    objects: Vec<ObjectState>,
     service: Option<Answer>,
+}
+
+struct ObjectState {
+    answer: Option<Answer>,
+    /// Only while it is an unhealthy workload.
+    pods: Option<Box<PodReport>>,
+    last_seen: LastSeen,
 }
 
 /// The answer of the health plugins, with everything that can outdate it.
@@ -64,7 +72,8 @@ fn cannot_tell(message: impl std::fmt::Display) -> Health {
 
 impl Verdicts {
     pub fn new(view: &View, wake: Arc<Notify>) -> Self {
-        let objects = view.objects.iter().map(|_| Default::default()).collect();
+        let state = |object| ObjectState { answer: None, pods: None, last_seen: LastSeen::recall(view, object) };
+        let objects = view.objects.iter().map(state).collect();
         Self { first_view: view.first, wake, objects, service: None }
     }
 
@@ -87,12 +96,16 @@ impl Verdicts {
             Round { shared, view, wake: &self.wake, terms, timeouts: Vec::new(), loss: None, recheck: None };
 
         let (mut assessments, mut failure) = (Vec::new(), None);
-        for (object, (answer, pods)) in view.objects.iter().zip(&mut self.objects) {
+        for (object, ObjectState { answer, pods, last_seen }) in view.objects.iter().zip(&mut self.objects) {
             let mut assessment = round.judge_object(object, answer).await.unwrap_or_else(|error| {
                 failure.get_or_insert(format!("{}: {error}", object.reference));
                 let verdict = Verdict { status: Status::Unknown, message: error.cause };
                 Assessment { verdict: Some(verdict), plugin: Some(error.plugin.into()), ..Assessment::default() }
             });
+            let is_default = assessment.plugin.as_ref() == Some(&selection.defaults.health.name);
+            if let Some(verdict) = assessment.verdict.as_mut().filter(|_| is_default) {
+                last_seen.review(object, verdict);
+            }
             round.recheck =
                 sooner(round.recheck, PodReport::explain(pods, shared, view, object, &mut assessment).await);
             assessments.push(assessment);

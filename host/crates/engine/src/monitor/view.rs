@@ -22,6 +22,8 @@ pub(super) struct View {
     pub assignment: Arc<Assignment>,
     /// Whether our Helm is at work on the release.
     pub is_changing: bool,
+    /// Whether this process has neither run Helm on the release nor been asked for a retry.
+    pub is_untouched: bool,
     /// Why the service itself, or its release, could change unnoticed.
     pub loss: Option<String>,
     pub release: Arc<Release>,

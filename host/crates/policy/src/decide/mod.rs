@@ -27,6 +27,8 @@ pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
         Ok(desired) if goal == Goal::Uninstalled => uninstall::next_action(facts, desired),
         Ok(desired) => install::next_action(facts, desired).unwrap_or_else(Action::Blocked),
     });
+    // With no change to come, there is nothing for repairs to wait for.
+    let monitoring = if matches!(action, Action::Keep(_)) { Monitoring::Follow } else { monitoring };
     Decision { goal, action, monitoring }
 }
 
@@ -70,6 +72,8 @@ fn course(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Course {
         (Mode::Auto, false) => match (snapshot.read_failure(Reason::ErrCheckSscStatus), manual_hold) {
             (Some(failure), _) => (Goal::Installed, Monitoring::Pause, Some(Action::Blocked(failure))),
             (None, Some(hold)) => (Goal::Installed, Monitoring::Stop, Some(Action::Blocked(hold.clone()))),
+            // What was done by hand may be just what the upgrade does, and a repair would undo it in between.
+            (None, None) if memory.was_left_alone() => (Goal::Installed, Monitoring::JudgeOnly, None),
             (None, None) => (Goal::Installed, Monitoring::Follow, None),
         },
         _ if is_staying(snapshot, memory) && manual_hold.is_none() => (Goal::Uninstalled, Monitoring::Follow, None),
@@ -107,7 +111,7 @@ fn deletion_without_merge(snapshot: &Snapshot, memory: &Memory) -> Option<Action
 /// Whether drift is repaired while the mode cannot be worked out.
 fn was_followed(snapshot @ Snapshot { service, unreadable, .. }: &Snapshot, memory: &Memory) -> bool {
     let was_followed = match memory.mode() {
-        Some(Mode::Auto) if !service.is_deleted() => true,
+        Some(Mode::Auto) if !service.is_deleted() => !memory.was_left_alone(),
         Some(Mode::Auto | Mode::Absent) => is_staying(snapshot, memory),
         Some(Mode::Manual) | None => false,
     };

@@ -261,14 +261,21 @@ fn drift_is_repaired_only_while_the_mode_is_known_to_be_auto() {
     fn critical(case: Case) -> Case {
         case.service(|it| it.spec.iscritical = true)
     }
-    use Monitoring::{Follow, Pause, RepairOnly, Stop};
+    use Monitoring::{Follow, JudgeOnly, Pause, RepairOnly, Stop};
     // With a merge that works, and with one that fails.
-    let rows: [(&str, Edit, Goal, [Monitoring; 2]); 13] = [
+    let rows: [(&str, Edit, Goal, [Monitoring; 2]); 15] = [
         ("settled", Case::passed, Goal::Installed, [Follow, Follow]),
         ("new", |it| it, Goal::Installed, [Follow, Pause]),
         ("unreadable", |it| it.passed().unreadable(), Goal::Installed, [Pause, Pause]),
         ("manual", |it| it.passed().mode(Mode::Manual), Goal::Manual, [Stop, Pause]),
         ("deleted", |it| it.passed().deleted(), Goal::Uninstalled, [Stop, Pause]),
+        ("no longer manual", |it| it.mode(Mode::Manual).passed().mode(Mode::Auto), Goal::Installed, [Follow, Pause]),
+        (
+            "and due for an upgrade",
+            |it| it.mode(Mode::Manual).passed().mode(Mode::Auto).other_values().passed(),
+            Goal::Installed,
+            [JudgeOnly, Pause],
+        ),
         ("critical and deleted", |it| critical(it.passed()).deleted(), Goal::Uninstalled, [Follow, Follow]),
         ("critical and absent", |it| critical(it).mode(Mode::Absent).passed(), Goal::Uninstalled, [Follow, Follow]),
         ("without a release", |it| critical(it).history("").mode(Mode::Absent), Goal::Uninstalled, [Stop, Pause]),

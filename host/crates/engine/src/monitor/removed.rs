@@ -1,0 +1,37 @@
+//! A Job with a TTL is removed however it has ended. A plugin sees only that it is gone, so the failure is kept here.
+
+use shturval_api::{Status, UnhealthyObject, Verdict};
+
+use super::view::{Observed, View};
+
+/// Whether an object had failed when it was last seen.
+#[derive(Default)]
+pub(super) struct LastSeen {
+    has_failed: bool,
+}
+
+impl LastSeen {
+    /// From the stored status, unless Helm has run or a retry has been asked for since that was written.
+    pub fn recall(view: &View, object: &Observed) -> Self {
+        let (snapshot, reference) = (&view.assignment.snapshot, &object.reference);
+        let revision = snapshot.history.newest.as_ref().map(|newest| i64::from(newest.revision));
+        let status = snapshot.service.status.as_ref().filter(|status| view.is_untouched && status.revision == revision);
+        let is_its_failure = |listed: &UnhealthyObject| {
+            (&listed.kind, &listed.name) == (&reference.kind, &reference.name)
+                && listed.namespace == reference.namespace.as_deref().unwrap_or_default()
+                && listed.status == Status::Degraded.to_string()
+        };
+        Self { has_failed: status.is_some_and(|status| status.unhealthy_objects.iter().any(is_its_failure)) }
+    }
+
+    /// Takes in `default-health`'s verdict, and corrects it if it takes the removal of a failure for success.
+    pub fn review(&mut self, object: &Observed, verdict: &mut Verdict) {
+        if object.live.is_some() {
+            self.has_failed = verdict.status == Status::Degraded;
+        } else if self.has_failed && verdict.status == Status::Healthy {
+            let message =
+                "it failed, and has been removed; a new revision runs it again, and a retry accepts that".into();
+            *verdict = Verdict { status: Status::Degraded, message };
+        }
+    }
+}
