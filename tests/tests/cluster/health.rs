@@ -49,7 +49,9 @@ fn a_claim_that_only_waits_for_its_first_consumer_is_suspended() {
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "lazy"}, "provisioner": "example.test/none", "volumeBindingMode": "WaitForFirstConsumer"});
     let mut unbound = with_metadata(claim("backups"), "annotations", json!({}));
     unbound["spec"]["storageClassName"] = json!("lazy");
-    let service = world.service("unconsumed", json!({"customvalues": {"objects": [unbound]}}));
+    let older =
+        with_metadata(claim("older"), "annotations", json!({"volume.beta.kubernetes.io/storage-class": "lazy"}));
+    let service = world.service("unconsumed", json!({"customvalues": {"objects": [unbound, older]}}));
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "not bound yet");
     world.api.apply(&class);
     assert_contains(&service.ready().wait("Healthy", "Healthy"), "Suspended: the claim waits for its first consumer");

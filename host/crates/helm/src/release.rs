@@ -55,7 +55,7 @@ pub fn decode(secret: &Value) -> Result<Release> {
         since: began.unwrap_or(created),
         created,
         // Helm records the operation nowhere else, once the revision has failed.
-        is_upgrade: ["Upgrade", "Rollback"]
+        is_upgrade: ["Preparing upgrade", "Upgrade", "Rollback"]
             .iter()
             .any(|verb| json::text(&stored.info["description"]).starts_with(verb)),
         labels: BTreeMap::deserialize(&secret["metadata"]["labels"]).unwrap_or_default(),

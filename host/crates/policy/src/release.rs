@@ -95,7 +95,7 @@ pub struct Release {
     pub since: Timestamp,
     /// When its Secret was made, by the API server's clock. Helm touches no object before that.
     pub created: Timestamp,
-    /// Whether Helm describes it as an upgrade or a rollback that has ended, and not as an install.
+    /// Whether Helm describes it as an upgrade or a rollback, and not as an install.
     pub is_upgrade: bool,
     /// The labels of its Secret: only the operator's own, not Helm's.
     pub labels: BTreeMap<String, String>,
