@@ -69,7 +69,11 @@ impl Cluster {
 
     /// kube's own client, for one request. A later one may need new connections.
     pub fn client(&self) -> kube::Client {
-        self.pool.client()
+        self.pool.clients().patient
+    }
+
+    pub(crate) fn watch_client(&self) -> kube::Client {
+        self.pool.clients().for_watches
     }
 
     /// Whether the API server and its etcd work, be it only to refuse.

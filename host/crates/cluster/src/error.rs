@@ -16,6 +16,11 @@ impl ApiError {
         Self { code: 0, message }
     }
 
+    /// Whether the API server has too much to do.
+    pub(crate) fn is_throttling(&self) -> bool {
+        self.code == 429
+    }
+
     /// Whether the object would not fit into etcd. Only the API server's own limit has a code; etcd's and gRPC's do not.
     pub fn is_too_large(&self) -> bool {
         self.code == 413

@@ -108,22 +108,23 @@ pub async fn watch<K: Watchable>(
     let watcher = Watcher { cluster, scope, api: &api, deliver: &deliver, state: Mutex::default() };
     let delays =
         backon::ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LONGEST_RETRY).without_max_times();
-    let mut retries = delays.build();
+    let (mut retries, mut resume_at) = (delays.build(), None);
     loop {
         let opened = tokio::select! {
-            opened = watcher.establish(&mut retries) => opened,
+            opened = watcher.establish(resume_at.take(), &mut retries) => opened,
             never = watcher.raise_alarm() => match never {},
         };
-        if let Some(request) = opened {
+        if let Some(mut request) = opened {
             watcher.enter(WatchState::Working);
             let began = Instant::now();
-            let Ok(interruption) = timeout(cluster.resync(), watcher.follow(request)).await else {
+            let Ok(interruption) = timeout(cluster.resync(), watcher.follow(&mut request)).await else {
                 retries = delays.build();
                 continue;
             };
             // It is warned of if the list that follows fails too.
             tracing::debug!(kind = scope.kind.name, %interruption, "a watch was interrupted");
             watcher.enter(WatchState::Starting);
+            resume_at = interruption.is_throttling().then_some(request.version);
             if began.elapsed() > LONGEST_RETRY {
                 retries = delays.build();
             }
@@ -152,12 +153,25 @@ struct Request<K> {
 
 impl<K: Watchable> Watcher<'_, K> {
     /// Tries until the objects are listed and watched. None if the cluster does not serve their kind.
-    async fn establish(&self, retries: &mut impl Iterator<Item = Duration>) -> Option<Request<K>> {
+    /// `resume_at` spares the list, for an API server that has only asked for less load.
+    async fn establish(
+        &self,
+        mut resume_at: Option<String>,
+        retries: &mut impl Iterator<Item = Duration>,
+    ) -> Option<Request<K>> {
         loop {
-            let error = match async { self.open(self.list().await?).await }.await {
+            let attempt = async {
+                let version = match &mut resume_at {
+                    Some(version) => version,
+                    unlisted => unlisted.insert(self.list().await?),
+                };
+                self.open(version).await
+            };
+            let error = match attempt.await {
                 Ok(request) => return Some(request),
                 Err(error) => error,
             };
+            resume_at.take_if(|_| !error.is_throttling());
             let Kind { api_version, name, .. } = &*self.scope.kind;
             // Without the permission, only discovery tells that a kind is missing.
             if error.code == 404
@@ -197,7 +211,7 @@ impl<K: Watchable> Watcher<'_, K> {
         (self.deliver)(Event::ListBegun);
         let mut page = ListParams::default().labels(&self.scope.labels).fields(&self.fields()).limit(PAGE_SIZE);
         loop {
-            let list = self.cluster.in_time((self.api)(self.cluster.client()).list(&page)).await?;
+            let list = self.cluster.in_time((self.api)(self.cluster.watch_client()).list(&page)).await?;
             list.items.into_iter().for_each(|object| (self.deliver)(Event::Listed(object)));
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
@@ -207,16 +221,16 @@ impl<K: Watchable> Watcher<'_, K> {
         }
     }
 
-    async fn open(&self, version: String) -> ApiResult<Request<K>> {
+    async fn open(&self, version: &str) -> ApiResult<Request<K>> {
         let filter = WatchParams::default().labels(&self.scope.labels).fields(&self.fields());
-        let (api, sent) = ((self.api)(self.cluster.client()), Instant::now());
-        let opened = timeout(TERM + OVERDUE, api.watch(&filter.timeout(TERM.as_secs() as u32), &version)).await;
+        let (api, sent) = ((self.api)(self.cluster.watch_client()), Instant::now());
+        let opened = timeout(TERM + OVERDUE, api.watch(&filter.timeout(TERM.as_secs() as u32), version)).await;
         let events = opened.map_err(|_| self.cluster.gone_silent(TERM + OVERDUE))??;
-        Ok(Request { events: events.into_stream().boxed(), sent, version })
+        Ok(Request { events: events.into_stream().boxed(), sent, version: version.into() })
     }
 
     /// Goes from one request to the next for as long as each lasts its term. Returns what has interrupted that.
-    async fn follow(&self, mut request: Request<K>) -> ApiError {
+    async fn follow(&self, request: &mut Request<K>) -> ApiError {
         loop {
             let next = match tokio::time::timeout_at(request.sent + TERM + OVERDUE, request.events.next()).await {
                 Err(_) => return self.cluster.gone_silent(TERM + OVERDUE),
@@ -236,8 +250,8 @@ impl<K: Watchable> Watcher<'_, K> {
                 Some(Err(error)) => return error.into(),
                 // The API server may be restarting, and come back with an older etcd.
                 None if request.sent.elapsed() + OVERDUE < TERM => return ApiError::unanswered("it was closed".into()),
-                None => match self.open(request.version).await {
-                    Ok(next) => request = next,
+                None => match self.open(&request.version).await {
+                    Ok(next) => *request = next,
                     Err(error) => return error,
                 },
             }
