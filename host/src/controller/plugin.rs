@@ -15,7 +15,7 @@ use shturval_sandbox::{Candidate, Load, Plugin, Selection};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::actor::{Actor, unless_changed};
+use super::actor::{Actor, for_as_long_as};
 use super::context::Context;
 use super::intake::CustomKind;
 use super::status::{StatusWriter, stamp};
@@ -123,7 +123,10 @@ impl PluginActor {
         let reads = Reads::followed(&context.watches.queries, &wake);
         let outcome = {
             let load = plugin_source::load(&context.runtime, object, Places { files: &[], cluster: Some(&reads) });
-            let mut load = Box::pin(unless_changed(&context, object, &wake, load));
+            // After any other edit the compiled code is still of use, and the next pass finds it in the cache.
+            let has_same_source =
+                || context.plugins.get(&object.name_any()).is_some_and(|it| it.spec.source == object.spec.source);
+            let mut load = Box::pin(for_as_long_as(has_same_source, &wake, load));
             match tokio::time::timeout(QUIET_LOADING, &mut load).await {
                 Ok(outcome) => outcome,
                 Err(_) if Some(self.status.observed_generation) == object.metadata.generation => load.await,
@@ -138,7 +141,8 @@ impl PluginActor {
             }
         };
         self.reads = Some(reads);
-        Ok(outcome)
+        let latest = context.plugins.get(&self.name).map(|it| (it.uid(), it.metadata.generation));
+        Ok(outcome.filter(|_| latest == Some((object.uid(), object.metadata.generation))))
     }
 
     fn running(&self) -> Option<&Arc<Plugin>> {

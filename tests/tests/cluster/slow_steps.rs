@@ -148,6 +148,7 @@ fn a_large_plugin_compiles_in_a_bounded_process_that_no_small_one_waits_for() {
 
     let _foreign = serve("foreign", foreign);
     assert_contains(&world.plugin_is("foreign", "InvalidComponent"), "wasi:future/random");
+    world.api.patch("ShturvalPlugin", "large", json!({"spec": {"order": 1}}));
     world.load("small", "misbehaving", json!({}));
     assert_eq!(world.operator().process.children(), [compiler]);
     assert_contains(&std::fs::read_to_string(format!("/proc/{compiler}/limits")).unwrap(), "2147483648");
@@ -158,4 +159,20 @@ fn a_large_plugin_compiles_in_a_bounded_process_that_no_small_one_waits_for() {
     });
     let mut stored = std::process::Command::new("find");
     assert_eq!(run(stored.arg(&world.operator().home).args(["-size", "+4M"]), "").ok(), "", "it has not finished");
+}
+
+#[test]
+fn a_large_plugin_is_never_compiled_by_the_operator_itself() {
+    let world = World::start(&[]);
+    // Large, and yet quick to compile: it ends in a nameless custom section of 8 MiB.
+    let padded = [component_bytes("misbehaving"), vec![0, 0x80, 0x80, 0x80, 4], vec![0; 8 << 20]].concat();
+    world.installed("started", json!({}));
+    let modules = world.operator().home.join("shturval/compiled/modules");
+    std::fs::remove_dir_all(&modules).and_then(|()| std::fs::write(&modules, "in the way")).unwrap();
+    world.plugin("large", json!({"source": world.upload("large", &padded)}));
+    assert_contains(&world.plugin_is("large", "CompilerFailed"), "cannot be stored");
+    world.load("small", "misbehaving", json!({}));
+    std::fs::remove_file(&modules).unwrap();
+    world.plugin("large", json!({"source": world.upload("large", &padded), "order": 1}));
+    world.plugin_is("large", "Loaded");
 }

@@ -159,6 +159,8 @@ reasons! {
     DigestMismatch,
     /// The file is no WebAssembly component, or does not fit the plugin contract.
     InvalidComponent,
+    /// The compiler has passed a limit, was killed, or cannot store its code.
+    CompilerFailed,
     /// The plugin rejects `spec.settings`, or failed while checking them.
     InvalidSettings,
 

@@ -11,7 +11,7 @@ use shturval_api::urls::Reference;
 use shturval_api::{Blocker, Builtin, Kind, Reason, ShturvalPlugin, Source, rules};
 use shturval_artifacts::{Credentials, Downloader, Registry};
 use shturval_cluster::Reads;
-use shturval_sandbox::{Compiled, Plugin, Runtime, builtin};
+use shturval_sandbox::{Compiled, CompilerError, Plugin, Runtime, builtin};
 use shturval_util::units::Bytes;
 use shturval_util::{digest, json, text};
 use url::Url;
@@ -70,7 +70,11 @@ pub async fn component(
             format!("spec.source.sha256 is {expected}, but the component has {actual}"),
         ));
     }
-    Ok((runtime.compile(bytes).await.map_err(Reason::InvalidComponent.because())?, resolved_oci))
+    let compiled = runtime.compile(bytes).await.map_err(|error| match error.is::<CompilerError>() {
+        true => Blocker::new(Reason::CompilerFailed, error),
+        false => Blocker::new(Reason::InvalidComponent, error),
+    })?;
+    Ok((compiled, resolved_oci))
 }
 
 /// Unpacks gzip, up to [`MAX_COMPONENT`]. Anything else is returned as it is.

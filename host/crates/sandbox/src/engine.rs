@@ -104,7 +104,7 @@ impl Runtime {
     }
 
     fn start(cache: Option<&Path>, compiler: Option<Compiler>) -> Result<Arc<Self>> {
-        let config = compiler::config(cache);
+        let config = compiler::config(cache.and_then(compiler::open_cache));
         // The pool halves the cost of a call, but needs more address space than some machines allow.
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|_| Engine::new(&config))?;
         let mut linker = Linker::new(&engine);

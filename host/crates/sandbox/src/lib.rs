@@ -18,7 +18,7 @@ mod preamble;
 mod sandbox;
 mod selection;
 
-pub use self::compiler::{COMPILE_COMMAND, compile_input};
+pub use self::compiler::{COMPILE_COMMAND, CompilerError, compile_input};
 pub use self::engine::{Compiled, Runtime};
 pub use self::outside::{HttpReply, Outside, Selected};
 pub use self::plugin::{CallError, Plugin, Subject};
