@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use kube::api::{Api, DynamicObject};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shturval_api::{Address, Kind, names};
+use shturval_api::{Address, Kind, names, resource_version};
 use shturval_util::json;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -235,8 +235,15 @@ impl State {
         }
     }
 
-    fn take_in(&mut self, object: DynamicObject, kind: &Kind) {
+    fn take_in(&mut self, mut object: DynamicObject, kind: &Kind) {
         let Some(entry) = self.entries.get_mut(&key_of(&object)) else { return };
+        // Most of a resync's list is known. After an interruption, though, a version may stand for other content.
+        let is_known = |known: &Arc<Live>| known.resource_version == resource_version(&object.metadata).max(1);
+        if self.watch == WatchState::Working && entry.known.iter().flatten().any(is_known) {
+            entry.predates_list = false;
+            return;
+        }
+        object.metadata.managed_fields = None;
         let mut object = json!(object);
         // The items of a list of a built-in kind do not say what they are.
         (object["apiVersion"], object["kind"]) = (kind.api_version.clone().into(), kind.name.clone().into());

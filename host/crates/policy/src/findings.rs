@@ -42,7 +42,7 @@ pub struct Findings {
 }
 
 /// The health of a whole service.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
     /// For the condition `Healthy`.
     pub check: Check,

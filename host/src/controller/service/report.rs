@@ -101,7 +101,7 @@ impl Reporter {
                     Some(CATCH_UP)
                 }
                 None => {
-                    let published = self.publish().await;
+                    let published = Box::pin(self.publish()).await;
                     failures = if published.is_ok() { 0 } else { failures.saturating_add(1) };
                     published.unwrap_or_else(|error| {
                         tracing::warn!(%error, "cannot write the status; it is retried");

@@ -77,6 +77,7 @@ impl ServiceState {
         }
         self.attempts.note_decision(decision);
         self.assign(pass, decision.monitoring);
+        self.monitor.look_again();
     }
 
     /// Tells the monitor what to do about the release as it is now.

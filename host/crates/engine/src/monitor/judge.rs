@@ -44,7 +44,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                 let mut newer = views.clone();
                 let (health, recheck) = tokio::select! {
                     biased;
-                    judged = verdicts.judge(shared, &view) => judged,
+                    judged = Box::pin(verdicts.judge(shared, &view)) => judged,
                     _ = newer.wait_for(is_pointless).map(drop) => continue,
                     never = withdraw_at(deadline, shared, &view) => match never {},
                 };

@@ -2,7 +2,7 @@
 //! judges health, but never changes the release itself, and what it finds is no input to the decision.
 //!
 //! It is three loops, so that none waits for another's slow step. The `observer` keeps a `view` of the objects current,
-//! from which the `repairer` and the `judge` each work.
+//! from which the `repairer` and the `judge` each work. Their rounds are boxed, so that a monitor at rest is small.
 
 mod drift;
 mod judge;
@@ -47,14 +47,20 @@ impl Monitor {
 
     /// Says what to follow from now on. Returns the number that findings need to have to be about this.
     pub fn assign(&self, assignment: Assignment) -> u64 {
-        self.0.orders.send_modify(|orders| {
+        self.0.orders.send_if_modified(|orders| {
             let has_changed = orders.changing_since.take().is_some();
             let is_same = orders.assignment.as_ref().is_some_and(|old| old.is_same(&assignment));
             orders.changes += u64::from(has_changed);
             orders.number += u64::from(has_changed || !is_same);
             orders.assignment = Some(Arc::new(assignment));
+            has_changed || !is_same
         });
         self.0.orders.borrow().number
+    }
+
+    /// Has it look at the objects again, for what no watch announces, such as another service's claims.
+    pub fn look_again(&self) {
+        self.0.orders.send_modify(|_| {});
     }
 
     /// Lets go of the objects, and of every back-off, until the next assignment.

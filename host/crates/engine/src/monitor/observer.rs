@@ -26,7 +26,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         let loss = losses.borrow_and_update().values().next().cloned();
         let delay = match current.changing_since.and_then(|since| QUIET_CHANGE.checked_sub(since.elapsed())) {
             Some(left) => Some(left),
-            None => observer.observe(current, loss).await,
+            None => Box::pin(observer.observe(current, loss)).await,
         };
         tokio::select! {
             () = next_cause(&mut orders, &observer.wake, delay) => {}

@@ -84,21 +84,26 @@ pub(super) struct Channels {
 
 impl Channels {
     pub fn report_sync(&self, number: u64, sync: Check, namespace: Check) {
-        self.report.send_modify(|report| {
-            if number >= report.sync_number {
-                (report.sync_number, report.findings.sync, report.findings.namespace) = (number, sync, namespace);
+        self.report.send_if_modified(|Report { findings, sync_number, .. }| {
+            let is_news = number > *sync_number
+                || (number == *sync_number && (&sync, &namespace) != (&findings.sync, &findings.namespace));
+            if is_news {
+                (*sync_number, findings.sync, findings.namespace) = (number, sync, namespace);
             }
+            is_news
         });
     }
 
     pub fn report_health(&self, number: u64, mut health: Health) {
-        self.report.send_modify(|report| {
+        self.report.send_if_modified(|Report { findings, health_number, .. }| {
             if health.check == Check::Skipped {
-                health.is_rolling_out = report.findings.health.is_rolling_out;
+                health.is_rolling_out = findings.health.is_rolling_out;
             }
-            if number >= report.health_number {
-                (report.health_number, report.findings.health) = (number, health);
+            let is_news = number > *health_number || (number == *health_number && health != findings.health);
+            if is_news {
+                (*health_number, findings.health) = (number, health);
             }
+            is_news
         });
     }
 }

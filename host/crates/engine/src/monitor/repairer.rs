@@ -30,7 +30,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                 shared.settled.send_replace(view.serial);
                 shared.channels.report_sync(view.number, Check::Skipped, Check::Skipped);
             }
-            Some(view) => delay = repairer.look_after(&view).await,
+            Some(view) => delay = Box::pin(repairer.look_after(&view)).await,
         }
         next_cause(&mut views, &repairer.wake, delay).await;
     }
