@@ -208,6 +208,25 @@ spec:
                   url:
                     description: An HTTP or HTTPS address. Needs sha256.
                     type: string
+                  verify:
+                    description: Refuses an artifact that none of these Cosign keys has signed. Only for oci.
+                    properties:
+                      secretRef:
+                        description: "A Secret with public keys: Cosign's in keys named *.pub, and PGP's in keys named *.gpg or *.asc."
+                        properties:
+                          name:
+                            description: The name of the Secret.
+                            type: string
+                          namespace:
+                            description: The namespace of the Secret.
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - message: give exactly one of builtin, configMap, url and oci

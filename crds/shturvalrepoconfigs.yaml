@@ -69,6 +69,25 @@ spec:
               username:
                 description: The user name for basic authentication.
                 type: string
+              verify:
+                description: Refuses every chart that none of these keys has signed.
+                properties:
+                  secretRef:
+                    description: "A Secret with public keys: Cosign's in keys named *.pub, and PGP's in keys named *.gpg or *.asc."
+                    properties:
+                      name:
+                        description: The name of the Secret.
+                        type: string
+                      namespace:
+                        description: The namespace of the Secret.
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                required:
+                - secretRef
+                type: object
             required:
             - url
             type: object
@@ -179,6 +198,25 @@ spec:
               username:
                 description: The user name for basic authentication.
                 type: string
+              verify:
+                description: Refuses every chart that none of these keys has signed.
+                properties:
+                  secretRef:
+                    description: "A Secret with public keys: Cosign's in keys named *.pub, and PGP's in keys named *.gpg or *.asc."
+                    properties:
+                      name:
+                        description: The name of the Secret.
+                        type: string
+                      namespace:
+                        description: The namespace of the Secret.
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                required:
+                - secretRef
+                type: object
             required:
             - url
             type: object

@@ -165,7 +165,11 @@ impl PluginActor {
             }
             Err(failure) => {
                 // Settings are retried too: checking them can run out of time on a busy node.
-                let may_pass = matches!(failure.reason, Reason::SourceUnavailable | Reason::InvalidSettings);
+                // A signature is pushed after its artifact.
+                let may_pass = matches!(
+                    failure.reason,
+                    Reason::SourceUnavailable | Reason::InvalidSettings | Reason::SignatureInvalid
+                );
                 let delay = backoff::delay(self.failures);
                 self.due =
                     Some(Instant::now() + if may_pass { delay.min(LONGEST_RETRY) } else { delay.max(LONGEST_RETRY) });

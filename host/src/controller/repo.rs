@@ -66,7 +66,7 @@ pub struct RepoActor {
     name: String,
     status: RepoStatus,
     writer: StatusWriter,
-    /// Follows the Secret.
+    /// Follows the Secrets.
     reads: Option<Reads>,
     due: Instant,
     failures: u32,
@@ -144,7 +144,7 @@ impl RepoActor {
         // The old one has the index, which need not be fetched again.
         let old = known
             .and_then(|known| known.repository)
-            .filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials));
+            .filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials && new.keys == old.keys));
         if old.is_some() && !is_due {
             return;
         }

@@ -34,6 +34,8 @@ pub struct ExtraArgs {
     pub take_ownership: bool,
     /// Set by `server-side: "false"`. See [`Self::is_server_side`] for the outcome.
     pub client_side: bool,
+    /// Set by `server-side: "true"`: what server-side apply refuses is not tried client-side.
+    pub server_side_only: bool,
     /// Whether Helm replaces objects instead of patching them. Set by `force` or `force-replace`.
     pub force_replace: bool,
     /// Set by `create-namespace: "false"`: the release's namespace must exist already.
@@ -76,7 +78,8 @@ impl ExtraArgs {
             "skip-schema-validation" => self.skip_schema_validation = flag(value)?,
             "disable-openapi-validation" => self.disable_openapi_validation = Some(flag(value)?),
             "take-ownership" => self.take_ownership = flag(value)?,
-            "server-side" => self.client_side = value != "auto" && !flag(value)?,
+            "server-side" if value == "auto" => {}
+            "server-side" => (self.server_side_only, self.client_side) = (flag(value)?, !flag(value)?),
             "force" | "force-replace" => self.force_replace = flag(value)?,
             "create-namespace" => self.never_create_namespace = !flag(value)?,
             "description" => self.description = Some(text::one_line(value, MAX_DESCRIPTION)),
@@ -95,6 +98,17 @@ impl ExtraArgs {
     /// Whether Helm applies server-side, as it does unless that is turned off or objects are replaced.
     pub fn is_server_side(&self) -> bool {
         !self.client_side && !self.force_replace
+    }
+
+    /// Whether what only server-side apply refuses is to be applied client-side.
+    pub fn may_fall_back(&self) -> bool {
+        self.is_server_side() && !self.server_side_only
+    }
+
+    /// The same change, applied client-side. Helm's own check of the objects does not come back with that.
+    pub fn on_client_side(self) -> Self {
+        let disable_openapi_validation = self.disable_openapi_validation.or(Some(true));
+        Self { client_side: true, disable_openapi_validation, ..self }
     }
 
     /// Adds the wait that `rollback_on_failure` implies: only waiting for the objects shows whether they failed.

@@ -32,7 +32,7 @@ pub use self::plugin::{
     FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source,
 };
 pub use self::reason::{Blocker, Reason};
-pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo};
+pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo, Verify};
 pub use self::service::{
     DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
 };

@@ -11,7 +11,7 @@ use shturval_util::json::Values;
 
 use crate::Service;
 use crate::condition::Conditions;
-use crate::repo::SecretRef;
+use crate::repo::{SecretRef, Verify};
 
 /// A WebAssembly component that merges, judges or hooks the services that it selects.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -71,6 +71,8 @@ pub struct Source {
     pub secret_ref: Option<SecretRef>,
     /// Skips TLS verification, and allows plain HTTP for an OCI registry.
     pub insecure: bool,
+    /// Refuses an artifact that none of these Cosign keys has signed. Only for oci.
+    pub verify: Option<Verify>,
 }
 
 /// A key of a ConfigMap's binaryData. It may be gzipped.

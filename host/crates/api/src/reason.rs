@@ -157,6 +157,8 @@ reasons! {
     SourceUnavailable,
     /// The component's digest is not `source.sha256`.
     DigestMismatch,
+    /// No key of `verify` has signed the component, or a service's chart.
+    SignatureInvalid,
     /// The file is no WebAssembly component, or does not fit the plugin contract.
     InvalidComponent,
     /// The compiler has passed a limit, was killed, or cannot store its code.
@@ -179,6 +181,10 @@ reasons! {
     PluginSkipped,
     /// An object has left the release, but stays in the cluster.
     ObjectKept,
+    /// A CRD or Namespace that was there already has become a part of the release.
+    ObjectAdopted,
+    /// Only server-side apply has objected to a change, which is therefore applied client-side.
+    ClientSideApply,
 }
 
 impl Reason {

@@ -26,6 +26,16 @@ pub struct RepoSpec {
     pub insecure: bool,
     /// A Secret with any of the keys username, password, ca.crt, tls.crt and tls.key, or a docker config.
     pub secret_ref: Option<SecretRef>,
+    /// Refuses every chart that none of these keys has signed.
+    pub verify: Option<Verify>,
+}
+
+/// The keys that are trusted to sign.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verify {
+    /// A Secret with public keys: Cosign's in keys named *.pub, and PGP's in keys named *.gpg or *.asc.
+    pub secret_ref: SecretRef,
 }
 
 /// Names a Secret.

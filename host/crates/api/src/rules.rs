@@ -23,6 +23,9 @@ pub const ONE_SOURCE: &str = "give exactly one of builtin, configMap, url and oc
 /// The message for a plugin that has a URL but no digest. The CRD's own rule uses it too.
 pub const URL_NEEDS_DIGEST: &str = "a url source needs sha256";
 
+/// The message for a plugin whose source cannot carry a signature.
+const VERIFY_NEEDS_OCI: &str = "only an oci source has signatures; pin any other with sha256";
+
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -157,6 +160,7 @@ pub fn plugin(spec: &PluginSpec) -> Vec<Finding> {
         ("/spec/source/builtin", source.builtin.as_deref().and_then(|name| fault(Builtin::named(name)))),
         ("/spec/source/url", source.url.as_deref().and_then(|url| fault(urls::parse_http_url(url)))),
         ("/spec/source/oci", source.oci.as_deref().and_then(|text| fault(Reference::parse(text)))),
+        ("/spec/source/verify", (source.verify.is_some() && source.oci.is_none()).then(|| VERIFY_NEEDS_OCI.to_owned())),
         ("/spec/selector/labels", spec.selector.label_selector().err()),
         ("/spec/limits", fault(Limits::of(spec))),
         ("/spec/grants/http", bad_address.map(|address| format!("{address:?} is not host:port"))),

@@ -163,6 +163,8 @@ pub enum DeletionPolicy {
 pub enum DriftPolicy {
     /// Put them back. The default.
     Correct,
+    /// Put them back, and also remove what people have added.
+    Strict,
     /// Report the change, and leave it.
     Warn,
     /// Neither report nor repair it.

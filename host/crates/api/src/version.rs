@@ -26,6 +26,14 @@ impl Version {
     pub fn parse(text: &str) -> Option<Self> {
         parse_pattern(text, false).map(|(version, _)| version)
     }
+
+    /// Whether this is a version with all three numbers, none of which has a leading zero.
+    pub fn is_whole(text: &str) -> bool {
+        let is_spelt_so = |[major, minor, patch]: [u64; 3]| {
+            text.strip_prefix('v').unwrap_or(text).split(['-', '+']).next() == Some(&format!("{major}.{minor}.{patch}"))
+        };
+        Self::parse(text).is_some_and(|version| is_spelt_so(version.numbers))
+    }
 }
 
 impl Ord for Version {
@@ -123,6 +131,11 @@ impl Constraint {
         Ok(Self { text: text.into(), alternatives: alternatives.ok_or_else(invalid)? })
     }
 
+    /// As the user has written it.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The one version that is meant, if this is no range.
     pub fn exact(&self) -> Option<&str> {
         parse_pattern(&self.text, false).filter(|(_, given)| *given == 3).map(|_| self.text.as_str())
@@ -215,6 +228,16 @@ mod tests {
             ("^1.2", "2.0.0", false),
         ] {
             assert_eq!(constraint(wanted).keeps(installed), stays, "{wanted} and {installed}");
+        }
+    }
+
+    #[test]
+    fn a_whole_version_has_three_plain_numbers() {
+        for text in ["1.2.3", "v1.2.3", "0.0.0-rc.1+up4"] {
+            assert!(Version::is_whole(text), "{text}");
+        }
+        for text in ["1", "1.2", "20240101", "2024.01.02", "1.2.03", "1.2-3.4", "1.2.3.4", "latest"] {
+            assert!(!Version::is_whole(text), "{text}");
         }
     }
 

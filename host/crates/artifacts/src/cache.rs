@@ -15,6 +15,7 @@ use shturval_util::{digest, folder, json, text, yaml};
 use super::chart;
 use super::http::copy_body;
 use crate::chart::{ChartFile, ChartFolder};
+use crate::error::Mismatch;
 
 /// One download, which is held in memory until it is verified.
 const MAX_ARCHIVE: Bytes = Bytes::mib(50);
@@ -96,7 +97,9 @@ impl ChartCache {
                 if let Some(expected) = expected {
                     ensure!(
                         expected == actual,
-                        "the archive of version {version} has digest {actual}, but the repository says {expected}"
+                        Mismatch(format!(
+                            "the archive of version {version} has digest {actual}, but the repository says {expected}"
+                        ))
                     );
                 }
                 self.store(&bytes, actual)?
@@ -104,7 +107,10 @@ impl ChartCache {
         };
         // Otherwise the release would never match its spec, and be upgraded for ever.
         let is_as_listed = archive.name == name && Version::parse(&archive.version) == Version::parse(version);
-        ensure!(is_as_listed, "the archive of version {version} holds chart {} {}", archive.name, archive.version);
+        ensure!(
+            is_as_listed,
+            Mismatch(format!("the archive of version {version} holds chart {} {}", archive.name, archive.version))
+        );
         *archive.used.lock() = Instant::now();
         Ok(archive)
     }

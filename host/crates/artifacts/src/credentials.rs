@@ -14,6 +14,8 @@ pub struct Credentials {
     pub username: String,
     /// Empty if there is none.
     pub password: String,
+    /// A docker config's `identitytoken`, which a registry's token service takes in place of a password.
+    pub identity_token: Option<String>,
     /// CA certificates in PEM, to trust besides the usual ones.
     pub authorities: Option<Vec<u8>>,
     /// PEM: the client's certificate and its key.
@@ -34,6 +36,7 @@ impl Credentials {
         let mut credentials = Self {
             username: line("username"),
             password: line("password"),
+            identity_token: None,
             authorities: key("ca.crt"),
             identity: key("tls.crt").zip(key("tls.key")).map(|(certificate, key)| [certificate, key].join(&b'\n')),
         };
@@ -50,7 +53,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Fills in a missing user or password from the entry for `host` in a docker `config.json`.
+    /// Fills in a missing user, password or identity token from the entry for `host` in a docker `config.json`.
     pub fn take_from_docker_config(&mut self, config: &Value, host: &str) {
         let canonical = |address: &str| {
             let host = address.rsplit("://").next().unwrap_or_default().split('/').next().unwrap_or_default();
@@ -58,6 +61,8 @@ impl Credentials {
         };
         for (_, entry) in json::entries(&config["auths"]).filter(|(address, _)| canonical(address) == canonical(host)) {
             self.fall_back_on(json::text(&entry["username"]), json::text(&entry["password"]));
+            let token = entry["identitytoken"].as_str().filter(|token| !token.is_empty());
+            self.identity_token = self.identity_token.take().or(token.map(String::from));
             let joined = BASE64_STANDARD.decode(json::text(&entry["auth"])).unwrap_or_default();
             if let Some((username, password)) = String::from_utf8_lossy(&joined).split_once(':') {
                 self.fall_back_on(username, password);

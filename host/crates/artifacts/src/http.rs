@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode};
+use reqwest::{Client, Identity, Method, Response, StatusCode};
 use shturval_util::units::Bytes;
 use url::Url;
 
 use crate::credentials::Credentials;
+use crate::tls;
 
 /// A host that is down should be reported soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,11 +26,18 @@ pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
+/// Whether credentials that are meant for `home` may go to `url`: it has the same origin, or adds TLS on the same host.
+pub fn may_see(home: &Url, url: &Url) -> bool {
+    let adds_tls = (home.scheme(), url.scheme()) == ("http", "https") && home.host() == url.host();
+    adds_tls || home.origin() == url.origin()
+}
+
 /// An HTTP client with the credentials and TLS settings of one repository or plugin source.
 #[derive(Clone)]
 pub struct Downloader {
     client: Client,
     pub(super) basic: Option<String>,
+    pub(super) identity_token: Option<String>,
 }
 
 /// A request that can be sent again to wherever a redirect points.
@@ -37,14 +45,17 @@ pub(super) struct Request<'a> {
     pub method: Method,
     pub url: &'a Url,
     pub headers: HeaderMap,
-    /// The header's value, and a URL whose origin alone may see it.
+    /// The header's value, and the URL that it is meant for. See [`may_see`].
     pub authorization: Option<(&'a str, &'a Url)>,
     pub body: Vec<u8>,
+    /// Whether the body is meant for `url` alone.
+    pub is_body_secret: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn get(url: &'a Url, authorization: Option<(&'a str, &'a Url)>) -> Self {
-        Self { method: Method::GET, url, headers: HeaderMap::new(), authorization, body: Vec::new() }
+        let (method, headers) = (Method::GET, HeaderMap::new());
+        Self { method, url, headers, authorization, body: Vec::new(), is_body_secret: false }
     }
 }
 
@@ -60,21 +71,23 @@ impl Downloader {
             .read_timeout(STALL_TIMEOUT)
             .timeout(TOTAL_TIMEOUT)
             .tls_danger_accept_invalid_certs(insecure);
-        if let Some(pem) = &credentials.authorities {
-            let authorities = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
-            builder = builder.tls_certs_merge(authorities.context("secretRef: ca.crt holds no PEM certificate")?);
+        let identity = credentials.identity.as_deref();
+        let config = credentials.authorities.as_deref().map(|pem| tls::client_config(pem, identity)).transpose()?;
+        if let Some(config) = config.filter(|_| !insecure) {
+            builder = builder.tls_backend_preconfigured(config);
+        } else if let Some(pem) = identity {
+            builder = builder.identity(Identity::from_pem(pem).ok().context(tls::BAD_IDENTITY)?);
         }
-        if let Some(pem) = &credentials.identity {
-            builder = builder.identity(
-                Identity::from_pem(pem)
-                    .ok()
-                    .context("secretRef: tls.crt and tls.key are no PEM certificate and key")?,
-            );
-        }
-        Ok(Self { client: builder.build().map_err(describe)?, basic: credentials.basic() })
+        let client = builder.build().map_err(describe)?;
+        Ok(Self { client, basic: credentials.basic(), identity_token: credentials.identity_token.clone() })
     }
 
-    /// A successful reply. The password goes only to the origin of `trusted`.
+    /// The same TLS settings, with no login.
+    pub(super) fn anonymous(&self) -> Self {
+        Self { client: self.client.clone(), basic: None, identity_token: None }
+    }
+
+    /// A successful reply. The password goes only to `trusted`.
     pub async fn get(&self, url: &Url, trusted: Option<&Url>) -> Result<Response> {
         expect_success(self.send(Request::get(url, self.basic.as_deref().zip(trusted))).await?)
     }
@@ -83,8 +96,14 @@ impl Downloader {
     pub(super) async fn send(&self, request: Request<'_>) -> Result<Response> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
+            ensure!(
+                !request.is_body_secret || may_see(request.url, &url),
+                "{} redirects the login to {}",
+                shown(request.url),
+                shown(&url)
+            );
             let mut headers = request.headers.clone();
-            if let Some((value, _)) = request.authorization.filter(|(_, trusted)| trusted.origin() == url.origin()) {
+            if let Some((value, _)) = request.authorization.filter(|(_, trusted)| may_see(trusted, &url)) {
                 let mut value = HeaderValue::from_str(value).ok().context("the token is not valid in a header")?;
                 value.set_sensitive(true);
                 headers.insert(AUTHORIZATION, value);

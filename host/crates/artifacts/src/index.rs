@@ -28,6 +28,12 @@ pub struct Entry {
     pub digest: Box<str>,
 }
 
+impl Entry {
+    pub fn digest(&self) -> Option<&str> {
+        Some(&*self.digest).filter(|digest| !digest.is_empty())
+    }
+}
+
 type Charts = BTreeMap<String, Vec<Entry>>;
 
 /// The versions of each chart, with the digest and ETag that tell whether the index has changed.

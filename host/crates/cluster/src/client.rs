@@ -100,6 +100,21 @@ impl Cluster {
             .with_context(|| format!("the cluster does not serve {kind} in {api_version}"))
     }
 
+    /// The same as [`Cluster::kind`], but in another version of its group if this one is not served.
+    pub async fn kind_in_any_version(&self, api_version: &str, kind: &str) -> ApiResult<Option<Arc<Kind>>> {
+        if let Some(found) = self.kind(api_version, kind).await? {
+            return Ok(Some(found));
+        }
+        let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
+        let group = groups.into_iter().find(|group| group.name == shturval_api::group_of(api_version));
+        for version in group.map(|group| group.versions).unwrap_or_default() {
+            if let Some(found) = self.kind(&version.group_version, kind).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
     /// Every kind that has namespaces, in the preferred version of its group. An API that is down is left out.
     pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
         let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
@@ -259,6 +274,12 @@ impl Cluster {
         writer: Writer<'_>,
     ) -> ApiResult<Value> {
         self.send(collection(kind, namespace).create(&writer.posting(), object.to_string().into_bytes())).await
+    }
+
+    /// Writes the object whole, over what is there.
+    pub(crate) async fn replace(&self, address: &Address, object: &Value, writer: Writer<'_>) -> ApiResult<Value> {
+        let request = collection(&address.kind, &address.namespace);
+        self.send(request.replace(&address.name, &writer.posting(), object.to_string().into_bytes())).await
     }
 
     /// Deletes an object, and leaves what it owns to the garbage collector. One that is gone already is no error.

@@ -2,6 +2,7 @@
 
 #![deny(missing_docs)]
 
+pub mod apply;
 mod client;
 mod connection;
 mod discovery;

@@ -3,8 +3,10 @@
 use serde_json::Value;
 use shturval_api::{Address, names};
 use shturval_policy::drift::Declared;
-use shturval_util::json::{self, items, map_at, text};
+use shturval_policy::managers;
+use shturval_util::json::{self, text};
 
+use crate::apply::{at_version_of, unite_owners};
 use crate::client::Cluster;
 use crate::error::ApiResult;
 use crate::request::Writer;
@@ -36,6 +38,35 @@ pub async fn confirm(
     Ok((suspects.iter().filter(|pointer| result.pointer(pointer) != live.pointer(pointer)).cloned().collect(), method))
 }
 
+/// Finds by a dry run which `additions` a removal would really take away. The server gives some a default again.
+pub async fn confirm_removal(
+    cluster: &Cluster,
+    address: &Address,
+    live: &Value,
+    mut additions: Vec<String>,
+) -> ApiResult<Vec<String>> {
+    let result = send_without(cluster, address, live, &additions, true).await?;
+    additions.retain(|pointer| result.pointer(pointer) != live.pointer(pointer));
+    Ok(additions)
+}
+
+/// Removes fields and list items, in this order. Fails with a conflict if the object is no longer `live`.
+pub async fn remove(cluster: &Cluster, address: &Address, live: &Value, additions: &[String]) -> ApiResult<()> {
+    send_without(cluster, address, live, additions, false).await.map(drop)
+}
+
+async fn send_without(
+    cluster: &Cluster,
+    address: &Address,
+    live: &Value,
+    pointers: &[String],
+    dry_run: bool,
+) -> ApiResult<Value> {
+    let mut body = live.clone();
+    pointers.iter().for_each(|pointer| drop(json::remove(&mut body, pointer)));
+    cluster.replace(address, &body, Writer { manager: names::HELM_MANAGER, dry_run }).await
+}
+
 /// Writes the declared object in Helm's name. Fails with a conflict if the object is no longer `live`.
 pub async fn write(
     cluster: &Cluster,
@@ -44,13 +75,31 @@ pub async fn write(
     live: Option<&Value>,
     method: Method,
 ) -> ApiResult<()> {
-    match send(cluster, address, declared, live, method, false).await {
-        Err(error) if live.is_none() && error.defies_apply() => {
+    let written = match send(cluster, address, declared, live, method, false).await {
+        Err(error) if live.is_none() && (error.code == 422 || error.defies_apply()) => {
             let writer = Writer { manager: names::HELM_MANAGER, dry_run: false };
-            cluster.create_as(&address.kind, &address.namespace, &declared.0, writer).await.map(drop)
+            cluster.create_as(&address.kind, &address.namespace, &declared.0, writer).await?
         }
-        other => other.map(drop),
+        other => other?,
+    };
+    // A merge has made `helm` by Update a second owner, whose fields no later apply would remove.
+    if matches!(method, Method::Merge) && managers::is_applied_by_helm(&written, "") {
+        unite_owners(cluster, address, written, |_| None).await?;
     }
+    Ok(())
+}
+
+/// Applies an object in Helm's name, or writes it plainly if only the apply objects. `live` is null if there is none.
+pub async fn write_leniently(cluster: &Cluster, address: &Address, object: &Value, live: &Value) -> ApiResult<()> {
+    let writer = Writer { manager: names::HELM_MANAGER, dry_run: false };
+    let written = match cluster.apply(address, object, writer).await {
+        Err(error) if error.defies_apply() && live.is_null() => {
+            cluster.create_as(&address.kind, &address.namespace, object, writer).await
+        }
+        Err(error) if error.defies_apply() => cluster.merge(address, object, writer).await,
+        other => other,
+    };
+    written.map(drop)
 }
 
 async fn send(
@@ -64,7 +113,7 @@ async fn send(
     let mut body = declared.0.clone();
     if let Some(live) = live {
         drop_nulls(&mut body);
-        map_at(&mut body, &["metadata"]).insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
+        body = at_version_of(body, live);
     }
     let writer = Writer { manager: names::HELM_MANAGER, dry_run };
     match method {
@@ -85,9 +134,8 @@ fn drop_nulls(value: &mut Value) {
 pub fn last_foreign_writer<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     let keys = pointer.split('/').skip(1).take_while(|key| key.parse::<usize>().is_err());
     let owned: String = keys.map(|key| format!("/f:{key}")).collect();
-    let foreign = items(&object["metadata"]["managedFields"])
-        .iter()
-        .filter(|it| it["manager"] != names::HELM_MANAGER && it["subresource"] != "status");
+    let foreign =
+        managers::of(object).iter().filter(|it| it["manager"] != names::HELM_MANAGER && it["subresource"] != "status");
     foreign
         .max_by_key(|it| (it["fieldsV1"].pointer(&owned).is_some(), text(&it["time"])))
         .map(|it| json::text(&it["manager"]))

@@ -7,6 +7,7 @@
 
 #![deny(missing_docs)]
 
+mod adoption;
 mod crds;
 mod execute;
 pub mod health;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::Value;
 use shturval_api::urls::Reference;
 use shturval_api::{Blocker, Builtin, Kind, Reason, ShturvalPlugin, Source, rules};
-use shturval_artifacts::{Credentials, Downloader, Registry};
+use shturval_artifacts::{Credentials, Downloader, Pull, Registry, SignatureError};
 use shturval_cluster::Reads;
 use shturval_sandbox::{Compiled, CompilerError, Plugin, Runtime, builtin};
 use shturval_util::units::Bytes;
@@ -20,9 +20,9 @@ use url::Url;
 pub const MAX_COMPONENT: Bytes = Bytes::mib(64);
 /// The media type of the OCI layer that holds a component.
 pub const LAYER: &str = "application/wasm";
-/// Media types that earlier tools gave that layer.
-const OLDER_LAYERS: [&str; 2] =
-    ["application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
+/// That media type, and those that earlier tools gave the layer.
+const LAYERS: [&str; 3] =
+    [LAYER, "application/vnd.wasm.content.layer.v1+wasm", "application/vnd.module.wasm.content.layer.v1+wasm"];
 
 /// Where ConfigMaps and Secrets are looked for.
 #[derive(Clone, Copy)]
@@ -59,7 +59,11 @@ pub async fn component(
         return Err(Blocker::new(Reason::InvalidSpec, finding));
     }
     let pinned = object.loaded_status().map(|status| status.resolved_oci.as_str()).filter(|digest| !digest.is_empty());
-    let (bytes, resolved_oci) = fetch(source, pinned, places).await.map_err(Reason::SourceUnavailable.because())?;
+    let (bytes, resolved_oci) =
+        fetch(source, pinned, places).await.map_err(|error| match error.is::<SignatureError>() {
+            true => Blocker::new(Reason::SignatureInvalid, error.context("the component is refused")),
+            false => Blocker::new(Reason::SourceUnavailable, error),
+        })?;
     let bytes = unzip(bytes).map_err(Reason::InvalidComponent.because())?;
     if let Some(expected) = &source.sha256
         && let actual = digest::sha256(&bytes)
@@ -122,17 +126,13 @@ async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Res
         let reference = Reference::parse(source.oci.as_deref().unwrap_or_default())?;
         let credentials = credentials(&Url::parse(&format!("oci://{}", reference.host))?).await?;
         let registry = Registry::new(Downloader::new(&credentials, source.insecure)?, &reference.host, source.insecure);
-        return pull(&registry, &reference.path, pinned.unwrap_or(&reference.version)).await;
+        let keys = match (places.cluster, &source.verify) {
+            (Some(reads), verify) => crate::repository::keys(reads, verify.as_ref()).await?,
+            (None, None) => None,
+            (None, Some(_)) => bail!("verify needs a cluster"),
+        };
+        let pull = Pull { registry: &registry, path: &reference.path, keys: keys.as_ref() };
+        return pull.layer(pinned.unwrap_or(&reference.version), &LAYERS, MAX_COMPONENT).await;
     };
     Ok((bytes, String::new()))
-}
-
-async fn pull(registry: &Registry, path: &str, version: &str) -> Result<(Vec<u8>, String)> {
-    let manifest =
-        registry.manifest(path, version).await?.with_context(|| format!("the registry has no {path} at {version}"))?;
-    let layer = manifest.layer(&[LAYER]).or(manifest.layer(&OLDER_LAYERS)).or(manifest.only_layer());
-    let layer = layer.with_context(|| format!("the artifact has no layer of type {LAYER}"))?;
-    let bytes = shturval_artifacts::read_body(registry.blob(path, layer).await?, MAX_COMPONENT).await?;
-    ensure!(digest::matches(layer, &digest::sha256(&bytes)), "the registry sent other content than {layer}");
-    Ok((bytes, manifest.digest.clone()))
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use shturval_api::{Blocker, ExtraArgs, HookEvent, Operation, Reason, names};
 use shturval_artifacts::{Archive, ChartFolder, FetchError, Repository};
-use shturval_helm::{Deployment, Target};
+use shturval_helm::post_render::Transform;
+use shturval_helm::{Deployment, Guard, Target, manifest};
 use shturval_policy::action::{Change, Deploy, FollowUp, Recovery, Uninstall};
 use shturval_policy::decide::uninstall_event;
 use shturval_policy::provenance;
@@ -146,6 +147,7 @@ pub async fn fetch(
     let archive = fetched.map_err(|error| match error {
         FetchError::Refresh(_) => Blocker::new(Reason::RepositoryNotUpdated, error),
         FetchError::Chart(_) => Blocker::new(deploy.failure(), error),
+        FetchError::Signature(_) => Blocker::new(Reason::SignatureInvalid, error),
     })?;
     let folder = archive.folder(engine.charts.scratch()).await.map_err(deploy.failure().because())?;
     Ok(Chart { archive, folder })
@@ -210,6 +212,19 @@ impl PreparedDeploy<'_> {
     ) -> Deployment<'a> {
         let target = Target { release: &pass.snapshot.release, extra, values: &self.event.values, interrupt };
         Deployment { target, verb: self.deploy.verb(), archive: &self.chart.archive, labels: self.labels.clone() }
+    }
+
+    /// The objects of a dry run, whoever owns them now. That is for [`crate::adoption`] to judge.
+    pub(crate) async fn render(
+        &self,
+        pass: &Pass<'_>,
+        guard: &Guard<'_>,
+        transform: Option<Transform<'_>>,
+        interrupt: &CancellationToken,
+    ) -> anyhow::Result<Vec<Value>> {
+        let mut extra = self.deploy.extra.clone().without_waiting();
+        extra.take_ownership = true;
+        manifest::all_objects(&guard.render(self.deployment(pass, &extra, interrupt), transform).await?)
     }
 
     /// The chart's `crds/`. None if the service skips them.

@@ -1,20 +1,18 @@
 //! What an install or upgrade would apply. It is the counterpart of `execute` that writes nothing.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures::FutureExt;
 use serde_json::Value;
-use shturval_api::{Blocker, ObjectRef};
-use shturval_helm::manifest;
+use shturval_api::Blocker;
 use shturval_helm::post_render::Transform;
-use shturval_policy::release::{ReleaseName, Verb};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::adoption;
 use crate::crds::Stage;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::prepare::PreparedDeploy;
-use crate::shared;
 
 /// The result of Helm's dry run.
 pub struct Preview {
@@ -47,34 +45,13 @@ pub async fn preview(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>) -> Result<P
             .boxed()
     };
     let transform: Option<Transform> = if prepared.transformers.is_empty() { None } else { Some(&transform) };
-    // The operator takes shared objects over before Helm checks their owners, which a dry run must not do.
-    let skips_owner_check = transform.is_some() && !prepared.deploy.extra.take_ownership;
-    let mut extra = prepared.deploy.extra.clone().without_waiting();
-    extra.take_ownership |= skips_owner_check;
-
-    let (guard, interrupt) = (pass.guard(&pass.snapshot.history), CancellationToken::new());
-    let rendered = guard.render(prepared.deployment(pass, &extra, &interrupt), transform).await;
-    let rendered = rendered.and_then(|text| manifest::all_objects(&text));
-    warnings.extend(guard.finish().1);
+    let guard = pass.guard(&pass.snapshot.history);
+    let rendered = prepared.render(pass, &guard, transform, &CancellationToken::new()).await;
+    warnings.extend(guard.finish().1.into_iter().map(|notice| notice.message));
     let conflict = match &rendered {
-        Ok(objects) if skips_owner_check => check_owners(pass, prepared.deploy.verb(), objects).await.err(),
+        Ok(objects) if !prepared.deploy.extra.take_ownership => adoption::survey(pass, prepared, objects).await.err(),
         _ => None,
     };
     let answers = answers.lock().await.clone();
     Ok(Preview { rendered, conflict, crds, answers, warnings })
-}
-
-/// Helm's own check of the objects that are new to the release, but for those that the operator would take over.
-async fn check_owners(Pass { engine, snapshot, .. }: &Pass<'_>, verb: Verb, rendered: &[Value]) -> Result<()> {
-    let current = snapshot.history.current().filter(|_| verb == Verb::Upgrade);
-    let known: Vec<_> = current.iter().flat_map(|it| it.parsed_objects()).map(|it| ObjectRef::of(&it)).collect();
-    for object in rendered.iter().filter(|object| !known.contains(&ObjectRef::of(object))) {
-        let Some(address) = engine.cluster.locate(object, &snapshot.release.namespace).await? else { continue };
-        let Some(live) = engine.cluster.get(&address).await? else { continue };
-        let is_shared =
-            shared::is_marked(object) && shared::is_shared(&engine.defaults.hooks, &snapshot.service, &live).await;
-        let is_own = ReleaseName::owning(&live).as_ref() == Some(&snapshot.release);
-        ensure!(is_shared || is_own, "{address} exists, and is not this release's");
-    }
-    Ok(())
 }

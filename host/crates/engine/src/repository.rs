@@ -1,22 +1,39 @@
-//! Opens repositories and registries with the credentials that the cluster holds for them.
+//! Opens repositories and registries with the credentials and keys that the cluster holds for them.
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use shturval_api::urls::parse_url;
-use shturval_api::{Kind, RepoSpec, SecretRef};
-use shturval_artifacts::{Credentials, Repository};
+use shturval_api::{Address, Kind, RepoSpec, SecretRef, Verify};
+use shturval_artifacts::{Credentials, Keys, Repository};
 use shturval_cluster::Reads;
 use url::Url;
 
 /// The repository of a ShturvalRepoConfig. `reads` follows its Secret.
 pub async fn open(name: &str, spec: &RepoSpec, reads: &Reads) -> Result<Repository> {
     let url = parse_url(&spec.url).context("spec.url")?;
-    Repository::new(name, spec, credentials(reads, spec.secret_ref.as_ref(), &url).await?)
+    let credentials = credentials(reads, spec.secret_ref.as_ref(), &url).await?;
+    Repository::new(name, spec, credentials, keys(reads, spec.verify.as_ref()).await?)
+}
+
+/// The keys of a `verify`.
+pub(crate) async fn keys(reads: &Reads, verify: Option<&Verify>) -> Result<Option<Keys>> {
+    let Some(verify) = verify else { return Ok(None) };
+    let read = async {
+        let (secret, address) = read_secret(reads, &verify.secret_ref).await?;
+        Keys::from_secret(&secret, &address)
+    };
+    read.await.map(Some).context("verify.secretRef")
 }
 
 /// What a `secretRef` holds for this address.
 pub(crate) async fn credentials(reads: &Reads, secret: Option<&SecretRef>, url: &Url) -> Result<Credentials> {
     let Some(secret) = secret else { return Ok(Credentials::default()) };
-    let address = Kind::secret().at(&secret.namespace, &secret.name);
-    let secret = reads.get(&address).await?.with_context(|| format!("secretRef: {address} does not exist"))?;
+    let (secret, address) = read_secret(reads, secret).await.context("secretRef")?;
     Credentials::from_secret(&secret, &address, url)
+}
+
+async fn read_secret(reads: &Reads, secret: &SecretRef) -> Result<(Value, Address)> {
+    let address = Kind::secret().at(&secret.namespace, &secret.name);
+    let secret = reads.get(&address).await?.with_context(|| format!("{address} does not exist"))?;
+    Ok((secret, address))
 }

@@ -13,6 +13,12 @@ pub enum ErrorKind {
     DuplicateEntry,
     /// The cluster does not serve a kind that the chart renders.
     UnknownKind,
+    /// It no longer serves a kind in the stored manifest.
+    UnservedStoredKind,
+    /// The API server has refused a server-side apply, for a cause other than a repeated entry.
+    ApplyFailed,
+    /// An object of the chart exists, and is not the release's.
+    NotOwned,
     /// An earlier operation on the release has not ended.
     Unfinished,
     /// Anything else.
@@ -25,10 +31,18 @@ impl ErrorKind {
         error.downcast_ref::<HelmError>().map_or(Self::Other, |error| error.kind)
     }
 
-    fn in_output(output: &str) -> Self {
+    pub(crate) fn is_from_apply(self) -> bool {
+        matches!(self, Self::ApplyFailed | Self::DuplicateEntry)
+    }
+
+    pub(crate) fn in_output(output: &str) -> Self {
         let symptoms = [
             ("duplicate entries for key", Self::DuplicateEntry),
             ("may not be more than 1048576 bytes", Self::TooLarge),
+            ("server-side apply failed for object", Self::ApplyFailed),
+            ("exists and cannot be imported into the current release", Self::NotOwned),
+            ("objects from current release manifest", Self::UnservedStoredKind),
+            ("current release manifest contains removed kubernetes api", Self::UnservedStoredKind),
             ("no matches for kind", Self::UnknownKind),
             ("another operation (install/upgrade/rollback) is in progress", Self::Unfinished),
             ("has no deployed releases", Self::Unfinished),
@@ -46,7 +60,7 @@ impl ErrorKind {
             Self::DuplicateEntry => Some(
                 "the chart lists an entry twice, which server-side apply rejects; set extraargs server-side: \"false\"",
             ),
-            Self::UnknownKind | Self::Unfinished | Self::Other => None,
+            _ => None,
         }
     }
 }

@@ -40,6 +40,32 @@ pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
     })
 }
 
+/// The objects of the documents that can be read, in order.
+pub fn readable_objects(manifest: &str) -> Vec<Value> {
+    documents(manifest).flat_map(|document| objects(document).unwrap_or_default()).collect()
+}
+
+/// The manifest with its [`readable_objects`] replaced one for one. Null drops an object.
+/// A document that does not change keeps its text. None if no document does.
+pub fn with_objects(manifest: &str, replacements: Vec<Value>) -> Result<Option<String>> {
+    let (mut replacements, mut edited, mut is_changed) = (replacements.into_iter(), String::new(), false);
+    for document in documents(manifest) {
+        let old = objects(document).unwrap_or_default();
+        let new: Vec<_> = replacements.by_ref().take(old.len()).collect();
+        if new == old {
+            let text = document.strip_prefix('\n').unwrap_or(document);
+            edited += &format!("---\n{}\n", text.strip_suffix('\n').unwrap_or(text));
+            continue;
+        }
+        is_changed = true;
+        let source = document.lines().find(|line| line.starts_with("# Source: ")).unwrap_or("#");
+        for object in new.iter().filter(|object| !object.is_null()) {
+            edited += &format!("---\n{source}\n{}", yaml::print(object)?);
+        }
+    }
+    Ok(is_changed.then_some(edited))
+}
+
 /// Whether this is a `List`, or a typed one such as `PodList`, whose `items` are the real objects.
 pub fn is_list(value: &Value) -> bool {
     json::text(&value["kind"]).ends_with("List") && value.get("items").is_some()
@@ -78,6 +104,15 @@ mod tests {
         assert!(objects(document).is_err());
         assert_eq!(outline(document), Some(json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}})));
         assert_eq!(outline("{kind: A, ["), None);
+    }
+
+    #[test]
+    fn only_the_documents_of_replaced_objects_change() {
+        let (stays, torn) = ("---\n# Source: a\nkind:   A\n", "---\nkind: [\n");
+        let manifest = format!("{stays}{torn}---\n# Source: b\nkind: List\nitems: [{{kind: B}}, {{kind: C}}]\n");
+        assert_eq!(with_objects(&manifest, readable_objects(&manifest)).unwrap(), None);
+        let edited = with_objects(&manifest, vec![json!({"kind": "A"}), Value::Null, json!({"kind": "D"})]);
+        assert_eq!(edited.unwrap().unwrap(), format!("{stays}{torn}---\n# Source: b\nkind: D\n"));
     }
 
     proptest! {

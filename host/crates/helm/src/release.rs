@@ -31,6 +31,15 @@ struct Stored {
     config: Option<Values>,
     #[serde(default)]
     manifest: String,
+    #[serde(default)]
+    apply_method: String,
+    hooks: Option<Vec<StoredHook>>,
+}
+
+#[derive(Deserialize)]
+struct StoredHook {
+    #[serde(default)]
+    events: Value,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +67,13 @@ pub fn decode(secret: &Value) -> Result<Release> {
         is_upgrade: ["Preparing upgrade", "Upgrade", "Rollback"]
             .iter()
             .any(|verb| json::text(&stored.info["description"]).starts_with(verb)),
+        is_rollback: json::text(&stored.info["description"]).starts_with("Rollback"),
+        is_server_side: stored.apply_method == "ssa",
+        has_pre_upgrade_hooks: stored
+            .hooks
+            .iter()
+            .flatten()
+            .any(|hook| json::items(&hook.events).contains(&"pre-upgrade".into())),
         labels: BTreeMap::deserialize(&secret["metadata"]["labels"]).unwrap_or_default(),
         ..Release::default()
     };
@@ -121,6 +137,11 @@ pub async fn set_state(cluster: &Cluster, address: &Address, state: State) -> Re
 /// Sets or removes labels on a revision's Secret. Helm carries a revision's labels along when it rewrites it.
 pub async fn set_labels(cluster: &Cluster, address: &Address, labels: &Labels) -> ApiResult<()> {
     cluster.patch(address, &json!({"metadata": {"labels": labels}})).await.map(drop)
+}
+
+/// The text of a revision's manifest.
+pub(super) async fn stored_manifest(cluster: &Cluster, address: &Address) -> Result<String> {
+    Ok(fetch(cluster, address).await?.1.get("manifest").map_or("", json::text).into())
 }
 
 /// The hooks of a revision's chart, each with its `events` and `manifest`.

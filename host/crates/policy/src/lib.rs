@@ -20,12 +20,14 @@ pub mod findings;
 #[cfg(test)]
 mod fixtures;
 pub mod history;
+pub mod managers;
 pub mod memory;
 pub mod notices;
 pub mod pods;
 pub mod provenance;
 pub mod queue;
 pub mod release;
+pub mod replicas;
 pub mod schedule;
 pub mod settling;
 pub mod snapshot;

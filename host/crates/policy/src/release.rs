@@ -97,6 +97,12 @@ pub struct Release {
     pub created: Timestamp,
     /// Whether Helm describes it as an upgrade or a rollback, and not as an install.
     pub is_upgrade: bool,
+    /// Whether Helm describes it as a rollback.
+    pub is_rollback: bool,
+    /// Whether Helm has applied it server-side, as Helm 3 never does.
+    pub is_server_side: bool,
+    /// Whether its chart has a hook that runs before an upgrade.
+    pub has_pre_upgrade_hooks: bool,
     /// The labels of its Secret: only the operator's own, not Helm's.
     pub labels: BTreeMap<String, String>,
     /// The objects of its manifest, each as compact JSON.

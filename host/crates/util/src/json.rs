@@ -37,10 +37,13 @@ pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Values {
     }
 }
 
-/// Removes a map's key by its pointer.
+/// Removes a map's key or a list's item by its pointer.
 pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, key) = pointer.rsplit_once('/')?;
-    value.pointer_mut(parent)?.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~"))
+    match value.pointer_mut(parent)? {
+        Value::Array(items) => key.parse().ok().filter(|index| *index < items.len()).map(|index| items.remove(index)),
+        other => other.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~")),
+    }
 }
 
 /// Equality as Helm sees it: it stores every number as a float.

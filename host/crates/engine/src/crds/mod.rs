@@ -4,14 +4,14 @@ mod chart;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use shturval_api::{Address, Constraint, Kind, names};
 use shturval_artifacts::{Archive, ChartCache, Repository};
-use shturval_cluster::{ApiResult, Cluster, Writer};
+use shturval_cluster::{ApiResult, Cluster, repair};
 use shturval_helm::{Appliers, Neighbours};
 use shturval_policy::release::{Release, ReleaseName};
-use shturval_policy::{crds as compare, drift};
+use shturval_policy::{crds as compare, deletion, drift, managers};
 use shturval_util::json::{Values, items, map_at, text};
 use tokio::sync::OnceCell;
 
@@ -71,7 +71,7 @@ impl ChartCrds<'_> {
             // Or the older of two charts that come at once could have the last word.
             let _turn = claims.lock(&address.identity()).await;
             let live = cluster.get(&address).await?.unwrap_or_default();
-            if let Some(owner) = self.template_owner(&address, &live) {
+            if let Some(owner) = self.template_owner(&address, &live).await? {
                 applied.skipped.push(format!("{address} is skipped: release {} owns it", owner.name));
                 if stage != Stage::DryRun {
                     self.note_need(&address, &live).await?;
@@ -102,9 +102,8 @@ impl ChartCrds<'_> {
     }
 
     async fn write(&self, address: &Address, object: Value, live: &Value) -> ApiResult<()> {
-        let (object, writer) =
-            (to_apply(object, live, self.sharing.release), Writer { manager: names::HELM_MANAGER, dry_run: false });
-        self.sharing.cluster.apply(address, &object, writer).await.map(drop)
+        let Sharing { cluster, release, .. } = self.sharing;
+        repair::write_leniently(cluster, address, &to_apply(object, live, release), live).await
     }
 
     /// The objects that the deployed revision has brought already, from the same version of the chart.
@@ -117,9 +116,26 @@ impl ChartCrds<'_> {
     }
 
     /// Another release that has the object among its templates. One that has moved it to `crds/` is still named on it.
-    fn template_owner(&self, address: &Address, live: &Value) -> Option<ReleaseName> {
-        let owner = ReleaseName::owning(live).filter(|owner| owner != self.sharing.release)?;
-        (!appliers(live).contains(&owner.name) || self.sharing.claimant(&address.identity()).is_some()).then_some(owner)
+    async fn template_owner(&self, address: &Address, live: &Value) -> Result<Option<ReleaseName>> {
+        let is_claimed = self.sharing.claimant(&address.identity()).is_some();
+        Ok(self.sharing.living_owner(live).await?.filter(|owner| is_claimed || !appliers(live).contains(&owner.name)))
+    }
+
+    /// Fails unless an object that no living release owns may move into this one's templates: it has come from this
+    /// service's `crds/`, or is a CRD that a release has left behind, and nobody loses by it.
+    pub async fn check_move(
+        &self,
+        address: &Address,
+        new: &Value,
+        live: &Value,
+        former: &OnceCell<Vec<Value>>,
+    ) -> Result<()> {
+        let is_left_behind = deletion::is_crd(&address.kind) && ReleaseName::owning(live).is_some();
+        let is_own = is_left_behind
+            || appliers(live).contains(&self.sharing.release.name)
+            || find(former.get_or_init(|| self.deployed_objects()).await, new).is_some();
+        ensure!(is_own, "to take it over, set extraargs take-ownership: \"true\"");
+        self.objection(new, live, former).await?.map_or(Ok(()), |objection| Err(anyhow!(objection)))
     }
 
     /// So that the owner's uninstall leaves the object to this service.
@@ -200,9 +216,9 @@ fn to_apply(mut object: Value, live: &Value, release: &ReleaseName) -> Value {
 /// Whether the live CA bundle is not the chart's to set.
 fn is_injected(new: &Value, live: &Value) -> bool {
     let field = CA_BUNDLE.replace('/', "/f:");
-    let mut managers = items(&live["metadata"]["managedFields"]).iter();
-    let has_injector =
-        managers.any(|it| it["manager"] != names::HELM_MANAGER && it["fieldsV1"].pointer(&field).is_some());
+    let has_injector = managers::of(live)
+        .iter()
+        .any(|it| it["manager"] != names::HELM_MANAGER && it["fieldsV1"].pointer(&field).is_some());
     has_injector || new.pointer(CA_BUNDLE).is_none_or(Value::is_null) || !drift::injected_bundles(new).is_empty()
 }
 

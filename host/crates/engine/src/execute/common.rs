@@ -26,11 +26,13 @@ pub(super) fn notify_of_skipped(pass: &Pass, answers: &HookAnswers) {
     answers.skipped.iter().for_each(|error| (pass.notify)(Notice::warning(Reason::PluginSkipped, error)));
 }
 
-/// Hands the guard's history to the tracker, and tells the user what it has kept.
+/// Hands the guard's history to the tracker, and tells the user what it has done.
 pub(super) fn finish(pass: &Pass, guard: Guard, tracker: &mut Tracker) {
-    let (history, kept) = guard.finish();
+    let (history, notices) = guard.finish();
     tracker.absorb(history);
-    let mut kept = kept.into_iter();
+    let (kept, others): (Vec<_>, Vec<_>) = notices.into_iter().partition(|notice| notice.reason == Reason::ObjectKept);
+    others.into_iter().for_each(pass.notify);
+    let mut kept = kept.into_iter().map(|notice| notice.message);
     let mut messages: Vec<_> = kept.by_ref().take(MAX_NOTICES).collect();
     messages.extend(Some(text::listed(kept, 5, "; ")).filter(|rest| !rest.is_empty()));
     messages.into_iter().for_each(|message| (pass.notify)(Notice::warning(Reason::ObjectKept, message)));

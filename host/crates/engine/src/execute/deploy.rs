@@ -17,11 +17,11 @@ use tokio_util::sync::CancellationToken;
 use super::common::{apply_hook_writes, finish, notify_of_skipped};
 use crate::crds::Stage;
 use crate::hooks::HookAnswers;
-use crate::namespace;
 use crate::pass::Pass;
 use crate::prepare::PreparedDeploy;
 use crate::shared::Held;
 use crate::tracker::Tracker;
+use crate::{adoption, namespace};
 
 pub(super) async fn run(
     pass: &Pass<'_>,
@@ -83,7 +83,22 @@ async fn run_helm(
     extra.skip_crds = true;
 
     let mut guard = pass.guard(tracker.history());
-    let result = guard.deploy(prepared.deployment(pass, &extra, interrupt), transform).await;
+    let deployment = prepared.deployment(pass, &extra, interrupt);
+    let deploy = async {
+        let refusal = match guard.deploy(deployment.clone(), transform).await {
+            // Helm checks the owners before it changes anything.
+            Err(error) if ErrorKind::of(&error) == ErrorKind::NotOwned => error,
+            other => return other,
+        };
+        let rendered = prepared.render(pass, &guard, transform, interrupt).await?;
+        let adoptable = adoption::survey(pass, prepared, &rendered).await?;
+        if adoptable.is_empty() {
+            return Err(refusal);
+        }
+        adoption::adopt(pass, &adoptable).await?;
+        guard.deploy(deployment, transform).await
+    };
+    let result = Box::pin(deploy).await;
     finish(pass, guard, tracker);
     // The shared objects stay locked until the other services know that this release has them.
     let _ = tracker.observe(pass.engine, &pass.snapshot.service).await;

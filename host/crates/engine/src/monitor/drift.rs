@@ -4,44 +4,36 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use serde_json::{Value, json};
-use shturval_api::{Address, Blocker, DriftPolicy, Kind, ObjectRef, Reason};
-use shturval_cluster::repair::{self, Method};
-use shturval_cluster::{ApiError, Reads};
+use shturval_api::{Address, Blocker, DriftPolicy, ObjectRef, Reason};
+use shturval_cluster::{ApiError, repair};
 use shturval_helm::{Storage, redact};
 use shturval_metrics::METRICS;
 use shturval_policy::backoff::Backoff;
-use shturval_policy::drift::{self, Declared, Fight};
+use shturval_policy::drift::{self, Fight};
 use shturval_policy::findings::Check;
 use shturval_policy::history;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::schedule::CATCH_UP;
 use shturval_util::units::sooner;
-use shturval_util::{digest, text};
 use tokio::sync::Notify;
 
+use super::examination::{Drift, Evidence, Examination};
 use super::shared::Shared;
 use super::view::{Observed, View};
-
-const REPLICAS: &str = "/spec/replicas";
 
 /// What has been concluded about one object.
 #[derive(Default)]
 pub(super) struct DriftState {
-    /// The version that was found in sync.
-    verified: Option<u64>,
+    /// The version that was found in sync, and whether that was under `drift: strict`.
+    verified: Option<(u64, bool)>,
     /// Only for the few objects that have ever been suspect.
     suspicion: Option<Box<Suspicion>>,
 }
 
 #[derive(Default)]
 struct Suspicion {
-    /// Follows the autoscalers.
-    reads: Option<Reads>,
-    /// The suspects and their values at the last dry run, and which of them it confirmed.
-    examined: Option<(String, Vec<String>, Method)>,
+    evidence: Evidence,
     /// By the object's version.
     failures: Backoff<u64>,
     fight: Fight,
@@ -56,24 +48,6 @@ pub(super) struct Round<'a> {
     pub recheck: Option<Duration>,
     /// Whether an object has changed under the round, so that a newer view is on its way.
     pub has_outdated_view: bool,
-}
-
-/// How one object differs from its declaration, as the API server has confirmed.
-struct Drift {
-    declared: Declared,
-    live: Option<Value>,
-    /// Empty if the object is missing.
-    fields: Vec<String>,
-    method: Method,
-}
-
-impl Drift {
-    fn describe(&self, address: &Address) -> String {
-        match self.live {
-            Some(_) => format!("{address} was edited at {}", text::listed(&self.fields, 5, ", ")),
-            None => format!("{address} was deleted"),
-        }
-    }
 }
 
 impl<'a> Round<'a> {
@@ -126,7 +100,8 @@ impl<'a> Round<'a> {
             return Some(conflict);
         }
         let (version, suspicion) = (object.version(), state.suspicion.as_deref());
-        if state.verified == Some(version) && !suspicion.and_then(|it| it.reads.as_ref()).is_some_and(Reads::are_stale)
+        if state.verified == Some((version, self.view.is_strict()))
+            && !suspicion.is_some_and(|it| it.evidence.is_stale())
         {
             return None;
         }
@@ -148,13 +123,19 @@ impl<'a> Round<'a> {
         address: &Address,
         is_shared: bool,
     ) -> Result<Option<Blocker>> {
-        let Some(drift) = self.examine(object, state, address, is_shared).await? else {
-            state.verified = Some(object.version());
+        let mut evidence = state.suspicion.as_mut().map(|it| std::mem::take(&mut it.evidence)).unwrap_or_default();
+        let examination = Examination { shared: self.shared, view: self.view, wake: self.wake, address, is_shared };
+        let found = examination.run(object, &mut evidence).await;
+        if !evidence.is_empty() {
+            state.suspicion.get_or_insert_default().evidence = evidence;
+        }
+        let Some(drift) = found? else {
+            state.verified = Some((object.version(), self.view.is_strict()));
             state.suspicion.iter_mut().for_each(|suspicion| suspicion.fight.note_in_sync());
             return Ok(None);
         };
         let snapshot = &self.view.assignment.snapshot;
-        let owner = drift.live.as_ref().and_then(ReleaseName::owning).filter(|owner| *owner != snapshot.release);
+        let owner = drift.live().and_then(ReleaseName::owning).filter(|owner| *owner != snapshot.release);
         if let Some(owner) = owner.filter(|owner| !is_shared && self.shared.watches.releases.exists(owner)) {
             let message = format!("release {} has taken {address} over; it is left as it is", owner.name);
             return Ok(Some(Blocker::new(Reason::SharedObjectConflict, message)));
@@ -195,49 +176,6 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    async fn examine(
-        &self,
-        object: &Observed,
-        state: &mut DriftState,
-        address: &Address,
-        is_shared: bool,
-    ) -> Result<Option<Drift>> {
-        let View { assignment, release, .. } = self.view;
-        let mut declared = Declared::new(object.parse_declared(release), address, &assignment.snapshot.release);
-        let live = object.live.as_ref().map(|live| live.parse());
-        if drift::is_exempt(&declared.0) || live.as_ref().map_or(declared.is_gone_by_design(), drift::is_exempt) {
-            return Ok(None);
-        }
-        let Some(live) = live else {
-            return Ok(Some(Drift { declared, live: None, fields: Vec::new(), method: Method::Apply }));
-        };
-        declared.yield_to(&live, is_shared);
-        let mut suspects = drift::suspects(&declared.0, &live);
-        if suspects.is_empty() {
-            state.suspicion.iter_mut().for_each(|suspicion| suspicion.reads = None);
-            return Ok(None);
-        }
-        let suspicion = state.suspicion.get_or_insert_default();
-        if suspects.iter().any(|pointer| pointer == REPLICAS) {
-            let reads = Reads::followed(&self.shared.watches.queries, self.wake);
-            let autoscalers = reads.list(&Kind::of::<HorizontalPodAutoscaler>(true), &address.namespace, "").await?;
-            suspicion.reads = Some(reads);
-            if autoscalers.iter().any(|autoscaler| drift::is_scaled_by(autoscaler, address)) {
-                declared.yield_field(REPLICAS, &live);
-                suspects.retain(|pointer| pointer != REPLICAS);
-            }
-        }
-        let evidence =
-            digest::fingerprint(&suspects.iter().map(|pointer| json!([pointer, live.pointer(pointer)])).collect());
-        let (fields, method) = match suspicion.examined.take().filter(|(known, ..)| *known == evidence) {
-            Some((_, fields, method)) => (fields, method),
-            None if suspects.is_empty() => (suspects, Method::Apply),
-            None => repair::confirm(&self.shared.engine.cluster, address, &declared, &live, &suspects).await?,
-        };
-        suspicion.examined = Some((evidence, fields.clone(), method));
-        Ok((!fields.is_empty()).then_some(Drift { declared, live: Some(live), fields, method }))
-    }
-
     /// Returns why the repair has to wait.
     async fn repair(
         &mut self,
@@ -257,7 +195,7 @@ impl<'a> Round<'a> {
         }
         if let Some(left) = suspicion.fight.note_drift(Instant::now()) {
             let whole = cluster.get(address).await?.unwrap_or_default();
-            let rival = repair::last_foreign_writer(&whole, drift.fields.first().map_or("", String::as_str));
+            let rival = repair::last_foreign_writer(&whole, drift.fields().first().map_or("", String::as_str));
             let rival = rival.map_or("something".into(), |manager| format!("field manager {manager}"));
             let message =
                 format!("{}; {rival} keeps undoing the repair, so repairs are slowed down", drift.describe(address));
@@ -268,10 +206,10 @@ impl<'a> Round<'a> {
             self.recheck_in(Some(CATCH_UP));
             return Ok(None);
         }
-        repair::write(cluster, address, &drift.declared, drift.live.as_ref(), drift.method).await?;
+        drift.repair(cluster, address).await?;
         drop(writing);
         suspicion.fight.note_repair(Instant::now());
-        suspicion.examined = None;
+        suspicion.evidence.forget_dry_runs();
         METRICS.drift_repaired(assignment.snapshot.service.name());
         let message = format!("{}, and is put back", drift.describe(address));
         supervisor.notify(assignment, Notice::warning(Reason::DriftRepaired, message));

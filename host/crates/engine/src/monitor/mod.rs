@@ -5,6 +5,7 @@
 //! from which the `repairer` and the `judge` each work. Their rounds are boxed, so that a monitor at rest is small.
 
 mod drift;
+mod examination;
 mod judge;
 mod observer;
 mod orders;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use shturval_api::ObjectRef;
+use shturval_api::{DriftPolicy, ObjectRef};
 use shturval_cluster::{Interest, Live};
 use shturval_policy::release::Release;
 
@@ -28,6 +28,13 @@ pub(super) struct View {
     pub loss: Option<String>,
     pub release: Arc<Release>,
     pub objects: Vec<Observed>,
+}
+
+impl View {
+    /// Whether what people have added counts as drift.
+    pub fn is_strict(&self) -> bool {
+        self.assignment.snapshot.service.drift_policy() == Ok(DriftPolicy::Strict)
+    }
 }
 
 /// One object of the revision.

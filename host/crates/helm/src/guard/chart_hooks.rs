@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
+use shturval_api::ExtraArgs;
 use shturval_artifacts::ChartFile;
 use shturval_policy::deletion::{self, KeepReason, Purpose};
 use shturval_policy::release::Verb;
@@ -48,8 +49,17 @@ fn is_hook_of(object: &Value, operation: &str) -> bool {
     text(&object["metadata"]["annotations"][HOOK]).to_lowercase().contains(&format!("-{operation}"))
 }
 
+pub fn is_hook(object: &Value) -> bool {
+    object["metadata"]["annotations"][HOOK].is_string()
+}
+
+/// Whether the operation writes this object: it is no hook, or one that is due.
+pub fn is_applied_by(object: &Value, operation: &str, extra: &ExtraArgs) -> bool {
+    !is_hook(object) || (!extra.no_hooks && is_hook_of(object, operation))
+}
+
 /// The object of a hook as Helm stores and prints it.
-fn object_of(hook: &Value) -> Value {
+pub fn object_of(hook: &Value) -> Value {
     manifest::objects(text(&hook["manifest"])).unwrap_or_default().pop().unwrap_or_default()
 }
 

@@ -31,6 +31,7 @@ impl Guard<'_> {
         let dropped = self.survey(revisions, &staying, Purpose::Change).await?;
         dropped.iter().for_each(|candidate| self.tell(candidate));
         self.delete(&dropped).await?;
+        self.remove_dropped_keys(revisions, &newest).await?;
         if newest.labels.contains_key(names::LEFTOVERS_LABEL) && !dropped.iter().any(is_in_doubt) {
             self.label(newest.revision, names::LEFTOVERS_LABEL, None).await?;
             self.refresh().await?;
@@ -96,7 +97,7 @@ impl Guard<'_> {
         needed
     }
 
-    async fn delete_revisions(&mut self, revisions: Vec<u32>) -> Result<()> {
+    pub(super) async fn delete_revisions(&mut self, revisions: Vec<u32>) -> Result<()> {
         for revision in revisions {
             let secret = self.release.secret(revision);
             self.cluster.delete(&secret).await.with_context(|| format!("cannot delete {secret}"))?;

@@ -81,8 +81,8 @@ impl Guard<'_> {
     }
 }
 
-/// The manifest for an uninstall, in which everything but `doomed` says `keep`. That covers kinds that are no longer
-/// served, on which Helm would fail. A document that needs no change keeps its text.
+/// The manifest for an uninstall, in which everything but `doomed` says `keep`.
+/// A document that needs no change keeps its text.
 pub fn keep_all_but(manifest: &str, doomed: &HashSet<Identity>, namespace: &str) -> String {
     let needs_mark = |object: &Value| {
         resource_policy(object).is_none() && !Identity::possible(object, namespace).iter().any(|it| doomed.contains(it))

@@ -2,13 +2,19 @@
 //! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
 //!
 //! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks`
-//! tell Helm.
+//! tell Helm. `fields`, `autoscaled`, `client_side` and `stand_in` see to it that a change comes out as the chart means
+//! it, and `attempts` takes a run of Helm through them.
 
+mod attempts;
+mod autoscaled;
 mod cascade;
 mod chart_hooks;
 mod clean_up;
+mod client_side;
+mod fields;
 mod marks;
 mod operations;
+mod stand_in;
 mod state;
 mod survey;
 mod undo;

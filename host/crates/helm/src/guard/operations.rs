@@ -12,9 +12,10 @@ use shturval_policy::history::EndedRun;
 use shturval_policy::release::{Release, State, UninstallMark, Verb};
 use shturval_util::json::{self, Values};
 
+use super::attempts::Attempts;
 use super::state::Guard;
 use super::survey::Candidate;
-use super::{chart_hooks, marks, undo};
+use super::{marks, undo};
 use crate::command::{Deployment, Target};
 use crate::error::ErrorKind;
 use crate::post_render::Transform;
@@ -24,36 +25,33 @@ use crate::set_state;
 impl Guard<'_> {
     /// Installs or upgrades.
     pub async fn deploy(&mut self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
-        let Deployment { target, verb, archive, mut labels } = deployment;
         self.call_off_uninstall().await?;
-        let earlier = self.inventory().await?;
-        let pinned = if verb == Verb::Upgrade { self.pin(&earlier, &HashSet::new()).await? } else { Vec::new() };
-        // Helm prunes by the deployed revision alone, and passes over what is pinned only for now.
-        let is_plain = earlier.iter().all(|it| it.state == State::Deployed) && self.neighbours.unreadable().is_none();
-        labels.insert(names::LEFTOVERS_LABEL.into(), (!is_plain && !earlier.is_empty()).then(|| "true".into()));
-        // An upgrade inherits every label that it does not remove.
-        for inherited in self.history.newest.iter().flat_map(|newest| newest.labels.keys()) {
-            labels.entry(inherited.clone()).or_default();
-        }
-        let extra = target.extra.clone().with_implied_wait();
-        let target = Target { extra: &extra, ..target };
+        let extra = deployment.target.extra.clone().with_implied_wait();
         undo::prepare(&extra).await;
 
-        let previous = self.newest_revision();
-        let ran = self.run(Deployment { target, verb, archive, labels }, transform).await;
-        let result = self.verify(ran, previous, &archive.version, target.values).await;
-        self.unpin(pinned).await;
-        let result = match result {
-            Err(failure) if self.newest_revision() > previous => Err(self.undo(failure, verb, target).await),
+        let (previous, mut attempts) =
+            (self.newest_revision(), Attempts { extra, earlier: Vec::new(), stand_in: None });
+        let result = match self.try_to_deploy(&deployment, transform, &mut attempts).boxed().await {
+            Err(failure) if self.newest_revision() > previous => {
+                let target = Target { extra: &attempts.extra, ..deployment.target };
+                Err(self.undo(failure, deployment.verb, target, previous).await)
+            }
             other => other,
         };
-        self.conclude(result, previous, &earlier).await
+        let restored = self.take_back_stand_in(attempts.stand_in).await;
+        self.conclude(result.and(restored), previous, &attempts.earlier).await
     }
 
     /// The manifest that [`Guard::deploy`] would apply.
     pub async fn render(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<String> {
         let Deployment { target, verb, .. } = deployment;
-        let rendered = self.helm.render(deployment, transform).await?;
+        let rendered = match self.helm.render(deployment.clone(), transform).await {
+            // A dry run must not edit the stored manifest, and that of an install does not read it.
+            Err(error) if ErrorKind::of(&error) == ErrorKind::UnservedStoredKind => {
+                self.helm.render(Deployment { verb: Verb::Install, ..deployment }, transform).await?
+            }
+            other => other?,
+        };
         if !target.extra.no_hooks {
             self.has_hooks_to_spare(&rendered.hooks, verb).await?;
         }
@@ -69,18 +67,29 @@ impl Guard<'_> {
     pub async fn roll_back(&mut self, target: Target<'_>) -> Result<()> {
         let wanted = self.history.deployed.clone().context("no revision has worked")?;
         let earlier = self.inventory().await?;
+        let autoscaled = self.ready_objects(&earlier, target.extra).await?;
         let pinned = self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
         self.spare_stored_hooks(wanted.revision, "rollback", Purpose::Change).await?;
         // A rollback takes no labels, but inherits those of the revision that it goes back to.
         self.label(wanted.revision, names::LEFTOVERS_LABEL, Some("true".into())).await?;
 
+        let mut objects = self.stored_objects(wanted.revision).await?;
+        self.keep_replicas(&mut objects, &autoscaled).await?;
+        let refusal = match target.extra.may_fall_back() {
+            true => self.first_refusal(objects.iter().collect(), Verb::Upgrade, target).await?,
+            false => None,
+        };
+        let extra = refusal.map_or(target.extra.clone(), |refusal| self.fall_back(&refusal, target.extra));
+        let stand_in = self.store_objects(wanted.revision, objects).await?;
+
         let previous = self.newest_revision();
-        let ran = self.helm.roll_back(target, wanted.revision).await;
+        let ran = self.helm.roll_back(Target { extra: &extra, ..target }, wanted.revision).await;
         let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
         let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
         let result = self.verify(ran.and(restored), previous, &wanted.version, &wanted.values).await;
         self.unpin(pinned).await;
-        self.conclude(result, previous, &earlier).await
+        let restored = self.take_back_stand_in(stand_in).await;
+        self.conclude(result.and(restored), previous, &earlier).await
     }
 
     /// Fails while another service's release cannot be read, since it may share objects with this one.
@@ -90,8 +99,7 @@ impl Guard<'_> {
         if let Some(service) = self.neighbours.unreadable() {
             bail!(shturval_policy::schedule::unreadable_neighbour(&service).message);
         }
-        // Helm fails on a kind that has been removed since it was looked up.
-        self.cluster.forget_kinds();
+        self.rid_of_unserved_kinds(self.newest_revision()).await?;
         let candidates = self.survey(&self.inventory().await?, &HashSet::new(), purpose).await?;
         let doomed = candidates.iter().filter(|it| !it.is_kept()).map(|it| it.address.identity()).collect();
         let newest = self.newest_revision();
@@ -125,33 +133,14 @@ impl Guard<'_> {
         self.refresh().await
     }
 
-    /// Helm's install or upgrade, with its hooks guarded. Only a post-renderer can change those, and it also reformats
-    /// the manifest, so a dry run first finds out whether one is needed.
-    async fn run(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
-        let Deployment { target, verb, archive, .. } = deployment;
-        let mut needs_objects = transform.is_some();
-        if !needs_objects
-            && !target.extra.no_hooks
-            && chart_hooks::may_need_guarding(&archive.files().await?, target.values)
-        {
-            let rendered = self.helm.render(deployment.clone(), None).await?;
-            needs_objects = self.has_hooks_to_spare(&rendered.hooks, verb).await?;
-        }
-        let guarded = move |objects: Vec<Value>| {
-            let transformed = async move {
-                let objects = match transform {
-                    Some(transform) => transform(objects).await?,
-                    None => objects,
-                };
-                self.spare_rendered_hooks(objects, verb, target).await
-            };
-            transformed.boxed()
-        };
-        self.helm.deploy(deployment, if needs_objects { Some(&guarded) } else { None }).await
-    }
-
     /// Reads what Helm has stored. Its exit status alone is no proof that it got the inputs whole.
-    async fn verify(&mut self, ran: Result<()>, previous: u32, version: &str, values: &Values) -> Result<()> {
+    pub(super) async fn verify(
+        &mut self,
+        ran: Result<()>,
+        previous: u32,
+        version: &str,
+        values: &Values,
+    ) -> Result<()> {
         // A revision that was in our Helm's way is not its own.
         if !ran.as_ref().is_err_and(|error| ErrorKind::of(error) == ErrorKind::Unfinished) {
             let run = EndedRun { previous, version: version.into(), values: values.clone() };
@@ -180,6 +169,10 @@ impl Guard<'_> {
             Ok(()) => self.clean_up_after(earlier).await,
             Err(_) => self.fail_if_abandoned().await,
         };
+        // A run that a remedy has followed would push the last good revision out of the history.
+        if result.is_ok() && cleaned.is_ok() && self.newest_revision() > previous + 1 {
+            cleaned = self.delete_revisions((previous + 1..self.newest_revision()).collect()).await;
+        }
         if self.newest_revision() > previous {
             cleaned = cleaned.and(self.prune_history().await);
         }

@@ -1,6 +1,5 @@
 //! What the guard knows while it works on one release.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -11,6 +10,7 @@ use serde_json::Value;
 use shturval_api::{Identity, PrunePolicy, Service};
 use shturval_cluster::Cluster;
 use shturval_policy::history::History;
+use shturval_policy::notices::Notice;
 use shturval_policy::release::{Release, ReleaseName};
 
 use crate::process::Helm;
@@ -35,7 +35,7 @@ pub struct Guard<'a> {
     pub(super) prune: PrunePolicy,
     pub(super) is_critical: bool,
     pub(super) history: History,
-    pub(super) notices: Mutex<BTreeSet<String>>,
+    pub(super) notices: Mutex<Vec<Notice>>,
     /// Whether a hook's object that holds data was there before this run.
     pub(super) has_older_hooks: AtomicBool,
 }
@@ -63,9 +63,16 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// The release as the guard last saw it, and what the user should know about objects that were kept.
-    pub fn finish(self) -> (History, BTreeSet<String>) {
+    /// The release as the guard last saw it, and what the user should know about what it has done.
+    pub fn finish(self) -> (History, Vec<Notice>) {
         (self.history, self.notices.into_inner())
+    }
+
+    pub(super) fn notify(&self, notice: Notice) {
+        let mut notices = self.notices.lock();
+        if !notices.contains(&notice) {
+            notices.push(notice);
+        }
     }
 
     pub(super) fn storage(&self) -> Storage<'a> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
-use shturval_api::{Address, Identity, names};
+use shturval_api::{Address, Identity, Reason, names};
 use shturval_cluster::BriefMetadata;
 use shturval_policy::deletion::{self, KeepReason, ObjectFacts, Purpose};
+use shturval_policy::notices::Notice;
 use shturval_policy::release::{Release, ReleaseName, State};
 use shturval_util::json::text;
 
@@ -17,7 +18,7 @@ use super::state::Guard;
 use crate::appliers::Appliers;
 
 /// Leaves room among the requests in flight for drift repairs.
-const READS_AT_ONCE: usize = 8;
+pub(super) const READS_AT_ONCE: usize = 8;
 
 /// An object that an operation may delete.
 pub struct Candidate {
@@ -103,7 +104,7 @@ impl Guard<'_> {
     }
 
     pub(super) fn tell(&self, candidate: &Candidate) {
-        self.notices.lock().extend(candidate.notice());
+        candidate.notice().into_iter().for_each(|message| self.notify(Notice::warning(Reason::ObjectKept, message)));
     }
 
     /// For `staying`.

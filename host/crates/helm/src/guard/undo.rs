@@ -26,9 +26,9 @@ pub async fn prepare(extra: &ExtraArgs) {
 }
 
 impl Guard<'_> {
-    /// For an attempt that has made a revision. Returns its failure, with what was done about it.
-    pub(super) async fn undo(&mut self, failure: Error, verb: Verb, target: Target<'_>) -> Error {
-        let message = match self.take_back(verb, target).boxed().await {
+    /// For an attempt that has made the revisions after `previous`. Returns its failure, with what was done about it.
+    pub(super) async fn undo(&mut self, failure: Error, verb: Verb, target: Target<'_>, previous: u32) -> Error {
+        let message = match self.take_back(verb, target, previous).boxed().await {
             Ok(None) => return failure,
             Ok(Some(outcome)) => format!("{failure:#}; {outcome}"),
             Err(error) => format!("{failure:#}; undoing it failed too: {error:#}"),
@@ -36,19 +36,21 @@ impl Guard<'_> {
         HelmError { kind: ErrorKind::of(&failure), message }.into()
     }
 
-    async fn take_back(&mut self, verb: Verb, target: Target<'_>) -> Result<Option<String>> {
+    async fn take_back(&mut self, verb: Verb, target: Target<'_>, previous: u32) -> Result<Option<String>> {
         let (is_atomic, is_upgrade) = (target.extra.rollback_on_failure, verb == Verb::Upgrade);
         let is_wanted = (is_atomic || (is_upgrade && target.extra.cleanup_on_fail)) && !target.interrupt.is_cancelled();
-        let Some(failed) = self.history.newest.clone().filter(|it| it.state == State::Failed && is_wanted) else {
+        if !is_wanted || self.history.newest.as_ref().is_none_or(|newest| newest.state != State::Failed) {
             return Ok(None);
-        };
+        }
         let worked = self.history.deployed.clone().filter(|_| is_upgrade);
         if let Some(worked) = worked.as_ref().filter(|_| is_atomic) {
             self.roll_back(target).await?;
             return Ok(Some(format!("the release has been rolled back to revision {}", worked.revision)));
         }
         let staying = self.identities(worked.iter().flat_map(|worked| worked.known_objects()));
-        let candidates = self.survey(&[failed], &staying, Purpose::Change).await?;
+        let mut failed = self.inventory().await?;
+        failed.retain(|revision| revision.revision > previous);
+        let candidates = self.survey(&failed, &staying, Purpose::Change).await?;
         // A chart's hooks for an uninstall may destroy data, so they run only if there was nothing before.
         let is_first =
             !self.has_older_hooks.load(Ordering::Relaxed) && !candidates.iter().any(Candidate::predates_attempt);

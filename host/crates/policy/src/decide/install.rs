@@ -87,7 +87,7 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
         return Ok(Need::Nothing(deployed, Comparison::Same));
     };
     // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
-    let corrects_drift = snapshot.service.drift_policy() == Ok(DriftPolicy::Correct);
+    let corrects_drift = matches!(snapshot.service.drift_policy(), Ok(DriftPolicy::Correct | DriftPolicy::Strict));
     let skipped = match &desired.hooks {
         HooksState::Skipped(why) => Some(why),
         _ => desired.merge.skipped.as_ref().filter(|_| memory.lacks_values()),

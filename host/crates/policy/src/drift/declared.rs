@@ -1,10 +1,11 @@
 //! From an object of the stored manifest to the object that should be in the cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
-use shturval_api::{Address, group_of, names};
+use serde_json::{Value, json};
+use shturval_api::{Address, names};
 use shturval_util::json::{self, child, entries, items, map_at, text};
 
+use crate::managers::{self, Author};
 use crate::release::ReleaseName;
 
 /// What charts put where an injector is to write: nothing, or a line feed in base64.
@@ -12,6 +13,9 @@ const EMPTY_BUNDLES: [&str; 2] = ["", "Cg=="];
 /// The annotations that ask cert-manager to inject a CA bundle.
 const CA_INJECTION: [&str; 3] =
     ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca"];
+/// What controllers set in their own webhooks once they are up, and platforms in everybody's.
+const WEBHOOK_SETTINGS: [&str; 5] =
+    ["failurePolicy", "matchPolicy", "reinvocationPolicy", "namespaceSelector", "objectSelector"];
 /// Fields of `metadata` that the API server sets, whatever a manifest says.
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
@@ -61,13 +65,34 @@ impl Declared {
         pointers.iter().for_each(|pointer| self.yield_field(pointer, live));
     }
 
+    /// Takes the policies and selectors that a controller has written into a webhook. `live` has its `managedFields`.
+    pub fn yield_to_controllers(&mut self, live: &Value) {
+        let controllers = || managers::of(live).iter().filter(|entry| Author::of(entry) == Author::Controller);
+        for webhook in self.0.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            let Some(current) = items(&live["webhooks"]).iter().find(|it| it["name"] == webhook["name"]) else {
+                continue;
+            };
+            let key = format!("k:{}", json!({"name": current["name"]}));
+            for setting in WEBHOOK_SETTINGS {
+                let is_owner =
+                    |entry: &Value| entry["fieldsV1"]["f:webhooks"][&key][format!("f:{setting}")].is_object();
+                if controllers().any(is_owner) {
+                    map_at(webhook, &[]).insert(setting.into(), current[setting].clone());
+                }
+            }
+        }
+    }
+
     /// Takes the live value for a declared field, since leaving the field out would make an apply delete it.
     /// If the live object lacks the field, it is dropped.
     pub fn yield_field(&mut self, pointer: &str, live: &Value) {
+        let is_item =
+            pointer.rsplit_once('/').and_then(|(parent, _)| self.0.pointer(parent)).is_some_and(Value::is_array);
         match (self.0.pointer_mut(pointer), live.pointer(pointer)) {
             (Some(field), Some(current)) => *field = current.clone(),
-            (Some(_), None) => drop(json::remove(&mut self.0, pointer)),
-            (None, _) => {}
+            // An item of a list stays, or the pointers of those after it would lead elsewhere.
+            (Some(_), None) if !is_item => drop(json::remove(&mut self.0, pointer)),
+            _ => {}
         }
     }
 
@@ -88,15 +113,13 @@ pub fn is_exempt(object: &Value) -> bool {
     object["metadata"]["annotations"][names::DRIFT] == "ignore" || !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// Whether this HorizontalPodAutoscaler targets the object at `address`. Namespaces are not compared.
-pub fn is_scaled_by(autoscaler: &Value, address: &Address) -> bool {
-    let target = &autoscaler["spec"]["scaleTargetRef"];
-    let is_in_group = target["apiVersion"].as_str().is_none_or(|version| group_of(version) == address.kind.group());
-    is_in_group && target["kind"] == address.kind.name && target["name"] == address.name
+/// Whether this object configures admission webhooks.
+pub fn is_webhook_configuration(object: &Value) -> bool {
+    matches!(text(&object["kind"]), "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration")
 }
 
 /// A JSON list, or pointers between commas or white space.
-fn ignored_fields(object: &Value) -> Vec<String> {
+pub(super) fn ignored_fields(object: &Value) -> Vec<String> {
     let list = text(&object["metadata"]["annotations"][names::DRIFT_IGNORE_FIELDS]);
     let words = || list.split(|it: char| it == ',' || it.is_whitespace()).map(String::from).collect();
     let pointers: Vec<String> = serde_json::from_str(list).unwrap_or_else(|_| words());
@@ -108,7 +131,7 @@ pub fn injected_bundles(object: &Value) -> Vec<String> {
     let pointers = match text(&object["kind"]) {
         "APIService" => vec!["/spec/caBundle".into()],
         "CustomResourceDefinition" => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => (0..items(&object["webhooks"]).len())
+        _ if is_webhook_configuration(object) => (0..items(&object["webhooks"]).len())
             .map(|index| format!("/webhooks/{index}/clientConfig/caBundle"))
             .collect(),
         _ => Vec::new(),

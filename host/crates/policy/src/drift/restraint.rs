@@ -23,7 +23,7 @@ pub fn reason_not_to_look(service: &Service, history: &History) -> Option<Check>
     match service.drift_policy() {
         Err(invalid) => return Some(Check::Unmet(Blocker::new(Reason::ErrorCheckDrift, invalid))),
         Ok(DriftPolicy::Ignore) => return Some(Check::Met(Reason::DriftIgnored, "drift is ignored".into())),
-        Ok(DriftPolicy::Correct | DriftPolicy::Warn) => {}
+        Ok(DriftPolicy::Correct | DriftPolicy::Strict | DriftPolicy::Warn) => {}
     }
     let newest = history.newest.as_ref().filter(|newest| newest.state != State::Deployed)?;
     let reason = if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };

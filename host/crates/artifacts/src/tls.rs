@@ -1,0 +1,86 @@
+//! TLS for a server whose own certificate is given as `ca.crt`. Go's client, and so Helm, trusts such a certificate
+//! as it is, while rustls wants a separate authority above it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+
+const BAD_AUTHORITIES: &str = "secretRef: ca.crt holds no PEM certificate";
+pub const BAD_IDENTITY: &str = "secretRef: tls.crt and tls.key are no PEM certificate and key";
+
+/// Trusts the system's authorities and those in `authorities`. `identity` is the client's certificate and key.
+pub fn client_config(authorities: &[u8], identity: Option<&[u8]>) -> Result<ClientConfig> {
+    let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
+    let given = certificates(authorities).context(BAD_AUTHORITIES)?;
+    let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(given.clone(), provider.clone());
+    let verifier = Verifier { usual: usual.context(BAD_AUTHORITIES)?, given };
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let Some(pem) = identity else { return Ok(builder.with_no_client_auth()) };
+    let (chain, key) = certificates(pem).zip(PrivateKeyDer::from_pem_slice(pem).ok()).context(BAD_IDENTITY)?;
+    builder.with_client_auth_cert(chain, key).context(BAD_IDENTITY)
+}
+
+fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().ok()?;
+    (!found.is_empty()).then_some(found)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    usual: rustls_platform_verifier::Verifier,
+    given: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if self.given.contains(certificate) && lacks_only_an_issuer(certificate, now) {
+            rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+            return Ok(ServerCertVerified::assertion());
+        }
+        self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
+    }
+}
+
+/// webpki checks a certificate's dates before it gives either of these errors.
+fn lacks_only_an_issuer(certificate: &CertificateDer, now: UnixTime) -> bool {
+    webpki::EndEntityCert::try_from(certificate).is_ok_and(|parsed| {
+        let path = parsed.verify_for_usage(&[], &[], &[], now, webpki::KeyUsage::server_auth(), None, None);
+        matches!(path, Err(webpki::Error::CaUsedAsEndEntity | webpki::Error::UnknownIssuer))
+    })
+}

@@ -1,0 +1,84 @@
+//! Gets a change through client-side if only server-side apply objects to it: to a misplaced field, say, or to a
+//! default that it will not remove when a Deployment's strategy changes.
+
+use anyhow::Result;
+use serde_json::Value;
+use shturval_api::{ExtraArgs, Reason};
+use shturval_cluster::apply;
+use shturval_policy::notices::Notice;
+use shturval_policy::release::Verb;
+
+use super::chart_hooks;
+use super::state::Guard;
+use super::survey::READS_AT_ONCE;
+use crate::command::Target;
+use crate::error::ErrorKind;
+use crate::{redact, release};
+
+/// What server-side apply alone has against an object. It holds no secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("server-side apply refuses {0}")]
+pub(super) struct ApplyRefused(String);
+
+impl Guard<'_> {
+    /// Whether to ask the API server before Helm does. That costs a dry run of Helm, so it is done only where a refusal
+    /// is likely, or where running Helm twice would run a hook twice.
+    pub(super) fn wants_trial(&self, extra: &ExtraArgs) -> bool {
+        let current = self.history.current().filter(|_| extra.may_fall_back());
+        current.is_some_and(|it| !it.is_server_side || (it.has_pre_upgrade_hooks && !extra.no_hooks))
+    }
+
+    /// Fails with [`ApplyRefused`] if the objects can be applied client-side only.
+    pub(super) async fn try_applying(&self, objects: &[Value], verb: Verb, target: Target<'_>) -> Result<()> {
+        let is_due = |object: &&Value| chart_hooks::is_applied_by(object, verb.name(), target.extra);
+        let refusal = self.first_refusal(objects.iter().filter(is_due).collect(), verb, target).await?;
+        refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+
+    /// The same for the objects of a revision that has failed.
+    pub(super) async fn refusal_of_revision(
+        &self,
+        revision: u32,
+        verb: Verb,
+        target: Target<'_>,
+    ) -> Result<Option<ApplyRefused>> {
+        let hooks = release::stored_hooks(self.cluster, &self.release.secret(revision)).await?;
+        let objects = self.history.newest.iter().flat_map(|newest| newest.parsed_objects());
+        let objects: Vec<_> = objects.chain(hooks.iter().map(chart_hooks::object_of)).collect();
+        self.try_applying(&objects, verb, target).await.err().map(anyhow::Error::downcast).transpose()
+    }
+
+    /// `verb` is an upgrade for a rollback too.
+    pub(super) async fn first_refusal(
+        &self,
+        objects: Vec<&Value>,
+        verb: Verb,
+        target: Target<'_>,
+    ) -> Result<Option<ApplyRefused>> {
+        for batch in objects.chunks(READS_AT_ONCE) {
+            let refusals = batch.iter().map(|object| self.refusal(object, verb, target));
+            if let Some(refusal) = futures::future::try_join_all(refusals).await?.into_iter().flatten().next() {
+                return Ok(Some(refusal));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn refusal(&self, object: &Value, verb: Verb, target: Target<'_>) -> Result<Option<ApplyRefused>> {
+        let Some(address) = self.cluster.locate(object, &self.release.namespace).await? else { return Ok(None) };
+        let Some(objection) = apply::sole_objection(self.cluster, &address, object).await else { return Ok(None) };
+        // When one of two such entries later leaves the chart, a client-side apply removes both. A release that has
+        // them must go on, but a new one begins that way only if its user says so.
+        if verb == Verb::Install && ErrorKind::in_output(&objection.message) == ErrorKind::DuplicateEntry {
+            return Ok(None);
+        }
+        Ok(Some(ApplyRefused(format!("{address}: {}", redact::message(&objection.message, target.values)))))
+    }
+
+    /// Tells the user, and returns the arguments for the run.
+    pub(super) fn fall_back(&self, refusal: &ApplyRefused, extra: &ExtraArgs) -> ExtraArgs {
+        let message = format!("the change is applied client-side, because {refusal}");
+        self.notify(Notice::warning(Reason::ClientSideApply, message));
+        extra.clone().on_client_side()
+    }
+}

@@ -1,0 +1,129 @@
+//! Who has written which fields of an object, as its `managedFields` say.
+
+use serde_json::{Value, json};
+use shturval_api::names;
+use shturval_util::json::{entries, items, map_at, text};
+
+/// The field managers of the tools with which people edit objects. Each may go on, as in `kubectl-edit`.
+/// A browser's requests have the name `Mozilla`, and those of Lens `node-fetch`.
+const PEOPLES_TOOLS: [&str; 7] = ["kubectl", "oc", "k9s", "dashboard", "headlamp", "Mozilla", "node-fetch"];
+/// Gets the fields of an object whose `managedFields` were cleared, whoever had written them.
+const NOBODY: &str = "before-first-apply";
+
+/// What is behind a field manager.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Author {
+    /// Helm, or the operator in Helm's name.
+    Helm,
+    /// Somebody's kubectl, or a tool like it.
+    Person,
+    /// Any other program.
+    Controller,
+    /// There is no telling.
+    Unknown,
+}
+
+impl Author {
+    /// The author behind an entry of `managedFields`.
+    pub fn of(entry: &Value) -> Self {
+        let manager = text(&entry["manager"]);
+        let is_tool = |tool: &&str| {
+            manager.strip_prefix(*tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
+        };
+        match manager {
+            names::HELM_MANAGER => Self::Helm,
+            NOBODY => Self::Unknown,
+            _ if PEOPLES_TOOLS.iter().any(is_tool) => Self::Person,
+            _ => Self::Controller,
+        }
+    }
+}
+
+/// The entries of an object's `managedFields`.
+pub fn of(object: &Value) -> &[Value] {
+    items(&object["metadata"]["managedFields"])
+}
+
+/// Whether Helm has applied the object server-side, and owns the field at this pointer into its `fieldsV1`.
+pub fn is_applied_by_helm(object: &Value, field: &str) -> bool {
+    of(object).iter().any(|it| is_helms(it) && it["operation"] == "Apply" && it["fieldsV1"].pointer(field).is_some())
+}
+
+fn is_helms(entry: &Value) -> bool {
+    Author::of(entry) == Author::Helm && entry["subresource"].is_null()
+}
+
+/// The `managedFields` in which Helm's apply owns all that Helm has written, and `more`. None if it does already.
+///
+/// To the API server `helm` by Apply and `helm` by Update are two owners, and an apply removes only its own fields.
+pub fn united(object: &Value, more: Option<Value>) -> Option<Vec<Value>> {
+    let (helms, mut united): (Vec<_>, Vec<_>) = of(object).iter().cloned().partition(is_helms);
+    let mut one = helms.iter().max_by_key(|entry| (entry["operation"] == "Apply", text(&entry["time"])))?.clone();
+    one["operation"] = "Apply".into();
+    // Fields cannot be carried from one version of an API to another.
+    let alike = helms.iter().filter(|entry| entry["apiVersion"] == one["apiVersion"]);
+    let sets: Vec<_> = alike.map(|entry| &entry["fieldsV1"]).chain(&more).collect();
+    sets.into_iter().for_each(|fields| add_fields(&mut one["fieldsV1"], fields));
+    let is_changed = helms != [one.clone()];
+    united.push(one);
+    is_changed.then_some(united)
+}
+
+/// In a field set, an empty map stands for the field itself, and so does the key `.` beside others.
+fn add_fields(set: &mut Value, more: &Value) {
+    let is_leaf = |fields: &Value| entries(fields).next().is_none();
+    for (key, more) in entries(more) {
+        let fields = map_at(set, &[]).entry(key).or_insert_with(|| more.clone());
+        if is_leaf(fields) != is_leaf(more) {
+            map_at(fields, &[]).insert(".".into(), json!({}));
+        }
+        add_fields(fields, more);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shturval_util::yaml;
+
+    use super::*;
+
+    fn object(entries: &[(&str, &str, &str)]) -> Value {
+        let entry = |(manager, operation, fields): &(&str, &str, &str)| json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": yaml::parse(fields).unwrap()});
+        json!({"metadata": {"managedFields": entries.iter().map(entry).collect::<Value>()}})
+    }
+
+    #[test]
+    fn people_are_told_from_controllers_by_their_tools() {
+        for (manager, author) in [
+            ("kubectl", Author::Person),
+            ("kubectl-client-side-apply", Author::Person),
+            ("kubectl.exe", Author::Person),
+            ("oc", Author::Person),
+            ("octavia", Author::Controller),
+            ("pilot-discovery", Author::Controller),
+            ("helm", Author::Helm),
+            ("before-first-apply", Author::Unknown),
+        ] {
+            assert_eq!(Author::of(&json!({"manager": manager})), author, "{manager}");
+        }
+    }
+
+    #[test]
+    fn helms_entries_become_one_apply_and_the_others_stay() {
+        let (other, applied) = (("other", "Update", "{f:x: {}}"), |fields| ("helm", "Apply", fields));
+        for (before, more, after) in [
+            (vec![other], None, None),
+            (vec![applied("{f:a: {}}"), other], None, None),
+            (vec![applied("{f:a: {}}")], Some("{f:a: {}}"), None),
+            (vec![("helm", "Update", "{f:a: {}}"), other], None, Some(vec![other, applied("{f:a: {}}")])),
+            (
+                vec![applied("{f:a: {}}"), ("helm", "Update", "{f:a: {f:b: {}}}")],
+                Some("{f:c: {}}"),
+                Some(vec![applied("{f:a: {.: {}, f:b: {}}, f:c: {}}")]),
+            ),
+        ] {
+            let found = united(&object(&before), more.map(|more| yaml::parse(more).unwrap()));
+            assert_eq!(found, after.map(|after| of(&object(&after)).to_vec()), "{before:?}");
+        }
+    }
+}
