@@ -15,9 +15,12 @@ OPERATOR := target/debug/shturval-operator
 # Always the whole workspace, so that all targets share one build of the dependencies.
 CARGO_FLAGS := --locked --workspace
 BUILTINS := default-merge:default-merge default-health:default-health default-hooks:default-hooks cel:cel-checks lua:lua-checks
+# Tools that only some targets need, and install.
+WITH_HELM3 := HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm
+WITH_SIGNERS := SIGNING_TOOLS=$$(bash scripts/tools.sh tests/signing.yml)/bin COSIGN2=$$(bash scripts/tools.sh tests/cosign2.yml)/bin/cosign
 WASM_RUSTFLAGS := --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo
 
-.PHONY: build release components demo test conformance lint fresh crds plugins bench chaos
+.PHONY: build release components demo test conformance lint fresh crds plugins bench chaos public-charts
 
 build:
 	cargo build $(CARGO_FLAGS) --all-targets
@@ -36,7 +39,7 @@ demo: build
 
 # FILTER picks tests by a part of their names.
 test: components $(COMPONENTS)/python-replicas.wasm
-	HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test simulation --test cli --test cluster -- $(FILTER)
+	$(WITH_HELM3) $(WITH_SIGNERS) cargo test $(CARGO_FLAGS) --no-fail-fast --lib --test simulation --test cli --test cluster -- $(FILTER)
 	cargo test --locked --manifest-path plugins/Cargo.toml -p shturval-plugin-sdk -- $(FILTER)
 
 # CORPUS is the folder of the public test data.
@@ -66,6 +69,10 @@ plugins: components
 # ROWS picks measurements by name.
 bench: release $(COMPONENTS)/python-replicas.wasm
 	HELMFILE=$$(bash scripts/tools.sh tests/helmfile.yml)/bin/helmfile target/release/bench $(ROWS)
+
+# CHARTS is a folder with two archives of each chart. FILTER picks charts by name.
+public-charts: build
+	$(WITH_HELM3) target/debug/public-charts $(CHARTS) $(FILTER)
 
 SEED ?= 1
 FAULTS ?= 200

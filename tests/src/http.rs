@@ -8,13 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-/// A request as the server got it. Its method and body are not kept.
+/// A request as the server got it. Its method is not kept.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The path, with its query if it has one.
     pub path: String,
     /// The headers, with lower-case names.
     pub headers: BTreeMap<String, String>,
+    /// Empty if it had none.
+    pub body: String,
 }
 
 /// What the server answers. The default never answers at all.
@@ -136,7 +138,10 @@ impl Shared {
             .iter()
             .filter_map(|line| line.split_once(": "))
             .map(|(name, value)| (name.to_lowercase(), value.into()));
-        let request = Request { path: lines.first()?.split(' ').nth(1)?.into(), headers: headers.collect() };
+        let path = lines.first()?.split(' ').nth(1)?.into();
+        let mut request = Request { path, headers: headers.collect(), body: String::new() };
+        let length = request.headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+        stream.by_ref().take(length).read_to_string(&mut request.body).ok()?;
         self.requests.lock().push(request.clone());
         let Reply { status, headers, body, length } = (self.handler)(&request);
         if status == 0 {

@@ -17,6 +17,7 @@ mod registry;
 mod relay;
 mod repository;
 mod service;
+mod signing;
 mod world;
 
 use std::fmt::Debug;
@@ -27,13 +28,14 @@ pub use chart::Chart;
 pub use control_plane::ControlPlane;
 pub use http::{Reply, Request, Server};
 pub use operator::{Operator, binary, cli, component, component_bytes};
-pub use pki::{Authority, client};
+pub use pki::{Authority, client, self_signed};
 pub use process::{Daemon, Ran, Workspace, free_port, run};
 pub use registry::Registry;
 pub use relay::Relay;
 pub use repository::Repository;
 pub use serde_json::{Value, json};
 pub use service::Handle;
+pub use signing::{Cosign, CosignKey, PgpKey};
 pub use world::World;
 
 /// How long a wait may take. Generous: a test that passes never waits this long, and benchmarks judge speed.

@@ -49,6 +49,20 @@ impl Authority {
     }
 }
 
+/// A server's TLS with a certificate that is its own authority, as `openssl req -x509` makes them, and that
+/// certificate. It is valid for `name`, until the start of `last_year`.
+pub fn self_signed(name: &str, last_year: i32) -> (Arc<rustls::ServerConfig>, String) {
+    let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+    (params.is_ca, params.not_after) =
+        (IsCa::Ca(BasicConstraints::Unconstrained), rcgen::date_time_ymd(last_year, 1, 1));
+    let certificate = params.self_signed(&key).unwrap();
+    let builder =
+        rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+    let key = PrivateKeyDer::from_pem_slice(key.serialize_pem().as_bytes()).unwrap();
+    let config = builder.with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key).unwrap();
+    (config.into(), certificate.pem())
+}
+
 #[expect(deprecated, reason = "the operator's provider is the only one built")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()

@@ -34,10 +34,20 @@ impl Repository {
 
     /// Publishes a chart, for which the index gives this `url`.
     pub fn add_at(&self, chart: &Chart, url: &str) {
-        let (mut content, archive) = (self.0.lock(), chart.archive());
+        self.add_archive(chart, url, chart.archive());
+    }
+
+    /// The same with these bytes for its archive.
+    pub fn add_archive(&self, chart: &Chart, url: &str, archive: Vec<u8>) {
+        let mut content = self.0.lock();
         let entry = json!({"apiVersion": "v2", "name": chart.name, "version": chart.version, "urls": [url], "digest": sha256(&archive)});
         content.entries.entry(chart.name.clone()).or_default().push(entry);
         content.archives.insert(chart.file_name(), archive);
+    }
+
+    /// Adds or replaces a file, and leaves the index as it is.
+    pub fn put(&self, file: &str, content: Vec<u8>) {
+        self.0.lock().archives.insert(file.into(), content);
     }
 
     /// Gives this reply to every request, or none to work again.

@@ -20,13 +20,6 @@ fn bringing(version: &str, crd: &Value) -> Chart {
     Chart::app(version).file("crds/crd.yaml", crd.to_string())
 }
 
-/// The repository lasts as long as the server.
-fn publish(name: &str, charts: impl IntoIterator<Item = Chart>) -> Server {
-    let server = Repository::of(charts).serve();
-    World::shared().add_repository(name, json!({"url": server.url}));
-    server
-}
-
 #[test]
 fn crds_are_upgraded_first_unless_that_would_do_harm() {
     let world = World::shared();

@@ -1,10 +1,14 @@
 //! The operator against a real API server and real Helm. One binary, so that most tests share one cluster.
 
+mod adoption;
+mod autoscaling;
+mod client_side;
 mod commands;
 mod crds;
 mod dependencies;
 mod drift;
 mod examples;
+mod field_owners;
 mod health;
 mod helm_input;
 mod hooks;
@@ -17,15 +21,19 @@ mod plugins;
 mod process;
 mod pruning;
 mod recovery;
+mod registries;
 mod releases;
 mod repositories;
 mod restores;
 mod retries;
 mod settling;
 mod shared_objects;
+mod signatures;
 mod slow_steps;
+mod strict_drift;
 mod undoing;
 mod uninstalls;
+mod unserved_kinds;
 mod values;
 mod watches;
 mod webhooks;
@@ -37,6 +45,7 @@ fn config_map(name: &str, data: Value) -> Value {
 }
 
 const CLAIM: &str = "PersistentVolumeClaim";
+const REPO: &str = "ShturvalRepoConfig";
 const CRD: &str = "CustomResourceDefinition";
 
 /// Nothing binds a claim here, so its health is ignored.
@@ -48,6 +57,32 @@ fn claim(name: &str) -> Value {
 
 fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+/// A Deployment `web` of no replicas, with these fields in its spec and in its container.
+fn deployment(spec: Value, container: Value) -> Value {
+    let (labels, container) = (json!({"app": "web"}), with(json!({"name": "app", "image": "app"}), container));
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    let spec = with(json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template}), spec);
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+}
+
+/// Adds a repository to the shared world. It lasts as long as the server.
+fn publish(name: &str, charts: impl IntoIterator<Item = Chart>) -> Server {
+    let server = Repository::of(charts).serve();
+    World::shared().add_repository(name, json!({"url": server.url}));
+    server
+}
+
+/// A repository and a service in the shared world, both of this name.
+fn using(name: &str, spec: Value) -> Handle<'static> {
+    World::shared().add_repository(name, spec);
+    World::shared().service(name, json!({"reponame": name}))
+}
+
+/// Waits until a repository of the shared world cannot be reached, and returns why.
+fn sync_failure(name: &str) -> String {
+    World::shared().api.wait_for_reason(REPO, name, "Sync", "ErrorCheckHelmRepo")
 }
 
 /// The object with this field of its metadata.

@@ -4,20 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::*;
 
-const REPO: &str = "ShturvalRepoConfig";
-
 fn one_chart() -> Repository {
     Repository::of([Chart::app("1.0.0")])
-}
-
-/// A repository and a service, both of this name.
-fn using(name: &str, spec: Value) -> Handle<'static> {
-    World::shared().add_repository(name, spec);
-    World::shared().service(name, json!({"reponame": name}))
-}
-
-fn sync_failure(name: &str) -> String {
-    World::shared().api.wait_for_reason(REPO, name, "Sync", "ErrorCheckHelmRepo")
 }
 
 #[test]
@@ -277,5 +265,45 @@ fn version_selection_agrees_with_helm() {
             "{constraint:?}: {}",
             helm.stderr
         );
+    }
+}
+
+#[test]
+fn a_password_follows_a_redirect_to_https_on_the_same_host() {
+    let (world, authority, repository) = (World::shared(), Authority::default(), one_chart());
+    let secure = Server::start_with(Some(authority.server_config(false)), move |request| {
+        let is_known = request.headers.get("authorization") == Some(&format!("Basic {}", base64("user:word")));
+        if is_known { repository.reply(request) } else { Reply::status(401) }
+    });
+    let redirecting_to =
+        |target: String| Server::start(move |request| Reply::redirect(format!("{target}{}", request.path)));
+    let (same, other) =
+        (redirecting_to(secure.url.clone()), redirecting_to(secure.url.replace("127.0.0.1", "localhost")));
+    let secret = world.secret("upgraded", json!({"ca.crt": authority.pem(), "username": "user", "password": "word"}));
+    let service = using("upgraded", json!({"url": other.url, "secretRef": secret}));
+    assert_contains(&sync_failure("upgraded"), "401 Unauthorized");
+    world.add_repository("upgraded", json!({"url": same.url, "secretRef": secret}));
+    service.ready();
+}
+
+#[test]
+fn a_servers_own_certificate_is_trusted_for_its_name_and_its_time() {
+    let world = World::shared();
+    let stranger = self_signed("127.0.0.1", 2999).1;
+    for (name, host, last_year, is_given, failure) in [
+        ("self-signed", "127.0.0.1", 2999, true, None),
+        ("self-signed-elsewhere", "example.test", 2999, true, Some("not valid for name")),
+        ("self-signed-expired", "127.0.0.1", 2001, true, Some("expired")),
+        ("self-signed-stranger", "127.0.0.1", 2999, false, Some("invalid peer certificate")),
+    ] {
+        let ((tls, certificate), repository) = (self_signed(host, last_year), one_chart());
+        let server = Server::start_with(Some(tls), move |request| repository.reply(request));
+        let secret = world.secret(name, json!({"ca.crt": if is_given { &certificate } else { &stranger }}));
+        world.add_repository(name, json!({"url": server.url, "secretRef": secret}));
+        match failure {
+            Some(cause) => assert_contains(&sync_failure(name), cause),
+            None => drop(world.api.wait_for_reason(REPO, name, "Sync", "IndexFetched")),
+        }
+        world.api.delete(REPO, name);
     }
 }

@@ -1,0 +1,92 @@
+//! Changes to which only server-side apply objects.
+
+use crate::*;
+
+fn with_strategy(strategy: &str) -> Value {
+    json!({"objects": [deployment(json!({"strategy": {"type": strategy}}), json!({}))]})
+}
+
+fn with_stray_field() -> Value {
+    json!({"objects": [deployment(json!({}), json!({"securityContext": {"fsGroup": 1000}}))]})
+}
+
+fn states(service: &Handle) -> Vec<String> {
+    service.history().into_iter().map(|(_, state)| state).collect()
+}
+
+#[test]
+fn a_strategy_becomes_recreate_and_the_good_revision_stays_in_the_history() {
+    let world = World::shared();
+    let spec = json!({"customvalues": with_strategy("RollingUpdate"), "extraargs": {"atomic": "true"}});
+    let service = world.service("recreate", spec);
+    service
+        .ready()
+        .set_values(with_strategy("Recreate"))
+        .ready()
+        .told("ClientSideApply", "spec.strategy.rollingUpdate");
+    assert_eq!(world.api.get("Deployment", &service.at("web"))["spec"]["strategy"], json!({"type": "Recreate"}));
+    assert_eq!(service.history(), [(1, "superseded".into()), (3, "deployed".into())]);
+
+    // The next change is server-side again.
+    service.set_values(with(with_strategy("Recreate"), json!({"greeting": "again"}))).ready_at(4);
+    assert_contains(&run(&mut service.helm("get metadata", &[]), "").ok(), "server-side apply");
+}
+
+#[test]
+fn a_hook_runs_once_for_a_change_that_goes_client_side() {
+    let hooked = |strategy| with(with_strategy(strategy), json!({"hooks": {"pre-upgrade": "app"}}));
+    let service = World::shared().installed("recreate-hooked", hooked("RollingUpdate"));
+    service.set_values(hooked("Recreate")).ready_at(2).event("ClientSideApply");
+}
+
+#[test]
+fn a_helm_3_release_with_a_misplaced_field_or_a_repeated_variable_is_upgraded_and_rolled_back() {
+    let (world, helm3) = (World::shared(), std::env::var("HELM3").unwrap());
+    let repeated = json!({"objects": [deployment(json!({}), json!({"env": [{"name": "X"}, {"name": "X"}]}))]});
+    for (name, values, cause) in [("stray", with_stray_field(), "fsGroup"), ("repeated", repeated, "duplicate entries")]
+    {
+        let chart = archive(&world.handle(name), &Chart::app("1.0.0"));
+        let install = ["install", name, &chart, "-n", name, "--create-namespace", "--values=-"];
+        run(&mut world.command(&helm3, &install), values.to_string()).ok();
+        let service = world.installed(name, values.clone());
+        service.set(json!({"version": "1.1.0"})).ready_at(2).told("ClientSideApply", cause);
+
+        let failing = with(values, json!({"hooks": {"post-upgrade": "broken"}}));
+        service.set(json!({"customvalues": failing, "extraargs": {"atomic": "true"}}));
+        service.wait_for_message("Install", "ErrorUpdateService", "has been rolled back");
+        assert_eq!(service.events("DriftRepaired"), [""; 0]);
+        service.delete().gone();
+    }
+}
+
+#[test]
+fn a_misplaced_field_is_installed_unless_the_service_insists_on_server_side() {
+    let world = World::shared();
+    let mut stray_crd = crd("Stray", "v1", json!({}));
+    stray_crd["spec"]["colour"] = json!("red");
+    let _server = publish("stray-new", [Chart::app("1.0.0").file("crds/stray.yaml", stray_crd.to_string())]);
+    let spec = json!({"reponame": "stray-new", "customvalues": with_stray_field()});
+    let insisting = world.service("stray-insisting", with(spec.clone(), json!({"extraargs": {"server-side": "true"}})));
+    insisting.wait_for_message("Install", "ErrorInstallService", "fsGroup: field not declared");
+    insisting.delete().gone();
+    let service = world.service("stray-new", spec);
+    service.ready().told("ClientSideApply", "fsGroup");
+    assert_eq!(states(&service), ["deployed"]);
+}
+
+#[test]
+fn what_is_invalid_either_way_is_not_tried_client_side() {
+    let world = World::shared();
+    let other_labels = json!({"app": "other"});
+    let mut reselected = deployment(json!({"selector": {"matchLabels": other_labels}}), json!({}));
+    reselected["spec"]["template"]["metadata"]["labels"] = other_labels;
+    let mistyped = deployment(json!({"minReadySeconds": "soon"}), json!({}));
+    for (name, object, cause) in [("reselected", reselected, "immutable"), ("mistyped", mistyped, "minReadySeconds")] {
+        let service = world.installed(name, json!({"objects": [deployment(json!({}), json!({}))]}));
+        let message =
+            service.set_values(json!({"objects": [object]})).wait_for_message("Install", "ErrorUpdateService", cause);
+        assert_contains(&message, "server-side apply failed");
+        assert_eq!(service.events("ClientSideApply"), [""; 0]);
+        service.delete().gone();
+    }
+}

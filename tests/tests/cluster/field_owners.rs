@@ -1,0 +1,83 @@
+//! A field that leaves the chart leaves the cluster, whoever of Helm's names has written it.
+
+use crate::*;
+
+fn service_on(port: u16) -> Value {
+    let spec = json!({"ports": [{"name": "http", "port": port, "targetPort": 80}]});
+    json!({"objects": [{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}]})
+}
+
+fn helm_owners(object: &Value) -> usize {
+    items(&object["metadata"]["managedFields"]).iter().filter(|entry| entry["manager"] == "helm").count()
+}
+
+#[test]
+fn a_repaired_port_has_one_owner_and_can_be_changed() {
+    let world = World::shared();
+    let service = world.installed("repaired-port", service_on(80));
+    world.api.patch(
+        "Service",
+        &service.at("web"),
+        json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]),
+    );
+    service.event("DriftRepaired");
+    assert_eq!(helm_owners(&world.api.get("Service", &service.at("web"))), 1);
+    service.set_values(service_on(8080)).ready_at(2);
+    assert_eq!(items(&world.api.get("Service", &service.at("web"))["spec"]["ports"]).len(), 1);
+}
+
+#[test]
+fn a_second_owner_that_an_earlier_repair_has_left_does_not_block_a_change() {
+    let world = World::shared();
+    let service = world.installed("second-owner", service_on(80));
+    service.annotate("drift", "ignore").wait("Sync", "DriftIgnored");
+    for (manager, port) in [("meddler", 81), ("helm", 80)] {
+        let patch = json!({"spec": service_on(port)["objects"][0]["spec"]}).to_string();
+        world
+            .kubectl(
+                &[
+                    "-n",
+                    &service.name,
+                    "patch",
+                    "service/web",
+                    "--type=merge",
+                    "-p",
+                    &patch,
+                    "--field-manager",
+                    manager,
+                ],
+                "",
+            )
+            .ok();
+    }
+    assert_eq!(helm_owners(&world.api.get("Service", &service.at("web"))), 2);
+    service.set_values(service_on(8080)).ready_at(2);
+    assert_eq!(service.events("ClientSideApply"), [""; 0]);
+}
+
+#[test]
+fn a_key_that_leaves_string_data_leaves_the_secret_and_a_controllers_stays() {
+    let world = World::shared();
+    let values = |entries: Value| json!({"objects": [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": entries}]});
+    for (name, server_side) in [("string-data", "true"), ("string-data-client", "false")] {
+        let first = values(json!({"user": "u", "old": "t", "filled": ""}));
+        let service = world.service(name, json!({"customvalues": first, "extraargs": {"server-side": server_side}}));
+        service.ready();
+        world.api.patch("Secret", &service.at("login"), json!({"data": {"filled": base64("f"), "added": base64("a")}}));
+        service.set_values(values(json!({"user": "u"}))).ready_at(2);
+        let expected = json!({"user": base64("u"), "filled": base64("f"), "added": base64("a")});
+        assert_eq!(world.api.get("Secret", &service.at("login"))["data"], expected, "{name}");
+    }
+}
+
+#[test]
+fn such_a_key_is_gone_before_the_new_pods_start() {
+    let world = World::shared();
+    let secret = |entries: Value| json!([{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": entries}]);
+    let service = world.installed("string-data-early", json!({"objects": secret(json!({"user": "u", "old": "t"}))}));
+    service.set_values(json!({"objects": secret(json!({"user": "u"})), "hooks": {"post-upgrade": "slow"}}));
+    hook_pod(&service, "post-upgrade");
+    assert_eq!(world.api.get("Secret", &service.at("login"))["data"], json!({"user": base64("u")}));
+    finish_hook(&service, "post-upgrade");
+    service.ready_at(2);
+}

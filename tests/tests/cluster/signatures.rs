@@ -1,0 +1,201 @@
+//! `verify`, with signatures that Cosign 2, Cosign 3 and `helm package --sign` have made.
+
+use crate::*;
+
+fn trusting(name: &str, keys: &[(&str, &[u8])]) -> Value {
+    let metadata = json!({"namespace": "default", "name": name});
+    let data: Value = keys.iter().map(|(name, key)| (*name, base64(key))).collect();
+    World::shared().api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}));
+    json!({"secretRef": metadata})
+}
+
+fn verified(address: &str, verify: &Value) -> Value {
+    json!({"url": format!("oci://{address}/charts"), "insecure": true, "verify": verify})
+}
+
+/// Asks for the version, and checks that the release stays as it is.
+#[track_caller]
+fn assert_refused(service: &Handle, version: &str, cause: &str) {
+    let before = service.history();
+    service.set(json!({"version": version})).wait_for_message("Install", "SignatureInvalid", cause);
+    assert_eq!(service.history(), before, "{version}");
+}
+
+/// The tag under which this version of Cosign keeps the signatures of an artifact.
+fn signature_tag(registry: &Registry, cosign: Cosign, artifact: &str) -> String {
+    registry.crane(&["digest", artifact]).replace(':', "-") + if cosign == Cosign::V2 { ".sig" } else { "" }
+}
+
+fn check_charts_signed_with(cosign: Cosign, name: &str) {
+    let (world, registry) = (World::shared(), Registry::start(World::shared()));
+    let [key, stranger] = ["own", "stranger"].map(|it| CosignKey::generate(world, &format!("{name}-{it}")));
+    let reference = |version: &str| format!("{}/charts/app:{version}", registry.address);
+    (0..7).for_each(|minor| registry.push(world, &Chart::app(&format!("1.{minor}.0")).file("salt", name)));
+    ["1.0.0", "1.3.0", "1.6.0"].iter().for_each(|version| key.sign(cosign, &reference(version)));
+    ["1.0.0", "1.2.0"].iter().for_each(|version| stranger.sign(cosign, &reference(version)));
+    registry.push(world, &Chart::app("1.3.0").file("salt", "pushed over the signed one"));
+    let [genuine, copy] = ["1.0.0", "1.4.0"].map(|it| signature_tag(&registry, cosign, &format!("/charts/app:{it}")));
+    registry.crane(&["tag", &format!("/charts/app:{genuine}"), &copy]);
+    registry.crane(&["tag", "/charts/app:1.0.0", "1.5.0"]);
+    let altered = sha256(&Chart::app("1.6.0").file("salt", name).archive());
+    let front = registry
+        .behind(move |request| request.path.ends_with(&altered).then(|| Reply::ok(Chart::app("1.6.0").archive())));
+
+    let service = using(name, verified(&front.address, &trusting(name, &[("cosign.pub", key.public.as_bytes())])));
+    service.ready();
+    assert_refused(&service, "1.1.0", "has no Cosign signature");
+    assert_refused(&service, "1.2.0", "only signatures of other keys");
+    assert_refused(&service, "1.3.0", "has no Cosign signature");
+    assert_refused(&service, "1.4.0", "the signature of another artifact");
+    assert_refused(&service, "1.5.0", "holds chart app 1.0.0");
+    assert_refused(&service, "1.6.0", "it is not what was signed");
+    assert_eq!(
+        front.count(&sha256(&Chart::app("1.1.0").file("salt", name).archive())),
+        0,
+        "nothing unsigned is fetched"
+    );
+
+    // A key is added, saved on Windows.
+    assert_refused(&service, "1.2.0", "only signatures of other keys");
+    let saved = format!("\u{feff}{}", stranger.public.replace('\n', "\r\n"));
+    trusting(name, &[("cosign.pub", key.public.as_bytes()), ("new.pub", saved.as_bytes())]);
+    service.ready_at(2);
+}
+
+#[test]
+fn only_what_cosign_2_has_signed_with_a_trusted_key_is_installed() {
+    check_charts_signed_with(Cosign::V2, "cosign-2");
+}
+
+#[test]
+fn only_what_cosign_3_has_signed_with_a_trusted_key_is_installed() {
+    check_charts_signed_with(Cosign::V3, "cosign-3");
+}
+
+#[test]
+fn a_bundle_is_found_through_the_referrers_api_and_an_attestation_or_an_outage_is_no_signature() {
+    let (world, registry, key) =
+        (World::shared(), Registry::start(World::shared()), CosignKey::generate(World::shared(), "referred"));
+    ["1.0.0", "1.1.0", "1.2.0"].iter().for_each(|version| registry.push(world, &Chart::app(version)));
+    registry.crane(&["index", "append", "--manifest", "/charts/app:1.0.0", "--tag", "/charts/app:1.0.0"]);
+    key.sign(Cosign::V3, &format!("{}/charts/app:1.0.0", registry.address));
+    key.attest(&format!("{}/charts/app:1.1.0", registry.address));
+    let (inner, failing) = (registry.address.clone(), registry.crane(&["digest", "/charts/app:1.2.0"]));
+    let front = registry.behind(move |request| match request.path.split_once("/referrers/") {
+        Some((_, digest)) if digest == failing => Some(Reply::status(503)),
+        Some((path, digest)) => {
+            Some(Reply::redirect(format!("http://{inner}{path}/manifests/{}", digest.replace(':', "-"))))
+        }
+        None => request.path.contains("/manifests/sha256-").then(|| Reply::status(404)),
+    });
+    let service =
+        using("referred", verified(&front.address, &trusting("referred", &[("a.pub", key.public.as_bytes())])));
+    service.ready();
+    assert_refused(&service, "1.1.0", "has no Cosign signature");
+    service.set(json!({"version": "1.2.0"})).wait_for_message(
+        "Install",
+        "ErrorUpdateService",
+        "cannot fetch its signatures",
+    );
+}
+
+#[test]
+fn only_what_helm_has_signed_with_a_trusted_key_is_installed() {
+    let (world, repository) = (World::shared(), Repository::default());
+    let (key, stranger) = (PgpKey::generate("rsa2048", "never"), PgpKey::generate("ed25519", "never"));
+    let expired = PgpKey::generate("rsa2048", "1y");
+    let chart = |minor: u32| Chart::app(&format!("1.{minor}.0"));
+    let signed = |key: &PgpKey, minor: u32| {
+        let path = key.package(world, &chart(minor));
+        (std::fs::read(&path).unwrap(), std::fs::read_to_string(path + ".prov").unwrap())
+    };
+    let add = |minor: u32, (archive, provenance): (Vec<u8>, String)| {
+        repository.add_archive(&chart(minor), &chart(minor).file_name(), archive);
+        repository.put(&(chart(minor).file_name() + ".prov"), provenance.into());
+    };
+    add(0, signed(&key, 0));
+    repository.add(&chart(1));
+    add(2, signed(&stranger, 2));
+    add(3, (chart(3).archive(), signed(&key, 3).1));
+    add(4, (chart(4).archive(), signed(&key, 0).1));
+    let (archive, provenance) = signed(&key, 5);
+    add(5, (chart(5).archive(), provenance.replace(&sha256(&archive), &sha256(&chart(5).archive()))));
+    add(6, signed(&key, 6));
+    repository.put(&chart(6).file_name(), chart(6).archive());
+    add(7, signed(&key, 7));
+
+    let server = repository.serve();
+    let service = using(
+        "provenance",
+        json!({"url": server.url, "verify": trusting("provenance", &[("ring.gpg", &key.public(false))])}),
+    );
+    service.ready();
+    assert_refused(&service, "1.1.0", "app-1.1.0.tgz.prov answered 404");
+    assert_refused(&service, "1.2.0", "signed by another key");
+    assert_refused(&service, "1.3.0", "but the signature is of");
+    assert_refused(&service, "1.4.0", "is that of app 1.0.0");
+    assert_refused(&service, "1.5.0", "or was altered");
+    assert_refused(&service, "1.6.0", "it is not what was signed");
+
+    let before_revocation = key.public(true);
+    key.revoke();
+    let ring = [
+        &b"The project's keys:\n\n"[..],
+        &before_revocation,
+        &expired.public(true),
+        &key.public(true),
+        &stranger.public(true),
+    ]
+    .concat();
+    trusting("provenance", &[("KEYS.asc", &ring)]);
+    service.set(json!({"version": "1.2.0"})).ready_at(2);
+    assert_refused(&service, "1.7.0", "is revoked");
+    add(8, (chart(8).archive(), expired.sign_back_then(&signed(&stranger, 8).1)));
+    assert_refused(&service, "1.8.0", "has expired");
+}
+
+#[test]
+fn a_prov_file_counts_in_a_registry_too_and_keys_that_cannot_be_read_stop_the_repository() {
+    let (world, registry, key) =
+        (World::shared(), Registry::start(World::shared()), PgpKey::generate("rsa2048", "never"));
+    registry.push_archive(world, &key.package(world, &Chart::app("1.0.0")));
+    registry.push(world, &Chart::app("1.1.0"));
+    let verify = json!({"secretRef": {"namespace": "default", "name": "pushed-prov"}});
+    let service = using("pushed-prov", verified(&registry.address, &verify));
+    let fails_with = |cause: &str| {
+        until(cause, || world.api.wait_for_reason(REPO, "pushed-prov", "Install", "ErrorAddHelmRepo").contains(cause));
+    };
+    fails_with("verify.secretRef: Secret default/pushed-prov does not exist");
+    for (file, cause) in
+        [("key", "has no key whose name ends in"), ("a.pub", "no PEM public key"), ("a.gpg", "no PGP public key")]
+    {
+        trusting("pushed-prov", &[(file, b"nonsense")]);
+        fails_with(cause);
+    }
+    assert_eq!(service.revision(), 0);
+    trusting("pushed-prov", &[("a.asc", &key.public(true))]);
+    service.ready();
+    assert_refused(&service, "1.1.0", "without a .prov file");
+}
+
+#[test]
+fn a_plugin_loads_once_it_is_signed_and_keeps_running_when_its_successor_is_not() {
+    let (world, registry, key) =
+        (World::shared(), Registry::start(World::shared()), CosignKey::generate(World::shared(), "plugin"));
+    let verify = trusting("signed-plugin", &[("cosign.pub", key.public.as_bytes())]);
+    let publish = |tag: &str, name: &str| {
+        let reference = format!("{}/plugins/signed:{tag}", registry.address);
+        world.cli(&["plugin", "push", component(name).to_str().unwrap(), &reference, "--insecure"], "").ok();
+        world.plugin("signed", json!({"source": {"oci": reference, "insecure": true, "verify": verify}}));
+        reference
+    };
+    for (cosign, tag, name) in [(Cosign::V2, "1", "default-health"), (Cosign::V3, "2", "default-merge")] {
+        let reference = publish(tag, name);
+        let refusal = world.plugin_is("signed", "SignatureInvalid");
+        assert_eq!(refusal.contains("the previous version keeps running"), tag == "2", "{refusal}");
+        key.sign(cosign, &reference);
+        world.plugin_is("signed", "Loaded");
+    }
+    world.plugin("signed", json!({"source": {"builtin": "default-health", "verify": verify}}));
+    assert_contains(&world.plugin_is("signed", "InvalidSpec"), "only an oci source has signatures");
+}

@@ -1,0 +1,56 @@
+//! A stored manifest with a kind, or a version of one, that the cluster no longer serves.
+
+use crate::*;
+
+fn object(kind: &str, version: &str, name: &str) -> Value {
+    json!({"apiVersion": format!("example.test/{version}"), "kind": kind, "metadata": {"name": name}})
+}
+
+fn define(crd: &Value, served: &str) {
+    let world = World::shared();
+    world.api.apply(crd);
+    let path = format!("/apis/example.test/{served}/{}", text(&crd["spec"]["names"]["plural"]));
+    eventually("the kind is served", || world.api.read(&path));
+}
+
+#[test]
+fn a_kind_that_is_gone_holds_up_neither_the_upgrade_that_drops_it_nor_its_plan() {
+    let world = World::shared();
+    define(&crd("Fossil", "v1", json!({})), "v1");
+    let service = world.installed("fossils", json!({"objects": [object("Fossil", "v1", "one")]}));
+    let manifest = || run(&mut service.helm("get manifest", &["--revision=1"]), "").ok();
+    let stored = manifest();
+    world.api.delete(CRD, "fossils.example.test");
+    world.api.wait_until_gone(CRD, "fossils.example.test");
+
+    let planned = plan(&service, json!({}));
+    assert_eq!((&planned["action"], &planned["error"]), (&json!("upgrade"), &Value::Null), "{planned}");
+    service.set_values(json!({})).ready_at(2);
+    assert_eq!(manifest(), stored);
+}
+
+#[test]
+fn objects_of_a_version_that_is_gone_are_upgraded_or_removed_through_another() {
+    let world = World::shared();
+    let serving = |old: bool| {
+        let mut both = crd("Relic", "v1", json!({}));
+        let beta =
+            with(both["spec"]["versions"][0].clone(), json!({"name": "v1beta7", "served": old, "storage": false}));
+        both["spec"]["versions"].as_array_mut().unwrap().push(beta);
+        both
+    };
+    define(&serving(true), "v1beta7");
+    let old = json!({"objects": [object("Relic", "v1beta7", "stays"), object("Relic", "v1beta7", "goes")]});
+    let [upgraded, removed] = ["relics", "relics-removed"].map(|name| world.installed(name, old.clone()));
+    let find = |service: &Handle, name: &str| {
+        world.api.read(&format!("/apis/example.test/v1/namespaces/{}/relics/{name}", service.name)).ok()
+    };
+    let uid = find(&upgraded, "stays").unwrap()["metadata"]["uid"].take();
+    define(&serving(false), "v1");
+    until("the old version is gone", || world.api.read("/apis/example.test/v1beta7").is_err());
+
+    upgraded.set_values(json!({"objects": [object("Relic", "v1", "stays")]})).ready_at(2);
+    assert_eq!((&find(&upgraded, "stays").unwrap()["metadata"]["uid"], find(&upgraded, "goes")), (&uid, None));
+    removed.delete().gone();
+    assert_eq!(find(&removed, "stays"), None);
+}
