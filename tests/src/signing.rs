@@ -28,9 +28,20 @@ pub struct CosignKey {
 impl CosignKey {
     /// Makes a new pair. `name` is unique in the test's workspace.
     pub fn generate(plane: &ControlPlane, name: &str) -> Self {
+        Self::made_by(plane, name, &["generate-key-pair"])
+    }
+
+    /// Imports a new key, which `openssl genpkey` makes with these arguments.
+    pub fn import(plane: &ControlPlane, name: &str, algorithm: &[&str]) -> Self {
+        let private = run(Command::new(tool("openssl")).arg("genpkey").args(algorithm), "").ok();
+        let private = plane.workspace.write(&format!("{name}.pem"), &private);
+        Self::made_by(plane, name, &["import-key-pair", "--yes", "--output-key-prefix=cosign", "--key", &private])
+    }
+
+    fn made_by(plane: &ControlPlane, name: &str, arguments: &[&str]) -> Self {
         let public = PathBuf::from(plane.workspace.write(&format!("cosign-{name}/cosign.pub"), ""));
         let mut key = Self { public: String::new(), folder: public.parent().unwrap().into() };
-        run(key.cosign(Cosign::V3).arg("generate-key-pair"), "").ok();
+        run(key.cosign(Cosign::V3).args(arguments), "").ok();
         key.public = std::fs::read_to_string(public).unwrap();
         key
     }

@@ -141,10 +141,13 @@ impl RepoActor {
         let reads = Reads::followed(&self.context.watches.queries, &self.wake);
         let opened = shturval_engine::repository::open(&self.name, &repo.spec, &reads).await;
         self.reads = Some(reads);
+        let mut old = known.and_then(|known| known.repository);
+        // A key that has been removed must not count while the index is fetched.
+        if old.take_if(|old| opened.as_ref().is_ok_and(|new| new.keys != old.keys)).is_some() {
+            self.context.registrations.write().remove(&self.name);
+        }
         // The old one has the index, which need not be fetched again.
-        let old = known
-            .and_then(|known| known.repository)
-            .filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials && new.keys == old.keys));
+        let old = old.filter(|old| opened.as_ref().is_ok_and(|new| new.credentials == old.credentials));
         if old.is_some() && !is_due {
             return;
         }

@@ -47,7 +47,7 @@ fn a_chart_renders_its_own_namespace_but_takes_no_other() {
 #[test]
 fn a_crd_moves_into_the_templates_whoever_has_installed_it() {
     let world = World::shared();
-    for (name, kind, is_by_hand) in [("mover", "Mover", false), ("shifter", "Shifter", true)] {
+    for (name, kind, is_by_hand) in [("migrant", "Migrant", false), ("shifter", "Shifter", true)] {
         let _server = publish(name, moving(kind));
         if is_by_hand {
             let service = world.handle(name);
@@ -64,10 +64,9 @@ fn a_crd_moves_into_the_templates_whoever_has_installed_it() {
 }
 
 #[test]
-fn a_crd_that_has_moved_outlives_the_uninstall_while_another_service_needs_it() {
+fn a_crd_that_has_moved_outlives_the_uninstall_since_others_may_need_it() {
     let (world, _server) = (World::shared(), publish("roamers", moving("Roamer")));
-    let [mover, other] = ["roamer", "roamer-other"].map(|name| world.service(name, json!({"reponame": "roamers"})));
-    other.ready();
+    let mover = world.service("roamer", json!({"reponame": "roamers"}));
     mover.ready().set(json!({"version": "2.0.0"})).ready_at(2).delete().gone();
     assert!(world.api.uid(CRD, "roamers.example.test").is_some());
 }
@@ -93,4 +92,44 @@ fn a_crd_that_a_release_has_left_behind_is_updated_from_crds_and_from_templates(
         world.service(name, json!({"reponame": name})).ready();
         assert!(has_field(kind, "b"), "{folder}");
     }
+}
+
+#[test]
+fn what_was_adopted_outlives_a_rollback_and_an_uninstall_by_hand() {
+    let world = World::shared();
+    let [old, new] = moving("Stayer");
+    let _server = publish("stayer", [old, new.file("templates/namespace.yaml", namespace("stayer").to_string())]);
+    let service = world.service("stayer", json!({"reponame": "stayer"}));
+    service.ready().set(json!({"version": "2.0.0"})).ready_at(2);
+    let planned = plan(&service, json!({"reponame": "stayer", "version": "2.0.0", "customvalues": {"greeting": "b"}}));
+    assert_eq!(items(&planned["objects"]).len(), 1, "{planned}");
+    let by_hand = |verb: &str, arguments: &[&str]| {
+        service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
+        run(&mut service.helm(verb, arguments), "").ok();
+        for object in [live("Stayer"), world.api.get("Namespace", "stayer")] {
+            assert_eq!(object["metadata"]["deletionTimestamp"], Value::Null, "{verb}");
+        }
+    };
+    by_hand("rollback", &["1"]);
+    service.set(json!({"mode": "auto"})).ready_at(4).pass().wait("Sync", "InSync");
+    by_hand("uninstall", &[]);
+}
+
+#[test]
+fn a_crd_is_not_taken_from_a_release_that_is_stored_elsewhere_nor_narrowed_once_that_is_gone() {
+    let world = World::shared();
+    world.namespace("far-storage");
+    let owner = json!({"meta.helm.sh/release-name": "far", "meta.helm.sh/release-namespace": "far-target"});
+    world.api.apply(&with_metadata(with_fields("Remote", &["a", "b"]), "annotations", owner));
+    // As Flux stores a release that has a target namespace.
+    let labels = json!({"owner": "helm", "name": "far", "status": "deployed", "version": "1"});
+    let metadata = json!({"name": "sh.helm.release.v1.far.v1", "namespace": "far-storage", "labels": labels});
+    world.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+
+    let service = world.service("remote", json!({"customvalues": {"objects": [with_fields("Remote", &["a"])]}}));
+    service.wait_for_message("Install", "ErrorInstallService", "release far owns it");
+    world.api.delete("Secret", "far-storage/sh.helm.release.v1.far.v1");
+    service.wait_for_message("Install", "ErrorInstallService", "it would drop");
+    assert!(has_field("Remote", "b"));
+    service.delete().gone();
 }

@@ -61,3 +61,14 @@ fn turning_a_charts_autoscaling_on_keeps_the_replicas_and_turning_it_off_sets_th
         assert_eq!((scale_of(&service).0, service.events("DriftRepaired")), (json!(2), Vec::new()));
     }
 }
+
+#[test]
+fn a_repair_keeps_the_replicas_that_an_upgrade_has_kept() {
+    let world = World::shared();
+    let service = world.installed("autoscaled-repair", values(Some(3), false, "a"));
+    service.set_values(values(None, true, "a")).ready_at(2);
+    let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "edited"}]);
+    world.api.patch("Deployment", &service.at("web"), edit);
+    service.event("DriftRepaired");
+    assert_eq!(scale_of(&service).0, 3);
+}

@@ -81,7 +81,12 @@ fn what_is_invalid_either_way_is_not_tried_client_side() {
     let mut reselected = deployment(json!({"selector": {"matchLabels": other_labels}}), json!({}));
     reselected["spec"]["template"]["metadata"]["labels"] = other_labels;
     let mistyped = deployment(json!({"minReadySeconds": "soon"}), json!({}));
-    for (name, object, cause) in [("reselected", reselected, "immutable"), ("mistyped", mistyped, "minReadySeconds")] {
+    let both = deployment(json!({"minReadySeconds": -1}), json!({"securityContext": {"fsGroup": 1000}}));
+    for (name, object, cause) in [
+        ("reselected", reselected, "immutable"),
+        ("mistyped", mistyped, "minReadySeconds"),
+        ("stray-invalid", both, "fsGroup"),
+    ] {
         let service = world.installed(name, json!({"objects": [deployment(json!({}), json!({}))]}));
         let message =
             service.set_values(json!({"objects": [object]})).wait_for_message("Install", "ErrorUpdateService", cause);
@@ -89,4 +94,16 @@ fn what_is_invalid_either_way_is_not_tried_client_side() {
         assert_eq!(service.events("ClientSideApply"), [""; 0]);
         service.delete().gone();
     }
+}
+
+#[test]
+fn a_field_that_comes_with_its_crd_is_not_taken_for_a_misplaced_one() {
+    let world = World::shared();
+    let definition = |field: &str| crd("Grower", "v1", json!({field: {"type": "string"}}));
+    let hooked = |objects: Value| json!({"objects": objects, "hooks": {"pre-upgrade": "app"}});
+    let service = world.installed("grower", hooked(json!([definition("a")])));
+    let object =
+        json!({"apiVersion": "example.test/v1", "kind": "Grower", "metadata": {"name": "one"}, "spec": {"b": "x"}});
+    service.set_values(hooked(json!([definition("b"), object]))).ready();
+    assert_eq!(service.events("ClientSideApply"), [""; 0]);
 }

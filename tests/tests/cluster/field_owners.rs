@@ -81,3 +81,16 @@ fn such_a_key_is_gone_before_the_new_pods_start() {
     finish_hook(&service, "post-upgrade");
     service.ready_at(2);
 }
+
+#[test]
+fn a_key_that_nobody_owns_outlives_an_upgrade() {
+    let world = World::shared();
+    let secret = |entries: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": entries});
+    let service = world.installed("unowned-key", json!({"objects": [secret(json!({"user": "u", "old": "t"}))]}));
+    // An apply comes to own `stringData`, and not the `data` that it turns into.
+    let added = secret(json!({"token": "a"})).to_string();
+    world.kubectl(&["apply", "--server-side", "-n", &service.name, "-f", "-"], &added).ok();
+    service.set_values(json!({"objects": [secret(json!({"user": "u"}))]})).ready_at(2);
+    let expected = json!({"user": base64("u"), "token": base64("a")});
+    assert_eq!(world.api.get("Secret", &service.at("login"))["data"], expected);
+}

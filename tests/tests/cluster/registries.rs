@@ -120,3 +120,12 @@ fn an_index_may_point_into_a_registry_which_gets_no_password_and_has_to_match_th
     let is_basic = |request: &Request| request.headers.get("authorization").is_some_and(|it| it.starts_with("Basic"));
     assert!(!front.requests().iter().any(is_basic));
 }
+
+#[test]
+fn a_list_of_tags_that_never_ends_is_given_up_by_its_size() {
+    let page = json!({"tags": ["x".repeat(3 << 20)]}).to_string();
+    let server = Server::start(move |_| Reply::ok(page.clone()).header("Link", "<list?last=x>; rel=\"next\"".into()));
+    let service = using("endless-tags", json!({"url": format!("oci://{}/charts", server.address), "insecure": true}));
+    service.set(json!({"version": "^1"})).wait_for_message("Install", "ErrorInstallService", "more than 16 MiB");
+    service.delete().gone();
+}

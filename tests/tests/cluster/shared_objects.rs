@@ -48,7 +48,7 @@ fn the_annotation_can_be_added_and_removed() {
     let first = world.installed("share-toggle", role("share-toggle", None, "get"));
     let before = world.api.get("ClusterRole", "share-toggle");
     let second = world.service("share-toggle-2", json!({"customvalues": shared("share-toggle")}));
-    assert_contains(&second.wait("Install", "ErrorInstallService"), "invalid ownership metadata");
+    assert_contains(&second.wait("Install", "ErrorInstallService"), "release share-toggle owns it");
     assert_eq!(world.api.get("ClusterRole", "share-toggle"), before);
 
     first.set_values(shared("share-toggle")).ready_at(2);

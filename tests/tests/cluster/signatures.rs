@@ -73,6 +73,27 @@ fn only_what_cosign_3_has_signed_with_a_trusted_key_is_installed() {
 }
 
 #[test]
+fn every_kind_of_key_that_cosign_imports_counts_in_both_formats() {
+    let (world, registry) = (World::shared(), Registry::start(World::shared()));
+    let kinds: [(&str, &[&str]); 4] = [
+        ("p384", &["-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-384"]),
+        ("rsa2048", &["-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048"]),
+        ("rsa4096", &["-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:4096"]),
+        ("ed25519", &["-algorithm", "ED25519"]),
+    ];
+    for (kind, algorithm) in kinds {
+        let (name, key) = (format!("key-{kind}"), CosignKey::import(world, kind, algorithm));
+        for (cosign, version) in [(Cosign::V2, "1.0.0"), (Cosign::V3, "1.1.0")] {
+            registry.push(world, &Chart::app(version).file("salt", kind));
+            key.sign(cosign, &format!("{}/charts/app:{version}", registry.address));
+        }
+        let service = using(&name, verified(&registry.address, &trusting(&name, &[("a.pub", key.public.as_bytes())])));
+        service.ready_at(1);
+        service.set(json!({"version": "1.1.0"})).ready_at(2);
+    }
+}
+
+#[test]
 fn a_bundle_is_found_through_the_referrers_api_and_an_attestation_or_an_outage_is_no_signature() {
     let (world, registry, key) =
         (World::shared(), Registry::start(World::shared()), CosignKey::generate(World::shared(), "referred"));
@@ -198,4 +219,32 @@ fn a_plugin_loads_once_it_is_signed_and_keeps_running_when_its_successor_is_not(
     }
     world.plugin("signed", json!({"source": {"builtin": "default-health", "verify": verify}}));
     assert_contains(&world.plugin_is("signed", "InvalidSpec"), "only an oci source has signatures");
+}
+
+#[test]
+fn a_key_that_is_removed_counts_no_longer_while_the_index_is_fetched_anew() {
+    let (world, repository) = (World::shared(), Repository::default());
+    let [key, successor] = [(); 2].map(|()| PgpKey::generate("rsa2048", "never"));
+    for chart in ["1.0.0", "1.1.0"].map(Chart::app) {
+        let path = key.package(world, &chart);
+        repository.add_archive(&chart, &chart.file_name(), std::fs::read(&path).unwrap());
+        repository.put(&(chart.file_name() + ".prov"), std::fs::read(path + ".prov").unwrap());
+    }
+    let gate = std::sync::Arc::new(parking_lot::Mutex::new(()));
+    let passed = gate.clone();
+    let server = Server::start(move |request| {
+        let _turn = request.path.ends_with("index.yaml").then(|| passed.lock());
+        repository.reply(request)
+    });
+    let verify = trusting("rotated-key", &[("a.gpg", &key.public(false))]);
+    let service = using("rotated-key", json!({"url": server.url, "verify": verify}));
+    service.ready();
+
+    let (closed, fetches) = (gate.lock(), server.count("index.yaml"));
+    trusting("rotated-key", &[("a.gpg", &successor.public(false))]);
+    until("the index is asked for", || server.count("index.yaml") > fetches);
+    service.set(json!({"version": "1.1.0"})).pass();
+    assert_eq!(service.revision(), 1);
+    drop(closed);
+    service.wait_for_message("Install", "SignatureInvalid", "signed by another key");
 }

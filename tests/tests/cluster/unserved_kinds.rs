@@ -54,3 +54,27 @@ fn objects_of_a_version_that_is_gone_are_upgraded_or_removed_through_another() {
     removed.delete().gone();
     assert_eq!(find(&removed, "stays"), None);
 }
+
+#[test]
+fn a_rollback_does_not_empty_an_object_whose_old_version_had_other_fields() {
+    let world = World::shared();
+    let serving = |old: bool| {
+        let mut both = crd("Heirloom", "v1", json!({"size": {"type": "string"}}));
+        let beta = crd("Heirloom", "v1beta6", json!({"bulk": {"type": "string"}}))["spec"]["versions"][0].take();
+        both["spec"]["versions"].as_array_mut().unwrap().push(with(beta, json!({"served": old, "storage": false})));
+        both
+    };
+    let values = |version, spec| json!({"objects": [with(object("Heirloom", version, "one"), json!({"spec": spec}))]});
+    define(&serving(true), "v1beta6");
+    let service = world.installed("heirlooms", values("v1beta6", json!({"bulk": "1"})));
+    service.annotate("drift", "ignore").wait("Sync", "DriftIgnored");
+    define(&serving(false), "v1");
+    until("the old version is gone", || world.api.read("/apis/example.test/v1beta6").is_err());
+
+    let failing = with(values("v1", json!({"size": "1"})), json!({"hooks": {"post-upgrade": "broken"}}));
+    service.set(json!({"customvalues": failing, "extraargs": {"atomic": "true"}}));
+    service.wait_for_message("Install", "ErrorUpdateService", "undoing it failed too");
+    let live = world.api.read("/apis/example.test/v1/namespaces/heirlooms/heirlooms/one").ok().unwrap();
+    assert_eq!(live["spec"], json!({"size": "1"}));
+    service.delete().gone();
+}

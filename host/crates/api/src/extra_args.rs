@@ -105,6 +105,11 @@ impl ExtraArgs {
         self.is_server_side() && !self.server_side_only
     }
 
+    /// The same change, applied server-side or not at all.
+    pub fn on_server_side(self) -> Self {
+        Self { server_side_only: true, client_side: false, force_replace: false, ..self }
+    }
+
     /// The same change, applied client-side. Helm's own check of the objects does not come back with that.
     pub fn on_client_side(self) -> Self {
         let disable_openapi_validation = self.disable_openapi_validation.or(Some(true));

@@ -52,6 +52,8 @@ pub const HEALTH: &str = "ops.shturval.tech/health";
 pub const SHARED: &str = "ops.shturval.tech/shared";
 /// On an object whose `helm.sh/resource-policy` the operator has set, and so may take back.
 pub const PINNED: &str = "ops.shturval.tech/pinned";
+/// On an object that was there before the operator made it a part of a release, and that no uninstall deletes.
+pub const ADOPTED: &str = "ops.shturval.tech/adopted";
 /// On an object from a chart's `crds/`: the services that have it there.
 pub const APPLIED_BY: &str = "ops.shturval.tech/applied-by";
 /// Only ever in memory: why a part of the object could not be read.

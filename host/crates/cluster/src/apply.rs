@@ -17,15 +17,18 @@ const TRIAL: Writer = Writer { manager: names::HELM_MANAGER, dry_run: true };
 pub async fn sole_objection(cluster: &Cluster, address: &Address, object: &Value) -> Option<ApiError> {
     let objection = cluster.apply(address, object, TRIAL).await.err()?;
     let create = || cluster.create_as(&address.kind, &address.namespace, object, TRIAL);
+    let is_writable = async || match cluster.get(address).await {
+        Ok(Some(live)) => cluster.replace(address, &at_version_of(object.clone(), &live), TRIAL).await.is_ok(),
+        Ok(None) => create().await.is_ok(),
+        Err(_) => false,
+    };
     let is_sole = if objection.defies_apply() {
-        // A plain write passes over an unknown field or a repeated key. What it cannot decode is a bad request.
-        !create().await.is_err_and(|error| error.code == 400)
+        // A plain write passes over an unknown field or a repeated key. A second copy of a valid object may be
+        // invalid, as one with a fixed node port is.
+        !create().await.is_err_and(|error| matches!(error.code, 400 | 422)) || is_writable().await
     } else if objection.code == 422 {
         // If the object is valid by itself, the fault is in what the apply has merged it with.
-        match cluster.get(address).await.ok()? {
-            Some(live) => cluster.replace(address, &at_version_of(object.clone(), &live), TRIAL).await.is_ok(),
-            None => create().await.is_ok(),
-        }
+        is_writable().await
     } else {
         false
     };

@@ -27,10 +27,10 @@ impl ApiError {
             || ["request is too large", "message larger than max"].iter().any(|it| self.message.contains(it))
     }
 
-    /// Whether server-side apply cannot fit the object to its schema, as with a list that repeats a key. The server
-    /// gives this no code of its own.
+    /// Whether server-side apply cannot fit the object to its schema, as with a list that repeats a key, or to that of
+    /// the version that was applied last. The server gives this no code of its own.
     pub(crate) fn defies_apply(&self) -> bool {
-        self.message.contains("typed")
+        self.message.contains("typed") || self.message.contains("failed to prune fields")
     }
 }
 

@@ -51,11 +51,16 @@ pub async fn survey(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, rendered: &[
     Ok(adoptable)
 }
 
-/// Gives the objects the marks by which Helm knows its own.
+/// Gives the objects the marks by which Helm knows its own. They say `keep`: there is no telling who else needs them.
 pub async fn adopt(Pass { engine, snapshot, notify, .. }: &Pass<'_>, objects: &[Adoptable]) -> Result<()> {
     let ReleaseName { namespace, name } = &snapshot.release;
     for Adoptable { address, live } in objects {
-        let mut annotations = json!({names::RELEASE_NAME: name, names::RELEASE_NAMESPACE: namespace});
+        let mut annotations = json!({
+            names::RELEASE_NAME: name,
+            names::RELEASE_NAMESPACE: namespace,
+            names::RESOURCE_POLICY: "keep",
+            names::ADOPTED: "true",
+        });
         // It was written in Helm's name, so Helm would remove it, and forget the other services that need the CRD.
         if let Some(appliers) = live["metadata"]["annotations"].get(names::APPLIED_BY) {
             annotations[names::APPLIED_BY] = appliers.clone();

@@ -14,7 +14,7 @@ use shturval_cluster::Cluster;
 use shturval_helm::{Neighbours, Storage};
 use shturval_policy::drift::Claim;
 use shturval_policy::history::History;
-use shturval_policy::release::{Record, ReleaseName};
+use shturval_policy::release::ReleaseName;
 use shturval_sandbox::{Plugin, Subject};
 use shturval_util::json;
 use tokio::sync::OwnedMutexGuard;
@@ -144,8 +144,8 @@ impl Sharing<'_> {
     /// The other release that a live object names as its owner, unless that release is gone.
     pub async fn living_owner(&self, live: &Value) -> Result<Option<ReleaseName>> {
         let Some(owner) = ReleaseName::owning(live).filter(|owner| owner != self.release) else { return Ok(None) };
-        let records = Storage::new(self.cluster, &owner).list().await?;
-        Ok(records.last().is_some_and(Record::is_present).then_some(owner))
+        let may_exist = Storage::new(self.cluster, &owner).may_exist(self.release).await?;
+        Ok(may_exist.then_some(owner))
     }
 
     /// Makes the shared ones among rendered objects this release's, if they are shared in the cluster too.

@@ -1,9 +1,10 @@
 //! Reads a release from Helm's Secrets. Their metadata says which revisions there are, and few are fetched whole.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::PartialObjectMeta;
 use shturval_api::Kind;
 use shturval_cluster::Cluster;
@@ -73,12 +74,28 @@ impl<'a> Storage<'a> {
 
     /// The records from the API server, oldest first.
     pub async fn list(&self) -> Result<Vec<Record>> {
-        let selector = format!("owner=helm,name={}", self.release.name);
         let secrets: Vec<SecretMeta> =
-            self.cluster.list_metadata_as(&Kind::secret(), &self.release.namespace, &selector).await?;
+            self.cluster.list_metadata_as(&Kind::secret(), &self.release.namespace, &self.selector()).await?;
         let mut records: Vec<_> = secrets.iter().filter_map(|secret| Some(Record::of(&secret.metadata)?.1)).collect();
         records.sort_by_key(|record| record.revision);
         Ok(records)
+    }
+
+    /// Whether the release may exist, wherever it is stored: Flux keeps the Secrets in another namespace, and Helm can
+    /// be told to use ConfigMaps. A namesake counts too, unless it is `asker`.
+    pub async fn may_exist(&self, asker: &ReleaseName) -> Result<bool> {
+        let (selector, mut newest) = (self.selector(), HashMap::new());
+        for kind in [Kind::secret(), Kind::of::<ConfigMap>(true)] {
+            let stored: Vec<SecretMeta> = self.cluster.list_metadata_as(&kind, "", &selector).await?;
+            let mut records: Vec<_> = stored.iter().filter_map(|object| Record::of(&object.metadata)).collect();
+            records.sort_by_key(|(_, record)| record.revision);
+            newest.extend(records);
+        }
+        Ok(newest.iter().any(|(release, record)| release != asker && record.is_present()))
+    }
+
+    fn selector(&self) -> String {
+        format!("owner=helm,name={}", self.release.name)
     }
 
     /// Whether the API server still has exactly these records.

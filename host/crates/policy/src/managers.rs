@@ -5,10 +5,12 @@ use shturval_api::names;
 use shturval_util::json::{entries, items, map_at, text};
 
 /// The field managers of the tools with which people edit objects. Each may go on, as in `kubectl-edit`.
-/// A browser's requests have the name `Mozilla`, and those of Lens `node-fetch`.
-const PEOPLES_TOOLS: [&str; 7] = ["kubectl", "oc", "k9s", "dashboard", "headlamp", "Mozilla", "node-fetch"];
+/// A browser's requests have the name `Mozilla`.
+const PEOPLES_TOOLS: [&str; 6] = ["kubectl", "oc", "k9s", "dashboard", "headlamp", "Mozilla"];
 /// Gets the fields of an object whose `managedFields` were cleared, whoever had written them.
 const NOBODY: &str = "before-first-apply";
+/// Owns a Secret's `data` as such, and none of its keys.
+const DATA_KEEPER: &str = "shturval-operator-data";
 
 /// What is behind a field manager.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,9 +66,21 @@ pub fn united(object: &Value, more: Option<Value>) -> Option<Vec<Value>> {
     let alike = helms.iter().filter(|entry| entry["apiVersion"] == one["apiVersion"]);
     let sets: Vec<_> = alike.map(|entry| &entry["fieldsV1"]).chain(&more).collect();
     sets.into_iter().for_each(|fields| add_fields(&mut one["fieldsV1"], fields));
-    let is_changed = helms != [one.clone()];
-    united.push(one);
+    let keeper = data_keeper(object, &one, &united);
+    let is_changed = helms != [one.clone()] || keeper.is_some();
+    united.extend([one].into_iter().chain(keeper));
     is_changed.then_some(united)
+}
+
+/// An apply of `stringData` leaves `data` out. If Helm alone owns something in that, the API server removes it whole,
+/// with the keys that nobody owns: those that others have applied as `stringData`. Another owner prevents that.
+fn data_keeper(object: &Value, helms: &Value, others: &[Value]) -> Option<Value> {
+    let owned = helms["fieldsV1"].get("f:data").filter(|_| object["kind"] == "Secret")?;
+    let has_other_keys = entries(&object["data"]).any(|(key, _)| owned.get(format!("f:{key}")).is_none());
+    let has_other_owner = others.iter().any(|entry| entry["fieldsV1"].get("f:data").is_some());
+    (has_other_keys && !has_other_owner).then(|| {
+        json!({"manager": DATA_KEEPER, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {}}})
+    })
 }
 
 /// In a field set, an empty map stands for the field itself, and so does the key `.` beside others.
@@ -100,6 +114,7 @@ mod tests {
             ("kubectl.exe", Author::Person),
             ("oc", Author::Person),
             ("octavia", Author::Controller),
+            ("node-fetch", Author::Controller),
             ("pilot-discovery", Author::Controller),
             ("helm", Author::Helm),
             ("before-first-apply", Author::Unknown),

@@ -3,14 +3,21 @@
 use serde_json::Value;
 use shturval_api::{Address, group_of};
 
+use crate::managers;
+
 /// The JSON pointer of the number.
 pub const POINTER: &str = "/spec/replicas";
 /// What Kubernetes gives a workload that declares no number.
-const DEFAULT: i64 = 1;
+pub const DEFAULT: i64 = 1;
 
 /// The number that an object has or declares.
 pub fn of(object: &Value) -> Option<i64> {
     object.pointer(POINTER)?.as_i64()
+}
+
+/// Whether Helm's apply owns the number of a live object, which has its `managedFields`.
+pub fn is_helms(live: &Value) -> bool {
+    managers::is_applied_by_helm(live, "/f:spec/f:replicas")
 }
 
 /// Whether this HorizontalPodAutoscaler or KEDA ScaledObject targets the object at `address`.

@@ -30,6 +30,8 @@ const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json, */*";
 /// Ends a list whose links go round in circles.
 const MAX_PAGES: usize = 1000;
+/// The items of all its pages together, as JSON.
+const MAX_LIST: Bytes = Bytes::mib(16);
 /// How many manifests of an index, and of the indexes in it, are searched for an artifact.
 const MAX_SEARCHED: usize = 64;
 
@@ -105,11 +107,14 @@ impl Registry {
 
     /// The items under `key` on the page that `reply` has brought from `url`, and on those that follow it.
     async fn read_pages(&self, path: &str, mut reply: Response, mut url: Url, key: &str) -> Result<Vec<Value>> {
-        let mut items = Vec::new();
+        let (mut items, mut size) = (Vec::new(), 0);
         for _ in 0..MAX_PAGES {
             let link = reply.headers().get(LINK).and_then(|link| link.to_str().ok()?.split(['<', '>']).nth(1));
             let next = link.map(|link| url.join(link)).transpose()?;
-            items.extend_from_slice(json::items(&document(reply).await?.0[key]));
+            let page = &document(reply).await?.0[key];
+            size += page.to_string().len() as u64;
+            ensure!(size <= MAX_LIST.0, "the {key} of {path} take more than {MAX_LIST}");
+            items.extend_from_slice(json::items(page));
             let Some(next) = next else { return Ok(items) };
             url = next;
             reply = self.send(path, Method::GET, &url, None).await?;
@@ -140,7 +145,8 @@ impl Registry {
     pub(crate) async fn artifact(&self, path: &str, version: &str, media_types: &[&str]) -> Result<Option<Manifest>> {
         let Some(top) = self.manifest(path, version).await? else { return Ok(None) };
         let below = |parent: &Manifest, way: &[String]| -> Vec<Vec<String>> {
-            parent.children().iter().map(|child| [way, &[json::text(&child["digest"]).into()]].concat()).collect()
+            let children = parent.children().iter().take(MAX_SEARCHED);
+            children.map(|child| [way, &[json::text(&child["digest"]).into()]].concat()).collect()
         };
         let mut pending = VecDeque::from(below(&top, &[]));
         for _ in 0..MAX_SEARCHED {

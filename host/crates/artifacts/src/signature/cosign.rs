@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ed25519_dalek::pkcs8::DecodePublicKey;
+use ed25519_dalek::{Digest, Sha512, Signature, VerifyingKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
@@ -40,6 +42,12 @@ fn results(key: &Key, message: &[u8], signature: &[u8]) -> impl Iterator<Item = 
     webpki::ALL_VERIFICATION_ALGS.iter().map(move |algorithm| {
         webpki::RawPublicKeyEntity::try_from(key)?.verify_signature(*algorithm, message, signature)
     })
+}
+
+/// Cosign signs with Ed25519ph, which takes the message's hash, and which webpki lacks.
+fn verify_prehashed(key: &Key, message: &[u8], signature: &[u8]) -> Option<()> {
+    let (key, signature) = (VerifyingKey::from_public_key_der(key).ok()?, Signature::from_slice(signature).ok()?);
+    key.verify_prehashed_strict(Sha512::new_with_prefix(message), None, &signature).ok()
 }
 
 /// Why the artifact does not count as signed. Fails if a signature that might count cannot be fetched.
@@ -151,6 +159,7 @@ impl Search<'_> {
     /// `signature` is in base64.
     fn is_signed(&self, message: &[u8], signature: &Value) -> bool {
         let signature = BASE64_STANDARD.decode(text(signature)).unwrap_or_default();
-        self.keys.iter().any(|key| results(key, message, &signature).any(|result| result.is_ok()))
+        let is_valid = |key| results(key, message, &signature).any(|result| result.is_ok());
+        self.keys.iter().any(|key| is_valid(key) || verify_prehashed(key, message, &signature).is_some())
     }
 }

@@ -157,7 +157,7 @@ impl ChartCrds<'_> {
         }
         let Some(loss) = compare::first_loss(live, new) else { return Ok(None) };
         let appliers = appliers(live);
-        if !appliers.is_empty() || ReleaseName::owning(live).is_some() {
+        if !appliers.is_empty() || ReleaseName::owning(live).as_ref() == Some(release) {
             let other = appliers.last_existing(cluster).await?.filter(|service| *service != release.name);
             return Ok(other.map(|service| format!("it would drop {loss}, which service {service} has applied")));
         }

@@ -117,6 +117,7 @@ impl Examination<'_> {
         let suspects = self.suspects(&mut declared, &live, evidence).await?;
         let (fields, method) = self.confirm(&declared, &live, suspects, evidence).await?;
         if !fields.is_empty() {
+            self.keep_replicas(&mut declared, &live).await?;
             return Ok(Some(Drift::Edited { declared, live, fields, method }));
         }
         // What people set on a volume, such as its reclaim policy, is what keeps its data.
@@ -145,6 +146,15 @@ impl Examination<'_> {
             suspects.retain(|pointer| pointer != replicas::POINTER);
         }
         Ok(suspects)
+    }
+
+    /// An upgrade may have applied an autoscaler's number in Helm's name. A repair that left it out would reset it.
+    async fn keep_replicas(&self, declared: &mut Declared, live: &Value) -> Result<()> {
+        let Some(number) = replicas::of(live).filter(|number| *number != replicas::DEFAULT) else { return Ok(()) };
+        if replicas::of(&declared.0).is_none() && replicas::is_helms(&self.with_managers().await?) {
+            json::map_at(&mut declared.0, &["spec"]).insert("replicas".into(), number.into());
+        }
+        Ok(())
     }
 
     async fn confirm(

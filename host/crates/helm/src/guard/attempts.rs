@@ -27,6 +27,23 @@ pub(super) struct Attempts {
     pub earlier: Vec<Arc<Release>>,
     /// Set once the stored manifest has been rid of kinds that are no longer served.
     pub stand_in: Option<StandIn>,
+    /// The failed revision that a client-side run has followed.
+    pub given_up: Option<u32>,
+}
+
+impl Attempts {
+    pub fn new(extra: ExtraArgs) -> Self {
+        Self { extra, earlier: Vec::new(), stand_in: None, given_up: None }
+    }
+
+    /// The arguments for a rollback. An object of another version may have other fields, and client-side it would
+    /// lose the live ones for them without a word.
+    pub fn extra_for_undo(&self) -> ExtraArgs {
+        match self.stand_in.as_ref().is_some_and(StandIn::has_other_versions) {
+            true => self.extra.clone().on_server_side(),
+            false => self.extra.clone(),
+        }
+    }
 }
 
 impl Guard<'_> {
@@ -71,6 +88,7 @@ impl Guard<'_> {
             None => None,
         };
         let Some(refusal) = refusal else { return Ok(false) };
+        attempts.given_up = Some(self.newest_revision()).filter(|newest| *newest > previous);
         attempts.extra = self.fall_back(&refusal, &attempts.extra);
         Ok(true)
     }
@@ -106,7 +124,8 @@ impl Guard<'_> {
         let ran = self.run(deployment, transform, &autoscaled).await;
         let result = self.verify(ran, previous, &archive.version, target.values).await;
         self.unpin(pinned).await;
-        result.and(self.store_declared_replicas(previous, &autoscaled).await)
+        let result = result.and(self.store_declared_replicas(previous, &autoscaled).await);
+        result.and(self.store_keep_policies(previous).await)
     }
 
     /// Only a post-renderer can change what Helm applies, and it also reformats the manifest. So where one may be

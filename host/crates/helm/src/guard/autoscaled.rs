@@ -8,7 +8,6 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use parking_lot::Mutex;
 use serde_json::Value;
 use shturval_api::{Address, Identity, Kind, namespace_of};
-use shturval_policy::managers;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::replicas::{self, Replicas};
 use shturval_util::json::map_at;
@@ -31,8 +30,7 @@ impl Workload {
     }
 
     fn replicas(&self, live: &Value) -> Option<Replicas> {
-        let is_helms = managers::is_applied_by_helm(live, "/f:spec/f:replicas");
-        Some(Replicas { former: self.former, live: replicas::of(live)?, is_helms })
+        Some(Replicas { former: self.former, live: replicas::of(live)?, is_helms: replicas::is_helms(live) })
     }
 }
 

@@ -3,10 +3,11 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use shturval_api::{ExtraArgs, Reason};
+use shturval_api::{ExtraArgs, Reason, group_of};
 use shturval_cluster::apply;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::Verb;
+use shturval_util::json::text;
 
 use super::chart_hooks;
 use super::state::Guard;
@@ -28,14 +29,17 @@ impl Guard<'_> {
         current.is_some_and(|it| !it.is_server_side || (it.has_pre_upgrade_hooks && !extra.no_hooks))
     }
 
-    /// Fails with [`ApplyRefused`] if the objects can be applied client-side only.
+    /// Fails with [`ApplyRefused`] if the objects can be applied client-side only. One whose CRD is among them is
+    /// passed over, since the cluster still has the old schema.
     pub(super) async fn try_applying(&self, objects: &[Value], verb: Verb, target: Target<'_>) -> Result<()> {
         let is_due = |object: &&Value| chart_hooks::is_applied_by(object, verb.name(), target.extra);
-        let refusal = self.first_refusal(objects.iter().filter(is_due).collect(), verb, target).await?;
+        let has_own_crd = |object: &&Value| objects.iter().any(|crd| defines(crd, object));
+        let tried = objects.iter().filter(is_due).filter(|object| !has_own_crd(object));
+        let refusal = self.first_refusal(tried.collect(), verb, target).await?;
         refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
-    /// The same for the objects of a revision that has failed.
+    /// Why the objects of a revision that has failed can be applied client-side only.
     pub(super) async fn refusal_of_revision(
         &self,
         revision: u32,
@@ -45,7 +49,8 @@ impl Guard<'_> {
         let hooks = release::stored_hooks(self.cluster, &self.release.secret(revision)).await?;
         let objects = self.history.newest.iter().flat_map(|newest| newest.parsed_objects());
         let objects: Vec<_> = objects.chain(hooks.iter().map(chart_hooks::object_of)).collect();
-        self.try_applying(&objects, verb, target).await.err().map(anyhow::Error::downcast).transpose()
+        let due = objects.iter().filter(|object| chart_hooks::is_applied_by(object, verb.name(), target.extra));
+        self.first_refusal(due.collect(), verb, target).await
     }
 
     /// `verb` is an upgrade for a rollback too.
@@ -81,4 +86,11 @@ impl Guard<'_> {
         self.notify(Notice::warning(Reason::ClientSideApply, message));
         extra.clone().on_client_side()
     }
+}
+
+/// Whether `crd` is the CRD of the object's kind.
+fn defines(crd: &Value, object: &Value) -> bool {
+    crd["kind"] == "CustomResourceDefinition"
+        && crd["spec"]["names"]["kind"] == object["kind"]
+        && crd["spec"]["group"] == group_of(text(&object["apiVersion"]))
 }

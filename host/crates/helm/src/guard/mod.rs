@@ -1,10 +1,11 @@
 //! The only way to Helm. Before each run the guard looks at every object that Helm might delete, and marks those that
 //! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
 //!
-//! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks` and `chart_hooks`
-//! tell Helm. `fields`, `autoscaled`, `client_side` and `stand_in` see to it that a change comes out as the chart means
-//! it, and `attempts` takes a run of Helm through them.
+//! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks`, `adopted` and
+//! `chart_hooks` tell Helm. `fields`, `autoscaled`, `client_side` and `stand_in` see to it that a change comes out as
+//! the chart means it, and `attempts` takes a run of Helm through them.
 
+mod adopted;
 mod attempts;
 mod autoscaled;
 mod cascade;

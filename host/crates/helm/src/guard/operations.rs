@@ -29,17 +29,16 @@ impl Guard<'_> {
         let extra = deployment.target.extra.clone().with_implied_wait();
         undo::prepare(&extra).await;
 
-        let (previous, mut attempts) =
-            (self.newest_revision(), Attempts { extra, earlier: Vec::new(), stand_in: None });
+        let (previous, mut attempts) = (self.newest_revision(), Attempts::new(extra));
         let result = match self.try_to_deploy(&deployment, transform, &mut attempts).boxed().await {
             Err(failure) if self.newest_revision() > previous => {
-                let target = Target { extra: &attempts.extra, ..deployment.target };
+                let target = Target { extra: &attempts.extra_for_undo(), ..deployment.target };
                 Err(self.undo(failure, deployment.verb, target, previous).await)
             }
             other => other,
         };
         let restored = self.take_back_stand_in(attempts.stand_in).await;
-        self.conclude(result.and(restored), previous, &attempts.earlier).await
+        self.conclude(result.and(restored), previous, &attempts.earlier, attempts.given_up).await
     }
 
     /// The manifest that [`Guard::deploy`] would apply.
@@ -55,7 +54,7 @@ impl Guard<'_> {
         if !target.extra.no_hooks {
             self.has_hooks_to_spare(&rendered.hooks, verb).await?;
         }
-        Ok(rendered.manifest)
+        self.with_keep_policies(rendered.manifest).await
     }
 
     /// The objects that would leave the release if `rendered` took its place. Nothing is changed.
@@ -89,7 +88,7 @@ impl Guard<'_> {
         let result = self.verify(ran.and(restored), previous, &wanted.version, &wanted.values).await;
         self.unpin(pinned).await;
         let restored = self.take_back_stand_in(stand_in).await;
-        self.conclude(result.and(restored), previous, &earlier).await
+        self.conclude(result.and(restored), previous, &earlier, None).await
     }
 
     /// Fails while another service's release cannot be read, since it may share objects with this one.
@@ -164,14 +163,20 @@ impl Guard<'_> {
     }
 
     /// A clean-up that fails does not fail the change: the release's label brings it back.
-    async fn conclude(&mut self, result: Result<()>, previous: u32, earlier: &[Arc<Release>]) -> Result<()> {
+    async fn conclude(
+        &mut self,
+        result: Result<()>,
+        previous: u32,
+        earlier: &[Arc<Release>],
+        given_up: Option<u32>,
+    ) -> Result<()> {
         let mut cleaned = match result {
             Ok(()) => self.clean_up_after(earlier).await,
             Err(_) => self.fail_if_abandoned().await,
         };
         // A run that a remedy has followed would push the last good revision out of the history.
-        if result.is_ok() && cleaned.is_ok() && self.newest_revision() > previous + 1 {
-            cleaned = self.delete_revisions((previous + 1..self.newest_revision()).collect()).await;
+        if let Some(revision) = given_up.filter(|_| result.is_ok() && cleaned.is_ok()) {
+            cleaned = self.delete_revisions(vec![revision]).await;
         }
         if self.newest_revision() > previous {
             cleaned = cleaned.and(self.prune_history().await);

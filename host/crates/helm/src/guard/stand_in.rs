@@ -15,6 +15,14 @@ pub(super) struct StandIn {
     edited: String,
 }
 
+impl StandIn {
+    /// Whether an object has been given another `apiVersion`.
+    pub fn has_other_versions(&self) -> bool {
+        let original = manifest::readable_objects(&self.original);
+        manifest::readable_objects(&self.edited).iter().any(|object| !original.contains(object))
+    }
+}
+
 impl Guard<'_> {
     /// The objects of a revision, as [`Guard::store_objects`] takes them back.
     pub(super) async fn stored_objects(&self, revision: u32) -> Result<Vec<Value>> {

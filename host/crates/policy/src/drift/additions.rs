@@ -94,7 +94,12 @@ impl Search {
         let before = self.found.len();
         let has_spared = field.children().iter().fold(false, |has_any, child| self.visit(child) | has_any);
         let is_peoples = field.sets.iter().all(|(author, _)| *author == Author::Person);
-        if field.declared.is_null() && is_peoples && !has_spared && self.is_whole(field) {
+        if field.declared.is_null()
+            && is_peoples
+            && !has_spared
+            && self.is_whole(field)
+            && !self.is_on_the_way(&field.pointer)
+        {
             self.found.truncate(before);
             self.found.push(field.pointer.clone());
         }
@@ -104,6 +109,15 @@ impl Search {
     /// Whether a person has written the field itself, and not only something in it.
     fn is_whole(&self, field: &Field) -> bool {
         field.sets.iter().any(|(_, set)| set.get(".").is_some() || entries(set).next().is_none())
+    }
+
+    /// Whether a spared pointer leads through this field, or to a later item of its list, which a removal would move.
+    fn is_on_the_way(&self, pointer: &str) -> bool {
+        let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
+        let index = |key: &str| key.parse::<usize>().ok();
+        let mut siblings =
+            self.spared.iter().filter_map(|spared| spared.strip_prefix(parent)?.strip_prefix('/')?.split('/').next());
+        siblings.any(|sibling| sibling == key || index(sibling).zip(index(key)).is_some_and(|(other, own)| other > own))
     }
 
     fn is_spared(&self, pointer: &str) -> bool {
@@ -148,6 +162,24 @@ mod tests {
             live["metadata"]["managedFields"] =
                 json!([entry("kubectl-edit", by_person), entry("robot", by_controller)]);
             assert_eq!(additions(&declared, &live), expected, "{by_person} and {by_controller}");
+        }
+    }
+
+    #[test]
+    fn an_ignored_item_is_neither_removed_with_its_list_nor_moved() {
+        let owned = "f:spec: {f:whole: {}, f:set: {.: {}, v:1: {}, v:2: {}, v:3: {}}}";
+        let cases: [(&str, &[&str]); 3] = [
+            ("/spec/whole/0", &["/spec/set"]),
+            ("/spec/set/1", &["/spec/whole", "/spec/set/2"]),
+            ("/spec/set/2,/spec/whole/0/a", &[]),
+        ];
+        for (ignored, expected) in cases {
+            let metadata = json!({
+                "annotations": {names::DRIFT_IGNORE_FIELDS: ignored},
+                "managedFields": [{"manager": "kubectl", "fieldsV1": yaml::parse(owned).unwrap()}],
+            });
+            let live = json!({"metadata": metadata, "spec": {"set": [1, 2, 3], "whole": [{"a": 1}]}});
+            assert_eq!(additions(&json!({"spec": {}}), &live), expected, "{ignored}");
         }
     }
 }
