@@ -107,3 +107,20 @@ fn a_field_that_comes_with_its_crd_is_not_taken_for_a_misplaced_one() {
     service.set_values(hooked(json!([definition("b"), object]))).ready();
     assert_eq!(service.events("ClientSideApply"), [""; 0]);
 }
+
+#[test]
+fn a_change_that_would_lose_a_declared_port_client_side_is_not_applied_that_way() {
+    let values = |strategy: &str, protocols: &[&str]| {
+        let ports = protocols.iter().map(|it| json!({"name": it.to_lowercase(), "port": 53, "protocol": it}));
+        let ports: Value = ports.chain([json!({"name": "metrics", "port": 9153})]).collect();
+        let dns = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "dns"}, "spec": {"ports": ports}});
+        json!({"objects": [with_strategy(strategy)["objects"][0], dns]})
+    };
+    let world = World::shared();
+    let service = world.installed("twin-ports", values("RollingUpdate", &["TCP", "UDP"]));
+    service.set_values(values("Recreate", &["TCP"]));
+    service.wait_for_message("Install", "ErrorUpdateService", "every entry with port 53 in /spec/ports of Service");
+    assert_eq!(world.api.get("Service", &service.at("dns"))["spec"]["ports"][0]["name"], "tcp");
+    service.set_values(values("RollingUpdate", &["TCP"])).ready();
+    service.set_values(values("Recreate", &["TCP"])).ready().event("ClientSideApply");
+}

@@ -94,3 +94,31 @@ fn a_key_that_nobody_owns_outlives_an_upgrade() {
     let expected = json!({"user": base64("u"), "token": base64("a")});
     assert_eq!(world.api.get("Secret", &service.at("login"))["data"], expected);
 }
+
+#[test]
+fn a_strategy_that_was_changed_by_hand_is_repaired() {
+    let world = World::shared();
+    let recreated = deployment(json!({"strategy": {"type": "Recreate"}}), json!({}));
+    let service = world.installed("hand-strategy", json!({"objects": [recreated]}));
+    world.api.patch("Deployment", &service.at("web"), json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
+    world.api.wait("Deployment", &service.at("web"), "/spec/strategy", json!({"type": "Recreate"}));
+}
+
+#[test]
+fn blank_items_that_helm_has_piled_up_and_a_claims_volume_are_no_drift() {
+    let world = World::shared();
+    let (mut web, mut data) = (deployment(json!({"replicas": 1}), json!({})), claim("data"));
+    web["spec"]["template"]["spec"]["imagePullSecrets"] = json!([{"name": null}]);
+    data["spec"]["volumeName"] = json!("");
+    let service = world.installed("blank-items", json!({"objects": [web, data]}));
+    service.set_values(json!({"objects": [web, data], "greeting": "again"})).ready_at(2);
+    let pod = || world.api.get("Deployment", &service.at("web"))["spec"]["template"].take();
+    let before = pod();
+    assert_eq!(before["spec"]["imagePullSecrets"], json!([{}, {}]));
+
+    world.api.patch(CLAIM, &service.at("data"), json!({"spec": {"volumeName": "bound"}}));
+    world.api.patch("Deployment", &service.at("web"), json!({"spec": {"replicas": 2}}));
+    service.event("DriftRepaired");
+    service.pass().wait("Sync", "InSync");
+    assert_eq!((pod(), service.events("DriftRepaired").len()), (before, 1));
+}

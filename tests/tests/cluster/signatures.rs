@@ -18,6 +18,7 @@ fn verified(address: &str, verify: &Value) -> Value {
 fn assert_refused(service: &Handle, version: &str, cause: &str) {
     let before = service.history();
     service.set(json!({"version": version})).wait_for_message("Install", "SignatureInvalid", cause);
+    service.wait_for_message("Install", "SignatureInvalid", &format!("version {version}: "));
     assert_eq!(service.history(), before, "{version}");
 }
 
@@ -191,6 +192,10 @@ fn a_prov_file_counts_in_a_registry_too_and_keys_that_cannot_be_read_stop_the_re
         [("key", "has no key whose name ends in"), ("a.pub", "no PEM public key"), ("a.gpg", "no PGP public key")]
     {
         trusting("pushed-prov", &[(file, b"nonsense")]);
+        fails_with(cause);
+    }
+    for (file, is_armored, cause) in [("a.asc", false, "name it *.gpg"), ("a.pub", true, "name it *.asc")] {
+        trusting("pushed-prov", &[(file, &key.public(is_armored))]);
         fails_with(cause);
     }
     assert_eq!(service.revision(), 0);

@@ -70,3 +70,21 @@ fn strict_removes_what_people_have_added_and_nothing_else() {
     );
     service.set(json!({"version": "1.1.0"})).ready_at(2).wait("Sync", "InSync");
 }
+
+#[test]
+fn strict_leaves_a_ca_bundle_and_what_an_adopted_namespace_had() {
+    let world = World::shared();
+    let client = json!({"service": {"name": "none", "namespace": "strict-heir"}});
+    let webhook = json!({"name": "v.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client});
+    let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": WEBHOOKS, "metadata": {"name": "strict-heir"}, "webhooks": [webhook]});
+    world.namespace("strict-heir");
+    world.kubectl(&["label", "namespace/strict-heir", "istio-injection=enabled"], "").ok();
+    let service = world.installed("strict-heir", json!({"objects": [namespace("strict-heir"), object]}));
+    let patch = json!({"metadata": {"labels": {"stray": "x"}}, "webhooks": [{"name": "v.example.test", "clientConfig": {"caBundle": "eA=="}}]});
+    kubectl(&service, &["patch", WEBHOOKS, "strict-heir", "-p", &patch.to_string()]);
+    service.annotate("drift", "strict").told("DriftRepaired", "/metadata/labels/stray");
+    service.pass().wait("Sync", "InSync");
+    assert_eq!(world.api.get(WEBHOOKS, "strict-heir")["webhooks"][0]["clientConfig"]["caBundle"], "eA==");
+    assert_eq!(world.api.get("Namespace", "strict-heir")["metadata"]["labels"]["istio-injection"], "enabled");
+    service.delete().gone();
+}

@@ -33,23 +33,23 @@ fn a_kind_that_is_gone_holds_up_neither_the_upgrade_that_drops_it_nor_its_plan()
 fn objects_of_a_version_that_is_gone_are_upgraded_or_removed_through_another() {
     let world = World::shared();
     let serving = |old: bool| {
-        let mut both = crd("Relic", "v1", json!({}));
+        let mut both = crd("Remnant", "v1", json!({}));
         let beta =
             with(both["spec"]["versions"][0].clone(), json!({"name": "v1beta7", "served": old, "storage": false}));
         both["spec"]["versions"].as_array_mut().unwrap().push(beta);
         both
     };
     define(&serving(true), "v1beta7");
-    let old = json!({"objects": [object("Relic", "v1beta7", "stays"), object("Relic", "v1beta7", "goes")]});
-    let [upgraded, removed] = ["relics", "relics-removed"].map(|name| world.installed(name, old.clone()));
+    let old = json!({"objects": [object("Remnant", "v1beta7", "stays"), object("Remnant", "v1beta7", "goes")]});
+    let [upgraded, removed] = ["remnants", "remnants-removed"].map(|name| world.installed(name, old.clone()));
     let find = |service: &Handle, name: &str| {
-        world.api.read(&format!("/apis/example.test/v1/namespaces/{}/relics/{name}", service.name)).ok()
+        world.api.read(&format!("/apis/example.test/v1/namespaces/{}/remnants/{name}", service.name)).ok()
     };
     let uid = find(&upgraded, "stays").unwrap()["metadata"]["uid"].take();
     define(&serving(false), "v1");
     until("the old version is gone", || world.api.read("/apis/example.test/v1beta7").is_err());
 
-    upgraded.set_values(json!({"objects": [object("Relic", "v1", "stays")]})).ready_at(2);
+    upgraded.set_values(json!({"objects": [object("Remnant", "v1", "stays")]})).ready_at(2);
     assert_eq!((&find(&upgraded, "stays").unwrap()["metadata"]["uid"], find(&upgraded, "goes")), (&uid, None));
     removed.delete().gone();
     assert_eq!(find(&removed, "stays"), None);

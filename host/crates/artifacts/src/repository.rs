@@ -99,7 +99,8 @@ impl Repository {
                         .map_err(FetchError::Chart)?,
                 };
                 let _turn = self.take_turn(chart, &entry.version).await;
-                http.download(Download { cache, chart, entry: &entry, keys, pass_credentials }).await
+                let download = Download { cache, chart, entry: &entry, keys, pass_credentials };
+                http.download(download).await.map_err(naming(&entry.version))
             }
             Source::Oci { registry, path } => {
                 let path = format!("{path}/{chart}");
@@ -164,6 +165,11 @@ impl Repository {
             }
         };
         let _turn = self.take_turn(chart, &version).await;
-        pull.chart(&manifest, cache, chart, &version).await
+        pull.chart(&manifest, cache, chart, &version).await.map_err(naming(&version))
     }
+}
+
+/// Has a refusal say which version is to be signed, which a range does not tell.
+fn naming(version: &str) -> impl FnOnce(anyhow::Error) -> anyhow::Error {
+    move |error| if error.is::<SignatureError>() { error.context(format!("version {version}")) } else { error }
 }

@@ -113,6 +113,9 @@ async fn send(
     let mut body = declared.0.clone();
     if let Some(live) = live {
         drop_nulls(&mut body);
+        if matches!(method, Method::Merge) {
+            clear_rolling_update(&mut body, live);
+        }
         body = at_version_of(body, live);
     }
     let writer = Writer { manager: names::HELM_MANAGER, dry_run };
@@ -124,9 +127,25 @@ async fn send(
 
 /// A null declares nothing, but written it would reset what an autoscaler, say, has put there.
 fn drop_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// The server adds `rollingUpdate` to a strategy of that type, and refuses it in any other.
+fn clear_rolling_update(patch: &mut Value, live: &Value) {
+    for pointer in ["/spec/strategy", "/spec/updateStrategy"] {
+        let is_rolling = live.pointer(pointer).is_some_and(|strategy| strategy["type"] == "RollingUpdate");
+        if let Some(Value::Object(strategy)) = patch.pointer_mut(pointer).filter(|_| is_rolling)
+            && strategy.get("type").is_some_and(|kind| kind != "RollingUpdate")
+        {
+            strategy.entry("rollingUpdate").or_insert(Value::Null);
+        }
     }
 }
 

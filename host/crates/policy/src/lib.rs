@@ -22,6 +22,7 @@ mod fixtures;
 pub mod history;
 pub mod managers;
 pub mod memory;
+pub mod merge_keys;
 pub mod notices;
 pub mod pods;
 pub mod provenance;

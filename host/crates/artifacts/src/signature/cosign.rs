@@ -8,11 +8,13 @@ use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 use shturval_util::json::{items, text};
+use shturval_util::units::Bytes;
 
-use super::MAX_SIGNATURE;
 use crate::error::Mismatch;
 use crate::oci::{Manifest, Registry, tag_for};
 
+/// One signature, bundle or provenance file. Real ones have a few kilobytes.
+pub const MAX_SIGNATURE: Bytes = Bytes::mib(1);
 /// Of each format, for one artifact. Each costs a download.
 const MAX_SIGNATURES: usize = 100;
 /// The annotation of a `.sig` layer that holds the signature of that layer.
@@ -24,14 +26,15 @@ const PREDICATE_ANNOTATION: &str = "dev.sigstore.bundle.predicateType";
 /// Tells a signature from an attestation, such as the report of a failed scan, that the same key has made.
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const STATEMENT: &str = "application/vnd.in-toto+json";
+const NO_KEY: &str = "it holds no PEM public key, as cosign.pub does; if it is a PGP key, name it *.asc or *.gpg";
 
 pub type Key = SubjectPublicKeyInfoDer<'static>;
 
 /// The keys in a PEM file.
 pub fn read_keys(file: &[u8]) -> Result<Vec<Key>> {
-    let pem = shturval_util::text::decode(file)?;
+    let pem = shturval_util::text::decode(file).ok().context(NO_KEY)?;
     let keys: Option<Vec<_>> = Key::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok();
-    let keys = keys.filter(|keys| !keys.is_empty()).context("it holds no PEM public key, as cosign.pub does")?;
+    let keys = keys.filter(|keys| !keys.is_empty()).context(NO_KEY)?;
     let is_supported = |key| results(key, b"", b"").any(|it| it == Err(webpki::Error::InvalidSignatureForPublicKey));
     ensure!(keys.iter().all(is_supported), "the key is none of ECDSA P-256, ECDSA P-384, RSA and Ed25519");
     Ok(keys)

@@ -11,13 +11,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use shturval_api::Address;
 use shturval_util::json;
-use shturval_util::units::Bytes;
 
 use crate::error::SignatureError;
 use crate::oci::{Manifest, Registry};
 
-/// One signature, bundle or provenance file. Real ones have a few kilobytes.
-pub const MAX_SIGNATURE: Bytes = Bytes::mib(1);
+pub use self::cosign::MAX_SIGNATURE;
+
 /// The media type of the layer in which `helm push` stores a `.prov` file.
 const PROVENANCE_LAYER: &str = "application/vnd.cncf.helm.chart.provenance.v1.prov";
 

@@ -21,7 +21,8 @@ pub fn read_keyring(file: &[u8]) -> Result<Vec<Key>> {
 
 /// The keys in a text. Projects publish theirs as one file of several blocks, with prose between them.
 pub fn read_armored(file: &[u8]) -> Result<Vec<Key>> {
-    let (text, mut keys) = (text::decode(file)?, Vec::new());
+    let text = text::decode(file).ok().context("it is no text; if it is a binary export, name it *.gpg")?;
+    let mut keys = Vec::new();
     for block in text.split(ARMOR).skip(1) {
         keys.extend(read_keyring(format!("{ARMOR}{block}").as_bytes())?);
     }

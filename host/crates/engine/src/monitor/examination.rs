@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
-use shturval_api::{Address, Kind};
+use shturval_api::{Address, Kind, names};
 use shturval_cluster::repair::{self, Method};
 use shturval_cluster::{ApiResult, Cluster, Live, Reads};
 use shturval_policy::drift::{self, Declared};
@@ -121,7 +121,10 @@ impl Examination<'_> {
             return Ok(Some(Drift::Edited { declared, live, fields, method }));
         }
         // What people set on a volume, such as its reclaim policy, is what keeps its data.
-        if !self.view.is_strict() || deletion::is_storage(&self.address.kind) {
+        let is_storage = deletion::is_storage(&self.address.kind);
+        // An adopted object had its labels and settings before the release had it.
+        let is_adopted = live["metadata"]["annotations"][names::ADOPTED].is_string();
+        if !self.view.is_strict() || is_storage || is_adopted {
             return Ok(None);
         }
         self.additions(&declared, live, evidence).await

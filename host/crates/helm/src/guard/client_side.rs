@@ -1,10 +1,13 @@
 //! Gets a change through client-side if only server-side apply objects to it: to a misplaced field, say, or to a
 //! default that it will not remove when a Deployment's strategy changes.
 
-use anyhow::Result;
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
 use serde_json::Value;
-use shturval_api::{ExtraArgs, Reason, group_of};
+use shturval_api::{ExtraArgs, ObjectRef, Reason, group_of};
 use shturval_cluster::apply;
+use shturval_policy::merge_keys;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::Verb;
 use shturval_util::json::text;
@@ -36,7 +39,7 @@ impl Guard<'_> {
         let has_own_crd = |object: &&Value| objects.iter().any(|crd| defines(crd, object));
         let tried = objects.iter().filter(is_due).filter(|object| !has_own_crd(object));
         let refusal = self.first_refusal(tried.collect(), verb, target).await?;
-        refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+        self.check_losses(refusal, objects, target)?.map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     /// Why the objects of a revision that has failed can be applied client-side only.
@@ -50,7 +53,30 @@ impl Guard<'_> {
         let objects = self.history.newest.iter().flat_map(|newest| newest.parsed_objects());
         let objects: Vec<_> = objects.chain(hooks.iter().map(chart_hooks::object_of)).collect();
         let due = objects.iter().filter(|object| chart_hooks::is_applied_by(object, verb.name(), target.extra));
-        self.first_refusal(due.collect(), verb, target).await
+        let refusal = self.first_refusal(due.collect(), verb, target).await?;
+        self.check_losses(refusal, &objects, target)
+    }
+
+    /// Passes a refusal on, unless a client-side apply would remove something that the objects declare.
+    fn check_losses(
+        &self,
+        refusal: Option<ApplyRefused>,
+        objects: &[Value],
+        target: Target<'_>,
+    ) -> Result<Option<ApplyRefused>> {
+        let (Some(cause), Some(current)) = (&refusal, self.history.current()) else { return Ok(refusal) };
+        let former: HashMap<_, _> = current.parsed_objects().map(|object| (self.key(&object), object)).collect();
+        for object in objects {
+            if let Some(loss) = former.get(&self.key(object)).and_then(|old| merge_keys::first_loss(old, object)) {
+                bail!(
+                    "a client-side apply would remove {} of {}, and {cause}; mend that, or make the two changes one \
+                     after the other",
+                    redact::message(&loss, target.values),
+                    ObjectRef::of(object),
+                );
+            }
+        }
+        Ok(refusal)
     }
 
     /// `verb` is an upgrade for a rollback too.

@@ -7,8 +7,9 @@ use shturval_util::json::{self, child, entries, items};
 use super::declared::ignored_fields;
 use crate::managers::{self, Author};
 
-/// What people write in order to operate an object, and not to configure it.
-const OPERATING_KEYS: [&str; 5] = [
+/// What people and their scripts write in order to operate an object, and not to configure it.
+const OPERATING_KEYS: [&str; 6] = [
+    "caBundle",
     "kubectl.kubernetes.io/restartedAt",
     "kubernetes.io/change-cause",
     names::LAST_APPLIED,

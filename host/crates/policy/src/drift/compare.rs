@@ -30,11 +30,15 @@ const QUANTITY_FIELDS: [&str; 4] = ["/resources/", "/hard/", "/limits/", "/sizeL
 
 /// The JSON pointers at which `live` may differ from what `desired` declares.
 pub fn suspects(desired: &Value, live: &Value) -> Vec<String> {
-    let group = group_of(json::text(&desired["apiVersion"]));
-    let mut comparison =
-        Comparison { is_built_in: !group.contains('.') || group.ends_with(".k8s.io"), found: Vec::new() };
+    let mut comparison = Comparison { is_built_in: is_built_in(desired), found: Vec::new() };
     comparison.visit(desired, live, "");
     comparison.found
+}
+
+/// Whether the object's group is one of Kubernetes' own.
+pub fn is_built_in(object: &Value) -> bool {
+    let group = group_of(json::text(&object["apiVersion"]));
+    !group.contains('.') || group.ends_with(".k8s.io")
 }
 
 struct Comparison {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use shturval_api::{Address, names};
 use shturval_util::json::{self, child, entries, items, map_at, text};
 
+use super::compare::suspects;
 use crate::managers::{self, Author};
 use crate::release::ReleaseName;
 
@@ -50,6 +51,10 @@ impl Declared {
         if object["kind"] == "ClusterRole" && object["aggregationRule"].is_object() {
             pointers.push("/rules".into());
         }
+        if object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"] == "" {
+            pointers.push("/spec/volumeName".into());
+        }
+        pointers.extend(lists_with_more_blanks(object, live, ""));
         if is_secret(object) {
             pointers.extend(
                 entries(&object["data"])
@@ -106,6 +111,19 @@ impl Declared {
 
 fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+/// The lists that differ only in how many blank items they have. Each apply of `- name: null` adds one.
+fn lists_with_more_blanks(declared: &Value, live: &Value, pointer: &str) -> Vec<String> {
+    let is_blank = |item: &Value| item.as_object().is_some_and(|fields| fields.values().all(Value::is_null));
+    let filled = |list: &Value| items(list).iter().filter(|item| !is_blank(item)).cloned().collect::<Value>();
+    if items(declared).iter().any(is_blank) && items(live).len() > items(declared).len() {
+        return suspects(&filled(declared), &filled(live)).is_empty().then(|| pointer.into()).into_iter().collect();
+    }
+    let fields = entries(declared).map(|(key, field)| (key.clone(), field, &live[key]));
+    let listed = items(declared).iter().enumerate().map(|(index, item)| (index.to_string(), item, &live[index]));
+    let nested = fields.chain(listed).filter(|(_, field, _)| field.is_object() || field.is_array());
+    nested.flat_map(|(key, field, live)| lists_with_more_blanks(field, live, &child(pointer, &key))).collect()
 }
 
 /// Whether an object is spared from repair: it is annotated to ignore drift, or is being deleted.
