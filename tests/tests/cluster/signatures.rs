@@ -135,7 +135,9 @@ fn only_what_helm_has_signed_with_a_trusted_key_is_installed() {
         repository.add_archive(&chart(minor), &chart(minor).file_name(), archive);
         repository.put(&(chart(minor).file_name() + ".prov"), provenance.into());
     };
-    add(0, signed(&key, 0));
+    // As it is copied from a terminal.
+    let (archive, provenance) = signed(&key, 0);
+    add(0, (archive, provenance.replace('\n', " \r\n") + "\n\n"));
     repository.add(&chart(1));
     add(2, signed(&stranger, 2));
     add(3, (chart(3).archive(), signed(&key, 3).1));

@@ -21,7 +21,7 @@ pub fn read_keyring(file: &[u8]) -> Result<Vec<Key>> {
 
 /// The keys in a text. Projects publish theirs as one file of several blocks, with prose between them.
 pub fn read_armored(file: &[u8]) -> Result<Vec<Key>> {
-    let text = text::decode(file).ok().context("it is no text; if it is a binary export, name it *.gpg")?;
+    let text = read_text(file).ok().context("it is no text; if it is a binary export, name it *.gpg")?;
     let mut keys = Vec::new();
     for block in text.split(ARMOR).skip(1) {
         keys.extend(read_keyring(format!("{ARMOR}{block}").as_bytes())?);
@@ -30,9 +30,15 @@ pub fn read_armored(file: &[u8]) -> Result<Vec<Key>> {
     Ok(keys)
 }
 
+/// Without blanks at the end of its lines and after them, which no signature covers and which the parser refuses.
+fn read_text(file: &[u8]) -> Result<String> {
+    let text = text::decode(file)?;
+    Ok(text.trim_end().lines().flat_map(|line| [line.trim_end_matches([' ', '\t']), "\n"]).collect())
+}
+
 /// The SHA-256 of this chart's archive, if one of the keys has signed the file.
 pub fn signed_digest(keys: &[Key], file: &[u8], name: &str, version: &str) -> Result<String> {
-    let parsed = CleartextSignedMessage::from_string(&text::decode(file)?);
+    let parsed = CleartextSignedMessage::from_string(&read_text(file)?);
     let (message, _) = parsed.ok().context("its .prov file is no signed message")?;
     check_signer(keys, &message)?;
 
