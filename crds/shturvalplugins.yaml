@@ -52,17 +52,26 @@ spec:
           spec:
             description: A WebAssembly component that merges, judges or hooks the services that it selects.
             properties:
+              enforcement:
+                description: For a health plugin. Enforce lets its verdicts count; Observe only shows them.
+                enum:
+                - Enforce
+                - Observe
+                type: string
               failurePolicy:
                 description: Fail stops the service when the plugin fails; Ignore skips the plugin.
                 enum:
                 - Fail
                 - Ignore
                 type: string
+              for:
+                description: For a health plugin. After a good verdict, a bad one counts only once it has lasted this long, such as 2m.
+                type: string
               grants:
                 description: What the plugin may reach. Nothing by default.
                 properties:
                   http:
-                    description: Addresses, as host:port, to which GET requests may go.
+                    description: Addresses, as host:port, to which requests and connections may go.
                     items:
                       type: string
                     type: array
@@ -77,9 +86,19 @@ spec:
                         kind:
                           description: The kind, such as Deployment.
                           type: string
+                        names:
+                          description: Only the objects with these names. Nothing else reaches Helm's release Secrets or a repository's password.
+                          items:
+                            type: string
+                          type: array
                       required:
                       - kind
                       type: object
+                    type: array
+                  secrets:
+                    description: Secrets in the service's namespace that the operator uses for the plugin's checks. The plugin never sees them.
+                    items:
+                      type: string
                     type: array
                   write:
                     description: Kinds that a hook may apply or delete, in the same scope.
@@ -92,11 +111,28 @@ spec:
                         kind:
                           description: The kind, such as Deployment.
                           type: string
+                        names:
+                          description: Only the objects with these names. Nothing else reaches Helm's release Secrets or a repository's password.
+                          items:
+                            type: string
+                          type: array
                       required:
                       - kind
                       type: object
                     type: array
                 type: object
+              interfaces:
+                description: The interfaces that the component may export. Any, if unset.
+                items:
+                  description: "A role that a plugin can play: merge, health or hooks."
+                  enum:
+                  - merge
+                  - health
+                  - hooks
+                  type: string
+                maxItems: 3
+                minItems: 1
+                type: array
               limits:
                 description: The time and memory that each call to the plugin may use.
                 properties:
@@ -163,7 +199,7 @@ spec:
                 description: "Where the component is: exactly one of builtin, configMap, url and oci."
                 properties:
                   builtin:
-                    description: "A plugin that the operator has built in: cel, lua, default-merge, default-health or default-hooks."
+                    description: "A plugin that the operator has built in: probe, cel, lua, default-merge, default-health or default-hooks."
                     type: string
                   configMap:
                     description: A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
@@ -304,6 +340,11 @@ spec:
                 type: string
               services:
                 description: The services that the selector matches, at most 200.
+                items:
+                  type: string
+                type: array
+              warnings:
+                description: What the plugin names that can never match, or matches nothing, each with its cure. At most 20.
                 items:
                   type: string
                 type: array

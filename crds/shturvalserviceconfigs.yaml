@@ -142,6 +142,37 @@ spec:
                 items:
                   type: string
                 type: array
+              checks:
+                description: The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
+                items:
+                  description: The result of one check of a service.
+                  properties:
+                    enforced:
+                      description: False if the plugin's enforcement is Observe.
+                      type: boolean
+                    message:
+                      description: What was found when a verdict last changed.
+                      type: string
+                    name:
+                      description: The name of the check.
+                      type: string
+                    plugin:
+                      description: The plugin that runs it.
+                      type: string
+                    status:
+                      description: "The verdict: Healthy, Suspended, Progressing, Missing, Degraded or Unknown."
+                      type: string
+                    toleratedSince:
+                      description: When a bad verdict began that does not count yet, because it has not lasted as long as the plugin's `for`.
+                      format: date-time
+                      type: string
+                  required:
+                  - enforced
+                  - name
+                  - plugin
+                  - status
+                  type: object
+                type: array
               conditions:
                 description: Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
                 items:
@@ -367,6 +398,37 @@ spec:
                 description: The patches that were used, in order.
                 items:
                   type: string
+                type: array
+              checks:
+                description: The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
+                items:
+                  description: The result of one check of a service.
+                  properties:
+                    enforced:
+                      description: False if the plugin's enforcement is Observe.
+                      type: boolean
+                    message:
+                      description: What was found when a verdict last changed.
+                      type: string
+                    name:
+                      description: The name of the check.
+                      type: string
+                    plugin:
+                      description: The plugin that runs it.
+                      type: string
+                    status:
+                      description: "The verdict: Healthy, Suspended, Progressing, Missing, Degraded or Unknown."
+                      type: string
+                    toleratedSince:
+                      description: When a bad verdict began that does not count yet, because it has not lasted as long as the plugin's `for`.
+                      format: date-time
+                      type: string
+                  required:
+                  - enforced
+                  - name
+                  - plugin
+                  - status
+                  type: object
                 type: array
               conditions:
                 description: Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.

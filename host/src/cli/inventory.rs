@@ -9,10 +9,10 @@ use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use shturval_api::{Patch, Repo, Service, ShturvalPlugin, names};
+use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin, names};
 use shturval_cluster::{Cluster, Reads, found};
 use shturval_engine::plugin_source::{self, Places};
-use shturval_sandbox::{Candidate, Defaults, Load, Runtime, Selection};
+use shturval_sandbox::{Candidate, Defaults, Load, Plugin, Runtime, Selection};
 use shturval_util::text::did_you_mean;
 
 use super::input::Item;
@@ -106,15 +106,42 @@ where
 }
 
 /// The plugin runtime of a command, with the user's own cache of compiled code.
-pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
+pub fn bare_runtime() -> Result<Arc<Runtime>> {
     let home = || std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".cache"));
     let cache =
         std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).filter(|folder| folder.is_absolute());
-    let runtime = Runtime::new(cache.map(|folder| folder.join("shturval-operator/compiled")).as_deref())?;
+    Runtime::new(cache.map(|folder| folder.join("shturval-operator/compiled")).as_deref())
+}
+
+/// The same with the plugins that every service gets.
+pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
+    let runtime = bare_runtime()?;
     Ok((runtime.clone(), Defaults::load(&runtime).await?))
 }
 
-/// Loads each plugin that can change a release once, when a service first needs it.
+/// Loads the built-ins among these items, and says why each that fails does. The others would need a download.
+pub async fn builtin_faults(items: &[Item]) -> Result<Vec<(&Item, Blocker)>> {
+    let plugins = items.iter().filter(|item| item.kind() == "ShturvalPlugin");
+    let plugins = plugins.filter_map(|item| Some((item, item.parse::<ShturvalPlugin>().ok()?)));
+    let plugins: Vec<_> = plugins.filter(|(_, plugin)| plugin.spec.source.builtin.is_some()).collect();
+    if plugins.is_empty() {
+        return Ok(Vec::new());
+    }
+    // The components are kept, so that each is compiled once.
+    let (runtime, mut components, mut faults) = (bare_runtime()?, Vec::new(), Vec::new());
+    for (item, plugin) in plugins {
+        let load = async {
+            let places = Places { files: &[], cluster: None };
+            let (component, _) = plugin_source::component(&runtime, &plugin, places).await?;
+            components.push(component.clone());
+            Plugin::load(item.name(), &plugin.spec, component).await
+        };
+        faults.extend(load.await.err().map(|fault| (item, fault)));
+    }
+    Ok(faults)
+}
+
+/// Loads each plugin once, when a service first needs it.
 pub struct Loader<'a> {
     inventory: &'a Inventory,
     cluster: Option<&'a Cluster>,
@@ -124,16 +151,25 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
+    /// For the plugins that can change a release.
     pub async fn new(inventory: &'a Inventory, cluster: Option<&'a Cluster>) -> Result<Self> {
-        let (runtime, defaults) = runtime().await?;
+        Ok(Self::of_those(Candidate::may_change_releases, inventory, cluster, runtime().await?))
+    }
+
+    /// For the plugins that pass `is_wanted`.
+    pub fn of_those(
+        is_wanted: fn(&Candidate) -> bool,
+        inventory: &'a Inventory,
+        cluster: Option<&'a Cluster>,
+        (runtime, defaults): (Arc<Runtime>, Defaults),
+    ) -> Self {
         let candidates = inventory.plugins.values().map(|object| Candidate { object: object.clone(), load: None });
-        Ok(Self {
-            inventory,
-            cluster,
-            runtime,
-            defaults,
-            candidates: candidates.filter(Candidate::may_change_releases).collect(),
-        })
+        Self { inventory, cluster, runtime, defaults, candidates: candidates.filter(is_wanted).collect() }
+    }
+
+    /// Each plugin that was needed and has not loaded, with the cause.
+    pub fn failures(&self) -> impl Iterator<Item = (&ShturvalPlugin, &Blocker)> {
+        self.candidates.iter().filter_map(|it| Some((&*it.object, it.load.as_ref()?.failure.as_ref()?)))
     }
 
     pub async fn selection(&mut self, service: &Service) -> Selection {

@@ -2,11 +2,13 @@
 
 mod exit;
 mod explain;
+mod health;
 mod input;
 mod inventory;
 mod output;
 mod plan;
 mod plugin;
+mod recipes;
 mod status;
 mod validate;
 
@@ -26,6 +28,7 @@ use crate::operator;
 const EXAMPLES: &str = "Examples:
   shturval-operator --leader-elect       Run the operator
   shturval-operator status cilium        Show what keeps a service from being ready
+  shturval-operator health cilium        Show the verdict on each of its objects and checks
   shturval-operator plan -f services/    Show what applying a folder would do
   shturval-operator plugin new my-check  Start a health check
 
@@ -44,6 +47,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Status(status::Arguments),
+    Health(health::Arguments),
     Explain(explain::Arguments),
     Plan(plan::Arguments),
     Validate(validate::Arguments),
@@ -132,9 +136,10 @@ fn start(arguments: Arguments) -> Result<Exit> {
         match arguments.command {
             None => operator::run(arguments.operator).await.map(|()| Exit::Fine),
             Some(Command::Status(arguments)) => status::run(arguments).await,
+            Some(Command::Health(arguments)) => health::run(arguments).await,
             Some(Command::Explain(arguments)) => explain::run(arguments).await,
             Some(Command::Plan(arguments)) => plan::run(arguments).await,
-            Some(Command::Validate(arguments)) => validate::run(&arguments),
+            Some(Command::Validate(arguments)) => validate::run(&arguments).await,
             Some(Command::Plugin(command)) => plugin::run(command).await,
             Some(Command::Crds { out }) => print_crds(out.as_deref()),
             Some(Command::Completions { shell }) => {

@@ -1,4 +1,5 @@
 //! `validate`: checks our objects in files against their schemas, the webhooks' rules and each other, with no cluster.
+//! A built-in plugin is loaded, and so checks its own settings.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -7,11 +8,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::rules::{self, Finding, Known, Severity};
-use shturval_api::{Patch, Service, ShturvalPlugin, schema};
+use shturval_api::{Patch, Reason, Service, ShturvalPlugin, schema};
 use shturval_policy::dependencies::find_cycle;
 
 use super::exit::Exit;
 use super::input::{self, Item, Malformed};
+use super::inventory;
 use super::output::{Colour, Output, paint, plain};
 
 /// Check manifests without a cluster
@@ -52,6 +54,14 @@ impl Located {
         }
     }
 
+    /// At the line of the entry that the message begins with, such as `probes[2]`.
+    fn in_settings(item: &Item, message: &str) -> Self {
+        let message = message.trim_start_matches("settings: ");
+        let entry = message.split([' ', ':']).next().unwrap_or_default().replace('[', "/").replace(']', "");
+        let line = item.document.line(&format!("/spec/settings/{entry}"));
+        Self { line, ..Self::new(item, Finding::error("/spec/settings", message)) }
+    }
+
     fn text(&self) -> String {
         let severity = if self.severity == Severity::Error {
             paint(Colour::Red, "error")
@@ -65,7 +75,7 @@ impl Located {
     }
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit> {
+pub async fn run(arguments: &Arguments) -> Result<Exit> {
     let (mut items, mut findings) = (Vec::new(), Vec::new());
     for path in input::expand(&arguments.files)? {
         match input::read_file(&path) {
@@ -79,6 +89,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     }
     let (ours, others): (Vec<_>, Vec<_>) = items.into_iter().partition(Item::is_ours);
     findings.extend(check(&ours));
+    let faults = inventory::builtin_faults(&ours).await?.into_iter();
+    let faults = faults.filter(|(_, fault)| fault.reason != Reason::InvalidSpec);
+    findings.extend(faults.map(|(item, fault)| Located::in_settings(item, &fault.message)));
     findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let report = json!({"valid": errors == 0, "checked": ours.len(), "skipped": others.len(), "findings": findings});
@@ -140,7 +153,7 @@ fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>)
                 .collect()
         }
         "ShturvalRepoConfig" => rules::repo(&item.parse()?).into_iter().collect(),
-        _ => rules::plugin(&item.parse::<ShturvalPlugin>()?.spec),
+        _ => rules::plugin_findings(&item.parse::<ShturvalPlugin>()?.spec),
     })
 }
 

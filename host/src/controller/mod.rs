@@ -8,6 +8,7 @@ mod intake;
 mod patch;
 mod peers;
 mod plugin;
+mod plugin_warnings;
 mod queue;
 mod repo;
 mod service;

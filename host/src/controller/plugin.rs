@@ -12,12 +12,15 @@ use shturval_engine::plugin_source::{self, Loaded, Places};
 use shturval_metrics::METRICS;
 use shturval_policy::backoff;
 use shturval_sandbox::{Candidate, Load, Plugin, Selection};
+use shturval_util::text;
+use shturval_util::units::sooner;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::actor::{Actor, for_as_long_as};
 use super::context::Context;
 use super::intake::CustomKind;
+use super::plugin_warnings::Warnings;
 use super::status::{StatusWriter, stamp};
 use super::store::Store;
 
@@ -53,6 +56,7 @@ pub struct PluginActor {
     reads: Option<Reads>,
     due: Option<Instant>,
     failures: u32,
+    warnings: Warnings,
     _error_relay: Option<AbortOnDropHandle<()>>,
 }
 
@@ -86,6 +90,7 @@ impl Actor for PluginActor {
             reads: None,
             due: None,
             failures: 0,
+            warnings: Warnings::default(),
             _error_relay: None,
         }
     }
@@ -101,8 +106,9 @@ impl Actor for PluginActor {
                 self.take_in(&object, outcome);
             }
             let failure = self.load.as_ref().and_then(|load| load.failure.clone());
+            let again = self.warn(&object, failure.is_none()).await;
             self.report(&object, failure).await?;
-            Ok(self.due.map(|due| due.saturating_duration_since(Instant::now())))
+            Ok(sooner(again, self.due.map(|due| due.saturating_duration_since(Instant::now()))))
         })
     }
 
@@ -149,6 +155,19 @@ impl PluginActor {
         self.load.as_ref()?.running.as_ref().map(|(plugin, _)| plugin)
     }
 
+    /// Sets the warnings of a spec that has loaded. Returns when to do so again.
+    async fn warn(&mut self, object: &ShturvalPlugin, is_loaded: bool) -> Option<Duration> {
+        let Some(plugin) = self.running().filter(|_| is_loaded).cloned() else {
+            self.status.warnings.clear();
+            return None;
+        };
+        let selected = self.context.services.matching(|service| object.spec.selector.matches(service));
+        let spec = (&object.spec, object.metadata.generation);
+        let (found, again) = self.warnings.of(&self.context, spec, &plugin, &selected).await;
+        self.status.warnings = found.unwrap_or(std::mem::take(&mut self.status.warnings));
+        again
+    }
+
     fn take_in(&mut self, object: &ShturvalPlugin, outcome: Result<Loaded, Blocker>) {
         let generation = object.metadata.generation.unwrap_or_default();
         self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
@@ -174,6 +193,7 @@ impl PluginActor {
                 self.due =
                     Some(Instant::now() + if may_pass { delay.min(LONGEST_RETRY) } else { delay.max(LONGEST_RETRY) });
                 let old = self.load.take().and_then(|load| load.running);
+                let old = old.filter(|(plugin, _)| object.spec.allows(plugin.component.interfaces()).is_ok());
                 Load {
                     generation,
                     failure: Some(failure),
@@ -197,7 +217,8 @@ impl PluginActor {
         status.services = matched.iter().take(MAX_LISTED_SERVICES).map(|service| service.name_any()).collect();
         status.last_error =
             failure.as_ref().filter(|it| it.reason != Reason::Loading).map_or(last_call, |it| it.message.clone());
-        let loaded = format!("loaded; services selected: {}", matched.len());
+        let mut loaded = format!("loaded; services selected: {}", matched.len());
+        loaded.extend((!status.warnings.is_empty()).then(|| format!("; {}", text::listed(&status.warnings, 2, "; "))));
         status.conditions.report(READY, failure.as_ref().map_or(Ok((Reason::Loaded, &loaded)), Err), stamp(object));
         (status.ready, status.observed_generation) = (failure.is_none(), generation);
         METRICS.plugin_is(&self.name, Some(status.ready));

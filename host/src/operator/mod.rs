@@ -8,6 +8,7 @@ mod logging;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::Cluster;
 use shturval_engine::{Claims, Engine};
@@ -26,6 +27,7 @@ pub use self::flags::{Flags, with_double_dashes};
 
 pub async fn run(flags: Flags) -> Result<()> {
     flags.log.install();
+    allow_many_sockets();
     let (stopping, abort) = (CancellationToken::new(), CancellationToken::new());
     stop_on_signals(stopping.clone(), abort.clone())?;
     let folders = Folders::prepare(&flags.repo_config, &flags.repo_cache)?;
@@ -77,6 +79,14 @@ pub async fn run(flags: Flags) -> Result<()> {
     }
     candidate.release().await;
     Ok(())
+}
+
+/// Each check that waits for a server holds a socket, and the usual soft limit is 1024 files.
+fn allow_many_sockets() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// The first signal lets running Helm processes finish. The second stops them.

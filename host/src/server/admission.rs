@@ -52,7 +52,7 @@ pub async fn review(
         }
         ("validate", "shturvalplugin") => {
             let request = parse::<ShturvalPlugin>(&body)?;
-            verdict(&request, request.object.iter().flat_map(|plugin| rules::plugin(&plugin.0.spec)))
+            verdict(&request, request.object.iter().flat_map(|plugin| rules::plugin_findings(&plugin.0.spec)))
         }
         _ => return Err(StatusCode::NOT_FOUND),
     };

@@ -30,3 +30,12 @@ cases:
     object: &pod {apiVersion: v1, kind: Pod}
     expect: {message: 2001-02-03 nil}
   - {name: an invalid status, settings: {checks: [{kind: Pod, script: "return {status = 'Fine'}"}]}, object: *pod, expect: {status: Unknown}}
+  - name: string.format takes any value, as in Argo CD
+    settings:
+      checks:
+        - kind: Pod
+          script: |
+            local text = string.format("%s %v %v %v %d %s|%-3v|%5.1f|%.2s|%03d%%", nil, 3, 1.5, true, nil, false, "a", 2, "abc", 7)
+            return {status = "Healthy", message = text:gsub(" ", "_") .. ("%v"):format(obj.kind)}
+    object: *pod
+    expect: {message: "nil_3_1.5_true_nil_false|a__|__2.0|ab|007%Pod"}

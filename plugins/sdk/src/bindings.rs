@@ -20,7 +20,7 @@ macro_rules! plugin_world {
             "shturval:plugin/types@1.0.0" => types, "shturval:plugin/access@1.0.0" => access,
             "shturval:plugin/log@1.0.0" => log, "shturval:plugin/clock@1.0.0" => clock,
             "shturval:plugin/chart@1.0.0" => chart, "shturval:plugin/cluster@1.0.0" => cluster,
-            "shturval:plugin/http@1.0.0" => http);
+            "shturval:plugin/http@1.0.0" => http, "shturval:plugin/probing@1.0.0" => probing);
     };
 }
 
@@ -28,3 +28,6 @@ plugin_world!(merge, "merge-plugin", "raw_export_merge", "shturval_plugin_sdk::b
     "shturval:plugin/types@1.0.0" => types, "shturval:plugin/log@1.0.0" => log);
 plugin_world!(health, "health-plugin", "raw_export_health", "shturval_plugin_sdk::bindings::health");
 plugin_world!(hooks, "hooks-plugin", "raw_export_hooks", "shturval_plugin_sdk::bindings::hooks");
+plugin_world!(checks, "checks-plugin", "raw_export_checks", "shturval_plugin_sdk::bindings::checks");
+plugin_world!(coverage, "health-coverage", "raw_export_coverage", "shturval_plugin_sdk::bindings::coverage",
+    "shturval:plugin/types@1.0.0" => types);

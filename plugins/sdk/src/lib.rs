@@ -1,7 +1,8 @@
 //! Write plugins for shturval-operator.
 //!
 //! A plugin is a type that deserialises from the ShturvalPlugin's `spec.settings` and implements [`merge::Merge`],
-//! [`health::Health`] or [`hooks::Hooks`]. The matching `export_…!` macro makes it the component's export.
+//! [`health::Health`], [`checks::Checks`] or [`hooks::Hooks`]. The matching `export_…!` macro makes it the component's
+//! export.
 //!
 //! ```ignore
 //! use shturval_plugin_sdk::health::{Health, Opinion};
@@ -21,12 +22,15 @@
 //! export_health!(Enough);
 //! ```
 //!
-//! [`host`] has what the operator offers, and [`defaults`] the built-in rules, for plugins that extend them.
+//! [`host`] and [`probing`] have what the operator offers, and [`defaults`] the built-in rules, for plugins that extend
+//! them.
 #![deny(unsafe_code)]
 
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod bindings;
+pub mod checks;
+pub mod coverage;
 pub mod defaults;
 mod error;
 mod glue;
@@ -34,6 +38,7 @@ pub mod health;
 pub mod hooks;
 pub mod host;
 pub mod merge;
+pub mod probing;
 
 pub use bindings::shturval::plugin::types::{Mode, ObjectRef, Service};
 pub use error::{Error, Result};

@@ -11,6 +11,8 @@ pub enum Builtin {
     Cel,
     /// Health checks written in Lua, as for Argo CD.
     Lua,
+    /// Named checks of servers, certificates and objects.
+    Probe,
     /// The merge that a service gets unless it selects another.
     DefaultMerge,
     /// The health checks that come after those of all other plugins.
@@ -20,7 +22,8 @@ pub enum Builtin {
 }
 
 impl Builtin {
-    const ALL: [Self; 5] = [Self::Cel, Self::Lua, Self::DefaultMerge, Self::DefaultHealth, Self::DefaultHooks];
+    const ALL: [Self; 6] =
+        [Self::Cel, Self::Lua, Self::Probe, Self::DefaultMerge, Self::DefaultHealth, Self::DefaultHooks];
 
     /// The built-in that `spec.source.builtin` names.
     pub fn named(name: &str) -> Result<Self> {
@@ -35,6 +38,7 @@ impl Builtin {
         match self {
             Self::Cel => "cel",
             Self::Lua => "lua",
+            Self::Probe => "probe",
             Self::DefaultMerge => "default-merge",
             Self::DefaultHealth => "default-health",
             Self::DefaultHooks => "default-hooks",
@@ -44,7 +48,7 @@ impl Builtin {
     /// What it exports. This is known without compiling it, so that a script with a typo holds up no install.
     pub fn interface(self) -> Interface {
         match self {
-            Self::Cel | Self::Lua | Self::DefaultHealth => Interface::Health,
+            Self::Cel | Self::Lua | Self::Probe | Self::DefaultHealth => Interface::Health,
             Self::DefaultMerge => Interface::Merge,
             Self::DefaultHooks => Interface::Hooks,
         }

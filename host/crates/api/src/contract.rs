@@ -9,6 +9,7 @@ use shturval_util::json::Values;
 
 use crate::object::ObjectRef;
 use crate::service::Mode;
+use crate::verdict::Verdict;
 
 /// What a merge plugin makes of a service and its patches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -22,45 +23,6 @@ pub struct Merged {
     pub values: Values,
     /// The names of the patches that were used, in order.
     pub applied: Vec<String>,
-}
-
-/// The health of an object or a service. The variants are ordered from best to worst.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-pub enum Status {
-    /// It works.
-    Healthy,
-    /// It is paused on purpose.
-    Suspended,
-    /// It may yet become healthy.
-    Progressing,
-    /// The release declares it, and the cluster lacks it.
-    Missing,
-    /// It has failed.
-    Degraded,
-    /// There is no telling, as when a health check fails.
-    Unknown,
-}
-
-impl Status {
-    /// Whether a service can be ready with this status: only `Healthy` and `Suspended` allow it.
-    pub fn allows_readiness(self) -> bool {
-        self <= Self::Suspended
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
-}
-
-/// A health status with its explanation.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Verdict {
-    /// How healthy the object or service is.
-    pub status: Status,
-    /// For a person: what is wrong, or what is awaited.
-    pub message: String,
 }
 
 /// A health plugin's answer to one question.

@@ -20,20 +20,24 @@ pub mod rules;
 pub mod schema;
 mod service;
 pub mod urls;
+mod verdict;
 mod version;
 
 pub use self::builtin::Builtin;
-pub use self::contract::{Gate, HookEvent, Judged, Merged, Operation, Opinion, Status, Verdict, Writes};
+pub use self::contract::{Gate, HookEvent, Judged, Merged, Operation, Opinion, Writes};
 pub use self::extra_args::ExtraArgs;
 pub use self::limits::{Limits, MAX_LIMITS};
-pub use self::object::{Address, Identity, Kind, ObjectRef, group_of, namespace_of, resource_version};
+pub use self::object::{Address, Identity, Kind, ObjectRef, group_of, namespace_of, qualified, resource_version};
 pub use self::patch::{PatchStatus, ShturvalServicePatch as Patch};
 pub use self::plugin::{
-    FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source,
+    Enforcement, FailurePolicy, Grants, Interface, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin,
+    Source,
 };
 pub use self::reason::{Blocker, Reason};
 pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo, Verify};
 pub use self::service::{
-    DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
+    CheckStatus, DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service,
+    UnhealthyObject,
 };
+pub use self::verdict::{Status, Verdict};
 pub use self::version::{Constraint, Version};

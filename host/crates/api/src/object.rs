@@ -26,6 +26,11 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// A kind with its group as `kubectl` takes it, such as `Deployment.apps`.
+pub fn qualified(group: &str, kind: &str) -> String {
+    if group.is_empty() { kind.into() } else { format!("{kind}.{group}") }
+}
+
 impl Kind {
     /// A kind that needs no discovery.
     pub fn of<K: kube::Resource<DynamicType = ()>>(namespaced: bool) -> Arc<Self> {
@@ -88,6 +93,12 @@ pub struct Identity(String);
 impl Identity {
     fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
         Self(format!("{group}/{kind}/{namespace}/{name}"))
+    }
+
+    /// The group and the kind.
+    pub fn group_and_kind(&self) -> (&str, &str) {
+        let mut parts = self.0.split('/');
+        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
     }
 
     /// The two identities that an object of a manifest may have: with a namespace, and without.

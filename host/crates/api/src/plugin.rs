@@ -1,6 +1,7 @@
 //! `ShturvalPlugin`: a WebAssembly component, the services that it applies to, and what it may do.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::SelectorExt;
@@ -8,6 +9,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use shturval_util::json::Values;
+use shturval_util::units;
 
 use crate::Service;
 use crate::condition::Conditions;
@@ -43,6 +45,30 @@ pub struct PluginSpec {
     /// What the plugin may reach. Nothing by default.
     #[serde(default)]
     pub grants: Grants,
+    /// For a health plugin. Enforce lets its verdicts count; Observe only shows them.
+    #[serde(default)]
+    pub enforcement: Enforcement,
+    /// For a health plugin. After a good verdict, a bad one counts only once it has lasted this long, such as 2m.
+    #[serde(default, rename = "for")]
+    pub grace: Option<String>,
+    /// The interfaces that the component may export. Any, if unset.
+    #[serde(default)]
+    #[schemars(length(min = 1, max = 3))]
+    pub interfaces: Option<Vec<Interface>>,
+}
+
+impl PluginSpec {
+    /// `for` as a duration. Zero if it is unset.
+    pub fn grace(&self) -> anyhow::Result<Duration> {
+        self.grace.as_deref().map_or(Ok(Duration::ZERO), units::parse_duration)
+    }
+
+    /// Fails if `interfaces` lacks one of these.
+    pub fn allows(&self, exported: impl IntoIterator<Item = Interface>) -> Result<(), String> {
+        let Some(allowed) = &self.interfaces else { return Ok(()) };
+        let forbidden = exported.into_iter().find(|interface| !allowed.contains(interface));
+        forbidden.map_or(Ok(()), |it| Err(format!("the component exports {it}, which spec.interfaces does not list")))
+    }
 }
 
 impl ShturvalPlugin {
@@ -56,7 +82,7 @@ impl ShturvalPlugin {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
-    /// A plugin that the operator has built in: cel, lua, default-merge, default-health or default-hooks.
+    /// A plugin that the operator has built in: probe, cel, lua, default-merge, default-health or default-hooks.
     pub builtin: Option<String>,
     /// A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
     pub config_map: Option<ConfigMapKey>,
@@ -134,6 +160,18 @@ pub enum FailurePolicy {
     Ignore,
 }
 
+/// Whether a health plugin's verdicts count.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum Enforcement {
+    /// They decide whether the service is ready.
+    #[schemars(description = "")]
+    #[default]
+    Enforce,
+    /// They are shown, and count for nothing.
+    #[schemars(description = "")]
+    Observe,
+}
+
 /// The time and memory that each call to a plugin may use.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
@@ -152,18 +190,23 @@ pub struct Grants {
     pub read: Vec<KindGrant>,
     /// Kinds that a hook may apply or delete, in the same scope.
     pub write: Vec<KindGrant>,
-    /// Addresses, as host:port, to which GET requests may go.
+    /// Addresses, as host:port, to which requests and connections may go.
     pub http: Vec<String>,
+    /// Secrets in the service's namespace that the operator uses for the plugin's checks. The plugin never sees them.
+    pub secrets: Vec<String>,
 }
 
 /// A kind of object that the plugin may reach, in any API version.
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct KindGrant {
     /// The API group, such as apps. Empty for the core group.
     #[serde(default)]
     pub group: String,
     /// The kind, such as Deployment.
     pub kind: String,
+    /// Only the objects with these names. Nothing else reaches Helm's release Secrets or a repository's password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Vec<String>>,
 }
 
 /// A role that a plugin can play: merge, health or hooks.
@@ -173,7 +216,7 @@ pub enum Interface {
     /// Turns a service and its patches into a mode and values.
     #[schemars(description = "")]
     Merge,
-    /// Judges a release's objects, or the service as a whole.
+    /// Judges a release's objects or the service as a whole, or adds named checks.
     #[schemars(description = "")]
     Health,
     /// Takes part in installs, upgrades and uninstalls.
@@ -211,6 +254,9 @@ pub struct PluginStatus {
     /// Why the current spec is not loaded, or else the last call that failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_error: String,
+    /// What the plugin names that can never match, or matches nothing, each with its cure. At most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Ready is true if the current spec is loaded.
     pub conditions: Conditions,
 }

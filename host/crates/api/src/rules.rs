@@ -11,7 +11,7 @@ use super::names;
 use crate::builtin::Builtin;
 use crate::extra_args::ExtraArgs;
 use crate::limits::Limits;
-use crate::plugin::PluginSpec;
+use crate::plugin::{KindGrant, PluginSpec};
 use crate::urls::{self, Reference};
 use crate::version::Constraint;
 use crate::{Patch, Repo, Service};
@@ -149,11 +149,12 @@ pub fn repo(repo: &Repo) -> Option<Finding> {
     urls::parse_url(&repo.spec.url).err().map(|error| Finding::error("/spec/url", error))
 }
 
-/// Checks a plugin's source, selector, limits and `http` grant. Every finding is an error.
+/// Checks a plugin's source, selector, limits, `for`, `interfaces` and `http` grant. Every finding is an error.
 pub fn plugin(spec: &PluginSpec) -> Vec<Finding> {
     let source = &spec.source;
     let given = [source.builtin.is_some(), source.config_map.is_some(), source.url.is_some(), source.oci.is_some()];
     let bad_address = spec.grants.http.iter().find(|address| urls::parse_address(address).is_none());
+    let builtin = source.builtin.as_deref().and_then(|name| Builtin::named(name).ok());
     let faults = [
         ("/spec/source", (given.iter().filter(|given| **given).count() != 1).then(|| ONE_SOURCE.to_owned())),
         ("/spec/source/sha256", (source.url.is_some() && source.sha256.is_none()).then(|| URL_NEEDS_DIGEST.to_owned())),
@@ -163,9 +164,51 @@ pub fn plugin(spec: &PluginSpec) -> Vec<Finding> {
         ("/spec/source/verify", (source.verify.is_some() && source.oci.is_none()).then(|| VERIFY_NEEDS_OCI.to_owned())),
         ("/spec/selector/labels", spec.selector.label_selector().err()),
         ("/spec/limits", fault(Limits::of(spec))),
+        ("/spec/for", fault(spec.grace())),
+        ("/spec/interfaces", spec.allows(builtin.map(Builtin::interface)).err()),
         ("/spec/grants/http", bad_address.map(|address| format!("{address:?} is not host:port"))),
     ];
     faults.into_iter().filter_map(|(pointer, fault)| Some(Finding::error(pointer, fault?))).collect()
+}
+
+/// The errors of [`plugin`], and the warnings of [`plugin_grants`].
+pub fn plugin_findings(spec: &PluginSpec) -> Vec<Finding> {
+    [plugin(spec), plugin_grants(spec)].concat()
+}
+
+/// Warns of each grant that can never match, whatever the cluster serves.
+pub fn plugin_grants(spec: &PluginSpec) -> Vec<Finding> {
+    let warn = |(pointer, grant): (String, _)| Some(Finding::warning(&pointer, misspelt_grant(grant)?));
+    kind_grants(spec).filter_map(warn).collect()
+}
+
+/// The entries of `read` and `write`, each with its JSON pointer.
+pub fn kind_grants(spec: &PluginSpec) -> impl Iterator<Item = (String, &KindGrant)> {
+    [("read", &spec.grants.read), ("write", &spec.grants.write)].into_iter().flat_map(|(verb, grants)| {
+        grants.iter().enumerate().map(move |(index, grant)| (format!("/spec/grants/{verb}/{index}"), grant))
+    })
+}
+
+/// Why a grant can never match, with the cure.
+pub fn misspelt_grant(KindGrant { group, kind, names }: &KindGrant) -> Option<String> {
+    let spelt = |group: &str, kind: &str| {
+        let group = group.split('/').next().filter(|group| !["core", "v1"].contains(group)).unwrap_or_default();
+        format!("write {{group: {group:?}, kind: {kind}}}")
+    };
+    let cure = if group.contains('*') || kind.contains('*') {
+        "there are no wildcards, so list each kind".into()
+    } else if let Some((group, kind)) = kind.rsplit_once('/').or(kind.split_once('.').map(|(a, b)| (b, a))) {
+        spelt(group, kind)
+    } else if !kind.starts_with(|first: char| first.is_ascii_uppercase()) {
+        "write the kind as a manifest does, such as Pod and not pods".into()
+    } else if group.contains('/') || ["core", "v1"].contains(&group.as_str()) {
+        spelt(group, kind)
+    } else if names.as_ref().is_some_and(Vec::is_empty) {
+        "list some names, or leave `names` out".into()
+    } else {
+        return None;
+    };
+    Some(format!("{{group: {group:?}, kind: {kind}}} can never match; {cure}"))
 }
 
 fn fault<T>(result: anyhow::Result<T>) -> Option<String> {
@@ -184,4 +227,26 @@ pub fn is_label_value(text: &str) -> bool {
 /// The value that the class label should have. None if there is no class, or it is no valid label value.
 pub fn class_label(service: &Service) -> Option<&str> {
     Some(service.spec.serviceclass.as_str()).filter(|class| is_label_value(class))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_that_can_never_match_is_told_with_its_cure() {
+        for (group, kind, cure) in [
+            ("", "batch/Job", Some(r#"write {group: "batch", kind: Job}"#)),
+            ("", "batch/v1/Job", Some(r#"write {group: "batch", kind: Job}"#)),
+            ("", "Issuer.cert-manager.io", Some(r#"write {group: "cert-manager.io", kind: Issuer}"#)),
+            ("apps/v1", "Deployment", Some(r#"write {group: "apps", kind: Deployment}"#)),
+            ("core", "Pod", Some(r#"write {group: "", kind: Pod}"#)),
+            ("", "pods", Some("write the kind as a manifest does, such as Pod and not pods")),
+            ("apps", "*", Some("there are no wildcards, so list each kind")),
+            ("batch", "Job", None),
+        ] {
+            let warning = misspelt_grant(&KindGrant { group: group.into(), kind: kind.into(), names: None });
+            assert_eq!(warning.as_deref().and_then(|it| it.split_once("; ")).map(|(_, cure)| cure), cure, "{kind}");
+        }
+    }
 }

@@ -51,6 +51,7 @@ fn value(found: &Value, schema: &Value, pointer: &str, findings: &mut Vec<Findin
         ("string", Value::String(string)) => string_faults(string, schema).into_iter().for_each(fail),
         ("", _) | ("boolean", Value::Bool(_)) => {}
         ("integer", Value::Number(number)) if number.is_i64() => {}
+        ("array", Value::Array(list)) if list.is_empty() && schema["minItems"] == 1 => fail("must not be empty".into()),
         ("array", Value::Array(list)) => {
             for (index, item) in list.iter().enumerate() {
                 value(item, &schema["items"], &format!("{pointer}/{index}"), findings);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -10,6 +11,7 @@ use shturval_util::json::Values;
 
 use super::names;
 use crate::condition::Conditions;
+use crate::verdict::Status;
 
 /// One Helm release, named after this object.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
@@ -120,6 +122,9 @@ pub struct ServiceStatus {
     /// The worst of the objects that are not healthy, at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unhealthy_objects: Vec<UnhealthyObject>,
+    /// The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
+    #[serde(deserialize_with = "crate::fields::or_default", skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckStatus>,
     /// Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
     #[serde(deserialize_with = "crate::fields::or_default")]
     pub conditions: Conditions,
@@ -144,6 +149,27 @@ pub struct UnhealthyObject {
     pub message: String,
     /// The plugin that gave the verdict.
     pub plugin: String,
+}
+
+/// The result of one check of a service.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckStatus {
+    /// The name of the check.
+    pub name: String,
+    /// The plugin that runs it.
+    pub plugin: String,
+    /// The verdict: Healthy, Suspended, Progressing, Missing, Degraded or Unknown.
+    #[schemars(with = "String")]
+    pub status: Status,
+    /// What was found when a verdict last changed.
+    #[serde(default)]
+    pub message: String,
+    /// False if the plugin's enforcement is Observe.
+    pub enforced: bool,
+    /// When a bad verdict began that does not count yet, because it has not lasted as long as the plugin's `for`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerated_since: Option<Time>,
 }
 
 /// What deleting a service does to its release.
@@ -183,6 +209,13 @@ pub enum PrunePolicy {
 }
 
 impl ShturvalServiceConfig {
+    /// The service that a plugin is told about when there is none.
+    pub fn example(namespace: Option<&str>) -> Self {
+        let mut service = Self::new("example", Default::default());
+        (service.spec.chart, service.spec.namespace) = ("example".into(), namespace.unwrap_or("default").into());
+        service
+    }
+
     /// The service's name, which is also that of its Helm release.
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()

@@ -27,6 +27,11 @@ pub fn parse_address(text: &str) -> Option<(String, u16)> {
     Some((url::Host::parse(host).ok()?.to_string(), port.parse().ok()?))
 }
 
+/// The `host:port` that a URL leads to.
+pub fn address_of(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+}
+
 /// An artifact in an OCI registry: `host/path:tag` or `host/path@sha256:…`.
 #[derive(Debug, PartialEq)]
 pub struct Reference {

@@ -22,25 +22,34 @@ pub struct Credentials {
     pub identity: Option<Vec<u8>>,
 }
 
+/// One key of a Secret. None if it is missing or empty.
+pub fn secret_key(secret: &Value, name: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok().filter(|it| !it.is_empty())
+}
+
+/// The same as text, without the line ending that `echo` and editors add. Empty if it is missing.
+pub fn secret_line(secret: &Value, name: &str) -> String {
+    String::from_utf8_lossy(&secret_key(secret, name).unwrap_or_default()).trim_end_matches(['\r', '\n']).to_owned()
+}
+
 impl Credentials {
-    /// The credentials in a Secret, which is at `address`. `url` picks the entry of a docker config.
-    pub fn from_secret(secret: &Value, address: &Address, url: &Url) -> Result<Self> {
-        let key = |name: &str| BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok().filter(|it| !it.is_empty());
-        // `echo` and editors add a line ending that was never meant.
-        let line =
-            |name| String::from_utf8_lossy(&key(name).unwrap_or_default()).trim_end_matches(['\r', '\n']).to_owned();
-        ensure!(
-            key("tls.crt").is_some() == key("tls.key").is_some(),
-            "secretRef: {address} needs both tls.crt and tls.key"
-        );
-        let mut credentials = Self {
-            username: line("username"),
-            password: line("password"),
+    /// What `username`, `password`, `ca.crt`, `tls.crt` and `tls.key` hold in a Secret, which is at `address`.
+    pub fn from_keys(secret: &Value, address: &Address) -> Result<Self> {
+        let key = |name| secret_key(secret, name);
+        ensure!(key("tls.crt").is_some() == key("tls.key").is_some(), "{address} needs both tls.crt and tls.key");
+        Ok(Self {
+            username: secret_line(secret, "username"),
+            password: secret_line(secret, "password"),
             identity_token: None,
             authorities: key("ca.crt"),
             identity: key("tls.crt").zip(key("tls.key")).map(|(certificate, key)| [certificate, key].join(&b'\n')),
-        };
-        if let Some(config) = key(".dockerconfigjson") {
+        })
+    }
+
+    /// The same for a `secretRef`, which may also be a docker config. `url` picks its entry.
+    pub fn from_secret(secret: &Value, address: &Address, url: &Url) -> Result<Self> {
+        let mut credentials = Self::from_keys(secret, address).context("secretRef")?;
+        if let Some(config) = secret_key(secret, ".dockerconfigjson") {
             let config = serde_json::from_slice(&config)
                 .ok()
                 .with_context(|| format!("secretRef: {address} holds no docker config"))?;

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Identity, Method, Response, StatusCode};
+use reqwest::{Client, Method, Response, StatusCode};
 use shturval_util::units::Bytes;
 use url::Url;
 
 use crate::credentials::Credentials;
-use crate::tls;
 
 /// A host that is down should be reported soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,7 +61,7 @@ impl<'a> Request<'a> {
 impl Downloader {
     /// With `insecure`, any server certificate is accepted. Fails if the certificates or the key are not PEM.
     pub fn new(credentials: &Credentials, insecure: bool) -> Result<Self> {
-        let mut builder = Client::builder()
+        let builder = Client::builder()
             .user_agent(concat!("shturval-operator/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             // Some servers call a chart archive gzip-encoded, and decoding it would change its digest.
@@ -70,14 +69,7 @@ impl Downloader {
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(STALL_TIMEOUT)
             .timeout(TOTAL_TIMEOUT)
-            .tls_danger_accept_invalid_certs(insecure);
-        let identity = credentials.identity.as_deref();
-        let config = credentials.authorities.as_deref().map(|pem| tls::client_config(pem, identity)).transpose()?;
-        if let Some(config) = config.filter(|_| !insecure) {
-            builder = builder.tls_backend_preconfigured(config);
-        } else if let Some(pem) = identity {
-            builder = builder.identity(Identity::from_pem(pem).ok().context(tls::BAD_IDENTITY)?);
-        }
+            .tls_backend_preconfigured(credentials.tls_config(insecure)?);
         let client = builder.build().map_err(describe)?;
         Ok(Self { client, basic: credentials.basic(), identity_token: credentials.identity_token.clone() })
     }

@@ -17,7 +17,7 @@ mod tls;
 
 pub use self::cache::{Archive, ChartCache};
 pub use self::chart::{ChartFile, ChartFolder};
-pub use self::credentials::Credentials;
+pub use self::credentials::{Credentials, secret_key, secret_line};
 pub use self::error::{FetchError, SignatureError};
 pub use self::http::{Downloader, describe, read_body};
 pub use self::oci::Registry;

@@ -1,5 +1,5 @@
-//! TLS for a server whose own certificate is given as `ca.crt`. Go's client, and so Helm, trusts such a certificate
-//! as it is, while rustls wants a separate authority above it.
+//! TLS settings from credentials. A server's own certificate may be given as `ca.crt`: Go's client, and so Helm, trusts
+//! such a certificate as it is, while rustls wants a separate authority above it.
 
 use std::sync::Arc;
 
@@ -11,20 +11,30 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
-const BAD_AUTHORITIES: &str = "secretRef: ca.crt holds no PEM certificate";
-pub const BAD_IDENTITY: &str = "secretRef: tls.crt and tls.key are no PEM certificate and key";
+use crate::credentials::Credentials;
 
-/// Trusts the system's authorities and those in `authorities`. `identity` is the client's certificate and key.
-pub fn client_config(authorities: &[u8], identity: Option<&[u8]>) -> Result<ClientConfig> {
-    let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
-    let given = certificates(authorities).context(BAD_AUTHORITIES)?;
-    let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(given.clone(), provider.clone());
-    let verifier = Verifier { usual: usual.context(BAD_AUTHORITIES)?, given };
-    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let Some(pem) = identity else { return Ok(builder.with_no_client_auth()) };
-    let (chain, key) = certificates(pem).zip(PrivateKeyDer::from_pem_slice(pem).ok()).context(BAD_IDENTITY)?;
-    builder.with_client_auth_cert(chain, key).context(BAD_IDENTITY)
+const BAD_AUTHORITIES: &str = "the Secret's ca.crt holds no PEM certificate";
+const BAD_IDENTITY: &str = "the Secret's tls.crt and tls.key are no PEM certificate and key";
+
+impl Credentials {
+    /// Trusts the system's authorities and its own, or with `insecure` any certificate.
+    pub fn tls_config(&self, insecure: bool) -> Result<ClientConfig> {
+        let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
+        let given = self.authorities.as_deref().map(|pem| certificates(pem).context(BAD_AUTHORITIES)).transpose()?;
+        let verifier: Arc<dyn ServerCertVerifier> = match given {
+            _ if insecure => Arc::new(Credulous(provider.signature_verification_algorithms.supported_schemes())),
+            None => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
+            Some(given) => {
+                let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(given.clone(), provider.clone());
+                Arc::new(Verifier { usual: usual.context(BAD_AUTHORITIES)?, given })
+            }
+        };
+        let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        let Some(pem) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let (chain, key) = certificates(pem).zip(PrivateKeyDer::from_pem_slice(pem).ok()).context(BAD_IDENTITY)?;
+        builder.with_client_auth_cert(chain, key).context(BAD_IDENTITY)
+    }
 }
 
 fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
@@ -83,4 +93,35 @@ fn lacks_only_an_issuer(certificate: &CertificateDer, now: UnixTime) -> bool {
         let path = parsed.verify_for_usage(&[], &[], &[], now, webpki::KeyUsage::server_auth(), None, None);
         matches!(path, Err(webpki::Error::CaUsedAsEndEntity | webpki::Error::UnknownIssuer))
     })
+}
+
+/// Accepts any certificate. It holds the signature schemes to offer.
+#[derive(Debug)]
+struct Credulous(Vec<SignatureScheme>);
+
+type Signed = Result<HandshakeSignatureValid, Error>;
+
+impl ServerCertVerifier for Credulous {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.clone()
+    }
 }

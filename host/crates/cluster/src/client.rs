@@ -115,8 +115,13 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Every kind that has namespaces, in the preferred version of its group. An API that is down is left out.
+    /// Those of [`Cluster::all_kinds`] that have namespaces.
     pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
+        Ok(self.all_kinds().await?.into_iter().filter(|kind| kind.namespaced).collect())
+    }
+
+    /// Every kind, in the preferred version of its group. An API that is down is left out.
+    pub async fn all_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
         let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
         let mut kinds = kinds_in("v1", self.resources("v1").await)?;
         for api_version in groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)) {
@@ -125,7 +130,6 @@ impl Cluster {
                 answer => kinds.extend(kinds_in(&api_version, answer)?),
             }
         }
-        kinds.retain(|kind| kind.namespaced);
         Ok(kinds)
     }
 

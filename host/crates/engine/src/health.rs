@@ -3,15 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_api::{FailurePolicy, Judged, ObjectRef, Opinion, Verdict, names};
+use shturval_api::{FailurePolicy, Judged, ObjectRef, Opinion, Status, Verdict, group_of, names};
 use shturval_policy::action::RECHECK;
+use shturval_policy::checks::Line;
 use shturval_policy::findings::Attributed;
-use shturval_sandbox::{CallError, Plugin, Selection, Subject};
+use shturval_sandbox::{CallError, NamedCheck, Plugin, Selection, Subject, Target};
 use shturval_util::units::sooner;
 
 /// A plugin that may be skipped is asked about no further objects once it has run out of time on this many. Any other
 /// has failed the service with the first.
 const MAX_SKIPPED_TIMEOUTS: usize = 3;
+/// Each time-out costs a core for its whole length, so the delay before the next try doubles up to this.
+const LONGEST_AFTER_TIMEOUT: Duration = Duration::from_secs(2 * 60);
+/// A verdict that has read the clock is made again after this long, and so shows within ten seconds.
+pub(crate) const CLOCK_INTERVAL: Duration = Duration::from_secs(9);
+/// The name under which a plugin is listed whose checks cannot be planned.
+pub const PLAN: &str = "plan";
 
 /// The first opinion, and whose it is.
 #[derive(Clone, Debug, Default)]
@@ -26,11 +33,42 @@ pub struct Assessment {
     pub has_failing_pod: bool,
     /// The calls that have run out of time, and were skipped.
     pub timeouts: Vec<CallError>,
+    /// The opinions of the plugins that are observed or have a `for`, in order.
+    pub remarks: Vec<Remark>,
+    /// What holds if none of those counts, and whose verdict it is.
+    fallback: Option<(Verdict, Arc<str>)>,
+}
+
+/// An opinion that may not count, or not yet.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    /// Whose it is.
+    pub plugin: Arc<str>,
+    /// False if the plugin is only observed.
+    pub is_enforced: bool,
+    /// The plugin's `for`.
+    pub grace: Duration,
+    /// None if the plugin has no opinion.
+    pub verdict: Option<Verdict>,
 }
 
 impl Assessment {
     pub(crate) fn attributed(&self) -> Option<Attributed<'_>> {
         self.verdict.as_ref().zip(self.plugin.as_deref())
+    }
+
+    /// The verdict of a call that has failed.
+    pub fn of_failure(error: CallError) -> Self {
+        let (plugin, verdict) = (Arc::<str>::from(&*error.plugin), unknown(error));
+        let fallback = Some((verdict.clone(), plugin.clone()));
+        Self { verdict: Some(verdict), plugin: Some(plugin), fallback, ..Self::default() }
+    }
+
+    /// Picks the verdict anew. `counting` says what each remark of an enforced plugin counts as.
+    pub(crate) fn settle(&mut self, counting: impl Fn(&Remark) -> Option<Verdict>) {
+        let mut enforced = self.remarks.iter().filter(|remark| remark.is_enforced);
+        let first = enforced.find_map(|remark| Some((counting(remark)?, remark.plugin.clone())));
+        (self.verdict, self.plugin) = first.or_else(|| self.fallback.clone()).unzip();
     }
 
     /// Returns whether the question is settled.
@@ -39,12 +77,28 @@ impl Assessment {
         // After a time-out, the caller backs off.
         let skipped = Opinion { verdict: None, recheck: timeout.is_none().then_some(RECHECK) };
         self.timeouts.extend(timeout);
-        let opinion = plugin.tolerate(answer)?.unwrap_or(skipped);
-        self.recheck = sooner(self.recheck, opinion.recheck);
-        self.plugin = opinion.verdict.is_some().then(|| plugin.name.clone());
-        self.verdict = opinion.verdict;
-        Ok(self.verdict.is_some())
+        let Opinion { verdict, recheck } = match plugin.tolerate(answer) {
+            Err(error) if !counts_at_once(plugin) => Opinion { verdict: Some(unknown(error)), ..skipped },
+            other => other?.unwrap_or(skipped),
+        };
+        self.recheck = sooner(self.recheck, recheck);
+        let is_settled = if counts_at_once(plugin) {
+            self.fallback = verdict.map(|verdict| (verdict, plugin.name.clone()));
+            self.fallback.is_some()
+        } else {
+            let is_good = verdict.as_ref().is_some_and(|verdict| verdict.status.allows_readiness());
+            let Plugin { name, is_enforced, grace, .. } = plugin;
+            self.remarks.push(Remark { plugin: name.clone(), is_enforced: *is_enforced, grace: *grace, verdict });
+            is_good && *is_enforced
+        };
+        self.settle(|remark| remark.verdict.clone());
+        Ok(is_settled)
     }
+}
+
+/// False for a plugin that is observed or has a `for`. The plugins after it are asked too.
+pub(crate) fn counts_at_once(plugin: &Plugin) -> bool {
+    plugin.is_enforced && plugin.grace.is_zero()
 }
 
 /// Judges one object. `object` is JSON: the live object if it `exists`, or else the declared one.
@@ -88,8 +142,37 @@ pub async fn of_service(
     Ok(assessment)
 }
 
+/// A check's result as it counts without `for`.
+pub fn line(plugin: &Plugin, name: &str, verdict: &Verdict) -> Line {
+    let mut line = Line::new(&plugin.name, name, verdict);
+    line.shown.enforced = plugin.is_enforced;
+    line.is_skipped = verdict.status == Status::Unknown && plugin.failure_policy == FailurePolicy::Ignore;
+    line
+}
+
+/// A call that has failed as a verdict.
+pub fn unknown(error: CallError) -> Verdict {
+    Verdict { status: Status::Unknown, message: error.cause }
+}
+
+/// Whether one of these checks is on objects of this kind, which is then not left unjudged.
+pub fn covers<'a>(mut checks: impl Iterator<Item = &'a NamedCheck>, object: &ObjectRef) -> bool {
+    checks.any(|check| match &check.target {
+        Target::Objects(query) => {
+            (group_of(&query.api_version), &query.kind) == (group_of(&object.api_version), &object.kind)
+                && query.name.as_ref().is_none_or(|name| *name == object.name)
+        }
+        _ => false,
+    })
+}
+
+/// How long to wait after this many time-outs in a row. None if there has been none.
+pub(crate) fn backoff(timeouts: u32) -> Option<Duration> {
+    Some(RECHECK.saturating_mul(2_u32.saturating_pow(timeouts.checked_sub(1)?)).min(LONGEST_AFTER_TIMEOUT))
+}
+
 /// The time-outs in an answer.
-pub(crate) fn timeouts(answer: &Result<Assessment, CallError>) -> &[CallError] {
+pub fn timeouts(answer: &Result<Assessment, CallError>) -> &[CallError] {
     match answer {
         Ok(assessment) => &assessment.timeouts,
         Err(error) if error.is_timeout => std::slice::from_ref(error),
@@ -105,7 +188,7 @@ fn reason_to_spare(plugin: &Plugin, timeouts: &[CallError]) -> Option<CallError>
 }
 
 /// Whether the object's health is to be ignored.
-pub(crate) fn is_exempt(object: &str) -> bool {
+pub fn is_exempt(object: &str) -> bool {
     let annotated = |object: serde_json::Value| object["metadata"]["annotations"][names::HEALTH] == "ignore";
     object.contains(names::HEALTH) && serde_json::from_str(object).is_ok_and(annotated)
 }

@@ -8,6 +8,7 @@
 #![deny(missing_docs)]
 
 mod adoption;
+pub mod advice;
 mod crds;
 mod execute;
 pub mod health;
@@ -22,6 +23,7 @@ mod preview;
 pub mod repository;
 mod resolve;
 mod shared;
+pub mod tolerance;
 mod tracker;
 
 pub use self::execute::{clean_up, execute, purge};

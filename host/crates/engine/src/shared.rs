@@ -88,6 +88,14 @@ impl Claims {
         index.by_service.contains_key(service) || index.unreadable.contains(service)
     }
 
+    /// The group and kind of every object that these services have.
+    pub fn kinds<'a>(&self, services: impl IntoIterator<Item = &'a str>) -> BTreeSet<(String, String)> {
+        let index = self.index.read();
+        let objects = services.into_iter().filter_map(|service| index.by_service.get(service)).flatten();
+        let kinds: BTreeSet<_> = objects.map(Identity::group_and_kind).collect();
+        kinds.into_iter().map(|(group, kind)| (group.into(), kind.into())).collect()
+    }
+
     /// The services that have this object.
     pub fn on(&self, object: &Identity) -> Vec<(Arc<str>, Claim)> {
         self.index.read().by_object.get(object).cloned().unwrap_or_default()

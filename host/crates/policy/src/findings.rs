@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use shturval_api::{Blocker, ObjectRef, Reason, Status, UnhealthyObject, Verdict};
+use shturval_api::{Blocker, CheckStatus, ObjectRef, Reason, Status, UnhealthyObject, Verdict};
 use shturval_util::text;
 
 /// Keeps a status small, however many objects are broken.
 const MAX_LISTED: usize = 20;
-const MAX_LISTED_MESSAGE: usize = 300;
+pub(crate) const MAX_LISTED_MESSAGE: usize = 300;
 
 /// What a pass has to say about one condition.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +50,8 @@ pub struct Health {
     pub is_rolling_out: bool,
     /// The worst of the objects that are not healthy.
     pub unhealthy: Vec<UnhealthyObject>,
+    /// For `status.checks`.
+    pub checks: Vec<CheckStatus>,
 }
 
 /// A verdict, with the plugin that gave it.
@@ -84,11 +86,11 @@ impl Health {
             true => Check::Met(Reason::Healthy, message),
             false => Check::Unmet(Blocker::new(Reason::ErrorServiceNotHealthy, message)),
         };
-        Self { check, is_rolling_out: status == Status::Progressing, unhealthy }
+        Self { check, is_rolling_out: status == Status::Progressing, unhealthy, checks: Vec::new() }
     }
 }
 
-fn describe(what: impl std::fmt::Display, status: Status, message: &str, plugin: &str) -> String {
+pub(crate) fn describe(what: impl std::fmt::Display, status: Status, message: &str, plugin: &str) -> String {
     format!("{what} is {status}{}{message} (plugin {plugin})", if message.is_empty() { "" } else { ": " })
 }
 

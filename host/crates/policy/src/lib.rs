@@ -10,6 +10,7 @@
 pub mod action;
 pub mod attempts;
 pub mod backoff;
+pub mod checks;
 pub mod crds;
 pub mod decide;
 pub mod deletion;
@@ -19,6 +20,7 @@ pub mod drift;
 pub mod findings;
 #[cfg(test)]
 mod fixtures;
+pub mod grace;
 pub mod history;
 pub mod managers;
 pub mod memory;
@@ -33,3 +35,4 @@ pub mod schedule;
 pub mod settling;
 pub mod snapshot;
 pub mod summarize;
+pub mod unjudged;

@@ -48,6 +48,7 @@ pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (Ser
     }
     if decision.monitoring == Monitoring::Stop || findings.health.check != Check::Skipped {
         status.unhealthy_objects = findings.health.unhealthy.clone();
+        status.checks = findings.health.checks.clone();
     }
     for (kind, check) in own_checks(summary).into_iter().chain(monitored_checks(summary)) {
         match check {
@@ -215,7 +216,7 @@ mod tests {
     fn ready_progressing_and_degraded_follow_from_the_action_and_the_findings() {
         let unmet = |reason| Check::Unmet(Blocker::new(reason, ""));
         let ill = |is_rolling_out| Findings {
-            health: Health { check: unmet(Reason::ErrorServiceNotHealthy), is_rolling_out, unhealthy: Vec::new() },
+            health: Health { check: unmet(Reason::ErrorServiceNotHealthy), is_rolling_out, ..Health::default() },
             ..well()
         };
         let drifted = Findings { sync: unmet(Reason::DriftDetected), ..well() };

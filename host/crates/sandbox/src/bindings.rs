@@ -9,15 +9,18 @@ wasmtime::component::bindgen!({
             export shturval:plugin/merge@1.0.0;
             export shturval:plugin/health@1.0.0;
             export shturval:plugin/hooks@1.0.0;
+            export shturval:plugin/checks@1.0.0;
+            export shturval:plugin/coverage@1.0.0;
         }
     ",
     world: "shturval:host/everything",
     imports: { default: async },
     exports: { default: async },
+    additional_derives: [Hash, PartialEq],
 });
 
-pub use exports::shturval::plugin::{health, hooks, merge};
-pub use shturval::plugin::{access, chart, clock, cluster, http, log, types};
+pub use exports::shturval::plugin::{checks, coverage, health, hooks, merge};
+pub use shturval::plugin::{access, chart, clock, cluster, http, log, probing, types};
 
 /// How the name of each of our interfaces starts.
 pub const PACKAGE: &str = "shturval:plugin/";

@@ -13,6 +13,7 @@ pub fn component(builtin: Builtin) -> &'static [u8] {
     match builtin {
         Builtin::Cel => embed!("cel"),
         Builtin::Lua => embed!("lua"),
+        Builtin::Probe => embed!("probe"),
         Builtin::DefaultMerge => embed!("default-merge"),
         Builtin::DefaultHealth => embed!("default-health"),
         Builtin::DefaultHooks => embed!("default-hooks"),

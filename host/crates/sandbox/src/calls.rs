@@ -1,4 +1,4 @@
-//! The functions of the three interfaces: arguments go in as WIT types, and answers are checked on the way out.
+//! The functions of `merge`, `health` and `hooks`: arguments go in as WIT types, and answers are checked on the way out.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,12 +10,12 @@ use shturval_api::{
     Gate, HookEvent, Judged, Merged, Mode, ObjectRef, Operation, Opinion, Patch, Service, Status, Verdict, Writes,
     names,
 };
-use shturval_util::json::{self, Values};
+use shturval_util::json::Values;
 use shturval_util::text;
 use shturval_util::units::Bytes;
 
 use super::bindings::{health, hooks, merge, types};
-use super::grants;
+use crate::grants::GroupKind;
 use crate::plugin::{Call, CallError, Plugin, Reach, Subject};
 
 /// A longer message is bad output. One within the limit is still cut to a line.
@@ -29,7 +29,7 @@ const MAX_WRITES: usize = 1000;
 /// A plugin that always asks to be called again at once must not occupy a core.
 const SHORTEST_DELAY: Duration = Duration::from_millis(250);
 
-type Answer<T> = Result<T, CallError>;
+pub(super) type Answer<T> = Result<T, CallError>;
 
 /// Calls one function of an interface. The arguments are moved into the call.
 macro_rules! invoke {
@@ -41,20 +41,27 @@ macro_rules! invoke {
         })
     };
 }
+pub(super) use invoke;
 
 impl Plugin {
-    pub(super) async fn check_settings(&self) -> Answer<(health::Scope, hooks::Steps)> {
-        let (mut scope, mut steps) = (self.scope, self.steps);
+    /// Has the component check its settings, and notes what it wants to be asked.
+    pub(super) async fn take_settings(&mut self) -> Answer<()> {
         if self.merges() {
             self.call("load", Reach::Nothing(None), invoke!(merge.call_load()), Ok).await?;
         }
         if self.component.health.is_some() {
-            scope = self.call("load", Reach::Nothing(None), invoke!(health.call_load()), Ok).await?;
+            self.scope = self.call("load", Reach::Nothing(None), invoke!(health.call_load()), Ok).await?;
         }
         if self.component.hooks.is_some() {
-            steps = self.call("load", Reach::Nothing(None), invoke!(hooks.call_load()), Ok).await?;
+            self.steps = self.call("load", Reach::Nothing(None), invoke!(hooks.call_load()), Ok).await?;
         }
-        Ok((scope, steps))
+        if self.component.coverage.is_some() {
+            self.coverage = self.call("kinds", Reach::Nothing(None), invoke!(coverage.call_kinds()), Ok).await?.into();
+        }
+        if self.has_checks() {
+            self.load_checks().await?;
+        }
+        Ok(())
     }
 
     /// Whether it exports `merge`, and so can combine a service's values with its patches.
@@ -131,7 +138,8 @@ impl Plugin {
         object: &str,
         exists: bool,
     ) -> Answer<Opinion> {
-        let (about, object, reach) = (describe(subject.service), self.visible(reference, object), Reach::Full(subject));
+        let (about, object, reach) =
+            (describe(subject.service), self.visible(subject, reference, object), Reach::Full(subject));
         match exists {
             true => self.call("check-object", reach, invoke!(health.call_check_object(&about, &object)), opinion).await,
             false => {
@@ -147,7 +155,7 @@ impl Plugin {
             let verdict = verdict
                 .clone()
                 .map(|Verdict { status, message }| health::Verdict { status: STATUSES[status as usize].0, message });
-            let object = object.map(|object| self.visible(reference, object));
+            let object = object.map(|object| self.visible(subject, reference, object));
             health::Judged { reference: types::ObjectRef { api_version, kind, namespace, name }, object, verdict }
         };
         let (about, objects) = (describe(subject.service), objects.iter().map(judged).collect::<Vec<_>>());
@@ -213,21 +221,9 @@ impl Plugin {
     }
 
     /// The object as this plugin may see it.
-    fn visible(&self, reference: &ObjectRef, object: &str) -> String {
-        if reference.kind != "Secret" || reference.api_version != "v1" || grants::reads_secrets(&self.grants) {
-            return object.into();
-        }
-        let mut secret: Value = serde_json::from_str(object).unwrap_or_default();
-        json::remove(&mut secret, &json::child("/metadata/annotations", names::LAST_APPLIED));
-        for field in ["data", "stringData"] {
-            secret
-                .get_mut(field)
-                .and_then(Value::as_object_mut)
-                .into_iter()
-                .flatten()
-                .for_each(|(_, value)| *value = "".into());
-        }
-        secret.to_string()
+    fn visible(&self, subject: &Subject, reference: &ObjectRef, object: &str) -> String {
+        let kind = GroupKind::new(&reference.api_version, &reference.kind);
+        self.access(Some(subject.service)).visible(kind, &reference.name, object)
     }
 
     fn granted(&self, writes: hooks::Writes, subject: &Subject) -> Result<Writes> {
@@ -238,7 +234,8 @@ impl Plugin {
             Writes { apply: parse_objects(&writes.apply)?, delete: writes.delete.into_iter().map(reference).collect() };
         for object in writes.apply.iter().map(ObjectRef::of).chain(writes.delete.iter().cloned()) {
             ensure!(!object.name.is_empty(), "a {} to write has no name", object.kind);
-            grants::check_write(&self.grants, &object, subject.service.location())
+            self.access(Some(subject.service))
+                .check_write(&object)
                 .map_err(|denied| anyhow!("cannot write {object}: {denied}"))?;
         }
         Ok(writes)
@@ -266,7 +263,7 @@ fn delay(milliseconds: u32) -> Duration {
     Duration::from_millis(milliseconds.into()).max(SHORTEST_DELAY)
 }
 
-fn message(text: &str) -> Result<String> {
+pub(super) fn message(text: &str) -> Result<String> {
     ensure!(text.len() as u64 <= MAX_MESSAGE.0, "the message is longer than the limit of {MAX_MESSAGE}");
     Ok(text::one_line(text, 1000))
 }
@@ -304,7 +301,7 @@ fn mode(mode: Mode) -> types::Mode {
     }
 }
 
-fn describe(service: &Service) -> types::Service {
+pub(super) fn describe(service: &Service) -> types::Service {
     types::Service {
         name: service.name().into(),
         namespace: service.location().into(),

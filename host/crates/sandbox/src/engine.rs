@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
-use super::bindings::{self, health, hooks, merge};
+use super::bindings::{self, checks, coverage, health, hooks, merge};
 use crate::bindings::{PACKAGE, VERSION};
 use crate::compiler::{self, Compiler};
 use crate::preamble::preamble;
@@ -67,6 +67,8 @@ pub struct Compiled {
     pub(super) merge: Option<merge::GuestIndices>,
     pub(super) health: Option<health::GuestIndices>,
     pub(super) hooks: Option<hooks::GuestIndices>,
+    pub(super) checks: Option<checks::GuestIndices>,
+    pub(super) coverage: Option<coverage::GuestIndices>,
     clock: Arc<Clock>,
 }
 
@@ -75,7 +77,7 @@ impl Compiled {
     pub fn interfaces(&self) -> BTreeSet<Interface> {
         let exported = [
             (Interface::Merge, self.merge.is_some()),
-            (Interface::Health, self.health.is_some()),
+            (Interface::Health, self.health.is_some() || self.checks.is_some()),
             (Interface::Hooks, self.hooks.is_some()),
         ];
         exported.into_iter().filter_map(|(interface, is_exported)| is_exported.then_some(interface)).collect()
@@ -159,6 +161,8 @@ impl Runtime {
             merge: has("merge").then(|| merge::GuestIndices::new(&pre)).transpose()?,
             health: has("health").then(|| health::GuestIndices::new(&pre)).transpose()?,
             hooks: has("hooks").then(|| hooks::GuestIndices::new(&pre)).transpose()?,
+            checks: has("checks").then(|| checks::GuestIndices::new(&pre)).transpose()?,
+            coverage: has("coverage").then(|| coverage::GuestIndices::new(&pre)).transpose()?,
             digest,
             imports,
             pre,
@@ -166,7 +170,7 @@ impl Runtime {
         };
         ensure!(
             !compiled.interfaces().is_empty(),
-            "it exports none of merge, health and hooks of {PACKAGE}…@{VERSION}"
+            "it exports none of merge, health, checks and hooks of {PACKAGE}…@{VERSION}"
         );
         Ok(compiled)
     }

@@ -1,78 +1,222 @@
 //! What a plugin may reach. Every refusal says which grant would allow it.
 
-use shturval_api::urls::{parse_address, parse_http_url};
-use shturval_api::{Grants, KindGrant, ObjectRef, group_of};
-use url::Url;
+use std::sync::Arc;
 
-fn covers(grants: &[KindGrant], api_version: &str, kind: &str) -> bool {
-    grants.iter().any(|grant| grant.group == group_of(api_version) && grant.kind == kind)
+use serde_json::Value;
+use shturval_api::urls::{address_of, parse_address, parse_http_url};
+use shturval_api::{Grants, KindGrant, ObjectRef, Service, group_of, names};
+use shturval_util::json;
+
+/// How the name of each Secret starts in which Helm stores a revision, with its values.
+const RELEASE_SECRET: &str = "sh.helm.release.";
+
+/// A plugin's grants for one service.
+#[derive(Clone)]
+pub struct Access {
+    grants: Arc<Grants>,
+    pub service: String,
+    pub namespace: String,
 }
 
-/// `verb` names the list in `spec.grants`. `home` is the service's namespace.
-fn check(
-    verb: &str,
-    grants: &[KindGrant],
-    api_version: &str,
-    kind: &str,
-    namespace: Option<&str>,
-    home: &str,
-) -> Result<(), String> {
-    if !covers(grants, api_version, kind) {
-        return Err(format!("grants.{verb} lacks {{group: {:?}, kind: {kind}}}", group_of(api_version)));
+/// A kind as a request names it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct GroupKind<'a>(&'a str, &'a str);
+
+const SECRET: GroupKind = GroupKind("", "Secret");
+const REPOSITORY: GroupKind = GroupKind("ops.shturval.tech", "ShturvalRepoConfig");
+
+impl<'a> GroupKind<'a> {
+    pub fn new(api_version: &'a str, kind: &'a str) -> Self {
+        Self(group_of(api_version), kind)
     }
-    match namespace.filter(|namespace| !namespace.is_empty() && *namespace != home) {
-        Some(other) => {
-            Err(format!("namespace {other} is not granted; a plugin may {verb} only in the service's, {home}"))
+
+    fn grants(self, all: &'a [KindGrant]) -> impl Iterator<Item = &'a KindGrant> {
+        all.iter().filter(move |grant| GroupKind(&grant.group, &grant.kind) == self)
+    }
+
+    fn is_release(self, name: &str) -> bool {
+        self == SECRET && name.starts_with(RELEASE_SECRET)
+    }
+}
+
+impl Access {
+    pub fn new(grants: Arc<Grants>, service: Option<&Service>) -> Self {
+        let (name, namespace) = service.map(|it| (it.name(), it.location())).unwrap_or_default();
+        Self { grants, service: name.into(), namespace: namespace.into() }
+    }
+
+    fn fill(&self, text: &str) -> String {
+        text.replace("${name}", &self.service).replace("${namespace}", &self.namespace)
+    }
+
+    fn names(&self, grants: &[KindGrant], kind: GroupKind, name: &str) -> bool {
+        kind.grants(grants).flat_map(|grant| grant.names.iter().flatten()).any(|granted| self.fill(granted) == name)
+    }
+
+    fn covers(&self, grants: &[KindGrant], kind: GroupKind, name: &str) -> bool {
+        self.names(grants, kind, name) || (!kind.is_release(name) && kind.grants(grants).any(|it| it.names.is_none()))
+    }
+
+    /// `verb` names the list in `spec.grants`. Without a `name`, any grant of the kind will do.
+    fn check(
+        &self,
+        (verb, grants): (&str, &[KindGrant]),
+        kind: GroupKind,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<(), String> {
+        let entry = || format!("group: {:?}, kind: {}", kind.0, kind.1);
+        if kind.grants(grants).next().is_none() {
+            return Err(format!("grants.{verb} lacks {{{}}}", entry()));
         }
-        None => Ok(()),
+        let home = &self.namespace;
+        if let Some(other) = namespace.filter(|namespace| !namespace.is_empty() && namespace != home) {
+            return Err(format!("namespace {other} is not granted; a plugin may {verb} only in the service's, {home}"));
+        }
+        match name.filter(|name| !self.covers(grants, kind, name)) {
+            Some(name) => Err(format!("grants.{verb} lacks {{{}, names: [{name}]}}", entry())),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_read(&self, kind: GroupKind, namespace: Option<&str>, name: Option<&str>) -> Result<(), String> {
+        self.check(("read", &self.grants.read), kind, namespace, name)
+    }
+
+    pub fn check_write(&self, object: &ObjectRef) -> Result<(), String> {
+        let kind = GroupKind::new(&object.api_version, &object.kind);
+        self.check(("write", &self.grants.write), kind, object.namespace.as_deref(), Some(&object.name))
+    }
+
+    /// Whether the operator may use this Secret on the plugin's behalf.
+    pub fn check_secret(&self, name: &str) -> Result<(), String> {
+        let is_listed = self.grants.secrets.iter().any(|granted| self.fill(granted) == name);
+        match is_listed || self.covers(&self.grants.read, SECRET, name) {
+            true => Ok(()),
+            false => Err(format!("grants.secrets lacks {name}")),
+        }
+    }
+
+    pub fn check_url(&self, url: &str) -> Result<(), String> {
+        self.check_address(&address_of(&parse_http_url(url).map_err(|error| format!("the URL {error}"))?))
+    }
+
+    pub fn check_address(&self, address: &str) -> Result<(), String> {
+        let wanted = parse_address(address);
+        match wanted.is_some() && self.grants.http.iter().any(|granted| parse_address(&self.fill(granted)) == wanted) {
+            true => Ok(()),
+            false => Err(format!("grants.http lacks {address}")),
+        }
+    }
+
+    /// What the plugin may see of the answer to a read. Each object is JSON.
+    pub fn sift(&self, kind: GroupKind, objects: Vec<String>) -> Vec<String> {
+        let is_whole_kind = kind.grants(&self.grants.read).any(|grant| grant.names.is_none());
+        if is_whole_kind && ![SECRET, REPOSITORY].contains(&kind) {
+            return objects;
+        }
+        let sift = |text: String| {
+            let object: Value = serde_json::from_str(&text).ok()?;
+            let name = json::text(&object["metadata"]["name"]);
+            self.covers(&self.grants.read, kind, name).then(|| self.visible(kind, name, &text))
+        };
+        objects.into_iter().filter_map(sift).collect()
+    }
+
+    /// The object without the secrets in it that are not granted.
+    pub fn visible(&self, kind: GroupKind, name: &str, text: &str) -> String {
+        let blank: fn(&mut Value) = match kind {
+            SECRET if !self.covers(&self.grants.read, kind, name) => blank_secret,
+            REPOSITORY if !self.names(&self.grants.read, kind, name) => blank_repository,
+            _ => return text.into(),
+        };
+        let mut object: Value = serde_json::from_str(text).unwrap_or_default();
+        json::remove(&mut object, &json::child("/metadata/annotations", names::LAST_APPLIED));
+        blank(&mut object);
+        object.to_string()
     }
 }
 
-pub(super) fn check_read(
-    grants: &Grants,
-    api_version: &str,
-    kind: &str,
-    namespace: Option<&str>,
-    home: &str,
-) -> Result<(), String> {
-    check("read", &grants.read, api_version, kind, namespace, home)
+fn blank_secret(secret: &mut Value) {
+    for field in ["data", "stringData"] {
+        let entries = secret.get_mut(field).and_then(Value::as_object_mut);
+        entries.into_iter().flatten().for_each(|(_, value)| *value = "".into());
+    }
 }
 
-pub(super) fn check_write(grants: &Grants, object: &ObjectRef, home: &str) -> Result<(), String> {
-    check("write", &grants.write, &object.api_version, &object.kind, object.namespace.as_deref(), home)
-}
-
-pub(super) fn reads_secrets(grants: &Grants) -> bool {
-    covers(&grants.read, "v1", "Secret")
-}
-
-pub(super) fn check_http(grants: &Grants, url: &str) -> Result<Url, String> {
-    let url = parse_http_url(url).map_err(|error| format!("the URL {error}"))?;
-    let wanted = (url.host_str().unwrap_or_default().to_owned(), url.port_or_known_default().unwrap_or_default());
-    match grants.http.iter().any(|granted| parse_address(granted).as_ref() == Some(&wanted)) {
-        true => Ok(url),
-        false => Err(format!("grants.http lacks {}:{}", wanted.0, wanted.1)),
+fn blank_repository(repository: &mut Value) {
+    if let Some(password) = repository.pointer_mut("/spec/password") {
+        *password = "".into();
+    }
+    // A token may stand in the place of the user.
+    if let Some(text) = repository.pointer_mut("/spec/url").filter(|text| json::text(text).contains('@')) {
+        let url = url::Url::parse(json::text(text).trim()).ok();
+        let bare = url.and_then(|mut url| url.set_password(None).and(url.set_username("")).ok().map(|()| url));
+        *text = bare.map(String::from).unwrap_or_default().into();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    fn access(grants: Value) -> Access {
+        Access::new(Arc::new(serde_json::from_value(grants).unwrap()), Some(&Service::example(Some("shop"))))
+    }
 
     #[test]
     fn an_address_is_granted_by_its_real_host_and_port() {
-        let grants = Grants { http: vec!["Kafka.svc:80".into(), "[::1]:8443".into()], ..Grants::default() };
+        let access = access(json!({"http": ["Kafka.svc:80", "[::1]:8443", "${name}.${namespace}.svc:443"]}));
         for (url, is_granted) in [
             ("http://kafka.svc/metrics", true),
             ("http://KAFKA.svc:80", true),
             ("https://[::1]:8443/", true),
+            ("https://example.shop.svc/", true),
+            ("https://other.shop.svc/", false),
             ("https://kafka.svc/", false),
             ("http://kafka.svc:81/", false),
             ("http://kafka.svc:80@other.example/", false),
             ("http://kafka.svc.other.example/", false),
             ("file://kafka.svc/etc/passwd", false),
         ] {
-            assert_eq!(check_http(&grants, url).is_ok(), is_granted, "{url}");
+            assert_eq!(access.check_url(url).is_ok(), is_granted, "{url}");
+        }
+    }
+
+    #[test]
+    fn only_names_reach_a_release_secret() {
+        let release = "sh.helm.release.v1.shop.v1";
+        for (names, seen) in [
+            (json!(null), vec!["a", "example-b"]),
+            (json!(["${name}-b"]), vec!["example-b"]),
+            (json!([release]), vec![release]),
+            (json!([]), vec![]),
+        ] {
+            let grant = json!([{"kind": "Secret", "names": names}]);
+            let access = access(json!({"read": grant, "write": grant}));
+            for name in ["a", "example-b", release] {
+                let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
+                let reached = [
+                    access.check_read(SECRET, None, Some(name)).is_ok(),
+                    access.check_write(&ObjectRef::of(&object)).is_ok(),
+                    !access.sift(SECRET, vec![object.to_string()]).is_empty(),
+                ];
+                assert_eq!(reached, [seen.contains(&name); 3], "{name} under {names}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_names_reach_the_password_of_a_repository() {
+        let metadata = json!({"name": "main", "annotations": {names::LAST_APPLIED: "hunter2"}});
+        let spec = json!({"url": "https://me:hunter2@charts.example/", "password": "hunter2"});
+        let repository = json!({"metadata": metadata, "spec": spec}).to_string();
+        for (names, count) in [(json!(null), 0), (json!(["main"]), 3)] {
+            let access = access(json!({"read": [{"group": REPOSITORY.0, "kind": REPOSITORY.1, "names": names}]}));
+            let seen = access.sift(REPOSITORY, vec![repository.clone()]).concat();
+            assert!(seen.contains("charts.example") && seen.matches("hunter2").count() == count, "{seen}");
         }
     }
 }

@@ -8,18 +8,24 @@
 mod bindings;
 pub mod builtin;
 mod calls;
+mod checks;
 mod compiler;
 mod engine;
 mod grants;
+mod observe;
 mod offload;
 mod outside;
 mod plugin;
 mod preamble;
 mod sandbox;
 mod selection;
+mod targets;
 
+pub use self::bindings::coverage::KindPattern;
+pub use self::bindings::probing::{Certificate, Failure, HttpRequest, HttpResponse, ObjectQuery, Observation, Target};
+pub use self::checks::NamedCheck;
 pub use self::compiler::{COMPILE_COMMAND, CompilerError, compile_input};
 pub use self::engine::{Compiled, Runtime};
-pub use self::outside::{HttpReply, Outside, Selected};
+pub use self::outside::{Looking, Outside, Selected};
 pub use self::plugin::{CallError, Plugin, Subject};
 pub use self::selection::{Candidate, Defaults, Load, Selection};

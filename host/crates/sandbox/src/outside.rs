@@ -1,12 +1,11 @@
 //! What answers a plugin's requests once its grants have allowed them: the cluster, or the replies of a test case.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
-use serde::Deserialize;
-use url::Url;
+
+use crate::bindings::probing::{Certificate, Failure, HttpRequest, HttpResponse};
 
 /// The objects that a plugin asks to read.
 pub struct Selected<'a> {
@@ -22,20 +21,6 @@ pub struct Selected<'a> {
     pub labels: &'a str,
 }
 
-/// The reply to a plugin's HTTP request. Its body is bytes, or text in a test case.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HttpReply<Body> {
-    /// The HTTP status code. One that means failure is handed to the plugin like any other.
-    pub status: u16,
-    /// By name, with one value for each.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// The whole body. Empty if a test case gives none.
-    #[serde(default)]
-    pub body: Body,
-}
-
 /// The clock, chart, cluster and network as a plugin sees them. The sandbox checks the grants before it asks.
 pub trait Outside: Send + Sync {
     /// The time since the Unix epoch.
@@ -47,11 +32,18 @@ pub trait Outside: Send + Sync {
     fn chart_file<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<std::io::Result<Vec<u8>>>>;
     /// Each selected object as JSON. Empty if there is none.
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<String>>>;
-    /// Sends a GET request with these headers. Fails without a whole reply within `timeout`.
-    fn http_get(
-        &self,
-        url: Url,
-        headers: Vec<(String, String)>,
-        timeout: Duration,
-    ) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>>;
+    /// Sends a request, whose Secret is in `namespace`. Fails without a whole reply within `timeout`.
+    fn http<'a>(&'a self, request: &'a HttpRequest, namespace: &'a str, timeout: Duration)
+    -> Looking<'a, HttpResponse>;
+    /// Opens a connection to `host:port`, and closes it.
+    fn connect<'a>(&'a self, address: &'a str, timeout: Duration) -> Looking<'a, ()>;
+    /// The certificate that `host:port` shows.
+    fn served_certificate<'a>(&'a self, address: &'a str, timeout: Duration) -> Looking<'a, Certificate>;
+    /// The certificate in a Secret.
+    fn stored_certificate<'a>(&'a self, namespace: &'a str, secret: &'a str) -> Looking<'a, Certificate>;
+    /// The text without the content of the Secrets that have been read.
+    fn mask(&self, text: String) -> String;
 }
+
+/// A look at one target.
+pub type Looking<'a, T> = BoxFuture<'a, Result<T, Failure>>;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use shturval_api::{Blocker, FailurePolicy, Grants, Limits, PluginSpec, Reason, Service};
+use shturval_api::{Blocker, Enforcement, FailurePolicy, Grants, Limits, PluginSpec, Reason, Service};
 use shturval_metrics::METRICS;
 use shturval_util::units::Bytes;
 use shturval_util::{digest, text};
@@ -14,8 +14,9 @@ use tokio::sync::{Notify, Semaphore, watch};
 use wasmtime::component::Instance;
 use wasmtime::{Store, Trap};
 
-use super::bindings::{health, hooks, types};
+use super::bindings::{coverage, health, hooks, types};
 use crate::engine::{Compiled, Ticking};
+use crate::grants::Access;
 use crate::offload;
 use crate::outside::Outside;
 use crate::sandbox::Sandbox;
@@ -71,12 +72,20 @@ pub struct Plugin {
     pub failure_policy: FailurePolicy,
     /// The function, service and cause of the last call that failed. Empty if none has.
     pub last_error: watch::Sender<String>,
-    pub(super) settings: String,
+    /// False if its verdicts are only shown.
+    pub is_enforced: bool,
+    /// How long a bad verdict has to last before it counts, after a good one.
+    pub grace: Duration,
+    /// The kinds that its settings are about, if it tells.
+    pub coverage: Arc<[coverage::KindPattern]>,
+    pub(super) settings: Arc<String>,
     pub(super) grants: Arc<Grants>,
     pub(super) scope: health::Scope,
     pub(super) steps: hooks::Steps,
     /// Whether it is one of the three that every service gets.
     pub(super) is_default: bool,
+    /// Whether its code is the operator's own.
+    pub(super) is_builtin: bool,
     limits: Limits,
     turns: Arc<Semaphore>,
 }
@@ -94,7 +103,7 @@ pub(super) struct Call {
     pub store: Store<Sandbox>,
     pub instance: Instance,
     pub component: Arc<Compiled>,
-    pub settings: String,
+    pub settings: Arc<String>,
 }
 
 pub(super) type Reply<'a, T> = BoxFuture<'a, wasmtime::Result<Result<T, types::Error>>>;
@@ -102,23 +111,27 @@ pub(super) type Reply<'a, T> = BoxFuture<'a, wasmtime::Result<Result<T, types::E
 impl Plugin {
     /// Makes a plugin of a component, which gets to check its settings and say which calls it wants.
     pub async fn load(name: &str, spec: &PluginSpec, component: Arc<Compiled>) -> Result<Self, Blocker> {
-        let plugin = Self {
+        spec.allows(component.interfaces()).map_err(Reason::InvalidComponent.because())?;
+        let mut plugin = Self {
             name: name.into(),
             component,
             id: String::new(),
             failure_policy: spec.failure_policy,
             last_error: watch::Sender::default(),
-            settings: Value::Object(spec.settings.clone()).to_string(),
+            is_enforced: true,
+            grace: Duration::ZERO,
+            coverage: Arc::default(),
+            settings: Value::Object(spec.settings.clone()).to_string().into(),
             grants: Arc::default(),
             scope: health::Scope::empty(),
             steps: hooks::Steps::empty(),
             is_default: false,
+            is_builtin: spec.source.builtin.is_some(),
             limits: Limits::of(spec).map_err(Reason::InvalidSpec.because())?,
             turns: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
         };
-        let (scope, steps) =
-            plugin.check_settings().await.map_err(|error| Blocker::new(Reason::InvalidSettings, error.cause))?;
-        Ok(Self { scope, steps, ..plugin.under(spec) })
+        plugin.take_settings().await.map_err(|error| Blocker::new(Reason::InvalidSettings, error.cause))?;
+        Ok(plugin.under(spec))
     }
 
     /// The same component and settings under the grants, limits and policy of `spec`. A grant that is withdrawn must
@@ -127,7 +140,9 @@ impl Plugin {
         let terms =
             json!([self.name, self.component.digest, self.settings, spec.grants, spec.limits, spec.failure_policy]);
         Self {
-            id: digest::fingerprint(&terms),
+            id: digest::fingerprint(&json!([terms, spec.enforcement, spec.grace])),
+            is_enforced: spec.enforcement == Enforcement::Enforce,
+            grace: spec.grace().unwrap_or(self.grace),
             failure_policy: spec.failure_policy,
             grants: Arc::new(spec.grants.clone()),
             limits: Limits::of(spec).unwrap_or(self.limits),
@@ -157,7 +172,7 @@ impl Plugin {
         check: impl FnOnce(Raw) -> Result<T>,
     ) -> Result<T, CallError> {
         let sandbox = self.sandbox(reach);
-        let service = sandbox.service.clone();
+        let service = sandbox.access.service.clone();
         let _turn = self.turns.acquire().await;
         let ticking = self.component.start_call(self.is_default).await;
         let started = Instant::now();
@@ -176,6 +191,10 @@ impl Plugin {
         })
     }
 
+    pub(super) fn access(&self, service: Option<&Service>) -> Access {
+        Access::new(self.grants.clone(), service)
+    }
+
     fn sandbox(&self, reach: Reach) -> Sandbox {
         let is_frozen = !matches!(reach, Reach::Full(_));
         let (service, outside) = match reach {
@@ -184,9 +203,7 @@ impl Plugin {
         };
         Sandbox {
             plugin: self.name.clone(),
-            service: service.map(Service::name).unwrap_or_default().into(),
-            namespace: service.map(Service::location).unwrap_or_default().into(),
-            grants: self.grants.clone(),
+            access: self.access(service),
             limits: self.limits,
             outside,
             is_frozen,

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_api::{Grants, Limits};
+use shturval_api::Limits;
 use shturval_util::text;
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::access::{self, AccessError};
+use super::bindings::probing::{self, Failure, HttpRequest, ObjectQuery, Observation, Target};
 use super::bindings::{chart, clock, cluster, http, log, types};
-use super::grants;
-use crate::outside::{Outside, Selected};
+use crate::grants::Access;
+use crate::observe;
+use crate::outside::Outside;
 
 // A Python component, the largest kind seen, has about 20 core instances, 1 memory and 2 tables.
 /// Core instances in one call.
@@ -29,13 +31,12 @@ const MAX_WASI_RESOURCES: usize = 1000;
 const MAX_LOG_LINES: u32 = 20;
 /// The length to which a log line, or a plugin's last words, are cut.
 const MAX_LINE: usize = 1000;
+const NO_REACH: &str = "a merge or a load can reach nothing, and neither can a plan";
 
 /// The host's side of one call: whom it is about, and what it may reach and use.
 pub struct Sandbox {
     pub plugin: Arc<str>,
-    pub service: String,
-    pub namespace: String,
-    pub grants: Arc<Grants>,
+    pub access: Access,
     pub limits: Limits,
     pub outside: Option<Arc<dyn Outside>>,
     /// For the calls whose result decides whether a release is upgraded.
@@ -83,17 +84,20 @@ impl ResourceLimiter for Sandbox {
     }
 }
 
-struct StoppedClock(Duration);
+/// Asks the outside only when the plugin asks: a verdict that has read the time has to be made again.
+struct WallClock(Option<Arc<dyn Outside>>);
 
-impl HostWallClock for StoppedClock {
+impl HostWallClock for WallClock {
     fn resolution(&self) -> Duration {
         Duration::from_millis(1)
     }
 
     fn now(&self) -> Duration {
-        self.0
+        self.0.as_ref().map_or(Duration::ZERO, |outside| outside.now())
     }
 }
+
+struct StoppedClock;
 
 impl HostMonotonicClock for StoppedClock {
     fn resolution(&self) -> u64 {
@@ -108,17 +112,17 @@ impl HostMonotonicClock for StoppedClock {
 /// WASI with no files, environment, sockets or output.
 impl WasiView for Sandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let (now, is_frozen) = (self.now(), self.is_frozen);
+        let (clock, is_frozen) = (self.clock(), self.is_frozen);
         let (ctx, table) = self.usage.wasi.get_or_insert_with(|| {
             let mut wasi = WasiCtx::builder();
             wasi.allow_tcp(false)
                 .allow_udp(false)
                 .allow_ip_name_lookup(false)
                 .max_random_size(1 << 20)
-                .wall_clock(StoppedClock(now));
+                .wall_clock(clock);
             if is_frozen {
                 let repeating = || Deterministic::new((0..=u8::MAX).collect());
-                wasi.monotonic_clock(StoppedClock(now))
+                wasi.monotonic_clock(StoppedClock)
                     .secure_random(repeating())
                     .insecure_random(repeating())
                     .insecure_random_seed(0);
@@ -136,20 +140,32 @@ fn unavailable(error: anyhow::Error) -> AccessError {
 }
 
 impl Sandbox {
-    fn now(&self) -> Duration {
-        self.outside.as_ref().filter(|_| !self.is_frozen).map_or(Duration::ZERO, |outside| outside.now())
+    fn clock(&self) -> WallClock {
+        WallClock(self.outside.clone().filter(|_| !self.is_frozen))
+    }
+
+    /// The plugin keeps some of its time, to make a verdict of a server that stalls.
+    fn patience(&self) -> Duration {
+        self.limits.timeout * 3 / 4
     }
 
     fn outside(&self) -> Result<Arc<dyn Outside>, AccessError> {
-        self.outside.clone().ok_or_else(|| AccessError::Denied("a merge or a load can reach nothing".into()))
+        self.outside.clone().ok_or_else(|| AccessError::Denied(NO_REACH.into()))
     }
 
-    async fn read(&mut self, query: cluster::Query, name: Option<&str>) -> Result<Vec<String>, AccessError> {
-        let (outside, cluster::Query { api_version, kind, namespace, label_selector }) = (self.outside()?, &query);
-        grants::check_read(&self.grants, api_version, kind, namespace.as_deref(), &self.namespace)
-            .map_err(AccessError::Denied)?;
-        let selected = Selected { api_version, kind, namespace: &self.namespace, name, labels: label_selector };
-        outside.objects(selected).await.map_err(unavailable)
+    async fn read(&mut self, query: cluster::Query, name: Option<String>) -> Result<Vec<String>, AccessError> {
+        let (outside, cluster::Query { api_version, kind, namespace, label_selector }) = (self.outside()?, query);
+        let query = ObjectQuery { api_version, kind, name, label_selector };
+        Ok(observe::read(&self.access, &*outside, &query, namespace.as_deref()).await?)
+    }
+}
+
+impl From<Failure> for AccessError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Denied(cause) => Self::Denied(cause),
+            Failure::NotAsked(cause) | Failure::NoAnswer(cause) => Self::Unavailable(cause),
+        }
     }
 }
 
@@ -159,7 +175,7 @@ impl types::Host for Sandbox {}
 impl log::Host for Sandbox {
     async fn write(&mut self, level: log::Level, message: String) {
         self.usage.log_lines = self.usage.log_lines.saturating_add(1);
-        let (plugin, service) = (&*self.plugin, &self.service);
+        let (plugin, service) = (&*self.plugin, &self.access.service);
         if self.usage.log_lines > MAX_LOG_LINES {
             if self.usage.log_lines == MAX_LOG_LINES + 1 {
                 tracing::warn!(
@@ -186,7 +202,7 @@ impl log::Host for Sandbox {
 
 impl clock::Host for Sandbox {
     async fn now_ms(&mut self) -> u64 {
-        self.now().as_millis() as u64
+        self.clock().now().as_millis() as u64
     }
 }
 
@@ -209,7 +225,7 @@ impl cluster::Host for Sandbox {
     async fn get_object(&mut self, reference: types::ObjectRef) -> Result<Option<String>, AccessError> {
         let types::ObjectRef { api_version, kind, namespace, name } = reference;
         Ok(self
-            .read(cluster::Query { api_version, kind, namespace, label_selector: String::new() }, Some(&name))
+            .read(cluster::Query { api_version, kind, namespace, label_selector: String::new() }, Some(name))
             .await?
             .pop())
     }
@@ -222,9 +238,35 @@ impl cluster::Host for Sandbox {
 impl http::Host for Sandbox {
     async fn get(&mut self, url: String, headers: Vec<(String, String)>) -> Result<http::Response, AccessError> {
         let outside = self.outside()?;
-        let url = grants::check_http(&self.grants, &url).map_err(AccessError::Denied)?;
-        // The plugin keeps some of its time, to make a verdict of a server that stalls.
-        let reply = outside.http_get(url, headers, self.limits.timeout * 3 / 4).await.map_err(unavailable)?;
-        Ok(http::Response { status: reply.status, headers: reply.headers.into_iter().collect(), body: reply.body })
+        self.access.check_url(&url).map_err(AccessError::Denied)?;
+        let request = HttpRequest {
+            url,
+            method: "GET".into(),
+            headers,
+            body: Vec::new(),
+            secret: None,
+            insecure: false,
+            wants_headers: true,
+            wants_body: true,
+            wants_duration: false,
+        };
+        let reply = outside.http(&request, &self.access.namespace, self.patience()).await?;
+        if (300..400).contains(&reply.status) && reply.headers.iter().any(|(name, _)| name == "location") {
+            let status = ::http::StatusCode::from_u16(reply.status).unwrap_or_default();
+            let cause = format!("the server answered {status}, and redirects are not followed");
+            return Err(AccessError::Unavailable(cause));
+        }
+        Ok(http::Response { status: reply.status, headers: reply.headers, body: reply.body })
+    }
+}
+
+impl probing::Host for Sandbox {
+    async fn observe(&mut self, target: Target) -> Observation {
+        let (access, patience) = (self.access.clone(), self.patience());
+        match (self.outside.clone(), target.validate()) {
+            (None, _) => Observation::Failed(Failure::Denied(NO_REACH.into())),
+            (_, Err(error)) => Observation::Failed(Failure::NotAsked(format!("{error:#}"))),
+            (Some(outside), Ok(())) => observe::observe(&access, &*outside, &target, patience).await,
+        }
     }
 }

@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use shturval_api::{
-    Blocker, Builtin, FailurePolicy, Interface, KindGrant, PluginSpec, Reason, Selector, Service, ShturvalPlugin,
+    Blocker, Builtin, Enforcement, FailurePolicy, Interface, KindGrant, PluginSpec, Reason, Selector, Service,
+    ShturvalPlugin,
 };
 use shturval_util::digest;
 
@@ -35,7 +36,8 @@ impl Defaults {
         let load = async |builtin: Builtin| {
             let (name, mut spec) = (builtin.name(), spec.clone());
             if builtin == Builtin::DefaultHealth {
-                spec.grants.read.push(KindGrant { group: "storage.k8s.io".into(), kind: "StorageClass".into() });
+                let (group, kind) = ("storage.k8s.io".into(), "StorageClass".into());
+                spec.grants.read.push(KindGrant { group, kind, names: None });
             }
             let component = runtime.compile(builtin::component(builtin).into()).await?;
             let loaded = Plugin::load(name, &spec, component).await;
@@ -74,12 +76,18 @@ impl Candidate {
         let builtin = self.object.spec.source.builtin.as_deref().and_then(|name| Builtin::named(name).ok());
         let running = || Some(self.load.as_ref()?.running.as_ref()?.0.component.interfaces());
         let reported = || self.object.loaded_status().map(|status| status.interfaces.clone());
-        builtin.map(|builtin| [builtin.interface()].into()).or_else(running).or_else(reported)
+        let allowed = || Some(self.object.spec.interfaces.as_ref()?.iter().copied().collect());
+        builtin.map(|builtin| [builtin.interface()].into()).or_else(running).or_else(reported).or_else(allowed)
     }
 
     /// False only for a plugin that is known to export nothing but `health`.
     pub fn may_change_releases(&self) -> bool {
         self.interfaces() != Some([Interface::Health].into())
+    }
+
+    /// False only for a plugin that is known not to export `health`.
+    pub fn may_judge(&self) -> bool {
+        self.interfaces().is_none_or(|known| known.contains(&Interface::Health))
     }
 
     /// The same whether or not the plugin is loaded. A built-in's digest would change with the operator.
@@ -114,6 +122,8 @@ pub struct Selection {
     pub id: String,
     /// Whether the current generation of some selected plugin has yet to load or fail.
     pub is_loading: bool,
+    /// Whether a health plugin that ran before the operator's start has yet to load again.
+    pub is_resuming: bool,
     /// Those of `plugins` that are not built in.
     foreign: Vec<Arc<Plugin>>,
     gaps: Vec<Gap>,
@@ -142,6 +152,7 @@ impl Selection {
             selected,
             id,
             is_loading: false,
+            is_resuming: false,
             gaps,
         }
     }
@@ -160,6 +171,11 @@ impl Selection {
             self.foreign.extend(object.spec.source.builtin.is_none().then(|| plugin.clone()));
             // The old version may go on judging while the new one loads, but it must not cause a change.
             interfaces.iter_mut().for_each(|interfaces| _ = interfaces.remove(&Interface::Health));
+        }
+        let has_run = object.loaded_status().is_some_and(|status| status.interfaces.contains(&Interface::Health));
+        self.is_resuming |= has_run && candidate.load.is_none();
+        if object.spec.enforcement == Enforcement::Observe {
+            interfaces.get_or_insert([Interface::Merge, Interface::Hooks].into()).remove(&Interface::Health);
         }
         let may_skip = object.spec.failure_policy == FailurePolicy::Ignore;
         let (is_skipped, state) = match attempt {

@@ -16,10 +16,10 @@ use shturval_api::Service;
 use shturval_cluster::Connection;
 
 use self::planner::Planner;
-use self::report::{Plan, PlannedAction};
+use self::report::{BrokenPlugin, Plan, PlannedAction};
 use super::exit::Exit;
 use super::input;
-use super::inventory::Inventory;
+use super::inventory::{self, Inventory};
 use super::output::Output;
 
 /// Show what applying manifests would do to the cluster, and change nothing
@@ -48,6 +48,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let after = before.clone().apply(&items)?;
     let scratch = tempfile::tempdir()?;
     let mut planner = Planner::new(&cluster, &after, &arguments.connection, scratch.path()).await?;
+    let faults = inventory::builtin_faults(&items).await?;
+    let faults: Vec<_> = faults.into_iter().map(|(item, fault)| BrokenPlugin::new(item, fault)).collect();
     let mut plans = Vec::new();
     for name in concerned(&items, &before, &after) {
         let mut plan = Plan::new(name);
@@ -55,12 +57,22 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             Some(service) => planner.plan(service, &mut plan).await,
             None => plan.notes.push("there is no such service yet, so its patches wait".into()),
         }
+        let selects = |fault: &&BrokenPlugin| {
+            after
+                .plugins
+                .get(&fault.name)
+                .zip(after.services.get(name))
+                .is_some_and(|(it, service)| it.spec.selector.matches(service))
+        };
+        plan.notes
+            .extend(faults.iter().filter(selects).map(|fault| format!("its plugin {} would not load", fault.name)));
         plans.push(plan);
     }
-    arguments.output.print(&json!({"services": plans}), || Ok(report::text(&plans)))?;
-    Ok(Exit::finding_if(plans.iter().any(|plan| {
+    arguments.output.print(&json!({"services": plans, "plugins": faults}), || Ok(report::text(&plans, &faults)))?;
+    let is_finding = |plan: &Plan| {
         plan.action == PlannedAction::Error || (arguments.exit_code && plan.action != PlannedAction::None)
-    })))
+    };
+    Ok(Exit::finding_if(!faults.is_empty() || plans.iter().any(is_finding)))
 }
 
 /// The services that the files name, patch, select or supply, now or before.

@@ -5,6 +5,7 @@ use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason};
 use shturval_engine::HookAnswers;
 
 use super::diff::{ObjectChange, ValueChange};
+use crate::cli::input::Item;
 use crate::cli::output::{Colour, paint, plain};
 
 /// What the operator would do about a service.
@@ -150,7 +151,27 @@ fn diff_line(line: &str) -> String {
     format!("    {}", paint(colour, line))
 }
 
-pub fn text(plans: &[Plan]) -> String {
+/// A plugin in the files that would not load.
+#[derive(Serialize)]
+pub struct BrokenPlugin {
+    pub name: String,
+    place: String,
+    reason: String,
+    message: String,
+}
+
+impl BrokenPlugin {
+    pub fn new(item: &Item, Blocker { reason, message, .. }: Blocker) -> Self {
+        Self { name: item.name().into(), place: item.place(""), reason: reason.to_string(), message }
+    }
+
+    fn text(&self) -> String {
+        let headline = paint(Colour::Red, &format!("would not load: {}", self.message));
+        format!("plugin {} ({}): {headline}\n\n", plain(&self.name), plain(&self.place))
+    }
+}
+
+pub fn text(plans: &[Plan], broken: &[BrokenPlugin]) -> String {
     let labels = [
         (PlannedAction::Install, "to install"),
         (PlannedAction::Upgrade, "to upgrade"),
@@ -161,8 +182,9 @@ pub fn text(plans: &[Plan]) -> String {
     ];
     let counts =
         labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));
+    let counts = counts.chain([(broken.len(), &"of the plugins would not load")]);
     let summary: Vec<_> =
         counts.filter(|(count, _)| *count > 0).map(|(count, label)| format!("{count} {label}")).collect();
-    plans.iter().map(Plan::text).collect::<String>()
-        + &if plans.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
+    broken.iter().map(BrokenPlugin::text).chain(plans.iter().map(Plan::text)).collect::<String>()
+        + &if summary.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
 }

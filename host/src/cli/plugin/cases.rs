@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 use shturval_api::{Grants, HookEvent, Judged, Mode, ObjectRef, Operation, Opinion, Patch, PluginSpec, Service};
 use shturval_engine::health;
 use shturval_engine::outside::Canned;
-use shturval_sandbox::{Compiled, Defaults, Plugin, Selection, Subject};
+use shturval_sandbox::{Compiled, Defaults, Plugin, Selection, Subject, Target};
 use shturval_util::json::{self, Values};
 
-use super::check::example_service;
 use crate::cli::exit::Exit;
 use crate::cli::output::{Colour, Output, paint, plain};
 use crate::cli::{input, inventory};
@@ -64,6 +63,8 @@ enum Call {
     Object(Value),
     Missing(Value),
     Objects(Vec<Value>),
+    /// The name of a check, whose target is looked for in `given`.
+    Check(String),
     Patches(Vec<PatchCase>),
     Before(Change),
     After(Change),
@@ -155,7 +156,7 @@ async fn outcome(
     component: &Arc<Compiled>,
     defaults: &Defaults,
 ) -> Result<Value> {
-    let calls = "object, missing, objects, patches, before, after, transformValues and transformObjects";
+    let calls = "object, missing, objects, check, patches, before, after, transformValues and transformObjects";
     ensure!(
         case.call.len() == 1,
         "a case needs exactly one of {calls}, but has: {}",
@@ -173,7 +174,7 @@ async fn outcome(
 }
 
 fn service(fields: Values) -> Result<Service> {
-    let mut object = json!(example_service(None));
+    let mut object = json!(Service::example(None));
     for (key, value) in fields {
         let part = if ["name", "labels", "annotations"].contains(&key.as_str()) { "metadata" } else { "spec" };
         ensure!(part == "metadata" || object["spec"].get(&key).is_some(), "unknown field {key}");
@@ -208,6 +209,18 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
                 judged.push(Judged { reference, object: Some(text), verdict });
             }
             verdict(plugin.check_service(subject, &judged).await?)
+        }
+        Call::Check(name) => {
+            let planned = plugin.plan(subject.service).await?;
+            let check = planned.iter().find(|check| check.name == name).with_context(|| {
+                let names = shturval_util::text::listed(planned.iter().map(|check| &check.name), 9, ", ");
+                format!("the plugin plans no check {name}, only: {names}")
+            })?;
+            let mut answer = json!(plugin.judge(subject, check, Arc::new(plugin.observe(subject, check).await)).await?);
+            if let Target::Http(request) = &check.target {
+                answer["url"] = request.url.as_str().into();
+            }
+            answer
         }
         Call::Patches(patches) => {
             let patch = |PatchCase { name, order, mode, values }| {

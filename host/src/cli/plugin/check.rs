@@ -6,14 +6,17 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use kube::ResourceExt;
 use serde::Serialize;
-use shturval_api::{Judged, ObjectRef, Service, Status, Verdict};
+use shturval_api::{Enforcement, Judged, ObjectRef, PluginSpec, Service, Verdict, group_of};
 use shturval_cluster::Live;
+use shturval_engine::advice;
 use shturval_engine::health::{self, Assessment};
 use shturval_engine::outside::Canned;
 use shturval_sandbox::{CallError, Plugin, Selection, Subject};
+use shturval_util::json;
 
 use crate::cli::exit::Exit;
-use crate::cli::output::{Colour, Output, say, table};
+use crate::cli::input::Item;
+use crate::cli::output::{Colour, Output, note, say, table};
 use crate::cli::{input, inventory};
 
 /// Judge the health of objects in files, through the operator's own runtime
@@ -49,13 +52,22 @@ struct Line {
 
 impl Line {
     fn new(file: &str, kind: &str, name: &str, answer: Result<Assessment, CallError>) -> Self {
-        let (verdict, plugin) = match answer {
-            Ok(assessment) => (assessment.verdict, assessment.plugin.as_deref().unwrap_or_default().into()),
-            Err(CallError { plugin, cause, .. }) => (Some(Verdict { status: Status::Unknown, message: cause }), plugin),
-        };
+        let Assessment { verdict, plugin, .. } = answer.unwrap_or_else(Assessment::of_failure);
+        Self::of(file, kind, name, plugin.as_deref().unwrap_or_default(), verdict)
+    }
+
+    fn of(file: &str, kind: &str, name: &str, plugin: &str, verdict: Option<Verdict>) -> Self {
         let (status, message) =
             verdict.clone().map_or(("None".into(), String::new()), |it| (it.status.to_string(), it.message));
-        Self { file: file.into(), kind: kind.into(), name: name.into(), status, message, plugin, verdict }
+        Self {
+            file: file.into(),
+            kind: kind.into(),
+            name: name.into(),
+            status,
+            message,
+            plugin: plugin.into(),
+            verdict,
+        }
     }
 
     fn is_unwell(&self) -> bool {
@@ -68,13 +80,6 @@ impl Line {
     }
 }
 
-/// The service that a plugin is told about when there is none.
-pub fn example_service(namespace: Option<&str>) -> Service {
-    let mut service = Service::new("example", Default::default());
-    (service.spec.chart, service.spec.namespace) = ("example".into(), namespace.unwrap_or("default").into());
-    service
-}
-
 pub async fn run(arguments: Arguments) -> Result<Exit> {
     let items = input::read(&arguments.files)?;
     ensure!(!items.is_empty(), "the files hold no object");
@@ -85,7 +90,9 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let mut plugins = Vec::new();
     for path in &arguments.plugins {
         for (object, component) in super::component::open(&runtime, path).await? {
-            let loaded = Plugin::load(&object.name_any(), &object.spec, component).await;
+            // Its verdicts are what is asked for, whether or not they would count.
+            let spec = PluginSpec { enforcement: Enforcement::Enforce, grace: None, ..object.spec.clone() };
+            let loaded = Plugin::load(&object.name_any(), &spec, component).await;
             plugins.push((
                 object.spec.order,
                 Arc::new(
@@ -102,7 +109,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         items.iter().map(|item| (ObjectRef::of(item.value()), Live::new(item.value().clone()))).collect();
     let mut lines = Vec::new();
     for (item, (reference, live)) in items.iter().zip(&objects) {
-        let subject = Subject { service: &example_service(reference.namespace.as_deref()), outside: outside.clone() };
+        let subject = Subject { service: &Service::example(reference.namespace.as_deref()), outside: outside.clone() };
         lines.push(Line::new(
             &item.file,
             item.kind(),
@@ -110,6 +117,9 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             health::of_object(&selection, &subject, reference, &live.json, true, &[]).await,
         ));
     }
+    advise(&selection, &items, &lines);
+    let service = Service::example(objects.iter().find_map(|(it, _)| it.namespace.as_deref()));
+    let subject = Subject { service: &service, outside };
     let mut is_unwell = lines.iter().any(Line::is_unwell);
     if arguments.service {
         let judged = objects.iter().zip(&lines).map(|((reference, live), line)| Judged {
@@ -117,8 +127,6 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             object: Some(&live.json),
             verdict: line.verdict.clone(),
         });
-        let subject =
-            Subject { service: &example_service(objects.iter().find_map(|(it, _)| it.namespace.as_deref())), outside };
         let whole = Line::new(
             "",
             "ShturvalServiceConfig",
@@ -128,6 +136,10 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         is_unwell = whole.is_unwell() || (whole.verdict.is_none() && is_unwell);
         lines.push(whole);
     }
+    for line in named_checks(&selection, &subject).await? {
+        is_unwell |= line.is_unwell();
+        lines.push(line);
+    }
     if arguments.output.is_json() {
         lines.iter().try_for_each(|line| serde_json::to_string(line).map(|line| say(&line)))?;
     } else {
@@ -135,4 +147,38 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         say(&table(&[heading].into_iter().chain(lines.iter().map(Line::row)).collect::<Vec<_>>(), 3));
     }
     Ok(Exit::finding_if(is_unwell))
+}
+
+/// Says where the operator would not do what this command has done. `lines` are the verdicts on `items`.
+fn advise(selection: &Selection, items: &[Item], lines: &[Line]) {
+    let kind = |item: &Item| (group_of(json::text(&item.value()["apiVersion"])).into(), item.kind().into());
+    for plugin in &selection.plugins {
+        for warning in advice::unmatched(plugin, &items.iter().map(kind).collect(), "the files") {
+            note(&format!("note: plugin {}: {warning}", plugin.name));
+        }
+        let is_made_by_a_controller =
+            |item: &Item| item.kind() == "Pod" || item.value()["metadata"]["ownerReferences"].is_array();
+        let mut judged = items.iter().zip(lines).filter(|(_, line)| line.plugin == *plugin.name);
+        if let Some((item, _)) = judged.find(|(item, _)| is_made_by_a_controller(item)) {
+            let (name, kind, cure) = (&plugin.name, item.kind(), advice::USE_A_PROBE);
+            note(&format!("note: in a cluster, plugin {name} may never see {kind} {}: {cure}", item.name()));
+        }
+    }
+}
+
+/// The verdicts of the checks whose targets can be found in the files.
+async fn named_checks(selection: &Selection, subject: &Subject<'_>) -> Result<Vec<Line>> {
+    let mut lines = Vec::new();
+    for plugin in selection.plugins.iter().filter(|plugin| plugin.has_checks()) {
+        for check in plugin.plan(subject.service).await? {
+            if !check.target.is_watched() {
+                note(&format!("note: check {} needs a server; try it with `health NAME --plugin FILE`", check.name));
+                continue;
+            }
+            let found = Arc::new(plugin.observe(subject, &check).await);
+            let verdict = plugin.judge(subject, &check, found).await.unwrap_or_else(health::unknown);
+            lines.push(Line::of("", "check", &check.name, &plugin.name, Some(verdict)));
+        }
+    }
+    Ok(lines)
 }

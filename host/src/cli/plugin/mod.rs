@@ -11,6 +11,7 @@ mod scaffold;
 use anyhow::Result;
 
 use super::exit::Exit;
+use super::recipes;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +23,7 @@ pub enum Command {
     Manifest(package::Manifest),
     Push(package::Push),
     Import(import::Arguments),
+    Recipe(recipes::Arguments),
 }
 
 pub async fn run(command: Command) -> Result<Exit> {
@@ -34,5 +36,6 @@ pub async fn run(command: Command) -> Result<Exit> {
         Command::Manifest(arguments) => arguments.run().await,
         Command::Push(arguments) => arguments.run().await,
         Command::Import(arguments) => import::run(&arguments),
+        Command::Recipe(arguments) => recipes::run(&arguments),
     }
 }

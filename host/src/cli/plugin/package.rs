@@ -27,7 +27,7 @@ const MAX_CLIENT_SIDE: usize = 250 << 10;
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 
 async fn open(path: &std::path::Path) -> Result<ComponentFile> {
-    ComponentFile::open(&inventory::runtime().await?.0, path).await
+    ComponentFile::open(&inventory::bare_runtime()?, path).await
 }
 
 /// Show a component's exports, imports and digest
@@ -94,9 +94,12 @@ pub struct Manifest {
     /// Grant writing a kind; may be repeated
     #[arg(long, value_name = "KIND[.GROUP]")]
     write: Vec<String>,
-    /// Grant GET requests to an address; may be repeated
+    /// Grant requests and connections to an address; may be repeated
     #[arg(long, value_name = "HOST:PORT")]
     http: Vec<String>,
+    /// Let the operator use a Secret for the plugin's checks; may be repeated
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
 }
 
 /// Leaves out what is empty or false, at the top only.
@@ -126,7 +129,9 @@ impl Manifest {
                 .map(|(kind, group)| json!({"group": group, "kind": kind}))
                 .collect()
         };
-        let grants = tidy(json!({"read": kinds(&self.read), "write": kinds(&self.write), "http": self.http}));
+        let grants = tidy(
+            json!({"read": kinds(&self.read), "write": kinds(&self.write), "http": self.http, "secrets": self.secrets}),
+        );
         let mut spec = tidy(
             json!({"source": source, "settings": yaml::parse(&self.settings).context("--settings")?, "grants": grants}),
         );
@@ -144,6 +149,7 @@ async fn ensure_valid(plugin: &Value, file: &ComponentFile) -> Result<()> {
     refuse(schema::check(plugin))?;
     let spec: PluginSpec = serde_json::from_value(plugin["spec"].clone())?;
     refuse(rules::plugin(&spec))?;
+    rules::plugin_grants(&spec).iter().for_each(|finding| note(&format!("warning: {finding}")));
     let loaded = Plugin::load(&file.name, &spec, file.compiled.clone()).await;
     loaded.map(drop).map_err(|blocker| anyhow!("the plugin would not load: {}; see --settings", blocker.message))
 }

@@ -14,7 +14,7 @@ pub struct Arguments {
     /// The folder to make. Its name is the plugin's
     name: PathBuf,
     /// The interface to implement
-    #[arg(long, default_value = "health", value_parser = ["health", "merge", "hooks"])]
+    #[arg(long, default_value = "health", value_parser = ["health", "checks", "merge", "hooks"])]
     kind: String,
 }
 
@@ -27,10 +27,13 @@ macro_rules! embed {
 /// Copied into the plugin, so that it builds with nothing but crates.io.
 const SDK: &[(&str, &str)] = embed!("../../../../":
     "LICENSE",
+    "wit/checks.wit",
     "wit/host.wit",
     "wit/plugin.wit",
     "plugins/sdk/Cargo.toml",
     "plugins/sdk/src/bindings.rs",
+    "plugins/sdk/src/checks.rs",
+    "plugins/sdk/src/coverage.rs",
     "plugins/sdk/src/defaults/health/mod.rs",
     "plugins/sdk/src/defaults/health/fields.rs",
     "plugins/sdk/src/defaults/health/others.rs",
@@ -46,10 +49,11 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "plugins/sdk/src/host.rs",
     "plugins/sdk/src/lib.rs",
     "plugins/sdk/src/merge.rs",
+    "plugins/sdk/src/probing.rs",
 );
 
 /// The Cargo.toml, and a source file and cases for each interface. `PLUGIN_NAME` in them is replaced.
-const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
+const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "checks.rs", "checks.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
 
 pub fn run(Arguments { name: folder, kind }: &Arguments) -> Result<Exit> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();

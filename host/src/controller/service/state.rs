@@ -47,7 +47,11 @@ impl ServiceState {
             tracker: Tracker::new(
                 service,
                 context.watches.releases.clone(),
-                Box::new(move |others| listener.wake_peers(others)),
+                Box::new(move |others| {
+                    listener.wake_peers(others);
+                    // Whether their settings match anything depends on what the releases have.
+                    listener.plugins.wake_matching(|_| true);
+                }),
             ),
             memory: Memory::load(service),
             attempts: Attempts::new(service),

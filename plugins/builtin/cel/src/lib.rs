@@ -1,13 +1,14 @@
 //! Health checks written in CEL. An entry of Flux's `healthCheckExprs` works unchanged.
 
-mod language;
 mod rules;
 
 use rules::Rules;
 use serde::Deserialize;
+use shturval_cel::Evaluator;
+use shturval_plugin_sdk::coverage::{Coverage, KindPattern};
 use shturval_plugin_sdk::health::{Health, Judged, Opinion, Scope};
 use shturval_plugin_sdk::{
-    Error, Result, Service, Value, Values, defaults, export_health, group_and_kind, group_of, json,
+    Error, Result, Service, Value, Values, defaults, export_coverage, export_health, group_and_kind, group_of, json,
 };
 
 #[derive(Deserialize)]
@@ -47,17 +48,18 @@ impl Health for Cel {
         if self.checks.is_empty() && self.service.is_none() {
             return Err(Error::invalid_settings("give `checks`, `service` or both"));
         }
+        let evaluator = Evaluator::new()?;
         for (index, check) in self.checks.iter().enumerate() {
             if check.api_version.is_empty() {
                 return Err(Error::invalid_settings(format!("checks[{index}]: `apiVersion` is required")));
             }
-            check.validate(&check.place(index))?;
+            check.validate(&check.place(index), &evaluator)?;
         }
         match &self.service {
             Some(rules) if !rules.api_version.is_empty() || !rules.kind.is_empty() => {
                 Err(Error::invalid_settings("service: it sees all objects, so it takes no `apiVersion` or `kind`"))
             }
-            Some(rules) => rules.validate("service"),
+            Some(rules) => rules.validate("service", &evaluator),
             None => Ok(()),
         }
     }
@@ -73,8 +75,8 @@ impl Health for Cel {
         let (Some((index, check)), Some(fields)) = (self.check_for(object), object.as_object()) else {
             return Ok(Opinion::none());
         };
-        let (place, scope) = (check.place(index), language::Scope::new(fields)?);
-        if !check.applies(&place, &scope)? {
+        let (place, evaluator) = (check.place(index), Evaluator::with(fields)?);
+        if !check.applies(&place, &evaluator)? {
             return Ok(Opinion::none());
         }
         if let Some(opinion) = defaults::health::deletion(object) {
@@ -82,7 +84,7 @@ impl Health for Cel {
         }
         let generations =
             object["metadata"]["generation"].as_i64().zip(object["status"]["observedGeneration"].as_i64());
-        check.judge(&place, &scope, generations.is_some_and(|(latest, observed)| latest != observed))
+        check.judge(&place, &evaluator, generations.is_some_and(|(latest, observed)| latest != observed))
     }
 
     fn check_service(&self, service: &Service, objects: &[Judged]) -> Result<Opinion> {
@@ -91,8 +93,23 @@ impl Health for Cel {
             ("objects".into(), objects.iter().map(with_health).collect::<Result<_>>()?),
             ("service".into(), json!({"name": service.name, "namespace": service.namespace, "chart": service.chart})),
         ]);
-        let scope = language::Scope::new(&variables)?;
-        if rules.applies("service", &scope)? { rules.judge("service", &scope, false) } else { Ok(Opinion::none()) }
+        let evaluator = Evaluator::with(&variables)?;
+        if rules.applies("service", &evaluator)? {
+            rules.judge("service", &evaluator, false)
+        } else {
+            Ok(Opinion::none())
+        }
+    }
+}
+
+impl Coverage for Cel {
+    fn kinds(&self) -> Vec<KindPattern> {
+        let pattern = |(index, check): (usize, &Rules)| KindPattern {
+            place: format!("checks[{index}]"),
+            group: if check.api_version == "*" { "*" } else { check.group() }.into(),
+            kind: if check.kind.is_empty() { "*" } else { &check.kind }.into(),
+        };
+        self.checks.iter().enumerate().map(pattern).collect()
     }
 }
 
@@ -110,3 +127,4 @@ fn with_health(judged: &Judged) -> Result<Value> {
 }
 
 export_health!(Cel);
+export_coverage!(Cel);

@@ -1,10 +1,9 @@
 //! One set of expressions, and the verdict that they give.
 
 use serde::Deserialize;
+use shturval_cel::{Evaluator, Failure};
 use shturval_plugin_sdk::health::{Opinion, Status};
-use shturval_plugin_sdk::{Error, Result, Values};
-
-use crate::language::{Failure, Scope};
+use shturval_plugin_sdk::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -39,32 +38,32 @@ impl Rules {
         ]
     }
 
-    pub fn validate(&self, place: &str) -> Result<()> {
+    pub fn validate(&self, place: &str, evaluator: &Evaluator) -> Result<()> {
         if self.current.is_empty() {
             return Err(Error::invalid_settings(format!("{place}: `current` is required")));
         }
-        let scope = Scope::new(&Values::new())?;
         let sources = self.tests().into_iter().map(|(key, source, _)| (key, source));
         for (key, source) in
             sources.chain([("when", &*self.when), ("message", &*self.message)]).filter(|(_, it)| !it.is_empty())
         {
-            scope.compile(source).map_err(|error| Error::invalid_settings(format!("{place}: {key}: {error}")))?;
+            evaluator.check(source).map_err(|error| Error::invalid_settings(format!("{place}: {key}: {error}")))?;
         }
         Ok(())
     }
 
-    pub fn applies(&self, place: &str, scope: &Scope) -> Result<bool> {
-        match if self.when.is_empty() { Ok(true) } else { scope.holds(&self.when) } {
+    pub fn applies(&self, place: &str, evaluator: &Evaluator) -> Result<bool> {
+        match if self.when.is_empty() { Ok(true) } else { evaluator.holds(&self.when) } {
             Ok(applies) => Ok(applies),
             Err(Failure::Absent(_)) => Ok(false),
             Err(Failure::Other(error)) => Err(Error::failed(format!("{place}: when: {error}"))),
         }
     }
 
-    pub fn judge(&self, place: &str, scope: &Scope, stale: bool) -> Result<Opinion> {
+    pub fn judge(&self, place: &str, evaluator: &Evaluator, stale: bool) -> Result<Opinion> {
         // A message is a courtesy: one that cannot be worked out must not cost the verdict.
         let verdict = |status, otherwise: String| {
-            let custom = Some(&self.message).filter(|source| !source.is_empty()).and_then(|source| scope.text(source));
+            let custom =
+                Some(&self.message).filter(|source| !source.is_empty()).and_then(|source| evaluator.text(source));
             Ok(Opinion::new(status, custom.unwrap_or(otherwise)))
         };
         for (key, source, status) in self.tests() {
@@ -75,7 +74,7 @@ impl Rules {
             if source.is_empty() {
                 continue;
             }
-            match scope.holds(source) {
+            match evaluator.holds(source) {
                 Ok(true) if status == Status::Healthy => return verdict(status, String::new()),
                 Ok(true) => return verdict(status, format!("`{key}` is true")),
                 Ok(false) => {}

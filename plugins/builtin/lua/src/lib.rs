@@ -5,8 +5,9 @@ mod script;
 
 use script::Script;
 use serde::Deserialize;
+use shturval_plugin_sdk::coverage::{Coverage, KindPattern};
 use shturval_plugin_sdk::health::{Health, Opinion, Scope};
-use shturval_plugin_sdk::{Error, Result, Service, Value, defaults, export_health, group_and_kind};
+use shturval_plugin_sdk::{Error, Result, Service, Value, defaults, export_coverage, export_health, group_and_kind};
 use wildmatch::WildMatch;
 
 #[derive(Deserialize)]
@@ -59,4 +60,16 @@ impl Health for LuaChecks {
     }
 }
 
+impl Coverage for LuaChecks {
+    fn kinds(&self) -> Vec<KindPattern> {
+        let pattern = |(index, check): (usize, &Check)| KindPattern {
+            place: format!("checks[{index}]"),
+            group: check.group.clone(),
+            kind: check.kind.clone(),
+        };
+        self.checks.iter().enumerate().map(pattern).collect()
+    }
+}
+
 export_health!(LuaChecks);
+export_coverage!(LuaChecks);

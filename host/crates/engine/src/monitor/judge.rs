@@ -48,7 +48,9 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     _ = newer.wait_for(is_pointless).map(drop) => continue,
                     never = withdraw_at(deadline, shared, &view) => match never {},
                 };
-                shared.channels.report_health(view.number, health);
+                if let Some(health) = health {
+                    shared.channels.report_health(view.number, health);
+                }
                 (delay, owed_since) = (recheck, None);
             }
         }

@@ -3,7 +3,10 @@
 //!
 //! It is three loops, so that none waits for another's slow step. The `observer` keeps a `view` of the objects current,
 //! from which the `repairer` and the `judge` each work. Their rounds are boxed, so that a monitor at rest is small.
+//! Each named check has a task besides, its `runner`, whose results the judge adds.
 
+mod answers;
+mod checks;
 mod drift;
 mod examination;
 mod judge;
@@ -12,6 +15,7 @@ mod orders;
 mod pods;
 mod removed;
 mod repairer;
+mod runner;
 mod shared;
 mod verdicts;
 mod view;

@@ -86,7 +86,9 @@ impl Observer<'_> {
         let is_partial = objects.iter().any(|object| object.interest.is_none() || object.failure.is_some());
         let (serial, number, is_changing) = (self.serial, orders.number, orders.changing_since.is_some());
         let is_untouched = orders.changes == 0 && orders.resets == 0;
-        let view = View { serial, first, number, assignment, is_changing, is_untouched, loss, release, objects };
+        let changes = orders.changes;
+        let view =
+            View { serial, first, number, assignment, is_changing, is_untouched, changes, loss, release, objects };
         self.shared.views.send_replace(Some(Arc::new(view)));
         self.last = orders;
         is_partial.then_some(RECHECK)

@@ -11,11 +11,9 @@ pub(super) struct LastSeen {
 }
 
 impl LastSeen {
-    /// From the stored status, unless Helm has run or a retry has been asked for since that was written.
+    /// From the stored status, if that still applies.
     pub fn recall(view: &View, object: &Observed) -> Self {
-        let (snapshot, reference) = (&view.assignment.snapshot, &object.reference);
-        let revision = snapshot.history.newest.as_ref().map(|newest| i64::from(newest.revision));
-        let status = snapshot.service.status.as_ref().filter(|status| view.is_untouched && status.revision == revision);
+        let (status, reference) = (view.stored_status(), &object.reference);
         let is_its_failure = |listed: &UnhealthyObject| {
             (&listed.kind, &listed.name) == (&reference.kind, &reference.name)
                 && listed.namespace == reference.namespace.as_deref().unwrap_or_default()

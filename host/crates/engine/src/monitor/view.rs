@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use shturval_api::{DriftPolicy, ObjectRef};
+use shturval_api::{DriftPolicy, ObjectRef, ServiceStatus};
 use shturval_cluster::{Interest, Live};
 use shturval_policy::release::Release;
 
@@ -24,6 +24,8 @@ pub(super) struct View {
     pub is_changing: bool,
     /// Whether this process has neither run Helm on the release nor been asked for a retry.
     pub is_untouched: bool,
+    /// Counts our runs of Helm, those that have failed too.
+    pub changes: u64,
     /// Why the service itself, or its release, could change unnoticed.
     pub loss: Option<String>,
     pub release: Arc<Release>,
@@ -31,6 +33,13 @@ pub(super) struct View {
 }
 
 impl View {
+    /// The stored status, unless Helm has run or a retry has been asked for since that was written.
+    pub fn stored_status(&self) -> Option<&ServiceStatus> {
+        let snapshot = &self.assignment.snapshot;
+        let revision = snapshot.history.newest.as_ref().map(|newest| i64::from(newest.revision));
+        snapshot.service.status.as_ref().filter(|status| self.is_untouched && status.revision == revision)
+    }
+
     /// Whether what people have added counts as drift.
     pub fn is_strict(&self) -> bool {
         self.assignment.snapshot.service.drift_policy() == Ok(DriftPolicy::Strict)
@@ -71,6 +80,11 @@ impl Observed {
 
     pub fn declared<'a>(&self, release: &'a Release) -> &'a str {
         &release.objects[self.index]
+    }
+
+    /// The live object, or else the declared one.
+    pub fn text<'a>(&'a self, release: &'a Release) -> &'a str {
+        self.live.as_ref().map_or(self.declared(release), |live| &live.json)
     }
 
     pub fn parse_declared(&self, release: &Release) -> Value {

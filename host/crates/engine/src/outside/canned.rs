@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use shturval_artifacts::{ChartFile, ChartFolder};
-use shturval_sandbox::{HttpReply, Outside, Selected};
+use shturval_sandbox::{Certificate, Failure, HttpRequest, HttpResponse, Looking, Outside, Selected};
 use shturval_util::json;
 use url::Url;
 
+use super::certificate;
 use super::live::{for_plugin, real_time};
 
 /// A world that is written down.
@@ -24,17 +25,59 @@ pub struct Canned {
     /// What the cluster holds. A read picks from them by kind, name and labels, whatever their namespace.
     pub objects: Vec<Value>,
     /// The replies to HTTP requests, by URL. A request to any other fails.
-    pub http: BTreeMap<String, HttpReply<String>>,
+    pub http: BTreeMap<String, HttpReply>,
+    /// The addresses, as `host:port`, that take a connection.
+    pub tcp: Vec<String>,
+    /// The certificates that servers show, by `host:port`, and that Secrets hold, by name.
+    pub certificates: BTreeMap<String, GivenCertificate>,
     /// The text of the chart's files, by path.
     pub chart: BTreeMap<String, String>,
     #[serde(skip)]
     folder: tokio::sync::OnceCell<ChartFolder>,
 }
 
+/// The reply to a request.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct HttpReply {
+    status: u16,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    body: String,
+    #[serde(default)]
+    duration_ms: u32,
+}
+
+/// What a certificate says.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct GivenCertificate {
+    not_before: Timestamp,
+    not_after: Timestamp,
+    subject: String,
+    issuer: String,
+    dns_names: Vec<String>,
+}
+
+fn silence() -> Failure {
+    Failure::NoAnswer("nothing answers there".into())
+}
+
 impl Canned {
     /// A world with only these objects: no chart, no servers, and the real time.
     pub fn with_objects(objects: Vec<Value>) -> Self {
         Self { objects, ..Self::default() }
+    }
+
+    fn certificate(&self, place: &str) -> Option<Certificate> {
+        self.certificates.get(place).map(|given| Certificate {
+            not_before: given.not_before.as_second(),
+            not_after: given.not_after.as_second(),
+            subject: given.subject.clone(),
+            issuer: given.issuer.clone(),
+            dns_names: given.dns_names.clone(),
+        })
     }
 
     async fn chart(&self) -> Result<&ChartFolder> {
@@ -72,15 +115,37 @@ impl Outside for Canned {
         })
     }
 
-    fn http_get(&self, url: Url, _: Vec<(String, String)>, _: Duration) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>> {
+    fn http<'a>(&'a self, request: &'a HttpRequest, _: &'a str, _: Duration) -> Looking<'a, HttpResponse> {
         Box::pin(async move {
-            let (_, reply) = self
-                .http
-                .iter()
-                .find(|(known, _)| Url::parse(known).as_ref() == Ok(&url))
-                .context("nothing answers there")?;
-            Ok(HttpReply { status: reply.status, headers: reply.headers.clone(), body: reply.body.clone().into() })
+            // A case need not spell out an encoded query.
+            let wanted = Url::parse(&request.url).ok();
+            let without_query = request.url.split('?').next().and_then(|bare| Url::parse(bare).ok());
+            let find = |url: &Option<Url>| self.http.iter().find(|(known, _)| Url::parse(known).ok() == *url);
+            let (_, reply) = find(&wanted).or_else(|| find(&without_query)).ok_or_else(silence)?;
+            Ok(HttpResponse {
+                status: reply.status,
+                headers: reply.headers.clone().into_iter().collect(),
+                body: reply.body.clone().into(),
+                duration_us: u64::from(reply.duration_ms) * 1000,
+            })
         })
+    }
+
+    fn connect<'a>(&'a self, address: &'a str, _: Duration) -> Looking<'a, ()> {
+        Box::pin(async move { self.tcp.iter().any(|open| open == address).then_some(()).ok_or_else(silence) })
+    }
+
+    fn served_certificate<'a>(&'a self, address: &'a str, _: Duration) -> Looking<'a, Certificate> {
+        Box::pin(async move { self.certificate(address).ok_or_else(silence) })
+    }
+
+    fn stored_certificate<'a>(&'a self, namespace: &'a str, name: &'a str) -> Looking<'a, Certificate> {
+        let secret = self.objects.iter().find(|it| it["kind"] == "Secret" && it["metadata"]["name"] == name);
+        Box::pin(async move { self.certificate(name).map_or_else(|| certificate::stored(secret, namespace, name), Ok) })
+    }
+
+    fn mask(&self, text: String) -> String {
+        text
     }
 }
 

@@ -1,22 +1,23 @@
 //! Answers a plugin from the real cluster, chart and network.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_api::Address;
+use shturval_api::{Address, Kind};
 use shturval_artifacts::{Archive, ChartFolder};
 use shturval_cluster::{Live, Reads};
 use shturval_policy::release::{Release, ReleaseName};
-use shturval_sandbox::{HttpReply, Outside, Selected};
-use shturval_util::units::Bytes;
-use url::Url;
+use shturval_sandbox::{Certificate, Failure, HttpRequest, HttpResponse, Looking, Outside, Selected};
 
-/// A reply is held whole, and then copied into the plugin's memory.
-const MAX_HTTP_REPLY: Bytes = Bytes::mib(4);
+use super::login::Login;
+use super::secrecy::Secrets;
+use super::{certificate, connect, http};
 
 /// An object as plugins get it.
 pub(super) fn for_plugin(object: Value) -> String {
@@ -39,23 +40,69 @@ pub enum ChartSource {
 }
 
 impl ChartSource {
-    pub(crate) fn stored(release: &ReleaseName, revision: &Release) -> Self {
+    /// The chart of this revision.
+    pub fn stored(release: &ReleaseName, revision: &Release) -> Self {
         Self::Stored(release.secret(revision.revision))
     }
 }
 
-/// The real world, for one computation.
+/// What has been used that no watch follows.
+#[derive(Clone, Copy, Default)]
+pub struct Uses {
+    /// The time has been read.
+    pub clock: bool,
+    /// A server has been asked.
+    pub network: bool,
+}
+
+/// The real world, for as long as what has been read from it is current.
 pub struct LiveCluster {
     reads: Arc<Reads>,
     source: ChartSource,
     scratch: PathBuf,
     chart: tokio::sync::OnceCell<Arc<ChartFolder>>,
+    /// By the name of their Secret and `insecure`.
+    logins: Mutex<HashMap<(Option<String>, bool), Arc<Login>>>,
+    secrets: Mutex<Secrets>,
+    uses: Mutex<Uses>,
 }
 
 impl LiveCluster {
     /// Objects are read through `reads`. The chart is unpacked under `scratch`, and only if a plugin asks for it.
     pub fn new(reads: Arc<Reads>, source: ChartSource, scratch: PathBuf) -> Arc<Self> {
-        Arc::new(Self { reads, source, scratch, chart: Default::default() })
+        let (chart, logins, secrets, uses) = Default::default();
+        Arc::new(Self { reads, source, scratch, chart, logins, secrets, uses })
+    }
+
+    /// What has been read from the cluster.
+    pub fn reads(&self) -> &Reads {
+        &self.reads
+    }
+
+    /// What has been used since the last time that this was asked.
+    pub fn take_uses(&self) -> Uses {
+        std::mem::take(&mut self.uses.lock())
+    }
+
+    async fn login(&self, request: &HttpRequest, namespace: &str) -> Result<Arc<Login>> {
+        let key = (request.secret.clone(), request.insecure);
+        if let Some(login) = self.logins.lock().get(&key) {
+            return Ok(login.clone());
+        }
+        let login = Arc::new(match request.secret.as_ref().map(|name| Kind::secret().at(namespace, name)) {
+            None => Login::anonymous(request.insecure)?,
+            Some(address) => {
+                let secret = self.secret(&address).await?.with_context(|| format!("{address} does not exist"))?;
+                Login::new(&secret, &address, request.insecure)?
+            }
+        });
+        login.secrets.iter().for_each(|secret| self.secrets.lock().add(secret));
+        self.logins.lock().insert(key, login.clone());
+        Ok(login)
+    }
+
+    async fn secret(&self, address: &Address) -> Result<Option<Value>> {
+        self.reads.get(address).await.with_context(|| format!("cannot read {address}"))
     }
 
     async fn chart(&self) -> Result<&ChartFolder> {
@@ -71,13 +118,13 @@ impl LiveCluster {
     }
 }
 
-/// No proxy and no redirects: a request goes to the granted address and nowhere else.
-static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0).build()
-});
+fn not_asked(error: anyhow::Error) -> Failure {
+    Failure::NotAsked(format!("{error:#}"))
+}
 
 impl Outside for LiveCluster {
     fn now(&self) -> Duration {
+        self.uses.lock().clock = true;
         real_time()
     }
 
@@ -92,37 +139,48 @@ impl Outside for LiveCluster {
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<String>>> {
         Box::pin(async move {
             let kind = self.reads.cluster().served_kind(selected.api_version, selected.kind).await?;
-            let objects = match selected.name {
+            let objects: Vec<_> = match selected.name {
                 Some(name) => self.reads.get(&kind.at(selected.namespace, name)).await?.into_iter().collect(),
                 None => self.reads.list(&kind, selected.namespace, selected.labels).await?,
             };
+            if kind == Kind::secret() {
+                objects.iter().for_each(|secret| self.secrets.lock().add_object(secret));
+            }
             Ok(objects.into_iter().map(for_plugin).collect())
         })
     }
 
-    fn http_get(
-        &self,
-        url: Url,
-        headers: Vec<(String, String)>,
+    fn http<'a>(
+        &'a self,
+        request: &'a HttpRequest,
+        namespace: &'a str,
         timeout: Duration,
-    ) -> BoxFuture<'_, Result<HttpReply<Vec<u8>>>> {
+    ) -> Looking<'a, HttpResponse> {
+        self.uses.lock().network = true;
         Box::pin(async move {
-            let client = CLIENT.as_ref().map_err(|error| anyhow!("no HTTP client: {error}"))?;
-            let request = headers
-                .into_iter()
-                .fold(client.get(url).timeout(timeout), |request, (name, value)| request.header(name, value));
-            let reply = request.send().await.map_err(shturval_artifacts::describe)?;
-            let is_redirect = reply.status().is_redirection() && reply.headers().contains_key("location");
-            ensure!(!is_redirect, "the server answered {}, and redirects are not followed", reply.status());
-            let headers = reply
-                .headers()
-                .iter()
-                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-            Ok(HttpReply {
-                status: reply.status().as_u16(),
-                headers: headers.collect(),
-                body: shturval_artifacts::read_body(reply, MAX_HTTP_REPLY).await?,
-            })
+            let login = self.login(request, namespace).await.map_err(not_asked)?;
+            http::send(request, &login, timeout).await
         })
+    }
+
+    fn connect<'a>(&'a self, address: &'a str, timeout: Duration) -> Looking<'a, ()> {
+        self.uses.lock().network = true;
+        Box::pin(async move { connect::within(timeout, address, connect::open(address)).await.map(drop) })
+    }
+
+    fn served_certificate<'a>(&'a self, address: &'a str, timeout: Duration) -> Looking<'a, Certificate> {
+        self.uses.lock().network = true;
+        Box::pin(connect::within(timeout, address, certificate::served(address)))
+    }
+
+    fn stored_certificate<'a>(&'a self, namespace: &'a str, name: &'a str) -> Looking<'a, Certificate> {
+        Box::pin(async move {
+            let secret = self.secret(&Kind::secret().at(namespace, name)).await.map_err(not_asked)?;
+            certificate::stored(secret.as_ref(), namespace, name)
+        })
+    }
+
+    fn mask(&self, text: String) -> String {
+        self.secrets.lock().mask(text)
     }
 }

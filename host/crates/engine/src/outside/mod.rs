@@ -1,7 +1,12 @@
 //! What answers a plugin's requests once its grants have allowed them.
 
 mod canned;
+mod certificate;
+mod connect;
+mod http;
 mod live;
+mod login;
+mod secrecy;
 
 pub use self::canned::Canned;
-pub use self::live::{ChartSource, LiveCluster};
+pub use self::live::{ChartSource, LiveCluster, Uses};

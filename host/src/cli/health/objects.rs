@@ -1,0 +1,117 @@
+//! The verdicts on a live release's objects.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use serde_json::Value;
+use shturval_api::{Judged, ObjectRef, Status, UnhealthyObject, Verdict, group_of};
+use shturval_cluster::{Cluster, Live};
+use shturval_engine::health::{self, Assessment};
+use shturval_engine::tolerance::{Remarks, Tolerance};
+use shturval_policy::release::Release;
+use shturval_policy::unjudged::is_custom;
+use shturval_sandbox::{Selection, Subject};
+use shturval_util::json;
+
+use super::LiveService;
+use super::checks::Outcome;
+use super::report::Report;
+use crate::cli::recipes;
+
+/// One object of the release.
+pub struct Object {
+    reference: ObjectRef,
+    /// The live object as JSON, or else the declared one.
+    text: String,
+    exists: bool,
+}
+
+impl Object {
+    /// Reads the objects of a revision from the cluster.
+    pub async fn all_of(cluster: &Cluster, release: &Release, namespace: &str) -> Result<Vec<Self>> {
+        let declared = release.parsed_objects().map(|object| (ObjectRef::of(&object), object));
+        let named = declared.filter(|(reference, _)| !reference.name.is_empty());
+        let distinct: BTreeMap<_, _> = named.map(|(reference, object)| (reference.key(namespace), object)).collect();
+        try_join_all(distinct.into_values().map(|declared| Self::read(cluster, declared, namespace))).await
+    }
+
+    async fn read(cluster: &Cluster, declared: Value, namespace: &str) -> Result<Self> {
+        let address = cluster.locate(&declared, namespace).await?;
+        let reference = address.as_ref().map_or_else(|| ObjectRef::of(&declared), ObjectRef::at);
+        let live = match &address {
+            Some(address) => cluster.get(address).await.with_context(|| format!("cannot read {address}"))?,
+            None => None,
+        };
+        let exists = live.is_some();
+        Ok(Self { reference, text: live.map_or_else(|| declared.to_string(), |it| Live::new(it).json.into()), exists })
+    }
+
+    /// Its group and its kind.
+    pub fn kind(&self) -> (String, String) {
+        (group_of(&self.reference.api_version).into(), self.reference.kind.clone())
+    }
+
+    fn recipe(&self) -> Option<&'static str> {
+        let object: Value = serde_json::from_str(&self.text).unwrap_or_default();
+        let has_ready = json::items(&object["status"]["conditions"]).iter().any(|it| it["type"] == "Ready");
+        recipes::for_kind(&self.reference).or(has_ready.then_some(recipes::READY_CONDITION))
+    }
+}
+
+/// Adds the verdicts on the objects and on the service as a whole, and the kinds that nobody judges.
+pub async fn judge(live: &LiveService, selection: &Selection, checks: &[Outcome], report: &mut Report) {
+    let outside = live.outside();
+    let subject = Subject { service: &live.service, outside: outside.clone() };
+    let (mut remarks, mut timeouts, mut assessments) = (Remarks::new(live.stored()), Vec::new(), Vec::new());
+    for object @ Object { reference, text, exists } in &live.objects {
+        let answer = health::of_object(selection, &subject, reference, text, *exists, &timeouts).await;
+        timeouts.extend(health::timeouts(&answer).iter().cloned());
+        let mut assessment = answer.unwrap_or_else(Assessment::of_failure);
+        remarks.weigh(reference, &mut assessment, &mut Tolerance::default());
+        if assessment.plugin.as_ref() == Some(&selection.defaults.health.name) {
+            assessment.verdict = stored_detail(live, object, assessment.verdict.as_ref()).or(assessment.verdict);
+        }
+        assessments.push(assessment);
+    }
+    let judged = live.objects.iter().zip(&assessments).map(|(object, assessment)| Judged {
+        reference: object.reference.clone(),
+        object: object.exists.then_some(&object.text),
+        verdict: assessment.verdict.clone(),
+    });
+    let whole = health::of_service(selection, &subject, &judged.collect::<Vec<_>>()).await;
+    let mut whole = whole.unwrap_or_else(Assessment::of_failure);
+    remarks.weigh(&"the service", &mut whole, &mut Tolerance::default());
+
+    for (object @ Object { reference, text, .. }, assessment) in live.objects.iter().zip(&assessments) {
+        report.add_object(reference, assessment, whole.verdict.is_none());
+        let enforced = checks.iter().filter(|outcome| outcome.plugin.is_enforced);
+        let is_judged = assessment.verdict.is_some() || whole.verdict.is_some() || health::is_exempt(text);
+        if !is_judged && is_custom(reference) && !health::covers(enforced.filter_map(|it| it.check.as_ref()), reference)
+        {
+            report.add_unjudged(reference, object.recipe());
+        }
+    }
+    report.add_whole(&whole);
+    remarks.lines(selection).into_iter().for_each(|line| report.add_check(line, None));
+    if outside.take_uses().network {
+        report.notes.push("a plugin has asked a server from this machine, which the operator may see otherwise".into());
+    }
+}
+
+/// What only the operator knows: which Pod is to blame, and that a Job had failed before it was removed.
+fn stored_detail(
+    live: &LiveService,
+    Object { reference, exists, .. }: &Object,
+    own: Option<&Verdict>,
+) -> Option<Verdict> {
+    let is_about = |listed: &&UnhealthyObject| {
+        (&listed.kind, &listed.name) == (&reference.kind, &reference.name)
+            && listed.namespace == reference.namespace.as_deref().unwrap_or_default()
+    };
+    let listed = live.service.status.as_ref()?.unhealthy_objects.iter().find(is_about)?;
+    let (status, own): (Status, _) = (serde_json::from_value(listed.status.as_str().into()).ok()?, own?);
+    let adds_a_pod = status == own.status && listed.message.starts_with(&own.message);
+    let is_removed_failure = !exists && (own.status, status) == (Status::Healthy, Status::Degraded);
+    (adds_a_pod || is_removed_failure).then(|| Verdict { status, message: listed.message.clone() })
+}

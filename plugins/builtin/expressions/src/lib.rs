@@ -1,0 +1,130 @@
+//! The CEL that the built-in plugins share: the standard library, the extensions that Flux enables, and `now`.
+
+mod library;
+mod references;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use cel::Value as CelValue;
+use cel::{Context, Env, ExecutionError, Program};
+use shturval_plugin_sdk::{Result, Value, Values, host};
+
+pub use self::references::References;
+
+/// The variable that every expression has.
+pub const NOW: &str = "now";
+
+/// Why an expression has no value.
+pub enum Failure {
+    /// It names a variable or a field that is not there.
+    Absent(String),
+    /// Anything else, for a person.
+    Other(String),
+}
+
+/// Evaluates expressions over some variables.
+pub struct Evaluator {
+    env: Arc<Env>,
+    context: Context<'static, 'static>,
+}
+
+impl Evaluator {
+    /// One with no variables but `now`.
+    pub fn new() -> Result<Self> {
+        let env = Arc::new(library::environment()?);
+        let mut context = Context::with_env(env.clone());
+        library::add_functions(&mut context)?;
+        Ok(Self { env, context })
+    }
+
+    /// One in which each of these fields is a variable. `status: null` is a status that is not there yet.
+    pub fn with(fields: &Values) -> Result<Self> {
+        let mut evaluator = Self::new()?;
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            evaluator.set(name, convert(value));
+        }
+        Ok(evaluator)
+    }
+
+    /// Adds or replaces a variable.
+    pub fn set(&mut self, name: &str, value: impl Into<CelValue>) {
+        self.context.add_variable_from_value(name, value);
+    }
+
+    /// Finds what is wrong with an expression whatever its variables hold, and else says what it refers to.
+    pub fn check(&self, source: &str) -> std::result::Result<References, String> {
+        References::of(self.compile(source)?.expression(), &self.context)
+    }
+
+    /// Parses an expression.
+    pub fn compile(&self, source: &str) -> std::result::Result<Program, String> {
+        self.env.compile(source).map_err(|errors| match errors.errors.first() {
+            Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
+            None => errors.to_string(),
+        })
+    }
+
+    /// The value of a condition.
+    pub fn holds(&self, source: &str) -> std::result::Result<bool, Failure> {
+        self.test(&self.compile(source).map_err(Failure::Other)?)
+    }
+
+    /// The same for a condition that is tried many times.
+    pub fn test(&self, program: &Program) -> std::result::Result<bool, Failure> {
+        match self.evaluate(program)? {
+            CelValue::Bool(answer) => Ok(answer),
+            other => {
+                Err(Failure::Other(format!("the result must be true or false, but has the type {}", other.type_of())))
+            }
+        }
+    }
+
+    /// The value of an expression, if it has one and that is a string.
+    pub fn text(&self, source: &str) -> Option<String> {
+        match self.evaluate(&self.compile(source).ok()?) {
+            Ok(CelValue::String(text)) => Some(text.to_string()),
+            _ => None,
+        }
+    }
+
+    fn evaluate(&self, program: &Program) -> std::result::Result<CelValue, Failure> {
+        let mut context = self.context.new_inner_scope();
+        // The operator calls a check that has read the clock again and again, so the others must not read it.
+        if program.references().has_variable(NOW) && self.context.get_variable(NOW).is_none() {
+            let now = chrono::DateTime::from_timestamp_millis(host::now().as_millis() as i64).unwrap_or_default();
+            context.add_variable_from_value(NOW, CelValue::Timestamp(now.fixed_offset()));
+        }
+        program.execute(&context).map_err(|error| match error {
+            ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name) => {
+                Failure::Absent(name.to_string())
+            }
+            other => Failure::Other(other.to_string()),
+        })
+    }
+}
+
+/// Whole numbers become `int`, as in Kubernetes; serde's route would make them `uint`.
+pub fn convert(value: &Value) -> CelValue {
+    match value {
+        Value::Null => CelValue::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), convert(value))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+/// A time, given in seconds since the Unix epoch.
+pub fn timestamp(seconds: i64) -> chrono::DateTime<chrono::FixedOffset> {
+    chrono::DateTime::from_timestamp(seconds, 0).unwrap_or_default().fixed_offset()
+}
+
+/// A length of time as a CEL value.
+pub fn duration(length: Duration) -> CelValue {
+    CelValue::Duration(chrono::TimeDelta::from_std(length).unwrap_or(chrono::TimeDelta::MAX))
+}
