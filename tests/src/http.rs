@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -30,6 +31,8 @@ pub struct Reply {
     pub body: Vec<u8>,
     /// The length to announce, if not the true one.
     pub length: Option<usize>,
+    /// Sends the body again and again with this pause, and announces no length.
+    pub repeats: Option<Duration>,
 }
 
 impl Reply {
@@ -46,6 +49,11 @@ impl Reply {
     /// No answer: the connection stays open until the client gives up.
     pub fn stall() -> Self {
         Self::default()
+    }
+
+    /// 200 with a body that never ends: this part, again after each pause.
+    pub fn endless(part: impl Into<Vec<u8>>, pause: Duration) -> Self {
+        Self { repeats: Some(pause), ..Self::ok(part) }
     }
 
     /// 302 to this address.
@@ -143,16 +151,20 @@ impl Shared {
         let length = request.headers.get("content-length").map_or(0, |length| length.parse().unwrap());
         stream.by_ref().take(length).read_to_string(&mut request.body).ok()?;
         self.requests.lock().push(request.clone());
-        let Reply { status, headers, body, length } = (self.handler)(&request);
+        let Reply { status, headers, body, length, repeats } = (self.handler)(&request);
         if status == 0 {
             return stream.read_to_end(&mut Vec::new()).ok().map(drop);
         }
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let head = format!(
-            "HTTP/1.1 {status} Reply\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
-            length.unwrap_or(body.len())
-        );
+        let length = format!("content-length: {}\r\n", length.unwrap_or(body.len()));
+        let length = if repeats.is_some() { "" } else { &length };
+        let head = format!("HTTP/1.1 {status} Reply\r\nconnection: close\r\n{length}{headers}\r\n");
         let stream = stream.get_mut();
-        stream.write_all(&[head.as_bytes(), &body].concat()).and_then(|()| stream.flush()).ok()
+        stream.write_all(&[head.as_bytes(), &body].concat()).and_then(|()| stream.flush()).ok()?;
+        while let Some(pause) = repeats.filter(|_| !self.is_stopped.load(Ordering::SeqCst)) {
+            std::thread::sleep(pause);
+            stream.write_all(&body).and_then(|()| stream.flush()).ok()?;
+        }
+        Some(())
     }
 }

@@ -8,6 +8,7 @@
 mod api;
 mod chart;
 mod control_plane;
+mod endpoint;
 mod http;
 mod kubelet;
 mod operator;
@@ -26,6 +27,7 @@ use std::time::{Duration, Instant};
 pub use api::Api;
 pub use chart::Chart;
 pub use control_plane::ControlPlane;
+pub use endpoint::Endpoint;
 pub use http::{Reply, Request, Server};
 pub use operator::{Operator, binary, cli, component, component_bytes};
 pub use pki::{Authority, client, self_signed};

@@ -1,6 +1,7 @@
 //! Certificates for the tests' servers, and a client that trusts them.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
@@ -29,6 +30,13 @@ impl Authority {
         let (params, key) =
             (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), KeyPair::generate().unwrap());
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+    }
+
+    /// A certificate that expires after this long, without its key.
+    pub fn issue_for(&self, lifetime: Duration) -> String {
+        let mut params = CertificateParams::new(["localhost".into()]).unwrap();
+        params.not_after = (SystemTime::now() + lifetime).into();
+        params.signed_by(&KeyPair::generate().unwrap(), &self.0).unwrap().pem()
     }
 
     /// TLS with a new certificate for loopback. A client's certificate, if one is shown, has to be from this authority.

@@ -117,6 +117,22 @@ impl Handle<'_> {
         })
     }
 
+    /// Waits until `status.checks` has a check of this name with this status, and returns its entry.
+    #[track_caller]
+    pub fn check_is(&self, name: &str, status: &str) -> Value {
+        eventually(&format!("check {name} of {} is {status}", self.name), || {
+            let found = self.status();
+            let check = items(&found["checks"]).iter().find(|it| it["name"] == name && it["status"] == status);
+            check.cloned().ok_or_else(|| format!("{} {}", found["checks"], found["conditions"]))
+        })
+    }
+
+    /// Applies a Secret with this `stringData` in its namespace.
+    pub fn secret(&self, name: &str, data: Value) {
+        let metadata = json!({"namespace": self.name, "name": name});
+        self.world.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
+    }
+
     /// Waits until the service is ready at its current generation.
     #[track_caller]
     pub fn ready(&self) -> &Self {

@@ -21,6 +21,33 @@ a_plugin_changes_its_health() {
   eventually is_ready shturval-e2e 1
 }
 
+probed() { field ssc/shturval-e2e '{.status.ready} {.status.checks[*].status} {.status.checks[*].message}'; }
+
+give_the_probe() {
+  k --namespace "$WORKLOAD" create secret generic probe --dry-run=client --output yaml "$@" |
+    k --namespace "$WORKLOAD" apply --filename -
+}
+
+an_https_probe_changes_its_health() {
+  local api
+  api=$(field service/kubernetes '{.spec.clusterIP}' --namespace default)
+  [[ $api != *:* ]] || api="[$api]"
+  field configmap/kube-root-ca.crt '{.data.ca\.crt}' >"$WORK/ca.crt"
+  k --namespace "$WORKLOAD" create serviceaccount probe
+  k --namespace "$WORKLOAD" create token probe >"$WORK/token"
+
+  give_the_probe --from-file "$WORK/token"
+  fixture probe | sed "s|@API@|$api|" | k apply --filename -
+  eventually prints 'false Degraded *the certificate is refused*' probed
+  give_the_probe --from-file "$WORK/token" --from-file "$WORK/ca.crt"
+  eventually prints 'true Healthy *' probed
+  give_the_probe --from-literal token=wrong --from-file "$WORK/ca.crt"
+  eventually prints 'false Degraded *401*' probed
+  give_the_probe --from-file "$WORK/token" --from-file "$WORK/ca.crt"
+  eventually prints 'true Healthy *' probed
+  k delete shturvalplugin/shturval-e2e --timeout="${TIMEOUT}s"
+}
+
 deleting_a_service_uninstalls_it() {
   k delete ssc/shturval-e2e --timeout="${TIMEOUT}s"
   prints '' k --namespace "$WORKLOAD" get deployments --output name

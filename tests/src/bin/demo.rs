@@ -13,7 +13,7 @@ fn show(world: &World, line: &str) {
         program => run(&mut world.command(program, &words[1..]), ""),
     };
     // 1 is a finding, such as a service that is not ready.
-    assert!(ran.code == 0 || (ran.code == 1 && words[1] == "status"), "{line}: {ran:?}");
+    assert!(ran.code == 0 || (ran.code == 1 && ["status", "health"].contains(&words[1])), "{line}: {ran:?}");
     print!("\n$ {line}\n{}", ran.stdout);
 }
 
@@ -29,6 +29,23 @@ fn main() {
         println!("{name}: {}", world.handle(name).wait("Ready", "Ready"));
     }
     show(&world, "shturval-operator status");
+
+    step("A probe asks the dashboard how it is");
+    let (dashboard, database) = (world.handle("dashboard"), |state| Reply::ok(json!({"database": state}).to_string()));
+    let server = Endpoint::start(database("up"));
+    show(&world, "cat examples/probe.yaml");
+    println!("\nIt is applied with the address of a stand-in for the dashboard, {}.", server.address);
+    let probe = std::fs::read_to_string("examples/probe.yaml").unwrap();
+    world.kubectl(&["apply", "-f=-"], &probe.replace("${name}.${namespace}.svc", &server.address)).ok();
+    dashboard.check_is("ready", "Healthy");
+    show(&world, "shturval-operator health dashboard");
+
+    step("Its database goes down, and comes back");
+    server.set(database("down"));
+    dashboard.wait("Ready", "ErrorServiceNotHealthy");
+    show(&world, "shturval-operator status dashboard");
+    server.set(database("up"));
+    println!("\ndashboard: {}", dashboard.ready().wait("Healthy", "Healthy"));
 
     step("A patch, seen before and after");
     let ingress = world.handle("ingress");

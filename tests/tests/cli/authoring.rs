@@ -10,12 +10,12 @@ fn a_new_plugin_of_each_kind_builds_outside_the_repository_and_passes_its_cases(
     let inside = |arguments: &[&str]| {
         run(cli(arguments).current_dir(&folder).env("CARGO_TARGET_DIR", source("target/scaffold")), "")
     };
-    for kind in ["merge", "hooks", "health"] {
+    for (kind, role) in [("merge", "merge"), ("hooks", "hooks"), ("checks", "health"), ("health", "health")] {
         let _ = std::fs::remove_dir_all(&folder);
         command(&["plugin", "new", folder.to_str().unwrap(), "--kind", kind], "").ok();
         assert_contains(&inside(&["plugin", "build"]).ok(), "my-plugin.wasm");
         assert_contains(&inside(&["plugin", "test"]).ok(), "passed, 0 failed");
-        assert_eq!(inside(&["plugin", "inspect", "-o=json"]).json()["exports"], json!([kind]));
+        assert_eq!(inside(&["plugin", "inspect", "-o=json"]).json()["exports"], json!([role]));
     }
     let manifest =
         inside(&["plugin", "manifest", "--service=web", "--settings={minimum: 3}", "--read=Deployment.apps"]).ok();
@@ -48,14 +48,17 @@ fn the_rust_examples_pass_their_cases() {
             " 0 failed",
         );
     };
-    assert_eq!(folders.map(test).count(), 7);
+    assert_eq!(folders.map(test).count(), 8);
 }
 
 /// These files are never rebuilt. If one fails, the host has broken plugins that users have compiled.
 #[test]
-fn components_of_the_first_release_still_run() {
-    for (cases, plugin) in [("misbehaving.yaml", "misbehaving-1.0.0.wasm"), ("merge.yaml", "merge-by-name-1.0.0.wasm")]
-    {
+fn components_of_earlier_releases_still_run() {
+    for (cases, plugin) in [
+        ("misbehaving.yaml", "misbehaving-1.0.0.wasm"),
+        ("merge.yaml", "merge-by-name-1.0.0.wasm"),
+        ("checks.yaml", "replication-lag-1.0.0.wasm"),
+    ] {
         let ran = command(
             &["plugin", "test", &format!("tests/frozen/{cases}"), "--plugin", &format!("tests/frozen/{plugin}")],
             "",

@@ -1,6 +1,7 @@
 //! The commands that need no cluster.
 
 mod authoring;
+mod checks;
 mod files;
 mod scripts;
 

@@ -1,12 +1,12 @@
-//! The built-ins `cel` and `lua`, and `plugin import`.
+//! The built-ins `cel`, `lua` and `probe`, and `plugin import`.
 
 use insta::assert_snapshot;
 
 use crate::*;
 
 #[test]
-fn cel_and_lua_pass_their_cases() {
-    for builtin in ["cel", "lua"] {
+fn the_built_ins_pass_their_cases() {
+    for builtin in ["cel", "lua", "probe"] {
         let ran = command(
             &[
                 "plugin",

@@ -2,6 +2,8 @@
 
 mod adoption;
 mod autoscaling;
+mod check_advice;
+mod check_timing;
 mod client_side;
 mod commands;
 mod crds;
@@ -10,6 +12,7 @@ mod drift;
 mod examples;
 mod field_owners;
 mod health;
+mod health_command;
 mod helm_input;
 mod hooks;
 mod lifecycle;
@@ -18,6 +21,8 @@ mod patches;
 mod plan_agrees;
 mod plugin_limits;
 mod plugins;
+mod probe_examples;
+mod probe_failures;
 mod process;
 mod pruning;
 mod recovery;
@@ -31,6 +36,7 @@ mod shared_objects;
 mod signatures;
 mod slow_steps;
 mod strict_drift;
+mod team_checks;
 mod undoing;
 mod uninstalls;
 mod unserved_kinds;
@@ -65,6 +71,23 @@ fn deployment(spec: Value, container: Value) -> Value {
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let spec = with(json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template}), spec);
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+}
+
+const ILL: &str = "ErrorServiceNotHealthy";
+
+/// The spec of a plugin with these probes.
+fn probes(probes: Value) -> Value {
+    json!({"source": {"builtin": "probe"}, "settings": {"probes": probes}})
+}
+
+/// A probe that asks this server every second.
+fn polling(name: &str, server: &Server) -> Value {
+    json!({"name": name, "every": "1s", "http": {"url": server.url}})
+}
+
+/// The spec of a plugin with these CEL checks.
+fn cel(checks: Value) -> Value {
+    json!({"source": {"builtin": "cel"}, "settings": {"checks": checks}})
 }
 
 /// Adds a repository to the shared world. It lasts as long as the server.

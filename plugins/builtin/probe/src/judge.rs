@@ -13,6 +13,9 @@ use crate::prometheus::{self, Sample};
 use crate::settings::{Kind, Objects, Probe};
 
 const VALID_FOR_TWO_WEEKS: &str = "notAfter - now > duration('336h')";
+/// The years 1970 and 2200. A certificate may last until 9999, but a CEL duration holds only 292 years.
+const EARLIEST: i64 = 0;
+const LATEST: i64 = 7_258_118_400;
 /// How many objects a message names.
 const MAX_NAMED: usize = 3;
 
@@ -105,8 +108,8 @@ impl Judge<'_> {
 
     fn certificate(&mut self, certificate: Certificate) -> Verdict {
         let not_after = shturval_cel::timestamp(certificate.not_after);
-        self.evaluator.set("notAfter", not_after);
-        self.evaluator.set("notBefore", shturval_cel::timestamp(certificate.not_before));
+        self.evaluator.set("notAfter", shturval_cel::timestamp(certificate.not_after.clamp(EARLIEST, LATEST)));
+        self.evaluator.set("notBefore", shturval_cel::timestamp(certificate.not_before.clamp(EARLIEST, LATEST)));
         self.evaluator.set("subject", certificate.subject);
         self.evaluator.set("issuer", certificate.issuer);
         self.evaluator.set("dnsNames", certificate.dns_names);

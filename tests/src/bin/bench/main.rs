@@ -3,6 +3,7 @@
 mod fleet;
 mod latency;
 mod peers;
+mod probes;
 mod trouble;
 mod usage;
 
@@ -16,13 +17,14 @@ use self::fleet::Fleet;
 static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 8] = [
+    let rows: [(&str, fn()); 9] = [
         ("throughput", throughput),
         ("scale", scale),
         ("spread", spread),
         ("memory", memory),
         ("chain", latency::chain),
         ("call", latency::call),
+        ("probes", probes::probes),
         ("trouble", trouble::trouble),
         ("python", trouble::python),
     ];

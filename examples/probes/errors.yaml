@@ -1,0 +1,19 @@
+# Under 1% of the requests fail. Without traffic the ratio is NaN, which counts as empty.
+apiVersion: ops.shturval.tech/v1alpha1
+kind: ShturvalPlugin
+metadata:
+  name: shop-errors
+spec:
+  source: {builtin: probe}
+  selector: {services: [shop]}
+  settings:
+    probes:
+      - name: errors
+        every: 30s
+        prometheus:
+          url: http://prometheus.monitoring.svc:9090
+          query: >-
+            sum(rate(http_requests_total{job="${name}", code=~"5.."}[5m]))
+            / sum(rate(http_requests_total{job="${name}"}[5m]))
+        healthy: value < 0.01
+        whenEmpty: Healthy
