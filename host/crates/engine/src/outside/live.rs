@@ -55,14 +55,16 @@ pub struct Uses {
     pub network: bool,
 }
 
+/// The name of a request's Secret, and `insecure`.
+type LoginKey = (Option<String>, bool);
+
 /// The real world, for as long as what has been read from it is current.
 pub struct LiveCluster {
     reads: Arc<Reads>,
     source: ChartSource,
     scratch: PathBuf,
     chart: tokio::sync::OnceCell<Arc<ChartFolder>>,
-    /// By the name of their Secret and `insecure`.
-    logins: Mutex<HashMap<(Option<String>, bool), Arc<Login>>>,
+    logins: Mutex<HashMap<LoginKey, Arc<Login>>>,
     secrets: Mutex<Secrets>,
     uses: Mutex<Uses>,
 }
