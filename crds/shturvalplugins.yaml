@@ -137,10 +137,10 @@ spec:
                 description: The time and memory that each call to the plugin may use.
                 properties:
                   memory:
-                    description: "The memory that a call may use: 64Mi if unset, from 1Mi to 1Gi."
+                    description: "The memory that a call may use: from 1Mi to 1Gi. If unset, 64Mi, or 256Mi for probe."
                     type: string
                   timeout:
-                    description: "The time that a call may take: 2s if unset, at most 1m."
+                    description: "The time that a call may take: at most 1m. If unset, 2s, or 10s for probe."
                     type: string
                 type: object
               order:

@@ -43,25 +43,28 @@ spec:
       expression: variables.plugins.all(p, p.spec.selector.?services.orValue([]) == ['shop'])
     - message: spec.interfaces must be [health]
       expression: variables.plugins.all(p, p.spec.?interfaces.orValue([]) == ['health'])
-    - message: spec.source must be a built-in, or a ConfigMap in the namespace shop
+    - message: spec.source must be probe, cel, lua or a ConfigMap in the namespace shop
       expression: >-
         variables.specs.all(s, !has(s.source.secretRef)
-          && (has(s.source.builtin) || s.source.?configMap.?namespace.orValue('') == 'shop'))
+          && (s.source.?builtin.orValue('') in ['probe', 'cel', 'lua']
+            || s.source.?configMap.?namespace.orValue('') == 'shop'))
     - message: spec.limits and spec.grants.write are for the platform team to set
       expression: variables.specs.all(s, !has(s.limits)) && variables.grants.all(g, !has(g.write))
     - message: every address must be a Service of the namespace, such as web.shop.svc
       expression: >-
         variables.grants.all(g, g.?http.orValue([]).all(a, a.matches('^' + variables.host + '$')))
         && variables.probes.all(p,
-          ['http', 'prometheus'].all(k, !(k in p) || p[k].url.matches('^https?://' + variables.host + '($|[/?])'))
+          ['http', 'prometheus'].all(k, !(k in p)
+            || p[k].?url.orValue('').matches('^https?://' + variables.host + '($|[/?])'))
           && ['tcp', 'certificate'].all(k, !(k in p) || !has(p[k].address) && has(p[k].secret)
-            || p[k].address.matches('^' + variables.host + '$')))
+            || p[k].?address.orValue('').matches('^' + variables.host + '$')))
     - message: only Pods, Services, workloads and the other kinds that the policy team-shop-checks lists may be read
       expression: >-
         variables.grants.all(g, g.?read.orValue([]).all(r, r.?group.orValue('') + '/' + r.kind in variables.kinds))
         && variables.probes.all(p, !('objects' in p)
-          || (p.objects.apiVersion.contains('/') ? p.objects.apiVersion.split('/')[0] : '') + '/' + p.objects.kind
-            in variables.kinds)
+          || has(p.objects.apiVersion) && has(p.objects.kind)
+            && (p.objects.apiVersion.contains('/') ? p.objects.apiVersion.split('/')[0] : '') + '/' + p.objects.kind
+              in variables.kinds)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -92,7 +95,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: team-shop-checks}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: team-shop}]
 ---
-# For the components of compiled checks.
+# The ConfigMap team-shop-checks holds the components of compiled checks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -101,7 +104,11 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, update, patch, delete]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [team-shop-checks]
+    verbs: [get, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

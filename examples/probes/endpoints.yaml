@@ -13,5 +13,7 @@ spec:
           apiVersion: discovery.k8s.io/v1
           kind: EndpointSlice
           labels: kubernetes.io/service-name=${name}
-        # A slice without endpoints has null for them.
-        healthy: objects.exists(s, s.endpoints != null && s.endpoints.exists(e, e.conditions.ready))
+        # A slice without endpoints has null for them, and an endpoint that does not say is ready.
+        healthy: >-
+          objects.exists(s, s.?endpoints.orValue(null) != null
+            && s.endpoints.exists(e, e.?conditions.?ready.orValue(true)))

@@ -1,4 +1,4 @@
-# Under 1% of the requests fail. Without traffic the ratio is NaN, which counts as empty.
+# Under 1% of the requests fail. Without traffic the ratio is 0, and without the metric there is no telling.
 apiVersion: ops.shturval.tech/v1alpha1
 kind: ShturvalPlugin
 metadata:
@@ -13,7 +13,6 @@ spec:
         prometheus:
           url: http://prometheus.monitoring.svc:9090
           query: >-
-            sum(rate(http_requests_total{job="${name}", code=~"5.."}[5m]))
-            / sum(rate(http_requests_total{job="${name}"}[5m]))
+            (sum(rate(http_requests_total{job="${name}", code=~"5.."}[5m])) or vector(0))
+            / clamp_min(sum(rate(http_requests_total{job="${name}"}[5m])), 1e-9)
         healthy: value < 0.01
-        whenEmpty: Healthy

@@ -9,5 +9,9 @@ spec:
   settings:
     probes:
       - name: restarts
-        objects: {apiVersion: v1, kind: Pod, labels: "app=${name}"}
-        healthy: objects.all(p, p.status.?containerStatuses.orValue([]).all(c, c.restartCount <= 3))
+        objects: {apiVersion: v1, kind: Pod, labels: "app.kubernetes.io/instance=${name}"}
+        healthy: >-
+          objects.all(p, (p.status.?containerStatuses.orValue([]) + p.status.?initContainerStatuses.orValue([]))
+            .all(c, c.restartCount <= 3))
+        # Or wrong labels would pass for ever.
+        whenEmpty: Degraded

@@ -15,7 +15,7 @@ impl Default for Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "test authority");
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 }
 
@@ -27,8 +27,7 @@ impl Authority {
 
     /// A certificate for loopback, and its key.
     pub fn issue(&self) -> (String, String) {
-        let (params, key) =
-            (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), KeyPair::generate().unwrap());
+        let (params, key) = (CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap(), new_key());
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
     }
 
@@ -36,7 +35,7 @@ impl Authority {
     pub fn issue_for(&self, lifetime: Duration) -> String {
         let mut params = CertificateParams::new(["localhost".into()]).unwrap();
         params.not_after = (SystemTime::now() + lifetime).into();
-        params.signed_by(&KeyPair::generate().unwrap(), &self.0).unwrap().pem()
+        params.signed_by(&new_key(), &self.0).unwrap().pem()
     }
 
     /// TLS with a new certificate for loopback. A client's certificate, if one is shown, has to be from this authority.
@@ -60,7 +59,7 @@ impl Authority {
 /// A server's TLS with a certificate that is its own authority, as `openssl req -x509` makes them, and that
 /// certificate. It is valid for `name`, until the start of `last_year`.
 pub fn self_signed(name: &str, last_year: i32) -> (Arc<rustls::ServerConfig>, String) {
-    let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+    let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), new_key());
     (params.is_ca, params.not_after) =
         (IsCa::Ca(BasicConstraints::Unconstrained), rcgen::date_time_ymd(last_year, 1, 1));
     let certificate = params.self_signed(&key).unwrap();
@@ -69,6 +68,11 @@ pub fn self_signed(name: &str, last_year: i32) -> (Arc<rustls::ServerConfig>, St
     let key = PrivateKeyDer::from_pem_slice(key.serialize_pem().as_bytes()).unwrap();
     let config = builder.with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key).unwrap();
     (config.into(), certificate.pem())
+}
+
+/// On P-256, the usual curve.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 #[expect(deprecated, reason = "the operator's provider is the only one built")]

@@ -50,7 +50,7 @@ cases:
   - name: the query stays text in the URL, and a Prometheus that is down says nothing
     settings: &query {probes: [{name: a, prometheus: {url: "http://prometheus:9090/", query: 'up{a="b&c"}'}, healthy: value < 1}]}
     check: a
-    expect: {status: Unknown, url: "http://prometheus:9090/api/v1/query?query=up%7Ba%3D%22b%26c%22%7D"}
+    expect: {status: Unknown, url: "http://prometheus:9090/api/v1/query?partial_response=false&query=up%7Ba%3D%22b%26c%22%7D"}
   - name: every series has to pass
     settings: *query
     check: a
@@ -119,3 +119,56 @@ cases:
     settings: {probes: [{name: a, http: {url: "http://web/"}, tcp: {address: "db:5432"}}]}
     check: a
     expect: {error: takes one of}
+  - name: a duration in days
+    settings: {probes: [{name: a, certificate: {secret: tls}, healthy: "notAfter - now > duration('14d')"}]}
+    check: a
+    expect: {error: the longest unit is h}
+  - name: a pattern that is none
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: "response.body.matches('(')"}]}
+    check: a
+    expect: {error: regular expression}
+  - name: but a good one is taken
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: "response.body.matches('^o+k$')"}]}
+    check: a
+    given: {http: {"http://web/": {status: 200, body: ok}}}
+    expect: {status: Healthy}
+  - name: a number in the place of a condition
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: response.status}]}
+    check: a
+    expect: {error: cannot be of the type int}
+  - name: an error names types, and quotes no value
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: "response.json + 1 > 0"}]}
+    check: a
+    given: {http: {"http://web/": {status: 200, body: '{"dsn": "hunter2"}'}}}
+    expect: {status: Unknown, message: does not take the types map and int}
+  - name: a duration that is compared with a number
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: response.duration < 0.5}]}
+    check: a
+    expect: {error: "duration('1s')"}
+  - name: a double that is multiplied by an int
+    settings: {probes: [{name: a, prometheus: {url: "http://prometheus:9090", query: up}, healthy: value * 100 < 1}]}
+    check: a
+    expect: {error: write 100.0}
+  - name: a number that is added to a message
+    settings: {probes: [{name: a, http: {url: "http://web/"}, message: "'status ' + response.status"}]}
+    check: a
+    expect: {error: needs string()}
+  - name: a status in quotes would never be equal
+    settings: {probes: [{name: a, http: {url: "http://web/"}, healthy: "response.status != '503'"}]}
+    check: a
+    expect: {error: leave the quotes out}
+  - name: a key in the wrong place
+    settings: {probes: [{name: a, http: {url: "http://web/"}, for: 2m}]}
+    check: a
+    expect: {error: belongs in `spec`}
+  - name: the service is filled into expressions too, which may use every operator without a function
+    settings:
+      probes:
+        - name: a
+          http: {url: "http://web/"}
+          healthy: >-
+            '${namespace}' in response.json.all && response.json.all[1] + 1 >= 2.0 && !false && -1 < 0 && {'a': 1}['a'] % 2 == 1
+            && 'a' + 'b' < 'b' && [1] + [2] == [1, 2] && response.duration <= response.duration && now - now < response.duration
+    check: a
+    given: {http: {"http://web/": {status: 200, body: '{"all": ["default", 1]}', durationMs: 1}}}
+    expect: {status: Healthy}

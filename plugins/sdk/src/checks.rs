@@ -30,7 +30,7 @@ pub trait Checks: DeserializeOwned {
 impl Check {
     /// A check that polls its target every 30 seconds, and gives it 5.
     pub fn new(name: impl Into<String>, target: Target) -> Self {
-        Self { name: name.into(), target, every_ms: 30_000, timeout_ms: 5000, settings: None }
+        Self { name: name.into(), target, every_ms: 30_000, timeout_ms: 5000, settings: None, decisive: None }
     }
 
     /// How often to poll. At least a second.
@@ -41,6 +41,12 @@ impl Check {
     /// How long the target may take. At most a minute.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout_ms: millis(timeout), ..self }
+    }
+
+    /// Promises that, of a reply's JSON body, only the values at these paths decide the status. [`Checks::judge`] is not
+    /// called for a change to any other. In a list, `*` is every item and a number is one.
+    pub fn decided_by(self, paths: Vec<Vec<String>>) -> Self {
+        Self { decisive: Some(paths), ..self }
     }
 
     /// Has [`Checks::judge`] called with these settings in place of the plugin's.

@@ -13,6 +13,8 @@ fn validate_loads_the_settings_of_built_ins() {
         |current: &str| plugin("cel", json!({"settings": {"checks": [{"apiVersion": "v1", "current": current}]}}));
     let probe = |probe: Value| plugin("probe", json!({"settings": {"probes": [with(json!({"name": "a"}), probe)]}}));
     let http = |request: Value| probe(json!({"http": with(json!({"url": "http://web/"}), request)}));
+    let objects =
+        |query| probe(json!({"objects": with(json!({"apiVersion": "v1", "kind": "Pod"}), query), "healthy": "true"}));
     let tcp = json!({"address": "db:1"});
     let faults = [
         (cel("status.ready =="), "checks[0] (v1)"),
@@ -25,6 +27,8 @@ fn validate_loads_the_settings_of_built_ins() {
         (http(json!({"url": "http://me:hunter2@web/"})), "put the user and the password in a Secret"),
         (http(json!({"headers": {"a": "hunter2\r\nb: c"}})), "headers: a has a control character"),
         (http(json!({"secret": "other/login"})), "check a: secret"),
+        (objects(json!({"labels": "app: shop"})), "check a: labels"),
+        (objects(json!({"kind": "pods"})), "check a: kind"),
         (plugin("probe", json!({"for": "2 minutez"})), "spec.for"),
         (plugin("default-hooks", json!({"interfaces": ["health"]})), "spec.interfaces: the component exports hooks"),
     ];
@@ -47,8 +51,7 @@ fn validate_points_at_the_entry_and_warns_of_a_grant_that_can_never_match() {
 fn a_plugin_with_a_thousand_probes_loads_and_one_more_is_refused() {
     for (count, code) in [(1000, 0), (1001, 1)] {
         let probe = |number| json!({"name": format!("p{number}"), "http": {"url": "http://web/"}, "healthy": "response.status == 200"});
-        let spec =
-            json!({"settings": {"probes": (0..count).map(probe).collect::<Value>()}, "limits": {"timeout": "1m"}});
+        let spec = json!({"settings": {"probes": (0..count).map(probe).collect::<Value>()}});
         let ran = command(&["validate", "-f=-"], plugin("probe", spec));
         assert_eq!((ran.code, ran.stdout.contains("limit of 1000 checks")), (code, code == 1), "{ran:?}");
     }
@@ -59,7 +62,7 @@ fn plugin_check_says_what_the_operator_would_not_see() {
     let checks = json!([{"apiVersion": "v1", "kind": "Pod", "current": "false"}, {"apiVersion": "v1", "kind": "Pdo", "current": "true"}]);
     let workspace = Workspace::default();
     let file = workspace.write("check.yaml", plugin("cel", json!({"settings": {"checks": checks}})));
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "labels": {"app": "example"}},
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "labels": {"app.kubernetes.io/instance": "shop"}},
         "status": {"containerStatuses": [{"restartCount": 4}]}});
     let arguments = ["plugin", "check", "--plugin", &file, "--plugin=examples/probes/restarts.yaml", "-", "-o=json"];
     let ran = command(&arguments, pod.to_string());
@@ -67,6 +70,7 @@ fn plugin_check_says_what_the_operator_would_not_see() {
     assert_contains(&ran.stderr, "settings.checks[1] matches nothing: there is no Pdo in the files; did you mean Pod?");
     let restarts = &ran.json_lines()[1];
     assert_eq!((&restarts["name"], &restarts["status"]), (&json!("restarts"), &json!("Degraded")));
+    assert_contains(text(&restarts["message"]), "the objects are Pod a");
 }
 
 #[test]

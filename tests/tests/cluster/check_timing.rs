@@ -88,8 +88,8 @@ fn observed_plugins_are_shown_and_count_for_nothing_even_if_they_do_not_load() {
     );
     observe("watched-typo", cel(json!([{"apiVersion": "v1", "current": "=="}])));
     world.plugin_is("watched-typo", "InvalidSettings");
-    for name in ["down", "objects"] {
-        assert_eq!(service.check_is(name, "Degraded")["enforced"], false);
+    for (name, status) in [("down", "Degraded"), ("objects", "Degraded"), ("load", "Unknown")] {
+        assert_eq!(service.check_is(name, status)["enforced"], false);
     }
     assert_eq!(condition(&service.object(), "Ready"), &before);
 
@@ -116,7 +116,7 @@ fn a_check_on_objects_can_wait_too() {
 
 #[test]
 fn a_verdict_that_reads_the_clock_follows_it() {
-    let script = "return {status = os.time() > tonumber(obj.data.deadline or 1e12) and 'Degraded' or 'Healthy'}";
+    let script = "return {status = os.time() > tonumber(obj.data.deadline or 1e12) and 'Degraded' or 'Healthy', message = os.date()}";
     let lua = json!({"source": {"builtin": "lua"}, "settings": {"checks": [{"kind": "ConfigMap", "script": script}]}});
     let late = "has(data.deadline) && now > timestamp('1970-01-01T00:00:00Z') + duration(data.deadline + 's')";
     let cel = cel(json!([{"apiVersion": "v1", "failed": late, "current": "true"}]));
@@ -129,4 +129,44 @@ fn a_verdict_that_reads_the_clock_follows_it() {
         service.world.api.patch("ConfigMap", &service.own(), json!({"data": {"deadline": deadline}}));
     }
     services.iter().for_each(|service| drop(service.wait("Healthy", ILL)));
+
+    let calls = || World::shared().operator().metric("shturval_plugin_calls_total", "clock-lua");
+    let (before, status) = (calls(), services[0].status());
+    until("it has been asked twice more", || calls() >= before + 2.0);
+    assert_eq!(services[0].status(), status);
+}
+
+#[test]
+fn an_object_that_was_missing_has_earned_no_patience() {
+    let (world, service) = (World::shared(), World::shared().installed("returning", json!({})));
+    let check = json!([{"apiVersion": "v1", "kind": "ConfigMap", "failed": "has(data.broken)", "current": "true"}]);
+    world.plugin("returning", with(cel(check), json!({"for": "1h"})));
+    service.annotate("drift", "ignore").check_is("objects", "Healthy");
+    service.pass();
+    let mut object = world.api.get("ConfigMap", &service.own());
+    world.api.delete("ConfigMap", &service.own());
+    service.wait_for_message("Ready", ILL, "Missing");
+
+    object["metadata"].as_object_mut().unwrap().retain(|key, _| ["name", "namespace", "labels"].contains(&&**key));
+    world.api.apply(&with(object, json!({"data": {"broken": "yes"}})));
+    assert!(service.check_is("objects", "Degraded")["toleratedSince"].is_null());
+    assert_eq!(service.status()["ready"], false);
+}
+
+#[test]
+fn a_reply_is_judged_again_only_if_a_part_that_decides_has_changed() {
+    let (world, service) = (World::shared(), World::shared().installed("ticking", json!({})));
+    let reply = |db: &str, uptime: u32| Reply::ok(json!({"db": db, "uptime": uptime}).to_string());
+    let server = Endpoint::start(reply("up", 0));
+    let probe = json!({"healthy": "response.json.db == 'up'", "message": "string(response.json.uptime)"});
+    world.plugin("ticking", probes(json!([with(polling("db", &server), probe)])));
+    service.check_is("db", "Healthy");
+    let calls = || world.operator().metric("shturval_plugin_calls_total", "ticking");
+    let before = calls();
+    server.set(reply("up", 1));
+    server.await_requests(3);
+    assert!(before > 0.0 && calls() == before);
+    server.set(reply("down", 2));
+    assert_eq!(service.check_is("db", "Degraded")["message"], "2");
+    world.api.delete("ShturvalPlugin", "ticking");
 }

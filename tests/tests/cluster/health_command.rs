@@ -69,6 +69,12 @@ fn checks_are_run_now_unless_only_the_cluster_reaches_them() {
     let trial = health(&service, manifest("other", &service, typo("true"))).json();
     assert_eq!(trial["changes"], json!([]));
     assert_contains(text(&trial["warnings"][0]), "did you mean Deployment?");
+    let pods = json!([{"name": "pods", "objects": {"apiVersion": "v1", "kind": "Pod", "labels": "app=typo"}, "healthy": "true"}]);
+    let trial = health(&service, manifest("other", &service, probes(pods))).json();
+    assert_eq!(trial["warnings"], json!(["plugin other: check pods matches no Pod"]));
+    world.plugin("examined", with(probes(json!([])), json!({"failurePolicy": "Ignore"})));
+    world.plugin_is("examined", "InvalidSettings");
+    assert_contains(&world.cli(&["health", "examined"], "").stdout, "check outer: the previous version of its plugin");
     let broken = health(&service, manifest("other", &service, typo("==")));
     assert!(broken.code == 2 && broken.stderr.contains("plugin other would not load"), "{broken:?}");
 }

@@ -101,7 +101,7 @@ fn the_service_has_endpoints() {
         service.world.api.apply(&with(slice, json!({"endpoints": endpoints})));
     };
     turns(&service, "endpoints", "EndpointSlice a", |is_good| {
-        slice(if is_good { json!([{"addresses": ["10.0.0.1"], "conditions": {"ready": true}}]) } else { json!([]) })
+        slice(if is_good { json!([{"addresses": ["10.0.0.1"]}]) } else { json!([]) })
     });
 }
 
@@ -109,7 +109,7 @@ fn the_service_has_endpoints() {
 fn no_pod_has_restarted_more_than_three_times() {
     let service = World::shared().installed("example-restarts", json!({"replicas": 1}));
     let pod = service.at(text(&service.world.api.list("Pod", &service.name, "")[0]["metadata"]["name"]));
-    apply("restarts", &service, &[]);
+    apply("restarts", &service, &[("app.kubernetes.io/instance", "app")]);
     let count =
         |count: u32| json!([{"op": "replace", "path": "/status/containerStatuses/0/restartCount", "value": count}]);
     let restarts = AtomicU64::new(0);

@@ -87,8 +87,7 @@ fn standard(plural: &str, spec: &[&str], status: &[&str]) -> Value {
     crd
 }
 
-#[test]
-fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
+fn with_standard_crds() -> ControlPlane {
     let status = [
         "ready",
         "currentMode",
@@ -103,7 +102,30 @@ fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
         standard("shturvalserviceconfigs", &[], &status),
         standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"]),
     ];
-    let world = World::on(ControlPlane::with_crds(&crds), &["--resync-interval=500ms"]);
+    ControlPlane::with_crds(&crds)
+}
+
+#[test]
+fn under_the_standard_crds_a_restart_makes_no_probed_service_flicker() {
+    let (plane, server) = (with_standard_crds(), Endpoint::start(Reply::ok("")));
+    plane.api.apply(&yaml(&std::fs::read_to_string(source("crds/shturvalplugins.yaml")).unwrap()));
+    let world = World::on(plane, &["--settle-time=0"]);
+    let probe = with(polling("up", &server), json!({"timeout": "2s"}));
+    world.plugin("probed", with(probes(json!([probe])), json!({"for": "1h"})));
+    let service = world.service("probed", json!({}));
+    world.api.wait("ShturvalServiceConfig", "probed", "/status/ready", true);
+    server.set(Reply::stall());
+    until("it is tolerated", || text(&condition(&service.object(), "Healthy")["message"]).contains("do not count"));
+
+    let before = service.object();
+    world.restart_operator();
+    server.await_requests(3);
+    assert_eq!(service.object(), before);
+}
+
+#[test]
+fn the_standard_crds_are_enough_and_ours_can_be_added_later() {
+    let world = World::on(with_standard_crds(), &["--resync-interval=500ms"]);
     let (top, base) = (
         world.service("top", json!({"dependency": ["base"]})),
         world.service("base", json!({"customvalues": {"replicas": 1}})),

@@ -45,6 +45,7 @@ fn a_team_keeps_the_checks_of_its_own_service_alone() {
         (own(json!({"interfaces": null})), "spec.interfaces"),
         (own(json!({"interfaces": ["health", "hooks"]})), "spec.interfaces"),
         (own(from("kube-system")), "spec.source"),
+        (own(json!({"source": {"builtin": "default-merge"}})), "spec.source"),
         (own(json!({"source": {"oci": "registry.example/a:1"}})), "spec.source"),
         (own(json!({"limits": {"timeout": "1m"}})), "spec.limits"),
         (own(json!({"grants": {"write": [{"kind": "Pod"}]}})), "spec.grants.write"),
@@ -70,9 +71,12 @@ fn a_team_keeps_the_checks_of_its_own_service_alone() {
     }
     as_team(world, "apply", &own(json!({}))).ok();
     as_team(world, "delete", &own(json!({}))).ok();
-    let holder = |namespace: &str| with_metadata(config_map("component", json!({})), "namespace", namespace.into());
+    let holder =
+        |namespace: &str| with_metadata(config_map("team-shop-checks", json!({})), "namespace", namespace.into());
     as_team(world, "apply", &holder("shop")).ok();
     assert_contains(&as_team(world, "apply", &holder("default")).stderr, "forbidden");
+    let other = world.api.apply(&with_metadata(holder("shop"), "name", "application".into()));
+    assert_contains(&as_team(world, "delete", &other).stderr, "forbidden");
 }
 
 #[test]

@@ -176,9 +176,9 @@ pub enum Enforcement {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct LimitsSpec {
-    /// The time that a call may take: 2s if unset, at most 1m.
+    /// The time that a call may take: at most 1m. If unset, 2s, or 10s for probe.
     pub timeout: Option<String>,
-    /// The memory that a call may use: 64Mi if unset, from 1Mi to 1Gi.
+    /// The memory that a call may use: from 1Mi to 1Gi. If unset, 64Mi, or 256Mi for probe.
     pub memory: Option<String>,
 }
 

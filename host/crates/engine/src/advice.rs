@@ -89,8 +89,10 @@ pub async fn unserved(
                     Some(served) => served,
                     None => served.insert(cluster.all_kinds().await?),
                 };
+                let namesake = served.iter().find(|other| other.name == *kind).filter(|_| api_version.is_some());
                 let kinds = served.iter().map(|kind| (kind.group().into(), kind.name.clone())).collect();
-                closest(group, kind, &kinds).unwrap_or("; correct its name, or install its CRD".into())
+                let cure = namesake.map(|other| format!("; did you mean apiVersion: {}?", other.api_version));
+                cure.or_else(|| closest(group, kind, &kinds)).unwrap_or("; correct its name, or install its CRD".into())
             }
         };
         warnings.push(format!("{place} matches nothing: the cluster serves no {}{cure}", qualified(group, kind)));

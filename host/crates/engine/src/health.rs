@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_api::{FailurePolicy, Judged, ObjectRef, Opinion, Status, Verdict, group_of, names};
+use kube::ResourceExt;
+use shturval_api::{Enforcement, FailurePolicy, Judged, ObjectRef, Opinion, Status, Verdict, group_of, names};
 use shturval_policy::action::RECHECK;
 use shturval_policy::checks::Line;
 use shturval_policy::findings::Attributed;
@@ -19,6 +20,8 @@ const LONGEST_AFTER_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 pub(crate) const CLOCK_INTERVAL: Duration = Duration::from_secs(9);
 /// The name under which a plugin is listed whose checks cannot be planned.
 pub const PLAN: &str = "plan";
+/// The same for one that does not load.
+pub const LOAD: &str = "load";
 
 /// The first opinion, and whose it is.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +39,7 @@ pub struct Assessment {
     /// The opinions of the plugins that are observed or have a `for`, in order.
     pub remarks: Vec<Remark>,
     /// What holds if none of those counts, and whose verdict it is.
-    fallback: Option<(Verdict, Arc<str>)>,
+    pub(crate) fallback: Option<(Verdict, Arc<str>)>,
 }
 
 /// An opinion that may not count, or not yet.
@@ -62,6 +65,16 @@ impl Assessment {
         let (plugin, verdict) = (Arc::<str>::from(&*error.plugin), unknown(error));
         let fallback = Some((verdict.clone(), plugin.clone()));
         Self { verdict: Some(verdict), plugin: Some(plugin), fallback, ..Self::default() }
+    }
+
+    /// Whether the two differ in nothing but messages and delays.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        let statuses = |it: &Self| -> Vec<_> {
+            let remarks = it.remarks.iter().map(|remark| remark.verdict.as_ref());
+            let own = [it.verdict.as_ref(), it.fallback.as_ref().map(|(verdict, _)| verdict)];
+            remarks.chain(own).map(|verdict| verdict.map(|it| it.status)).collect()
+        };
+        self.plugin == other.plugin && statuses(self) == statuses(other)
     }
 
     /// Picks the verdict anew. `counting` says what each remark of an enforced plugin counts as.
@@ -148,6 +161,17 @@ pub fn line(plugin: &Plugin, name: &str, verdict: &Verdict) -> Line {
     line.shown.enforced = plugin.is_enforced;
     line.is_skipped = verdict.status == Status::Unknown && plugin.failure_policy == FailurePolicy::Ignore;
     line
+}
+
+/// One line for each plugin that has failed to load, so that its checks do not just vanish. Whether that holds the
+/// service up is the selection's to say.
+pub(crate) fn unloaded(selection: &Selection) -> impl Iterator<Item = Line> {
+    selection.unloaded.iter().map(|(object, cause)| {
+        let verdict = Verdict { status: Status::Unknown, message: format!("the plugin does not load: {cause}") };
+        let mut line = Line::new(&object.name_any(), LOAD, &verdict);
+        (line.shown.enforced, line.is_skipped) = (object.spec.enforcement == Enforcement::Enforce, true);
+        line
+    })
 }
 
 /// A call that has failed as a verdict.

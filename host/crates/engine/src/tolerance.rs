@@ -45,12 +45,22 @@ impl<'a> Remarks<'a> {
 
     /// Notes the remarks in an assessment of `what`, and takes those that are tolerated out of its verdict.
     pub fn weigh(&mut self, what: &dyn Display, assessment: &mut Assessment, Tolerance(pasts): &mut Tolerance) {
+        let others = assessment.fallback.as_ref().map(|(verdict, _)| verdict.status);
         for Remark { plugin, grace, verdict, .. } in &assessment.remarks {
             let past = pasts.entry(plugin.clone()).or_insert_with(|| Past {
                 grace: self.stored.map(|stored| Grace::recall(stored, plugin, OBJECTS)).unwrap_or_default(),
                 standing: Some(Verdict { status: Status::Healthy, message: String::new() }),
             });
-            let since = past.grace.review(verdict.as_ref().map_or(Status::Healthy, |it| it.status), *grace, self.now);
+            let status = verdict.as_ref().map_or(Status::Healthy, |it| it.status);
+            // An object on which nobody had an opinion, and that is now on its way, has never been good.
+            if past.standing.is_none() && others.is_none() && status == Status::Progressing {
+                past.grace = Grace::None;
+            }
+            let since = past.grace.review(status, *grace, self.now);
+            // Silence is good only where the other plugins find nothing wrong.
+            if verdict.is_none() && others.is_some_and(|status| !status.allows_readiness()) {
+                past.grace = Grace::None;
+            }
             if since.is_none() {
                 past.standing.clone_from(verdict);
             }

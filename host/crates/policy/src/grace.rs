@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::condition::HEALTHY;
+use shturval_api::condition::{Condition, HEALTHY, PROGRESSING};
 use shturval_api::{ServiceStatus, Status};
 
 /// What has gone before the next verdict of one check, or of one plugin on one object.
@@ -18,9 +18,18 @@ pub enum Grace {
     Running(Timestamp),
 }
 
+/// Whether a stored status is known to be from after the last rollout. Before that, old Pods may have been answering.
+pub fn has_arrived(stored: &ServiceStatus) -> bool {
+    let is_under_way = stored.conditions.get(PROGRESSING).is_some_and(Condition::holds);
+    stored.ready || (stored.unhealthy_objects.is_empty() && !is_under_way)
+}
+
 impl Grace {
     /// What the stored status says of a check, so that a restart neither ends its grace nor begins it anew.
     pub fn recall(stored: &ServiceStatus, plugin: &str, name: &str) -> Self {
+        if !has_arrived(stored) {
+            return Self::None;
+        }
         let Some(line) = stored.checks.iter().find(|line| line.plugin == plugin && line.name == name) else {
             // The standard CRD prunes the checks.
             let was_healthy = stored.conditions.get(HEALTHY).is_some() && stored.conditions.failing(HEALTHY).is_none();
@@ -94,5 +103,12 @@ mod tests {
             let stored = json!({"checks": checks, "conditions": [{"type": HEALTHY, "status": is_healthy}]});
             assert_eq!(Grace::recall(&serde_json::from_value(stored).unwrap(), "p", "a"), expected, "{checks}");
         }
+    }
+
+    #[test]
+    fn a_check_that_passed_during_a_rollout_has_earned_nothing() {
+        let checks = json!([{"name": "a", "plugin": "p", "status": "Healthy", "enforced": true}]);
+        let stored = json!({"checks": checks, "unhealthyObjects": [{"kind": "Deployment", "status": "Progressing"}]});
+        assert_eq!(Grace::recall(&serde_json::from_value(stored).unwrap(), "p", "a"), Grace::None);
     }
 }

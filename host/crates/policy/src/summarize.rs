@@ -20,6 +20,8 @@ use crate::snapshot::Snapshot;
 const GATING: [&str; 4] = [PATCH, UNINSTALL, INSTALL, HEALTHY];
 /// These only make a service degraded.
 const ADVISORY: [&str; 2] = [SYNC, UPDATE_NAMESPACE];
+/// Stands between the chart and the revision in the message of `Install`.
+const INSTALLED_AS: &str = " is installed as revision ";
 
 /// Everything that a status is made from.
 pub struct Summary<'a> {
@@ -151,13 +153,18 @@ fn add_overall(conditions: &mut Conditions, summary: &Summary, stamp: Stamp) -> 
 }
 
 fn describe_release(Keep { release, comparison, warnings }: &Keep) -> String {
-    let mut parts =
-        vec![format!("{} {} is installed as revision {}", release.chart, release.version, release.revision)];
+    let mut parts = vec![format!("{} {}{INSTALLED_AS}{}", release.chart, release.version, release.revision)];
     parts.extend(warnings.iter().map(|warning| warning.message.clone()));
     if let Comparison::Unverified(why) = comparison {
         parts.push(format!("it is left as it is while {why}"));
     }
     parts.join("; ")
+}
+
+/// Whether a status was written about this revision. The standard CRD prunes the field, but keeps the message.
+pub fn is_about(status: &ServiceStatus, revision: i64) -> bool {
+    let described = status.conditions.get(INSTALL).and_then(|install| install.message.split("; ").next());
+    status.revision.or_else(|| described?.rsplit_once(INSTALLED_AS)?.1.parse().ok()) == Some(revision)
 }
 
 fn describe_merge(summary: &Summary, Merge { merged, skipped, .. }: &Merge) -> String {

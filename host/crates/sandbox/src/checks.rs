@@ -17,6 +17,7 @@ use crate::plugin::{Call, CallError, Plugin, Reach, Subject};
 
 /// The checks of one plugin for one service.
 const MAX_CHECKS: usize = 1000;
+const MAX_PATHS: usize = 100;
 const MAX_NAME: usize = 63;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,11 +35,13 @@ pub struct NamedCheck {
     pub timeout: Duration,
     /// What the plugin judges it with, in place of its own settings.
     settings: Option<Arc<String>>,
+    /// The paths in a JSON body that decide its status. None if all of the body may.
+    pub(super) decisive: Option<Vec<Vec<String>>>,
 }
 
 impl NamedCheck {
     fn new(check: checks::Check) -> Result<Self> {
-        let checks::Check { name, target, every_ms, timeout_ms, settings } = check;
+        let checks::Check { name, target, every_ms, timeout_ms, settings, decisive } = check;
         let [every, timeout] = [every_ms, timeout_ms].map(|millis| Duration::from_millis(millis.into()));
         let is_name = (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control);
         ensure!(is_name, "name: it must be one line of 1 to {MAX_NAME} bytes");
@@ -48,7 +51,9 @@ impl NamedCheck {
             "timeout: it must be above 0 and at most {LONGEST_TIMEOUT:?}"
         );
         target.validate()?;
-        Ok(Self { name, target, every, timeout, settings: settings.map(Arc::from) })
+        // Without them, the plugin is only called more often.
+        let decisive = decisive.filter(|paths| paths.len() <= MAX_PATHS);
+        Ok(Self { name, target, every, timeout, settings: settings.map(Arc::from), decisive })
     }
 
     fn all(planned: Vec<checks::Check>) -> Result<Vec<Self>> {

@@ -10,6 +10,7 @@ pub mod builtin;
 mod calls;
 mod checks;
 mod compiler;
+mod decisive;
 mod engine;
 mod grants;
 mod observe;

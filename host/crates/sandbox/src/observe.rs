@@ -1,8 +1,9 @@
 //! Looks at a target on a plugin's behalf, within its grants.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::bindings::probing::{Failure, ObjectQuery, Observation, Target};
+use crate::bindings::probing::{Failure, HttpResponse, ObjectQuery, Observation, Target};
 use crate::grants::{Access, GroupKind};
 use crate::outside::{Outside, Selected};
 
@@ -22,7 +23,10 @@ async fn look(
     let namespace = &access.namespace;
     Ok(match target {
         Target::None => Observation::Nothing,
-        Target::Http(request) => Observation::Http(outside.http(request, namespace, timeout).await?),
+        Target::Http(request) => {
+            let reply = outside.http(request, namespace, timeout).await?;
+            Observation::Http(HttpResponse { headers: joined(reply.headers), ..reply })
+        }
         Target::Tcp(address) => outside.connect(address, timeout).await.map(|()| Observation::Nothing)?,
         Target::ServedCertificate(address) => {
             Observation::Certificate(outside.served_certificate(address, timeout).await?)
@@ -30,6 +34,12 @@ async fn look(
         Target::StoredCertificate(name) => Observation::Certificate(outside.stored_certificate(namespace, name).await?),
         Target::Objects(query) => Observation::Objects(read(access, outside, query, None).await?),
     })
+}
+
+fn joined(headers: Vec<(String, String)>) -> Vec<(String, String)> {
+    let mut values = BTreeMap::<_, Vec<_>>::new();
+    headers.into_iter().for_each(|(name, value)| values.entry(name.to_lowercase()).or_default().push(value));
+    values.into_iter().map(|(name, values)| (name, values.join(", "))).collect()
 }
 
 /// The objects that match and that the plugin may see. `namespace` is the one that it has asked for, if any.

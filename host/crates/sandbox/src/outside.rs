@@ -33,6 +33,7 @@ pub trait Outside: Send + Sync {
     /// Each selected object as JSON. Empty if there is none.
     fn objects<'a>(&'a self, selected: Selected<'a>) -> BoxFuture<'a, Result<Vec<String>>>;
     /// Sends a request, whose Secret is in `namespace`. Fails without a whole reply within `timeout`.
+    /// The reply has its headers as they came, repeated ones too.
     fn http<'a>(&'a self, request: &'a HttpRequest, namespace: &'a str, timeout: Duration)
     -> Looking<'a, HttpResponse>;
     /// Opens a connection to `host:port`, and closes it.

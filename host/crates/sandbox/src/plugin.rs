@@ -172,7 +172,7 @@ impl Plugin {
         check: impl FnOnce(Raw) -> Result<T>,
     ) -> Result<T, CallError> {
         let sandbox = self.sandbox(reach);
-        let service = sandbox.access.service.clone();
+        let (service, outside) = (sandbox.access.service.clone(), sandbox.outside.clone());
         let _turn = self.turns.acquire().await;
         let ticking = self.component.start_call(self.is_default).await;
         let started = Instant::now();
@@ -182,7 +182,8 @@ impl Plugin {
             .and_then(|raw| check(raw).map_err(|error| error.context("bad output")));
         METRICS.plugin_ran(&self.name, function, result.is_ok(), started.elapsed());
         result.map_err(|error| {
-            let cause = text::one_line(&format!("{error:#}"), shturval_api::condition::MAX_MESSAGE);
+            let cause = outside.iter().fold(format!("{error:#}"), |text, outside| outside.mask(text));
+            let cause = text::one_line(&cause, shturval_api::condition::MAX_MESSAGE);
             let report = format!("{function} for {service}: {cause}");
             if !service.is_empty() && self.last_error.send_replace(report.clone()) != report {
                 tracing::debug!(plugin = &*self.name, "{report}");

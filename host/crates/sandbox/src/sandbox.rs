@@ -256,7 +256,9 @@ impl http::Host for Sandbox {
             let cause = format!("the server answered {status}, and redirects are not followed");
             return Err(AccessError::Unavailable(cause));
         }
-        Ok(http::Response { status: reply.status, headers: reply.headers, body: reply.body })
+        // Of a repeated header, this interface gives the last.
+        let headers = std::collections::BTreeMap::from_iter(reply.headers).into_iter().collect();
+        Ok(http::Response { status: reply.status, headers, body: reply.body })
     }
 }
 

@@ -74,6 +74,7 @@ impl Candidate {
     /// None if there is no telling.
     fn interfaces(&self) -> Option<BTreeSet<Interface>> {
         let builtin = self.object.spec.source.builtin.as_deref().and_then(|name| Builtin::named(name).ok());
+        let builtin = builtin.filter(|builtin| self.object.spec.allows([builtin.interface()]).is_ok());
         let running = || Some(self.load.as_ref()?.running.as_ref()?.0.component.interfaces());
         let reported = || self.object.loaded_status().map(|status| status.interfaces.clone());
         let allowed = || Some(self.object.spec.interfaces.as_ref()?.iter().copied().collect());
@@ -124,6 +125,8 @@ pub struct Selection {
     pub is_loading: bool,
     /// Whether a health plugin that ran before the operator's start has yet to load again.
     pub is_resuming: bool,
+    /// The plugins that may be health plugins and have failed to load, each with the cause.
+    pub unloaded: Vec<(Arc<ShturvalPlugin>, String)>,
     /// Those of `plugins` that are not built in.
     foreign: Vec<Arc<Plugin>>,
     gaps: Vec<Gap>,
@@ -153,6 +156,7 @@ impl Selection {
             id,
             is_loading: false,
             is_resuming: false,
+            unloaded: Vec::new(),
             gaps,
         }
     }
@@ -188,6 +192,7 @@ impl Selection {
             Some(_) if running.is_some() => return,
             Some(load) => {
                 let cause = load.failure.as_ref().map_or("", |failure| &failure.message);
+                self.unloaded.extend(candidate.may_judge().then(|| (object.clone(), cause.into())));
                 (may_skip, format!("is not loaded: {cause}"))
             }
         };

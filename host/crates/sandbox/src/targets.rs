@@ -1,7 +1,10 @@
 //! What the operator demands of a check's target, and what a target needs in turn.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, ensure};
 use http::{HeaderName, HeaderValue, Method};
+use regex_lite::Regex;
 use shturval_api::urls::{address_of, parse_address, parse_http_url};
 use shturval_api::{Grants, KindGrant, group_of};
 use shturval_util::units::Bytes;
@@ -12,6 +15,13 @@ use crate::bindings::probing::{HttpRequest, ObjectQuery, Target};
 const MAX_REQUEST: Bytes = Bytes(256 << 10);
 /// Kubernetes' limit.
 const MAX_NAME: usize = 253;
+
+/// The grammar of a label selector.
+static SELECTOR: LazyLock<Result<Regex, regex_lite::Error>> = LazyLock::new(|| {
+    let (key, value) = (r"\s*[[:alnum:]][-\w./]*\s*", r"\s*[-\w.]*\s*");
+    let term = format!(r"(\s*!{key}|{key}((==?|!=|<|>){value}|\s(in|notin)\s*\({value}(,{value})*\)\s*)?)");
+    Regex::new(&format!(r"^(\s*|{term}(,{term})*)$"))
+});
 
 impl Target {
     /// The `host:port` that it connects to, if any.
@@ -60,14 +70,21 @@ impl Target {
             Self::Tcp(address) | Self::ServedCertificate(address) => {
                 parse_address(address).context("address: it must be host:port")?;
             }
-            Self::Objects(ObjectQuery { api_version, kind, name, .. }) => {
-                ensure!(!api_version.is_empty() && !kind.is_empty(), "`apiVersion` and `kind` must not be empty");
-                ensure!(name.as_deref() != Some(""), "name: it must not be empty");
-            }
+            Self::Objects(query) => validate_query(query)?,
             Self::None | Self::StoredCertificate(_) => {}
         }
         Ok(())
     }
+}
+
+fn validate_query(ObjectQuery { api_version, kind, name, label_selector }: &ObjectQuery) -> Result<()> {
+    ensure!(!api_version.is_empty(), "apiVersion: it must not be empty");
+    let is_kind = kind.starts_with(|it: char| it.is_ascii_uppercase()) && !kind.contains(['/', '.']);
+    ensure!(is_kind, "kind: write it as a manifest does, such as Pod and not pods");
+    ensure!(name.as_ref().is_none_or(|it| !it.is_empty() && !it.contains('/')), "name: it must be an object's name");
+    let is_selector = SELECTOR.as_ref().is_ok_and(|pattern| pattern.is_match(label_selector));
+    ensure!(is_selector, "labels: write them as for `kubectl get -l`, such as app=shop,tier in (a,b)");
+    Ok(())
 }
 
 fn validate_request(HttpRequest { url, method, headers, body, .. }: &HttpRequest) -> Result<()> {
@@ -82,4 +99,19 @@ fn validate_request(HttpRequest { url, method, headers, body, .. }: &HttpRequest
         value.parse::<HeaderValue>().ok().with_context(|| format!("headers: {name} has a control character"))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_selector_is_read_as_kubernetes_reads_it() {
+        let valid = ["", "a", "!a", "a=", "a.io/b == c, d != e", "a in (b, c),d notin(e)", "a>1"];
+        for labels in valid.into_iter().chain(["app: shop", "a in (b", "a=b c", "a=b,", "=b", "ain (b)", "{a=b}"]) {
+            let query =
+                ObjectQuery { api_version: "v1".into(), kind: "Pod".into(), name: None, label_selector: labels.into() };
+            assert_eq!(validate_query(&query).is_ok(), valid.contains(&labels), "{labels}");
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Runs a live service's named checks once. For what this machine cannot reach, the operator's last result stands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -10,7 +11,7 @@ use shturval_policy::checks::Line;
 use shturval_policy::grace::Grace;
 use shturval_sandbox::{Failure, NamedCheck, Observation, Plugin, Selection, Subject, Target};
 
-use super::LiveService;
+use super::live::LiveService;
 
 /// Checks in flight. Each holds a socket.
 const MAX_AT_ONCE: usize = 100;
@@ -22,6 +23,18 @@ pub struct Outcome {
     pub check: Option<NamedCheck>,
     pub line: Line,
     pub origin: Option<Origin>,
+    /// Set if the check matches no object.
+    pub warning: Option<String>,
+}
+
+/// What this machine has found.
+#[derive(Default)]
+struct Look {
+    /// None if the target is not tried.
+    verdict: Option<Verdict>,
+    /// Why the operator may know better.
+    doubt: Option<String>,
+    warning: Option<String>,
 }
 
 /// Why a check has no result of this command's own.
@@ -41,7 +54,7 @@ pub async fn run_all(live: &LiveService, selection: &Selection, known: Option<&[
             Ok(checks) => planned.extend(checks.into_iter().map(|check| (plugin, check))),
             Err(error) => {
                 let line = health::line(plugin, PLAN, &health::unknown(error));
-                outcomes.push(Outcome { plugin: plugin.clone(), check: None, line, origin: None });
+                outcomes.push(Outcome { plugin: plugin.clone(), check: None, line, origin: None, warning: None });
             }
         }
     }
@@ -56,35 +69,31 @@ async fn run(live: &LiveService, plugin: &Arc<Plugin>, check: NamedCheck, known:
     };
     let lines = live.stored().filter(|_| known.is_none()).map_or(&[][..], |stored| &stored.checks);
     let stored = lines.iter().find(|line| *line.plugin == *plugin.name && line.name == check.name);
-    let (verdict, origin) = match known.unwrap_or_default().iter().find(is_same) {
-        Some(Outcome { line: Line { shown, .. }, origin, .. }) => {
-            (Verdict { status: shown.status, message: shown.message.clone() }, origin.clone())
+    let (verdict, origin, warning) = match known.unwrap_or_default().iter().find(is_same) {
+        Some(Outcome { line: Line { shown, .. }, origin, warning, .. }) => {
+            (Verdict { status: shown.status, message: shown.message.clone() }, origin.clone(), warning.clone())
         }
-        None => match (look(live, plugin, &check).await, stored) {
-            ((Some(verdict), None), _) | ((Some(verdict), Some(_)), None) => (verdict, None),
-            ((_, cause), Some(line)) => {
-                let origin = Origin { cause: cause.unwrap_or_default(), is_operator: true };
-                (Verdict { status: line.status, message: line.message.clone() }, Some(origin))
-            }
-            ((None, cause), None) => {
-                let message = "it was not run; the operator can try it safely with `enforcement: Observe`".into();
-                let origin = Origin { cause: cause.unwrap_or_default(), is_operator: false };
-                (Verdict { status: Status::Unknown, message }, Some(origin))
-            }
-        },
+        None => {
+            let Look { verdict, doubt, warning } = look(live, plugin, &check).await;
+            let stored = stored.filter(|_| doubt.is_some());
+            let origin = doubt.map(|cause| Origin { cause, is_operator: stored.is_some() });
+            let stored = stored.map(|line| Verdict { status: line.status, message: line.message.clone() });
+            let advice = "it was not run; the operator can try it safely with `enforcement: Observe`";
+            (stored.or(verdict).unwrap_or(Verdict { status: Status::Unknown, message: advice.into() }), origin, warning)
+        }
     };
     let mut grace = live.stored().map(|it| Grace::recall(it, &plugin.name, &check.name)).unwrap_or_default();
     let since = grace.review(verdict.status, plugin.grace, Timestamp::now());
     let line = health::line(plugin, &check.name, &verdict).tolerated_since(since);
-    Outcome { plugin: plugin.clone(), check: Some(check), line, origin }
+    Outcome { plugin: plugin.clone(), check: Some(check), line, origin, warning }
 }
 
-/// The verdict, unless the target is not tried, and why the operator may know better.
-async fn look(live: &LiveService, plugin: &Plugin, check: &NamedCheck) -> (Option<Verdict>, Option<String>) {
+async fn look(live: &LiveService, plugin: &Plugin, check: &NamedCheck) -> Look {
     let address = check.target.address().unwrap_or_default();
-    let (place, is_in_a_pod) = (Place::of(&address), std::env::var_os("KUBERNETES_SERVICE_HOST").is_some());
+    let (place, is_in_a_pod) =
+        (Place::of(&address, &live.namespaces), std::env::var_os("KUBERNETES_SERVICE_HOST").is_some());
     if place == Place::Cluster && !is_in_a_pod {
-        return (None, Some(format!("only the cluster reaches {address}")));
+        return Look { doubt: Some(format!("only the cluster reaches {address}")), ..Look::default() };
     }
     let outside = live.outside();
     let subject = Subject { service: &live.service, outside: outside.clone() };
@@ -99,7 +108,13 @@ async fn look(live: &LiveService, plugin: &Plugin, check: &NamedCheck) -> (Optio
         _ => None,
     };
     let doubt = doubt.map(|cause| format!("from this machine: {cause}"));
-    (Some(verdict), doubt)
+    let warning = match (&check.target, &*found) {
+        (Target::Objects(query), Observation::Objects(objects)) if objects.is_empty() => {
+            Some(format!("plugin {}: check {} matches no {}", plugin.name, check.name, query.kind))
+        }
+        _ => None,
+    };
+    Look { verdict: Some(verdict), doubt, warning }
 }
 
 /// Who can reach an address, as far as its name tells.
@@ -112,13 +127,15 @@ enum Place {
 }
 
 impl Place {
-    fn of(address: &str) -> Self {
+    /// `web.shop` may be a Service in one of these namespaces, and somebody else's server outside the cluster.
+    fn of(address: &str, namespaces: &BTreeSet<String>) -> Self {
         let Some((host, _)) = shturval_api::urls::parse_address(address) else { return Self::Here };
         let host = host.trim_end_matches('.');
         match host.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
             Ok(ip) if ip.is_loopback() => Self::Here,
             Err(_) if host == "localhost" => Self::Here,
-            Err(_) if !host.contains('.') || host.split('.').skip(2).any(|label| label == "svc") => Self::Cluster,
+            Err(_) if !host.contains('.') || host.split('.').skip(1).any(|label| label == "svc") => Self::Cluster,
+            Err(_) if host.rsplit_once('.').is_some_and(|(_, last)| namespaces.contains(last)) => Self::Cluster,
             _ => Self::Elsewhere,
         }
     }
@@ -132,10 +149,12 @@ mod tests {
     fn the_names_of_services_are_left_to_the_cluster() {
         for (addresses, place) in [
             ("127.0.0.1:80 [::1]:80 localhost:80", Place::Here),
-            ("shop:80 shop.shop.svc:443 db-0.db.shop.svc.cluster.local.:5432", Place::Cluster),
+            ("shop:80 web.shop:80 kafka.svc:80 shop.shop.svc:443 db-0.db.shop.svc.cluster.local.:5432", Place::Cluster),
             ("10.0.0.1:80 shop.example:443 svc.example:443", Place::Elsewhere),
         ] {
-            addresses.split(' ').for_each(|address| assert_eq!(Place::of(address), place, "{address}"));
+            addresses
+                .split(' ')
+                .for_each(|address| assert_eq!(Place::of(address, &["shop".into()].into()), place, "{address}"));
         }
     }
 }

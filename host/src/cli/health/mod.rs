@@ -1,22 +1,23 @@
 //! `health`: the verdict on every object and check of a live service, from the operator's own plugins.
 
 mod checks;
+mod live;
 mod objects;
 mod report;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
-use shturval_api::{Enforcement, FailurePolicy, Service, ServiceStatus, names, rules};
-use shturval_cluster::{Cluster, Connection, Reads};
-use shturval_engine::outside::{ChartSource, LiveCluster};
-use shturval_engine::{advice, locate};
-use shturval_sandbox::{Candidate, Defaults, Runtime};
+use shturval_api::{Enforcement, FailurePolicy, Status, rules};
+use shturval_cluster::Connection;
+use shturval_engine::advice;
+use shturval_engine::health::LOAD;
+use shturval_policy::checks::Line;
+use shturval_sandbox::Candidate;
 
-use self::checks::Outcome;
-use self::objects::Object;
+use self::checks::{Origin, Outcome};
+use self::live::{LiveService, Object};
 use self::report::Report;
 use super::exit::Exit;
 use super::input::{self, Item};
@@ -40,16 +41,6 @@ pub struct Arguments {
     output: Output,
 }
 
-/// The service as it is now.
-struct LiveService {
-    cluster: Cluster,
-    service: Service,
-    objects: Vec<Object>,
-    chart: ChartSource,
-    scratch: tempfile::TempDir,
-    runtime: (Arc<Runtime>, Defaults),
-}
-
 pub async fn run(arguments: Arguments) -> Result<Exit> {
     let items = input::read(&arguments.plugins)?;
     let (manifests, name): (Vec<_>, _) =
@@ -58,11 +49,13 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let cluster = arguments.connection.open().await?;
     let before = Inventory::of(&cluster).await?;
     let after = before.clone().apply(&items)?;
-    let live = LiveService::new(cluster, inventory::named(&before.services, name)?).await?;
+    let mut live = LiveService::new(cluster, inventory::named(&before.services, name)?, &before).await?;
 
-    let (mut report, outcomes) = live.examine(&before, None).await?;
+    let (mut report, outcomes) = examine(&live, &before, None).await?;
     if !manifests.is_empty() {
-        let (mut changed, _) = live.examine(&after, Some((&outcomes, &manifests))).await?;
+        // What they would come to matters, not that `for` would put it off.
+        live.forget_checks(|plugin| manifests.iter().any(|item| item.name() == plugin));
+        let (mut changed, _) = examine(&live, &after, Some((&outcomes, &manifests))).await?;
         let selects =
             |item: &&Item| after.plugins.get(item.name()).is_some_and(|it| it.spec.selector.matches(&live.service));
         let strangers = manifests.into_iter().filter(|item| !selects(item));
@@ -75,64 +68,45 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     Ok(Exit::finding_if(!report.status.allows_readiness()))
 }
 
-impl LiveService {
-    async fn new(cluster: Cluster, service: &Service) -> Result<Self> {
-        let (release, history) = locate(&cluster, service).await?;
-        let deployed = history.current().and(history.deployed.as_ref());
-        let deployed = deployed.with_context(|| format!("{} has no release yet; see `status`", service.name()))?;
-        let mut service = service.clone();
-        service.labels_mut().insert(names::LOCATION_LABEL.into(), release.namespace.clone());
-        Ok(Self {
-            objects: Object::all_of(&cluster, deployed, &release.namespace).await?,
-            chart: ChartSource::stored(&release, deployed),
-            scratch: tempfile::tempdir()?,
-            runtime: inventory::runtime().await?,
-            cluster,
-            service,
-        })
-    }
-
-    /// The operator's last word, if it has one on the checks.
-    fn stored(&self) -> Option<&ServiceStatus> {
-        self.service.status.as_ref().filter(|status| !status.checks.is_empty())
-    }
-
-    fn outside(&self) -> Arc<LiveCluster> {
-        LiveCluster::new(Arc::new(Reads::once(&self.cluster)), self.chart.clone(), self.scratch.path().into())
-    }
-
-    /// `trial` has the outcomes without the manifests that are being tried, and those manifests.
-    async fn examine(
-        &self,
-        inventory: &Inventory,
-        trial: Option<(&[Outcome], &[&Item])>,
-    ) -> Result<(Report, Vec<Outcome>)> {
-        let mut loader = Loader::of_those(Candidate::may_judge, inventory, Some(&self.cluster), self.runtime.clone());
-        let (selection, mut report) = (loader.selection(&self.service).await, Report::new(self.service.name()));
-        for (plugin, fault) in loader.failures() {
-            let (name, spec) = (plugin.name_any(), &plugin.spec);
-            if let Some(item) = trial.and_then(|(_, manifests)| manifests.iter().find(|item| item.name() == name)) {
-                bail!("{}: plugin {name} would not load: {}", item.place(""), fault.message);
-            }
-            let is_needed = spec.enforcement == Enforcement::Enforce && spec.failure_policy == FailurePolicy::Fail;
-            report.add_failure(format!("plugin {name} does not load: {}", fault.message), is_needed);
+/// `trial` has the outcomes without the manifests that are being tried, and those manifests.
+async fn examine(
+    live: &LiveService,
+    inventory: &Inventory,
+    trial: Option<(&[Outcome], &[&Item])>,
+) -> Result<(Report, Vec<Outcome>)> {
+    let mut loader = Loader::of_those(Candidate::may_judge, inventory, Some(&live.cluster), live.runtime.clone());
+    let (selection, mut report) = (loader.selection(&live.service).await, Report::new(live.service.name()));
+    for (plugin, fault) in loader.failures() {
+        let (name, spec) = (plugin.name_any(), &plugin.spec);
+        if let Some(item) = trial.and_then(|(_, manifests)| manifests.iter().find(|item| item.name() == name)) {
+            bail!("{}: plugin {name} would not load: {}", item.place(""), fault.message);
         }
-        let outcomes = checks::run_all(self, &selection, trial.map(|(known, _)| known)).await;
-        objects::judge(self, &selection, &outcomes, &mut report).await;
-        outcomes.iter().for_each(|outcome| report.add_check(outcome.line.clone(), outcome.origin.clone()));
-
-        let (kinds, mut served) = (self.objects.iter().map(Object::kind).collect(), None);
-        for plugin in &selection.plugins {
-            let Some(spec) = inventory.plugins.get(&*plugin.name).map(|object| &object.spec) else { continue };
-            let mut warnings = advice::unmatched(plugin, &kinds, "this release");
-            warnings.extend(rules::plugin_grants(spec).iter().map(ToString::to_string));
-            let wanted = advice::wanted(spec, plugin, &self.service).await;
-            warnings.extend(advice::unserved(&self.cluster, &wanted, &mut served).await?);
-            report.warnings.extend(warnings.iter().map(|warning| format!("plugin {}: {warning}", plugin.name)));
+        let is_needed = spec.enforcement == Enforcement::Enforce && spec.failure_policy == FailurePolicy::Fail;
+        let earlier = live.stored().into_iter().flat_map(|stored| &stored.checks);
+        let earlier: Vec<_> = earlier.filter(|check| check.plugin == name && check.name != LOAD).collect();
+        report.add_failure(format!("plugin {name} does not load: {}", fault.message), is_needed && earlier.is_empty());
+        for shown in earlier {
+            let is_skipped = shown.status == Status::Unknown && spec.failure_policy == FailurePolicy::Ignore;
+            let origin = Origin { cause: "the previous version of its plugin still runs".into(), is_operator: true };
+            report.add_check(Line { shown: shown.clone(), is_skipped }, Some(origin));
         }
-        if trial.is_none() {
-            report.compare_with_operator(&self.service);
-        }
-        Ok((report, outcomes))
     }
+    let outcomes = checks::run_all(live, &selection, trial.map(|(known, _)| known)).await;
+    objects::judge(live, &selection, &outcomes, &mut report).await;
+    outcomes.iter().for_each(|outcome| report.add_check(outcome.line.clone(), outcome.origin.clone()));
+    report.warnings.extend(outcomes.iter().filter_map(|outcome| outcome.warning.clone()));
+
+    let (kinds, mut served) = (live.objects.iter().map(Object::kind).collect(), None);
+    for plugin in &selection.plugins {
+        let Some(spec) = inventory.plugins.get(&*plugin.name).map(|object| &object.spec) else { continue };
+        let mut warnings = advice::unmatched(plugin, &kinds, "this release");
+        warnings.extend(rules::plugin_grants(spec).iter().map(ToString::to_string));
+        let wanted = advice::wanted(spec, plugin, &live.service).await;
+        warnings.extend(advice::unserved(&live.cluster, &wanted, &mut served).await?);
+        report.warnings.extend(warnings.iter().map(|warning| format!("plugin {}: {warning}", plugin.name)));
+    }
+    if trial.is_none() {
+        report.compare_with_operator(&live.service);
+    }
+    Ok((report, outcomes))
 }

@@ -1,63 +1,17 @@
 //! The verdicts on a live release's objects.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Context, Result};
-use futures::future::try_join_all;
 use serde_json::Value;
-use shturval_api::{Judged, ObjectRef, Status, UnhealthyObject, Verdict, group_of};
-use shturval_cluster::{Cluster, Live};
+use shturval_api::{Judged, Status, UnhealthyObject, Verdict};
 use shturval_engine::health::{self, Assessment};
 use shturval_engine::tolerance::{Remarks, Tolerance};
-use shturval_policy::release::Release;
 use shturval_policy::unjudged::is_custom;
 use shturval_sandbox::{Selection, Subject};
 use shturval_util::json;
 
-use super::LiveService;
 use super::checks::Outcome;
+use super::live::{LiveService, Object};
 use super::report::Report;
 use crate::cli::recipes;
-
-/// One object of the release.
-pub struct Object {
-    reference: ObjectRef,
-    /// The live object as JSON, or else the declared one.
-    text: String,
-    exists: bool,
-}
-
-impl Object {
-    /// Reads the objects of a revision from the cluster.
-    pub async fn all_of(cluster: &Cluster, release: &Release, namespace: &str) -> Result<Vec<Self>> {
-        let declared = release.parsed_objects().map(|object| (ObjectRef::of(&object), object));
-        let named = declared.filter(|(reference, _)| !reference.name.is_empty());
-        let distinct: BTreeMap<_, _> = named.map(|(reference, object)| (reference.key(namespace), object)).collect();
-        try_join_all(distinct.into_values().map(|declared| Self::read(cluster, declared, namespace))).await
-    }
-
-    async fn read(cluster: &Cluster, declared: Value, namespace: &str) -> Result<Self> {
-        let address = cluster.locate(&declared, namespace).await?;
-        let reference = address.as_ref().map_or_else(|| ObjectRef::of(&declared), ObjectRef::at);
-        let live = match &address {
-            Some(address) => cluster.get(address).await.with_context(|| format!("cannot read {address}"))?,
-            None => None,
-        };
-        let exists = live.is_some();
-        Ok(Self { reference, text: live.map_or_else(|| declared.to_string(), |it| Live::new(it).json.into()), exists })
-    }
-
-    /// Its group and its kind.
-    pub fn kind(&self) -> (String, String) {
-        (group_of(&self.reference.api_version).into(), self.reference.kind.clone())
-    }
-
-    fn recipe(&self) -> Option<&'static str> {
-        let object: Value = serde_json::from_str(&self.text).unwrap_or_default();
-        let has_ready = json::items(&object["status"]["conditions"]).iter().any(|it| it["type"] == "Ready");
-        recipes::for_kind(&self.reference).or(has_ready.then_some(recipes::READY_CONDITION))
-    }
-}
 
 /// Adds the verdicts on the objects and on the service as a whole, and the kinds that nobody judges.
 pub async fn judge(live: &LiveService, selection: &Selection, checks: &[Outcome], report: &mut Report) {
@@ -89,7 +43,7 @@ pub async fn judge(live: &LiveService, selection: &Selection, checks: &[Outcome]
         let is_judged = assessment.verdict.is_some() || whole.verdict.is_some() || health::is_exempt(text);
         if !is_judged && is_custom(reference) && !health::covers(enforced.filter_map(|it| it.check.as_ref()), reference)
         {
-            report.add_unjudged(reference, object.recipe());
+            report.add_unjudged(reference, recipe(object));
         }
     }
     report.add_whole(&whole);
@@ -114,4 +68,10 @@ fn stored_detail(
     let adds_a_pod = status == own.status && listed.message.starts_with(&own.message);
     let is_removed_failure = !exists && (own.status, status) == (Status::Healthy, Status::Degraded);
     (adds_a_pod || is_removed_failure).then(|| Verdict { status, message: listed.message.clone() })
+}
+
+fn recipe(Object { reference, text, .. }: &Object) -> Option<&'static str> {
+    let object: Value = serde_json::from_str(text).unwrap_or_default();
+    let has_ready = json::items(&object["status"]["conditions"]).iter().any(|it| it["type"] == "Ready");
+    recipes::for_kind(reference).or(has_ready.then_some(recipes::READY_CONDITION))
 }

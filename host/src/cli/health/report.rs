@@ -59,6 +59,8 @@ struct CheckLine {
     shown: CheckStatus,
     /// Whether this is the operator's last result, and none of this command's.
     from_operator: bool,
+    #[serde(skip)]
+    is_skipped: bool,
 }
 
 /// A custom kind that counts as fine, because no plugin judges it.
@@ -102,8 +104,12 @@ impl Judgement {
 impl CheckLine {
     fn judgement(&self) -> Judgement {
         let CheckStatus { plugin, status, message, enforced, tolerated_since, .. } = &self.shown;
-        let remarks =
-            [(!enforced, "observed"), (tolerated_since.is_some(), "tolerated"), (self.from_operator, "last result")];
+        let remarks = [
+            (!enforced, "observed"),
+            (self.is_skipped && *status == Status::Unknown, "ignored"),
+            (tolerated_since.is_some(), "tolerated"),
+            (self.from_operator, "last result"),
+        ];
         let remarks: Vec<_> = remarks.iter().filter_map(|(applies, word)| applies.then_some(*word)).collect();
         let ending = if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join(", ")) };
         Judgement {
@@ -148,7 +154,11 @@ impl Report {
             let instead = if *is_operator { "; this is the operator's last result" } else { "" };
             self.notes.push(format!("check {}: {cause}{instead}", line.shown.name));
         }
-        self.checks.push(CheckLine { shown: line.shown, from_operator: origin.is_some_and(|it| it.is_operator) });
+        self.checks.push(CheckLine {
+            is_skipped: line.is_skipped,
+            shown: line.shown,
+            from_operator: origin.is_some_and(|it| it.is_operator),
+        });
     }
 
     pub fn add_unjudged(&mut self, object: &ObjectRef, recipe: Option<&'static str>) {

@@ -11,7 +11,7 @@ use shturval_cluster::Live;
 use shturval_engine::advice;
 use shturval_engine::health::{self, Assessment};
 use shturval_engine::outside::Canned;
-use shturval_sandbox::{CallError, Plugin, Selection, Subject};
+use shturval_sandbox::{CallError, Observation, Plugin, Selection, Subject};
 use shturval_util::json;
 
 use crate::cli::exit::Exit;
@@ -87,9 +87,10 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         return Err(anyhow!("{}: this is no Kubernetes object: it has no kind", item.place("")));
     }
     let (runtime, defaults) = inventory::runtime().await?;
-    let mut plugins = Vec::new();
+    let (mut plugins, mut name) = (Vec::new(), None);
     for path in &arguments.plugins {
         for (object, component) in super::component::open(&runtime, path).await? {
+            name = name.or(object.spec.selector.services.iter().flatten().next().cloned());
             // Its verdicts are what is asked for, whether or not they would count.
             let spec = PluginSpec { enforcement: Enforcement::Enforce, grace: None, ..object.spec.clone() };
             let loaded = Plugin::load(&object.name_any(), &spec, component).await;
@@ -136,7 +137,10 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         is_unwell = whole.is_unwell() || (whole.verdict.is_none() && is_unwell);
         lines.push(whole);
     }
-    for line in named_checks(&selection, &subject).await? {
+    // A probe's target may have the service's name in it.
+    let mut named = service.clone();
+    named.metadata.name = name.or(named.metadata.name);
+    for line in named_checks(&selection, &Subject { service: &named, ..subject }).await? {
         is_unwell |= line.is_unwell();
         lines.push(line);
     }
@@ -176,6 +180,13 @@ async fn named_checks(selection: &Selection, subject: &Subject<'_>) -> Result<Ve
                 continue;
             }
             let found = Arc::new(plugin.observe(subject, &check).await);
+            if matches!(&*found, Observation::Objects(objects) if objects.is_empty()) {
+                note(&format!(
+                    "note: check {} of the service {} matches no object",
+                    check.name,
+                    subject.service.name()
+                ));
+            }
             let verdict = plugin.judge(subject, &check, found).await.unwrap_or_else(health::unknown);
             lines.push(Line::of("", "check", &check.name, &plugin.name, Some(verdict)));
         }

@@ -39,6 +39,16 @@ impl Evaluator {
         Ok(Self { env, context })
     }
 
+    /// One for these expressions alone. Setting up the functions takes most of a call's time, and a plain comparison
+    /// needs none.
+    pub fn for_sources<'a>(sources: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        if sources.into_iter().any(|source| source.contains(['(', '?'])) {
+            return Self::new();
+        }
+        let env = Arc::new(Env::default());
+        Ok(Self { context: Context::with_env(env.clone()), env })
+    }
+
     /// One in which each of these fields is a variable. `status: null` is a status that is not there yet.
     pub fn with(fields: &Values) -> Result<Self> {
         let mut evaluator = Self::new()?;
@@ -89,19 +99,52 @@ impl Evaluator {
         }
     }
 
-    fn evaluate(&self, program: &Program) -> std::result::Result<CelValue, Failure> {
+    /// Tries an expression on the variables as examples of their types. Fails if it could work on no other values
+    /// either. Returns its value, if it has one.
+    pub fn try_types(&self, source: &str) -> std::result::Result<Option<CelValue>, String> {
+        use ExecutionError::{NoSuchOverload, UnsupportedBinaryOperator, ValuesNotComparable};
+        match self.execute(&self.compile(source)?) {
+            Err(error @ (NoSuchOverload(_) | UnsupportedBinaryOperator(..) | ValuesNotComparable(..))) => {
+                Err(describe(error))
+            }
+            other => Ok(other.ok()),
+        }
+    }
+
+    fn execute(&self, program: &Program) -> cel::ResolveResult {
         let mut context = self.context.new_inner_scope();
         // The operator calls a check that has read the clock again and again, so the others must not read it.
         if program.references().has_variable(NOW) && self.context.get_variable(NOW).is_none() {
             let now = chrono::DateTime::from_timestamp_millis(host::now().as_millis() as i64).unwrap_or_default();
             context.add_variable_from_value(NOW, CelValue::Timestamp(now.fixed_offset()));
         }
-        program.execute(&context).map_err(|error| match error {
+        program.execute(&context)
+    }
+
+    fn evaluate(&self, program: &Program) -> std::result::Result<CelValue, Failure> {
+        self.execute(program).map_err(|error| match error {
             ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name) => {
                 Failure::Absent(name.to_string())
             }
-            other => Failure::Other(other.to_string()),
+            other => Failure::Other(describe(other)),
         })
+    }
+}
+
+/// The library's own messages quote values, which may be secret, or a whole object.
+fn describe(error: ExecutionError) -> String {
+    use ExecutionError::*;
+    match error {
+        UnsupportedBinaryOperator(operator, a, b) => {
+            format!("the operator '{operator}' does not take the types {} and {}", a.type_of(), b.type_of())
+        }
+        ValuesNotComparable(a, b) => format!("the types {} and {} cannot be compared", a.type_of(), b.type_of()),
+        UnsupportedIndex(index, of) => format!("the type {} is no index of the type {}", index.type_of(), of.type_of()),
+        NotSupportedAsMethod { method, target } => format!("the type {} has no method '{method}'", target.type_of()),
+        UnsupportedTargetType { target } => format!("the type {} is of no use here", target.type_of()),
+        UnsupportedKeyType(key) => format!("the type {} cannot be a key", key.type_of()),
+        DuplicateKey(_) => "a map has the same key twice".into(),
+        other => other.to_string(),
     }
 }
 

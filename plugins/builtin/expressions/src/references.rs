@@ -12,8 +12,12 @@ const MACROS: [&str; 9] =
 /// The variables that an expression uses.
 #[derive(Default)]
 pub struct References {
-    /// Each with the field that is selected from it, or none where it is used in another way.
-    pub variables: BTreeSet<(String, Option<String>)>,
+    /// Each variable with the fields that are selected from it, one within the other.
+    pub paths: BTreeSet<Vec<String>>,
+    /// Those of them that are tested for being equal to a literal string.
+    pub compared_with_text: BTreeSet<Vec<String>>,
+    /// Why a call fails whenever it is reached, such as `duration('14d')`.
+    pub doomed_call: Option<String>,
 }
 
 impl References {
@@ -26,7 +30,7 @@ impl References {
 
     /// Whether the value may depend on this field of this variable.
     pub fn may_read(&self, variable: &str, field: &str) -> bool {
-        self.variables.iter().any(|(name, selected)| name == variable && selected.as_ref().is_none_or(|it| it == field))
+        self.paths.iter().any(|path| path[0] == variable && path.get(1).is_none_or(|it| it == field))
     }
 }
 
@@ -39,12 +43,12 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, expression: &'a IdedExpr) -> Result<(), String> {
+        if let Some(path) = path(expression) {
+            self.note(path);
+            return Ok(());
+        }
         match &expression.expr {
-            Expr::Ident(name) => self.note(name, None),
-            Expr::Select(select) => match &select.operand.expr {
-                Expr::Ident(name) => self.note(name, Some(&select.field)),
-                _ => self.visit(&select.operand)?,
-            },
+            Expr::Select(select) => self.visit(&select.operand)?,
             Expr::Call(call) => self.visit_call(call)?,
             Expr::Comprehension(loop_) => {
                 self.visit(&loop_.iter_range)?;
@@ -63,7 +67,7 @@ impl<'a> Walk<'a> {
                     }
                 }
             }
-            Expr::Struct(_) | Expr::Literal(_) | Expr::Unspecified => {}
+            Expr::Ident(_) | Expr::Struct(_) | Expr::Literal(_) | Expr::Unspecified => {}
         }
         Ok(())
     }
@@ -83,7 +87,30 @@ impl<'a> Walk<'a> {
             }
             call.target.iter().try_for_each(|target| self.visit(target))?;
         }
+        if let [IdedExpr { expr: Expr::Literal(LiteralValue::String(_)), .. }] = &call.args[..] {
+            self.try_out(call);
+        }
+        if let ("_==_" | "_!=_", [left, IdedExpr { expr: Expr::Literal(LiteralValue::String(_)), .. }]) =
+            (&**name, &call.args[..])
+        {
+            self.found.compared_with_text.extend(path(left));
+        }
         call.args.iter().try_for_each(|argument| self.visit(argument))
+    }
+
+    /// Makes a call that parses its only argument, which is a literal.
+    fn try_out(&mut self, call: &CallExpr) {
+        let (example, target) = match call.func_name.as_str() {
+            "duration" => ("such as '90s' or '336h'; the longest unit is h", None),
+            "timestamp" => ("such as '2030-01-01T00:00:00Z'", None),
+            // The pattern is tried on itself.
+            "matches" => ("that is a regular expression", call.args.first().cloned().map(Box::new)),
+            _ => return,
+        };
+        let trial = IdedExpr { id: 0, expr: Expr::Call(CallExpr { target, ..call.clone() }) };
+        if self.context.resolve(&trial).is_err() {
+            self.found.doomed_call.get_or_insert(format!("`{}` needs a text {example}", call.func_name));
+        }
     }
 
     /// The library does not list its functions. But one that exists fails differently when it gets no arguments.
@@ -96,10 +123,19 @@ impl<'a> Walk<'a> {
         !matches!(self.context.resolve(&IdedExpr { id: 0, expr }), Err(ExecutionError::UndeclaredReference(_)))
     }
 
-    fn note(&mut self, name: &str, field: Option<&str>) {
-        let is_type = || self.resolves(Expr::Ident(name.into()));
-        if !self.bound.contains(&name) && !is_type() {
-            self.found.variables.insert((name.into(), field.map(String::from)));
+    fn note(&mut self, path: Vec<String>) {
+        let is_type = || self.context.get_variable(&*path[0]).is_none() && self.resolves(Expr::Ident(path[0].clone()));
+        if !self.bound.contains(&path[0].as_str()) && !is_type() {
+            self.found.paths.insert(path);
         }
+    }
+}
+
+/// The names in `a.b.c`. None for any other expression.
+fn path(expression: &IdedExpr) -> Option<Vec<String>> {
+    match &expression.expr {
+        Expr::Ident(name) => Some(vec![name.clone()]),
+        Expr::Select(select) => Some([path(&select.operand)?, vec![select.field.clone()]].concat()),
+        _ => None,
     }
 }

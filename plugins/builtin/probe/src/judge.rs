@@ -10,6 +10,7 @@ use shturval_plugin_sdk::{Result, Value, serde_json};
 
 use crate::expressions::RESPONSE;
 use crate::prometheus::{self, Sample};
+use crate::reply::describe;
 use crate::settings::{Kind, Objects, Probe};
 
 const VALID_FOR_TWO_WEEKS: &str = "notAfter - now > duration('336h')";
@@ -20,7 +21,9 @@ const LATEST: i64 = 7_258_118_400;
 const MAX_NAMED: usize = 3;
 
 pub fn verdict(probe: &Probe, observation: Observation) -> Result<Verdict> {
-    let mut judge = Judge { probe, evaluator: Evaluator::new()? };
+    let default = matches!(probe.kind, Kind::Certificate { .. }).then_some(VALID_FOR_TWO_WEEKS);
+    let sources = [probe.healthy.as_deref().or(default), probe.message.as_deref()];
+    let mut judge = Judge { probe, evaluator: Evaluator::for_sources(sources.into_iter().flatten())? };
     Ok(match (&probe.kind, observation) {
         // That Prometheus is down says nothing about the service.
         (Kind::Prometheus(_), Observation::Failed(failure)) => Verdict::new(Status::Unknown, failure.message()),
@@ -28,19 +31,9 @@ pub fn verdict(probe: &Probe, observation: Observation) -> Result<Verdict> {
         (Kind::Prometheus(_), Observation::Http(response)) => judge.query(&response),
         (_, Observation::Http(response)) => judge.response(&response),
         (_, Observation::Certificate(certificate)) => judge.certificate(certificate),
-        (Kind::Objects(query), Observation::Objects(objects)) => judge.objects(query, &objects)?,
+        (Kind::Objects(query), Observation::Objects(objects)) => judge.objects(query, objects)?,
         _ => judge.conclude(judge.test("true"), "the connection was accepted".into()),
     })
-}
-
-/// What an HTTP status means for a probe.
-pub fn describe(status: u16) -> String {
-    let advice = match status {
-        301..=303 | 307 | 308 => ", a redirect, which is not followed",
-        401 | 403 => "; check the probe's secret",
-        _ => "",
-    };
-    format!("the server answered {status}{advice}")
 }
 
 struct Judge<'a> {
@@ -116,17 +109,22 @@ impl Judge<'_> {
         self.conclude(self.test(VALID_FOR_TWO_WEEKS), format!("the certificate is valid until {}", not_after.to_utc()))
     }
 
-    fn objects(&mut self, query: &Objects, texts: &[String]) -> Result<Verdict> {
-        let objects: Vec<Value> =
-            texts.iter().map(|text| serde_json::from_str(text)).collect::<serde_json::Result<_>>()?;
-        self.evaluator.set("objects", objects.iter().map(convert).collect::<Vec<_>>());
+    fn objects(&mut self, query: &Objects, texts: Vec<String>) -> Result<Verdict> {
+        let (mut objects, mut names) = (Vec::new(), Vec::new());
+        // One at a time, since each form of an object takes several times the memory of its text.
+        for text in texts {
+            let object: Value = serde_json::from_str(&text)?;
+            names.extend(object["metadata"]["name"].as_str().map(String::from));
+            objects.push(convert(&object));
+        }
+        self.evaluator.set("objects", objects);
         let outcome = self.test("");
-        if objects.is_empty() {
+        if names.is_empty() {
             return Ok(self.no_objects(query, outcome));
         }
-        let names: Vec<_> = objects.iter().take(MAX_NAMED).filter_map(|it| it["metadata"]["name"].as_str()).collect();
-        let more = objects.len().checked_sub(MAX_NAMED).filter(|count| *count > 0);
+        let more = names.len().checked_sub(MAX_NAMED).filter(|count| *count > 0);
         let more = more.map(|count| format!(" and {count} more")).unwrap_or_default();
+        names.truncate(MAX_NAMED);
         Ok(self.conclude(outcome, format!("the objects are {} {}{more}", query.kind, names.join(", "))))
     }
 

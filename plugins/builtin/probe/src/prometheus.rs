@@ -4,6 +4,8 @@ use shturval_plugin_sdk::probing::HttpResponse;
 use shturval_plugin_sdk::{Value, items, json, serde_json};
 
 const QUERY_PATH: &str = "/api/v1/query";
+/// Unless this is false, Thanos answers with success while a store is down. The others ignore it.
+const PARTIAL: &str = "partial_response";
 
 /// The answer to a query.
 pub struct Answer {
@@ -24,8 +26,18 @@ pub fn query_url(base: &str, query: &str) -> String {
     let base = base.split('#').next().unwrap_or_default();
     let (path, parameters) = base.split_once('?').unwrap_or((base, ""));
     let path = path.trim_end_matches('/').trim_end_matches(QUERY_PATH);
+    let has_chosen = parameters.contains(PARTIAL);
     let mut parameters = form_urlencoded::Serializer::new(parameters.to_owned());
+    if !has_chosen {
+        parameters.append_pair(PARTIAL, "false");
+    }
     format!("{path}{QUERY_PATH}?{}", parameters.append_pair("query", query).finish())
+}
+
+/// What [`read`] goes by. The time of each sample is new in every reply.
+pub fn decisive_paths() -> Vec<Vec<String>> {
+    let paths = ["status", "isPartial", "data.resultType", "data.result.*.metric", "data.result.*.value.1"];
+    paths.iter().map(|path| path.split('.').map(String::from).collect()).collect()
 }
 
 /// Fails with why the reply has no numbers.
@@ -35,7 +47,7 @@ pub fn read(response: &HttpResponse) -> Result<Answer, String> {
         return Err(format!("the query has failed: {error}"));
     }
     if !response.is_success() || reply["status"] != "success" {
-        return Err(format!("{}, and no result of a query", crate::judge::describe(response.status)));
+        return Err(format!("{}, and no result of a query", crate::reply::describe(response.status)));
     }
     let result = &reply["data"]["result"];
     let points: Vec<(&Value, &Value)> = match reply["data"]["resultType"].as_str().unwrap_or_default() {

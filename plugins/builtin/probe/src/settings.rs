@@ -88,13 +88,19 @@ impl Probe {
         let (healthy, message) = (text("healthy")?, text("message")?);
         let when_empty = text("whenEmpty")?.as_deref().map(status).transpose()?;
 
+        if let Some(key) = fields.keys().find(|key| !KINDS.split([' ', ',']).any(|kind| kind == *key)) {
+            return Err(match key.as_str() {
+                "for" | "enforcement" | "failurePolicy" => format!("`{key}` belongs in `spec`, beside `settings`"),
+                _ => {
+                    format!("there is no key `{key}`, only name, every, timeout, healthy, message, whenEmpty, {KINDS}")
+                }
+            });
+        }
         let keys = fields.keys().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(", ");
         let kind = match fields.len() {
             0 => Err(format!("give one of {KINDS}")),
             1 => Kind::deserialize(Value::Object(fields)).map_err(|error| format!("{keys}: {error}")),
-            _ => Err(format!(
-                "it has {keys}, but takes one of {KINDS}, beside name, every, timeout, healthy, message and whenEmpty"
-            )),
+            _ => Err(format!("it has {keys}, but takes one of {KINDS}")),
         }?;
         let is_query = matches!(kind, Kind::Prometheus(_) | Kind::Objects(_));
         if is_query && healthy.is_none() {

@@ -10,9 +10,15 @@ use crate::expressions::RESPONSE;
 use crate::prometheus;
 use crate::settings::{Http, Kind, Objects, Prometheus};
 
+/// The text with the service's name and namespace. Neither has a character that could end a string or a segment.
+pub fn fill(text: &str, service: &Service) -> String {
+    text.replace("${name}", &service.name).replace("${namespace}", &service.namespace)
+}
+
 /// `used` says which parts of a reply the probe needs.
-pub fn of(kind: &Kind, service: &Service, used: &References) -> Result<Target, String> {
-    let fill = |text: &String| text.replace("${name}", &service.name).replace("${namespace}", &service.namespace);
+pub fn of(kind: &Kind, service: &Service, used: &[References]) -> Result<Target, String> {
+    let fill = |text: &String| fill(text, service);
+    let reads = |field: &str| used.iter().any(|used| used.may_read(RESPONSE, field));
     // A body, a header or a query may mean something by `${`. In a name it is a mistake.
     let fill_name = |text: &String| match fill(text) {
         filled if filled.contains("${") => Err("only ${name} and ${namespace} can be filled in".to_owned()),
@@ -27,9 +33,9 @@ pub fn of(kind: &Kind, service: &Service, used: &References) -> Result<Target, S
         Kind::Http(Http { url, method, headers, body, secret, insecure }) => Target::Http(HttpRequest {
             method: method.as_deref().unwrap_or("GET").to_ascii_uppercase(),
             body: fill(body).into(),
-            wants_headers: used.may_read(RESPONSE, "headers"),
-            wants_body: used.may_read(RESPONSE, "body") || used.may_read(RESPONSE, "json"),
-            wants_duration: used.may_read(RESPONSE, "duration"),
+            wants_headers: reads("headers"),
+            wants_body: reads("body") || reads("json"),
+            wants_duration: reads("duration"),
             ..request(fill_name(url)?, headers, secret, *insecure)?
         }),
         Kind::Prometheus(Prometheus { query, .. }) if query.trim().is_empty() => return Err("`query` is empty".into()),

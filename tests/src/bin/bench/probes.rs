@@ -10,31 +10,44 @@ use crate::{report, timed, usage};
 
 const WINDOW: Duration = Duration::from_secs(60);
 
-/// 100 services have 10 probes each, every 10 seconds. Each has an expression on the JSON of its reply.
+/// 100 services have 10 probes each, every 10 seconds. Each has a Secret and an expression, and no two replies are alike.
 pub fn probes() {
-    let (fleet, authority, replies) = (Fleet::start(100, &[]), Authority::default(), AtomicU64::new(0));
+    let (fleet, authority) = (Fleet::start(100, &[]), Authority::default());
     fleet.converge("1.0.0");
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": NAMESPACE, "name": "login"}});
     fleet.world.api.apply(&with(secret, json!({"stringData": {"token": "a-token", "ca.crt": authority.pem()}})));
-    let reply = |uptime: u64| Reply::ok(json!({"db": "up", "uptime": uptime}).to_string());
-    let servers = [
-        ("HTTP, the same reply", Server::start(move |_| reply(0))),
-        ("HTTP, a new reply each time", Server::start(move |_| reply(replies.fetch_add(1, Ordering::SeqCst)))),
-        ("HTTPS, the same reply", Server::start_with(Some(authority.server_config(false)), move |_| reply(0))),
+    let status: fn(u64) -> Value = |count| json!({"db": "up", "uptime": count});
+    let rows = [
+        ("HTTP", "http", None, status),
+        ("HTTPS", "http", Some(authority.server_config(false)), status),
+        ("queries with a steady value", "prometheus", None, |count| sample(count, 0)),
+        ("queries with a new value each time", "prometheus", None, |count| sample(count, count)),
     ];
-    for (kind, server) in &servers {
+    for (name, kind, tls, reply) in rows {
+        let count = AtomicU64::new(0);
+        let server =
+            Server::start_with(tls, move |_| Reply::ok(reply(count.fetch_add(1, Ordering::SeqCst)).to_string()));
         let probe = |number| {
-            let request = json!({"url": format!("{}/${{name}}/{number}", server.url), "secret": "login"});
-            json!({"name": format!("p{number}"), "every": "10s", "http": request, "healthy": "response.json.db == 'up'",
-                "message": "'up for ' + string(response.json.uptime)"})
+            let target = json!({"url": format!("{}/${{name}}/{number}", server.url), "secret": "login"});
+            let (target, healthy) = match kind {
+                "http" => (target, "response.json.db == 'up'"),
+                _ => (with(target, json!({"query": "errors"})), "value < 0.01"),
+            };
+            json!({"name": format!("p{number}"), "every": "10s", kind: target, "healthy": healthy})
         };
         let settings = json!({"probes": (0..10).map(probe).collect::<Value>()});
         fleet.world.plugin("probes", json!({"source": {"builtin": "probe"}, "selector": {}, "settings": settings}));
         until("every probe has settled", || server.count("") >= 3000);
         fleet.names.iter().for_each(|name| drop(fleet.world.handle(name).ready().check_is("p9", "Healthy")));
-        report(&format!("1,000 probes every 10 s, {kind}"), cost(&fleet.world, server));
+        report(&format!("1,000 probes every 10 s, {name}"), cost(&fleet.world, &server));
     }
     report("1,000 probes, resident", format!("{:.0} MiB", usage::at_rest(&fleet.world)));
+}
+
+/// An answer of Prometheus with one series.
+fn sample(time: u64, billionths: u64) -> Value {
+    let series = json!({"metric": {"job": "web"}, "value": [time, format!("{billionths}e-9")]});
+    json!({"status": "success", "data": {"resultType": "vector", "result": [series]}})
 }
 
 fn cost(world: &World, server: &Server) -> String {

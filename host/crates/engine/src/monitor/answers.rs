@@ -115,6 +115,12 @@ impl<'a> Round<'a> {
                 if let Ok(assessment) = &mut result {
                     // A call that has run out of time is not repeated sooner for having read the clock.
                     let is_timed = outside.take_uses().clock && assessment.timeouts.is_empty();
+                    let same = outdated.as_ref().filter(|old| old.question == question && !old.reads.are_stale());
+                    // A message that only follows the clock is no write, unless the plugin has asked to be called.
+                    let same = same.and_then(|old| old.result.as_ref().ok()).filter(|old| old.agrees_with(assessment));
+                    if let Some(old) = same.filter(|_| is_timed && assessment.recheck.is_none()) {
+                        *assessment = Assessment { recheck: None, timeouts: Vec::new(), ..old.clone() };
+                    }
                     assessment.recheck = sooner(assessment.recheck, is_timed.then_some(CLOCK_INTERVAL));
                 }
                 let before = outdated.as_ref().filter(|old| old.question == question).map_or(0, |old| old.timeouts);

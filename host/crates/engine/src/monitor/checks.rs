@@ -11,7 +11,7 @@ use serde_json::json;
 use shturval_api::{CheckStatus, ObjectRef, ServiceStatus, Status, Verdict};
 use shturval_policy::checks::{Line, keep_messages};
 use shturval_policy::findings::{Check, Health};
-use shturval_policy::grace::Grace;
+use shturval_policy::grace::{self, Grace};
 use shturval_sandbox::{NamedCheck, Plugin};
 use shturval_util::digest;
 use tokio::sync::Notify;
@@ -67,18 +67,11 @@ struct Run {
 }
 
 impl Checks {
-    pub fn new(view: &View, wake: Arc<Notify>) -> Self {
+    /// `stored` is the status from before a restart.
+    pub fn new(view: &View, wake: Arc<Notify>, stored: Option<&ServiceStatus>) -> Self {
+        let is_arriving = !stored.is_some_and(grace::has_arrived);
         let (plans, order, shown, selection) = Default::default();
-        Self {
-            wake,
-            changes: view.changes,
-            is_arriving: true,
-            plans,
-            order,
-            last_start: Instant::now(),
-            shown,
-            selection,
-        }
+        Self { wake, changes: view.changes, is_arriving, plans, order, last_start: Instant::now(), shown, selection }
     }
 
     /// Starts and stops checks as the view calls for. `objects` is the health of the objects, and `stored` the status
@@ -126,7 +119,7 @@ impl Checks {
         stored: Option<&ServiceStatus>,
     ) -> Vec<Run> {
         let (old, snapshot) = (self.plans.get(&plugin.name), &view.assignment.snapshot);
-        let follows_change = view.changes > 0 && old.is_none();
+        let follows_change = (view.changes > 0 || view.first > 1) && old.is_none();
         let old: HashMap<_, _> = old.iter().flat_map(|plan| plan.runs()).map(|run| (&run.check.name, run)).collect();
         let start = |check: NamedCheck| {
             let slot = old.get(&check.name).map(|run| run.slot.lock().clone()).unwrap_or_else(|| {
@@ -169,10 +162,16 @@ impl Checks {
             for Run { check, slot, .. } in plan.runs() {
                 let slot = &mut *slot.lock();
                 is_edited |= std::mem::take(&mut slot.has_replaced);
-                awaited.extend(slot.verdict.is_none().then_some(lines.len()));
+                // A check that counts for nothing is not worth waiting for, if there is something to show.
+                let is_its = |line: &&CheckStatus| *line.plugin == *plugin.name && line.name == check.name;
+                let shown = stored.map_or(&self.shown, |stored| &stored.checks);
+                let shown =
+                    if slot.verdict.is_none() && !plugin.is_enforced { shown.iter().find(is_its) } else { None };
+                awaited.extend((slot.verdict.is_none() && shown.is_none()).then_some(lines.len()));
                 let pending = || Verdict { status: Status::Progressing, message: "there is no result yet".into() };
                 let line = health::line(plugin, &check.name, &slot.verdict.clone().unwrap_or_else(pending));
-                lines.push(line.tolerated_since(slot.tolerated_since));
+                let line = line.tolerated_since(slot.tolerated_since);
+                lines.push(shown.map_or(line, |shown| Line { shown: shown.clone(), is_skipped: true }));
             }
         }
         if is_edited {
@@ -183,8 +182,9 @@ impl Checks {
                 awaited.binary_search(&index).is_err() && line.weight() > Some(Status::Suspended)
             };
             let is_unwell = !matches!(objects.check, Check::Met(..)) || lines.iter().enumerate().any(is_bad);
+            let is_needed = awaited.iter().any(|index| lines[*index].shown.enforced);
             let patience = match stored {
-                Some(stored) if !(stored.ready && is_unwell) => FIRST_RESULT_AFTER_RESTART,
+                Some(stored) if is_needed && !(stored.ready && is_unwell) => FIRST_RESULT_AFTER_RESTART,
                 _ => FIRST_RESULT,
             };
             patience.checked_sub(self.last_start.elapsed()).map_or(Ok(()), Err)?;

@@ -2,7 +2,7 @@
 //! changes. Nothing that it waits for holds up another check.
 
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -72,7 +72,7 @@ pub(super) struct Runner {
 /// The plugin's last verdict, and when it needs to be asked again.
 struct Judgement {
     verdict: Verdict,
-    /// A hash of the observation. None if the verdict depends on more than that.
+    /// A hash of the decisive parts of the observation. None if the verdict depends on more than that.
     basis: Option<u64>,
     /// For a verdict that has read the clock: when to judge which observation again.
     again: Option<(Instant, Arc<Observation>)>,
@@ -150,7 +150,9 @@ impl Runner {
             Some((_, kept)) if !must_look => kept.clone(),
             _ => Arc::new(self.plugin.observe(&subject, &self.check).await),
         };
-        let (hash, timeouts) = (HASHER.hash_one(&found), last.as_ref().map_or(0, |last| last.timeouts));
+        let mut hasher = HASHER.build_hasher();
+        self.check.hash_decisive(&found, &mut hasher);
+        let (hash, timeouts) = (hasher.finish(), last.as_ref().map_or(0, |last| last.timeouts));
         if let Some(last) = last.filter(|last| !is_stale && last.basis == Some(hash)) {
             return last;
         }

@@ -65,13 +65,14 @@ impl Verdicts {
             pods: None,
             last_seen: LastSeen::recall(view, object),
         };
+        let stored = view.stored_status().filter(|_| view.first == 1);
         Self {
             first_view: view.first,
             created: Instant::now(),
             objects: view.objects.iter().map(state).collect(),
             service: Default::default(),
-            checks: Checks::new(view, wake.clone()),
-            stored: view.stored_status().filter(|_| view.first == 1).cloned().map(Box::new),
+            checks: Checks::new(view, wake.clone(), stored),
+            stored: stored.cloned().map(Box::new),
             wake,
         }
     }
@@ -88,11 +89,13 @@ impl Verdicts {
         if selection.is_resuming && self.stored.is_some() && resume_time.is_some() {
             return (None, resume_time);
         }
-        let Outcome { health, lines, unjudged, recheck } = match (selection.require(Interface::Health), doubt(view)) {
+        let Outcome { health, mut lines, unjudged, recheck } = match (selection.require(Interface::Health), doubt(view))
+        {
             (Err(gap), _) => Outcome { health: Health::unknown(gap), ..Outcome::default() },
             (_, Some(cause)) => Outcome { health: cannot_tell(cause), ..Outcome::default() },
             _ => self.judge_objects(shared, view).await,
         };
+        lines.extend(health::unloaded(selection));
         let replan = self.checks.update(shared, view, &health, self.stored.as_deref()).await;
         let unjudged = unjudged.iter().map(Arc::as_ref).filter(|object| !self.checks.cover(object));
         let unjudged: Vec<_> = unjudged.collect();

@@ -7,6 +7,7 @@ use serde_json::Value;
 use shturval_api::{DriftPolicy, ObjectRef, ServiceStatus};
 use shturval_cluster::{Interest, Live};
 use shturval_policy::release::Release;
+use shturval_policy::summarize;
 
 use super::orders::Assignment;
 
@@ -36,8 +37,8 @@ impl View {
     /// The stored status, unless Helm has run or a retry has been asked for since that was written.
     pub fn stored_status(&self) -> Option<&ServiceStatus> {
         let snapshot = &self.assignment.snapshot;
-        let revision = snapshot.history.newest.as_ref().map(|newest| i64::from(newest.revision));
-        snapshot.service.status.as_ref().filter(|status| self.is_untouched && status.revision == revision)
+        let revision = snapshot.history.newest.as_ref()?.revision.into();
+        snapshot.service.status.as_ref().filter(|status| self.is_untouched && summarize::is_about(status, revision))
     }
 
     /// Whether what people have added counts as drift.

@@ -124,9 +124,9 @@ impl Outside for Canned {
             let (_, reply) = find(&wanted).or_else(|| find(&without_query)).ok_or_else(silence)?;
             Ok(HttpResponse {
                 status: reply.status,
-                headers: reply.headers.clone().into_iter().collect(),
-                body: reply.body.clone().into(),
-                duration_us: u64::from(reply.duration_ms) * 1000,
+                headers: reply.headers.clone().into_iter().filter(|_| request.wants_headers).collect(),
+                body: if request.wants_body { reply.body.clone().into() } else { Vec::new() },
+                duration_us: if request.wants_duration { u64::from(reply.duration_ms) * 1000 } else { 0 },
             })
         })
     }

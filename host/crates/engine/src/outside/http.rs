@@ -1,10 +1,9 @@
 //! Sends a plugin's HTTP request, and says in plain words why it has failed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Request, Response};
 use shturval_api::urls::address_of;
 use shturval_sandbox::{Failure, HttpRequest, HttpResponse};
@@ -29,7 +28,7 @@ pub(super) async fn send(request: &HttpRequest, login: &Login, timeout: Duration
     let [sent, _] = &login.secrets;
     Ok(HttpResponse {
         status: reply.status().as_u16(),
-        headers: if request.wants_headers { joined(reply.headers(), sent) } else { Vec::new() },
+        headers: if request.wants_headers { pairs(reply.headers(), sent) } else { Vec::new() },
         body: mask_reply(body, sent),
         duration_us: if request.wants_duration { started.elapsed().as_micros() as u64 } else { 0 },
     })
@@ -64,13 +63,9 @@ async fn read(reply: &mut Response, is_wanted: bool) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-fn joined(headers: &HeaderMap, sent: &str) -> Vec<(String, String)> {
-    let mut values = BTreeMap::<&str, Vec<String>>::new();
-    for (name, value) in headers {
-        let value = mask_reply(value.as_bytes().into(), sent);
-        values.entry(name.as_str()).or_default().push(String::from_utf8_lossy(&value).into());
-    }
-    values.into_iter().map(|(name, values)| (name.into(), values.join(", "))).collect()
+fn pairs(headers: &HeaderMap, sent: &str) -> Vec<(String, String)> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(&mask_reply(value.as_bytes().into(), sent)).into();
+    headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
 }
 
 fn describe(error: reqwest::Error) -> anyhow::Error {

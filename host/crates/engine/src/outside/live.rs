@@ -145,9 +145,7 @@ impl Outside for LiveCluster {
                 Some(name) => self.reads.get(&kind.at(selected.namespace, name)).await?.into_iter().collect(),
                 None => self.reads.list(&kind, selected.namespace, selected.labels).await?,
             };
-            if kind == Kind::secret() {
-                objects.iter().for_each(|secret| self.secrets.lock().add_object(secret));
-            }
+            objects.iter().for_each(|object| self.secrets.lock().add_object(object));
             Ok(objects.into_iter().map(for_plugin).collect())
         })
     }

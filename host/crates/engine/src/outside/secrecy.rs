@@ -21,11 +21,14 @@ impl Secrets {
         self.0.extend((secret.len() >= SHORTEST_IN_MESSAGE).then(|| secret.to_owned()));
     }
 
-    /// Adds every value of a Secret, both as it is stored and decoded.
-    pub fn add_object(&mut self, secret: &Value) {
-        for (key, encoded) in json::entries(&secret["data"]) {
+    /// Adds a repository's password, and every value of a Secret both as it is stored and decoded.
+    pub fn add_object(&mut self, object: &Value) {
+        if object["kind"] == "ShturvalRepoConfig" {
+            self.add(json::text(&object["spec"]["password"]));
+        }
+        for (key, encoded) in json::entries(&object["data"]).filter(|_| object["kind"] == "Secret") {
             self.add(json::text(encoded));
-            self.add(&secret_line(secret, key));
+            self.add(&secret_line(object, key));
         }
     }
 
@@ -55,7 +58,7 @@ mod tests {
     #[test]
     fn a_secret_is_masked_however_it_is_quoted() {
         let mut secrets = Secrets::default();
-        secrets.add_object(&json!({"data": {"a": "aHVudGVy", "b": "aHVudGVyMjI=", "short": "bm8="}}));
+        secrets.add_object(&json!({"kind": "Secret", "data": {"a": "aHVudGVy", "b": "aHVudGVyMjI=", "short": "bm8="}}));
         assert_eq!(secrets.mask("no hunter22, hunter or aHVudGVy".into()), "no ***, *** or ***");
         assert_eq!(mask_reply(b"\xffBearer long-token\xff".into(), "long-token"), b"\xffBearer ***\xff");
         assert_eq!(mask_reply(b"ready".into(), "ready"), b"ready");

@@ -1,0 +1,100 @@
+//! A service and the objects of its release, as the cluster has them now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+use serde_json::Value;
+use shturval_api::{Kind, ObjectRef, Service, ServiceStatus, group_of, names};
+use shturval_cluster::{Cluster, Live, Reads};
+use shturval_engine::locate;
+use shturval_engine::outside::{ChartSource, LiveCluster};
+use shturval_policy::release::Release;
+use shturval_sandbox::{Defaults, Runtime};
+
+use crate::cli::inventory::{self, Inventory};
+
+/// What the verdicts are about.
+pub struct LiveService {
+    pub cluster: Cluster,
+    pub service: Service,
+    pub objects: Vec<Object>,
+    /// Those of the services, and the others if the user may list them.
+    pub namespaces: BTreeSet<String>,
+    pub runtime: (Arc<Runtime>, Defaults),
+    chart: ChartSource,
+    scratch: tempfile::TempDir,
+}
+
+impl LiveService {
+    pub async fn new(cluster: Cluster, service: &Service, inventory: &Inventory) -> Result<Self> {
+        let (release, history) = locate(&cluster, service).await?;
+        let deployed = history.current().and(history.deployed.as_ref());
+        let deployed = deployed.with_context(|| format!("{} has no release yet; see `status`", service.name()))?;
+        let mut service = service.clone();
+        service.labels_mut().insert(names::LOCATION_LABEL.into(), release.namespace.clone());
+        let listed = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
+        let of_services = inventory.services.values().map(|service| service.location().into());
+        Ok(Self {
+            objects: Object::all_of(&cluster, deployed, &release.namespace).await?,
+            namespaces: listed.into_iter().map(|namespace| namespace.name).chain(of_services).collect(),
+            chart: ChartSource::stored(&release, deployed),
+            scratch: tempfile::tempdir()?,
+            runtime: inventory::runtime().await?,
+            cluster,
+            service,
+        })
+    }
+
+    /// The operator's last word, if it has one on the checks.
+    pub fn stored(&self) -> Option<&ServiceStatus> {
+        self.service.status.as_ref().filter(|status| !status.checks.is_empty())
+    }
+
+    /// Drops that word on the checks of some plugins, given their names.
+    pub fn forget_checks(&mut self, is_dropped: impl Fn(&str) -> bool) {
+        self.service.status.iter_mut().for_each(|status| status.checks.retain(|check| !is_dropped(&check.plugin)));
+    }
+
+    /// What answers a plugin's requests.
+    pub fn outside(&self) -> Arc<LiveCluster> {
+        LiveCluster::new(Arc::new(Reads::once(&self.cluster)), self.chart.clone(), self.scratch.path().into())
+    }
+}
+
+/// One object of the release.
+pub struct Object {
+    pub reference: ObjectRef,
+    /// The live object as JSON, or else the declared one.
+    pub text: String,
+    pub exists: bool,
+}
+
+impl Object {
+    /// Reads the objects of a revision from the cluster.
+    async fn all_of(cluster: &Cluster, release: &Release, namespace: &str) -> Result<Vec<Self>> {
+        let declared = release.parsed_objects().map(|object| (ObjectRef::of(&object), object));
+        let named = declared.filter(|(reference, _)| !reference.name.is_empty());
+        let distinct: BTreeMap<_, _> = named.map(|(reference, object)| (reference.key(namespace), object)).collect();
+        try_join_all(distinct.into_values().map(|declared| Self::read(cluster, declared, namespace))).await
+    }
+
+    async fn read(cluster: &Cluster, declared: Value, namespace: &str) -> Result<Self> {
+        let address = cluster.locate(&declared, namespace).await?;
+        let reference = address.as_ref().map_or_else(|| ObjectRef::of(&declared), ObjectRef::at);
+        let live = match &address {
+            Some(address) => cluster.get(address).await.with_context(|| format!("cannot read {address}"))?,
+            None => None,
+        };
+        let exists = live.is_some();
+        Ok(Self { reference, text: live.map_or_else(|| declared.to_string(), |it| Live::new(it).json.into()), exists })
+    }
+
+    /// Its group and its kind.
+    pub fn kind(&self) -> (String, String) {
+        (group_of(&self.reference.api_version).into(), self.reference.kind.clone())
+    }
+}
