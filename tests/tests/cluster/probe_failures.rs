@@ -36,7 +36,7 @@ fn each_way_to_fail_is_named_holds_up_no_other_check_and_shows_no_token() {
     let brief = |probe: Value| with(probe, json!({"timeout": "2s"}));
     let quoting = json!({"objects": {"apiVersion": "v1", "kind": "Secret", "name": "login"}, "healthy": "false", "message": "objects[0].data.token"});
     let cases = [
-        (brief(path("/stall")), "Degraded", "timed out: no answer within 2s"),
+        (brief(path("/stall")), "Degraded", "gave no answer within 2s"),
         (brief(path("/trickle")), "Degraded", "the reply did not end within 2s"),
         (path("/endless"), "Degraded", "larger than the limit of 4 MiB"),
         (path("/huge"), "Degraded", "larger than the limit of 4 MiB"),

@@ -46,6 +46,7 @@ pub(super) async fn within<T>(
     step: impl Future<Output = Result<T>>,
 ) -> Result<T, Failure> {
     let outcome = tokio::time::timeout(timeout, step).await.ok();
-    let outcome = outcome.with_context(|| format!("timed out: no answer within {timeout:?}"));
+    let outcome =
+        outcome.with_context(|| format!("timed out: the server stalled, and gave no answer within {timeout:?}"));
     outcome.and_then(|inner| inner).map_err(|error| Failure::NoAnswer(format!("{address}: {error:#}")))
 }

@@ -23,7 +23,8 @@ pub(super) async fn send(request: &HttpRequest, login: &Login, timeout: Duration
     let (address, started) = (address_of(built.url()), Instant::now());
     let mut reply = within(timeout, &address, async { login.client.execute(built).await.map_err(describe) }).await?;
     let body = timeout_at(started + timeout, read(&mut reply, request.wants_body)).await;
-    let body = body.unwrap_or_else(|_| Err(anyhow!("timed out: the reply did not end within {timeout:?}")));
+    let body = body
+        .unwrap_or_else(|_| Err(anyhow!("timed out: the server stalled, or the reply did not end within {timeout:?}")));
     let body = body.map_err(|error| Failure::NoAnswer(format!("{address}: {error:#}")))?;
     let [sent, _] = &login.secrets;
     Ok(HttpResponse {
