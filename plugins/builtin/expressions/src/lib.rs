@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use cel::Value as CelValue;
-use cel::{Context, Env, ExecutionError, Program};
+use cel::parser::{Expression, PrattParser};
+use cel::{Context, Env, ExecutionError};
 use shturval_plugin_sdk::{Result, Value, Values, host};
 
 pub use self::references::References;
@@ -28,6 +29,8 @@ pub enum Failure {
 pub struct Evaluator {
     env: Arc<Env>,
     context: Context<'static, 'static>,
+    /// Whether it is only for expressions without calls.
+    is_plain: bool,
 }
 
 impl Evaluator {
@@ -36,17 +39,17 @@ impl Evaluator {
         let env = Arc::new(library::environment()?);
         let mut context = Context::with_env(env.clone());
         library::add_functions(&mut context)?;
-        Ok(Self { env, context })
+        Ok(Self { env, context, is_plain: false })
     }
 
-    /// One for these expressions alone. Setting up the functions takes most of a call's time, and a plain comparison
-    /// needs none.
+    /// One for these expressions alone. Setting up the functions and the parser takes most of a call's time, and a
+    /// plain comparison needs little of that.
     pub fn for_sources<'a>(sources: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        if sources.into_iter().any(|source| source.contains(['(', '?'])) {
+        if sources.into_iter().any(|source| source.contains(['(', '?', '`'])) {
             return Self::new();
         }
         let env = Arc::new(Env::default());
-        Ok(Self { context: Context::with_env(env.clone()), env })
+        Ok(Self { context: Context::with_env(env.clone()), env, is_plain: true })
     }
 
     /// One in which each of these fields is a variable. `status: null` is a status that is not there yet.
@@ -65,12 +68,14 @@ impl Evaluator {
 
     /// Finds what is wrong with an expression whatever its variables hold, and else says what it refers to.
     pub fn check(&self, source: &str) -> std::result::Result<References, String> {
-        References::of(self.compile(source)?.expression(), &self.context)
+        References::of(&self.compile(source)?, &self.context)
     }
 
     /// Parses an expression.
-    pub fn compile(&self, source: &str) -> std::result::Result<Program, String> {
-        self.env.compile(source).map_err(|errors| match errors.errors.first() {
+    pub fn compile(&self, source: &str) -> std::result::Result<Expression, String> {
+        // The usual parser takes a millisecond to start. The other knows no macros of ours, nor of the extensions.
+        let parsed = if self.is_plain { PrattParser::new().parse(source) } else { self.env.parser().parse(source) };
+        parsed.map_err(|errors| match errors.errors.first() {
             Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
             None => errors.to_string(),
         })
@@ -82,7 +87,7 @@ impl Evaluator {
     }
 
     /// The same for a condition that is tried many times.
-    pub fn test(&self, program: &Program) -> std::result::Result<bool, Failure> {
+    pub fn test(&self, program: &Expression) -> std::result::Result<bool, Failure> {
         match self.evaluate(program)? {
             CelValue::Bool(answer) => Ok(answer),
             other => {
@@ -111,17 +116,17 @@ impl Evaluator {
         }
     }
 
-    fn execute(&self, program: &Program) -> cel::ResolveResult {
+    fn execute(&self, program: &Expression) -> cel::ResolveResult {
         let mut context = self.context.new_inner_scope();
         // The operator calls a check that has read the clock again and again, so the others must not read it.
         if program.references().has_variable(NOW) && self.context.get_variable(NOW).is_none() {
             let now = chrono::DateTime::from_timestamp_millis(host::now().as_millis() as i64).unwrap_or_default();
             context.add_variable_from_value(NOW, CelValue::Timestamp(now.fixed_offset()));
         }
-        program.execute(&context)
+        context.resolve(program)
     }
 
-    fn evaluate(&self, program: &Program) -> std::result::Result<CelValue, Failure> {
+    fn evaluate(&self, program: &Expression) -> std::result::Result<CelValue, Failure> {
         self.execute(program).map_err(|error| match error {
             ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name) => {
                 Failure::Absent(name.to_string())
