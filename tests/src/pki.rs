@@ -77,7 +77,10 @@ fn new_key() -> KeyPair {
 
 #[expect(deprecated, reason = "the operator's provider is the only one built")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Left to itself, a rustls server turns X25519 down for P-384.
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+    provider.into()
 }
 
 /// An HTTP client that uses no proxy. Trusts this authority alone, or without one any certificate.
