@@ -167,11 +167,6 @@ impl<'a> Loader<'a> {
         Self { inventory, cluster, runtime, defaults, candidates: candidates.filter(is_wanted).collect() }
     }
 
-    /// Each plugin that was needed and has not loaded, with the cause.
-    pub fn failures(&self) -> impl Iterator<Item = (&ShturvalPlugin, &Blocker)> {
-        self.candidates.iter().filter_map(|it| Some((&*it.object, it.load.as_ref()?.failure.as_ref()?)))
-    }
-
     pub async fn selection(&mut self, service: &Service) -> Selection {
         let reads = self.cluster.map(Reads::once);
         for Candidate { object, load } in

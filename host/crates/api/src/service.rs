@@ -11,6 +11,7 @@ use shturval_util::json::Values;
 
 use super::names;
 use crate::condition::Conditions;
+use crate::object::ObjectRef;
 use crate::verdict::Status;
 
 /// One Helm release, named after this object.
@@ -151,6 +152,14 @@ pub struct UnhealthyObject {
     pub plugin: String,
 }
 
+impl UnhealthyObject {
+    /// Whether it is the entry of this object.
+    pub fn is_about(&self, object: &ObjectRef) -> bool {
+        (&self.kind, &self.name) == (&object.kind, &object.name)
+            && self.namespace == object.namespace.as_deref().unwrap_or_default()
+    }
+}
+
 /// The result of one check of a service.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -170,6 +179,13 @@ pub struct CheckStatus {
     /// When a bad verdict began that does not count yet, because it has not lasted as long as the plugin's `for`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerated_since: Option<Time>,
+}
+
+impl CheckStatus {
+    /// Whether it is the entry of this plugin's check of this name.
+    pub fn is_about(&self, plugin: &str, name: &str) -> bool {
+        self.plugin == plugin && self.name == name
+    }
 }
 
 /// What deleting a service does to its release.

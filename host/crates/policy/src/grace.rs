@@ -30,7 +30,7 @@ impl Grace {
         if !has_arrived(stored) {
             return Self::None;
         }
-        let Some(line) = stored.checks.iter().find(|line| line.plugin == plugin && line.name == name) else {
+        let Some(line) = stored.checks.iter().find(|line| line.is_about(plugin, name)) else {
             // The standard CRD prunes the checks.
             let was_healthy = stored.conditions.get(HEALTHY).is_some() && stored.conditions.failing(HEALTHY).is_none();
             return if was_healthy && stored.checks.is_empty() { Self::Earned } else { Self::None };

@@ -68,7 +68,7 @@ async fn run(live: &LiveService, plugin: &Arc<Plugin>, check: NamedCheck, known:
         it.plugin.name == plugin.name && it.check.as_ref() == Some(&check) && it.plugin.judges_like(plugin, &check)
     };
     let lines = live.stored().filter(|_| known.is_none()).map_or(&[][..], |stored| &stored.checks);
-    let stored = lines.iter().find(|line| *line.plugin == *plugin.name && line.name == check.name);
+    let stored = lines.iter().find(|line| line.is_about(&plugin.name, &check.name));
     let (verdict, origin, warning) = match known.unwrap_or_default().iter().find(is_same) {
         Some(Outcome { line: Line { shown, .. }, origin, warning, .. }) => {
             (Verdict { status: shown.status, message: shown.message.clone() }, origin.clone(), warning.clone())

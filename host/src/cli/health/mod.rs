@@ -76,15 +76,15 @@ async fn examine(
 ) -> Result<(Report, Vec<Outcome>)> {
     let mut loader = Loader::of_those(Candidate::may_judge, inventory, Some(&live.cluster), live.runtime.clone());
     let (selection, mut report) = (loader.selection(&live.service).await, Report::new(live.service.name()));
-    for (plugin, fault) in loader.failures() {
+    for (plugin, cause) in &selection.unloaded {
         let (name, spec) = (plugin.name_any(), &plugin.spec);
         if let Some(item) = trial.and_then(|(_, manifests)| manifests.iter().find(|item| item.name() == name)) {
-            bail!("{}: plugin {name} would not load: {}", item.place(""), fault.message);
+            bail!("{}: plugin {name} would not load: {cause}", item.place(""));
         }
         let is_needed = spec.enforcement == Enforcement::Enforce && spec.failure_policy == FailurePolicy::Fail;
         let earlier = live.stored().into_iter().flat_map(|stored| &stored.checks);
         let earlier: Vec<_> = earlier.filter(|check| check.plugin == name && check.name != LOAD).collect();
-        report.add_failure(format!("plugin {name} does not load: {}", fault.message), is_needed && earlier.is_empty());
+        report.add_failure(format!("plugin {name} does not load: {cause}"), is_needed && earlier.is_empty());
         for shown in earlier {
             let is_skipped = shown.status == Status::Unknown && spec.failure_policy == FailurePolicy::Ignore;
             let origin = Origin { cause: "the previous version of its plugin still runs".into(), is_operator: true };

@@ -1,7 +1,7 @@
 //! The verdicts on a live release's objects.
 
 use serde_json::Value;
-use shturval_api::{Judged, Status, UnhealthyObject, Verdict};
+use shturval_api::{Judged, Status, Verdict};
 use shturval_engine::health::{self, Assessment};
 use shturval_engine::tolerance::{Remarks, Tolerance};
 use shturval_policy::unjudged::is_custom;
@@ -59,11 +59,7 @@ fn stored_detail(
     Object { reference, exists, .. }: &Object,
     own: Option<&Verdict>,
 ) -> Option<Verdict> {
-    let is_about = |listed: &&UnhealthyObject| {
-        (&listed.kind, &listed.name) == (&reference.kind, &reference.name)
-            && listed.namespace == reference.namespace.as_deref().unwrap_or_default()
-    };
-    let listed = live.service.status.as_ref()?.unhealthy_objects.iter().find(is_about)?;
+    let listed = live.service.status.as_ref()?.unhealthy_objects.iter().find(|it| it.is_about(reference))?;
     let (status, own): (Status, _) = (serde_json::from_value(listed.status.as_str().into()).ok()?, own?);
     let adds_a_pod = status == own.status && listed.message.starts_with(&own.message);
     let is_removed_failure = !exists && (own.status, status) == (Status::Healthy, Status::Degraded);

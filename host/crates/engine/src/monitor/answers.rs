@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::ResourceExt;
 use serde_json::json;
 use shturval_api::Judged;
 use shturval_cluster::Reads;
@@ -46,9 +45,7 @@ pub(super) struct Round<'a> {
 
 impl<'a> Round<'a> {
     pub fn new(shared: &'a Shared<'a>, view: &'a View, wake: &'a Arc<Notify>) -> Self {
-        let (service, selection) = (&view.assignment.snapshot.service, &view.assignment.selection);
-        let terms =
-            digest::fingerprint(&json!([selection.id, service.generation(), service.labels(), service.annotations()]));
+        let terms = view.terms(&view.assignment.selection.id);
         Self { shared, view, wake, terms, timeouts: Vec::new(), loss: None, recheck: None }
     }
 

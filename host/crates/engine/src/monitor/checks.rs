@@ -5,15 +5,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::ResourceExt;
 use parking_lot::Mutex;
-use serde_json::json;
 use shturval_api::{CheckStatus, ObjectRef, ServiceStatus, Status, Verdict};
 use shturval_policy::checks::{Line, keep_messages};
 use shturval_policy::findings::{Check, Health};
 use shturval_policy::grace::{self, Grace};
 use shturval_sandbox::{NamedCheck, Plugin};
-use shturval_util::digest;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -95,8 +92,7 @@ impl Checks {
 
         let service = &view.assignment.snapshot.service;
         for plugin in plugins {
-            let terms =
-                digest::fingerprint(&json!([plugin.id, service.generation(), service.labels(), service.annotations()]));
+            let terms = view.terms(&plugin.id);
             let holds = |plan: &Plan| plan.terms == terms && (plan.runs.is_ok() || plan.made.elapsed() < REPLAN);
             if !self.plans.get(&plugin.name).is_some_and(holds) {
                 let planned = plugin.plan(service).await.map_err(health::unknown);
@@ -163,7 +159,7 @@ impl Checks {
                 let slot = &mut *slot.lock();
                 is_edited |= std::mem::take(&mut slot.has_replaced);
                 // A check that counts for nothing is not worth waiting for, if there is something to show.
-                let is_its = |line: &&CheckStatus| *line.plugin == *plugin.name && line.name == check.name;
+                let is_its = |line: &&CheckStatus| line.is_about(&plugin.name, &check.name);
                 let shown = stored.map_or(&self.shown, |stored| &stored.checks);
                 let shown =
                     if slot.verdict.is_none() && !plugin.is_enforced { shown.iter().find(is_its) } else { None };

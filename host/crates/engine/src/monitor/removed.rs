@@ -14,11 +14,8 @@ impl LastSeen {
     /// From the stored status, if that still applies.
     pub fn recall(view: &View, object: &Observed) -> Self {
         let (status, reference) = (view.stored_status(), &object.reference);
-        let is_its_failure = |listed: &UnhealthyObject| {
-            (&listed.kind, &listed.name) == (&reference.kind, &reference.name)
-                && listed.namespace == reference.namespace.as_deref().unwrap_or_default()
-                && listed.status == Status::Degraded.to_string()
-        };
+        let is_its_failure =
+            |listed: &UnhealthyObject| listed.is_about(reference) && listed.status == Status::Degraded.to_string();
         Self { has_failed: status.is_some_and(|status| status.unhealthy_objects.iter().any(is_its_failure)) }
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use shturval_api::{Blocker, Interface, ObjectRef, Reason, ServiceStatus};
 use shturval_policy::checks::Line;
 use shturval_policy::findings::Health;
+use shturval_policy::unjudged::is_custom;
 use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
@@ -137,7 +138,9 @@ impl Verdicts {
 
         let objects: Vec<_> = view.objects.iter().zip(&assessments).collect();
         let is_unjudged = |(object, assessment): &&(&Observed, &Assessment)| {
-            assessment.verdict.is_none() && !health::is_exempt(object.text(&view.release))
+            assessment.verdict.is_none()
+                && is_custom(&object.reference)
+                && !health::is_exempt(object.text(&view.release))
         };
         let has_whole_verdict = whole.as_ref().is_ok_and(|whole| whole.verdict.is_some());
         let unjudged = objects.iter().filter(|it| !has_whole_verdict && is_unjudged(it));

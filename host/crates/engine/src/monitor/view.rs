@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
+use kube::ResourceExt;
+use serde_json::{Value, json};
 use shturval_api::{DriftPolicy, ObjectRef, ServiceStatus};
 use shturval_cluster::{Interest, Live};
 use shturval_policy::release::Release;
 use shturval_policy::summarize;
+use shturval_util::digest;
 
 use super::orders::Assignment;
 
@@ -39,6 +41,12 @@ impl View {
         let snapshot = &self.assignment.snapshot;
         let revision = snapshot.history.newest.as_ref()?.revision.into();
         snapshot.service.status.as_ref().filter(|status| self.is_untouched && summarize::is_about(status, revision))
+    }
+
+    /// A hash of the plugins that have this id, and of what they are told about the service.
+    pub fn terms(&self, plugins: &str) -> String {
+        let service = &self.assignment.snapshot.service;
+        digest::fingerprint(&json!([plugins, service.generation(), service.labels(), service.annotations()]))
     }
 
     /// Whether what people have added counts as drift.
