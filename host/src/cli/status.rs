@@ -61,7 +61,7 @@ fn peer(service: &Service) -> Peer {
     let is_ready = status.is_some_and(|it| serves(it) && [0, service.generation()].contains(&it.observed_generation));
     let has_release = status.is_some_and(|it| !it.current_version.is_empty() || it.revision.is_some());
     let mode = status.and_then(|it| it.applied_mode).unwrap_or(service.mode());
-    Peer { is_ready, mode, is_mode_known: true, has_release }
+    Peer { is_ready, is_sound: is_ready, mode, is_mode_known: true, has_release }
 }
 
 pub fn with_fleet<T>(services: &BTreeMap<String, Arc<Service>>, body: impl FnOnce(&Fleet) -> T) -> T {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
-use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin};
+use shturval_api::{Blocker, Patch, Repo, RollbackPolicy, Service, ShturvalPlugin};
 use shturval_artifacts::Repository;
 use shturval_cluster::{Objects, Queries, WatchState};
 use shturval_engine::{Engine, Watches};
@@ -29,6 +29,7 @@ pub struct Settings {
     pub self_update_pause: Duration,
     pub settle_time: Duration,
     pub resync: Duration,
+    pub rollback: RollbackPolicy,
     /// The folder of `repositories.yaml`.
     pub repo_config: PathBuf,
 }
@@ -155,6 +156,11 @@ impl Context {
         };
         let services = self.services.all();
         body(&Fleet::new(services.iter().map(Arc::as_ref), &peer))
+    }
+
+    /// A dependency that may be to blame if the service is unhealthy.
+    pub fn unsound_dependency(&self, service: &Service) -> Option<String> {
+        self.with_fleet(|fleet| fleet.unsound_dependency(fleet.get(service.name())?).map(String::from))
     }
 
     /// Wakes these services, and all that wait for another.

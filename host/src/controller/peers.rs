@@ -62,7 +62,13 @@ mod tests {
         let publish = |is_ready| {
             peers.publish(
                 "network",
-                Some(PeerReport { sources: Default::default(), is_ready, mode: Mode::Auto, has_release: true }),
+                Some(PeerReport {
+                    sources: Default::default(),
+                    is_ready,
+                    is_sound: is_ready,
+                    mode: Mode::Auto,
+                    has_release: true,
+                }),
             )
         };
         peers.wait_if("web", &wake, || Some(publish(false)));

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use kube::ResourceExt;
 use serde_json::json;
 use shturval_api::condition::{INSTALL, READY, SYNC};
-use shturval_api::{Blocker, Reason, Repo, RepoStatus};
+use shturval_api::{Blocker, Reason, Repo, RepoStatus, Service};
 use shturval_artifacts::Repository;
 use shturval_cluster::{ApiResult, Reads};
 use shturval_policy::backoff;
@@ -48,6 +48,12 @@ impl Context {
             }
             _ => Err(not_ready(Reason::RepositoryNotUpdated, "its index is being fetched")),
         }
+    }
+
+    /// The newest stable version of the service's chart, as far as its repository has been asked.
+    pub(super) fn newest_version(&self, service: &Service) -> Option<String> {
+        let repository = self.registrations.read().get(&service.spec.reponame)?.repository.clone()?;
+        repository.newest_version(&service.spec.chart)
     }
 
     /// Whether the repository is there but has not been tried yet.
@@ -112,6 +118,7 @@ impl Actor for RepoActor {
                 return Ok(Some(Duration::ZERO));
             }
             self.writer.write(&self.context, &*repo, &self.status, &self.status.conditions).await?;
+            unless_changed(&self.context, &*repo, &self.wake, self.list_versions()).await;
             Ok(Some(self.due.saturating_duration_since(Instant::now())))
         })
     }
@@ -166,6 +173,16 @@ impl RepoActor {
         let listed = self.register(Some(registration)).map_err(Reason::ErrorAddHelmRepo.because());
         self.schedule(synced.is_ok() && listed.is_ok());
         self.conclude(repo, opened.and(listed), synced);
+    }
+
+    /// A registry has no index, so it is asked about each chart that a service has.
+    async fn list_versions(&self) {
+        let Ok(repository) = self.context.repository(&self.name) else { return };
+        for service in self.context.services.matching(|service| service.spec.reponame == self.name) {
+            if repository.list_versions(&service.spec.chart).await {
+                wake_services(&self.context, &self.name);
+            }
+        }
     }
 
     fn schedule(&mut self, has_worked: bool) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, value_parser};
+use shturval_api::RollbackPolicy;
 use shturval_cluster::Connection;
 use shturval_util::units::parse_duration;
 
@@ -62,6 +63,10 @@ pub struct Flags {
     /// How many revisions of a release are kept
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=1000), value_name = "COUNT")]
     pub max_history: u32,
+    /// With auto, verify each upgrade and take a bad one back, unless a service's annotation says otherwise
+    #[arg(long, default_value = "off", num_args = 0..=1, default_missing_value = "auto", value_name = "off|auto")]
+    #[arg(value_parser = rollback_policy)]
+    pub rollback: RollbackPolicy,
     /// How long a release may be pending before it is rolled back
     #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     pub pending_timeout: Duration,
@@ -84,6 +89,10 @@ fn positive(text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
     ensure!(!duration.is_zero(), "must be longer than 0");
     Ok(duration)
+}
+
+fn rollback_policy(text: &str) -> Result<RollbackPolicy> {
+    Ok(serde_json::from_value(text.into())?)
 }
 
 /// `--flag` and `--flag=false`, as Go has them. The fields spell their type out so that clap takes a value for them.

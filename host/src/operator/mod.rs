@@ -51,6 +51,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         self_update_pause: flags.self_update_pause,
         settle_time: flags.settle_time,
         resync: flags.resync_interval,
+        rollback: flags.rollback,
         repo_config: folders.config.clone(),
     };
     let charts = ChartCache::open(&folders.cache.join("charts"), scratch)?;

@@ -122,6 +122,11 @@ impl ExtraArgs {
         Self { wait: if is_implied { Some("watcher") } else { self.wait }, ..self }
     }
 
+    /// Keeps that wait, and leaves it to the caller to go back after a failure.
+    pub fn without_rollback(self) -> Self {
+        Self { rollback_on_failure: false, ..self.with_implied_wait() }
+    }
+
     /// Turns off waiting, and the undoing of a failed attempt.
     /// For the operator's own release: Helm would wait for the Pod that replaces the one that it runs in.
     pub fn without_waiting(self) -> Self {

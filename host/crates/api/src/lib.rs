@@ -16,6 +16,7 @@ mod patch;
 mod plugin;
 mod reason;
 mod repo;
+mod rollout;
 pub mod rules;
 pub mod schema;
 mod service;
@@ -35,9 +36,10 @@ pub use self::plugin::{
 };
 pub use self::reason::{Blocker, Reason};
 pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo, Verify};
+pub use self::rollout::{RollbackPolicy, RolloutSettings};
 pub use self::service::{
-    CheckStatus, DeletionPolicy, DriftPolicy, Mode, PrunePolicy, ServiceStatus, ShturvalServiceConfig as Service,
-    UnhealthyObject,
+    CheckStatus, DeletionPolicy, DriftPolicy, Mode, PrunePolicy, RolloutPhase, RolloutStatus, ServiceStatus,
+    ShturvalServiceConfig as Service, UnhealthyObject,
 };
 pub use self::verdict::{Status, Verdict};
 pub use self::version::{Constraint, Version};

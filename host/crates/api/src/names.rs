@@ -35,11 +35,31 @@ pub const INPUT_LABEL_PREFIX: &str = "ops.shturval.tech/input-";
 pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
 /// On a release that misses a patch or plugin: the state of the service when that was noticed.
 pub const HELD_LABEL: &str = "ops.shturval.tech/held";
+/// On a revision that is being verified, or has been.
+pub const ROLLOUT_LABEL: &str = "ops.shturval.tech/rollout";
+/// On the revision to go back to: the inputs that are rejected.
+pub const REJECTED_LABEL: &str = "ops.shturval.tech/rejected";
+/// On a revision: the values of [`FORCE`] and [`ROLLBACK_TO`] that have acted.
+pub const REQUESTS_LABEL: &str = "ops.shturval.tech/requests";
 
 /// Annotation on a service: its [`PrunePolicy`](crate::PrunePolicy).
 pub const PRUNE: &str = "ops.shturval.tech/prune";
 /// Annotation on a service: each new value asks for one more try.
 pub const RETRY: &str = "ops.shturval.tech/retry";
+/// Annotation on a service: each new value upgrades it once.
+pub const FORCE: &str = "ops.shturval.tech/force";
+/// Annotation on a service: with any text but `false`, nothing is changed or repaired.
+pub const SUSPEND: &str = "ops.shturval.tech/suspend";
+/// Annotation on a service: its [`RollbackPolicy`](crate::RollbackPolicy).
+pub const ROLLBACK: &str = "ops.shturval.tech/rollback";
+/// Annotation on a service: `REVISION/TOKEN`. Each new value takes the release back to that revision.
+pub const ROLLBACK_TO: &str = "ops.shturval.tech/rollback-to";
+/// Annotation on a service: the time that an upgrade has to become healthy.
+pub const ROLLOUT_TIMEOUT: &str = "ops.shturval.tech/rollout-timeout";
+/// Annotation on a service: the time for which an upgrade has to stay healthy.
+pub const ROLLOUT_SOAK: &str = "ops.shturval.tech/rollout-soak";
+/// Annotation on a service: whether the chart's Helm tests have to pass too.
+pub const ROLLOUT_TEST: &str = "ops.shturval.tech/rollout-test";
 /// Annotation on a service: its [`DeletionPolicy`](crate::DeletionPolicy).
 pub const DELETION_POLICY: &str = "ops.shturval.tech/deletion-policy";
 /// Annotation on a service: its [`DriftPolicy`](crate::DriftPolicy). On an object, `ignore` stops its repair.

@@ -39,7 +39,7 @@ reasons! {
     RepositoryNotUpdated,
     /// A dependency is missing, not ready, or part of a cycle.
     WaitingInstallDependency,
-    /// `spec.version` or a value in `spec.extraargs` cannot be parsed.
+    /// `spec.version`, a value in `spec.extraargs` or an annotation about rollouts cannot be parsed.
     ErrConvertParams,
     /// The release's Secrets cannot be read, which holds up an install or upgrade.
     ErrCheckSscStatus,
@@ -47,12 +47,22 @@ reasons! {
     ErrorInstallService,
     /// The upgrade failed, or its chart could not be fetched.
     ErrorUpdateService,
-    /// The recovery from an operation that was cut off failed.
+    /// A rollback failed, or the recovery from an operation that was cut off.
     ErrorRollbackService,
     /// The newest revision is pending or being uninstalled, and not by this process.
     ReleasePending,
-    /// An operation that was cut off is being undone.
+    /// A rejected revision, or an operation that was cut off, is being undone.
     ReleaseRollback,
+    /// The newest revision has yet to become healthy, stay so, or pass its tests.
+    RolloutVerifying,
+    /// The newest revision has failed its verification, and there is no verified one to go back to.
+    RolloutFailed,
+    /// The release has gone back to an earlier revision, and its current inputs are not tried again.
+    RolloutRejected,
+    /// `atomic` has undone three attempts at the current inputs, which are not tried again.
+    RetriesExhausted,
+    /// A change or an uninstall waits until the service is resumed.
+    Suspended,
     /// `spec.namespace` is not where the release is.
     NamespaceChangeRefused,
     /// Changes are paused because the operator's own release is changing, or has just changed.
@@ -73,7 +83,7 @@ reasons! {
     // Sync.
     /// The objects are as the release declares them.
     InSync,
-    /// Drift is not looked for, because the policy is `ignore`.
+    /// Drift is not looked for, because the policy is `ignore` or the service is suspended.
     DriftIgnored,
     /// Something was changed by hand, and stays so because the policy is `warn`.
     DriftDetected,
@@ -169,6 +179,10 @@ reasons! {
     // Events alone.
     /// An upgrade has finished.
     Upgraded,
+    /// An upgrade has undone somebody's `helm rollback`.
+    RollbackUndone,
+    /// The annotation `rollback-to` names no revision that the release can go back to.
+    RollbackRefused,
     /// An object was put back as its release declares it.
     DriftRepaired,
     /// A service was deleted, and its release left in place.
@@ -203,6 +217,7 @@ impl Reason {
                 | WaitingInstallDependency
                 | ReleasePending
                 | ReleaseRollback
+                | RolloutVerifying
                 | SelfUpdateInProgress
                 | HookWaiting
                 | WaitingUninstallDependency

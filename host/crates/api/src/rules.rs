@@ -12,6 +12,7 @@ use crate::builtin::Builtin;
 use crate::extra_args::ExtraArgs;
 use crate::limits::Limits;
 use crate::plugin::{KindGrant, PluginSpec};
+use crate::rollout::RollbackPolicy;
 use crate::urls::{self, Reference};
 use crate::version::Constraint;
 use crate::{Patch, Repo, Service};
@@ -92,7 +93,13 @@ pub fn service(service: &Service) -> Vec<Finding> {
         Ok(args) => findings.extend(args.warning().map(|warning| Finding::warning("/spec/extraargs", warning))),
         Err(error) => findings.push(Finding::warning("/spec/extraargs", error)),
     }
-    let policies = [service.deletion_policy().err(), service.drift_policy().err(), service.prune_policy().err()];
+    let policies = [
+        service.deletion_policy().err(),
+        service.drift_policy().err(),
+        service.prune_policy().err(),
+        service.rollout_settings(RollbackPolicy::Auto).err(),
+        service.rollback_target().err(),
+    ];
     findings.extend(policies.into_iter().flatten().map(|error| Finding::warning("/metadata/annotations", error)));
     findings
 }

@@ -104,6 +104,15 @@ pub struct ServiceStatus {
     /// The Helm revision of the release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
+    /// The newest stable version of the chart in its repository, if that is newer than the current one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub available_version: String,
+    /// The verification of the last upgrade, or the rejection of the current inputs.
+    #[serde(deserialize_with = "crate::fields::or_default", skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub observed_requests: String,
     /// The mode after patches.
     #[serde(deserialize_with = "mode_or_unset", skip_serializing_if = "Option::is_none")]
     pub applied_mode: Option<Mode>,
@@ -129,6 +138,37 @@ pub struct ServiceStatus {
     /// Ready, Progressing and Degraded sum up Patch, Install, Sync, Healthy, UpdateNamespace and Uninstall.
     #[serde(deserialize_with = "crate::fields::or_default")]
     pub conditions: Conditions,
+}
+
+/// Where a rollout stands.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct RolloutStatus {
+    /// Verifying, Verified or Rejected.
+    #[schemars(with = "String")]
+    pub phase: RolloutPhase,
+    /// The Helm revision that the phase is about.
+    #[schemars(with = "i64")]
+    pub revision: u32,
+    /// What is awaited, or why the revision is rejected.
+    #[serde(default)]
+    pub message: String,
+}
+
+/// The stages of a rollout.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum RolloutPhase {
+    /// The revision has yet to prove itself.
+    Verifying,
+    /// It has, and is the one to go back to.
+    Verified,
+    /// It is taken back, and its inputs are not tried again.
+    Rejected,
+}
+
+impl fmt::Display for RolloutPhase {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(out)
+    }
 }
 
 /// An object of the release that is not healthy.
@@ -287,7 +327,7 @@ impl ShturvalServiceConfig {
         self.annotations().get(names::RETRY).map(String::as_str)
     }
 
-    fn policy<T: serde::de::DeserializeOwned>(&self, annotation: &str, default: T) -> Result<T, String> {
+    pub(crate) fn policy<T: serde::de::DeserializeOwned>(&self, annotation: &str, default: T) -> Result<T, String> {
         let Some(text) = self.annotations().get(annotation) else { return Ok(default) };
         serde_json::from_value(text.as_str().into()).map_err(|error| format!("annotation {annotation}: {error}"))
     }

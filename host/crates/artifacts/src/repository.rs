@@ -37,6 +37,8 @@ pub struct Repository {
     source: Source,
     /// By chart and version: services that want one archive wait for one download, and for no other.
     downloads: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// By chart: the newest version, if a registry has told it since the last refresh.
+    listed: Mutex<HashMap<String, Option<String>>>,
 }
 
 enum Source {
@@ -60,16 +62,49 @@ impl Repository {
             index_url.set_path(&format!("{path}/index.yaml"));
             Source::Http(HttpRepository::new(downloader, index_url, spec.insecure))
         };
-        let (opened, downloads) = (Instant::now(), Mutex::default());
-        Ok(Self { name: name.into(), url, credentials, insecure: spec.insecure, keys, opened, source, downloads })
+        let (opened, downloads, listed) = (Instant::now(), Mutex::default(), Mutex::default());
+        Ok(Self {
+            name: name.into(),
+            url,
+            credentials,
+            insecure: spec.insecure,
+            keys,
+            opened,
+            source,
+            downloads,
+            listed,
+        })
     }
 
     /// Fetches the index, or asks whether the registry answers. Returns what it found, for a person.
     pub async fn refresh(&self, cache: &ChartCache) -> Result<String> {
+        self.listed.lock().clear();
         match &self.source {
             Source::Http(http) => Ok(format!("the index lists {} charts", http.refresh(cache).await?.charts.len())),
             Source::Oci { registry, .. } => registry.ping().await.map(|()| "the registry answers".into()),
         }
+    }
+
+    /// The newest stable version of a chart. It makes no request, so for a registry it needs [`Self::list_versions`].
+    pub fn newest_version(&self, chart: &str) -> Option<String> {
+        match &self.source {
+            Source::Http(http) => newest_stable(http.index().charts.get(chart)?.iter().map(|entry| &*entry.version)),
+            Source::Oci { .. } => self.listed.lock().get(chart)?.clone(),
+        }
+    }
+
+    /// Asks a registry for the versions of a chart, once after each refresh. Returns whether it has learnt any.
+    pub async fn list_versions(&self, chart: &str) -> bool {
+        let Source::Oci { registry, path } = &self.source else { return false };
+        if self.listed.lock().contains_key(chart) {
+            return false;
+        }
+        let path = format!("{path}/{chart}");
+        let pull = Pull { registry, path: path.trim_matches('/'), keys: None };
+        // Some registries refuse to list tags, and nothing depends on the answer.
+        let versions = async { pull.chart_versions(&Constraint::parse("")?).await }.await.unwrap_or_default();
+        self.listed.lock().insert(chart.into(), newest_stable(versions.iter().map(String::as_str)));
+        !versions.is_empty()
     }
 
     /// An opaque text that changes when the spec, the credentials, the keys or the index do.
@@ -167,6 +202,11 @@ impl Repository {
         let _turn = self.take_turn(chart, &version).await;
         pull.chart(&manifest, cache, chart, &version).await.map_err(naming(&version))
     }
+}
+
+fn newest_stable<'a>(versions: impl Iterator<Item = &'a str>) -> Option<String> {
+    let versions: Vec<_> = versions.collect();
+    Some(versions[Constraint::parse("").ok()?.choose(&versions)?].into())
 }
 
 /// Has a refusal say which version is to be signed, which a range does not tell.

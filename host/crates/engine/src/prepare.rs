@@ -7,10 +7,10 @@ use shturval_api::{Blocker, ExtraArgs, HookEvent, Operation, Reason, names};
 use shturval_artifacts::{Archive, ChartFolder, FetchError, Repository};
 use shturval_helm::post_render::Transform;
 use shturval_helm::{Deployment, Guard, Target, manifest};
-use shturval_policy::action::{Change, Deploy, FollowUp, Recovery, Uninstall};
+use shturval_policy::action::{Change, Deploy, FollowUp, Recovery, Rollback, Uninstall};
 use shturval_policy::decide::uninstall_event;
 use shturval_policy::provenance;
-use shturval_policy::release::{Labels, Verb};
+use shturval_policy::release::{Labels, Release, Verb};
 use shturval_sandbox::{Plugin, Selection};
 use shturval_util::digest;
 use shturval_util::json::Values;
@@ -46,6 +46,10 @@ pub enum Prepared<'a> {
     Uninstall(PreparedUninstall<'a>),
     /// With the service's values, which Helm's errors must not show.
     Recover(&'a Recovery, &'a Values),
+    /// With the same.
+    RollBack(&'a Rollback, &'a Values),
+    /// The tests of this revision.
+    Test(&'a Release, &'a ExtraArgs),
     /// It needs no preparation.
     FollowUp(&'a FollowUp),
 }
@@ -93,6 +97,8 @@ pub async fn prepare<'a>(
             Prepared::Uninstall(PreparedUninstall { uninstall, event, answers })
         }
         Change::Recover(recovery) => Prepared::Recover(recovery, &resolved.desired.merge.merged.values),
+        Change::RollBack(rollback) => Prepared::RollBack(rollback, &resolved.desired.merge.merged.values),
+        Change::Test(release, extra) => Prepared::Test(release, extra),
         Change::FollowUp(follow_up) => Prepared::FollowUp(follow_up),
     })
 }
@@ -170,7 +176,7 @@ impl Prepared<'_> {
         match self {
             Self::Deploy(prepared) => prepared.answers.blocker(selection),
             Self::Uninstall(prepared) => prepared.answers.blocker(selection),
-            Self::Recover(..) | Self::FollowUp(_) => None,
+            Self::Recover(..) | Self::RollBack(..) | Self::Test(..) | Self::FollowUp(_) => None,
         }
     }
 
@@ -189,6 +195,12 @@ impl Prepared<'_> {
             }
             Self::Recover(Recovery::MarkFailed(_), _) => {
                 (Reason::ReleaseRollback, "an operation was cut off; it is marked as failed and tried again".into())
+            }
+            Self::RollBack(Rollback { target, verdict, .. }, _) => {
+                (Reason::ReleaseRollback, format!("rolling back to revision {target}, because {verdict}"))
+            }
+            Self::Test(release, _) => {
+                (Reason::RolloutVerifying, format!("verifying revision {}: its tests are running", release.revision))
             }
             // Before a purge, the status stores that the `after` hooks have run. A restart would otherwise run them
             // again, without the release's values.
@@ -211,7 +223,8 @@ impl PreparedDeploy<'_> {
         interrupt: &'a CancellationToken,
     ) -> Deployment<'a> {
         let target = Target { release: &pass.snapshot.release, extra, values: &self.event.values, interrupt };
-        Deployment { target, verb: self.deploy.verb(), archive: &self.chart.archive, labels: self.labels.clone() }
+        let (labels, stamp) = (self.labels.clone(), &self.deploy.stamp);
+        Deployment { target, verb: self.deploy.verb(), archive: &self.chart.archive, labels, stamp }
     }
 
     /// The objects of a dry run, whoever owns them now. That is for [`crate::adoption`] to judge.

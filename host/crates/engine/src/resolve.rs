@@ -73,9 +73,11 @@ pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge, missing: Mi
         (None, Some(why)) => HooksState::Skipped(why),
         (None, None) => HooksState::Working,
     };
-    let edit_id = digest::fingerprint(&json!([snapshot.sources(), merge.inputs, merge.merged.mode, selection.id]));
+    let force = snapshot.service.annotation(names::FORCE).map(String::from);
+    let edit = json!([snapshot.sources(), merge.inputs, merge.merged.mode, selection.id, force]);
+    let edit_id = digest::fingerprint(&edit);
     Resolved {
-        desired: Desired { merge, values, transforms: selection.transforms(), hooks, missing, edit_id },
+        desired: Desired { merge, values, transforms: selection.transforms(), hooks, missing, edit_id, force },
         answers,
     }
 }

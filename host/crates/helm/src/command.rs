@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use shturval_api::ExtraArgs;
 use shturval_artifacts::Archive;
+use shturval_policy::action::Stamp;
 use shturval_policy::release::{Labels, ReleaseName, Verb};
 use shturval_util::json::{self, Values};
 use shturval_util::yaml;
@@ -57,6 +58,8 @@ pub struct Deployment<'a> {
     pub archive: &'a Archive,
     /// The labels of the new revision. None removes one that an upgrade would inherit.
     pub labels: Labels,
+    /// More of them, which depend on the revision's number.
+    pub stamp: &'a Stamp,
 }
 
 struct Arguments(Vec<OsString>);
@@ -104,7 +107,7 @@ impl Helm {
         transform: Option<Transform<'_>>,
         more: &[&str],
     ) -> Result<String> {
-        let Deployment { target, verb, archive, labels } = deployment;
+        let Deployment { target, verb, archive, labels, .. } = deployment;
         let (extra, is_upgrade) = (target.extra, verb == Verb::Upgrade);
         let mut arguments = self.arguments(verb.name(), target);
         arguments.applying(extra);
@@ -140,6 +143,14 @@ impl Helm {
         arguments.applying(target.extra);
         arguments.option("history-max", Some(KEEP_ALL));
         self.finish(arguments, target, Some(revision.to_string().into()), String::new()).await.map(drop)
+    }
+
+    /// Runs the tests of the newest revision. The command has no flags for waiting or hooks.
+    pub(super) async fn test(&self, target: Target<'_>) -> Result<()> {
+        let mut extra = target.extra.clone().without_waiting();
+        extra.no_hooks = false;
+        let arguments = self.arguments("test", Target { extra: &extra, ..target });
+        self.finish(arguments, target, None, String::new()).await.map(drop)
     }
 
     /// The revisions stay, as the list of objects to wait for.

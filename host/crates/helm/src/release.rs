@@ -68,6 +68,9 @@ pub fn decode(secret: &Value) -> Result<Release> {
             .iter()
             .any(|verb| json::text(&stored.info["description"]).starts_with(verb)),
         is_rollback: json::text(&stored.info["description"]).starts_with("Rollback"),
+        rolled_back_to: json::text(&stored.info["description"])
+            .strip_prefix("Rollback to ")
+            .and_then(|it| it.parse().ok()),
         is_server_side: stored.apply_method == "ssa",
         has_pre_upgrade_hooks: stored
             .hooks

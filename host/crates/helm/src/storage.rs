@@ -61,6 +61,12 @@ impl<'a> Storage<'a> {
         Ok(revisions)
     }
 
+    /// The revision with this number.
+    pub async fn revision(&self, revision: u32, history: &History) -> Result<Arc<Release>> {
+        let record = history.records.iter().find(|record| record.revision == revision);
+        self.load(record.with_context(|| format!("there is no revision {revision}"))?, history).await?
+    }
+
     /// The outer error is the API server's, and the inner one says that the Secret is damaged.
     async fn load(&self, record: &Record, known: &History) -> Result<Result<Arc<Release>>> {
         let mut loaded = [&known.newest, &known.deployed].into_iter().flatten();

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_api::{Blocker, Constraint, ExtraArgs, HookEvent, Reason};
+use shturval_api::{Blocker, Constraint, ExtraArgs, HookEvent, Reason, RolloutStatus};
 
-use crate::release::{Release, Verb};
+use crate::marks::{Requests, Stage};
+use crate::release::{Labels, Release, Verb};
+use crate::verification::Reading;
 
 /// How soon something that has failed is asked again, if it cannot announce its recovery.
 pub const RECHECK: Duration = Duration::from_secs(10);
@@ -20,6 +22,20 @@ pub struct Decision {
     pub action: Action,
     /// What becomes of drift repair and health checks meanwhile.
     pub monitoring: Monitoring,
+    /// What it means for the service's rollout.
+    pub rollout: Rollout,
+}
+
+/// The part of a decision that is about rollouts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rollout {
+    /// Labels for the revisions with these numbers, to be written in this order. If there are any, the action is only
+    /// a forecast: the next pass decides again.
+    pub marks: Vec<(u32, Labels)>,
+    /// For `status.rollout`.
+    pub status: Option<RolloutStatus>,
+    /// What the rollout's clock runs on until the next pass. None stops it.
+    pub reading: Option<Reading>,
 }
 
 /// The state that a service's release should end up in.
@@ -78,6 +94,15 @@ pub struct Keep {
     pub comparison: Comparison,
     /// What the user should know, although it holds nothing up.
     pub warnings: Vec<Blocker>,
+    /// Why the service is not ready all the same.
+    pub hold: Option<Blocker>,
+}
+
+impl Keep {
+    /// What comes of keeping it.
+    pub fn outcome(&self) -> Outcome {
+        self.hold.clone().map_or(Outcome::Settled, Outcome::Waiting)
+    }
 }
 
 /// Why a release is kept.
@@ -91,6 +116,8 @@ pub enum Comparison {
     Tolerated(&'static str),
     /// It differs in this way after every upgrade, so another would not help.
     Unstable(&'static str),
+    /// What is desired has been rejected.
+    Rejected,
 }
 
 /// An action that writes.
@@ -98,6 +125,10 @@ pub enum Comparison {
 pub enum Change {
     /// Install or upgrade.
     Deploy(Deploy),
+    /// Go back to an earlier revision, because the inputs are rejected.
+    RollBack(Rollback),
+    /// Run the chart's Helm tests on this revision.
+    Test(Arc<Release>, ExtraArgs),
     /// Get the release out of an operation that was cut off.
     Recover(Recovery),
     /// Run Helm's uninstall.
@@ -113,6 +144,40 @@ pub struct Deploy {
     pub difference: Option<&'static str>,
     /// The chart versions to choose from: the spec's, or just the one that has to stay.
     pub versions: Constraint,
+    /// The arguments for Helm.
+    pub extra: ExtraArgs,
+    /// What the new revision is marked with.
+    pub stamp: Stamp,
+    /// The revision that has a rejection which this change ends.
+    pub ends_rejection: Option<u32>,
+    /// Whether it undoes somebody's `helm rollback`.
+    pub undoes_rollback: bool,
+}
+
+/// The marks of a new revision.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stamp {
+    /// Whether it has to be verified.
+    pub is_rollout: bool,
+    /// The requests that will have acted with it.
+    pub requests: Requests,
+}
+
+impl Stamp {
+    /// The labels for the revision with this number.
+    pub fn labels(&self, revision: u32) -> Labels {
+        let stage = self.is_rollout.then(|| Stage::Verifying { spent: Duration::ZERO }.label(revision));
+        stage.into_iter().chain([self.requests.label()]).collect()
+    }
+}
+
+/// The way back from rejected inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rollback {
+    /// The revision to go to.
+    pub target: u32,
+    /// Which revision is rejected, and why.
+    pub verdict: String,
     /// The arguments for Helm.
     pub extra: ExtraArgs,
 }
@@ -181,6 +246,8 @@ pub enum Outcome {
     Waiting(Blocker),
     /// The action was tried, and is tried again after a back-off.
     Failed(Blocker),
+    /// The same, and the fault is in what was tried: Helm has failed after making a revision, or a test has failed.
+    Broken(Blocker),
     /// The watches have to catch up. Look again after this long, and report nothing yet.
     Postponed(Duration),
 }
@@ -189,7 +256,7 @@ impl Outcome {
     /// What keeps the service from its goal, if that is to be reported.
     pub fn blocker(&self) -> Option<&Blocker> {
         match self {
-            Self::Waiting(blocker) | Self::Failed(blocker) => Some(blocker),
+            Self::Waiting(blocker) | Self::Failed(blocker) | Self::Broken(blocker) => Some(blocker),
             Self::Changed | Self::Settled | Self::Postponed(_) => None,
         }
     }
@@ -204,7 +271,7 @@ impl Outcome {
         match self {
             Self::Changed => Some(Duration::ZERO),
             Self::Settled => None,
-            Self::Waiting(blocker) | Self::Failed(blocker) => blocker.retry,
+            Self::Waiting(blocker) | Self::Failed(blocker) | Self::Broken(blocker) => blocker.retry,
             Self::Postponed(delay) => Some(*delay),
         }
     }

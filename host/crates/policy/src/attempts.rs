@@ -15,6 +15,7 @@ const MAX_UPGRADES_IN_A_ROW: u32 = 3;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     edit_id: String,
+    inputs: String,
     repository: Option<String>,
 }
 
@@ -22,7 +23,7 @@ impl Attempt {
     /// `repository` is the revision of the one that the chart comes from: a new index may have a version that was
     /// missing, and new credentials may be the right ones.
     pub fn new(desired: &Desired, repository: Option<String>) -> Self {
-        Self { edit_id: desired.edit_id.clone(), repository }
+        Self { edit_id: desired.edit_id.clone(), inputs: desired.attempted_inputs(), repository }
     }
 }
 
@@ -45,8 +46,17 @@ struct Changes {
     waiting: Option<(Attempt, Blocker)>,
     /// An edit, and how often it has been deployed without settling the release.
     deployed: (String, u32),
+    /// The inputs of the last deployment that has failed after making a revision, and how that went.
+    broken: Option<(String, Broken)>,
     /// The key of an uninstall whose `after` hooks have run.
     finished_uninstall: Option<String>,
+}
+
+/// The failures of Helm that some inputs are to blame for. One that was cut off, or that a restart has hidden, is not.
+pub(crate) struct Broken {
+    pub count: u32,
+    /// Of the last.
+    pub message: String,
 }
 
 impl Attempts {
@@ -76,6 +86,12 @@ impl Attempts {
     pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
         let changes = &mut self.changes;
         match (&outcome, change) {
+            (Outcome::Broken(blocker), Change::Deploy(_)) => {
+                let before = changes.broken.take().filter(|(inputs, _)| *inputs == attempt.inputs);
+                let count = before.map_or(1, |(_, broken)| broken.count.saturating_add(1));
+                changes.broken = Some((attempt.inputs.clone(), Broken { count, message: blocker.message.clone() }));
+                return self.note_outcome(attempt, change, Outcome::Failed(blocker.clone()), now);
+            }
             (Outcome::Failed(blocker), _) => {
                 changes.waiting = None;
                 return Outcome::Failed(changes.failures.fail(attempt, blocker.clone(), now));
@@ -98,7 +114,9 @@ impl Attempts {
 
     /// A release that has settled owes nothing to the attempts before.
     pub fn note_decision(&mut self, decision: &Decision) {
-        if matches!(&decision.action, Action::Keep(keep) if !matches!(keep.comparison, Comparison::Unstable(_))) {
+        let Action::Keep(keep) = &decision.action else { return };
+        // Tests that cannot be run have a back-off too.
+        if !matches!(keep.comparison, Comparison::Unstable(_)) && decision.rollout.reading.is_none() {
             self.changes = Changes::default();
         }
     }
@@ -106,6 +124,12 @@ impl Attempts {
     /// Whether this edit has been deployed so often that one more upgrade would not settle it either.
     pub(crate) fn is_looping(&self, desired: &Desired) -> bool {
         self.changes.deployed.0 == desired.edit_id && self.changes.deployed.1 >= MAX_UPGRADES_IN_A_ROW
+    }
+
+    /// How Helm has failed at what is desired now.
+    pub(crate) fn broken(&self, desired: &Desired) -> Option<&Broken> {
+        let (inputs, broken) = self.changes.broken.as_ref()?;
+        (*inputs == desired.attempted_inputs()).then_some(broken)
     }
 
     pub(crate) fn has_rollback_failed(&self, desired: &Desired) -> bool {

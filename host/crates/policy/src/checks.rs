@@ -85,6 +85,7 @@ impl Health {
             }
             return self;
         };
+        self.status = self.status.map(|status| status.max(worst.status));
         let mut own = describe(format_args!("check {}", worst.name), worst.status, &worst.message, &worst.plugin);
         if unwell.len() > 1 {
             own += &format!("; {} more checks are not healthy", unwell.len() - 1);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use shturval_api::condition::{HEALTHY, SYNC, UNINSTALL};
-use shturval_api::{Blocker, Mode, Reason, Service, ServiceStatus};
+use shturval_api::{Blocker, Mode, Reason, RolloutPhase, Service, ServiceStatus};
 use shturval_util::text::listed;
 
 use crate::snapshot::Sources;
@@ -13,6 +13,8 @@ use crate::snapshot::Sources;
 pub struct Peer {
     /// Whether it [`serves`] its dependents, with its current spec and patches.
     pub is_ready: bool,
+    /// Whether it was last seen to be [`is_sound`].
+    pub is_sound: bool,
     /// After its patches.
     pub mode: Mode,
     /// False until its current patches have been merged, which may yet make it leave.
@@ -28,6 +30,8 @@ pub struct PeerReport {
     pub sources: Sources,
     /// Whether it [`serves`] its dependents.
     pub is_ready: bool,
+    /// Whether it [`is_sound`].
+    pub is_sound: bool,
     /// Its mode after its patches.
     pub mode: Mode,
     /// Whether it has a release, is about to have one, or has objects that are still going.
@@ -42,6 +46,14 @@ pub fn serves(status: &ServiceStatus) -> bool {
     status.ready || (failure(UNINSTALL) == Some(Reason::ServiceIsCritical) && is_healthy && is_deployed)
 }
 
+/// Whether a service with this status can be no cause of its dependents' ill health: it is healthy or not looked at,
+/// and its release is not changing. One whose change waits, or has been taken back, is.
+pub fn is_sound(status: &ServiceStatus) -> bool {
+    let is_healthy = status.conditions.get(HEALTHY).is_some_and(|healthy| healthy.holds());
+    let is_verifying = status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Verifying);
+    status.ready || (is_healthy && !is_verifying)
+}
+
 impl Peer {
     /// A report counts only if it was made from the present `sources`. `is_stored` says that Helm has a release.
     pub fn new(service: &Service, sources: &Sources, report: Option<&PeerReport>, is_stored: bool) -> Self {
@@ -51,6 +63,7 @@ impl Peer {
         let assumed_mode = stored_mode.filter(|_| service.mode() != Mode::Absent).unwrap_or(service.mode());
         Self {
             is_ready: current.is_some_and(|report| report.is_ready),
+            is_sound: report.is_some_and(|report| report.is_sound),
             mode: current.map_or(assumed_mode, |report| report.mode),
             is_mode_known: current.is_some(),
             has_release: is_stored || report.is_some_and(|report| report.has_release),
@@ -99,6 +112,22 @@ impl<'a> Fleet<'a> {
         let named = service.spec.dependency.iter().filter_map(|name| self.get(name)).filter(|it| !self.satisfies(it));
         let classes = service.spec.dependencyclass.iter().map(|class| self.providers(class, service));
         named.chain(classes.filter(|providers| !providers.iter().any(|it| self.satisfies(it))).flatten()).collect()
+    }
+
+    /// A dependency, direct or not, that may be to blame if the service is unhealthy. One sound provider of a class is
+    /// enough.
+    pub fn unsound_dependency(&self, service: &'a Service) -> Option<&'a str> {
+        let is_sound = |name: &str| self.get(name).is_some_and(|it| (self.peer)(it).is_sound);
+        let needs = |service: &'a Service| -> Vec<&'a str> {
+            let provider = |class: &String| {
+                let names = self.providers(class, service).into_iter().map(Service::name);
+                names.min_by_key(|name| !is_sound(name))
+            };
+            let named = service.spec.dependency.iter().map(String::as_str);
+            named.chain(service.spec.dependencyclass.iter().filter_map(provider)).collect()
+        };
+        let behind = reachable(service.name(), |name| self.get(name).map(needs).unwrap_or_default());
+        behind.into_iter().find(|name| *name != service.name() && !is_sound(name))
     }
 
     /// What an install or upgrade of the service has to wait for.
@@ -243,7 +272,13 @@ mod tests {
             let state = service.spec.chart.as_str();
             let mode = if matches!(state, "leaving" | "gone") { Mode::Absent } else { Mode::Auto };
             let has_release = matches!(state, "ready" | "leaving" | "unseen");
-            Peer { is_ready: state == "ready", mode, is_mode_known: state != "unseen", has_release }
+            Peer {
+                is_ready: state == "ready",
+                is_sound: state == "ready",
+                mode,
+                is_mode_known: state != "unseen",
+                has_release,
+            }
         };
         question(&Fleet::new(&services, &peer), &services[0]).map(|blocker| blocker.message).unwrap_or_default()
     }
@@ -285,7 +320,8 @@ mod tests {
     fn a_report_counts_only_for_the_spec_and_patches_that_it_was_made_from() {
         let service = Service::new("a", Default::default());
         let sources = Sources::of(&service, &[]);
-        let report = |sources| PeerReport { sources, is_ready: true, mode: Mode::Manual, has_release: true };
+        let report =
+            |sources| PeerReport { sources, is_ready: true, is_sound: true, mode: Mode::Manual, has_release: true };
         for (what, report, is_stored, expected) in [
             ("a current one", Some(report(sources.clone())), false, (true, Mode::Manual, true, true)),
             ("an old one", Some(report(Sources::default())), false, (false, Mode::Auto, false, true)),

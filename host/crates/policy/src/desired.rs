@@ -8,6 +8,7 @@ use shturval_api::{Blocker, Merged, Patch};
 use shturval_util::digest;
 use shturval_util::json::Values;
 
+use crate::marks;
 use crate::provenance::Missing;
 use crate::snapshot::Snapshot;
 
@@ -26,6 +27,15 @@ pub struct Desired {
     pub missing: Missing,
     /// A hash that changes with every edit to the service, its patches or its plugins. An edit ends a back-off.
     pub edit_id: String,
+    /// The value of the annotation `force`.
+    pub force: Option<String>,
+}
+
+impl Desired {
+    /// What makes one attempt at a rollout the same as another.
+    pub(crate) fn attempted_inputs(&self) -> String {
+        json!([self.merge.rollout_inputs(), self.force]).to_string()
+    }
 }
 
 /// Whether the hooks plugins of a service can be relied on.
@@ -46,6 +56,8 @@ pub struct Merge {
     pub merged: Merged,
     /// A hash of everything that decides the release. It does not depend on which plugins are working.
     pub inputs: String,
+    /// A hash of what goes into a revision besides the values.
+    pub terms: String,
     /// Why a merge plugin was left out.
     pub skipped: Option<String>,
 }
@@ -59,6 +71,15 @@ impl Merge {
         // Statuses hold this hash. If it were made differently, every service would lose its pinned version.
         let inputs =
             json!([service.mode(), spec.chart, spec.version, spec.namespace, spec.customvalues, patches, influence]);
-        Self { merged, inputs: digest::fingerprint(&inputs), skipped }
+        let mut arguments = spec.extraargs.clone();
+        arguments.retain(|key, _| key.trim_start_matches('-') != "description");
+        let terms = json!([spec.reponame, spec.chart, spec.version, arguments, influence]);
+        Self { merged, inputs: digest::fingerprint(&inputs), terms: digest::fingerprint(&terms), skipped }
+    }
+
+    /// A hash of what a rollout tries. Unlike `inputs`, it stays the same if a value only moves into a patch.
+    /// Releases hold it. If it were made differently, every rejected change would be tried again.
+    pub fn rollout_inputs(&self) -> String {
+        marks::hash(&json!([self.terms, self.merged.values]))
     }
 }

@@ -46,6 +46,8 @@ pub struct Findings {
 pub struct Health {
     /// For the condition `Healthy`.
     pub check: Check,
+    /// The worst verdict that counts. None if there is no telling.
+    pub status: Option<Status>,
     /// Whether ill health is only a rollout.
     pub is_rolling_out: bool,
     /// The worst of the objects that are not healthy.
@@ -86,7 +88,13 @@ impl Health {
             true => Check::Met(Reason::Healthy, message),
             false => Check::Unmet(Blocker::new(Reason::ErrorServiceNotHealthy, message)),
         };
-        Self { check, is_rolling_out: status == Status::Progressing, unhealthy, checks: Vec::new() }
+        Self {
+            check,
+            status: Some(status),
+            is_rolling_out: status == Status::Progressing,
+            unhealthy,
+            checks: Vec::new(),
+        }
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use shturval_api::{Version, names};
+use shturval_api::{Service, Version, names};
 use shturval_util::json::{self, Values};
+use shturval_util::text;
 
+use crate::marks::{Rejection, Requests};
 use crate::release::{Record, Release, State};
 
 /// A release as it was read at one moment.
@@ -74,6 +76,47 @@ impl History {
             }
         }
         self
+    }
+
+    /// The records of the release as it is now, without those of one that was uninstalled before.
+    pub fn own_records(&self) -> &[Record] {
+        since_uninstall(&self.records)
+    }
+
+    /// The revision that a failed rollout goes back to.
+    pub fn last_verified(&self) -> Option<&Record> {
+        self.own_records().iter().rfind(|record| record.marks.is_verified() && record.has_worked())
+    }
+
+    /// The last rejection, which may no longer be in force, with the number of the revision to go back to.
+    pub fn rejection(&self) -> Option<(u32, &Rejection)> {
+        self.own_records().iter().rev().find_map(|record| Some((record.revision, record.marks.rejection.as_ref()?)))
+    }
+
+    /// The requests that have acted. An upgrade that has not succeeded has carried out none.
+    pub fn requests(&self) -> Requests {
+        let records = self.records.iter().filter(|record| record.state != State::Failed && !record.state.is_pending());
+        let labelled = records.filter_map(|record| record.marks.requests.as_ref());
+        labelled.max_by_key(|requests| requests.serial).cloned().unwrap_or_default()
+    }
+
+    /// Why the service's release cannot go back to this revision.
+    pub fn refusal_to_go_back(&self, service: &Service, target: u32) -> Option<String> {
+        if service.is_operator() {
+            return Some("the operator never rolls its own release back; change its spec instead".into());
+        }
+        let choices: Vec<_> = self.own_records().iter().filter(|it| it.has_worked()).map(|it| it.revision).collect();
+        match text::listed(choices.iter().rev(), 10, ", ") {
+            _ if choices.contains(&target) => None,
+            none if none.is_empty() => Some("the release has no revision that has worked".into()),
+            choices => Some(format!("revision {target} is not among those that have worked and are kept: {choices}")),
+        }
+    }
+
+    /// The revisions that a rollback may yet need, which are never pruned.
+    pub fn rollback_targets(&self) -> Vec<u32> {
+        let verified = self.last_verified().map(|record| record.revision);
+        verified.into_iter().chain(self.rejection().map(|(target, _)| target)).collect()
     }
 
     /// The revisions that the release stands by: the last that worked, and the newest.

@@ -3,7 +3,8 @@
 //!
 //! A pass hands a [`snapshot::Snapshot`] and a [`desired::Desired`] to [`decide::decide`], which says *what* to do.
 //! [`schedule`], [`attempts`], [`settling`] and [`queue`] say *when* a change may start, and [`deletion`] what it has
-//! to spare. [`memory`] keeps what must outlive the process, and [`summarize::summarize`] makes the status.
+//! to spare. [`memory`] and [`marks`] keep what must outlive the process, [`verification`] is the clock of a rollout,
+//! and [`summarize::summarize`] makes the status.
 
 #![deny(missing_docs)]
 
@@ -23,6 +24,7 @@ mod fixtures;
 pub mod grace;
 pub mod history;
 pub mod managers;
+pub mod marks;
 pub mod memory;
 pub mod merge_keys;
 pub mod notices;
@@ -36,3 +38,4 @@ pub mod settling;
 pub mod snapshot;
 pub mod summarize;
 pub mod unjudged;
+pub mod verification;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use shturval_api::{Mode, Service, ServiceStatus};
+use shturval_api::condition::INSTALL;
+use shturval_api::{Mode, RolloutPhase, Service, ServiceStatus};
 use shturval_util::json::{self, Values};
 use shturval_util::units::Bytes;
 
@@ -29,6 +30,8 @@ pub struct Memory {
     pin: Option<Pin>,
     /// The release that the service has, or had until somebody removed it. Its uninstall's `after` hooks are owed.
     installed: Option<ChartVersion>,
+    /// A message that ends in why a revision was rejected. Its mark has no room for the details.
+    rejection: String,
 }
 
 /// The result of the last merge.
@@ -69,7 +72,10 @@ impl Memory {
         let status = service.status.clone().unwrap_or_default();
         let version = Some(status.current_version).filter(|version| !version.is_empty());
         let settled = Some(status.settled_inputs).filter(|inputs| !inputs.is_empty());
+        // The standard CRD prunes the rollout, but keeps the condition.
+        let install = status.conditions.failing(INSTALL).map(|install| install.message.clone());
         Self {
+            rejection: status.rollout.map(|rollout| rollout.message).or(install).unwrap_or_default(),
             merge: LastMerge {
                 inputs: status.merged_inputs.trim_end_matches(WITHOUT_VALUES).into(),
                 mode: status.applied_mode,
@@ -85,7 +91,7 @@ impl Memory {
 
     /// Writes it into a status. A pinned version is always the installed one too, so one field holds both.
     pub fn store(&self, status: &mut ServiceStatus) {
-        let Self { merge, reached, pin, installed } = self.clone();
+        let Self { merge, reached, pin, installed, rejection: _ } = self.clone();
         (status.merged_inputs, status.applied_custom_values) = match self.stores_values() {
             true => (merge.inputs, Values::clone(&merge.values)),
             false => (merge.inputs + WITHOUT_VALUES, Values::new()),
@@ -168,13 +174,22 @@ impl Memory {
         Some(&self.installed.as_ref()?.version)
     }
 
+    /// What was said of a rejection, from this beginning on.
+    pub(crate) fn verdict(&self, beginning: &str) -> Option<&str> {
+        self.rejection.find(beginning).map(|start| &self.rejection[start..])
+    }
+
     /// Takes in a decision, and the merge that it rests on.
     pub fn note_decision(&mut self, snapshot: &Snapshot, merge: &Merge, decision: &Decision) {
         if decision.goal == Goal::Unknown {
             return;
         }
-        if self.has_other_values(merge) || decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled
-        {
+        let rejected = decision.rollout.status.as_ref().filter(|status| status.phase == RolloutPhase::Rejected);
+        if let Some(status) = rejected {
+            self.rejection.clone_from(&status.message);
+        }
+        let is_let_go = decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled;
+        if self.has_other_values(merge) || is_let_go || rejected.is_some() {
             self.pin = None;
         }
         self.note_merge(merge);
@@ -184,7 +199,10 @@ impl Memory {
                 self.pin = Some(Pin { inputs: merge.inputs.clone(), version: release.version.clone() });
                 self.installed = Some(ChartVersion::of(release));
             }
-            Action::Keep(Keep { comparison: Comparison::Unverified(_) | Comparison::Tolerated(_), .. }) => {
+            Action::Keep(Keep {
+                comparison: Comparison::Unverified(_) | Comparison::Tolerated(_) | Comparison::Rejected,
+                ..
+            }) => {
                 self.reached = Some(Mode::Auto);
             }
             Action::LeaveAlone => {
@@ -225,7 +243,7 @@ impl Memory {
             && !json::same_values(&self.merge.values, &merge.merged.values)
     }
 
-    fn note_merge(&mut self, Merge { merged, inputs, skipped }: &Merge) {
+    fn note_merge(&mut self, Merge { merged, inputs, skipped, .. }: &Merge) {
         let is_stand_in = skipped.is_some() && self.merge.inputs == *inputs;
         let is_whole = skipped.is_none() || is_stand_in;
         self.merge = LastMerge {

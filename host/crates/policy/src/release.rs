@@ -9,6 +9,8 @@ use serde_json::Value;
 use shturval_api::{Address, Kind, names, resource_version};
 use shturval_util::json::Values;
 
+use crate::marks::Marks;
+
 /// Which release is meant.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct ReleaseName {
@@ -99,6 +101,8 @@ pub struct Release {
     pub is_upgrade: bool,
     /// Whether Helm describes it as a rollback.
     pub is_rollback: bool,
+    /// The revision that it goes back to, if it is a rollback that has not failed.
+    pub rolled_back_to: Option<u32>,
     /// Whether Helm has applied it server-side, as Helm 3 never does.
     pub is_server_side: bool,
     /// Whether its chart has a hook that runs before an upgrade.
@@ -140,9 +144,16 @@ pub struct Record {
     pub uninstall: Option<UninstallMark>,
     /// Whether objects that only earlier revisions had are still to be removed.
     pub has_leftovers: bool,
+    /// What rollouts have noted.
+    pub marks: Marks,
 }
 
 impl Record {
+    /// Whether Helm has deployed it, now or earlier, so that a rollback can go to it.
+    pub fn has_worked(&self) -> bool {
+        matches!(self.state, State::Deployed | State::Superseded)
+    }
+
     /// Whether a release with this newest revision may have objects: it is installed, or they may still be going.
     pub fn is_present(&self) -> bool {
         self.state != State::Uninstalled || self.uninstall.is_some()
@@ -165,6 +176,7 @@ impl Record {
             resource_version: resource_version(secret),
             uninstall: uninstall.filter(|_| matches!(state, State::Uninstalling | State::Uninstalled)),
             has_leftovers: label(names::LEFTOVERS_LABEL).is_some(),
+            marks: Marks::parse(secret.labels.as_ref()?, revision),
         };
         let release = ReleaseName::new(secret.namespace.as_ref()?, label("name")?);
         // A copy that somebody made under another name is not a revision.

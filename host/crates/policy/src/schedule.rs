@@ -17,7 +17,7 @@ pub fn depends_on_peers(change: &Change, service: &Service) -> bool {
     match change {
         Change::Deploy(_) => !service.spec.dependency.is_empty() || !service.spec.dependencyclass.is_empty(),
         Change::Uninstall(_) => true,
-        Change::Recover(_) | Change::FollowUp(_) => false,
+        Change::RollBack(_) | Change::Test(..) | Change::Recover(_) | Change::FollowUp(_) => false,
     }
 }
 
@@ -26,7 +26,7 @@ pub fn depends_on_peers(change: &Change, service: &Service) -> bool {
 pub fn wait_to_prepare(change: &Change, service: &Service, fleet: &Fleet) -> Option<Blocker> {
     match change {
         Change::Deploy(_) => fleet.install_blocker(service),
-        Change::Uninstall(_) | Change::Recover(_) | Change::FollowUp(_) => None,
+        _ => None,
     }
 }
 
@@ -76,7 +76,13 @@ mod tests {
     fn only_installs_upgrades_and_uninstalls_wait_for_other_services() {
         let mut dependent = Service::new("dependent", Default::default());
         dependent.spec.dependency = vec!["web".into()];
-        let peer = |_: &Service| Peer { is_ready: true, mode: Mode::Auto, is_mode_known: true, has_release: true };
+        let peer = |_: &Service| Peer {
+            is_ready: true,
+            is_sound: true,
+            mode: Mode::Auto,
+            is_mode_known: true,
+            has_release: true,
+        };
         let (install, uninstall) = (Some(Reason::WaitingInstallDependency), Some(Reason::WaitingUninstallDependency));
         let cases: [(&str, Edit, _, _); 6] = [
             ("an upgrade", |it| it.other_values(), None, [install, install]),

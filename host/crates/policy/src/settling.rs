@@ -80,6 +80,7 @@ impl Settling {
             now: wall_clock,
             pending_timeout,
             plugins_loading: loading.and_then(|time| LOADING_GRACE.checked_sub(time)),
+            caution: self.caution(now).map(|(_, left)| left),
             input_gone: self.caution(now).filter(|(caution, _)| *caution == Caution::InputGone).map(|(_, left)| left),
         }
     }

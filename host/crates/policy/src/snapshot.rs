@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use shturval_api::{Patch, Service, ShturvalPlugin};
+use shturval_api::{Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin};
 
 use crate::history::History;
 use crate::release::{Release, ReleaseName};
@@ -25,12 +25,25 @@ pub struct Snapshot {
     pub unreadable: Option<String>,
     /// Whether the service is only being deleted because its CRD is.
     pub is_crd_deleted: bool,
+    /// The operator's policy for a service that has none of its own.
+    pub default_rollback: RollbackPolicy,
 }
 
 impl Snapshot {
     /// The revision that stands for the release. None if there is no release, or no telling.
     pub fn current(&self) -> Option<&Arc<Release>> {
         self.history.current().filter(|_| self.unreadable.is_none())
+    }
+
+    /// How the service's upgrades are verified. None if they are not.
+    pub fn rollout_settings(&self) -> Result<Option<RolloutSettings>, String> {
+        self.service.rollout_settings(self.default_rollback)
+    }
+
+    /// Whether a verdict on the service's health can change the decision.
+    pub fn awaits_verdict(&self) -> bool {
+        let is_unverified = self.history.records.last().is_some_and(|newest| !newest.marks.is_verified());
+        is_unverified && matches!(self.rollout_settings(), Ok(Some(_)))
     }
 
     /// Which versions of the service and its patches this is.

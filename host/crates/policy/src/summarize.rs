@@ -6,7 +6,7 @@ use shturval_api::condition::{
     Condition, Conditions, DEGRADED, HEALTHY, INSTALL, PATCH, PROGRESSING, READY, SYNC, Stamp, UNINSTALL,
     UPDATE_NAMESPACE,
 };
-use shturval_api::{Blocker, DriftPolicy, Reason, Service, ServiceStatus};
+use shturval_api::{Blocker, DriftPolicy, Reason, Service, ServiceStatus, Version};
 
 use crate::action::{Action, Comparison, Decision, Goal, Keep, Monitoring};
 use crate::desired::Merge;
@@ -37,6 +37,8 @@ pub struct Summary<'a> {
     pub findings: &'a Findings,
     /// What has to outlive the process.
     pub memory: &'a Memory,
+    /// The newest stable version of the chart in its repository. None if that is not known.
+    pub newest_version: Option<&'a str>,
 }
 
 /// The new status, and the warnings that are new in it. A condition that the pass has not looked at is carried over.
@@ -48,6 +50,11 @@ pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (Ser
     if snapshot.unreadable.is_none() {
         status.revision = history.newest.as_ref().filter(|_| history.is_present()).map(|newest| newest.revision.into());
     }
+    if snapshot.unreadable.is_none() && decision.goal != Goal::Unknown {
+        status.rollout = decision.rollout.status.clone();
+    }
+    status.available_version = available_version(&status, summary);
+    status.observed_requests = snapshot.service.requests();
     if decision.monitoring == Monitoring::Stop || findings.health.check != Check::Skipped {
         status.unhealthy_objects = findings.health.unhealthy.clone();
         status.checks = findings.health.checks.clone();
@@ -65,12 +72,21 @@ pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (Ser
 
     let install = |status: &ServiceStatus| status.conditions.get(INSTALL).map(|it| it.message.clone());
     let notices = match &decision.action {
-        Action::Keep(keep) if install(old) != install(&status) => {
+        Action::Keep(keep) if install(old) != install(&status) && decision.rollout.reading.is_none() => {
             keep.warnings.iter().map(|warning| Notice::warning(warning.reason, &warning.message)).collect()
         }
         _ => Vec::new(),
     };
     (status, notices)
+}
+
+/// What was known before stands while the repository cannot be asked.
+fn available_version(status: &ServiceStatus, summary: &Summary) -> String {
+    let newest = summary.newest_version.unwrap_or(&status.available_version);
+    let is_same_chart = status.current_chart == summary.snapshot.service.spec.chart;
+    let is_newer =
+        Version::parse(&status.current_version).is_some_and(|current| Version::parse(newest) > Some(current));
+    if is_same_chart && is_newer { newest.into() } else { String::new() }
 }
 
 /// The conditions that report the merge and the action.
@@ -98,6 +114,9 @@ fn monitored_checks(Summary { snapshot, decision, findings, .. }: &Summary) -> [
         return [SYNC, HEALTHY, UPDATE_NAMESPACE].map(|kind| (kind, Check::NotApplicable));
     }
     let sync = match (&findings.sync, &decision.action) {
+        _ if snapshot.service.suspension().is_some() && snapshot.current().is_some() => {
+            Some(Check::Met(Reason::DriftIgnored, "drift is not looked for while the service is suspended".into()))
+        }
         (Check::Met(..), Action::Keep(keep)) => values_drift(keep, &snapshot.service).map(Check::Unmet),
         _ => None,
     };
@@ -152,7 +171,7 @@ fn add_overall(conditions: &mut Conditions, summary: &Summary, stamp: Stamp) -> 
     is_ready
 }
 
-fn describe_release(Keep { release, comparison, warnings }: &Keep) -> String {
+fn describe_release(Keep { release, comparison, warnings, .. }: &Keep) -> String {
     let mut parts = vec![format!("{} {}{INSTALLED_AS}{}", release.chart, release.version, release.revision)];
     parts.extend(warnings.iter().map(|warning| warning.message.clone()));
     if let Comparison::Unverified(why) = comparison {
@@ -205,7 +224,7 @@ mod tests {
         let merge = Some(&case.desired().merge);
         summarize(
             old,
-            &Summary { snapshot, merge, decision: &decision, blocker, findings, memory },
+            &Summary { snapshot, merge, decision: &decision, blocker, findings, memory, newest_version: None },
             Timestamp::UNIX_EPOCH,
         )
     }

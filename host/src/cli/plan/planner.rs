@@ -15,8 +15,7 @@ use shturval_engine::{
     prepare, preview, repository, resolve,
 };
 use shturval_helm::{ErrorKind, Helm};
-use shturval_policy::action::{Action, Change, Comparison, Goal};
-use shturval_policy::attempts::Attempts;
+use shturval_policy::action::{Action, Change, Comparison, Goal, Rollback};
 use shturval_policy::decide::{Facts, Timing, decide};
 use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
@@ -113,6 +112,7 @@ impl<'a> Planner<'a> {
             history: history.with_nothing_under_way(),
             unreadable,
             is_crd_deleted: false,
+            default_rollback: Default::default(),
         }
     }
 
@@ -128,7 +128,8 @@ impl<'a> Planner<'a> {
         plan.mode = desired.ok().map(|desired| desired.merge.merged.mode);
         // Every wait is taken as over.
         let timing = Timing { now: Timestamp::MAX, ..Timing::default() };
-        let decision = decide(&Facts { snapshot, memory, attempts: &Attempts::default(), timing }, desired);
+        let (attempts, verification) = &Default::default();
+        let decision = decide(&Facts { snapshot, memory, attempts, verification, reading: None, timing }, desired);
         if decision.goal == Goal::Uninstalled && snapshot.current().is_some() {
             plan.begin(Operation::Uninstall, None);
         }
@@ -136,8 +137,10 @@ impl<'a> Planner<'a> {
             Action::Blocked(blocker) => return Err(blocker),
             Action::Keep(keep) => {
                 plan.notes.extend(keep.warnings.into_iter().map(|warning| warning.message));
-                if let Comparison::Unverified(why) = keep.comparison {
-                    plan.notes.push(why);
+                match keep.comparison {
+                    Comparison::Unverified(why) => plan.notes.push(why),
+                    Comparison::Rejected => return keep.hold.map_or(Ok(()), Err),
+                    _ => {}
                 }
             }
             Action::Change(change) => self.show_change(pass, &resolved?, &change, plan).await?,
@@ -173,7 +176,11 @@ impl<'a> Planner<'a> {
                 plan.notes.extend(wait.map(|wait| wait.message));
                 shown
             }
-            Prepared::Recover(..) | Prepared::FollowUp(_) => Ok(()),
+            Prepared::RollBack(Rollback { target, verdict, .. }, _) => {
+                let message = format!("the release goes back to revision {target}, because {verdict}");
+                Err(Blocker::new(Reason::RolloutRejected, message))
+            }
+            Prepared::Recover(..) | Prepared::Test(..) | Prepared::FollowUp(_) => Ok(()),
         };
         // A hook that says wait only delays the change. One that refuses keeps Helm from failing.
         prepared.hook_blocker(&pass.selection).filter(|blocker| !blocker.reason.is_progress()).map_or(shown, Err)

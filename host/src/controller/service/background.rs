@@ -16,12 +16,25 @@ use super::report::Reporter;
 use super::{basis, freshness};
 use crate::controller::context::Context;
 
-/// The task ends with the result, or when the operator stops.
-pub fn start(context: Arc<Context>, name: &str, monitor: Monitor, reporter: Arc<Reporter>) -> AbortOnDropHandle<()> {
+/// The task ends with the result, or when the operator stops. It calls `on_findings` whenever the monitor has new ones.
+pub fn start(
+    context: Arc<Context>,
+    name: &str,
+    monitor: Monitor,
+    reporter: Arc<Reporter>,
+    on_findings: impl Fn() + Send + Sync + 'static,
+) -> AbortOnDropHandle<()> {
     let task = async move {
         while !context.stopping.is_cancelled() {
-            let work =
-                async { tokio::join!(monitor.run(&context.engine, &context.watches, &*context), reporter.run()) };
+            let follow = async {
+                let mut reports = monitor.reports();
+                while reports.changed().await.is_ok() {
+                    on_findings();
+                }
+            };
+            let work = async {
+                tokio::join!(monitor.run(&context.engine, &context.watches, &*context), reporter.run(), follow)
+            };
             if AssertUnwindSafe(context.stopping.run_until_cancelled(work)).catch_unwind().await.is_err() {
                 tracing::error!("the monitor panicked and is started again");
                 tokio::time::sleep(RECHECK).await;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shturval_api::{Blocker, Reason};
+use shturval_api::{Blocker, Reason, Service};
 use shturval_artifacts::Repository;
 use shturval_cluster::ApiResult;
 use shturval_engine::{Chart, ChartSupply, Pass, Prepared, Resolved, execute, fetch, prepare};
@@ -17,7 +17,7 @@ use shturval_policy::schedule::{self, CATCH_UP};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::basis::Basis;
+use super::basis::{self, Basis};
 use super::permit::{self, Permit, Place};
 use super::state::ServiceState;
 use crate::controller::actor::for_as_long_as;
@@ -122,9 +122,25 @@ impl Changer {
                 return Ok(outcome);
             }
         };
-        let outcome = self.execute(job, &prepared, state).await;
+        let outcome = match (self.execute(job, &prepared, state).await, change) {
+            (Outcome::Changed, Change::Test(..)) => {
+                state.verification.note_tests(Ok(()));
+                Outcome::Changed
+            }
+            (Outcome::Broken(failure), _) if self.is_excused(service) => Outcome::Failed(failure),
+            (Outcome::Broken(failure), Change::Test(..)) => {
+                state.verification.note_tests(Err(failure.message));
+                Outcome::Changed
+            }
+            (outcome, _) => outcome,
+        };
         state.memory.note_outcome(change, &outcome);
         Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
+    }
+
+    /// Whether a failure of Helm may have a cause other than the service's own change.
+    fn is_excused(&self, service: &Service) -> bool {
+        self.context.stopping.is_cancelled() || self.context.unsound_dependency(service).is_some()
     }
 
     /// Whether something that the change needs is about to arrive, and is not worth a status.
@@ -171,7 +187,10 @@ impl Changer {
             return Ok(ControlFlow::Break(Outcome::Waiting(wait)));
         }
         state.settling.end_wait();
-        state.monitor.hold_repairs().await;
+        // Tests change none of the release's objects.
+        if !matches!(change, Change::Test(..)) {
+            state.monitor.hold_repairs().await;
+        }
         Ok(ControlFlow::Continue(Some(permit)))
     }
 
@@ -194,7 +213,7 @@ impl Changer {
         self.context.peers.wait_if(service.name(), &self.wake, || self.context.with_fleet(check))
     }
 
-    /// Runs the change to its end, and stops its Helm if a retry is asked for meanwhile.
+    /// Runs the change to its end, and stops its Helm if a retry is asked for meanwhile. Any edit stops tests.
     async fn execute(
         &self,
         Job { pass, basis, .. }: Job<'_>,
@@ -210,7 +229,9 @@ impl Changer {
         }
         let is_unasked = || {
             let service = self.context.services.get(pass.snapshot.service.name());
-            !service.is_some_and(|service| state.attempts.is_retry_asked(&service))
+            let is_pointless = matches!(prepared, Prepared::Test(..))
+                && !basis::is_unedited(&self.context, &pass.snapshot, &pass.selection);
+            !is_pointless && !service.is_some_and(|service| state.attempts.is_retry_asked(&service))
         };
         if let Some(outcome) = for_as_long_as(is_unasked, &self.wake, &mut work).await {
             return outcome;

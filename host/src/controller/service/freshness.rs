@@ -22,14 +22,14 @@ pub async fn is_fresh(context: &Context, Pass { snapshot, selection, .. }: &Pass
     Ok(service && patches && plugins && context.selection(&snapshot.service).id == selection.id)
 }
 
-/// Whether the service and its patches still give it the mode and drift policy that they did.
+/// Whether the service and its patches still give it the mode, drift policy and suspension that they did.
 pub async fn is_mode_fresh(context: &Context, snapshot: &Snapshot) -> ApiResult<bool> {
     let (known, address) = (&snapshot.service, Kind::of::<Service>(false).at("", snapshot.service.name()));
     let (live, patches) =
         tokio::try_join!(context.engine.cluster.metadata(&address), are_patches_fresh(context, snapshot))?;
     let is_same = |live: BriefMetadata| {
         live.version() == version(&known.metadata)
-            && live.annotation(names::DRIFT) == known.annotations().get(names::DRIFT).map(String::as_str)
+            && [names::DRIFT, names::SUSPEND].into_iter().all(|key| live.annotation(key) == known.annotation(key))
     };
     Ok(patches && live.is_some_and(is_same))
 }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use shturval_api::{Blocker, Service, names};
-use shturval_cluster::{ApiResult, Reads};
+use shturval_api::{Blocker, Reason, Service, names};
+use shturval_cluster::{ApiResult, Reads, found};
 use shturval_engine::{Pass, Resolved};
 use shturval_helm::Neighbours;
 use shturval_policy::action::{Action, Decision, Outcome, RECHECK};
@@ -60,6 +60,8 @@ impl CustomKind for Service {
 
     fn changed(context: &Context, old: Option<&Self>, new: Option<&Self>) {
         context.peers.wake_waiting();
+        // A registry is asked for the versions of each chart that a service has.
+        new.inspect(|service| context.repos.wake(&service.spec.reponame));
         context
             .plugins
             .wake_matching(|plugin| old.into_iter().chain(new).any(|service| plugin.spec.selector.matches(service)));
@@ -71,7 +73,7 @@ impl Actor for ServiceActor {
     type Object = Service;
 
     fn new(context: Arc<Context>, service: &Service, wake: Arc<Notify>) -> Self {
-        let state = ServiceState::new(&context, service);
+        let state = ServiceState::new(&context, service, &wake);
         Self { changer: Changer::new(context.clone(), wake.clone()), context, wake, state, _hook_reads: None }
     }
 
@@ -118,9 +120,13 @@ impl ServiceActor {
         let desired = resolved.as_ref().map(|resolved| &resolved.desired);
         let merge = desired.ok().map(|desired| &desired.merge);
 
-        let decision = decide(&self.state.facts(&pass.snapshot, &context.settings), desired);
+        let reading = self.state.read_health(&context, &wake, &pass.snapshot);
+        let decision = decide(&self.state.facts(&pass.snapshot, &context.settings, Some(&reading)), desired);
         self.state.note_decision(pass, merge, &decision);
-        let mut next = recheck(&pass.snapshot, merge, &decision);
+        if !decision.rollout.marks.is_empty() {
+            return Ok(self.write_marks(pass, merge, &decision).await.retry());
+        }
+        let mut next = recheck(&self.state.facts(&pass.snapshot, &context.settings, None), merge, &decision);
         if let Ok(desired) = desired {
             next = sooner(next, self.keep_record(pass, &desired.missing, &decision).await);
         }
@@ -136,7 +142,7 @@ impl ServiceActor {
             }
             (Action::Keep(keep), _) => {
                 next = sooner(next, self.clean_up(pass, &keep.release).await);
-                Outcome::Settled
+                keep.outcome()
             }
             (Action::LeaveAlone | Action::ConfirmAbsent, _) => Outcome::Settled,
         };
@@ -174,6 +180,7 @@ impl ServiceActor {
             history: state.tracker.history().clone(),
             unreadable: read.err().map(|error| format!("{error:#}")),
             is_crd_deleted,
+            default_rollback: context.settings.rollback,
             service,
         };
         state.settling.observe(&snapshot, &state.memory, selection.is_loading, Instant::now());
@@ -192,7 +199,7 @@ impl ServiceActor {
         }
         let missing = shturval_engine::missing(pass).await;
         let monitoring =
-            monitoring(&self.state.facts(&pass.snapshot, &self.context.settings), Some((&merge, &missing)));
+            monitoring(&self.state.facts(&pass.snapshot, &self.context.settings, None), Some((&merge, &missing)));
         self.state.assign(pass, monitoring);
         Ok(Some(Ok(shturval_engine::resolve(pass, &self.state.memory, merge, missing).await)))
     }
@@ -207,6 +214,19 @@ impl ServiceActor {
         let merge = merge.map_err(|failure| attempts.merges.fail(key, failure, Instant::now()))?;
         attempts.merges.clear();
         Ok(merge)
+    }
+
+    /// Nothing is done or said on the strength of a mark until the next pass has read it back.
+    async fn write_marks(&mut self, pass: &Pass<'_>, merge: Option<&Merge>, decision: &Decision) -> Outcome {
+        for (revision, labels) in &decision.rollout.marks {
+            if let Err(error) = found(self.state.tracker.set_labels(&pass.engine.cluster, *revision, labels).await) {
+                let message = format!("cannot note the rollout on revision {revision}: {error}");
+                let failure = Blocker::new(Reason::ErrCheckSscStatus, message).retry_in(RECHECK);
+                self.state.report(pass, merge, decision, Some(&failure));
+                return Outcome::Failed(failure);
+            }
+        }
+        Outcome::Changed
     }
 
     /// Keeps the record of the service's inputs on its release. Returns when to try again.
@@ -227,7 +247,7 @@ impl ServiceActor {
     /// when to try again.
     async fn clean_up(&mut self, pass: &Pass<'_>, release: &Release) -> Option<Duration> {
         let ServiceState { attempts, tracker, .. } = &mut self.state;
-        if !release.labels.contains_key(names::LEFTOVERS_LABEL) {
+        if !release.labels.contains_key(names::LEFTOVERS_LABEL) || pass.snapshot.service.suspension().is_some() {
             return None;
         }
         if let Some(failure) = attempts.clean_ups.hold(&release.revision, Instant::now()) {

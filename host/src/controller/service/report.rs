@@ -11,7 +11,7 @@ use shturval_cluster::{ApiError, ApiResult};
 use shturval_engine::Report;
 use shturval_metrics::METRICS;
 use shturval_policy::action::{Decision, Goal};
-use shturval_policy::dependencies::{PeerReport, serves};
+use shturval_policy::dependencies::{PeerReport, is_sound, serves};
 use shturval_policy::desired::Merge;
 use shturval_policy::findings::{Check, Findings};
 use shturval_policy::memory::Memory;
@@ -51,6 +51,21 @@ pub struct Reporter {
     conclusion: watch::Sender<Option<Arc<Conclusion>>>,
     reports: watch::Receiver<Report>,
     written: Mutex<Written>,
+}
+
+/// What a status is made from.
+#[derive(Clone, Copy)]
+struct News<'a> {
+    conclusion: &'a Conclusion,
+    findings: &'a Findings,
+    newest_version: Option<&'a str>,
+}
+
+/// What the others are told.
+struct Standing {
+    is_ready: bool,
+    is_serving: bool,
+    is_sound: bool,
 }
 
 struct Written {
@@ -122,28 +137,32 @@ impl Reporter {
         let written = &mut *self.written.lock().await;
         let Some(conclusion) = self.conclusion.borrow().clone() else { return Ok(None) };
         let (findings, service) = (self.reports.borrow().since(conclusion.assignment), &conclusion.snapshot.service);
-        let (status, _) = written.next_status(&conclusion, &findings);
+        let newest_version = self.context.newest_version(service);
+        let news = News { conclusion: &conclusion, findings: &findings, newest_version: newest_version.as_deref() };
+        let (status, _) = written.next_status(news);
         let has_verdict = conclusion.decision.goal == Goal::Manual || matches!(findings.health.check, Check::Met(..));
         if status.ready && !has_verdict {
             return Ok(None);
         }
         let is_serving = has_verdict && serves(&status);
-        if !is_serving && self.context.peers.report(&self.name).is_some_and(|report| report.is_ready) {
+        let is_sound = has_verdict && is_sound(&status) && conclusion.began.is_none();
+        let has_declined = |old: PeerReport| (old.is_ready && !is_serving) || (old.is_sound && !is_sound);
+        if self.context.peers.report(&self.name).is_some_and(has_declined) {
             // Before the write, which may fail.
-            self.tell_peers(&conclusion, false, false);
+            self.tell_peers(&conclusion, Standing { is_ready: false, is_serving: false, is_sound });
         }
         let quiet = conclusion.began.and_then(|began| QUIET_START.checked_sub(began.elapsed()));
         let quiet = quiet.filter(|_| without_messages(&status) == without_messages(&written.status));
         if quiet.is_none() {
-            let notices = written.write(&self.context, &conclusion, &findings).await?;
+            let notices = written.write(&self.context, news).await?;
             notices.into_iter().for_each(|notice| self.context.events.emit(&**service, notice));
         }
         // After the write, so that no dependent starts before its dependency is seen to be ready.
-        self.tell_peers(&conclusion, status.ready, is_serving);
+        self.tell_peers(&conclusion, Standing { is_ready: status.ready, is_serving, is_sound });
         Ok(quiet)
     }
 
-    fn tell_peers(&self, conclusion: &Conclusion, is_ready: bool, is_serving: bool) {
+    fn tell_peers(&self, conclusion: &Conclusion, Standing { is_ready, is_serving, is_sound }: Standing) {
         // Held to the end, so that a withdrawal cannot come in between.
         let latest = self.conclusion.borrow();
         if latest.is_none() {
@@ -152,7 +171,7 @@ impl Reporter {
         let Conclusion { snapshot, memory, began, .. } = conclusion;
         let (mode, has_release) =
             (memory.mode().unwrap_or(snapshot.service.mode()), began.is_some() || snapshot.history.is_present());
-        let report = PeerReport { sources: snapshot.sources(), is_ready: is_serving, mode, has_release };
+        let report = PeerReport { sources: snapshot.sources(), is_ready: is_serving, is_sound, mode, has_release };
         if self.context.peers.publish(&self.name, Some(report)) || !is_ready {
             self.context.patches.wake_matching(|patch| patch.target() == self.name);
         }
@@ -161,24 +180,20 @@ impl Reporter {
 }
 
 impl Written {
-    fn next_status(&self, conclusion: &Conclusion, findings: &Findings) -> (ServiceStatus, Vec<Notice>) {
+    fn next_status(&self, News { conclusion, findings, newest_version }: News) -> (ServiceStatus, Vec<Notice>) {
         let Conclusion { snapshot, merge, decision, blocker, memory, .. } = conclusion;
         let lean = (self.full_at == Some(snapshot.service.generation())).then(|| memory.without_values());
         let (merge, blocker, memory) = (merge.as_ref(), blocker.as_ref(), lean.as_ref().unwrap_or(memory));
-        summarize(&self.status, &Summary { snapshot, merge, decision, blocker, findings, memory }, Timestamp::now())
+        let summary = Summary { snapshot, merge, decision, blocker, findings, memory, newest_version };
+        summarize(&self.status, &summary, Timestamp::now())
     }
 
     /// A status that does not fit into etcd is written without the values. If that does not fit either, the service has
     /// to do without one.
-    async fn write(
-        &mut self,
-        context: &Context,
-        conclusion: &Conclusion,
-        findings: &Findings,
-    ) -> ApiResult<Vec<Notice>> {
-        let service = &*conclusion.snapshot.service;
+    async fn write(&mut self, context: &Context, news: News<'_>) -> ApiResult<Vec<Notice>> {
+        let service = &*news.conclusion.snapshot.service;
         loop {
-            let (status, notices) = self.next_status(conclusion, findings);
+            let (status, notices) = self.next_status(news);
             match self.writer.write(context, service, &status, &status.conditions).await {
                 Err(error) if error.is_too_large() => {
                     if self.full_at.replace(service.generation()) != self.full_at {

@@ -1,6 +1,7 @@
 //! What a service's actor carries from one pass to the next. Each part keeps its own state private.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
@@ -14,6 +15,8 @@ use shturval_policy::desired::Merge;
 use shturval_policy::memory::Memory;
 use shturval_policy::settling::Settling;
 use shturval_policy::snapshot::Snapshot;
+use shturval_policy::verification::{Reading, Verification};
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::background;
@@ -32,6 +35,10 @@ pub struct ServiceState {
     pub attempts: Attempts,
     /// Whether edits have stopped.
     pub settling: Settling,
+    /// The clock of its rollout.
+    pub verification: Verification,
+    /// Whether each new finding of the monitor wakes the actor.
+    awaits_verdict: Arc<AtomicBool>,
     pub reporter: Arc<Reporter>,
     /// The number of the monitor's assignment.
     assignment: u64,
@@ -39,11 +46,26 @@ pub struct ServiceState {
 }
 
 impl ServiceState {
-    pub fn new(context: &Arc<Context>, service: &Service) -> Self {
+    pub fn new(context: &Arc<Context>, service: &Service, wake: &Arc<Notify>) -> Self {
         let (listener, monitor) = (context.clone(), Monitor::default());
         let reporter = Arc::new(Reporter::new(context.clone(), service, monitor.reports()));
+        let awaits_verdict = Arc::<AtomicBool>::default();
+        let (is_awaited, wake) = (awaits_verdict.clone(), wake.clone());
+        let on_findings = move || {
+            if is_awaited.load(Ordering::SeqCst) {
+                wake.notify_one();
+            }
+        };
         Self {
-            _background: background::start(context.clone(), service.name(), monitor.clone(), reporter.clone()),
+            _background: background::start(
+                context.clone(),
+                service.name(),
+                monitor.clone(),
+                reporter.clone(),
+                on_findings,
+            ),
+            verification: Verification::default(),
+            awaits_verdict,
             tracker: Tracker::new(
                 service,
                 context.watches.releases.clone(),
@@ -65,13 +87,36 @@ impl ServiceState {
     /// Ends every back-off, for a new value of the annotation `retry`.
     pub fn start_afresh(&mut self, service: &Service) {
         self.attempts = Attempts::new(service);
+        self.verification = Verification::default();
         self.monitor.reset();
     }
 
+    /// What the service's health means for its rollout, whose clock it brings up to date. While that matters, a change
+    /// in the health of the service, or the recovery of a dependency, wakes the actor.
+    pub fn read_health(&mut self, context: &Context, wake: &Arc<Notify>, snapshot: &Snapshot) -> Reading {
+        self.verification.advance(&snapshot.history, Instant::now());
+        self.awaits_verdict.store(snapshot.awaits_verdict(), Ordering::SeqCst);
+        if !snapshot.awaits_verdict() {
+            return Reading::Pending;
+        }
+        let (service, health) = (&snapshot.service, self.monitor.reports().borrow().since(self.assignment).health);
+        // Only a verification asks whose fault ill health is.
+        let is_verifying = snapshot.history.records.last().is_some_and(|newest| newest.marks.is_verifying());
+        let dependency = || context.peers.wait_if(service.name(), wake, || context.unsound_dependency(service));
+        Reading::new(&health, is_verifying.then(dependency).flatten().as_deref())
+    }
+
     /// What a decision rests on, as of now.
-    pub fn facts<'a>(&'a self, snapshot: &'a Snapshot, settings: &Settings) -> Facts<'a> {
+    pub fn facts<'a>(&'a self, snapshot: &'a Snapshot, settings: &Settings, reading: Option<&'a Reading>) -> Facts<'a> {
         let timing = self.settling.timing(settings.pending_timeout, Instant::now(), Timestamp::now());
-        Facts { snapshot, memory: &self.memory, attempts: &self.attempts, timing }
+        Facts {
+            snapshot,
+            memory: &self.memory,
+            attempts: &self.attempts,
+            verification: &self.verification,
+            reading,
+            timing,
+        }
     }
 
     /// Lets each part know what has been decided.
@@ -80,6 +125,7 @@ impl ServiceState {
             self.memory.note_decision(&pass.snapshot, merge, decision);
         }
         self.attempts.note_decision(decision);
+        self.verification.note_reading(decision.rollout.reading.as_ref(), Instant::now());
         self.assign(pass, decision.monitoring);
         self.monitor.look_again();
     }

@@ -3,13 +3,13 @@
 use anyhow::anyhow;
 use futures::FutureExt;
 use serde_json::Value;
-use shturval_api::{Blocker, Reason};
+use shturval_api::{Blocker, Reason, names};
 use shturval_helm::ErrorKind;
 use shturval_helm::post_render::Transform;
 use shturval_policy::action::{Deploy, Outcome};
 use shturval_policy::backoff;
 use shturval_policy::notices::Notice;
-use shturval_policy::release::Verb;
+use shturval_policy::release::{Labels, Verb};
 use shturval_sandbox::CallError;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +43,13 @@ pub(super) async fn run(
         widened = applied.is_partial.then_some(crds);
     }
 
-    run_helm(pass, prepared, tracker, interrupt).await.map_err(|error| classify(error, deploy))?;
+    if let Some(revision) = deploy.ends_rejection {
+        let ended = Labels::from([(names::REJECTED_LABEL.into(), None)]);
+        tracker.set_labels(&engine.cluster, revision, &ended).await.map_err(deploy.failure().because())?;
+    }
+    if let Some(failure) = run_helm(pass, prepared, tracker, interrupt).await {
+        return Ok(failure);
+    }
 
     if let Some(crds) = widened
         && let Err(error) = crds.apply(Stage::AfterSuccess).await
@@ -55,15 +61,24 @@ pub(super) async fn run(
         Verb::Install => Notice::normal(Reason::Installed, format!("installed {chart} {version}")),
         Verb::Upgrade => Notice::normal(Reason::Upgraded, format!("upgraded to {chart} {version}")),
     });
+    if deploy.undoes_rollback {
+        let name = snapshot.service.name();
+        let message = format!(
+            "a `helm rollback` has been undone, because the service asks for something else; to go back and stay \
+             there, run `shturval-operator rollback {name} [REVISION]`"
+        );
+        notify(Notice::warning(Reason::RollbackUndone, message));
+    }
     Ok(Outcome::Changed)
 }
 
+/// Returns the outcome if it is a failure.
 async fn run_helm(
     pass: &Pass<'_>,
     prepared: &PreparedDeploy<'_>,
     tracker: &mut Tracker,
     interrupt: &CancellationToken,
-) -> anyhow::Result<()> {
+) -> Option<Outcome> {
     let (hooks, held) = (&pass.hooks(prepared.chart.source()), &Mutex::<Held>::default());
     let transform = move |objects: Vec<Value>| {
         async move {
@@ -99,10 +114,12 @@ async fn run_helm(
         guard.deploy(deployment, transform).await
     };
     let result = Box::pin(deploy).await;
+    let is_broken = guard.has_failed_revision() && !interrupt.is_cancelled();
     finish(pass, guard, tracker);
     // The shared objects stay locked until the other services know that this release has them.
     let _ = tracker.observe(pass.engine, &pass.snapshot.service).await;
-    result
+    let failure = classify(result.err()?, prepared.deploy);
+    Some(if is_broken { Outcome::Broken(failure) } else { Outcome::Failed(failure) })
 }
 
 fn classify(error: anyhow::Error, deploy: &Deploy) -> Blocker {

@@ -4,6 +4,7 @@ mod common;
 mod deploy;
 mod follow_up;
 mod recover;
+mod rollout;
 mod uninstall;
 
 use shturval_policy::action::Outcome;
@@ -26,6 +27,8 @@ pub async fn execute(
         Prepared::Deploy(prepared) => deploy::run(pass, prepared, tracker, interrupt).await,
         Prepared::Uninstall(prepared) => uninstall::run(pass, prepared, tracker, interrupt).await,
         Prepared::Recover(recovery, values) => recover::run(pass, recovery, values, tracker, interrupt).await,
+        Prepared::RollBack(rollback, values) => rollout::roll_back(pass, rollback, values, tracker, interrupt).await,
+        Prepared::Test(release, extra) => rollout::test(pass, release, extra, tracker, interrupt).await,
         Prepared::FollowUp(follow_up) => follow_up::run(pass, follow_up, tracker).await,
     };
     result.unwrap_or_else(Outcome::Failed)

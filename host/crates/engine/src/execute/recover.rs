@@ -18,9 +18,10 @@ pub(super) async fn run(
     interrupt: &CancellationToken,
 ) -> Result<Outcome, Blocker> {
     let result = match recovery {
-        Recovery::RollBack(_, extra) => {
+        Recovery::RollBack(revision, extra) => {
             let mut guard = pass.guard(tracker.history());
-            let result = guard.roll_back(Target { release: &pass.snapshot.release, extra, values, interrupt }).await;
+            let result =
+                guard.roll_back(Target { release: &pass.snapshot.release, extra, values, interrupt }, *revision).await;
             finish(pass, guard, tracker);
             result
         }

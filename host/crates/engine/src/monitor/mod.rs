@@ -1,5 +1,5 @@
 //! Follows the objects of a release beside the service's pass, which only tells it what to follow. It repairs drift and
-//! judges health, but never changes the release itself, and what it finds is no input to the decision.
+//! judges health, but never changes the release itself. Only a rollout's decision goes by what it finds.
 //!
 //! It is three loops, so that none waits for another's slow step. The `observer` keeps a `view` of the objects current,
 //! from which the `repairer` and the `judge` each work. Their rounds are boxed, so that a monitor at rest is small.

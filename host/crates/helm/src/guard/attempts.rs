@@ -115,6 +115,7 @@ impl Guard<'_> {
             && target.extra.is_server_side();
         let has_leftovers = !is_plain && !earlier.is_empty();
         deployment.labels.insert(names::LEFTOVERS_LABEL.into(), has_leftovers.then(|| "true".into()));
+        deployment.labels.extend(deployment.stamp.labels(self.newest_revision().saturating_add(1)));
         // An upgrade inherits every label that it does not remove.
         for inherited in self.history.newest.iter().flat_map(|newest| newest.labels.keys()) {
             deployment.labels.entry(inherited.clone()).or_default();

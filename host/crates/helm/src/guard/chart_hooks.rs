@@ -22,6 +22,10 @@ const HOOK: &str = "helm.sh/hook";
 const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 /// Helm falls back on deleting only if a hook has no policy, and ignores one that it does not know.
 const NO_DELETION: &str = "keep";
+/// The policy that a hook has unless it names another.
+const RENEWAL: &str = "before-hook-creation";
+/// The event of a test. Charts from the time of Helm 2 say `test-success`.
+pub const TEST: &str = "test";
 /// These have to be made anew in order to run.
 const RUNNING_KINDS: [&str; 2] = ["Job", "Pod"];
 
@@ -46,7 +50,26 @@ fn is_suspect(source: &str) -> bool {
 
 /// Whether this is a hook of the operation, which is named as Helm's events end: `install`, `delete` and so on.
 fn is_hook_of(object: &Value, operation: &str) -> bool {
-    text(&object["metadata"]["annotations"][HOOK]).to_lowercase().contains(&format!("-{operation}"))
+    let event = if operation == TEST { TEST.into() } else { format!("-{operation}") };
+    text(&object["metadata"]["annotations"][HOOK]).to_lowercase().contains(&event)
+}
+
+/// The tests among a revision's stored hooks.
+pub fn tests(mut hooks: Vec<Value>) -> Vec<Value> {
+    hooks.retain(|hook| items(&hook["events"]).contains(&TEST.into()));
+    hooks
+}
+
+/// Has Helm make each test's Pod or Job anew, by an edit to a stored revision. A chart may keep one that has failed,
+/// which would then fail the tests of every later revision.
+pub fn renew_tests(stored: &mut Value) {
+    for hook in stored.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        let is_due = items(&hook["events"]).contains(&TEST.into()) && RUNNING_KINDS.contains(&text(&hook["kind"]));
+        let policies = hook.get_mut("delete_policies").and_then(Value::as_array_mut);
+        if let Some(policies) = policies.filter(|it| is_due && !it.contains(&RENEWAL.into())) {
+            policies.push(RENEWAL.into());
+        }
+    }
 }
 
 pub fn is_hook(object: &Value) -> bool {
@@ -122,7 +145,7 @@ impl Guard<'_> {
         Ok(result)
     }
 
-    /// A rollback or uninstall runs the hooks that are stored with this revision.
+    /// A rollback, test or uninstall runs the hooks that are stored with this revision.
     /// Those to spare are taken off its events.
     pub(super) async fn spare_stored_hooks(&self, revision: u32, operation: &str, purpose: Purpose) -> Result<()> {
         let (secret, mut spared) = (self.release.secret(revision), Vec::new());

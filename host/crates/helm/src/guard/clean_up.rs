@@ -69,15 +69,20 @@ impl Guard<'_> {
         self.delete_revisions(self.history.records.iter().map(|record| record.revision).collect()).await
     }
 
-    /// Keeps `--max-history` revisions, and beyond that those without which some object would be forgotten.
+    /// Keeps `--max-history` revisions. Beyond that, it keeps those that a rollback may need, and those without which
+    /// some object would be forgotten.
     pub(super) async fn prune_history(&mut self) -> Result<()> {
-        let excess = self.history.records.len().saturating_sub(self.helm.max_history as usize);
+        let targets = self.history.rollback_targets();
+        let mut revisions: Vec<_> = self.history.records.iter().map(|record| record.revision).collect();
+        revisions.retain(|revision| !targets.contains(revision));
+        let excess = revisions.len().saturating_sub(self.helm.max_history as usize);
         if excess == 0 {
             return Ok(());
         }
         let needed = self.needed(&self.inventory().await?);
-        let revisions = self.history.records.iter().map(|record| record.revision);
-        self.delete_revisions(revisions.filter(|revision| !needed.contains(revision)).take(excess).collect()).await
+        revisions.retain(|revision| !needed.contains(revision));
+        revisions.truncate(excess);
+        self.delete_revisions(revisions).await
     }
 
     /// The newest revision, the last that worked, and the first of the others to have each object.

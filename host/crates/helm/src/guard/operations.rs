@@ -15,12 +15,13 @@ use shturval_util::json::{self, Values};
 use super::attempts::Attempts;
 use super::state::Guard;
 use super::survey::Candidate;
-use super::{marks, undo};
+use super::{chart_hooks, marks, undo};
 use crate::command::{Deployment, Target};
 use crate::error::ErrorKind;
 use crate::post_render::Transform;
-use crate::release::rewrite;
+use crate::release::{rewrite, stored_hooks};
 use crate::set_state;
+use crate::storage::Storage;
 
 impl Guard<'_> {
     /// Installs or upgrades.
@@ -32,6 +33,9 @@ impl Guard<'_> {
         let (previous, mut attempts) = (self.newest_revision(), Attempts::new(extra));
         let result = match self.try_to_deploy(&deployment, transform, &mut attempts).boxed().await {
             Err(failure) if self.newest_revision() > previous => {
+                // A revision that was in our Helm's way is not its own.
+                self.has_failed_revision = ErrorKind::of(&failure) != ErrorKind::Unfinished
+                    && self.history.newest.as_ref().is_some_and(|newest| newest.state != State::Deployed);
                 let target = Target { extra: &attempts.extra_for_undo(), ..deployment.target };
                 Err(self.undo(failure, deployment.verb, target, previous).await)
             }
@@ -62,10 +66,12 @@ impl Guard<'_> {
         self.survey(&self.inventory().await?, &self.identities(rendered.iter().cloned()), purpose).await
     }
 
-    /// Goes back to the last revision that worked.
-    pub async fn roll_back(&mut self, target: Target<'_>) -> Result<()> {
-        let wanted = self.history.deployed.clone().context("no revision has worked")?;
+    /// Goes back to the revision with this number.
+    pub async fn roll_back(&mut self, target: Target<'_>, revision: u32) -> Result<()> {
+        self.call_off_uninstall().await?;
+        let wanted = self.storage().revision(revision, &self.history).await?;
         let earlier = self.inventory().await?;
+        self.refuse_objects_of_others(&wanted, &earlier).await?;
         let autoscaled = self.ready_objects(&earlier, target.extra).await?;
         let pinned = self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
         self.spare_stored_hooks(wanted.revision, "rollback", Purpose::Change).await?;
@@ -89,6 +95,40 @@ impl Guard<'_> {
         self.unpin(pinned).await;
         let restored = self.take_back_stand_in(stand_in).await;
         self.conclude(result.and(restored), previous, &earlier, None).await
+    }
+
+    /// Unlike an upgrade, Helm's rollback takes over an object that has moved to another release since.
+    async fn refuse_objects_of_others(&self, wanted: &Arc<Release>, earlier: &[Arc<Release>]) -> Result<()> {
+        let present = self.identities(earlier.iter().flat_map(|revision| revision.known_objects()));
+        for candidate in self.survey(std::slice::from_ref(wanted), &present, Purpose::Change).await? {
+            let Some(owner) = candidate.owner().filter(|owner| owner != self.release) else { continue };
+            let is_shared = self.neighbours.is_shared(&candidate.declared).await;
+            if !is_shared && Storage::new(self.cluster, &owner).may_exist(self.release).await? {
+                let (revision, address) = (wanted.revision, &candidate.address);
+                bail!("revision {revision} has {address}, which now belongs to release {}", owner.name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the tests of the newest revision, if it has any. The inner error is a test that has failed, and the outer
+    /// one says that they could not be run.
+    pub async fn test(&mut self, target: Target<'_>) -> Result<Result<()>> {
+        let secret = self.release.secret(self.newest_revision());
+        self.spare_stored_hooks(self.newest_revision(), chart_hooks::TEST, Purpose::Change).await?;
+        let before = chart_hooks::tests(stored_hooks(self.cluster, &secret).await?);
+        if before.is_empty() {
+            return Ok(Ok(()));
+        }
+        rewrite(self.cluster, &secret, chart_hooks::renew_tests).await?;
+        let ran = self.helm.test(target).await;
+        self.refresh().await?;
+        let Err(failure) = ran else { return Ok(Ok(())) };
+        let after = chart_hooks::tests(stored_hooks(self.cluster, &secret).await?);
+        // Helm notes each test's last run. One from before says nothing about this run.
+        let is_new = |run: &&Value| before.iter().all(|test| test["last_run"] != **run);
+        let has_failed = after.iter().map(|test| &test["last_run"]).filter(is_new).any(|run| run["phase"] == "Failed");
+        if has_failed && !target.interrupt.is_cancelled() { Ok(Err(failure)) } else { Err(failure) }
     }
 
     /// Fails while another service's release cannot be read, since it may share objects with this one.

@@ -38,6 +38,7 @@ pub struct Guard<'a> {
     pub(super) notices: Mutex<Vec<Notice>>,
     /// Whether a hook's object that holds data was there before this run.
     pub(super) has_older_hooks: AtomicBool,
+    pub(super) has_failed_revision: bool,
 }
 
 impl<'a> Guard<'a> {
@@ -60,7 +61,13 @@ impl<'a> Guard<'a> {
             history,
             notices: Mutex::default(),
             has_older_hooks: AtomicBool::new(false),
+            has_failed_revision: false,
         }
+    }
+
+    /// Whether Helm has failed after making a revision, which may have been undone since.
+    pub fn has_failed_revision(&self) -> bool {
+        self.has_failed_revision
     }
 
     /// The release as the guard last saw it, and what the user should know about what it has done.

@@ -44,7 +44,7 @@ impl Guard<'_> {
         }
         let worked = self.history.deployed.clone().filter(|_| is_upgrade);
         if let Some(worked) = worked.as_ref().filter(|_| is_atomic) {
-            self.roll_back(target).await?;
+            self.roll_back(target, worked.revision).await?;
             return Ok(Some(format!("the release has been rolled back to revision {}", worked.revision)));
         }
         let staying = self.identities(worked.iter().flat_map(|worked| worked.known_objects()));

@@ -8,14 +8,16 @@ use shturval_util::json::{self, Values};
 
 use super::facts::{Facts, Timing};
 use super::version::kept_version;
-use crate::action::{Action, Change, Comparison, Deploy, FollowUp, Keep, RECHECK, Recovery};
+use crate::action::{Action, Change, Comparison, Deploy, FollowUp, Keep, RECHECK, Recovery, Stamp};
 use crate::desired::{Desired, HooksState};
 use crate::history::History;
+use crate::marks;
 use crate::release::{Release, State};
 use crate::snapshot::Snapshot;
 
 /// Time for somebody's `helm uninstall` to end before we call it off.
-const UNINSTALL_GRACE: Duration = Duration::from_secs(10);
+pub(super) const UNINSTALL_GRACE: Duration = Duration::from_secs(10);
+const FORCED: &str = "it is forced";
 
 /// What the state of a release calls for, before anything else is taken into account.
 enum Need<'a> {
@@ -46,22 +48,44 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
             // A missing input holds nothing back yet, but a later edit would lift that hold unseen.
             let ignored = extra.warning().map(|warning| Blocker::new(Reason::ExtraArgIgnored, warning));
             let warnings = ignored.into_iter().chain(missing.cloned()).collect();
-            Action::Keep(Keep { release: release.clone(), comparison, warnings })
+            Action::Keep(Keep { release: release.clone(), comparison, warnings, hold: None })
         }
-        (Need::Wait(newest, left), _) => {
-            let message = format!("revision {} is {}; it is recovered if it stays so", newest.revision, newest.state);
-            Action::Blocked(Blocker::new(Reason::ReleasePending, message).retry_in(left))
-        }
+        (Need::Wait(newest, left), _) => wait_for_helm(newest, left),
         (Need::Recovery(newest), _) => Action::Change(Change::Recover(recovery(facts, desired, newest, extra))),
         (Need::Deploy(_), Some(missing)) => Action::Blocked(missing.clone()),
         (Need::Deploy(difference), None) => {
             let versions = kept.map_or(Ok(range), Constraint::parse).map_err(Reason::ErrConvertParams.because())?;
-            Action::Change(Change::Deploy(Deploy { difference, versions, extra }))
+            let history = &snapshot.history;
+            let is_rollback = history.newest.as_ref().is_some_and(|it| it.is_rollback && it.state == State::Deployed);
+            let is_unchanged = memory.pinned_version(&desired.merge).is_some();
+            Action::Change(Change::Deploy(Deploy {
+                stamp: Stamp { is_rollout: false, requests: history.requests().with_those_of(&snapshot.service) },
+                ends_rejection: history.rejection().map(|(target, _)| target),
+                undoes_rollback: is_rollback && is_unchanged && difference != Some(FORCED),
+                difference,
+                versions,
+                extra,
+            }))
         }
     })
 }
 
-fn parse_spec(Snapshot { service, release, .. }: &Snapshot) -> Result<(ExtraArgs, Constraint), Blocker> {
+pub(super) fn wait_for_helm(newest: &Release, left: Duration) -> Action {
+    let message = format!("revision {} is {}; it is recovered if it stays so", newest.revision, newest.state);
+    Action::Blocked(Blocker::new(Reason::ReleasePending, message).retry_in(left))
+}
+
+/// Whether the annotation `force` has a value that has not acted.
+pub(super) fn is_forced(Snapshot { service, history, .. }: &Snapshot) -> bool {
+    marks::is_new(service, names::FORCE, &history.requests().force)
+}
+
+/// Whether what was done to the release by hand is put back.
+pub(super) fn corrects_drift(snapshot: &Snapshot) -> bool {
+    matches!(snapshot.service.drift_policy(), Ok(DriftPolicy::Correct | DriftPolicy::Strict))
+}
+
+pub(super) fn parse_spec(Snapshot { service, release, .. }: &Snapshot) -> Result<(ExtraArgs, Constraint), Blocker> {
     if release.namespace != service.spec.namespace {
         let message = rules::refused_move(&release.namespace, &service.spec.namespace);
         return Err(Blocker::new(Reason::NamespaceChangeRefused, message));
@@ -74,27 +98,30 @@ fn parse_spec(Snapshot { service, release, .. }: &Snapshot) -> Result<(ExtraArgs
 
 /// Fails if a plugin that the answer depends on is out of order.
 fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<Need<'a>, Blocker> {
-    let Facts { snapshot, memory, attempts, timing } = *facts;
+    let Facts { snapshot, memory, attempts, timing, .. } = *facts;
     let deployed = snapshot.history.newest.as_ref().filter(|newest| newest.state == State::Deployed);
     let is_unchanged = memory.pinned_version(&desired.merge).is_some();
+    let is_forced = is_forced(snapshot);
     if let HooksState::NotReady(gap) = &desired.hooks {
-        let settled = deployed.filter(|_| is_unchanged).ok_or_else(|| gap.clone())?;
+        let settled = deployed.filter(|_| is_unchanged && !is_forced).ok_or_else(|| gap.clone())?;
         return Ok(Need::Nothing(settled, Comparison::Unverified(gap.message.clone())));
     }
     let values = desired.values.as_ref().map_err(|failure| failure.clone().retry_in(RECHECK))?;
     let Some(deployed) = deployed else { return Ok(need_of_unfinished(&snapshot.history, timing)) };
+    if is_forced {
+        return Ok(Need::Deploy(Some(FORCED)));
+    }
     let Some(difference) = difference(deployed, &snapshot.service.spec.chart, kept, values, desired) else {
         return Ok(Need::Nothing(deployed, Comparison::Same));
     };
     // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
-    let corrects_drift = matches!(snapshot.service.drift_policy(), Ok(DriftPolicy::Correct | DriftPolicy::Strict));
     let skipped = match &desired.hooks {
         HooksState::Skipped(why) => Some(why),
         _ => desired.merge.skipped.as_ref().filter(|_| memory.lacks_values()),
     };
     Ok(match skipped {
         Some(why) if is_unchanged => Need::Nothing(deployed, Comparison::Unverified(why.clone())),
-        _ if is_unchanged && !corrects_drift => Need::Nothing(deployed, Comparison::Tolerated(difference)),
+        _ if is_unchanged && !corrects_drift(snapshot) => Need::Nothing(deployed, Comparison::Tolerated(difference)),
         _ if attempts.is_looping(desired) => Need::Nothing(deployed, Comparison::Unstable(difference)),
         _ => Need::Deploy(Some(difference)),
     })
@@ -121,10 +148,9 @@ fn difference(
 }
 
 /// For a release whose newest revision is not deployed.
-fn need_of_unfinished(history: &History, Timing { now, pending_timeout, .. }: Timing) -> Need<'_> {
+fn need_of_unfinished(history: &History, timing @ Timing { pending_timeout, .. }: Timing) -> Need<'_> {
     let Some(newest) = &history.newest else { return Need::Deploy(None) };
-    let age = Duration::try_from(now.duration_since(newest.since)).unwrap_or_default();
-    let after = |patience: Duration, need| if age < patience { Need::Wait(newest, patience - age) } else { need };
+    let after = |patience, need| timing.patience_left(newest, patience).map_or(need, |left| Need::Wait(newest, left));
     let has_worked = history.deployed.is_some();
     match newest.state {
         State::Uninstalled => Need::Deploy(None),
@@ -146,7 +172,9 @@ fn recovery(facts: &Facts, desired: &Desired, newest: &Release, extra: ExtraArgs
     let can_go_back = newest.state != State::PendingInstall && !facts.attempts.has_rollback_failed(desired);
     // The objects of our own run may work, and are what the next attempt will ask for again.
     let history = &facts.snapshot.history;
-    match history.deployed.as_ref().filter(|_| can_go_back && !history.is_abandoned()) {
+    // A rollout that was cut off has not failed, and is no reason for a rollback.
+    let is_ours = history.is_abandoned() || history.records.last().is_some_and(|it| it.marks.is_verifying());
+    match history.deployed.as_ref().filter(|_| can_go_back && !is_ours) {
         Some(worked) => Recovery::RollBack(worked.revision, extra.without_waiting()),
         None => Recovery::MarkFailed(newest.revision),
     }

@@ -1,15 +1,20 @@
 //! The one decision of a pass. This file picks the goal, and `install` and `uninstall` the next action towards theirs.
+//! `rollout` and `rejection` stand between it and `install`, and `suspension` has the last word.
 
 mod facts;
 mod install;
+mod rejection;
+mod rollout;
+mod suspension;
 mod uninstall;
 mod version;
 
 use std::time::Duration;
 
 use shturval_api::{Blocker, DeletionPolicy, Mode, Reason};
+use shturval_util::units::sooner;
 
-use crate::action::{Action, Comparison, Decision, Goal, Keep, Monitoring, RECHECK};
+use crate::action::{Action, Comparison, Decision, Goal, Keep, Monitoring, RECHECK, Rollout};
 use crate::desired::{Desired, Merge};
 use crate::memory::Memory;
 use crate::provenance::{self, Missing};
@@ -22,20 +27,22 @@ pub use self::version::kept_revision;
 /// What to do about a service. `desired` is an error if its patches could not be merged.
 pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
     let Course { goal, monitoring, action } = course(facts, desired.ok().map(|it| (&it.merge, &it.missing)));
+    let is_left_alone = action == Some(Action::LeaveAlone) && facts.snapshot.unreadable.is_none();
+    let mut rollout = if is_left_alone { rollout::forget(&facts.snapshot.history) } else { Rollout::default() };
     let action = action.unwrap_or_else(|| match desired {
         Err(failure) => Action::Blocked(failure.clone()),
         Ok(desired) if goal == Goal::Uninstalled => uninstall::next_action(facts, desired),
-        Ok(desired) => install::next_action(facts, desired).unwrap_or_else(Action::Blocked),
+        Ok(desired) => rollout::next_action(facts, desired, &mut rollout).unwrap_or_else(Action::Blocked),
     });
     // With no change to come, there is nothing for repairs to wait for.
     let monitoring = if matches!(action, Action::Keep(_)) { Monitoring::Follow } else { monitoring };
-    Decision { goal, action, monitoring }
+    suspension::restrain(&facts.snapshot.service, Decision { goal, action, monitoring, rollout })
 }
 
 /// The part of the decision that is about drift and health, which must not wait for the hooks that the rest needs.
 /// `merged` is none if the patches could not be merged.
 pub fn monitoring(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Monitoring {
-    course(facts, merged).monitoring
+    suspension::monitoring(&facts.snapshot.service, course(facts, merged).monitoring)
 }
 
 /// What can be decided without asking a hook.
@@ -83,10 +90,12 @@ fn course(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Course {
 }
 
 /// When to decide again even if nothing changes, because a fault that was worked around cannot announce its end.
-pub fn recheck(snapshot: &Snapshot, merge: Option<&Merge>, decision: &Decision) -> Option<Duration> {
+pub fn recheck(Facts { snapshot, timing, .. }: &Facts, merge: Option<&Merge>, decision: &Decision) -> Option<Duration> {
     let is_unverified = matches!(decision.action, Action::Keep(Keep { comparison: Comparison::Unverified(_), .. }));
     let is_merge_partial = merge.is_some_and(|merge| merge.skipped.is_some());
-    (snapshot.unreadable.is_some() || is_merge_partial || is_unverified).then_some(RECHECK)
+    let fault = (snapshot.unreadable.is_some() || is_merge_partial || is_unverified).then_some(RECHECK);
+    // A rejection is not ended while the inputs may be incomplete.
+    sooner(fault, timing.caution.filter(|_| snapshot.history.rejection().is_some()))
 }
 
 /// For a deleted service that can go whatever its patches and plugins say now.
@@ -118,10 +127,11 @@ fn was_followed(snapshot @ Snapshot { service, unreadable, .. }: &Snapshot, memo
     was_followed && unreadable.is_none() && service.mode() != Mode::Manual
 }
 
-/// Whether the release is looked after although it is asked to go, because its uninstall will be refused. One that was
-/// last manual may have edits by hand, which nobody has asked to undo.
+/// Whether the release is looked after although it is asked to go, because its uninstall is refused or suspended. One
+/// that was last manual may have edits by hand, which nobody has asked to undo.
 fn is_staying(snapshot: &Snapshot, memory: &Memory) -> bool {
-    snapshot.service.is_protected() && snapshot.current().is_some() && !memory.was_left_alone()
+    let is_held = snapshot.service.is_protected() || snapshot.service.suspension().is_some();
+    is_held && snapshot.current().is_some() && !memory.was_left_alone()
 }
 
 #[cfg(test)]

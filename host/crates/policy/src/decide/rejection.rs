@@ -1,0 +1,124 @@
+//! Rejected inputs: how they come to be, for how long they stay so, and the way back to the revision before them.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use shturval_api::{Blocker, ExtraArgs, Reason, RolloutPhase, RolloutStatus, names};
+use shturval_util::text;
+
+use super::facts::Facts;
+use super::install::{UNINSTALL_GRACE, corrects_drift, is_forced, wait_for_helm};
+use crate::action::{Action, Change, Comparison, Keep, Recovery, Rollback, Rollout};
+use crate::desired::Desired;
+use crate::marks::{self, Cause, Rejection};
+use crate::release::{Labels, State};
+use crate::snapshot::Snapshot;
+
+/// Helm dies with the operator. A rollback of ours that is still pending after this long has been cut off.
+const ROLLBACK_GRACE: Duration = Duration::from_secs(10);
+/// Leaves room in a condition for the rest of its message.
+const MAX_VERDICT: usize = 1500;
+
+/// The rejection that is in force.
+pub(super) struct Rejected {
+    /// The revision to go back to.
+    target: u32,
+    rejection: Rejection,
+    /// Which revision is rejected and why, for a person.
+    verdict: String,
+}
+
+/// The stored rejection, unless the inputs have changed or somebody has asked for another try.
+pub(super) fn in_force(Facts { snapshot, memory, .. }: &Facts, desired: &Desired) -> Option<Rejected> {
+    let (target, rejection) = snapshot.history.rejection()?;
+    // Without a merge plugin and without its last result, there is no telling what the inputs are.
+    let is_in_doubt = desired.merge.skipped.is_some() && memory.lacks_values();
+    let has_changed = rejection.inputs != desired.merge.rollout_inputs() && !is_in_doubt;
+    if has_changed || marks::is_new(&snapshot.service, names::RETRY, &rejection.retry) || is_forced(snapshot) {
+        return None;
+    }
+    let headline = headline(rejection);
+    let verdict = memory.verdict(&headline).map_or(headline, String::from);
+    Some(Rejected { target, rejection: rejection.clone(), verdict })
+}
+
+fn headline(Rejection { revision, cause, .. }: &Rejection) -> String {
+    format!("revision {revision} is rejected: {}", cause.describe())
+}
+
+/// The revision that the annotation `rollback-to` asks for, if it has yet to act. Fails if it cannot.
+pub(super) fn requested(Snapshot { service, history, .. }: &Snapshot) -> Result<Option<u32>, String> {
+    if !marks::is_new(service, names::ROLLBACK_TO, &history.requests().rollback) {
+        return Ok(None);
+    }
+    let Some(target) = service.rollback_target()? else { return Ok(None) };
+    let refusal = history.refusal_to_go_back(service, target);
+    refusal.map_or(Ok(Some(target)), |refusal| Err(format!("annotation {}: {refusal}", names::ROLLBACK_TO)))
+}
+
+/// Rejects the present inputs, in favour of the revision `target`.
+pub(super) fn reject(
+    snapshot: &Snapshot,
+    desired: &Desired,
+    target: u32,
+    (cause, details): (Cause, &str),
+    rollout: &mut Rollout,
+) -> Rejected {
+    let Snapshot { service, history, .. } = snapshot;
+    // `atomic` has made a rollback after the revision that failed.
+    let is_to_blame = |state: State| cause != Cause::Atomic || state == State::Failed;
+    let rejection = Rejection {
+        revision: history.records.iter().rfind(|it| is_to_blame(it.state)).map_or(target, |it| it.revision),
+        cause,
+        inputs: desired.merge.rollout_inputs(),
+        retry: marks::token(service, names::RETRY).unwrap_or_else(|| marks::NONE.into()),
+    };
+    for record in history.own_records().iter().filter(|record| record.revision != target) {
+        let is_disowned = record.marks.is_verified() && record.revision > target;
+        let outdated = [(names::ROLLOUT_LABEL, is_disowned), (names::REJECTED_LABEL, record.marks.rejection.is_some())];
+        let labels: Labels = outdated.into_iter().filter(|(_, is)| *is).map(|(key, _)| (key.into(), None)).collect();
+        rollout.marks.extend((!labels.is_empty()).then_some((record.revision, labels)));
+    }
+    // The rollback inherits these. Without the uid, the patches that the target lacks would be taken for lost.
+    let inherited =
+        [history.requests().with_those_of(service).label(), (names::SERVICE_UID_LABEL.into(), service.uid())];
+    rollout.marks.push((target, inherited.into_iter().chain([rejection.label(target)]).collect()));
+
+    let separator = if details.is_empty() { "" } else { ": " };
+    let verdict = text::one_line(&format!("{}{separator}{details}", headline(&rejection)), MAX_VERDICT);
+    Rejected { target, rejection, verdict }
+}
+
+/// The next action towards the target of a rejection.
+pub(super) fn next_action(facts: &Facts, rejected: Rejected, extra: ExtraArgs, rollout: &mut Rollout) -> Action {
+    let (Facts { snapshot, timing, .. }, Rejected { target, rejection, verdict }) = (facts, rejected);
+    let status =
+        RolloutStatus { phase: RolloutPhase::Rejected, revision: rejection.revision, message: verdict.clone() };
+    rollout.status = Some(status);
+    let roll_back =
+        |verdict| Action::Change(Change::RollBack(Rollback { target, verdict, extra: extra.without_waiting() }));
+    let Some(newest) = &snapshot.history.newest else { return roll_back(verdict) };
+    let is_later = newest.revision > rejection.revision;
+    let is_restored = newest.revision == target || (is_later && newest.rolled_back_to == Some(target));
+
+    let patience = match newest.state {
+        State::Deployed if is_restored || (is_later && !corrects_drift(snapshot)) => {
+            let reason =
+                if rejection.cause == Cause::Atomic { Reason::RetriesExhausted } else { Reason::RolloutRejected };
+            let place = if is_restored { format!("is back at revision {target}") } else { "stays as it is".into() };
+            let message = format!("the release {place} until the service is changed or retried, because {verdict}");
+            let (release, hold) = (newest.clone(), Some(Blocker::new(reason, message)));
+            return Action::Keep(Keep { release, comparison: Comparison::Rejected, warnings: Vec::new(), hold });
+        }
+        State::Uninstalling => UNINSTALL_GRACE,
+        _ if snapshot.history.is_abandoned() => Duration::ZERO,
+        State::PendingRollback if is_restored => ROLLBACK_GRACE,
+        state if state.is_pending() => timing.pending_timeout,
+        _ => Duration::ZERO,
+    };
+    match timing.patience_left(newest, patience.min(timing.pending_timeout)) {
+        Some(left) => wait_for_helm(newest, left),
+        None if newest.state.is_pending() => Action::Change(Change::Recover(Recovery::MarkFailed(newest.revision))),
+        None => roll_back(verdict),
+    }
+}
