@@ -14,11 +14,11 @@ export RUST_TEST_THREADS ?= 4
 OPERATOR := target/debug/shturval-operator
 # Always the whole workspace, so that all targets share one build of the dependencies.
 CARGO_FLAGS := --locked --workspace
-BUILTINS := default-merge:default-merge default-health:default-health default-hooks:default-hooks cel:cel-checks lua:lua-checks probe:probe
+BUILTINS := default-merge:default-merge default-health:default-health default-hooks:default-hooks cel:cel-checks lua:lua-checks probe:probe notify:notify
 # Tools that only some targets need, and install.
 WITH_HELM3 := HELM3=$$(bash scripts/tools.sh tests/helm3.yml)/bin/helm
 WITH_SIGNERS := SIGNING_TOOLS=$$(bash scripts/tools.sh tests/signing.yml)/bin COSIGN2=$$(bash scripts/tools.sh tests/cosign2.yml)/bin/cosign
-WITH_PROMETHEUS := PROMETHEUS=$$(bash scripts/tools.sh tests/prometheus.yml)/bin/prometheus
+WITH_PROMETHEUS := PROMETHEUS=$$(bash scripts/tools.sh tests/prometheus.yml)/bin/prometheus ALERTMANAGER=$$(bash scripts/alertmanager.sh)
 WASM_RUSTFLAGS := --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo
 
 .PHONY: build release components demo test conformance lint fresh crds plugins bench chaos public-charts

@@ -50,7 +50,9 @@ spec:
         description: A WebAssembly component that merges, judges or hooks services.
         properties:
           spec:
-            description: A WebAssembly component that merges, judges or hooks the services that it selects.
+            description: >-
+              A WebAssembly component that merges, judges or hooks the services that it
+              selects.
             properties:
               enforcement:
                 description: For a health plugin. Enforce lets its verdicts count; Observe only shows them.
@@ -65,7 +67,9 @@ spec:
                 - Ignore
                 type: string
               for:
-                description: For a health plugin. After a good verdict, a bad one counts only once it has lasted this long, such as 2m.
+                description: >-
+                  For a health plugin. After a good verdict, a bad one counts only once it has
+                  lasted this long, such as 2m.
                 type: string
               grants:
                 description: What the plugin may reach. Nothing by default.
@@ -87,7 +91,9 @@ spec:
                           description: The kind, such as Deployment.
                           type: string
                         names:
-                          description: Only the objects with these names. Nothing else reaches Helm's release Secrets or a repository's password.
+                          description: >-
+                            Only the objects with these names. Nothing else reaches Helm's release Secrets
+                            or a repository's password.
                           items:
                             type: string
                           type: array
@@ -96,7 +102,9 @@ spec:
                       type: object
                     type: array
                   secrets:
-                    description: Secrets in the service's namespace that the operator uses for the plugin's checks. The plugin never sees them.
+                    description: |-
+                      Secrets in the service's namespace that the operator uses for the plugin's checks. The plugin never sees them.
+                      The Secret of a notify plugin is listed as NAMESPACE/NAME.
                     items:
                       type: string
                     type: array
@@ -112,7 +120,9 @@ spec:
                           description: The kind, such as Deployment.
                           type: string
                         names:
-                          description: Only the objects with these names. Nothing else reaches Helm's release Secrets or a repository's password.
+                          description: >-
+                            Only the objects with these names. Nothing else reaches Helm's release Secrets
+                            or a repository's password.
                           items:
                             type: string
                           type: array
@@ -124,13 +134,14 @@ spec:
               interfaces:
                 description: The interfaces that the component may export. Any, if unset.
                 items:
-                  description: "A role that a plugin can play: merge, health or hooks."
+                  description: "A role that a plugin can play: merge, health, hooks or notify."
                   enum:
                   - merge
                   - health
                   - hooks
+                  - notify
                   type: string
-                maxItems: 3
+                maxItems: 4
                 minItems: 1
                 type: array
               limits:
@@ -148,7 +159,9 @@ spec:
                 format: int64
                 type: integer
               selector:
-                description: The services that the plugin applies to. Every part that is given must match, so {} is every service.
+                description: >-
+                  The services that the plugin applies to. Every part that is given must match,
+                  so {} is every service.
                 properties:
                   charts:
                     description: Names of charts.
@@ -159,18 +172,27 @@ spec:
                     description: Labels of the ShturvalServiceConfig.
                     properties:
                       matchExpressions:
-                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
                         items:
-                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
                           properties:
                             key:
                               description: key is the label key that the selector applies to.
                               type: string
                             operator:
-                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
                               type: string
                             values:
-                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
                               items:
                                 type: string
                               type: array
@@ -182,7 +204,11 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
-                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
                         type: object
                     type: object
                   services:
@@ -199,7 +225,7 @@ spec:
                 description: "Where the component is: exactly one of builtin, configMap, url and oci."
                 properties:
                   builtin:
-                    description: "A plugin that the operator has built in: probe, cel, lua, default-merge, default-health or default-hooks."
+                    description: "A plugin that the operator has built in: probe, cel, lua, notify, default-merge, default-health or default-hooks."
                     type: string
                   configMap:
                     description: A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
@@ -225,7 +251,9 @@ spec:
                     description: registry/repository:tag or registry/repository@sha256:digest.
                     type: string
                   secretRef:
-                    description: A Secret for the download, with the same keys as a repository's secretRef, or a docker config.
+                    description: >-
+                      A Secret for the download, with the same keys as a repository's secretRef, or a
+                      docker config.
                     properties:
                       name:
                         description: The name of the Secret.
@@ -314,11 +342,12 @@ spec:
               interfaces:
                 description: The interfaces that the component that was last loaded exports.
                 items:
-                  description: "A role that a plugin can play: merge, health or hooks."
+                  description: "A role that a plugin can play: merge, health, hooks or notify."
                   enum:
                   - merge
                   - health
                   - hooks
+                  - notify
                   type: string
                 type: array
               lastError:
@@ -344,7 +373,9 @@ spec:
                   type: string
                 type: array
               warnings:
-                description: What the plugin names that can never match, or matches nothing, each with its cure. At most 20.
+                description: >-
+                  What the plugin names that can never match, or matches nothing, each with its
+                  cure. At most 20.
                 items:
                   type: string
                 type: array

@@ -142,6 +142,9 @@ spec:
                 items:
                   type: string
                 type: array
+              availableVersion:
+                description: The newest stable version of the chart in its repository, if that is newer than the current one.
+                type: string
               checks:
                 description: The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
                 items:
@@ -225,6 +228,9 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              observedRequests:
+                description: A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+                type: string
               ready:
                 description: The same as the Ready condition.
                 type: boolean
@@ -232,6 +238,23 @@ spec:
                 description: The Helm revision of the release.
                 format: int64
                 type: integer
+              rollout:
+                description: The verification of the last upgrade, or the rejection of the current inputs.
+                properties:
+                  message:
+                    description: What is awaited, or why the revision is rejected.
+                    type: string
+                  phase:
+                    description: Verifying, Verified or Rejected.
+                    type: string
+                  revision:
+                    description: The Helm revision that the phase is about.
+                    format: int64
+                    type: integer
+                required:
+                - phase
+                - revision
+                type: object
               settledInputs:
                 description: A hash of the spec, patches and plugins that the release last matched.
                 type: string
@@ -399,6 +422,9 @@ spec:
                 items:
                   type: string
                 type: array
+              availableVersion:
+                description: The newest stable version of the chart in its repository, if that is newer than the current one.
+                type: string
               checks:
                 description: The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
                 items:
@@ -482,6 +508,9 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              observedRequests:
+                description: A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+                type: string
               ready:
                 description: The same as the Ready condition.
                 type: boolean
@@ -489,6 +518,23 @@ spec:
                 description: The Helm revision of the release.
                 format: int64
                 type: integer
+              rollout:
+                description: The verification of the last upgrade, or the rejection of the current inputs.
+                properties:
+                  message:
+                    description: What is awaited, or why the revision is rejected.
+                    type: string
+                  phase:
+                    description: Verifying, Verified or Rejected.
+                    type: string
+                  revision:
+                    description: The Helm revision that the phase is about.
+                    format: int64
+                    type: integer
+                required:
+                - phase
+                - revision
+                type: object
               settledInputs:
                 description: A hash of the spec, patches and plugins that the release last matched.
                 type: string

@@ -83,3 +83,7 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar, which finds it by these labels.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}

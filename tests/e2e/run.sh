@@ -35,6 +35,7 @@ check a_plugin_changes_its_health
 check an_https_probe_changes_its_health
 check metrics_are_for_readers_alone
 check killing_the_leader_hands_over
+check a_bad_upgrade_is_caught_by_a_check_and_taken_back
 check deleting_a_service_uninstalls_it
 require the_operator_adopts_its_own_release
 check the_operator_upgrades_itself

@@ -81,6 +81,24 @@ impl Handle<'_> {
         self
     }
 
+    /// Turns `rollback: auto` on with these times, and waits until the present revision counts as verified.
+    #[track_caller]
+    pub fn verify_upgrades(&self, timeout: &str, soak: &str) -> &Self {
+        self.annotate("rollout-timeout", timeout).annotate("rollout-soak", soak).annotate("rollback", "auto");
+        self.rollout_is("Verified", self.revision())
+    }
+
+    /// Waits until `status.rollout` has this phase, for this revision.
+    #[track_caller]
+    pub fn rollout_is(&self, phase: &str, revision: u64) -> &Self {
+        eventually(&format!("revision {revision} of {} is {phase}", self.name), || {
+            let status = self.status();
+            let is_it = status["rollout"]["phase"] == phase && status["rollout"]["revision"] == revision;
+            if is_it { Ok(()) } else { Err(status.to_string()) }
+        });
+        self
+    }
+
     /// Applies a ShturvalServicePatch of this name that targets the service.
     pub fn patch(&self, name: &str, spec: Value) {
         self.world.api.apply(&resource(

@@ -20,6 +20,40 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.service }} is not ready. `shturval-operator status {{ $labels.service }}` says why."
+      - alert: ShturvalRolloutRejected
+        expr: max by (service) (shturval_service_rollout{phase="Rejected"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "A change to {{ $labels.service }} is rejected. `shturval-operator status {{ $labels.service }}` says why."
+      - alert: ShturvalRolloutStuck
+        expr: max by (service) (shturval_service_rollout{phase="Verifying"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of {{ $labels.service }} has no result. `shturval-operator status {{ $labels.service }}` says why."
+      - alert: ShturvalServiceDegraded
+        expr: max by (service) (shturval_service_health{status="Degraded"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} is Degraded. `shturval-operator health {{ $labels.service }}` says why."
+      - alert: ShturvalCheckFailing
+        expr: max by (service, plugin, check) (shturval_service_check{status=~"Degraded|Unknown", enforced="true"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The check {{ $labels.check }} of {{ $labels.service }} keeps failing, or has no result.
+      - alert: ShturvalServiceSuspended
+        expr: max by (service) (shturval_service_suspended) == 1
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.service }} has been suspended for a day, so nothing changes or repairs it."
+      - alert: ShturvalNotificationsDropped
+        expr: sum by (plugin) (increase(shturval_notifications_total{result="dropped"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The plugin {{ $labels.plugin }} has given notifications up. Its status says why.
       - alert: ShturvalHelmFailing
         expr: sum by (operation) (increase(shturval_helm_operations_total{result="error"}[1h])) > 3
         labels: {severity: warning}

@@ -1,6 +1,8 @@
 {{- $metrics := .Values.metrics }}
-{{- if and (not $metrics.enabled) (or $metrics.serviceMonitor.enabled $metrics.prometheusRule.enabled) }}
-{{- fail "metrics.serviceMonitor and metrics.prometheusRule need metrics.enabled" }}
+{{- /* `helm upgrade --reuse-values` may come from a version of the chart that has no dashboard. */}}
+{{- $dashboard := $metrics.dashboard | default dict }}
+{{- if and (not $metrics.enabled) (or $metrics.serviceMonitor.enabled $metrics.prometheusRule.enabled $dashboard.enabled) }}
+{{- fail "metrics.serviceMonitor, metrics.prometheusRule and metrics.dashboard need metrics.enabled" }}
 {{- end }}
 {{- if $metrics.serviceMonitor.enabled }}
 ---
@@ -36,4 +38,15 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- merge (include "shturval.labels" . | fromYaml) ($metrics.prometheusRule.labels | default dict) | toYaml | nindent 4 }}
 spec: {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if $dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shturval-services-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {{- merge (include "shturval.labels" . | fromYaml) ($dashboard.labels | default dict) | toYaml | nindent 4 }}
+data:
+  shturval-services.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}

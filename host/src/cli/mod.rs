@@ -2,15 +2,19 @@
 
 mod exit;
 mod explain;
+mod follow;
 mod health;
+mod history;
 mod input;
 mod inventory;
 mod output;
 mod plan;
 mod plugin;
 mod recipes;
+mod requests;
 mod status;
 mod validate;
+mod wait;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -30,6 +34,7 @@ const EXAMPLES: &str = "Examples:
   shturval-operator status cilium        Show what keeps a service from being ready
   shturval-operator health cilium        Show the verdict on each of its objects and checks
   shturval-operator plan -f services/    Show what applying a folder would do
+  shturval-operator rollback cilium      Go back to the revision before, and stay there
   shturval-operator plugin new my-check  Start a health check
 
 Exit status: 0 fine, 1 a finding, 2 could not run.";
@@ -51,6 +56,10 @@ enum Command {
     Explain(explain::Arguments),
     Plan(plan::Arguments),
     Validate(validate::Arguments),
+    History(history::Arguments),
+    Wait(wait::Arguments),
+    #[command(flatten)]
+    Request(requests::Command),
     /// Write, try and deploy plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -140,6 +149,9 @@ fn start(arguments: Arguments) -> Result<Exit> {
             Some(Command::Explain(arguments)) => explain::run(arguments).await,
             Some(Command::Plan(arguments)) => plan::run(arguments).await,
             Some(Command::Validate(arguments)) => validate::run(&arguments).await,
+            Some(Command::History(arguments)) => history::run(arguments).await,
+            Some(Command::Wait(arguments)) => wait::run(arguments).await,
+            Some(Command::Request(command)) => requests::run(command).await,
             Some(Command::Plugin(command)) => plugin::run(command).await,
             Some(Command::Crds { out }) => print_crds(out.as_deref()),
             Some(Command::Completions { shell }) => {

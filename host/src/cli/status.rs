@@ -11,7 +11,7 @@ use kube::Api;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::condition::READY;
-use shturval_api::{Kind, Mode, Reason, Service, UnhealthyObject};
+use shturval_api::{Kind, Mode, Reason, RolloutStatus, Service, UnhealthyObject};
 use shturval_cluster::{Connection, Lenient, Scope};
 use shturval_policy::dependencies::{Fleet, Peer, serves};
 use shturval_util::text;
@@ -48,6 +48,13 @@ struct State {
     reason: String,
     message: String,
     version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    available_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<RolloutStatus>,
+    /// The text of the annotation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suspended: Option<String>,
     /// By name, and the providers of its classes.
     depends_on: Vec<String>,
     unhealthy_objects: Vec<UnhealthyObject>,
@@ -89,6 +96,9 @@ impl State {
             mode: peer.mode,
             ready: peer.is_ready,
             version: status.current_version,
+            available_version: status.available_version,
+            rollout: status.rollout,
+            suspended: service.suspension().map(String::from),
             depends_on: service
                 .spec
                 .dependency
@@ -135,6 +145,23 @@ impl State {
         }
     }
 
+    /// What is worth knowing although it may hold nothing up.
+    fn remarks(&self) -> impl Iterator<Item = String> {
+        let suspended = self.suspended.as_ref().map(|note| match note.as_str() {
+            "" | "true" => "suspended".into(),
+            note => format!("suspended: {}", text::one_line(note, 60)),
+        });
+        let rollout = self.rollout.as_ref().filter(|rollout| !self.message.contains(&rollout.message));
+        suspended.into_iter().chain(rollout.map(|rollout| rollout.message.clone()))
+    }
+
+    fn versions(&self) -> String {
+        match self.available_version.as_str() {
+            "" => self.version.clone(),
+            newer => format!("{} ({newer} available)", self.version),
+        }
+    }
+
     fn chain(&self, depth: usize) -> String {
         let (indent, lead) =
             ("   ".repeat(depth), if depth == 0 { String::new() } else { format!("{}└─ ", "   ".repeat(depth - 1)) });
@@ -144,6 +171,8 @@ impl State {
             paint(self.colour(), &self.reason),
             plain(&self.message)
         );
+        let newer = (!self.available_version.is_empty()).then(|| format!("version {}", self.versions()));
+        text.extend(self.remarks().chain(newer).map(|remark| plain(&format!("{indent}{remark}\n"))));
         for UnhealthyObject { kind, name, status, message, plugin, .. } in self
             .unhealthy_objects
             .iter()
@@ -183,8 +212,9 @@ fn tree(states: &[State]) -> String {
     let mut stack: Vec<_> =
         children.get(&None).into_iter().flatten().rev().map(|state| (*state, String::new(), String::new())).collect();
     while let Some((state, lead, indent)) = stack.pop() {
-        let message = if state.is_as_wanted() { String::new() } else { text::one_line(&state.message, 120) };
-        rows.push(([lead + &state.name, state.reason.clone(), state.version.clone(), message], Some(state.colour())));
+        let parts = state.remarks().chain((!state.is_as_wanted()).then(|| state.message.clone()));
+        let message = text::one_line(&parts.collect::<Vec<_>>().join("; "), 120);
+        rows.push(([lead + &state.name, state.reason.clone(), state.versions(), message], Some(state.colour())));
         for (index, child) in children.get(&Some(&state.name)).into_iter().flatten().rev().enumerate() {
             let (branch, stem) = if index == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             stack.push((child, format!("{indent}{branch}"), format!("{indent}{stem}")));

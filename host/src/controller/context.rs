@@ -11,6 +11,7 @@ use shturval_artifacts::Repository;
 use shturval_cluster::{Objects, Queries, WatchState};
 use shturval_engine::{Engine, Watches};
 use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_policy::notices::Notice;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::{Sources, patches_of};
 use shturval_sandbox::{Load, Runtime};
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::events::Events;
+use super::news::{News, Newsfeed};
 use super::peers::Peers;
 use super::queue::Queue;
 use super::store::Store;
@@ -67,6 +69,7 @@ pub struct Context {
     /// Limits the Helm processes.
     pub queue: Arc<Queue>,
     pub events: Events,
+    pub news: Newsfeed,
     pub stopping: CancellationToken,
     /// The passes that must be allowed to end.
     pub helm_work: TaskTracker,
@@ -87,6 +90,7 @@ impl Context {
         Self {
             watches: Arc::new(watches),
             events: Events::start(cluster.clone()),
+            news: Newsfeed::default(),
             queue: Queue::new(settings.max_concurrent as usize),
             services: Store::default(),
             patches: Store::default(),
@@ -140,6 +144,12 @@ impl Context {
             self.has_all_claims.get_or_init(|| ());
         }
         is_known()
+    }
+
+    /// Tells of something that is in none of the service's conditions: as an Event, and to the notify plugins.
+    pub fn tell(&self, service: &Arc<Service>, notice: Notice) {
+        self.news.post(service, News::Event(notice.clone()));
+        self.events.emit(&**service, notice);
     }
 
     /// The patches of a service, in order.

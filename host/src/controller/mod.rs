@@ -5,6 +5,8 @@ mod actor;
 mod context;
 mod events;
 mod intake;
+mod news;
+mod notifier;
 mod patch;
 mod peers;
 mod plugin;
@@ -40,6 +42,7 @@ pub async fn run(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stop
                 |name| context.wake_peers(&[name.into()]),
                 |state| context.note_watch("Secret", &state),
             ),
+            notifier::run(&context),
             async {
                 context.synced().await;
                 tracing::info!(services = context.services.all().len(), "the controllers have started");

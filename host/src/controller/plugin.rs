@@ -34,12 +34,16 @@ const ERROR_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Context {
     pub(super) fn selection(&self, service: &Service) -> Selection {
-        let candidate = |object: Arc<ShturvalPlugin>| Candidate {
-            load: self.loads.read().get(&object.uid().unwrap_or_default()).cloned(),
-            object,
-        };
-        let candidates: Vec<_> = self.plugins.all().into_iter().map(candidate).collect();
-        Selection::new(&self.engine.defaults, &candidates, service)
+        Selection::new(&self.engine.defaults, &self.candidates(), service)
+    }
+
+    /// All plugins, each with what has come of loading it.
+    pub(super) fn candidates(&self) -> Vec<Candidate> {
+        self.plugins.all().into_iter().map(|object| self.candidate(object)).collect()
+    }
+
+    pub(super) fn candidate(&self, object: Arc<ShturvalPlugin>) -> Candidate {
+        Candidate { load: self.loads.read().get(&object.uid().unwrap_or_default()).cloned(), object }
     }
 }
 

@@ -31,3 +31,5 @@ plugin_world!(hooks, "hooks-plugin", "raw_export_hooks", "shturval_plugin_sdk::b
 plugin_world!(checks, "checks-plugin", "raw_export_checks", "shturval_plugin_sdk::bindings::checks");
 plugin_world!(coverage, "health-coverage", "raw_export_coverage", "shturval_plugin_sdk::bindings::coverage",
     "shturval:plugin/types@1.0.0" => types);
+plugin_world!(notify, "notify-plugin", "raw_export_notify", "shturval_plugin_sdk::bindings::notify",
+    "shturval:plugin/types@1.0.0" => types, "shturval:plugin/log@1.0.0" => log);

@@ -1,8 +1,8 @@
 //! Write plugins for shturval-operator.
 //!
 //! A plugin is a type that deserialises from the ShturvalPlugin's `spec.settings` and implements [`merge::Merge`],
-//! [`health::Health`], [`checks::Checks`] or [`hooks::Hooks`]. The matching `export_…!` macro makes it the component's
-//! export.
+//! [`health::Health`], [`checks::Checks`], [`hooks::Hooks`] or [`notify::Notify`]. The matching `export_…!` macro makes
+//! it the component's export.
 //!
 //! ```ignore
 //! use shturval_plugin_sdk::health::{Health, Opinion};
@@ -38,6 +38,7 @@ pub mod health;
 pub mod hooks;
 pub mod host;
 pub mod merge;
+pub mod notify;
 pub mod probing;
 
 pub use bindings::shturval::plugin::types::{Mode, ObjectRef, Service};

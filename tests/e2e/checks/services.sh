@@ -48,6 +48,26 @@ an_https_probe_changes_its_health() {
   k delete shturvalplugin/shturval-e2e --timeout="${TIMEOUT}s"
 }
 
+rollout() { field ssc/shturval-e2e '{.status.rollout.phase} {.status.revision} {.status.rollout.message}'; }
+watchers() { field pods '{.items[*].spec.containers[0].args[0]}' --selector app=watcher --namespace "$WORKLOAD"; }
+set_task() { k patch ssc/shturval-e2e --type merge --patch "{\"spec\": {\"customvalues\": {\"task\": $1}}}"; }
+
+# The new Pod exits at once, again and again. The old one keeps the Deployment available, but the check counts restarts.
+a_bad_upgrade_is_caught_by_a_check_and_taken_back() {
+  apply restarts
+  k annotate ssc/shturval-e2e ops.shturval.tech/{rollback=auto,rollout-timeout=15s}
+  eventually prints 'true Healthy *' probed
+  eventually prints 'Verified 2 *' rollout
+  set_task '["--version"]'
+  eventually prints 'Rejected 4 revision 3 is rejected: *a container keeps restarting*' rollout
+  eventually prints status watchers
+  eventually prints 'false Healthy *' probed
+  set_task null
+  eventually is_ready shturval-e2e 4
+  k annotate ssc/shturval-e2e ops.shturval.tech/rollback-
+  k delete shturvalplugin/shturval-e2e --timeout="${TIMEOUT}s"
+}
+
 deleting_a_service_uninstalls_it() {
   k delete ssc/shturval-e2e --timeout="${TIMEOUT}s"
   prints '' k --namespace "$WORKLOAD" get deployments --output name

@@ -13,7 +13,7 @@ fn show(world: &World, line: &str) {
         program => run(&mut world.command(program, &words[1..]), ""),
     };
     // 1 is a finding, such as a service that is not ready.
-    assert!(ran.code == 0 || (ran.code == 1 && ["status", "health"].contains(&words[1])), "{line}: {ran:?}");
+    assert!(ran.code == 0 || (ran.code == 1 && ["status", "health", "wait"].contains(&words[1])), "{line}: {ran:?}");
     print!("\n$ {line}\n{}", ran.stdout);
 }
 
@@ -69,6 +69,25 @@ fn main() {
     show(&world, "kubectl apply -f examples/check.yaml");
     ingress.ready();
     show(&world, "kubectl get ssc,spl");
+
+    step("A bad upgrade is caught by a custom check, and taken back");
+    show(&world, "cat examples/rollout/check.yaml");
+    show(&world, "kubectl apply -f examples/rollout/check.yaml");
+    world.plugin_is("network-mtu", "Loaded");
+    let network = world.handle("network");
+    show(&world, "kubectl annotate ssc network ops.shturval.tech/rollback=auto ops.shturval.tech/rollout-timeout=5s");
+    network.rollout_is("Verified", 1);
+    show(&world, "cat examples/rollout/bad-patch.yaml");
+    show(&world, "kubectl apply -f examples/rollout/bad-patch.yaml");
+    show(&world, "shturval-operator wait network");
+    assert_contains(&network.wait("Install", "RolloutRejected"), "plugin network-mtu");
+    assert_eq!(network.rendered()["mtu"], Value::Null);
+    show(&world, "shturval-operator history network");
+
+    step("Without the bad patch, it is ready as it is");
+    show(&world, "kubectl delete -f examples/rollout/bad-patch.yaml");
+    show(&world, "shturval-operator wait");
+    assert_eq!(network.ready().revision(), 3);
 
     if std::env::var("KEEP").is_ok_and(|keep| keep == "1") {
         step("The cluster stays up until Ctrl-C. In another terminal:");

@@ -16,7 +16,9 @@ mod health_command;
 mod helm_input;
 mod hooks;
 mod lifecycle;
+mod monitoring;
 mod not_drift;
+mod notifications;
 mod patches;
 mod plan_agrees;
 mod plugin_limits;
@@ -31,11 +33,16 @@ mod releases;
 mod repositories;
 mod restores;
 mod retries;
+mod rollback_safety;
+mod rollout_commands;
+mod rollout_restarts;
+mod rollouts;
 mod settling;
 mod shared_objects;
 mod signatures;
 mod slow_steps;
 mod strict_drift;
+mod suspension;
 mod team_checks;
 mod undoing;
 mod uninstalls;
@@ -88,6 +95,23 @@ fn polling(name: &str, server: &Server) -> Value {
 /// The spec of a plugin with these CEL checks.
 fn cel(checks: Value) -> Value {
     json!({"source": {"builtin": "cel"}, "settings": {"checks": checks}})
+}
+
+const REJECTED: &str = "RolloutRejected";
+
+/// A service with a verified revision, whose check goes by its greeting: `bad` is Degraded and `slow` is Progressing.
+fn judged<'a>(world: &'a World, name: &str, values: Value) -> Handle<'a> {
+    let verdicts = json!({"failed": "data.greeting.startsWith('bad')", "inProgress": "data.greeting == 'slow'"});
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "when": "has(data.greeting)", "current": "true"});
+    world.plugin(name, cel(json!([with(check, verdicts)])));
+    world.plugin_is(name, "Loaded");
+    let service = world.installed(name, values);
+    service.verify_upgrades("3s", "1s");
+    service
+}
+
+fn greet<'a>(service: &'a Handle<'a>, greeting: &str) -> &'a Handle<'a> {
+    service.set(json!({"customvalues": {"greeting": greeting}}))
 }
 
 /// Adds a repository to the shared world. It lasts as long as the server.
@@ -194,4 +218,37 @@ fn hook_pod(service: &Handle, hook: &str) -> String {
     let pod =
         eventually("the hook runs", || service.world.api.list("Pod", &service.name, &query).pop().ok_or("no Pod"));
     service.at(text(&pod["metadata"]["name"]))
+}
+
+/// A CRD without the fields that are ours, and with conditions of the barest kind.
+fn standard(plural: &str, spec: &[&str], status: &[&str]) -> Value {
+    let mut crd = yaml(&std::fs::read_to_string(source(&format!("crds/{plural}.yaml"))).unwrap());
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        let parts = &mut version["schema"]["openAPIV3Schema"]["properties"];
+        parts["spec"]["properties"].as_object_mut().unwrap().retain(|field, _| !spec.contains(&field.as_str()));
+        parts["status"]["properties"].as_object_mut().unwrap().retain(|field, _| status.contains(&field.as_str()));
+        parts["status"]["properties"]["conditions"]["items"]["properties"]
+            .as_object_mut()
+            .unwrap()
+            .remove("observedGeneration");
+    }
+    crd
+}
+
+fn with_standard_crds() -> ControlPlane {
+    let status = [
+        "ready",
+        "currentMode",
+        "currentVersion",
+        "conditions",
+        "appliedCustomValues",
+        "appliedMode",
+        "appliedPatches",
+    ];
+    let crds = [
+        standard("shturvalrepoconfigs", &["secretRef"], &["ready", "conditions"]),
+        standard("shturvalserviceconfigs", &[], &status),
+        standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"]),
+    ];
+    ControlPlane::with_crds(&crds)
 }

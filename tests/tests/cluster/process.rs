@@ -72,39 +72,6 @@ fn a_leader_that_loses_the_lease_stops_helm_and_the_standby_takes_over() {
     assert_eq!(standby.metric("leader_election_master_status", ""), 1.0);
 }
 
-/// A CRD without the fields that are ours, and with conditions of the barest kind.
-fn standard(plural: &str, spec: &[&str], status: &[&str]) -> Value {
-    let mut crd = yaml(&std::fs::read_to_string(source(&format!("crds/{plural}.yaml"))).unwrap());
-    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
-        let parts = &mut version["schema"]["openAPIV3Schema"]["properties"];
-        parts["spec"]["properties"].as_object_mut().unwrap().retain(|field, _| !spec.contains(&field.as_str()));
-        parts["status"]["properties"].as_object_mut().unwrap().retain(|field, _| status.contains(&field.as_str()));
-        parts["status"]["properties"]["conditions"]["items"]["properties"]
-            .as_object_mut()
-            .unwrap()
-            .remove("observedGeneration");
-    }
-    crd
-}
-
-fn with_standard_crds() -> ControlPlane {
-    let status = [
-        "ready",
-        "currentMode",
-        "currentVersion",
-        "conditions",
-        "appliedCustomValues",
-        "appliedMode",
-        "appliedPatches",
-    ];
-    let crds = [
-        standard("shturvalrepoconfigs", &["secretRef"], &["ready", "conditions"]),
-        standard("shturvalserviceconfigs", &[], &status),
-        standard("shturvalservicepatches", &[], &["observedGeneration", "conditions"]),
-    ];
-    ControlPlane::with_crds(&crds)
-}
-
 #[test]
 fn under_the_standard_crds_a_restart_makes_no_probed_service_flicker() {
     let (plane, server) = (with_standard_crds(), Endpoint::start(Reply::ok("")));

@@ -43,10 +43,8 @@ fn every_published_manifest_is_admitted_and_converts_both_ways() {
     }
 }
 
-#[test]
-fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
-    // No timer can fire within the test, so only events move things on.
-    let world = World::start(&["--self-update-pause=0s", "--resync-interval=1h"]);
+/// Applies the platform's services in a shuffled order, and returns them once those in mode `auto` are ready.
+fn apply_graph(world: &World) -> Vec<Value> {
     let mut graph: Vec<Value> =
         serde_json::from_slice(&std::fs::read(corpus("shturval/platform-graph.json")).unwrap()).unwrap();
     fastrand::Rng::with_seed(1).shuffle(&mut graph);
@@ -55,22 +53,61 @@ fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
         spec.as_object_mut().unwrap().retain(|field, value| field != "name" && !value.is_null());
         world.service(text(&service["name"]), with(spec, json!({"namespace": "default"})));
     }
+    graph.iter().filter(|it| it["mode"] == "auto").for_each(|service| _ = world.handle(text(&service["name"])).ready());
+    graph
+}
+
+/// Each need is a list of the services that can meet it.
+fn needs<'a>(graph: &'a [Value], service: &Value) -> Vec<Vec<&'a Value>> {
+    let providers = |class: &Value| {
+        graph.iter().filter(|it| it["serviceclass"] == *class && it["name"] != service["name"]).collect()
+    };
+    let named =
+        items(&service["dependency"]).iter().map(|name| graph.iter().filter(|it| it["name"] == *name).collect());
+    named
+        .chain(items(&service["dependencyclass"]).iter().map(providers))
+        .filter(|any: &Vec<_>| any.iter().all(|it| it["mode"] != "manual"))
+        .collect()
+}
+
+#[test]
+fn a_bad_change_to_the_network_goes_back_and_nothing_that_depends_on_it_changes() {
+    const NETWORK: &str = "shturval-networking";
+    fn rests_on_network(graph: &[Value], service: &Value) -> bool {
+        let is_out = |it: &&Value| it["mode"] != "auto" || it["name"] == NETWORK || rests_on_network(graph, it);
+        needs(graph, service).iter().any(|any| any.iter().all(is_out))
+    }
+    let world = World::start(&["--self-update-pause=0s", "--rollback=auto"]);
+    let graph = apply_graph(&world);
+    let annotations = ["ops.shturval.tech/rollout-timeout=5s", "ops.shturval.tech/rollout-soak=1s"];
+    world.kubectl(&[&["annotate", "ssc", "--all"], &annotations[..]].concat(), "").ok();
+
+    // The network's comes last, so each of the others could start before it.
+    let others = graph.iter().filter(|service| service["name"] != NETWORK);
+    others.clone().for_each(|it| _ = world.handle(text(&it["name"])).set_values(json!({"greeting": "new"})));
+    let network = world.handle(NETWORK);
+    network.set_values(json!({"greeting": "new", "replicas": 1, "image": "broken"})).wait("Install", "RolloutRejected");
+
+    let auto = others.filter(|service| service["mode"] == "auto");
+    let (held, free): (Vec<_>, Vec<_>) = auto.partition(|service| rests_on_network(&graph, service));
+    assert_eq!((held.len(), free.len()), (17, 34));
+    free.iter().for_each(|service| _ = world.handle(text(&service["name"])).ready_at(2));
+    for service in held.iter().map(|service| world.handle(text(&service["name"]))) {
+        service.wait("Install", "WaitingInstallDependency");
+        assert_eq!(service.revision(), 1, "{}", service.name);
+    }
+    assert_eq!((network.revision(), world.api.uid("Deployment", &format!("default/{NETWORK}"))), (3, None));
+    assert_eq!(world.api.get("ConfigMap", &format!("default/{NETWORK}"))["data"]["greeting"], "hello");
+}
+
+#[test]
+fn seventy_services_come_up_in_order_and_go_down_in_reverse() {
+    // No timer can fire within the test, so only events move things on.
+    let world = World::start(&["--self-update-pause=0s", "--resync-interval=1h"]);
+    let graph = apply_graph(&world);
     let auto: Vec<_> = graph.iter().filter(|service| service["mode"] == "auto").collect();
     assert_eq!((graph.len(), auto.len()), (70, 52));
-    auto.iter().for_each(|service| _ = world.handle(text(&service["name"])).ready());
-
-    // Each need is a list of the services that can meet it.
-    let needs = |service: &Value| {
-        let providers = |class: &Value| {
-            graph.iter().filter(|it| it["serviceclass"] == *class && it["name"] != service["name"]).collect::<Vec<_>>()
-        };
-        let named =
-            items(&service["dependency"]).iter().map(|name| graph.iter().filter(|it| it["name"] == *name).collect());
-        named
-            .chain(items(&service["dependencyclass"]).iter().map(providers))
-            .filter(|any: &Vec<_>| any.iter().all(|it| it["mode"] != "manual"))
-            .collect::<Vec<_>>()
-    };
+    let needs = |service| needs(&graph, service);
     let position = |verb: &str| -> HashMap<String, usize> {
         let writes = world.operator_writes().into_iter().enumerate().filter(|(_, write)| write.starts_with(verb));
         writes

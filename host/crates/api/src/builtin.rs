@@ -13,6 +13,8 @@ pub enum Builtin {
     Lua,
     /// Named checks of servers, certificates and objects.
     Probe,
+    /// Messages to a webhook, Slack or Alertmanager.
+    Notify,
     /// The merge that a service gets unless it selects another.
     DefaultMerge,
     /// The health checks that come after those of all other plugins.
@@ -22,8 +24,8 @@ pub enum Builtin {
 }
 
 impl Builtin {
-    const ALL: [Self; 6] =
-        [Self::Cel, Self::Lua, Self::Probe, Self::DefaultMerge, Self::DefaultHealth, Self::DefaultHooks];
+    const ALL: [Self; 7] =
+        [Self::Cel, Self::Lua, Self::Probe, Self::Notify, Self::DefaultMerge, Self::DefaultHealth, Self::DefaultHooks];
 
     /// The built-in that `spec.source.builtin` names.
     pub fn named(name: &str) -> Result<Self> {
@@ -39,6 +41,7 @@ impl Builtin {
             Self::Cel => "cel",
             Self::Lua => "lua",
             Self::Probe => "probe",
+            Self::Notify => "notify",
             Self::DefaultMerge => "default-merge",
             Self::DefaultHealth => "default-health",
             Self::DefaultHooks => "default-hooks",
@@ -49,6 +52,7 @@ impl Builtin {
     pub fn interface(self) -> Interface {
         match self {
             Self::Cel | Self::Lua | Self::Probe | Self::DefaultHealth => Interface::Health,
+            Self::Notify => Interface::Notify,
             Self::DefaultMerge => Interface::Merge,
             Self::DefaultHooks => Interface::Hooks,
         }

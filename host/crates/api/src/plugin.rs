@@ -53,7 +53,7 @@ pub struct PluginSpec {
     pub grace: Option<String>,
     /// The interfaces that the component may export. Any, if unset.
     #[serde(default)]
-    #[schemars(length(min = 1, max = 3))]
+    #[schemars(length(min = 1, max = 4))]
     pub interfaces: Option<Vec<Interface>>,
 }
 
@@ -82,7 +82,7 @@ impl ShturvalPlugin {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
-    /// A plugin that the operator has built in: probe, cel, lua, default-merge, default-health or default-hooks.
+    /// A plugin that the operator has built in: probe, cel, lua, notify, default-merge, default-health or default-hooks.
     pub builtin: Option<String>,
     /// A key of a ConfigMap's binaryData that holds the component. It may be gzipped.
     pub config_map: Option<ConfigMapKey>,
@@ -193,6 +193,7 @@ pub struct Grants {
     /// Addresses, as host:port, to which requests and connections may go.
     pub http: Vec<String>,
     /// Secrets in the service's namespace that the operator uses for the plugin's checks. The plugin never sees them.
+    /// The Secret of a notify plugin is listed as NAMESPACE/NAME.
     pub secrets: Vec<String>,
 }
 
@@ -209,7 +210,7 @@ pub struct KindGrant {
     pub names: Option<Vec<String>>,
 }
 
-/// A role that a plugin can play: merge, health or hooks.
+/// A role that a plugin can play: merge, health, hooks or notify.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Interface {
@@ -222,6 +223,9 @@ pub enum Interface {
     /// Takes part in installs, upgrades and uninstalls.
     #[schemars(description = "")]
     Hooks,
+    /// Tells others what happens to a service.
+    #[schemars(description = "")]
+    Notify,
 }
 
 impl std::fmt::Display for Interface {

@@ -183,6 +183,8 @@ reasons! {
     RollbackUndone,
     /// The annotation `rollback-to` names no revision that the release can go back to.
     RollbackRefused,
+    /// A rollback has left a change in place, because Kubernetes never takes it back.
+    RollbackPartial,
     /// An object was put back as its release declares it.
     DriftRepaired,
     /// A service was deleted, and its release left in place.
@@ -205,6 +207,11 @@ impl Reason {
     /// The reason with this spelling. None for one that this operator never writes.
     pub fn named(name: &str) -> Option<Self> {
         ALL.iter().copied().find(|reason| reason.to_string() == name)
+    }
+
+    /// The spellings of all reasons.
+    pub fn names() -> Vec<String> {
+        ALL.iter().map(Self::to_string).collect()
     }
 
     /// Whether this is a stage on the way, and not a fault.

@@ -2,7 +2,8 @@
 
 #![deny(missing_docs)]
 
-use std::sync::LazyLock;
+use std::collections::{HashMap, HashSet};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -30,6 +31,11 @@ pub struct Metrics {
     helm_operations: By<Counter>,
     helm_time: By<Histogram>,
     service_ready: By<Gauge>,
+    service_gauges: [By<Gauge>; 6],
+    /// By service: its series among those, each with the position of its family.
+    service_series: Mutex<HashMap<String, HashSet<(usize, Labels)>>>,
+    rollouts: By<Counter>,
+    notifications: By<Counter>,
     drift_repairs: By<Counter>,
     plugin_ready: By<Gauge>,
     plugin_calls: By<Counter>,
@@ -48,9 +54,47 @@ pub enum PassResult {
     Panic,
 }
 
+/// What a service's status says, for the series that describe it.
+pub struct ServiceState<'a> {
+    /// The mode after its patches.
+    pub mode: &'a str,
+    /// The chart's name.
+    pub chart: &'a str,
+    /// The installed version, or empty.
+    pub version: &'a str,
+    /// A newer version in the repository, or empty.
+    pub available_version: &'a str,
+    /// The newest Helm revision.
+    pub revision: Option<i64>,
+    /// The verdict on its health.
+    pub verdict: Option<&'a str>,
+    /// The phase of its rollout.
+    pub rollout: Option<&'a str>,
+    /// Whether changes to it are held back.
+    pub is_suspended: bool,
+    /// Its named checks.
+    pub checks: Vec<CheckState<'a>>,
+}
+
+/// The result of one named check.
+pub struct CheckState<'a> {
+    /// The plugin that runs it.
+    pub plugin: &'a str,
+    /// Its name.
+    pub name: &'a str,
+    /// Its verdict.
+    pub status: String,
+    /// False if it is only observed.
+    pub is_enforced: bool,
+}
+
+/// The values of the label `result` of `shturval_rollouts_total`.
+const ROLLOUT_RESULTS: [&str; 2] = ["verified", "rejected"];
+
 /// Escaped here, because the encoder writes label values as they are.
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs.map(|(name, value)| (name, value.escape_default().to_string())).into()
+    let escape = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    pairs.map(|(name, value)| (name, escape(value))).into()
 }
 
 fn result(is_ok: bool) -> &'static str {
@@ -64,6 +108,37 @@ where
     let family = By::new_with_constructor(new);
     registry.register(name, help, family.clone());
     family
+}
+
+impl ServiceState<'_> {
+    /// Each with the position of its family in `service_gauges`, and its value.
+    fn series(&self, service: &str) -> Vec<(usize, Labels, i64)> {
+        let Self { mode, chart, version, available_version, .. } = *self;
+        let info =
+            labels([("mode", mode), ("chart", chart), ("version", version), ("available_version", available_version)]);
+        let check = |CheckState { plugin, name, status, is_enforced }: &CheckState| {
+            (
+                labels([
+                    ("plugin", plugin),
+                    ("check", name),
+                    ("status", status),
+                    ("enforced", &is_enforced.to_string()),
+                ]),
+                1,
+            )
+        };
+        let families = [
+            vec![(info, 1)],
+            Vec::from_iter(self.revision.map(|revision| (Labels::new(), revision))),
+            vec![(Labels::new(), self.is_suspended.into())],
+            Vec::from_iter(self.verdict.map(|status| (labels([("status", status)]), 1))),
+            Vec::from_iter(self.rollout.map(|phase| (labels([("phase", phase)]), 1))),
+            self.checks.iter().map(check).collect(),
+        ];
+        let all =
+            families.into_iter().enumerate().flat_map(|(family, all)| all.into_iter().map(move |it| (family, it)));
+        all.map(|(family, (more, value))| (family, [labels([("service", service)]), more].concat(), value)).collect()
+    }
 }
 
 impl Metrics {
@@ -88,6 +163,23 @@ impl Metrics {
                 "shturval_service_ready",
                 "1 if the service is ready; left out when absent",
                 gauge,
+            ),
+            service_gauges: [
+                ("shturval_service_info", "1, with the service's mode, chart and versions"),
+                ("shturval_service_revision", "The newest Helm revision of the service"),
+                ("shturval_service_suspended", "1 if the service is suspended"),
+                ("shturval_service_health", "1, with the verdict on the service"),
+                ("shturval_service_rollout", "1, with the phase of the service's rollout"),
+                ("shturval_service_check", "1, with the verdict of one named check"),
+            ]
+            .map(|(name, help)| family(all, name, help, gauge)),
+            service_series: Mutex::default(),
+            rollouts: family(all, "shturval_rollouts", "Rollouts that have ended", counter),
+            notifications: family(
+                all,
+                "shturval_notifications",
+                "Tries at a notification, and those given up",
+                counter,
             ),
             drift_repairs: family(all, "shturval_drift_repairs", "Objects that were put back", counter),
             plugin_ready: family(all, "shturval_plugin_ready", "1 if the plugin's current spec is loaded", gauge),
@@ -143,6 +235,40 @@ impl Metrics {
             Some(ready) => _ = self.service_ready.get_or_create(&key).set(ready.into()),
             None => _ = (self.service_ready.remove(&key), self.drift_repairs.remove(&key)),
         }
+    }
+
+    /// Replaces the series that describe a service. None drops them, and its count of rollouts.
+    pub fn service_shows(&self, service: &str, state: Option<ServiceState>) {
+        for result in ROLLOUT_RESULTS {
+            let key = labels([("service", service), ("result", result)]);
+            // A counter has to be seen at 0 for its first step to be an increase.
+            match state {
+                Some(_) => drop(self.rollouts.get_or_create(&key)),
+                None => drop(self.rollouts.remove(&key)),
+            }
+        }
+        let series = state.map(|state| state.series(service)).unwrap_or_default();
+        let mut known = self.service_series.lock().unwrap_or_else(PoisonError::into_inner);
+        for (family, key, value) in &series {
+            self.service_gauges[*family].get_or_create(key).set(*value);
+        }
+        let new: HashSet<_> = series.into_iter().map(|(family, key, _)| (family, key)).collect();
+        for (family, key) in known.remove(service).unwrap_or_default().difference(&new) {
+            self.service_gauges[*family].remove(key);
+        }
+        known.extend((!new.is_empty()).then(|| (service.into(), new)));
+    }
+
+    /// Counts a rollout that has ended, in a verified revision or else in a rejection.
+    pub fn rollout_ended(&self, service: &str, is_verified: bool) {
+        let [verified, rejected] = ROLLOUT_RESULTS;
+        let result = if is_verified { verified } else { rejected };
+        self.rollouts.get_or_create(&labels([("service", service), ("result", result)])).inc();
+    }
+
+    /// Counts notifications that were `delivered`, have `failed` and are tried again, or were `dropped`.
+    pub fn notifications_were(&self, plugin: &str, result: &str, count: u64) {
+        self.notifications.get_or_create(&labels([("plugin", plugin), ("result", result)])).inc_by(count);
     }
 
     /// Counts one object of this service that was put back.

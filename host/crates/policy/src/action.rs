@@ -6,8 +6,8 @@ use std::time::Duration;
 use shturval_api::{Blocker, Constraint, ExtraArgs, HookEvent, Reason, RolloutStatus};
 
 use crate::marks::{Requests, Stage};
+use crate::reading::Reading;
 use crate::release::{Labels, Release, Verb};
-use crate::verification::Reading;
 
 /// How soon something that has failed is asked again, if it cannot announce its recovery.
 pub const RECHECK: Duration = Duration::from_secs(10);

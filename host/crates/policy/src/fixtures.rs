@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use shturval_api::{Blocker, Merged, Mode, Patch, Reason, Service};
+use shturval_api::{Blocker, Merged, Mode, Patch, Reason, Service, names};
 
 use crate::action::{Action, Decision, Outcome};
 use crate::attempts::{Attempt, Attempts};
@@ -15,8 +15,10 @@ use crate::desired::{Desired, HooksState, Merge};
 use crate::history::{EndedRun, History, last_worked};
 use crate::memory::Memory;
 use crate::provenance::Missing;
+use crate::reading::Reading;
 use crate::release::{Record, Release, ReleaseName, UninstallMark};
 use crate::snapshot::Snapshot;
+use crate::verification::Verification;
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 
@@ -49,6 +51,10 @@ pub struct Case {
     pub snapshot: Snapshot,
     pub memory: Memory,
     pub attempts: Attempts,
+    pub verification: Verification,
+    pub reading: Reading,
+    /// The time of the next pass.
+    pub clock: Instant,
     pub timing: Timing,
     pub hooks: HooksState,
     pub missing: Missing,
@@ -71,6 +77,7 @@ impl Case {
             history: History::default(),
             unreadable: None,
             is_crd_deleted: false,
+            default_rollback: Default::default(),
         };
         let timing = Timing { now: Timestamp::UNIX_EPOCH + MINUTE, pending_timeout: 5 * MINUTE, ..Timing::default() };
         let (memory, attempts) = Default::default();
@@ -78,6 +85,9 @@ impl Case {
             snapshot,
             memory,
             attempts,
+            verification: Verification::default(),
+            reading: Reading::Healthy,
+            clock: start(),
             timing,
             hooks: HooksState::Working,
             missing: Missing::Nothing,
@@ -214,12 +224,14 @@ impl Case {
             hooks: self.hooks.clone(),
             missing: self.missing.clone(),
             edit_id: merge.inputs.clone(),
+            force: service.annotation(names::FORCE).map(String::from),
             merge,
         }
     }
 
     pub fn facts(&self) -> Facts<'_> {
-        Facts { snapshot: &self.snapshot, memory: &self.memory, attempts: &self.attempts, timing: self.timing }
+        let Self { snapshot, memory, attempts, verification, reading, timing, .. } = self;
+        Facts { snapshot, memory, attempts, verification, reading: Some(reading), timing: *timing }
     }
 
     pub fn decide(&self) -> Decision {

@@ -100,6 +100,15 @@ impl History {
         labelled.max_by_key(|requests| requests.serial).cloned().unwrap_or_default()
     }
 
+    /// The revision that a rollback goes to if none is named: the last that worked before the one that is in force. A
+    /// rollback is in force as its target, and what has never passed its verification is a last resort.
+    pub fn previous(&self) -> Option<u32> {
+        let newest = self.newest.as_ref()?;
+        let in_force = newest.rolled_back_to.filter(|_| newest.state == State::Deployed).unwrap_or(newest.revision);
+        let earlier = self.own_records().iter().filter(|record| record.revision < in_force && record.has_worked());
+        earlier.max_by_key(|record| (!record.marks.is_verifying(), record.revision)).map(|record| record.revision)
+    }
+
     /// Why the service's release cannot go back to this revision.
     pub fn refusal_to_go_back(&self, service: &Service, target: u32) -> Option<String> {
         if service.is_operator() {

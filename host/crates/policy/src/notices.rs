@@ -66,6 +66,18 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
     notices
 }
 
+/// The faults in a service's conditions, each reason once.
+pub(crate) fn warnings(conditions: &Conditions) -> Vec<Notice> {
+    let is_fault = |it: &&Condition| !it.holds() && !it.is_progress() && !is_rollout(conditions, it);
+    let own = conditions.0.iter().filter(|it| ![READY, PROGRESSING, DEGRADED].contains(&&*it.kind));
+    let mut warnings = Vec::<Notice>::new();
+    for condition in own.filter(is_fault) {
+        let reason = Reason::named(&condition.reason).filter(|reason| warnings.iter().all(|it| it.reason != *reason));
+        warnings.extend(reason.map(|reason| Notice::warning(reason, &condition.message)));
+    }
+    warnings
+}
+
 /// Whether these conditions take ill health for a rollout.
 fn is_rollout(conditions: &Conditions, condition: &Condition) -> bool {
     let is_named = conditions.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);

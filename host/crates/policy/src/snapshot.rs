@@ -40,6 +40,11 @@ impl Snapshot {
         self.service.rollout_settings(self.default_rollback)
     }
 
+    /// Whether the newest revision has yet to be verified. Only then does it matter whose fault ill health is.
+    pub fn is_verifying(&self) -> bool {
+        self.history.records.last().is_some_and(|newest| newest.marks.is_verifying())
+    }
+
     /// Whether a verdict on the service's health can change the decision.
     pub fn awaits_verdict(&self) -> bool {
         let is_unverified = self.history.records.last().is_some_and(|newest| !newest.marks.is_verified());

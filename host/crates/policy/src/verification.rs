@@ -6,11 +6,12 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{RolloutSettings, Status};
+use shturval_api::RolloutSettings;
 
-use crate::findings::{Check, Health};
+use crate::action::{Change, Outcome};
 use crate::history::History;
 use crate::marks::{Cause, Stage};
+use crate::reading::Reading;
 
 /// The longest time between two passes while the clock runs.
 pub const TICK: Duration = Duration::from_secs(5);
@@ -18,45 +19,6 @@ pub const TICK: Duration = Duration::from_secs(5);
 const LONGEST_GAP: Duration = Duration::from_secs(10);
 /// How long `Degraded` has to last. A dependency that is its cause shows its own ill health within this time.
 const CONFIRMATION: Duration = Duration::from_secs(2);
-
-/// What the health of a service means for its rollout. Each text is for a person.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reading {
-    /// The verdict has yet to come.
-    #[default]
-    Pending,
-    /// The soak runs.
-    Healthy,
-    /// The time-out runs, and the soak starts again afterwards.
-    Unhealthy(String),
-    /// The same, but during the soak it fails the rollout.
-    Degraded(String),
-    /// There is no telling, so the clock stands.
-    Unknown(String),
-    /// A dependency is in trouble, so the clock stands, and what the revision has shown so far is forgotten.
-    Excused(String),
-}
-
-impl Reading {
-    /// `dependency` is one that is unhealthy or changing.
-    pub fn new(health: &Health, dependency: Option<&str>) -> Self {
-        if let Some(dependency) = dependency {
-            return Self::Excused(format!("its dependency {dependency} is not healthy, or is changing"));
-        }
-        let tolerated = health.checks.iter().find(|check| check.enforced && check.tolerated_since.is_some());
-        match (&health.check, health.status, tolerated) {
-            (Check::Skipped | Check::NotApplicable, ..) => Self::Pending,
-            (Check::Met(..), _, None) => Self::Healthy,
-            (Check::Met(..), _, Some(check)) => Self::Unknown(format!(
-                "check {} (plugin {}) is {}, which does not count yet",
-                check.name, check.plugin, check.status
-            )),
-            (Check::Unmet(blocker), None | Some(Status::Unknown), _) => Self::Unknown(blocker.message.clone()),
-            (Check::Unmet(blocker), Some(Status::Degraded), _) => Self::Degraded(blocker.message.clone()),
-            (Check::Unmet(blocker), ..) => Self::Unhealthy(blocker.message.clone()),
-        }
-    }
-}
 
 /// What is to be done about a revision that is being verified.
 #[derive(Debug, PartialEq)]
@@ -126,9 +88,16 @@ impl Verification {
         self.running = Some((reading.clone(), now));
     }
 
-    /// Takes in the result of the chart's tests.
-    pub fn note_tests(&mut self, result: Result<(), String>) {
-        self.tests = Some(result);
+    /// Takes in what has come of a change. Tests that have run are a success of the pass, whatever they say. A failure
+    /// that `is_excused`, because something else may be its cause, is only one to try again.
+    pub fn note_outcome(&mut self, change: &Change, outcome: Outcome, is_excused: bool) -> Outcome {
+        self.tests = Some(match (outcome, change) {
+            (Outcome::Broken(failure), _) if is_excused => return Outcome::Failed(failure),
+            (Outcome::Broken(failure), Change::Test(..)) => Err(failure.message),
+            (Outcome::Changed, Change::Test(..)) => Ok(()),
+            (outcome, _) => return outcome,
+        });
+        Outcome::Changed
     }
 
     /// How much of the time-out is used up, in whole quarters. That is worth keeping, so that an operator that keeps

@@ -11,6 +11,7 @@ wasmtime::component::bindgen!({
             export shturval:plugin/hooks@1.0.0;
             export shturval:plugin/checks@1.0.0;
             export shturval:plugin/coverage@1.0.0;
+            export shturval:plugin/notify@1.0.0;
         }
     ",
     world: "shturval:host/everything",
@@ -19,7 +20,7 @@ wasmtime::component::bindgen!({
     additional_derives: [Hash, PartialEq],
 });
 
-pub use exports::shturval::plugin::{checks, coverage, health, hooks, merge};
+pub use exports::shturval::plugin::{checks, coverage, health, hooks, merge, notify};
 pub use shturval::plugin::{access, chart, clock, cluster, http, log, probing, types};
 
 /// How the name of each of our interfaces starts.

@@ -14,6 +14,7 @@ pub fn component(builtin: Builtin) -> &'static [u8] {
         Builtin::Cel => embed!("cel"),
         Builtin::Lua => embed!("lua"),
         Builtin::Probe => embed!("probe"),
+        Builtin::Notify => embed!("notify"),
         Builtin::DefaultMerge => embed!("default-merge"),
         Builtin::DefaultHealth => embed!("default-health"),
         Builtin::DefaultHooks => embed!("default-hooks"),

@@ -58,6 +58,9 @@ impl Plugin {
         if self.component.coverage.is_some() {
             self.coverage = self.call("kinds", Reach::Nothing(None), invoke!(coverage.call_kinds()), Ok).await?.into();
         }
+        if self.component.notify.is_some() {
+            self.load_receiver().await?;
+        }
         if self.has_checks() {
             self.load_checks().await?;
         }

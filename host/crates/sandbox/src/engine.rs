@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
-use super::bindings::{self, checks, coverage, health, hooks, merge};
+use super::bindings::{self, checks, coverage, health, hooks, merge, notify};
 use crate::bindings::{PACKAGE, VERSION};
 use crate::compiler::{self, Compiler};
 use crate::preamble::preamble;
@@ -69,6 +69,7 @@ pub struct Compiled {
     pub(super) hooks: Option<hooks::GuestIndices>,
     pub(super) checks: Option<checks::GuestIndices>,
     pub(super) coverage: Option<coverage::GuestIndices>,
+    pub(super) notify: Option<notify::GuestIndices>,
     clock: Arc<Clock>,
 }
 
@@ -79,6 +80,7 @@ impl Compiled {
             (Interface::Merge, self.merge.is_some()),
             (Interface::Health, self.health.is_some() || self.checks.is_some()),
             (Interface::Hooks, self.hooks.is_some()),
+            (Interface::Notify, self.notify.is_some()),
         ];
         exported.into_iter().filter_map(|(interface, is_exported)| is_exported.then_some(interface)).collect()
     }
@@ -163,6 +165,7 @@ impl Runtime {
             hooks: has("hooks").then(|| hooks::GuestIndices::new(&pre)).transpose()?,
             checks: has("checks").then(|| checks::GuestIndices::new(&pre)).transpose()?,
             coverage: has("coverage").then(|| coverage::GuestIndices::new(&pre)).transpose()?,
+            notify: has("notify").then(|| notify::GuestIndices::new(&pre)).transpose()?,
             digest,
             imports,
             pre,
@@ -170,7 +173,7 @@ impl Runtime {
         };
         ensure!(
             !compiled.interfaces().is_empty(),
-            "it exports none of merge, health, checks and hooks of {PACKAGE}…@{VERSION}"
+            "it exports none of merge, health, checks, hooks and notify of {PACKAGE}…@{VERSION}"
         );
         Ok(compiled)
     }

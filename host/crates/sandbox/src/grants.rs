@@ -90,8 +90,12 @@ impl Access {
 
     /// Whether the operator may use this Secret on the plugin's behalf.
     pub fn check_secret(&self, name: &str) -> Result<(), String> {
-        let is_listed = self.grants.secrets.iter().any(|granted| self.fill(granted) == name);
-        match is_listed || self.covers(&self.grants.read, SECRET, name) {
+        if self.covers(&self.grants.read, SECRET, name) { Ok(()) } else { self.check_listed_secret(name) }
+    }
+
+    /// The same by `grants.secrets` alone.
+    pub fn check_listed_secret(&self, name: &str) -> Result<(), String> {
+        match self.grants.secrets.iter().any(|granted| self.fill(granted) == name) {
             true => Ok(()),
             false => Err(format!("grants.secrets lacks {name}")),
         }

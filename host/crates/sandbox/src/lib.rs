@@ -13,6 +13,7 @@ mod compiler;
 mod decisive;
 mod engine;
 mod grants;
+mod notify;
 mod observe;
 mod offload;
 mod outside;
@@ -23,6 +24,7 @@ mod selection;
 mod targets;
 
 pub use self::bindings::coverage::KindPattern;
+pub use self::bindings::notify::{Event, Message, Phase, Receiver};
 pub use self::bindings::probing::{Certificate, Failure, HttpRequest, HttpResponse, ObjectQuery, Observation, Target};
 pub use self::checks::NamedCheck;
 pub use self::compiler::{COMPILE_COMMAND, CompilerError, compile_input};

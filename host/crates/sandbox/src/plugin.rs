@@ -14,7 +14,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use wasmtime::component::Instance;
 use wasmtime::{Store, Trap};
 
-use super::bindings::{coverage, health, hooks, types};
+use super::bindings::{coverage, health, hooks, notify, types};
 use crate::engine::{Compiled, Ticking};
 use crate::grants::Access;
 use crate::offload;
@@ -82,6 +82,8 @@ pub struct Plugin {
     pub(super) grants: Arc<Grants>,
     pub(super) scope: health::Scope,
     pub(super) steps: hooks::Steps,
+    /// Where its notifications go, if it exports `notify`.
+    pub(super) receiver: Option<notify::Receiver>,
     /// Whether it is one of the three that every service gets.
     pub(super) is_default: bool,
     /// Whether its code is the operator's own.
@@ -125,6 +127,7 @@ impl Plugin {
             grants: Arc::default(),
             scope: health::Scope::empty(),
             steps: hooks::Steps::empty(),
+            receiver: None,
             is_default: false,
             is_builtin: spec.source.builtin.is_some(),
             limits: Limits::of(spec).map_err(Reason::InvalidSpec.because())?,

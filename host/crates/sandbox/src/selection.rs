@@ -81,9 +81,18 @@ impl Candidate {
         builtin.map(|builtin| [builtin.interface()].into()).or_else(running).or_else(reported).or_else(allowed)
     }
 
-    /// False only for a plugin that is known to export nothing but `health`.
+    /// False only for a plugin that is known to export nothing but `health` and `notify`.
     pub fn may_change_releases(&self) -> bool {
-        self.interfaces() != Some([Interface::Health].into())
+        !self.exports_only(&[Interface::Health, Interface::Notify])
+    }
+
+    fn exports_only(&self, these: &[Interface]) -> bool {
+        self.interfaces().is_some_and(|known| !known.is_empty() && known.iter().all(|it| these.contains(it)))
+    }
+
+    /// Whether it is known to export `notify`.
+    pub fn notifies(&self) -> bool {
+        self.interfaces().is_some_and(|known| known.contains(&Interface::Notify))
     }
 
     /// False only for a plugin that is known not to export `health`.
@@ -164,6 +173,10 @@ impl Selection {
     fn add(&mut self, candidate: &Candidate, service: &Service) {
         let (object, mut interfaces) = (&candidate.object, candidate.interfaces());
         self.selected.push((object.clone(), candidate.may_change_releases()));
+        // It only observes, so nothing waits for it, and nothing is judged anew when it changes.
+        if candidate.exports_only(&[Interface::Notify]) {
+            return;
+        }
         if candidate.may_change_releases() {
             self.influence.push(candidate.influence());
         }

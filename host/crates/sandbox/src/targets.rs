@@ -61,9 +61,7 @@ impl Target {
     /// Fails if it could never be looked at. The error quotes nothing that may be secret.
     pub(super) fn validate(&self) -> Result<()> {
         if let Some(name) = self.secret() {
-            let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.".contains(it);
-            let is_name = (1..=MAX_NAME).contains(&name.len()) && name.chars().all(is_allowed);
-            ensure!(is_name, "secret: it must be the name of a Secret in the service's namespace");
+            ensure!(is_name(name), "secret: it must be the name of a Secret in the service's namespace");
         }
         match self {
             Self::Http(request) => validate_request(request)?,
@@ -75,6 +73,18 @@ impl Target {
         }
         Ok(())
     }
+}
+
+/// Whether a Secret or a namespace may have this name.
+pub(super) fn is_name(text: &str) -> bool {
+    let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.".contains(it);
+    (1..=MAX_NAME).contains(&text.len()) && text.chars().all(is_allowed)
+}
+
+pub(super) fn check_url(url: &str) -> Result<()> {
+    let url = parse_http_url(url).context("url")?;
+    ensure!(url.username().is_empty() && url.password().is_none(), "url: put the user and the password in a Secret");
+    Ok(())
 }
 
 fn validate_query(ObjectQuery { api_version, kind, name, label_selector }: &ObjectQuery) -> Result<()> {
@@ -90,8 +100,7 @@ fn validate_query(ObjectQuery { api_version, kind, name, label_selector }: &Obje
 fn validate_request(HttpRequest { url, method, headers, body, .. }: &HttpRequest) -> Result<()> {
     let size = url.len() + body.len() + headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
     ensure!(size as u64 <= MAX_REQUEST.0, "the request is larger than the limit of {MAX_REQUEST}");
-    let url = parse_http_url(url).context("url")?;
-    ensure!(url.username().is_empty() && url.password().is_none(), "url: put the user and the password in a Secret");
+    check_url(url)?;
     let method = method.parse::<Method>().ok().filter(|method| method != Method::CONNECT);
     method.context("method: it must be one such as GET or POST")?;
     for (name, value) in headers {

@@ -29,6 +29,7 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "LICENSE",
     "wit/checks.wit",
     "wit/host.wit",
+    "wit/notify.wit",
     "wit/plugin.wit",
     "plugins/sdk/Cargo.toml",
     "plugins/sdk/src/bindings.rs",
@@ -49,6 +50,7 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
     "plugins/sdk/src/host.rs",
     "plugins/sdk/src/lib.rs",
     "plugins/sdk/src/merge.rs",
+    "plugins/sdk/src/notify.rs",
     "plugins/sdk/src/probing.rs",
 );
 

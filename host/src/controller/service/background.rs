@@ -54,6 +54,6 @@ impl Supervisor for Context {
     }
 
     fn notify(&self, assignment: &Assignment, notice: Notice) {
-        self.events.emit(&*assignment.snapshot.service, notice);
+        self.tell(&assignment.snapshot.service, notice);
     }
 }

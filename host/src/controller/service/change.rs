@@ -122,18 +122,9 @@ impl Changer {
                 return Ok(outcome);
             }
         };
-        let outcome = match (self.execute(job, &prepared, state).await, change) {
-            (Outcome::Changed, Change::Test(..)) => {
-                state.verification.note_tests(Ok(()));
-                Outcome::Changed
-            }
-            (Outcome::Broken(failure), _) if self.is_excused(service) => Outcome::Failed(failure),
-            (Outcome::Broken(failure), Change::Test(..)) => {
-                state.verification.note_tests(Err(failure.message));
-                Outcome::Changed
-            }
-            (outcome, _) => outcome,
-        };
+        let outcome = self.execute(job, &prepared, state).await;
+        let is_excused = matches!(outcome, Outcome::Broken(_)) && self.is_excused(service);
+        let outcome = state.verification.note_outcome(change, outcome, is_excused);
         state.memory.note_outcome(change, &outcome);
         Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
     }

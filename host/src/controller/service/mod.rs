@@ -6,6 +6,7 @@ mod background;
 mod basis;
 mod change;
 mod freshness;
+mod gauges;
 mod metadata;
 mod permit;
 mod report;
@@ -100,7 +101,7 @@ impl ServiceActor {
         let basis = Basis::new(&context, &service, self.state.tracker.release());
         let Some((snapshot, selection)) = self.observe(service).await? else { return Ok(None) };
         let service = snapshot.service.clone();
-        let notify = |notice| context.events.emit(&*service, notice);
+        let notify = |notice| context.tell(&service, notice);
         let monitor = self.state.monitor.clone();
         let spare = |object: &_| monitor.spare(object);
         let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));

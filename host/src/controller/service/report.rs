@@ -1,5 +1,6 @@
-//! Publishes a service's state: to its status, its Events, the other services and the metrics. The state is what its
-//! last pass has concluded together with what its monitor has found, and each of the two changes by itself.
+//! Publishes a service's state: to its status, its Events, the other services, the notifier and the metrics. The state
+//! is what its last pass has concluded together with what its monitor has found, and each of the two changes by
+//! itself.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -21,8 +22,10 @@ use shturval_policy::snapshot::Snapshot;
 use shturval_policy::summarize::{Summary, summarize};
 use tokio::sync::{Mutex, watch};
 
+use super::gauges::Gauges;
 use crate::controller::actor::delay_after_errors;
 use crate::controller::context::Context;
+use crate::controller::news::{self, News};
 use crate::controller::status::StatusWriter;
 
 /// How long a conclusion waits for the findings that go with it, so that both take one write.
@@ -55,7 +58,7 @@ pub struct Reporter {
 
 /// What a status is made from.
 #[derive(Clone, Copy)]
-struct News<'a> {
+struct Material<'a> {
     conclusion: &'a Conclusion,
     findings: &'a Findings,
     newest_version: Option<&'a str>,
@@ -71,6 +74,7 @@ struct Standing {
 struct Written {
     status: ServiceStatus,
     writer: StatusWriter,
+    gauges: Gauges,
     /// The generation at which the object had no room for the values.
     full_at: Option<i64>,
 }
@@ -78,8 +82,10 @@ struct Written {
 impl Reporter {
     pub fn new(context: Arc<Context>, service: &Service, reports: watch::Receiver<Report>) -> Self {
         let status = service.status.clone().unwrap_or_default();
+        context.news.post(&Arc::new(service.clone()), News::Found(news::digest(&status)));
+        let gauges = Gauges::new(&status);
         let writer = StatusWriter::new(service.status.as_ref(), &status.conditions);
-        let written = Mutex::new(Written { status, writer, full_at: None });
+        let written = Mutex::new(Written { status, writer, gauges, full_at: None });
         Self { context, name: service.name().into(), conclusion: Default::default(), reports, written }
     }
 
@@ -96,7 +102,10 @@ impl Reporter {
 
     /// Publishes nothing more about a service that is gone.
     pub fn withdraw(&self) {
-        self.conclusion.send_replace(None);
+        if let Some(last) = self.conclusion.send_replace(None) {
+            self.context.news.post(&last.snapshot.service, News::Gone);
+        }
+        METRICS.service_shows(&self.name, None);
         self.context.peers.publish(&self.name, None);
         METRICS.service_is(&self.name, None);
     }
@@ -138,8 +147,9 @@ impl Reporter {
         let Some(conclusion) = self.conclusion.borrow().clone() else { return Ok(None) };
         let (findings, service) = (self.reports.borrow().since(conclusion.assignment), &conclusion.snapshot.service);
         let newest_version = self.context.newest_version(service);
-        let news = News { conclusion: &conclusion, findings: &findings, newest_version: newest_version.as_deref() };
-        let (status, _) = written.next_status(news);
+        let material =
+            Material { conclusion: &conclusion, findings: &findings, newest_version: newest_version.as_deref() };
+        let (status, _) = written.next_status(material);
         let has_verdict = conclusion.decision.goal == Goal::Manual || matches!(findings.health.check, Check::Met(..));
         if status.ready && !has_verdict {
             return Ok(None);
@@ -154,12 +164,29 @@ impl Reporter {
         let quiet = conclusion.began.and_then(|began| QUIET_START.checked_sub(began.elapsed()));
         let quiet = quiet.filter(|_| without_messages(&status) == without_messages(&written.status));
         if quiet.is_none() {
-            let notices = written.write(&self.context, news).await?;
-            notices.into_iter().for_each(|notice| self.context.events.emit(&**service, notice));
+            self.tell_observers(written, service, &status, &findings);
+            let notices = written.write(&self.context, material).await?;
+            notices.into_iter().for_each(|notice| self.context.tell(service, notice));
         }
         // After the write, so that no dependent starts before its dependency is seen to be ready.
         self.tell_peers(&conclusion, Standing { is_ready: status.ready, is_serving, is_sound });
         Ok(quiet)
+    }
+
+    /// It comes before the write, so that it does not depend on the API server.
+    fn tell_observers(
+        &self,
+        written: &mut Written,
+        service: &Arc<Service>,
+        status: &ServiceStatus,
+        findings: &Findings,
+    ) {
+        // Held to the end, so that a withdrawal cannot come in between.
+        let latest = self.conclusion.borrow();
+        if latest.is_some() {
+            self.context.news.post(service, News::Status(news::digest(status)));
+            written.gauges.show(service, status, &findings.health);
+        }
     }
 
     fn tell_peers(&self, conclusion: &Conclusion, Standing { is_ready, is_serving, is_sound }: Standing) {
@@ -180,7 +207,7 @@ impl Reporter {
 }
 
 impl Written {
-    fn next_status(&self, News { conclusion, findings, newest_version }: News) -> (ServiceStatus, Vec<Notice>) {
+    fn next_status(&self, Material { conclusion, findings, newest_version }: Material) -> (ServiceStatus, Vec<Notice>) {
         let Conclusion { snapshot, merge, decision, blocker, memory, .. } = conclusion;
         let lean = (self.full_at == Some(snapshot.service.generation())).then(|| memory.without_values());
         let (merge, blocker, memory) = (merge.as_ref(), blocker.as_ref(), lean.as_ref().unwrap_or(memory));
@@ -190,10 +217,10 @@ impl Written {
 
     /// A status that does not fit into etcd is written without the values. If that does not fit either, the service has
     /// to do without one.
-    async fn write(&mut self, context: &Context, news: News<'_>) -> ApiResult<Vec<Notice>> {
-        let service = &*news.conclusion.snapshot.service;
+    async fn write(&mut self, context: &Context, material: Material<'_>) -> ApiResult<Vec<Notice>> {
+        let service = &*material.conclusion.snapshot.service;
         loop {
-            let (status, notices) = self.next_status(news);
+            let (status, notices) = self.next_status(material);
             match self.writer.write(context, service, &status, &status.conditions).await {
                 Err(error) if error.is_too_large() => {
                     if self.full_at.replace(service.generation()) != self.full_at {

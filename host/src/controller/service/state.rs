@@ -13,9 +13,10 @@ use shturval_policy::attempts::Attempts;
 use shturval_policy::decide::Facts;
 use shturval_policy::desired::Merge;
 use shturval_policy::memory::Memory;
+use shturval_policy::reading::Reading;
 use shturval_policy::settling::Settling;
 use shturval_policy::snapshot::Snapshot;
-use shturval_policy::verification::{Reading, Verification};
+use shturval_policy::verification::Verification;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -100,10 +101,8 @@ impl ServiceState {
             return Reading::Pending;
         }
         let (service, health) = (&snapshot.service, self.monitor.reports().borrow().since(self.assignment).health);
-        // Only a verification asks whose fault ill health is.
-        let is_verifying = snapshot.history.records.last().is_some_and(|newest| newest.marks.is_verifying());
         let dependency = || context.peers.wait_if(service.name(), wake, || context.unsound_dependency(service));
-        Reading::new(&health, is_verifying.then(dependency).flatten().as_deref())
+        Reading::new(&health, snapshot.is_verifying().then(dependency).flatten().as_deref())
     }
 
     /// What a decision rests on, as of now.

@@ -81,6 +81,11 @@ impl Evaluator {
         })
     }
 
+    /// The value of an expression.
+    pub fn value(&self, source: &str) -> std::result::Result<CelValue, Failure> {
+        self.evaluate(&self.compile(source).map_err(Failure::Other)?)
+    }
+
     /// The value of a condition.
     pub fn holds(&self, source: &str) -> std::result::Result<bool, Failure> {
         self.test(&self.compile(source).map_err(Failure::Other)?)

@@ -72,9 +72,9 @@ fn pairs(headers: &HeaderMap, sent: &str) -> Vec<(String, String)> {
 fn describe(error: reqwest::Error) -> anyhow::Error {
     let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
     let advice = [
-        ("UnknownIssuer", "; the certificate is refused until the check's Secret has its CA as ca.crt"),
-        ("CaUsedAsEndEntity", "; the certificate is refused until the check's Secret has it as ca.crt"),
-        ("CertificateRequired", "; the server wants tls.crt and tls.key in the check's Secret"),
+        ("UnknownIssuer", "; the certificate is refused until the request's Secret has its CA as ca.crt"),
+        ("CaUsedAsEndEntity", "; the certificate is refused until the request's Secret has it as ca.crt"),
+        ("CertificateRequired", "; the server wants tls.crt and tls.key in the request's Secret"),
         ("InvalidContentType", "; the server may speak plain HTTP"),
         ("invalid HTTP version", "; the server may speak HTTPS, or no HTTP/1"),
     ];

@@ -1,4 +1,4 @@
-//! What a check's request is sent with: the client for its TLS settings, and its `Authorization` header.
+//! What a check's request or a notification is sent with: the client for its TLS settings, and its `Authorization` header.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -18,8 +18,8 @@ use super::connect::Resolver;
 /// A client holds all of the system's authorities, so checks with the same TLS settings share one.
 static CLIENTS: LazyLock<Mutex<HashMap<Settings, Arc<Client>>>> = LazyLock::new(Mutex::default);
 
-/// The digests of the authorities and of the identity, and `insecure`.
-type Settings = ([Option<String>; 2], bool);
+/// The digests of the authorities and of the identity, and the route.
+type Settings = ([Option<String>; 2], Route);
 
 /// Has no `Debug`, so that it cannot end up in a log.
 pub(super) struct Login {
@@ -29,51 +29,71 @@ pub(super) struct Login {
     pub secrets: [String; 2],
 }
 
+/// How a request gets to its server.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+enum Route {
+    /// A check's goes to the granted address and nowhere else.
+    Direct { insecure: bool },
+    /// A notification may have to leave the cluster, through the proxy that the environment names.
+    ByProxy,
+}
+
 impl Login {
-    /// For a request without a Secret.
+    /// For a check without a Secret.
     pub fn anonymous(insecure: bool) -> Result<Self> {
-        Ok(Self {
-            client: client(&Credentials::default(), insecure)?,
-            authorization: None,
-            secrets: Default::default(),
-        })
+        Self::of(None, Route::Direct { insecure })
     }
 
-    /// From the Secret at `address`. A token goes before a password.
+    /// For a check with the Secret at `address`.
     pub fn new(secret: &Value, address: &Address, insecure: bool) -> Result<Self> {
-        let (credentials, token) = (Credentials::from_keys(secret, address)?, secret_line(secret, "token"));
         ensure!(
-            !token.is_empty() || credentials != Credentials::default(),
+            !secret_line(secret, "token").is_empty()
+                || Credentials::from_keys(secret, address)? != Credentials::default(),
             "{address} has none of token, username, password, ca.crt, tls.crt and tls.key"
         );
+        Self::of(Some((secret, address)), Route::Direct { insecure })
+    }
+
+    /// For a notification, whose Secret needs none of those keys.
+    pub fn for_receiver(secret: Option<(&Value, &Address)>) -> Result<Self> {
+        Self::of(secret, Route::ByProxy)
+    }
+
+    /// A token goes before a password.
+    fn of(secret: Option<(&Value, &Address)>, route: Route) -> Result<Self> {
+        let Some((secret, address)) = secret else {
+            let client = client(&Credentials::default(), route)?;
+            return Ok(Self { client, authorization: None, secrets: Default::default() });
+        };
+        let (credentials, token) = (Credentials::from_keys(secret, address)?, secret_line(secret, "token"));
         let header = if token.is_empty() { credentials.basic() } else { Some(format!("Bearer {token}")) };
         let authorization = header.as_deref().map(HeaderValue::from_str).transpose().ok();
         let mut authorization = authorization.with_context(|| format!("{address} has a token that is not one line"))?;
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
         let sent = header.as_deref().and_then(|header| header.split_once(' ')).unwrap_or_default().1.to_owned();
-        let client = client(&credentials, insecure).with_context(|| address.to_string())?;
+        let client = client(&credentials, route).with_context(|| address.to_string())?;
         Ok(Self { client, authorization, secrets: [sent, credentials.password] })
     }
 }
 
-/// No proxy and no redirects: a request goes to the granted address and nowhere else. No connection or TLS session is
-/// used twice, or a check would go on passing while no new client could connect.
-fn client(credentials: &Credentials, insecure: bool) -> Result<Arc<Client>> {
+/// No redirect is followed. No connection or TLS session is used twice, or a check would go on passing while no new
+/// client could connect.
+fn client(credentials: &Credentials, route: Route) -> Result<Arc<Client>> {
     let material = [&credentials.authorities, &credentials.identity].map(|pem| pem.as_deref().map(digest::sha256));
-    let (settings, mut clients) = ((material, insecure), CLIENTS.lock());
+    let (settings, mut clients) = ((material, route), CLIENTS.lock());
     if let Some(client) = clients.get(&settings) {
         return Ok(client.clone());
     }
-    let mut tls = credentials.tls_config(insecure)?;
+    let mut tls = credentials.tls_config(route == Route::Direct { insecure: true })?;
     tls.resumption = Resumption::disabled();
     let builder = Client::builder()
         .user_agent(concat!("shturval-operator/", env!("CARGO_PKG_VERSION")))
-        .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .pool_max_idle_per_host(0)
         .tcp_keepalive(None)
         .dns_resolver(Resolver)
         .tls_backend_preconfigured(tls);
+    let builder = if route == Route::ByProxy { builder } else { builder.no_proxy() };
     let client = Arc::new(builder.build()?);
     clients.retain(|_, client| Arc::strong_count(client) > 1);
     clients.insert(settings, client.clone());

@@ -3,10 +3,12 @@
 mod canned;
 mod certificate;
 mod connect;
+mod delivery;
 mod http;
 mod live;
 mod login;
 mod secrecy;
 
 pub use self::canned::Canned;
+pub use self::delivery::{Undelivered, deliver};
 pub use self::live::{ChartSource, LiveCluster, Uses};

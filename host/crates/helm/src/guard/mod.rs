@@ -2,8 +2,8 @@
 //! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
 //!
 //! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks`, `adopted` and
-//! `chart_hooks` tell Helm. `fields`, `autoscaled`, `client_side` and `stand_in` see to it that a change comes out as
-//! the chart means it, and `attempts` takes a run of Helm through them.
+//! `chart_hooks` tell Helm. `fields`, `autoscaled`, `client_side`, `going_back` and `stand_in` see to it that a change
+//! comes out as the chart means it, and `attempts` takes a run of Helm through them.
 
 mod adopted;
 mod attempts;
@@ -13,6 +13,7 @@ mod chart_hooks;
 mod clean_up;
 mod client_side;
 mod fields;
+mod going_back;
 mod marks;
 mod operations;
 mod stand_in;

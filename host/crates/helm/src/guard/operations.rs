@@ -21,7 +21,6 @@ use crate::error::ErrorKind;
 use crate::post_render::Transform;
 use crate::release::{rewrite, stored_hooks};
 use crate::set_state;
-use crate::storage::Storage;
 
 impl Guard<'_> {
     /// Installs or upgrades.
@@ -80,6 +79,7 @@ impl Guard<'_> {
 
         let mut objects = self.stored_objects(wanted.revision).await?;
         self.keep_replicas(&mut objects, &autoscaled).await?;
+        self.keep_one_way_changes(&mut objects).await?;
         let refusal = match target.extra.may_fall_back() {
             true => self.first_refusal(objects.iter().collect(), Verb::Upgrade, target).await?,
             false => None,
@@ -95,20 +95,6 @@ impl Guard<'_> {
         self.unpin(pinned).await;
         let restored = self.take_back_stand_in(stand_in).await;
         self.conclude(result.and(restored), previous, &earlier, None).await
-    }
-
-    /// Unlike an upgrade, Helm's rollback takes over an object that has moved to another release since.
-    async fn refuse_objects_of_others(&self, wanted: &Arc<Release>, earlier: &[Arc<Release>]) -> Result<()> {
-        let present = self.identities(earlier.iter().flat_map(|revision| revision.known_objects()));
-        for candidate in self.survey(std::slice::from_ref(wanted), &present, Purpose::Change).await? {
-            let Some(owner) = candidate.owner().filter(|owner| owner != self.release) else { continue };
-            let is_shared = self.neighbours.is_shared(&candidate.declared).await;
-            if !is_shared && Storage::new(self.cluster, &owner).may_exist(self.release).await? {
-                let (revision, address) = (wanted.revision, &candidate.address);
-                bail!("revision {revision} has {address}, which now belongs to release {}", owner.name);
-            }
-        }
-        Ok(())
     }
 
     /// Runs the tests of the newest revision, if it has any. The inner error is a test that has failed, and the outer

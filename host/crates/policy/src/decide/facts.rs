@@ -8,9 +8,10 @@ use shturval_api::{Blocker, Reason};
 use crate::action::RECHECK;
 use crate::attempts::Attempts;
 use crate::memory::Memory;
+use crate::reading::Reading;
 use crate::release::Release;
 use crate::snapshot::Snapshot;
-use crate::verification::{Reading, Verification};
+use crate::verification::Verification;
 
 /// The state of a service.
 #[derive(Clone, Copy)]

@@ -173,7 +173,7 @@ fn recovery(facts: &Facts, desired: &Desired, newest: &Release, extra: ExtraArgs
     // The objects of our own run may work, and are what the next attempt will ask for again.
     let history = &facts.snapshot.history;
     // A rollout that was cut off has not failed, and is no reason for a rollback.
-    let is_ours = history.is_abandoned() || history.records.last().is_some_and(|it| it.marks.is_verifying());
+    let is_ours = history.is_abandoned() || facts.snapshot.is_verifying();
     match history.deployed.as_ref().filter(|_| can_go_back && !is_ours) {
         Some(worked) => Recovery::RollBack(worked.revision, extra.without_waiting()),
         None => Recovery::MarkFailed(newest.revision),

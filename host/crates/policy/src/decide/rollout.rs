@@ -12,8 +12,9 @@ use crate::action::{Action, Change, Comparison, Deploy, Keep, RECHECK, Rollout};
 use crate::desired::Desired;
 use crate::history::History;
 use crate::marks::{self, Cause, Stage};
+use crate::reading::Reading;
 use crate::release::{Labels, Record, State, Verb};
-use crate::verification::{Judgement, Reading, TICK};
+use crate::verification::{Judgement, TICK};
 
 /// How often `atomic` may undo the same inputs.
 const MAX_ATOMIC_ATTEMPTS: u32 = 3;

@@ -7,7 +7,7 @@ use crate::action::{Change, Deploy, FollowUp, Outcome, Recovery};
 use crate::desired::HooksState;
 use crate::fixtures::{Case, Edit, MINUTE};
 
-fn describe(action: &Action) -> String {
+pub(super) fn describe(action: &Action) -> String {
     match action {
         Action::Blocked(blocker) => blocker.reason.to_string(),
         Action::Keep(keep) => {
@@ -21,6 +21,8 @@ fn describe(action: &Action) -> String {
         },
         Action::Change(Change::Recover(Recovery::RollBack(revision, _))) => format!("roll back to {revision}"),
         Action::Change(Change::Recover(Recovery::MarkFailed(revision))) => format!("mark {revision} failed"),
+        Action::Change(Change::RollBack(rollback)) => format!("go back to {}", rollback.target),
+        Action::Change(Change::Test(..)) => "test".into(),
         Action::Change(Change::Uninstall(_)) => "uninstall".into(),
         Action::Change(Change::FollowUp(FollowUp::AfterDeploy(_, event))) => {
             format!("after {} {}", event.operation, event.key)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
-use shturval_api::{Merged, Mode, Patch, Service};
+use shturval_api::{Merged, Mode, Patch, Service, names};
 use shturval_policy::history::{self, History};
 use shturval_policy::release::{Record, Release};
 use shturval_policy::snapshot::patches_of;
@@ -43,6 +43,12 @@ pub struct Cluster {
     pub unreadable: BTreeSet<String>,
     /// The services whose hooks plugin is not loaded.
     pub broken_hooks: BTreeSet<String>,
+    /// The services that are unhealthy, whatever their values.
+    pub outages: BTreeSet<String>,
+    /// By service: what the user had asked for when it was rejected, until that changes.
+    pub rejected: BTreeMap<String, String>,
+    /// By service: the last value of `force` that has made a revision.
+    pub forced: BTreeMap<String, String>,
 }
 
 impl Cluster {
@@ -62,6 +68,9 @@ impl Cluster {
             versions: vec!["1.0.0".into(), "1.1.0".into(), "2.0.0".into()],
             unreadable: BTreeSet::new(),
             broken_hooks: BTreeSet::new(),
+            outages: BTreeSet::new(),
+            rejected: BTreeMap::new(),
+            forced: BTreeMap::new(),
         };
         SERVICES.into_iter().for_each(|name| cluster.create_service(name));
         cluster
@@ -97,7 +106,24 @@ impl Cluster {
             "web" => (spec.dependency, spec.dependencyclass) = (vec!["database".into()], vec!["network".into()]),
             _ => spec.serviceclass = "network".into(),
         }
+        if name != "network-b" {
+            let rollout = [(names::ROLLBACK, "auto"), (names::ROLLOUT_TIMEOUT, "12s"), (names::ROLLOUT_SOAK, "5s")];
+            service.annotations_mut().extend(rollout.map(|(key, value)| (key.into(), value.into())));
+        }
         self.services.insert(name.into(), Arc::new(service));
+    }
+
+    /// Sets an annotation of a service, if it exists.
+    pub fn annotate(&mut self, name: &str, key: &str, value: &str) {
+        if let Some(service) = self.services.get_mut(name).map(Arc::make_mut) {
+            service.annotations_mut().insert(key.into(), value.into());
+        }
+    }
+
+    /// Whether the objects of a release work. Those with the value `bad` do not.
+    pub fn is_healthy(&self, name: &str) -> bool {
+        let is_good = |release: Arc<Release>| release.values.get("bad").is_none_or(|bad| bad != true);
+        !self.outages.contains(name) && self.history(name).deployed.is_some_and(is_good)
     }
 
     /// Changes a service's spec, if it exists.

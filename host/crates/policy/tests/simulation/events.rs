@@ -23,8 +23,15 @@ pub fn happen(cluster: &mut Cluster, name: &str, random: &mut Rng) -> String {
         return "is created".into();
     };
     // Faults end sooner than they begin, or little would ever get done.
-    if cluster.unreadable.remove(name) || cluster.broken_hooks.remove(name) {
+    if cluster.unreadable.remove(name) || cluster.broken_hooks.remove(name) || cluster.outages.remove(name) {
         return "its fault ends".into();
+    }
+    if service.suspension().is_some() && random.bool() {
+        cluster.annotate(name, names::SUSPEND, "false");
+        return "is resumed".into();
+    }
+    if random.u8(..3) == 0 {
+        return steer_rollout(cluster, name, random);
     }
     let mode = [Mode::Auto, Mode::Auto, Mode::Auto, Mode::Auto, Mode::Manual, Mode::Absent][random.usize(..6)];
     match random.u8(0..32) {
@@ -85,6 +92,29 @@ pub fn happen(cluster: &mut Cluster, name: &str, random: &mut Rng) -> String {
     }
 }
 
+fn steer_rollout(cluster: &mut Cluster, name: &str, random: &mut Rng) -> String {
+    let (token, previous) = (format!("{:?}", cluster.uptime), cluster.history(name).previous().unwrap_or(1));
+    let (key, value) = match random.u8(0..16) {
+        0..8 => {
+            let is_bad = cluster.services[name].spec.customvalues.get("bad").is_none_or(|bad| bad != true);
+            cluster.edit(name, |service| _ = service.spec.customvalues.insert("bad".into(), is_bad.into()));
+            return format!("bad is set to {is_bad}");
+        }
+        8 => {
+            cluster.outages.insert(name.into());
+            return "has an outage".into();
+        }
+        9 => (names::ROLLBACK, ["auto", "auto", "off"][random.usize(..3)].into()),
+        10 => (names::ROLLOUT_TEST, random.bool().to_string()),
+        11 => (names::SUSPEND, "true".into()),
+        12 => (names::FORCE, token),
+        13 => (names::ROLLBACK_TO, format!("{previous}/{token}")),
+        _ => (names::RETRY, token),
+    };
+    cluster.annotate(name, key, &value);
+    format!("{key} is set to {value}")
+}
+
 /// The service comes back as a new object without a status, and its patches later.
 fn restore(cluster: &mut Cluster, name: &str) -> String {
     let mut service = (*cluster.services[name]).clone();
@@ -110,7 +140,7 @@ fn upgrade_by_hand(cluster: &mut Cluster, name: &str, random: &mut Rng) -> Strin
     let Some(deployed) = cluster.history(name).newest.filter(|newest| newest.state == State::Deployed) else {
         return "has nothing to upgrade by hand".into();
     };
-    let mut release = Release { state: State::PendingUpgrade, ..(*deployed).clone() };
+    let mut release = Release { state: State::PendingUpgrade, rolled_back_to: None, ..(*deployed).clone() };
     release.version = cluster.versions[random.usize(..cluster.versions.len())].clone();
     release.values.extend(random.bool().then(|| ("by-hand".into(), true.into())));
     let step = format!("is upgraded by hand to {}", release.version);
@@ -122,19 +152,21 @@ fn upgrade_by_hand(cluster: &mut Cluster, name: &str, random: &mut Rng) -> Strin
 /// Tells a service that waits for a patch, which nobody is going to bring back, to go on without it.
 pub fn lift_hold(cluster: &mut Cluster, name: &str) -> &'static str {
     let token = format!("{:?}", cluster.uptime);
-    let Some(service) = cluster.services.get_mut(name) else { return "does not exist" };
+    let Some(service) = cluster.services.get(name) else { return "does not exist" };
     let ready = service.status.as_ref().and_then(|status| status.conditions.get(READY));
     if ready.is_none_or(|ready| ready.reason != Reason::PatchesMissing.to_string()) {
         return "has no hold to lift";
     }
-    Arc::make_mut(service).annotations_mut().insert(names::RETRY.into(), token);
+    cluster.annotate(name, names::RETRY, &token);
     "its hold is lifted"
 }
 
 pub fn end_faults(cluster: &mut Cluster) {
     cluster.unreadable.clear();
     cluster.broken_hooks.clear();
+    cluster.outages.clear();
     for name in SERVICES {
+        cluster.annotate(name, names::SUSPEND, "false");
         while restore_patch(cluster, name).is_some() {}
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use shturval_api::{PrunePolicy, names};
 use shturval_policy::deletion::{self, ObjectFacts, Purpose};
 use shturval_policy::history::with_objects;
+use shturval_policy::marks::Marks;
 use shturval_policy::release::{Labels, Record, Release, State, UninstallMark};
 use shturval_util::json::Values;
 
@@ -44,17 +45,31 @@ pub fn set_labels(cluster: &mut Cluster, name: &str, revision: u32, labels: Labe
     let stored = &mut Arc::make_mut(&mut revision.release).labels;
     stored.retain(|key, _| !labels.contains_key(key));
     stored.extend(labels.into_iter().filter_map(|(key, value)| Some((key, value?))));
+    revision.record.marks = Marks::parse(stored, revision.record.revision);
+}
+
+pub fn next_revision(cluster: &Cluster, name: &str) -> u32 {
+    cluster.releases[name].last().map_or(1, |newest| newest.record.revision + 1)
+}
+
+/// Begins a rollback, which copies its target with the labels.
+pub fn begin_rollback(cluster: &mut Cluster, name: &str, target: u32) {
+    call_off_uninstall(cluster, name);
+    let wanted = cluster.releases[name].iter().find(|it| it.record.revision == target).unwrap().clone();
+    let release = Release { state: State::PendingRollback, rolled_back_to: Some(target), ..(*wanted.release).clone() };
+    begin(cluster, name, release, wanted.is_by_hand);
 }
 
 /// Stores a pending revision, and applies its objects.
 pub fn begin(cluster: &mut Cluster, name: &str, mut release: Release, is_by_hand: bool) {
-    release.revision = cluster.releases[name].last().map_or(1, |newest| newest.record.revision + 1);
+    release.revision = next_revision(cluster, name);
     release.chart = name.into();
     release.since = cluster.wall_clock();
     release.is_upgrade = release.state != State::PendingInstall;
     release.objects = render(name, &release.values);
     cluster.objects.extend(release.objects.iter().map(|object| (object.to_string(), name.into())));
-    let record = Record { revision: release.revision, state: release.state, ..Record::default() };
+    let marks = Marks::parse(&release.labels, release.revision);
+    let record = Record { revision: release.revision, state: release.state, marks, ..Record::default() };
     revisions(cluster, name).push(Revision { record, release: Arc::new(release), is_by_hand });
 }
 
@@ -77,7 +92,9 @@ pub fn succeed(cluster: &mut Cluster, name: &str) {
     }
     delete(cluster, name, dropped, Purpose::Change);
     // Only these matter from now on, and the simulation stays fast.
-    revisions(cluster, name).retain(|revision| revision.record.revision + 1 >= newest.revision);
+    let targets = cluster.history(name).rollback_targets();
+    revisions(cluster, name)
+        .retain(|it| it.record.revision + 1 >= newest.revision || targets.contains(&it.record.revision));
 }
 
 /// What the guard does before an install or upgrade of a release that was being uninstalled.

@@ -6,21 +6,23 @@ use std::time::Duration;
 
 use kube::{CustomResourceExt, Resource};
 use serde_json::json;
-use shturval_api::{Blocker, Patch, Reason, Service, names};
-use shturval_policy::action::{Action, Change, Decision, FollowUp, Monitoring, Outcome, Recovery};
+use shturval_api::{Blocker, Patch, Reason, Service, Status, Verdict, names};
+use shturval_policy::action::{Action, Change, Decision, FollowUp, Monitoring, Outcome, Recovery, Rollback};
 use shturval_policy::attempts::{Attempt, Attempts};
 use shturval_policy::decide::{Facts, decide, uninstall_event};
-use shturval_policy::dependencies::{Fleet, Peer, PeerReport};
+use shturval_policy::dependencies::{Fleet, Peer, PeerReport, is_sound};
 use shturval_policy::desired::{Desired, HooksState, Merge};
-use shturval_policy::findings::Findings;
+use shturval_policy::findings::{Check, Findings, Health};
 use shturval_policy::history::History;
 use shturval_policy::memory::Memory;
 use shturval_policy::provenance::{self, Upkeep};
+use shturval_policy::reading::Reading;
 use shturval_policy::release::{Release, ReleaseName, State, Verb};
 use shturval_policy::schedule;
 use shturval_policy::settling::Settling;
 use shturval_policy::snapshot::{Snapshot, Sources};
 use shturval_policy::summarize::{Summary, summarize};
+use shturval_policy::verification::Verification;
 
 use crate::cluster::Cluster;
 use crate::{checks, helm};
@@ -28,9 +30,11 @@ use crate::{checks, helm};
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 const PENDING_TIMEOUT: Duration = Duration::from_secs(30);
 /// The names under which changes are counted.
-pub const CHANGES: [&str; 9] = [
+pub const CHANGES: [&str; 11] = [
     "install",
     "upgrade",
+    "test",
+    "take back",
     "roll back",
     "mark failed",
     "uninstall",
@@ -62,6 +66,7 @@ struct Actor {
     memory: Memory,
     attempts: Attempts,
     settling: Settling,
+    verification: Verification,
 }
 
 /// What one pass has observed and decided.
@@ -85,8 +90,14 @@ impl Operator {
             memory: Memory::load(&service),
             attempts: Attempts::new(&service),
             settling: Settling::new(SETTLE_TIME),
+            verification: Verification::default(),
         });
-        let pass = actor.decide(cluster, service);
+        let dependency = self.unsound_dependency(cluster, name);
+        let pass = actor.decide(cluster, service, dependency.as_deref());
+        if !pass.decision.rollout.marks.is_empty() {
+            self.actors.insert(uid, actor);
+            return self.write_marks(cluster, &pass, luck);
+        }
         if let Upkeep::Relabel(revision, labels) =
             provenance::upkeep(&pass.snapshot, &pass.desired.missing, &pass.decision, false)
         {
@@ -95,7 +106,8 @@ impl Operator {
         let outcome = match &pass.decision.action {
             Action::Postpone(delay) => Outcome::Postponed(*delay),
             Action::Blocked(blocker) => Outcome::Waiting(blocker.clone()),
-            Action::Keep(_) | Action::LeaveAlone | Action::ConfirmAbsent => Outcome::Settled,
+            Action::Keep(keep) => keep.outcome(),
+            Action::LeaveAlone | Action::ConfirmAbsent => Outcome::Settled,
             Action::RemoveFinalizer(keep) => return self.let_go(cluster, name, *keep),
             Action::Change(change) => match self.change(cluster, &mut actor, &pass, change, luck) {
                 Some(outcome) => outcome,
@@ -111,6 +123,16 @@ impl Operator {
             Action::Change(change) => format!("{}: {outcome:?}", name_of(change)),
             _ => format!("{:?}: {outcome:?}", pass.decision.goal),
         }
+    }
+
+    /// A crash comes before the last of them.
+    fn write_marks(&mut self, cluster: &mut Cluster, Pass { snapshot, decision, .. }: &Pass, luck: Luck) -> String {
+        let marks = &decision.rollout.marks;
+        for (revision, labels) in &marks[..marks.len() - usize::from(luck == Luck::Crash)] {
+            checks::may_mark(cluster, snapshot.service.name(), *revision, labels);
+            helm::set_labels(cluster, snapshot.service.name(), *revision, labels.clone());
+        }
+        format!("marks {marks:?} {}", if luck == Luck::Crash { self.crash() } else { String::new() })
     }
 
     /// None if the operator has died.
@@ -141,18 +163,28 @@ impl Operator {
         self.report(cluster, actor, pass, Some(&progress), true);
         *self.changes.entry(name_of(change)).or_default() += 1;
         let outcome = execute(cluster, pass, change, luck)?;
+        let is_excused = self.unsound_dependency(cluster, snapshot.service.name()).is_some();
+        let outcome = actor.verification.note_outcome(change, outcome, is_excused);
         actor.memory.note_outcome(change, &outcome);
         Some(actor.attempts.note_outcome(attempt, change, outcome, now))
+    }
+
+    fn peer(&self, cluster: &Cluster, service: &Service) -> Peer {
+        let sources = Sources::of(service, &cluster.patches_of(service.name()));
+        Peer::new(service, &sources, self.reports.get(service.name()), cluster.history(service.name()).is_present())
+    }
+
+    fn unsound_dependency(&self, cluster: &Cluster, name: &str) -> Option<String> {
+        let peer = |other: &Service| self.peer(cluster, other);
+        let fleet = Fleet::new(cluster.services.values().map(Arc::as_ref), &peer);
+        fleet.unsound_dependency(fleet.get(name)?).map(String::from)
     }
 
     fn wait_for_peers(&self, cluster: &Cluster, service: &Service, change: &Change) -> Option<Blocker> {
         if !schedule::depends_on_peers(change, service) {
             return None;
         }
-        let peer = |other: &Service| {
-            let sources = Sources::of(other, &cluster.patches_of(other.name()));
-            Peer::new(other, &sources, self.reports.get(other.name()), cluster.history(other.name()).is_present())
-        };
+        let peer = |other: &Service| self.peer(cluster, other);
         let fleet = Fleet::new(cluster.services.values().map(Arc::as_ref), &peer);
         let unreadable = cluster.unreadable.iter().find(|other| *other != service.name()).map(String::as_str);
         schedule::wait_to_prepare(change, service, &fleet)
@@ -170,14 +202,23 @@ impl Operator {
         let Pass { snapshot, desired, decision } = pass;
         let (name, now) = (snapshot.service.name(), cluster.wall_clock());
         let snapshot = &Snapshot { history: cluster.history(name), ..snapshot.clone() };
-        let (findings, memory) = (&Findings::default(), &actor.memory);
-        let summary = Summary { snapshot, merge: Some(&desired.merge), decision, blocker, findings, memory };
+        let (findings, memory) = (&Findings { health: health(cluster, name), ..Findings::default() }, &actor.memory);
+        let summary = Summary {
+            snapshot,
+            merge: Some(&desired.merge),
+            decision,
+            blocker,
+            findings,
+            memory,
+            newest_version: None,
+        };
         let status = Arc::make_mut(cluster.services.get_mut(name).unwrap()).status.get_or_insert_default();
         *status = summarize(status, &summary, now).0;
         let mode = memory.mode().unwrap_or(snapshot.service.mode());
         let has_release = is_changing || snapshot.history.is_present();
+        let (is_ready, is_sound) = (status.ready, is_sound(status) && !is_changing);
         self.reports
-            .insert(name.into(), PeerReport { sources: snapshot.sources(), is_ready: status.ready, mode, has_release });
+            .insert(name.into(), PeerReport { sources: snapshot.sources(), is_ready, is_sound, mode, has_release });
         checks::is_honest(cluster, name);
     }
 
@@ -194,24 +235,36 @@ impl Operator {
 }
 
 impl Actor {
-    fn decide(&mut self, cluster: &mut Cluster, service: Arc<Service>) -> Pass {
+    fn decide(&mut self, cluster: &mut Cluster, service: Arc<Service>, dependency: Option<&str>) -> Pass {
         if self.attempts.is_retry_asked(&service) {
-            self.attempts = Attempts::new(&service);
+            (self.attempts, self.verification) = (Attempts::new(&service), Verification::default());
         }
         let snapshot = observe(cluster, service);
         self.settling.observe(&snapshot, &self.memory, false, cluster.instant());
         let desired = resolve(cluster, &snapshot);
         let timing = self.settling.timing(PENDING_TIMEOUT, cluster.instant(), cluster.wall_clock());
-        let decision = decide(
-            &Facts { snapshot: &snapshot, memory: &self.memory, attempts: &self.attempts, timing },
-            Ok(&desired),
-        );
+        self.verification.advance(&snapshot.history, cluster.instant());
+        let reading =
+            Reading::new(&health(cluster, snapshot.service.name()), dependency.filter(|_| snapshot.is_verifying()));
+        let Self { memory, attempts, verification, .. } = &*self;
+        let facts = Facts { snapshot: &snapshot, memory, attempts, verification, reading: Some(&reading), timing };
+        let decision = decide(&facts, Ok(&desired));
+        self.verification.note_reading(decision.rollout.reading.as_ref(), cluster.instant());
+        checks::note_wishes(cluster, snapshot.service.name());
         self.memory.note_decision(&snapshot, &desired.merge, &decision);
         self.attempts.note_decision(&decision);
         if decision.monitoring == Monitoring::Follow {
             checks::may_touch(cluster, snapshot.service.name());
         }
         Pass { snapshot, desired, decision }
+    }
+}
+
+fn health(cluster: &Cluster, name: &str) -> Health {
+    let status = if cluster.is_healthy(name) { Status::Healthy } else { Status::Degraded };
+    match cluster.history(name).deployed {
+        Some(_) => Health::sum_up(Vec::new(), Some((&Verdict { status, message: String::new() }, "model"))),
+        None => Health { check: Check::NotApplicable, ..Health::default() },
     }
 }
 
@@ -229,6 +282,7 @@ fn observe(cluster: &mut Cluster, service: Arc<Service>) -> Snapshot {
         history: if unreadable.is_some() { History::default() } else { cluster.history(name) },
         unreadable,
         is_crd_deleted: false,
+        default_rollback: Default::default(),
         service,
     }
 }
@@ -239,11 +293,13 @@ fn resolve(cluster: &Cluster, snapshot: &Snapshot) -> Desired {
         true => HooksState::NotReady(Blocker::new(Reason::PluginNotReady, "the plugin is not loaded")),
         false => HooksState::Working,
     };
+    let force = snapshot.service.annotation(names::FORCE).map(String::from);
     Desired {
         values: Ok(merge.merged.values.clone()),
         transforms: None,
         missing: provenance::missing(snapshot, &[(Patch::crd_name(), Default::default())].into()),
-        edit_id: json!([snapshot.sources(), hooks == HooksState::Working]).to_string(),
+        edit_id: json!([snapshot.sources(), hooks == HooksState::Working, force]).to_string(),
+        force,
         hooks,
         merge,
     }
@@ -266,21 +322,31 @@ fn execute(
             checks::may_deploy(cluster, name, &version, &values);
             let mut labels = provenance::labels(snapshot);
             labels.insert(names::AFTER_HOOKS_LABEL.into(), Some("upgrade.key".into()));
+            if let Some(revision) = deploy.ends_rejection {
+                helm::set_labels(cluster, name, revision, [(names::REJECTED_LABEL.into(), None)].into());
+            }
+            helm::call_off_uninstall(cluster, name);
+            labels.extend(deploy.stamp.labels(helm::next_revision(cluster, name)));
             let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
             let state = if deploy.verb() == Verb::Install { State::PendingInstall } else { State::PendingUpgrade };
-            helm::call_off_uninstall(cluster, name);
             helm::begin(cluster, name, Release { state, version, values, labels, ..Release::default() }, false);
             end_revision(cluster, name, luck);
+            let force = desired.force.clone().filter(|_| luck == Luck::Success);
+            cluster.forced.extend(force.map(|token| (name.into(), token)));
+            if luck == Luck::Failure {
+                return Some(Outcome::Broken(Blocker::new(deploy.failure(), "bad luck")));
+            }
             deploy.failure()
         }
-        Change::Recover(Recovery::RollBack(revision, _)) => {
-            let wanted = cluster.releases[name].iter().find(|it| it.record.revision == *revision).unwrap().clone();
-            helm::begin(
-                cluster,
-                name,
-                Release { state: State::PendingRollback, ..(*wanted.release).clone() },
-                wanted.is_by_hand,
-            );
+        Change::Test(..) if luck == Luck::Failure => {
+            return Some(Outcome::Broken(Blocker::new(Reason::RolloutFailed, "bad luck")));
+        }
+        Change::Test(..) => Reason::RolloutVerifying,
+        Change::RollBack(Rollback { target, .. }) | Change::Recover(Recovery::RollBack(target, _)) => {
+            if let Change::RollBack(_) = change {
+                checks::may_take_back(cluster, name, *target);
+            }
+            helm::begin_rollback(cluster, name, *target);
             // A hook that fails a rollback leaves it pending.
             end_revision(cluster, name, if luck == Luck::Success { luck } else { Luck::Crash });
             Reason::ErrorRollbackService
@@ -331,6 +397,8 @@ fn end_revision(cluster: &mut Cluster, name: &str, luck: Luck) {
 fn name_of(change: &Change) -> &'static str {
     match change {
         Change::Deploy(deploy) => deploy.verb().name(),
+        Change::Test(..) => "test",
+        Change::RollBack(_) => "take back",
         Change::Recover(Recovery::RollBack(..)) => "roll back",
         Change::Recover(Recovery::MarkFailed(_)) => "mark failed",
         Change::Uninstall(_) => "uninstall",

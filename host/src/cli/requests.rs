@@ -1,0 +1,163 @@
+//! `rollback`, `retry`, `suspend` and `resume`. Each only sets an annotation, and waits for what the operator makes of it.
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use shturval_api::condition::{HEALTHY, PROGRESSING, READY};
+use shturval_api::{Kind, Mode, Reason, Service, ServiceStatus, names};
+use shturval_cluster::{Cluster, Connection, Lenient};
+use shturval_engine::locate;
+
+use super::exit::Exit;
+use super::follow::{self, Patience, Receipts, Step, UNSEEN};
+use super::inventory;
+use super::output::{plain, say};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Take a service's release back to an earlier revision, and keep it there until the service is changed
+    #[command(after_help = "Examples:\n  shturval-operator rollback cilium\n  shturval-operator rollback cilium 7")]
+    Rollback {
+        #[command(flatten)]
+        common: Common,
+        /// As `history` shows it [default: the last that worked before the current one]
+        revision: Option<u32>,
+    },
+    /// Try a service's change again now, even if it was rejected
+    #[command(after_help = "Example:\n  shturval-operator retry cilium --force")]
+    Retry {
+        #[command(flatten)]
+        common: Common,
+        /// Upgrade once, even if nothing differs
+        #[arg(long)]
+        force: bool,
+    },
+    /// Stop all changes and repairs to a service, and go on judging its health
+    #[command(after_help = "Example:\n  shturval-operator suspend cilium --reason 'incident 12'")]
+    Suspend {
+        #[command(flatten)]
+        common: Common,
+        /// Why, for those who find it suspended
+        #[arg(long, default_value = "true", hide_default_value = true, value_name = "TEXT")]
+        reason: String,
+    },
+    /// End a service's suspension
+    #[command(after_help = "Example:\n  shturval-operator resume cilium")]
+    Resume {
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// The service
+    name: String,
+    /// Only set the annotation
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(command: Command) -> Result<Exit> {
+    let (Command::Rollback { common, .. }
+    | Command::Retry { common, .. }
+    | Command::Suspend { common, .. }
+    | Command::Resume { common }) = &command;
+    let (cluster, name) = (common.connection.open().await?, &common.name);
+    let services = inventory::services(&cluster).await?;
+    let (annotations, deed) = request(&command, &cluster, inventory::named(&services, name)?).await?;
+    let address = Kind::of::<Service>(false).at("", name);
+    let patch = json!({"metadata": {"annotations": annotations}});
+    cluster.patch(&address, &patch).await.with_context(|| format!("cannot annotate service {name}"))?;
+    say(&plain(&format!("{name}: {deed}")));
+    if common.no_wait {
+        return Ok(Exit::Fine);
+    }
+
+    let receipts = Receipts::new(&cluster).await;
+    let look = async || {
+        let Some(Lenient::<Service>(service)) = cluster.get_as(&address).await? else {
+            return Ok(Step::Done(("the service is gone".into(), Exit::Fine)));
+        };
+        let status = service.status.as_ref().filter(|_| receipts.has_seen(&service));
+        Ok(status.map_or(Step::Waiting(UNSEEN.into()), |status| answer(&command, status)))
+    };
+    let (text, exit) = match follow::until(&cluster, &common.patience, look).await {
+        Step::Done(result) => result,
+        Step::Waiting(stage) => (
+            format!("the request stands, but has no result after {:?}: {stage}", common.patience.timeout),
+            Exit::Finding,
+        ),
+    };
+    say(&plain(&format!("{name}: {text}")));
+    Ok(exit)
+}
+
+/// The annotations to set, and what that does.
+async fn request(command: &Command, cluster: &Cluster, service: &Service) -> Result<(Value, String)> {
+    let token = Timestamp::now().to_string();
+    Ok(match command {
+        Command::Rollback { revision, .. } => {
+            let target = rollback_target(cluster, service, *revision).await?;
+            (json!({names::ROLLBACK_TO: format!("{target}/{token}")}), format!("asked to go back to revision {target}"))
+        }
+        Command::Retry { force: true, .. } => {
+            require_auto(service)?;
+            (json!({names::RETRY: token, names::FORCE: token}), "asked for an upgrade, even if nothing differs".into())
+        }
+        Command::Retry { force: false, .. } => (json!({names::RETRY: token}), "asked for another try".into()),
+        Command::Suspend { reason, .. } => {
+            ensure!(reason != "false", "--reason: any text but false suspends a service");
+            (json!({names::SUSPEND: reason}), "suspended; nothing is changed or repaired until `resume`".into())
+        }
+        Command::Resume { .. } => {
+            let deed = if service.suspension().is_some() { "resumed" } else { "it was not suspended" };
+            (json!({names::SUSPEND: null}), deed.into())
+        }
+    })
+}
+
+/// A request that cannot act now would do so much later, when nobody expects it.
+fn require_auto(service: &Service) -> Result<()> {
+    let (name, mode) =
+        (service.name(), service.status.as_ref().and_then(|it| it.applied_mode).unwrap_or(service.mode()));
+    ensure!(mode == Mode::Auto, "the mode of {name} is {mode}, so the operator does not deploy its release");
+    ensure!(!service.is_deleted(), "{name} is being deleted");
+    Ok(())
+}
+
+async fn rollback_target(cluster: &Cluster, service: &Service, revision: Option<u32>) -> Result<u32> {
+    require_auto(service)?;
+    let (name, (_, history)) = (service.name(), locate(cluster, service).await.context("cannot read the release")?);
+    let target = revision.or(history.previous());
+    let target =
+        target.with_context(|| format!("{name} has no earlier revision that has worked; see `history {name}`"))?;
+    match history.refusal_to_go_back(service, target) {
+        Some(refusal) => bail!("{name}: {refusal}"),
+        None => Ok(target),
+    }
+}
+
+/// What a status that has seen the request says of it. It is a finding only if the request was not carried out.
+fn answer(command: &Command, status: &ServiceStatus) -> Step<(String, Exit)> {
+    let Some(ready) = status.conditions.get(READY) else { return Step::Waiting(UNSEEN.into()) };
+    let mut text = format!("{}: {}", ready.reason, ready.message);
+    if let Some(unhealthy) = status.conditions.failing(HEALTHY).filter(|it| !ready.message.contains(&it.message)) {
+        text += &format!("; {}", unhealthy.message);
+    }
+    let is_under_way = status.conditions.get(PROGRESSING).is_some_and(|it| it.holds());
+    let is_carried_out = match (command, Reason::named(&ready.reason)) {
+        (Command::Suspend { .. }, _) => true,
+        // These may wait for a person.
+        (_, Some(Reason::WaitingInstallDependency | Reason::WaitingUninstallDependency | Reason::HookWaiting)) => true,
+        (_, Some(Reason::Suspended | Reason::ErrorRollbackService)) => false,
+        _ if is_under_way => return Step::Waiting(text),
+        (Command::Rollback { .. }, reason) => reason == Some(Reason::RolloutRejected),
+        _ => true,
+    };
+    Step::Done((text, Exit::finding_if(!is_carried_out)))
+}

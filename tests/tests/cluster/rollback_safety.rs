@@ -1,0 +1,60 @@
+//! A rollback loses no data, and takes nothing from others.
+
+use crate::*;
+
+#[test]
+fn it_keeps_the_claim_that_the_bad_revision_has_brought() {
+    let service = judged(World::shared(), "back-claim", json!({}));
+    let objects = [claim("data"), config_map("extra", json!({}))];
+    service.set_values(json!({"greeting": "bad", "objects": objects})).wait("Install", REJECTED);
+    service.told("ObjectKept", "back-claim/data");
+    let found =
+        [(CLAIM, "data"), ("ConfigMap", "extra")].map(|(kind, name)| service.world.api.uid(kind, &service.at(name)));
+    assert_eq!(found.map(|uid| uid.is_some()), [true, false]);
+}
+
+#[test]
+fn a_claim_that_has_grown_and_a_version_that_is_stored_do_not_stop_it() {
+    let (api, mut data, mut definition) = (&World::shared().api, claim("data"), crd("Ratchet", "v1", json!({})));
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "growing"}});
+    api.apply(&with(class, json!({"provisioner": "example.test/none", "allowVolumeExpansion": true})));
+    let size = json!({"storage": "1Gi"});
+    let spec = json!({"storageClassName": "growing", "accessModes": ["ReadWriteOnce"], "capacity": size, "hostPath": {"path": "/none"}});
+    api.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "growing"}, "spec": spec}));
+    data["spec"]["storageClassName"] = "growing".into();
+    let service = judged(World::shared(), "back-grown", json!({"objects": [data, definition]}));
+    api.patch(CLAIM, &service.at("data/status"), json!({"status": {"phase": "Bound"}}));
+
+    data["spec"]["resources"]["requests"]["storage"] = "2Gi".into();
+    let old = definition["spec"]["versions"][0].take();
+    definition["spec"]["versions"] =
+        json!([with(old.clone(), json!({"storage": false})), with(old, json!({"name": "v2"}))]);
+    service.set_values(json!({"greeting": "bad", "objects": [data, definition]}));
+    assert_contains(&service.wait("Install", REJECTED), "not healthy in time");
+    service.told("RollbackPartial", "keeps its size of 2Gi").told("RollbackPartial", "stored in version v2");
+    assert_eq!((service.revision(), &service.rendered()["greeting"]), (3, &json!("hello")));
+}
+
+#[test]
+fn it_leaves_the_crds_folder_as_it_is() {
+    let chart = |version, field: &str| {
+        Chart::app(version).file("crds/it.yaml", crd("Latch", "v1", json!({field: {"type": "string"}})).to_string())
+    };
+    let _server = publish("back-crds", [chart("1.0.0", "old"), chart("1.1.0", "new")]);
+    let service = judged(World::shared(), "back-crds", json!({}));
+    service.set(json!({"reponame": "back-crds", "version": "1.1.0", "customvalues": {"greeting": "bad"}}));
+    service.wait("Install", REJECTED);
+    assert_contains(&service.world.api.get(CRD, "latchs.example.test")["spec"].to_string(), "\"new\"");
+}
+
+#[test]
+fn it_does_not_take_back_an_object_that_has_moved_to_another_release() {
+    let world = World::shared();
+    let moving = with_metadata(config_map("back-moving", json!({})), "namespace", json!("default"));
+    let service = world.installed("back-giver", json!({"objects": [moving]}));
+    service.set_values(json!({})).ready_at(2);
+    world.installed("back-taker", json!({"objects": [moving]}));
+    let message = service.annotate("rollback-to", "1/a").wait("Install", "ErrorRollbackService");
+    assert_contains(&message, "now belongs to release back-taker");
+    assert_eq!(service.annotate("retry", "a").ready().revision(), 2);
+}

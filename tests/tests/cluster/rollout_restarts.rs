@@ -1,0 +1,95 @@
+//! The operator is killed at each step of a rollout that fails.
+
+use std::path::Path;
+
+use crate::*;
+
+/// Runs the real Helm. While the file `helm.before-VERB` or `helm.after-VERB` exists, it stops there, and says so.
+const HELM: &str = r#"stop() { [ ! -e "$0.$1-$2" ] || { rm "$0.$1-$2"; exec sleep 100; }; }
+stop before "$1"
+PATH=${PATH#*:} helm "$@" || exit
+stop after "$1""#;
+
+/// How many revisions the operator's Helm has begun, with the first install.
+fn revisions_begun(service: &Handle) -> usize {
+    let creation = format!("create /api/v1/namespaces/{}/secrets", service.name);
+    service.world.operator_writes().iter().filter(|write| write.starts_with(&creation)).count()
+}
+
+fn rollbacks(service: &Handle) -> Vec<Value> {
+    let history = run(&mut service.helm("history", &["--output=json"]), "").json();
+    let is_rollback = |revision: &&Value| text(&revision["description"]).starts_with("Rollback");
+    items(&history).iter().filter(is_rollback).map(|revision| revision["status"].clone()).collect()
+}
+
+#[test]
+fn a_kill_at_any_step_ends_in_exactly_one_rollback() {
+    let (world, helm) = world_with_helm(HELM, &["--settle-time=0", "--pending-timeout=2s", "--max-history=10"]);
+    let unguarded = world.installed("unguarded", json!({"replicas": 1}));
+    unguarded.set(json!({"customvalues": {"image": "broken"}})).wait_for_message("Healthy", ILL, "CrashLoopBackOff");
+
+    let steps = [
+        "before-upgrade",
+        "post-upgrade",
+        "after-upgrade",
+        "verifying",
+        "before-rollback",
+        "post-rollback",
+        "after-rollback",
+        "rejected",
+    ];
+    let mut ends = Vec::new();
+    for step in steps {
+        let hook = if step.starts_with("post-") { json!({"hooks": {step: "slow"}}) } else { json!({}) };
+        let service = judged(&world, step, if step == "post-rollback" { hook.clone() } else { json!({}) });
+        let stop = format!("{helm}.{step}");
+        std::fs::write(&stop, "").unwrap();
+        service.set(json!({"customvalues": with(hook, json!({"greeting": "bad"}))}));
+        let mut cut_off = None;
+        match step {
+            "post-upgrade" | "post-rollback" => cut_off = Some(world.api.uid("Pod", &hook_pod(&service, step))),
+            "verifying" => drop(service.wait_for_message("Ready", "RolloutVerifying", "to become healthy")),
+            "rejected" => drop(service.wait("Install", REJECTED)),
+            _ => until("Helm has come to the step", || !Path::new(&stop).exists()),
+        }
+        world.restart_operator();
+        if let Some(first) = cut_off {
+            until("the hook runs again", || {
+                world.api.uid("Pod", &hook_pod(&service, step)).is_some_and(|uid| Some(uid) != first)
+            });
+            finish_hook(&service, step);
+        }
+        service.wait("Install", REJECTED);
+        // What was cut off inside Helm stays as a failed revision, and is done again.
+        let count = if step.starts_with("post-") { 4 } else { 3 };
+        ends.push((service, count));
+    }
+
+    world.restart_operator();
+    for (service, count) in ends {
+        let (name, done) = (&service.name, rollbacks(service.pass()).iter().filter(|it| *it != "failed").count());
+        assert_eq!((done, revisions_begun(&service)), (1, count), "{name}: {:?}", service.history());
+        assert_eq!(service.rendered()["greeting"], "hello", "{name}");
+        assert_contains(&service.wait("Install", REJECTED), "back at revision 1");
+    }
+    assert_eq!((revisions_begun(unguarded.pass()), &unguarded.rendered()["image"]), (2, &json!("broken")));
+}
+
+#[test]
+fn the_flag_spares_the_operator_itself_and_the_standard_crds_are_enough() {
+    let world = World::on(with_standard_crds(), &["--settle-time=0", "--self-update-pause=0s", "--rollback=auto"]);
+    let reason = |service: &Handle| condition(&service.object(), "Ready")["reason"].clone();
+    let [own, other] = ["shturval-services", "other"].map(|name| {
+        let service = world.service(name, json!({"customvalues": {"replicas": 1}}));
+        until("it is ready", || reason(service.annotate("rollout-timeout", "2s")) == "Ready");
+        service.set(json!({"customvalues": {"image": "broken"}}));
+        service
+    });
+    until("the other is rejected", || reason(&other) == REJECTED);
+    world.restart_operator();
+    world.api.delete("ConfigMap", &other.own());
+    world.api.wait("ConfigMap", &other.own(), "/data/greeting", "hello");
+    assert_eq!([reason(&own), reason(&other)], [ILL, REJECTED]);
+    assert_eq!([own.revision(), other.revision()], [2, 3]);
+    assert_contains(&world.cli(&["rollback", "shturval-services"], "").stderr, "never rolls its own release back");
+}
