@@ -7,6 +7,7 @@ use shturval_api::condition::{HEALTHY, PROGRESSING, READY};
 use shturval_api::{Kind, Mode, Reason, Service, ServiceStatus, names};
 use shturval_cluster::{Cluster, Connection, Lenient};
 use shturval_engine::locate;
+use shturval_policy::release::State;
 
 use super::exit::Exit;
 use super::follow::{self, Patience, Receipts, Step, UNSEEN};
@@ -136,6 +137,8 @@ async fn rollback_target(cluster: &Cluster, service: &Service, revision: Option<
     let target = revision.or(history.previous());
     let target =
         target.with_context(|| format!("{name} has no earlier revision that has worked; see `history {name}`"))?;
+    let is_current = history.newest.as_ref().is_some_and(|it| it.revision == target && it.state == State::Deployed);
+    ensure!(!is_current, "{name} is at revision {target} already; to keep it there, use `suspend {name}`");
     match history.refusal_to_go_back(service, target) {
         Some(refusal) => bail!("{name}: {refusal}"),
         None => Ok(target),

@@ -46,10 +46,14 @@ fn straggler(service: &Service, patches: &[Arc<Patch>], receipts: &Receipts) -> 
         })
     };
     let awaited = patches.iter().find(|patch| patch.target() == service.name() && !is_applied(patch));
+    let mut merged = service.status.iter().flat_map(|status| &status.applied_patches);
+    let has_lost_one =
+        merged.any(|name| !patches.iter().any(|it| it.name_any() == *name && it.target() == service.name()));
     let why = format!("{}: {}", ready.reason, ready.message);
     match (Reason::named(&ready.reason), awaited) {
         (Some(Reason::PatchFailed), _) => straggler(false, &why),
         (_, Some(patch)) => straggler(false, &format!("patch {} is not applied yet", patch.name_any())),
+        _ if has_lost_one => straggler(false, &format!("it has yet to go on without a deleted patch; {why}")),
         (Some(Reason::Absent), None) => None,
         _ if ready.holds() => None,
         (reason, None) => straggler(matches!(reason, Some(Reason::RolloutRejected | Reason::RetriesExhausted)), &why),

@@ -82,6 +82,7 @@ impl Context {
     pub fn new(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stopping: CancellationToken) -> Self {
         let cluster = &engine.cluster;
         let watches = Watches {
+            inquiries: Default::default(),
             objects: Objects::new(cluster.clone()),
             queries: Queries::new(cluster.clone()),
             releases: Arc::default(),
@@ -171,6 +172,15 @@ impl Context {
     /// A dependency that may be to blame if the service is unhealthy.
     pub fn unsound_dependency(&self, service: &Service) -> Option<String> {
         self.with_fleet(|fleet| fleet.unsound_dependency(fleet.get(service.name())?).map(String::from))
+    }
+
+    /// Has the checks of its dependencies look now, so that [`Self::unsound_dependency`] is up to date.
+    pub async fn inquire(&self, service: &Service) {
+        let names = self.with_fleet(|fleet| {
+            let foundations = fleet.get(service.name()).map(|service| fleet.foundations(service));
+            foundations.into_iter().flatten().map(String::from).collect::<Vec<_>>()
+        });
+        self.stopping.run_until_cancelled(self.watches.inquiries.make(&names)).await;
     }
 
     /// Wakes these services, and all that wait for another.

@@ -58,3 +58,42 @@ fn it_does_not_take_back_an_object_that_has_moved_to_another_release() {
     assert_contains(&message, "now belongs to release back-taker");
     assert_eq!(service.annotate("retry", "a").ready().revision(), 2);
 }
+
+#[test]
+fn its_failure_shows_no_old_password_and_leaves_a_failed_revision_failed() {
+    let world = World::shared();
+    let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: login}, data: {it: '{{ .Values.password }}'}}";
+    let service = world.installed("back-refused", json!({"password": "the-old-one", "raw": raw}));
+    service
+        .set(json!({"customvalues": {"password": "the-new-one", "replicas": -1}}))
+        .wait("Install", "ErrorUpdateService");
+    service.annotate("suspend", "true").wait("Install", "Suspended");
+    let failed = service.revision();
+    let policy = |kind: &str, spec: Value| {
+        let head =
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": service.name}});
+        world.api.apply(&with(head, json!({"spec": spec})));
+    };
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"], "resourceNames": ["login"]});
+    let validation =
+        json!({"expression": "!object.data.it.contains('old')", "messageExpression": "'not ' + object.data.it"});
+    policy(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
+    );
+    let selector = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": service.name}}});
+    policy(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": service.name, "validationActions": ["Deny"], "matchResources": selector}),
+    );
+    let dry_run = ["-n", "back-refused", "patch", "cm/login", "--dry-run=server", "-p", r#"{"data": {"it": "old"}}"#];
+    until("the policy is in force", || world.kubectl(&dry_run, "").code != 0);
+
+    let message =
+        service.annotate("rollback-to", "1/a").annotate("suspend", "false").wait("Install", "ErrorRollbackService");
+    assert!(message.contains("denied request: not ") && !message.contains("the-old-one"), "{message}");
+    let worked: Vec<_> =
+        service.history().into_iter().filter(|(_, state)| ["deployed", "superseded"].contains(&&**state)).collect();
+    assert_eq!(worked, [(1, "deployed".into())], "revision {failed} had failed");
+    service.set(json!({"mode": "manual"}));
+}

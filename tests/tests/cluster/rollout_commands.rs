@@ -65,6 +65,23 @@ fn wait_ends_with_the_rollout_and_history_shows_it() {
 }
 
 #[test]
+fn wait_does_not_take_a_status_from_before_a_patch_came_or_went() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.installed("web", json!({}));
+    let is_unanswered_after = |edit: &dyn Fn(), why| {
+        world.operator().process.kill();
+        edit();
+        assert_contains(&command(&service, "wait", &["--timeout=0"]).stdout, why);
+        world.restart_operator();
+        command(&service, "wait", &[]).ok();
+        service.rendered()["greeting"].take()
+    };
+    let patch = || service.patch("it", json!({"customvalues": {"greeting": "patched"}}));
+    assert_eq!(is_unanswered_after(&patch, "patch it is not applied yet"), "patched");
+    assert_eq!(is_unanswered_after(&|| world.api.delete("ShturvalServicePatch", "it"), "a deleted patch"), "hello");
+}
+
+#[test]
 fn progress_is_shown_only_on_a_terminal() {
     let service = judged(World::shared(), "watched", json!({}));
     assert_eq!(command(&service, "retry", &["--force"]).stderr, "");

@@ -7,7 +7,9 @@ use crate::*;
 /// Runs the real Helm. While the file `helm.before-VERB` or `helm.after-VERB` exists, it stops there, and says so.
 const HELM: &str = r#"stop() { [ ! -e "$0.$1-$2" ] || { rm "$0.$1-$2"; exec sleep 100; }; }
 stop before "$1"
-PATH=${PATH#*:} helm "$@" || exit
+PATH=${PATH#*:}
+[ -e "$0.after-$1" ] || exec helm "$@"
+helm "$@" || exit
 stop after "$1""#;
 
 /// How many revisions the operator's Helm has begun, with the first install.

@@ -146,6 +146,65 @@ fn an_unhealthy_dependency_stops_the_clock() {
 }
 
 #[test]
+fn an_outage_of_a_dependency_counts_before_its_own_probe_has_noticed() {
+    let (world, database) = (World::shared(), Endpoint::start(Reply::ok("")));
+    let seldom = probes(json!([with(polling("up", &database), json!({"every": "1h"}))]));
+    world.plugin("unhurried", with(seldom, json!({"for": "1h"})));
+    world.installed("unhurried", json!({})).check_is("up", "Healthy");
+    let (service, own) = probed("unhurried-top", "1h", "1h");
+    greet(service.set(json!({"dependency": ["unhurried"]})), "new").wait_for_message(
+        "Ready",
+        VERIFYING,
+        "it is healthy",
+    );
+    [&database, &own].iter().for_each(|server| server.set(Reply::status(503)));
+    service.wait_for_message("Ready", VERIFYING, "the clock is stopped, because its dependency unhurried");
+    assert_eq!(service.revision(), 2);
+}
+
+#[test]
+fn a_dependency_that_does_not_exist_does_not_stop_it() {
+    World::shared().installed("rootless", json!({})).set(json!({"dependency": ["rootless-gone"]})).ready();
+    let service = judged(World::shared(), "rootless-top", json!({}));
+    greet(service.set(json!({"dependency": ["rootless"]})), "bad").wait("Install", REJECTED);
+}
+
+#[test]
+fn a_plugin_that_does_not_load_ends_no_rejection() {
+    let (world, service) = (World::shared(), judged(World::shared(), "still-rejected", json!({})));
+    greet(&service, "bad").wait("Install", REJECTED);
+    let source = json!({"configMap": {"namespace": "default", "name": "none", "key": "none"}});
+    world.plugin(
+        "still-absent",
+        json!({"source": source, "selector": {"services": [service.name]}, "failurePolicy": "Ignore"}),
+    );
+    world.plugin_is("still-absent", "SourceUnavailable");
+    service.pass().wait("Install", REJECTED);
+    assert_eq!(service.revision(), 3);
+}
+
+#[test]
+fn a_test_that_cannot_be_started_has_not_failed() {
+    let service = judged(World::shared(), "untestable", json!({}));
+    let mut test = helm_test("fine");
+    test["spec"]["priorityClassName"] = "untestable".into();
+    service.annotate("rollout-test", "true").set_values(json!({"objects": [test]}));
+    service.wait_for_message("Ready", VERIFYING, "its tests cannot run");
+    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 0});
+    service.world.api.apply(&with(class, json!({"metadata": {"name": "untestable"}})));
+    service.rollout_is("Verified", 2);
+}
+
+#[test]
+fn an_install_after_an_uninstall_by_hand_is_not_rolled_back() {
+    let service = judged(World::shared(), "afresh", json!({}));
+    greet(&service, "bad").wait("Install", REJECTED);
+    run(&mut service.helm("uninstall", &["--keep-history"]), "").ok();
+    service.wait("Ready", ILL);
+    assert_eq!((service.pass().revision(), &service.rendered()["greeting"]), (4, &json!("bad")));
+}
+
+#[test]
 fn without_the_option_atomic_stops_after_three_failures() {
     let service = World::shared().installed("exhausted", json!({}));
     service.set(json!({"extraargs": {"atomic": "true"}, "customvalues": {"replicas": -1}}));

@@ -28,7 +28,7 @@ mod tracker;
 
 pub use self::execute::{clean_up, execute, purge};
 pub use self::hooks::HookAnswers;
-pub use self::monitor::{Assignment, Monitor, Report, Supervisor, Watches};
+pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};
 pub use self::pass::{Engine, Pass};
 pub use self::prepare::{Chart, ChartSupply, Prepared, PreparedDeploy, PreparedUninstall, fetch, prepare};
 pub use self::preview::{Preview, preview};

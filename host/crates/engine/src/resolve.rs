@@ -37,7 +37,8 @@ pub async fn merge(Pass { snapshot, selection, .. }: &Pass<'_>, memory: &Memory)
     selection.require(Interface::Merge)?;
     let (merged, failure) = merge_patches(service, patches, selection).await.map_err(Reason::PatchFailed.because())?;
     let skipped = selection.skipped(Interface::Merge).map(String::from).or(failure.map(|error| error.to_string()));
-    Ok(memory.fall_back(Merge::new(snapshot, &selection.influence, merged, skipped)))
+    let influence = [&selection.influence[..], &selection.known_influence];
+    Ok(memory.fall_back(Merge::new(snapshot, influence, merged, skipped)))
 }
 
 /// Asks the first merge plugin that answers. Also returns the failure of one that was skipped.

@@ -32,6 +32,8 @@ pub struct Rollout {
     /// Labels for the revisions with these numbers, to be written in this order. If there are any, the action is only
     /// a forecast: the next pass decides again.
     pub marks: Vec<(u32, Labels)>,
+    /// Whether those marks blame a revision for ill health or failed tests, which a dependency may have caused.
+    pub is_blaming: bool,
     /// For `status.rollout`.
     pub status: Option<RolloutStatus>,
     /// What the rollout's clock runs on until the next pass. None stops it.
@@ -152,6 +154,13 @@ pub struct Deploy {
     pub ends_rejection: Option<u32>,
     /// Whether it undoes somebody's `helm rollback`.
     pub undoes_rollback: bool,
+}
+
+impl Change {
+    /// Whether its failure would fail a rollout.
+    pub fn is_on_trial(&self) -> bool {
+        matches!(self, Self::Test(..) | Self::Deploy(Deploy { stamp: Stamp { is_rollout: true, .. }, .. }))
+    }
 }
 
 /// The marks of a new revision.

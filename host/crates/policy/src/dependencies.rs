@@ -47,11 +47,13 @@ pub fn serves(status: &ServiceStatus) -> bool {
 }
 
 /// Whether a service with this status can be no cause of its dependents' ill health: it is healthy or not looked at,
-/// and its release is not changing. One whose change waits, or has been taken back, is.
+/// and its release is not changing. One whose change waits, or has been taken back, is. One with a bad verdict that
+/// does not count yet is not.
 pub fn is_sound(status: &ServiceStatus) -> bool {
     let is_healthy = status.conditions.get(HEALTHY).is_some_and(|healthy| healthy.holds());
     let is_verifying = status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Verifying);
-    status.ready || (is_healthy && !is_verifying)
+    let is_ailing = status.checks.iter().any(|check| check.enforced && check.tolerated_since.is_some());
+    !is_ailing && (status.ready || (is_healthy && !is_verifying))
 }
 
 impl Peer {
@@ -114,20 +116,29 @@ impl<'a> Fleet<'a> {
         named.chain(classes.filter(|providers| !providers.iter().any(|it| self.satisfies(it))).flatten()).collect()
     }
 
-    /// A dependency, direct or not, that may be to blame if the service is unhealthy. One sound provider of a class is
-    /// enough.
-    pub fn unsound_dependency(&self, service: &'a Service) -> Option<&'a str> {
-        let is_sound = |name: &str| self.get(name).is_some_and(|it| (self.peer)(it).is_sound);
+    /// The dependencies, direct or not, that may be to blame if the service is unhealthy. One sound provider of a class
+    /// is enough, and one without a release has nothing that could fail.
+    pub fn foundations(&self, service: &'a Service) -> Vec<&'a str> {
+        let has_release = |name: &&str| self.get(name).is_some_and(|it| (self.peer)(it).has_release);
         let needs = |service: &'a Service| -> Vec<&'a str> {
             let provider = |class: &String| {
                 let names = self.providers(class, service).into_iter().map(Service::name);
-                names.min_by_key(|name| !is_sound(name))
+                names.filter(has_release).min_by_key(|name| !self.is_sound(name))
             };
             let named = service.spec.dependency.iter().map(String::as_str);
             named.chain(service.spec.dependencyclass.iter().filter_map(provider)).collect()
         };
         let behind = reachable(service.name(), |name| self.get(name).map(needs).unwrap_or_default());
-        behind.into_iter().find(|name| *name != service.name() && !is_sound(name))
+        behind.into_iter().filter(|name| *name != service.name()).filter(has_release).collect()
+    }
+
+    /// One of those that is in trouble.
+    pub fn unsound_dependency(&self, service: &'a Service) -> Option<&'a str> {
+        self.foundations(service).into_iter().find(|name| !self.is_sound(name))
+    }
+
+    fn is_sound(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|service| (self.peer)(service).is_sound)
     }
 
     /// What an install or upgrade of the service has to wait for.

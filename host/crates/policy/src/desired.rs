@@ -32,6 +32,12 @@ pub struct Desired {
 }
 
 impl Desired {
+    /// A hash of all that makes a revision at this chart version. Unlike the inputs, it goes by what a range and the
+    /// transforms have come to.
+    pub(crate) fn outcome_at(&self, version: &str) -> String {
+        marks::hash(&json!([self.merge.rollout_inputs(), version, self.values.as_ref().ok()]))
+    }
+
     /// What makes one attempt at a rollout the same as another.
     pub(crate) fn attempted_inputs(&self) -> String {
         json!([self.merge.rollout_inputs(), self.force]).to_string()
@@ -63,8 +69,14 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// `influence` identifies the plugins that can change a release.
-    pub fn new(snapshot: &Snapshot, influence: &[Value], merged: Merged, skipped: Option<String>) -> Self {
+    /// `influence` identifies the plugins that can change a release. `known_influence` leaves out those that only might,
+    /// because a plugin that has never loaded must not end a rejection.
+    pub fn new(
+        snapshot: &Snapshot,
+        [influence, known_influence]: [&[Value]; 2],
+        merged: Merged,
+        skipped: Option<String>,
+    ) -> Self {
         let (service, spec) = (&snapshot.service, &snapshot.service.spec);
         let content = |patch: &Arc<Patch>| json!([patch.name_any(), patch.spec.mode, patch.spec.customvalues]);
         let patches: Vec<_> = snapshot.patches.iter().map(content).collect();
@@ -73,7 +85,7 @@ impl Merge {
             json!([service.mode(), spec.chart, spec.version, spec.namespace, spec.customvalues, patches, influence]);
         let mut arguments = spec.extraargs.clone();
         arguments.retain(|key, _| key.trim_start_matches('-') != "description");
-        let terms = json!([spec.reponame, spec.chart, spec.version, arguments, influence]);
+        let terms = json!([spec.reponame, spec.chart, spec.version, arguments, known_influence]);
         Self { merged, inputs: digest::fingerprint(&inputs), terms: digest::fingerprint(&terms), skipped }
     }
 

@@ -60,6 +60,8 @@ pub struct Case {
     pub missing: Missing,
     /// What the values transforms fail with.
     pub transform_failure: Option<Blocker>,
+    /// The number of replicas that they set.
+    pub transformed: Option<u32>,
 }
 
 impl Case {
@@ -92,6 +94,7 @@ impl Case {
             hooks: HooksState::Working,
             missing: Missing::Nothing,
             transform_failure: None,
+            transformed: None,
         }
         .history(states)
     }
@@ -217,9 +220,11 @@ impl Case {
         let Snapshot { service, patches, .. } = &self.snapshot;
         let mode = patches.iter().find_map(|patch| patch.spec.mode).unwrap_or(service.mode());
         let merged = Merged { mode, values: service.spec.customvalues.clone(), ..Merged::default() };
-        let merge = Merge::new(&self.snapshot, &[], merged, None);
+        let merge = Merge::new(&self.snapshot, [&[]; 2], merged, None);
+        let mut values = merge.merged.values.clone();
+        values.extend(self.transformed.map(|count| ("replicas".into(), count.into())));
         Desired {
-            values: self.transform_failure.clone().map_or(Ok(merge.merged.values.clone()), Err),
+            values: self.transform_failure.clone().map_or(Ok(values), Err),
             transforms: None,
             hooks: self.hooks.clone(),
             missing: self.missing.clone(),

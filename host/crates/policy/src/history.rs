@@ -78,9 +78,9 @@ impl History {
         self
     }
 
-    /// The records of the release as it is now, without those of one that was uninstalled before.
+    /// The records of the release as it is now, without those of one that has been uninstalled.
     pub fn own_records(&self) -> &[Record] {
-        since_uninstall(&self.records)
+        if self.current().is_some() { since_uninstall(&self.records) } else { &[] }
     }
 
     /// The revision that a failed rollout goes back to.

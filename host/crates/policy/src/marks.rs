@@ -64,7 +64,7 @@ pub enum Stage {
     },
     /// It has succeeded.
     Verified {
-        /// A hash of the inputs that give this revision.
+        /// A hash of the inputs that give this revision, and of its version and values.
         inputs: String,
     },
 }

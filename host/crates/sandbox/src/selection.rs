@@ -86,6 +86,13 @@ impl Candidate {
         !self.exports_only(&[Interface::Health, Interface::Notify])
     }
 
+    /// For one that may change releases: whether it does, or did when it was last loaded.
+    fn has_changed_releases(&self) -> bool {
+        let is_running = self.load.as_ref().is_some_and(|load| load.running.is_some());
+        let mut reported = self.object.status.iter().flat_map(|status| &status.interfaces);
+        is_running || reported.any(|interface| matches!(interface, Interface::Merge | Interface::Hooks))
+    }
+
     fn exports_only(&self, these: &[Interface]) -> bool {
         self.interfaces().is_some_and(|known| !known.is_empty() && known.iter().all(|it| these.contains(it)))
     }
@@ -126,6 +133,8 @@ pub struct Selection {
     pub plugins: Vec<Arc<Plugin>>,
     /// The name, code and settings of each of the users' plugins that can change a release, loaded or not.
     pub influence: Vec<Value>,
+    /// The same without those that have never been seen to export `merge` or `hooks`.
+    pub known_influence: Vec<Value>,
     /// Every selected plugin, loaded or not, with whether it can change a release.
     pub selected: Vec<(Arc<ShturvalPlugin>, bool)>,
     /// A fingerprint that changes with anything that can change a plugin's answer.
@@ -161,6 +170,7 @@ impl Selection {
             foreign: plugins.clone(),
             plugins,
             influence,
+            known_influence: Vec::new(),
             selected,
             id,
             is_loading: false,
@@ -179,6 +189,7 @@ impl Selection {
         }
         if candidate.may_change_releases() {
             self.influence.push(candidate.influence());
+            self.known_influence.extend(candidate.has_changed_releases().then(|| candidate.influence()));
         }
         let attempt = candidate.load.as_ref().filter(|load| Some(load.generation) == object.metadata.generation);
         let running =

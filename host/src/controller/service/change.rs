@@ -113,7 +113,7 @@ impl Changer {
         };
 
         let progress = prepared.announcement().map(|progress| state.attempts.meanwhile(&attempt, progress));
-        let _permit = match self.await_turn(job, &prepared, progress, state).await? {
+        let permit = match self.await_turn(job, &prepared, progress, state).await? {
             ControlFlow::Continue(permit) => permit,
             ControlFlow::Break(outcome) => {
                 if let Prepared::Deploy(prepared) = prepared {
@@ -123,14 +123,17 @@ impl Changer {
             }
         };
         let outcome = self.execute(job, &prepared, state).await;
-        let is_excused = matches!(outcome, Outcome::Broken(_)) && self.is_excused(service);
+        drop(permit);
+        let is_excused =
+            matches!(outcome, Outcome::Broken(_)) && change.is_on_trial() && self.is_excused(service).await;
         let outcome = state.verification.note_outcome(change, outcome, is_excused);
         state.memory.note_outcome(change, &outcome);
         Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
     }
 
     /// Whether a failure of Helm may have a cause other than the service's own change.
-    fn is_excused(&self, service: &Service) -> bool {
+    async fn is_excused(&self, service: &Service) -> bool {
+        self.context.inquire(service).await;
         self.context.stopping.is_cancelled() || self.context.unsound_dependency(service).is_some()
     }
 

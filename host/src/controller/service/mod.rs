@@ -43,12 +43,16 @@ use super::store::Store;
 
 /// The garbage collector may already have decided on a patch when its stale owner reference is replaced.
 const COLLECTOR_GRACE: Duration = Duration::from_secs(3);
+/// A revision is blamed only if its dependencies were looked at this recently. It outlasts a slow pass.
+const INQUIRY_LIFETIME: Duration = Duration::from_secs(10);
 
 /// The task of one service.
 pub struct ServiceActor {
     context: Arc<Context>,
     wake: Arc<Notify>,
     state: ServiceState,
+    /// When the checks of its dependencies last looked at its request.
+    inquired: Option<Instant>,
     changer: Changer,
     /// Follows what the hooks of the last pass have read.
     _hook_reads: Option<Arc<Reads>>,
@@ -75,7 +79,14 @@ impl Actor for ServiceActor {
 
     fn new(context: Arc<Context>, service: &Service, wake: Arc<Notify>) -> Self {
         let state = ServiceState::new(&context, service, &wake);
-        Self { changer: Changer::new(context.clone(), wake.clone()), context, wake, state, _hook_reads: None }
+        Self {
+            changer: Changer::new(context.clone(), wake.clone()),
+            context,
+            wake,
+            state,
+            inquired: None,
+            _hook_reads: None,
+        }
     }
 
     fn pass(&mut self, service: Arc<Service>) -> BoxFuture<'_, ApiResult<Option<Duration>>> {
@@ -123,6 +134,11 @@ impl ServiceActor {
 
         let reading = self.state.read_health(&context, &wake, &pass.snapshot);
         let decision = decide(&self.state.facts(&pass.snapshot, &context.settings, Some(&reading)), desired);
+        if decision.rollout.is_blaming && self.inquired.is_none_or(|at| at.elapsed() > INQUIRY_LIFETIME) {
+            let inquiry = basis.unless_outdated(&context, &wake, pass, context.inquire(&pass.snapshot.service));
+            self.inquired = inquiry.await.map(|()| Instant::now());
+            return Ok(Some(Duration::ZERO));
+        }
         self.state.note_decision(pass, merge, &decision);
         if !decision.rollout.marks.is_empty() {
             return Ok(self.write_marks(pass, merge, &decision).await.retry());

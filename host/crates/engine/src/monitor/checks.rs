@@ -134,7 +134,8 @@ impl Checks {
                 wake: self.wake.clone(),
                 follows_change,
             };
-            Run { check, slot, _task: AbortOnDropHandle::new(tokio::spawn(runner.run().in_current_span())) }
+            let task = runner.run(watches.inquiries.subscribe(snapshot.service.name()));
+            Run { check, slot, _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())) }
         };
         checks.into_iter().map(start).collect()
     }

@@ -9,6 +9,7 @@ mod answers;
 mod checks;
 mod drift;
 mod examination;
+mod inquiries;
 mod judge;
 mod observer;
 mod orders;
@@ -31,6 +32,7 @@ use self::orders::Channels;
 use self::shared::Shared;
 use crate::pass::Engine;
 
+pub use self::inquiries::Inquiries;
 pub use self::orders::{Assignment, Report};
 pub use self::shared::{Supervisor, Watches};
 

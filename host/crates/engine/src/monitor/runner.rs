@@ -15,9 +15,10 @@ use shturval_policy::action::RECHECK;
 use shturval_policy::grace::Grace;
 use shturval_sandbox::{Failure, NamedCheck, Observation, Plugin, Subject, Target};
 use shturval_util::units::sooner;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 use tokio::time::{Instant, sleep_until};
 
+use super::inquiries::Inquiry;
 use crate::health::{self, CLOCK_INTERVAL};
 use crate::outside::{ChartSource, LiveCluster};
 
@@ -84,12 +85,12 @@ struct Judgement {
 }
 
 impl Runner {
-    pub async fn run(self) -> Infallible {
+    pub async fn run(self, mut inquiries: broadcast::Receiver<Inquiry>) -> Infallible {
         sleep_until(turn_to_start()).await;
         let (changed, born) = (Arc::<Notify>::default(), Instant::now());
         let (mut outside, mut tick) = (self.outside(&changed), self.first_tick(born));
         let (mut last, mut look_at) = (None::<Judgement>, Some(born));
-        let mut is_eager = self.follows_change;
+        let (mut is_eager, mut inquiry) = (self.follows_change, None);
         loop {
             let (started, is_first) = (Instant::now(), last.is_none());
             let is_stale = outside.reads().are_stale() || last.as_ref().is_some_and(|last| last.has_failed);
@@ -99,6 +100,7 @@ impl Runner {
             let judgement = Box::pin(self.step(&outside, last.take(), must_look, is_stale)).await;
             drop(outdated);
             let grace_left = self.publish(&judgement.verdict, &outside, is_first);
+            drop(inquiry.take());
 
             let now = Instant::now();
             if must_look {
@@ -121,6 +123,7 @@ impl Runner {
             tokio::select! {
                 () = until(due) => {}
                 () = staleness(outside.reads(), &changed, now + pause) => {}
+                asked = inquiries.recv() => (inquiry, look_at) = (asked.ok(), look_at.map(|_| now)),
             }
         }
     }

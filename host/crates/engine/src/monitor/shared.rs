@@ -10,6 +10,7 @@ use shturval_helm::ReleaseIndex;
 use shturval_policy::notices::Notice;
 use tokio::sync::{Notify, watch};
 
+use super::inquiries::Inquiries;
 use super::orders::{Assignment, Channels};
 use super::view::View;
 use crate::pass::Engine;
@@ -24,6 +25,8 @@ pub struct Watches {
     pub releases: Arc<ReleaseIndex>,
     /// Why each of the watches that every service depends on is lost, by its kind.
     pub losses: watch::Sender<BTreeMap<String, String>>,
+    /// For what no watch tells, and only a poll finds out.
+    pub inquiries: Inquiries,
 }
 
 /// What a monitor needs from the controller.

@@ -70,6 +70,10 @@ impl Guard<'_> {
         self.call_off_uninstall().await?;
         let wanted = self.storage().revision(revision, &self.history).await?;
         let earlier = self.inventory().await?;
+        // An error may quote the values of any of these.
+        let known = earlier.iter().chain([&wanted]).map(|revision| &revision.values).chain([target.values]);
+        let values = &known.enumerate().map(|(index, values)| (index.to_string(), values.clone().into())).collect();
+        let target = Target { values, ..target };
         self.refuse_objects_of_others(&wanted, &earlier).await?;
         let autoscaled = self.ready_objects(&earlier, target.extra).await?;
         let pinned = self.pin(&earlier, &self.identities(wanted.known_objects())).await?;
@@ -87,8 +91,12 @@ impl Guard<'_> {
         let extra = refusal.map_or(target.extra.clone(), |refusal| self.fall_back(&refusal, target.extra));
         let stand_in = self.store_objects(wanted.revision, objects).await?;
 
-        let previous = self.newest_revision();
+        let (previous, before) = (self.newest_revision(), self.history.newest.clone());
         let ran = self.helm.roll_back(Target { extra: &extra, ..target }, wanted.revision).await;
+        // A rollback that fails has Helm call the revision before it superseded, as if that had worked.
+        if ran.is_err() && before.is_some_and(|before| before.state == State::Failed) {
+            let _ = set_state(self.cluster, &self.release.secret(previous), State::Failed).await;
+        }
         let had_label = wanted.labels.get(names::LEFTOVERS_LABEL).cloned();
         let restored = self.label(wanted.revision, names::LEFTOVERS_LABEL, had_label).await;
         let result = self.verify(ran.and(restored), previous, &wanted.version, &wanted.values).await;
@@ -114,7 +122,9 @@ impl Guard<'_> {
         // Helm notes each test's last run. One from before says nothing about this run.
         let is_new = |run: &&Value| before.iter().all(|test| test["last_run"] != **run);
         let has_failed = after.iter().map(|test| &test["last_run"]).filter(is_new).any(|run| run["phase"] == "Failed");
-        if has_failed && !target.interrupt.is_cancelled() { Ok(Err(failure)) } else { Err(failure) }
+        // It also calls a test failed that it could not create, as for a quota.
+        let was_started = !failure.to_string().contains("warning: Hook test");
+        if has_failed && was_started && !target.interrupt.is_cancelled() { Ok(Err(failure)) } else { Err(failure) }
     }
 
     /// Fails while another service's release cannot be read, since it may share objects with this one.

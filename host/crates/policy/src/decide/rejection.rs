@@ -79,11 +79,12 @@ pub(super) fn reject(
         let labels: Labels = outdated.into_iter().filter(|(_, is)| *is).map(|(key, _)| (key.into(), None)).collect();
         rollout.marks.extend((!labels.is_empty()).then_some((record.revision, labels)));
     }
-    // The rollback inherits these. Without the uid, the patches that the target lacks would be taken for lost.
-    let inherited =
-        [history.requests().with_those_of(service).label(), (names::SERVICE_UID_LABEL.into(), service.uid())];
+    // The rollback inherits these. The uid tells a patch that is lost from one that is deleted, and so has to stay.
+    let uid = history.current().and_then(|it| it.labels.get(names::SERVICE_UID_LABEL)).cloned().or(service.uid());
+    let inherited = [history.requests().with_those_of(service).label(), (names::SERVICE_UID_LABEL.into(), uid)];
     rollout.marks.push((target, inherited.into_iter().chain([rejection.label(target)]).collect()));
 
+    rollout.is_blaming = !matches!(cause, Cause::Request | Cause::Atomic | Cause::Helm);
     let separator = if details.is_empty() { "" } else { ": " };
     let verdict = text::one_line(&format!("{}{separator}{details}", headline(&rejection)), MAX_VERDICT);
     Rejected { target, rejection, verdict }

@@ -34,7 +34,10 @@ struct Rules<'a> {
 pub(super) fn next_action(facts: &Facts, desired: &Desired, rollout: &mut Rollout) -> Result<Action, Blocker> {
     let (snapshot, history) = (facts.snapshot, &facts.snapshot.history);
     let settings = snapshot.rollout_settings();
-    if settings == Ok(None) {
+    if history.current().is_none() {
+        // An install would make the revisions of an uninstalled release a part of the new one.
+        *rollout = forget(history);
+    } else if settings == Ok(None) {
         rollout.marks = removal(history, names::ROLLOUT_LABEL, |record| record.marks.stage.is_some());
     } else {
         rollout.status = history.own_records().last().and_then(status_of);
@@ -53,14 +56,14 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired, rollout: &mut Rollou
         },
     };
     if let Action::Keep(keep) = &mut action {
-        rules.accept_if_healthy(keep.comparison == Comparison::Same);
+        rules.accept_if_healthy(Some(keep));
         keep.warnings.extend(request.err().map(|refusal| Blocker::new(Reason::RollbackRefused, refusal)));
         keep.warnings.extend(rules.settings.err().map(|error| Blocker::new(Reason::ErrConvertParams, error)));
     }
     Ok(action)
 }
 
-/// Takes every mark off a release that is left to somebody else. A rollback would undo their work.
+/// Takes every mark off a release. If it is left to somebody else, a rollback would undo their work.
 pub(super) fn forget(history: &History) -> Rollout {
     let mut marks = removal(history, names::ROLLOUT_LABEL, |record| record.marks.stage.is_some());
     marks.extend(removal(history, names::REJECTED_LABEL, |record| record.marks.rejection.is_some()));
@@ -68,13 +71,15 @@ pub(super) fn forget(history: &History) -> Rollout {
 }
 
 fn removal(history: &History, label: &str, has_it: impl Fn(&Record) -> bool) -> Vec<(u32, Labels)> {
-    let labelled = history.own_records().iter().filter(|record| has_it(record));
+    let labelled = history.records.iter().filter(|record| has_it(record));
     labelled.map(|record| (record.revision, Labels::from([(label.into(), None)]))).collect()
 }
 
 fn status_of(Record { revision, marks, .. }: &Record) -> Option<RolloutStatus> {
     let (phase, message) = match marks.stage.as_ref()? {
-        Stage::Verifying { .. } => (RolloutPhase::Verifying, format!("revision {revision} is not verified yet")),
+        Stage::Verifying { .. } => {
+            (RolloutPhase::Verifying, format!("revision {revision} is not verified yet, and its clock is stopped"))
+        }
         Stage::Verified { .. } => (RolloutPhase::Verified, format!("revision {revision} is verified")),
     };
     Some(RolloutStatus { phase, revision: *revision, message })
@@ -96,11 +101,17 @@ impl Rules<'_> {
         (newest.state == State::Deployed && newest.marks.stage.is_none()).then_some(newest.revision)
     }
 
-    /// A revision that was no rollout counts as verified once it is healthy. `is_desired` says that the present inputs
-    /// give it.
-    fn accept_if_healthy(&mut self, is_desired: bool) {
-        let inputs = if is_desired { self.desired.merge.rollout_inputs() } else { marks::NONE.into() };
-        let verified = Stage::Verified { inputs };
+    /// The mark for a release that has proved itself. It tells a later return to it, if it is what is desired now.
+    fn verified(&self, keep: Option<&Keep>) -> Stage {
+        let desired = keep.filter(|keep| keep.comparison == Comparison::Same);
+        Stage::Verified {
+            inputs: desired.map_or(marks::NONE.into(), |it| self.desired.outcome_at(&it.release.version)),
+        }
+    }
+
+    /// A revision that was no rollout counts as verified once it is healthy.
+    fn accept_if_healthy(&mut self, keep: Option<&Keep>) {
+        let (verified, is_desired) = (self.verified(keep), keep.is_some_and(|it| it.comparison == Comparison::Same));
         let is_outdated =
             |newest: &&Record| newest.marks.is_verified() && newest.marks.stage.as_ref() != Some(&verified);
         let outdated = self.history.records.last().filter(|_| is_desired && matches!(self.settings, Ok(Some(_))));
@@ -119,10 +130,10 @@ impl Rules<'_> {
             if self.facts.reading == Some(&Reading::Pending) {
                 return Ok(Action::Postpone(RECHECK));
             }
-            self.accept_if_healthy(false);
+            self.accept_if_healthy(None);
         }
         // Back to what has been verified is where a failure would lead anyway.
-        let verified = Some(Stage::Verified { inputs: self.desired.merge.rollout_inputs() });
+        let verified = Some(Stage::Verified { inputs: self.desired.outcome_at(deploy.versions.as_str()) });
         let is_return =
             base.is_some_and(|base| base.marks.stage == verified) && !install::is_forced(self.facts.snapshot);
         let base = base.filter(|_| !is_return);
@@ -187,7 +198,7 @@ impl Rules<'_> {
             }
             Judgement::RunTests => Action::Change(Change::Test(keep.release, self.extra.clone())),
             Judgement::Pass => {
-                self.mark(revision, Stage::Verified { inputs: self.desired.merge.rollout_inputs() });
+                self.mark(revision, self.verified(Some(&keep)));
                 Action::Keep(keep)
             }
             Judgement::Fail(cause, details) => match self.history.last_verified() {

@@ -139,7 +139,7 @@ impl Story {
                 if let Some(revision) = deploy.ends_rejection {
                     self.revisions[revision as usize - 1].labels.remove(names::REJECTED_LABEL);
                 }
-                let values = self.case.snapshot.service.spec.customvalues.clone();
+                let values = self.case.desired().values.unwrap();
                 let (chart, version, is_upgrade) = ("web".into(), "1.2.0".into(), deploy.difference.is_some());
                 let mut release = Release { chart, version, values, is_upgrade, ..Release::default() };
                 relabel(&mut release.labels, &deploy.stamp.labels(self.revisions.len() as u32 + 1));
@@ -235,6 +235,11 @@ fn an_upgrade_has_to_become_healthy_in_time_and_stay_so() {
         (
             "and atomic does not go back as well",
             |it| it.edit(|it| it.extra_arg("atomic", "")).helm_ends(State::Failed).upgrade().healthy(1),
+            REJECTED,
+        ),
+        (
+            "a transform gives other values for the same inputs",
+            |it| it.healthy(1).edit(|it| Case { transformed: Some(7), ..it }).run(degraded(), 70),
             REJECTED,
         ),
         ("the option comes with the change", |it| it.replicas(3).healthy(1).run(degraded(), 9), REJECTED),

@@ -163,7 +163,7 @@ impl Operator {
         self.report(cluster, actor, pass, Some(&progress), true);
         *self.changes.entry(name_of(change)).or_default() += 1;
         let outcome = execute(cluster, pass, change, luck)?;
-        let is_excused = self.unsound_dependency(cluster, snapshot.service.name()).is_some();
+        let is_excused = change.is_on_trial() && self.unsound_dependency(cluster, snapshot.service.name()).is_some();
         let outcome = actor.verification.note_outcome(change, outcome, is_excused);
         actor.memory.note_outcome(change, &outcome);
         Some(actor.attempts.note_outcome(attempt, change, outcome, now))
@@ -288,7 +288,7 @@ fn observe(cluster: &mut Cluster, service: Arc<Service>) -> Snapshot {
 }
 
 fn resolve(cluster: &Cluster, snapshot: &Snapshot) -> Desired {
-    let merge = Merge::new(snapshot, &[], cluster.merged(&snapshot.service), None);
+    let merge = Merge::new(snapshot, [&[]; 2], cluster.merged(&snapshot.service), None);
     let hooks = match cluster.broken_hooks.contains(snapshot.service.name()) {
         true => HooksState::NotReady(Blocker::new(Reason::PluginNotReady, "the plugin is not loaded")),
         false => HooksState::Working,
