@@ -10,7 +10,9 @@ fn a_new_plugin_of_each_kind_builds_outside_the_repository_and_passes_its_cases(
     let inside = |arguments: &[&str]| {
         run(cli(arguments).current_dir(&folder).env("CARGO_TARGET_DIR", source("target/scaffold")), "")
     };
-    for (kind, role) in [("merge", "merge"), ("hooks", "hooks"), ("checks", "health"), ("health", "health")] {
+    for (kind, role) in
+        [("merge", "merge"), ("hooks", "hooks"), ("notify", "notify"), ("checks", "health"), ("health", "health")]
+    {
         let _ = std::fs::remove_dir_all(&folder);
         command(&["plugin", "new", folder.to_str().unwrap(), "--kind", kind], "").ok();
         assert_contains(&inside(&["plugin", "build"]).ok(), "my-plugin.wasm");
@@ -58,6 +60,7 @@ fn components_of_earlier_releases_still_run() {
         ("misbehaving.yaml", "misbehaving-1.0.0.wasm"),
         ("merge.yaml", "merge-by-name-1.0.0.wasm"),
         ("checks.yaml", "replication-lag-1.0.0.wasm"),
+        ("notify.yaml", "plain-text-1.0.0.wasm"),
     ] {
         let ran = command(
             &["plugin", "test", &format!("tests/frozen/{cases}"), "--plugin", &format!("tests/frozen/{plugin}")],

@@ -3,6 +3,7 @@
 mod authoring;
 mod checks;
 mod files;
+mod notify;
 mod scripts;
 
 use shturval_tests::*;

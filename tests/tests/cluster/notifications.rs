@@ -70,6 +70,26 @@ fn a_receiver_that_is_down_delays_nothing_and_its_secret_stays_secret() {
 }
 
 #[test]
+fn a_component_of_others_needs_a_grant_for_its_receiver() {
+    let (world, server) = (World::shared(), Endpoint::start(Reply::ok("")));
+    let service = world.installed("third-party", json!({}));
+    let source = world.upload("third-party", &std::fs::read(source("tests/frozen/plain-text-1.0.0.wasm")).unwrap());
+    let spec = json!({"source": source, "settings": {"url": server.url}});
+    world.plugin("third-party", spec.clone());
+    world.plugin_is("third-party", "Loaded");
+    service.annotate("rollback-to", "8/a");
+    let last_error = || world.api.get("ShturvalPlugin", "third-party")["status"]["lastError"].take();
+    until("it is refused", || text(&last_error()).contains("grants.http"));
+    assert_eq!(server.count(""), 0);
+
+    world.plugin("third-party", with(spec, json!({"grants": {"http": [server.address]}})));
+    world.plugin_is("third-party", "Loaded");
+    service.annotate("rollback-to", "9/a");
+    until("it is told", || server.requests().iter().any(|it| it.body.starts_with("third-party: annotation")));
+    assert_eq!(service.pass().revision(), 1);
+}
+
+#[test]
 fn a_real_alertmanager_gets_the_alert_and_its_resolution() {
     let (workspace, address, pager) =
         (Workspace::default(), format!("127.0.0.1:{}", free_port()), Endpoint::start(Reply::ok("")));

@@ -13,6 +13,7 @@ use shturval_engine::outside::Canned;
 use shturval_sandbox::{Compiled, Defaults, Plugin, Selection, Subject, Target};
 use shturval_util::json::{self, Values};
 
+use super::event_case::EventCase;
 use crate::cli::exit::Exit;
 use crate::cli::output::{Colour, Output, paint, plain};
 use crate::cli::{input, inventory};
@@ -70,6 +71,7 @@ enum Call {
     After(Change),
     TransformValues(Values),
     TransformObjects(Vec<Value>),
+    Event(EventCase),
 }
 
 #[derive(Deserialize)]
@@ -141,7 +143,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 /// Texts for people need only contain what is expected. Every other field that is expected must be equal.
 fn satisfies(actual: &Value, expected: &Values) -> bool {
     expected.iter().all(|(key, expected)| match (key.as_str(), &actual[key]) {
-        ("message" | "reason" | "error", Value::String(text)) => {
+        ("message" | "reason" | "error" | "body", Value::String(text)) => {
             text.contains(&expected.as_str().map_or_else(|| expected.to_string(), String::from))
         }
         (_, found) => json::same(found, expected),
@@ -156,7 +158,7 @@ async fn outcome(
     component: &Arc<Compiled>,
     defaults: &Defaults,
 ) -> Result<Value> {
-    let calls = "object, missing, objects, check, patches, before, after, transformValues and transformObjects";
+    let calls = "object, missing, objects, check, patches, before, after, transformValues, transformObjects and event";
     ensure!(
         case.call.len() == 1,
         "a case needs exactly one of {calls}, but has: {}",
@@ -241,6 +243,7 @@ async fn ask(plugin: Arc<Plugin>, subject: &Subject<'_>, call: Call, defaults: &
             let (decision, writes) = plugin.before(subject, &event(change)).await?;
             json!({"decision": decision.parts().0, "reason": decision.parts().1, "apply": writes.apply, "delete": writes.delete})
         }
+        Call::Event(event) => event.ask(&plugin, subject.service).await?,
         Call::After(change) => json!(plugin.after(subject, &event(change)).await?),
         Call::TransformValues(values) => {
             let (values, writes) = plugin.transform_values(subject, &values).await?;

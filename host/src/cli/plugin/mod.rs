@@ -4,6 +4,7 @@ mod build;
 mod cases;
 mod check;
 mod component;
+mod event_case;
 mod import;
 mod package;
 mod scaffold;

@@ -14,7 +14,7 @@ pub struct Arguments {
     /// The folder to make. Its name is the plugin's
     name: PathBuf,
     /// The interface to implement
-    #[arg(long, default_value = "health", value_parser = ["health", "checks", "merge", "hooks"])]
+    #[arg(long, default_value = "health", value_parser = ["health", "checks", "merge", "hooks", "notify"])]
     kind: String,
 }
 
@@ -55,7 +55,7 @@ const SDK: &[(&str, &str)] = embed!("../../../../":
 );
 
 /// The Cargo.toml, and a source file and cases for each interface. `PLUGIN_NAME` in them is replaced.
-const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "checks.rs", "checks.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml");
+const TEMPLATES: &[(&str, &str)] = embed!("../../../templates/": "manifest.toml", "health.rs", "health.yaml", "checks.rs", "checks.yaml", "merge.rs", "merge.yaml", "hooks.rs", "hooks.yaml", "notify.rs", "notify.yaml");
 
 pub fn run(Arguments { name: folder, kind }: &Arguments) -> Result<Exit> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
