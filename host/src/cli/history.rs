@@ -39,7 +39,8 @@ struct Revision {
 impl Revision {
     /// `release` is an error if the revision's Secret is damaged.
     fn new(record: &Record, release: Result<&Release, &anyhow::Error>, history: &History) -> Self {
-        let rejection = history.rejection().filter(|(_, it)| it.revision == record.revision);
+        let rejection =
+            history.rejection().filter(|(target, it)| it.revision == record.revision && it.revision != *target);
         let is_newest = history.records.last() == Some(record);
         let notes = [
             release.err().map(|error| format!("{error:#}")),
@@ -47,6 +48,7 @@ impl Revision {
             match rejection {
                 Some((_, rejection)) => Some(format!("rejected: {}", rejection.cause.describe())),
                 None if record.marks.is_verifying() && is_newest => Some("not verified yet".into()),
+                None if record.marks.is_verifying() => Some("it has never passed its verification".into()),
                 None => None,
             },
         ];

@@ -1,4 +1,4 @@
-//! `rollback`, `retry`, `suspend` and `resume`. Each only sets an annotation, and waits for what the operator makes of it.
+//! `rollback`, `retry`, `suspend` and `resume`. Each only sets an annotation, and waits for the operator's answer.
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +12,7 @@ use shturval_policy::release::State;
 use super::exit::Exit;
 use super::follow::{self, Patience, Receipts, Step, UNSEEN};
 use super::inventory;
-use super::output::{plain, say};
+use super::output::{note, plain, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -141,7 +141,14 @@ async fn rollback_target(cluster: &Cluster, service: &Service, revision: Option<
     ensure!(!is_current, "{name} is at revision {target} already; to keep it there, use `suspend {name}`");
     match history.refusal_to_go_back(service, target) {
         Some(refusal) => bail!("{name}: {refusal}"),
-        None => Ok(target),
+        None => {
+            if history.records.iter().any(|record| record.revision == target && record.marks.is_verifying()) {
+                note(&format!(
+                    "warning: revision {target} has never passed its verification, and a rollback gets none"
+                ));
+            }
+            Ok(target)
+        }
     }
 }
 

@@ -120,7 +120,9 @@ impl State {
         let mut state = Self::new(service, fleet);
         seen.insert(service.name());
         let blockers = match Reason::named(&state.reason) {
-            Some(Reason::WaitingInstallDependency) => fleet.unready(service),
+            Some(Reason::WaitingInstallDependency) => {
+                fleet.unready(service).into_iter().chain(fleet.distant_hold(service)).collect()
+            }
             Some(Reason::WaitingUninstallDependency) => fleet.dependents(service),
             _ => Vec::new(),
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::ResourceExt;
 use shturval_api::condition::{APPLIED, READY};
-use shturval_api::{Patch, Reason, Service};
+use shturval_api::{Patch, Reason, RolloutPhase, Service};
 use shturval_cluster::{Cluster, Connection};
 use shturval_util::text;
 
@@ -28,7 +28,7 @@ pub struct Arguments {
 
 /// A service that is not as it should be.
 struct Straggler {
-    /// Whether only a person can change that.
+    /// Whether its change has failed for good.
     is_rejected: bool,
     /// With its name.
     description: String,
@@ -49,6 +49,8 @@ fn straggler(service: &Service, patches: &[Arc<Patch>], receipts: &Receipts) -> 
     let mut merged = service.status.iter().flat_map(|status| &status.applied_patches);
     let has_lost_one =
         merged.any(|name| !patches.iter().any(|it| it.name_any() == *name && it.target() == service.name()));
+    let rollout = service.status.as_ref().and_then(|status| status.rollout.as_ref());
+    let has_rejection = rollout.is_some_and(|rollout| rollout.phase == RolloutPhase::Rejected);
     let why = format!("{}: {}", ready.reason, ready.message);
     match (Reason::named(&ready.reason), awaited) {
         (Some(Reason::PatchFailed), _) => straggler(false, &why),
@@ -56,7 +58,12 @@ fn straggler(service: &Service, patches: &[Arc<Patch>], receipts: &Receipts) -> 
         _ if has_lost_one => straggler(false, &format!("it has yet to go on without a deleted patch; {why}")),
         (Some(Reason::Absent), None) => None,
         _ if ready.holds() => None,
-        (reason, None) => straggler(matches!(reason, Some(Reason::RolloutRejected | Reason::RetriesExhausted)), &why),
+        (Some(Reason::RolloutRejected | Reason::RetriesExhausted | Reason::RolloutFailed), None) => {
+            straggler(true, &why)
+        }
+        // The recovery from an operation that was cut off has an upgrade to fall back on.
+        (Some(Reason::ErrorRollbackService), None) => straggler(has_rejection, &why),
+        (_, None) => straggler(false, &why),
     }
 }
 

@@ -166,7 +166,7 @@ impl Context {
             Peer::new(service, &sources, self.peers.report(service.name()).as_ref(), is_stored)
         };
         let services = self.services.all();
-        body(&Fleet::new(services.iter().map(Arc::as_ref), &peer))
+        body(&Fleet::new(services.iter().map(Arc::as_ref), &peer).with_default_rollback(self.settings.rollback))
     }
 
     /// A dependency that may be to blame if the service is unhealthy.

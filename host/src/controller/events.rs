@@ -34,7 +34,7 @@ impl Events {
     }
 
     /// Logs it too.
-    pub fn emit<K: Resource<DynamicType = ()>>(&self, object: &K, Notice { is_warning, reason, message }: Notice) {
+    pub fn emit<K: Resource<DynamicType = ()>>(&self, object: &K, Notice { is_warning, reason, message, .. }: Notice) {
         let (message, now) = (text::one_line(&message, MAX_MESSAGE), condition::format_time(Timestamp::now()));
         match is_warning {
             true => tracing::warn!(%reason, "{message}"),

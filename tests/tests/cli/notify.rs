@@ -20,6 +20,7 @@ fn validate_names_each_mistake_in_the_settings() {
         (json!({"format": "json", "body": "{}"}), "not both"),
         (json!({"body": "event.message"}), "it must be a map"),
         (json!({"body": "{'a': event.name}"}), "there is no `event.name`"),
+        (json!({"reasons": ["Upgrading"]}), "Upgrading sends no Event"),
         (json!({"reasons": []}), "`reasons` is empty"),
         (json!({"reasons": ["RolloutRejcted"]}), "did you mean RolloutRejected?"),
     ] {

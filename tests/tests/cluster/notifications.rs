@@ -32,8 +32,10 @@ fn each_format_tells_of_a_rejection_and_of_the_return_to_ready() {
         "body",
         with(to("body"), json!({"body": "{'title': event.service + ': ' + event.reason, 'at': [event.revision]}"})),
     );
+    notify("told", "upgrades", with(to("upgrades"), json!({"reasons": ["Upgraded"]})));
     greet(&service, "bad").wait("Install", REJECTED);
     service.set_values(json!({})).ready();
+    assert_eq!(received(&server, "/upgrades", 1)[0]["revision"], 2);
 
     assert_contains(text(&received(&server, "/slack", 1)[0]["text"]), "*told*: RolloutRejected\nthe release is back");
     assert_eq!(received(&server, "/body", 1), [json!({"title": "told: RolloutRejected", "at": [3]})]);

@@ -97,3 +97,29 @@ fn its_failure_shows_no_old_password_and_leaves_a_failed_revision_failed() {
     assert_eq!(worked, [(1, "deployed".into())], "revision {failed} had failed");
     service.set(json!({"mode": "manual"}));
 }
+
+#[test]
+fn a_stateful_set_follows_a_rollback_and_a_fix_and_keeps_its_ready_pods() {
+    let raw = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 2, selector: {matchLabels: {a: b}}, \
+        template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: '{{ .Values.image }}'}]}}}}";
+    let service = judged(World::shared(), "back-stuck", json!({"raw": raw}));
+    let api = &service.world.api;
+    let (first, set_image) =
+        (api.uid("Pod", &service.at("db-0")), |it| service.set(json!({"customvalues": {"image": it}})));
+    set_image("broken").wait("Install", REJECTED);
+    service.told("PodReplaced", "back-stuck/db-1").wait("Healthy", "Healthy");
+    assert_eq!(api.uid("Pod", &service.at("db-0")), first);
+
+    service.annotate("rollout-timeout", "1h");
+    set_image("broken-too").wait_for_message("Healthy", ILL, "CrashLoopBackOff");
+    set_image("mended").rollout_is("Verified", 5);
+}
+
+#[test]
+fn no_hooks_gets_it_past_a_hook_that_fails() {
+    let service = judged(World::shared(), "back-hooked", json!({"hooks": {"pre-rollback": "broken"}}));
+    let waited = greet(&service, "bad").world.cli(&["wait", "back-hooked"], "");
+    assert!(waited.code == 1 && waited.stdout.contains("ErrorRollbackService"), "{waited:?}");
+    let message = service.set(json!({"extraargs": {"no-hooks": "true"}})).wait("Install", REJECTED);
+    assert_contains(&message, "back at revision 1 until a new chart, new values or a retry, because revision 2 ");
+}

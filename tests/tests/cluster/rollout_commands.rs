@@ -12,7 +12,7 @@ fn rollback_goes_back_and_stays_until_a_retry() {
     assert_contains(&command(&service, "rollback", &[]).stderr, "has no earlier revision");
     service.set(json!({"version": "1.1.0"})).ready_at(2);
     let refused = command(&service, "rollback", &["9"]);
-    assert!(refused.code == 2 && refused.stderr.contains("have worked and are kept: 2, 1"), "{refused:?}");
+    assert!(refused.code == 2 && refused.stderr.contains("were deployed and are kept: 2, 1"), "{refused:?}");
 
     let said = command(&service, "rollback", &[]).ok();
     assert_contains(&said, "asked to go back to revision 1");
@@ -24,6 +24,16 @@ fn rollback_goes_back_and_stays_until_a_retry() {
     assert_contains(&command(&service, "retry", &[]).ok(), "asked-back: Ready");
     assert_eq!((service.pass().revision(), &service.status()["currentVersion"]), (4, &json!("1.1.0")));
     service.annotate("rollback-to", "77/a").told("RollbackRefused", "revision 77");
+}
+
+#[test]
+fn a_retry_finds_a_chart_that_was_published_after_the_rejection() {
+    let (world, charts) = (World::shared(), Repository::of([Chart::app("1.1.0").file("values.yaml", "greeting: bad")]));
+    let (server, service) = (charts.serve(), judged(world, "republished", json!({})));
+    world.add_repository("republished", json!({"url": server.url}));
+    service.set(json!({"reponame": "republished", "version": "^1.1"})).wait("Install", REJECTED);
+    charts.add(&Chart::app("1.1.1"));
+    assert_contains(&command(&service, "retry", &[]).ok(), "app 1.1.1");
 }
 
 #[test]
@@ -61,6 +71,7 @@ fn wait_ends_with_the_rollout_and_history_shows_it() {
 
     let rejected = command(service.annotate("rollout-timeout", "1s"), "wait", &[]);
     assert!(rejected.code == 1 && rejected.stdout.contains("(plugin awaited)"), "{rejected:?}");
+    assert_contains(&command(&service, "rollback", &["3", "--no-wait"]).stderr, "has never passed its verification");
     assert_eq!(service.world.cli(&["wait", "no-such-service"], "").code, 2);
 }
 

@@ -20,15 +20,20 @@ fn helm_test(image: &str) -> Value {
 }
 
 #[test]
-fn a_good_upgrade_is_verified_before_its_dependent_follows() {
+fn a_good_upgrade_is_verified_before_its_dependents_follow() {
     let (world, base) = (World::shared(), judged(World::shared(), "soaking", json!({})));
     let top = world.service("soaking-top", json!({"dependency": ["soaking"]}));
     top.ready();
+    world.service("soaking-middle", json!({"dependency": ["soaking"]})).ready();
+    let distant = world.service("soaking-distant", json!({"dependency": ["soaking-middle"]}));
+    distant.ready();
     greet(base.annotate("rollout-soak", "1h"), "new").rollout_is("Verifying", 2);
     base.wait_for_message("Ready", VERIFYING, "it is healthy, and has to stay so");
     greet(&top, "new").wait("Install", "WaitingInstallDependency");
+    greet(&distant, "new").wait_for_message("Install", "WaitingInstallDependency", "waiting for soaking, on which");
     base.annotate("rollout-soak", "1s").rollout_is("Verified", 2).ready();
     top.ready_at(2);
+    distant.ready_at(2);
 }
 
 #[test]

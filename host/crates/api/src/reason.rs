@@ -185,6 +185,8 @@ reasons! {
     RollbackRefused,
     /// A rollback has left a change in place, because Kubernetes never takes it back.
     RollbackPartial,
+    /// A Pod has been deleted that kept its StatefulSet from following a rollback or a fix.
+    PodReplaced,
     /// An object was put back as its release declares it.
     DriftRepaired,
     /// A service was deleted, and its release left in place.
@@ -204,6 +206,16 @@ reasons! {
 }
 
 impl Reason {
+    /// These send no Event, because one that says more follows at once.
+    pub const PASSING: [Self; 6] = [
+        Self::Installing,
+        Self::Upgrading,
+        Self::ServiceUninstalling,
+        Self::NotAppliedYet,
+        Self::Loading,
+        Self::Absent,
+    ];
+
     /// The reason with this spelling. None for one that this operator never writes.
     pub fn named(name: &str) -> Option<Self> {
         ALL.iter().copied().find(|reason| reason.to_string() == name)

@@ -121,11 +121,6 @@ pub struct Constraint {
 }
 
 impl Constraint {
-    /// The text that it was read from.
-    pub fn as_str(&self) -> &str {
-        &self.text
-    }
-
     /// Reads `spec.version`. Empty text allows any stable version.
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();

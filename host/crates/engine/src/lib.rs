@@ -26,7 +26,7 @@ mod shared;
 pub mod tolerance;
 mod tracker;
 
-pub use self::execute::{clean_up, execute, purge};
+pub use self::execute::{clean_up, execute, purge, replace_stuck_pods};
 pub use self::hooks::HookAnswers;
 pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};
 pub use self::pass::{Engine, Pass};

@@ -149,6 +149,10 @@ pub async fn fetch(
     repository: &Repository,
 ) -> Result<Chart, Blocker> {
     let name = &snapshot.service.spec.chart;
+    // A mended chart may have been published since. If the index cannot be fetched, the known one has to do.
+    if deploy.ends_rejection.is_some() {
+        let _ = repository.refresh(&engine.charts).await;
+    }
     let fetched = repository.fetch(&engine.charts, name, &deploy.versions, deploy.extra.pass_credentials).await;
     let archive = fetched.map_err(|error| match error {
         FetchError::Refresh(_) => Blocker::new(Reason::RepositoryNotUpdated, error),

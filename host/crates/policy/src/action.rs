@@ -34,6 +34,8 @@ pub struct Rollout {
     pub marks: Vec<(u32, Labels)>,
     /// Whether those marks blame a revision for ill health or failed tests, which a dependency may have caused.
     pub is_blaming: bool,
+    /// Whether to delete the [stuck Pods](crate::stuck_pods) of the release that is kept.
+    pub replaces_pods: bool,
     /// For `status.rollout`.
     pub status: Option<RolloutStatus>,
     /// What the rollout's clock runs on until the next pass. None stops it.

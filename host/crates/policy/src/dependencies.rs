@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use shturval_api::condition::{HEALTHY, SYNC, UNINSTALL};
-use shturval_api::{Blocker, Mode, Reason, RolloutPhase, Service, ServiceStatus};
+use shturval_api::{Blocker, Mode, Reason, RollbackPolicy, RolloutPhase, Service, ServiceStatus};
 use shturval_util::text::listed;
 
 use crate::snapshot::Sources;
@@ -77,12 +77,19 @@ impl Peer {
 pub struct Fleet<'a> {
     services: BTreeMap<&'a str, &'a Service>,
     peer: &'a dyn Fn(&Service) -> Peer,
+    default_rollback: RollbackPolicy,
 }
 
 impl<'a> Fleet<'a> {
     /// `peer` tells the state of a service, and is asked only about those that matter.
     pub fn new(services: impl IntoIterator<Item = &'a Service>, peer: &'a dyn Fn(&Service) -> Peer) -> Self {
-        Self { services: services.into_iter().map(|service| (service.name(), service)).collect(), peer }
+        let services = services.into_iter().map(|service| (service.name(), service)).collect();
+        Self { services, peer, default_rollback: RollbackPolicy::Off }
+    }
+
+    /// The same under the operator's flag `--rollback`.
+    pub fn with_default_rollback(self, default_rollback: RollbackPolicy) -> Self {
+        Self { default_rollback, ..self }
     }
 
     /// The service of this name.
@@ -114,6 +121,47 @@ impl<'a> Fleet<'a> {
         let named = service.spec.dependency.iter().filter_map(|name| self.get(name)).filter(|it| !self.satisfies(it));
         let classes = service.spec.dependencyclass.iter().map(|class| self.providers(class, service));
         named.chain(classes.filter(|providers| !providers.iter().any(|it| self.satisfies(it))).flatten()).collect()
+    }
+
+    /// A service with rollouts that is not ready, and on which this one depends through others. A bad change has to
+    /// stop there even if those in between have nothing to change, and so stay ready.
+    pub fn distant_hold(&self, service: &Service) -> Option<&'a Service> {
+        // Each need is a list of the services that can meet it.
+        let needs = |it: &Service| {
+            let named = it.spec.dependency.iter().map(|name| Vec::from_iter(self.get(name)));
+            let mut needs: Vec<_> =
+                named.chain(it.spec.dependencyclass.iter().map(|class| self.providers(class, it))).collect();
+            needs
+                .iter_mut()
+                .for_each(|any| any.retain(|other| (self.peer)(other).has_release && !self.is_leaving(other)));
+            needs
+        };
+        let names = |name: &str| self.get(name).map(needs).into_iter().flatten().flatten().map(Service::name).collect();
+        let mut behind = reachable(self.get(service.name())?.name(), names);
+        behind.remove(service.name());
+        let behind: Vec<_> = behind.into_iter().filter_map(|name| self.get(name)).collect();
+
+        // By name: the service that holds it up, which may be itself.
+        let origins = behind.iter().filter(|it| self.has_rollouts(it) && !(self.peer)(it).is_ready);
+        let mut held: BTreeMap<_, _> = origins.map(|origin| (origin.name(), *origin)).collect();
+        let holder = |it: &Service, held: &BTreeMap<&str, &'a Service>| {
+            let is_held = |any: &&Vec<&Service>| any.iter().all(|other| held.contains_key(other.name()));
+            needs(it).iter().filter(is_held).find_map(|any| Some(held[any.first()?.name()]))
+        };
+        while !held.is_empty() {
+            let others = behind.iter().filter(|it| !held.contains_key(it.name()));
+            let more: Vec<_> = others.filter_map(|it| Some((it.name(), holder(it, &held)?))).collect();
+            if more.is_empty() {
+                break;
+            }
+            held.extend(more);
+        }
+        holder(service, &held)
+    }
+
+    fn has_rollouts(&self, service: &Service) -> bool {
+        let is_reported = service.status.as_ref().is_some_and(|status| status.rollout.is_some());
+        is_reported || service.rollout_settings(self.default_rollback) != Ok(None)
     }
 
     /// The dependencies, direct or not, that may be to blame if the service is unhealthy. One sound provider of a class
@@ -164,7 +212,9 @@ impl<'a> Fleet<'a> {
             }
         }
         if awaited.is_empty() {
-            return None;
+            let message =
+                format!("waiting for {}, on which its dependencies depend", self.distant_hold(service)?.name());
+            return Some(Blocker::new(Reason::WaitingInstallDependency, message));
         }
         // A class with another provider that may yet come is no cycle.
         let needs = |name: &str| {
@@ -276,13 +326,15 @@ mod tests {
                 words[2..].iter().filter(|it| !it.starts_with('@')).map(|it| it.to_string()).collect();
             service.spec.dependencyclass =
                 words[2..].iter().filter_map(|it| it.strip_prefix('@')).map(String::from).collect();
+            let rollback = (words[1] == "verifying").then(|| (shturval_api::names::ROLLBACK.into(), "auto".into()));
+            service.metadata.annotations = Some(rollback.into_iter().collect());
             service
         };
         let services: Vec<_> = fleet.split(',').map(parse).collect();
         let peer = |service: &Service| {
             let state = service.spec.chart.as_str();
             let mode = if matches!(state, "leaving" | "gone") { Mode::Absent } else { Mode::Auto };
-            let has_release = matches!(state, "ready" | "leaving" | "unseen");
+            let has_release = matches!(state, "ready" | "leaving" | "unseen" | "verifying");
             Peer {
                 is_ready: state == "ready",
                 is_sound: state == "ready",
@@ -303,6 +355,12 @@ mod tests {
             ("a:net ready @net", "waiting for class net (no other service has it)"),
             ("a new b, b new @x, c:x new a", "waiting for b; these form a cycle: a -> b -> c -> a"),
             ("a new @x, b:x new a, c:x new", "waiting for class x [b or c]"),
+            ("a new b, b ready c, c unseen", ""),
+            ("a new b, b ready c, c ready d, d verifying", "waiting for d, on which its dependencies depend"),
+            ("a new b, b ready @x, c:x verifying, d:x gone", "waiting for c, on which its dependencies depend"),
+            ("a new b, b ready @x, c:x verifying, d:x ready", ""),
+            ("a new @x, b:x ready d, c:x ready, d verifying", ""),
+            ("a verifying b, b ready a", ""),
         ] {
             assert_eq!(ask(fleet, |fleet, service| fleet.install_blocker(service)), expected, "{fleet}");
         }

@@ -8,7 +8,7 @@ use shturval_api::{Blocker, Merged, Patch};
 use shturval_util::digest;
 use shturval_util::json::Values;
 
-use crate::marks;
+use crate::marks::{self, Cause};
 use crate::provenance::Missing;
 use crate::snapshot::Snapshot;
 
@@ -40,7 +40,7 @@ impl Desired {
 
     /// What makes one attempt at a rollout the same as another.
     pub(crate) fn attempted_inputs(&self) -> String {
-        json!([self.merge.rollout_inputs(), self.force]).to_string()
+        json!([self.merge.rollout_inputs(), self.merge.arguments, self.force]).to_string()
     }
 }
 
@@ -64,13 +64,15 @@ pub struct Merge {
     pub inputs: String,
     /// A hash of what goes into a revision besides the values.
     pub terms: String,
+    /// A hash of the `extraargs` that bear on whether Helm succeeds.
+    pub arguments: String,
     /// Why a merge plugin was left out.
     pub skipped: Option<String>,
 }
 
 impl Merge {
-    /// `influence` identifies the plugins that can change a release. `known_influence` leaves out those that only might,
-    /// because a plugin that has never loaded must not end a rejection.
+    /// `influence` identifies the plugins that can change a release. `known_influence` leaves out those that only
+    /// might, because a plugin that has never loaded must not end a rejection.
     pub fn new(
         snapshot: &Snapshot,
         [influence, known_influence]: [&[Value]; 2],
@@ -85,13 +87,23 @@ impl Merge {
             json!([service.mode(), spec.chart, spec.version, spec.namespace, spec.customvalues, patches, influence]);
         let mut arguments = spec.extraargs.clone();
         arguments.retain(|key, _| key.trim_start_matches('-') != "description");
-        let terms = json!([spec.reponame, spec.chart, spec.version, arguments, known_influence]);
-        Self { merged, inputs: digest::fingerprint(&inputs), terms: digest::fingerprint(&terms), skipped }
+        let terms = json!([spec.reponame, spec.chart, spec.version, known_influence]);
+        let [inputs, terms, arguments] = [inputs, terms, json!(arguments)].map(|it| digest::fingerprint(&it));
+        Self { merged, inputs, terms, arguments, skipped }
+    }
+
+    /// A hash of what is rejected for this cause. `extraargs` count only once `atomic` has gone back, because any other
+    /// rollback may need a change to them in order to get through.
+    pub(crate) fn rejected_inputs(&self, cause: Cause) -> String {
+        match cause {
+            Cause::Atomic => marks::hash(&json!([self.rollout_inputs(), self.arguments])),
+            _ => self.rollout_inputs(),
+        }
     }
 
     /// A hash of what a rollout tries. Unlike `inputs`, it stays the same if a value only moves into a patch.
     /// Releases hold it. If it were made differently, every rejected change would be tried again.
-    pub fn rollout_inputs(&self) -> String {
+    fn rollout_inputs(&self) -> String {
         marks::hash(&json!([self.terms, self.merged.values]))
     }
 }

@@ -83,7 +83,7 @@ impl Herald {
     }
 
     fn bulletin(&self, notice: Notice, phase: Phase, time: Timestamp) -> Bulletin {
-        let (version, revision) = (self.version.clone(), self.revision);
+        let (version, revision) = notice.release.clone().unwrap_or((self.version.clone(), self.revision));
         Bulletin { notice, phase, is_recovery: false, is_state: true, time, version, revision, repeats: 0 }
     }
 }

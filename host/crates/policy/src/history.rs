@@ -118,7 +118,7 @@ impl History {
         match text::listed(choices.iter().rev(), 10, ", ") {
             _ if choices.contains(&target) => None,
             none if none.is_empty() => Some("the release has no revision that has worked".into()),
-            choices => Some(format!("revision {target} is not among those that have worked and are kept: {choices}")),
+            choices => Some(format!("revision {target} is not among those that were deployed and are kept: {choices}")),
         }
     }
 

@@ -40,6 +40,7 @@ pub mod replicas;
 pub mod schedule;
 pub mod settling;
 pub mod snapshot;
+pub mod stuck_pods;
 pub mod summarize;
 pub mod unjudged;
 pub mod verification;

@@ -12,12 +12,14 @@ pub struct Notice {
     pub reason: Reason,
     /// The Event's message.
     pub message: String,
+    /// The chart version and the revision that it tells of, if the status has yet to.
+    pub release: Option<(String, u32)>,
 }
 
 impl Notice {
     /// Something that has gone as it should.
     pub fn normal(reason: Reason, message: impl std::fmt::Display) -> Self {
-        Self { is_warning: false, reason, message: format!("{message:#}") }
+        Self { is_warning: false, reason, message: format!("{message:#}"), release: None }
     }
 
     /// Something that may need a look.
@@ -26,19 +28,9 @@ impl Notice {
     }
 }
 
-/// These are followed at once by a notice that says more.
-const PASSING: [Reason; 6] = [
-    Reason::Installing,
-    Reason::Upgrading,
-    Reason::ServiceUninstalling,
-    Reason::NotAppliedYet,
-    Reason::Loading,
-    Reason::Absent,
-];
-
 /// One notice for each reason that is new in the conditions of an object of any kind.
 pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
-    let mut told = PASSING.to_vec();
+    let mut told = Reason::PASSING.to_vec();
     // A change that is ready at once has just had a notice of its own.
     let was_changing = old.get(READY).and_then(|ready| Reason::named(&ready.reason));
     told.extend(matches!(was_changing, Some(Reason::Installing | Reason::Upgrading)).then_some(Reason::Ready));
@@ -61,7 +53,7 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
         };
         told.push(reason);
         let is_warning = is_degraded || (!condition.holds() && !condition.is_progress() && !is_rollout(new, condition));
-        notices.push(Notice { is_warning, reason, message: condition.message.clone() });
+        notices.push(Notice { is_warning, reason, message: condition.message.clone(), release: None });
     }
     notices
 }

@@ -48,7 +48,7 @@ impl Snapshot {
     /// Whether a verdict on the service's health can change the decision.
     pub fn awaits_verdict(&self) -> bool {
         let is_unverified = self.history.records.last().is_some_and(|newest| !newest.marks.is_verified());
-        is_unverified && matches!(self.rollout_settings(), Ok(Some(_)))
+        is_unverified && (matches!(self.rollout_settings(), Ok(Some(_))) || self.history.rejection().is_some())
     }
 
     /// Which versions of the service and its patches this is.

@@ -62,6 +62,9 @@ fn check(Subscription { receiver, reasons }: &Subscription) -> Result<()> {
             ensure!(is_name(namespace) && is_name(name), "secret: it must have the namespace and the name of a Secret");
         }
     }
+    if let Some(passing) = Reason::PASSING.iter().find(|passing| reasons.contains(&passing.to_string())) {
+        bail!("reasons: {passing} sends no Event; name the reason of its result, such as Upgraded");
+    }
     if let Some(unknown) = reasons.iter().find(|reason| Reason::named(reason).is_none()) {
         let unknown = text::one_line(unknown, MAX_QUOTED);
         let hint = did_you_mean(&unknown, Reason::names().iter().map(String::as_str));

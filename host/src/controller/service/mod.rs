@@ -159,6 +159,9 @@ impl ServiceActor {
             }
             (Action::Keep(keep), _) => {
                 next = sooner(next, self.clean_up(pass, &keep.release).await);
+                if decision.rollout.replaces_pods {
+                    next = sooner(next, shturval_engine::replace_stuck_pods(pass, &keep.release).await);
+                }
                 keep.outcome()
             }
             (Action::LeaveAlone | Action::ConfirmAbsent, _) => Outcome::Settled,

@@ -57,10 +57,12 @@ pub(super) async fn run(
         notify(Notice::warning(Reason::CrdSkipped, error));
     }
     let (chart, version) = (&snapshot.service.spec.chart, &prepared.event.version);
-    notify(match deploy.verb() {
+    let done = match deploy.verb() {
         Verb::Install => Notice::normal(Reason::Installed, format!("installed {chart} {version}")),
         Verb::Upgrade => Notice::normal(Reason::Upgraded, format!("upgraded to {chart} {version}")),
-    });
+    };
+    let release = tracker.history().newest.as_ref().map(|newest| (newest.version.clone(), newest.revision));
+    notify(Notice { release, ..done });
     if deploy.undoes_rollback {
         let name = snapshot.service.name();
         let message = format!(

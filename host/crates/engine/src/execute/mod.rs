@@ -5,6 +5,7 @@ mod deploy;
 mod follow_up;
 mod recover;
 mod rollout;
+mod stuck_pods;
 mod uninstall;
 
 use shturval_policy::action::Outcome;
@@ -15,6 +16,7 @@ use crate::prepare::Prepared;
 use crate::tracker::Tracker;
 
 pub use self::follow_up::{clean_up, purge};
+pub use self::stuck_pods::replace_stuck_pods;
 
 /// Makes the change. Cancelling `interrupt` stops Helm.
 pub async fn execute(

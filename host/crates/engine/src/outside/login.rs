@@ -1,4 +1,5 @@
-//! What a check's request or a notification is sent with: the client for its TLS settings, and its `Authorization` header.
+//! What a check's request or a notification is sent with: the client for its TLS settings, and its `Authorization`
+//! header.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};

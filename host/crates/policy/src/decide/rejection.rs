@@ -33,17 +33,18 @@ pub(super) fn in_force(Facts { snapshot, memory, .. }: &Facts, desired: &Desired
     let (target, rejection) = snapshot.history.rejection()?;
     // Without a merge plugin and without its last result, there is no telling what the inputs are.
     let is_in_doubt = desired.merge.skipped.is_some() && memory.lacks_values();
-    let has_changed = rejection.inputs != desired.merge.rollout_inputs() && !is_in_doubt;
+    let has_changed = rejection.inputs != desired.merge.rejected_inputs(rejection.cause) && !is_in_doubt;
     if has_changed || marks::is_new(&snapshot.service, names::RETRY, &rejection.retry) || is_forced(snapshot) {
         return None;
     }
-    let headline = headline(rejection);
+    let headline = headline(rejection, target);
     let verdict = memory.verdict(&headline).map_or(headline, String::from);
     Some(Rejected { target, rejection: rejection.clone(), verdict })
 }
 
-fn headline(Rejection { revision, cause, .. }: &Rejection) -> String {
-    format!("revision {revision} is rejected: {}", cause.describe())
+fn headline(Rejection { revision, cause, .. }: &Rejection, target: u32) -> String {
+    let subject = if *revision == target { "any change from it".into() } else { format!("revision {revision}") };
+    format!("{subject} is rejected: {}", cause.describe())
 }
 
 /// The revision that the annotation `rollback-to` asks for, if it has yet to act. Fails if it cannot.
@@ -70,7 +71,7 @@ pub(super) fn reject(
     let rejection = Rejection {
         revision: history.records.iter().rfind(|it| is_to_blame(it.state)).map_or(target, |it| it.revision),
         cause,
-        inputs: desired.merge.rollout_inputs(),
+        inputs: desired.merge.rejected_inputs(cause),
         retry: marks::token(service, names::RETRY).unwrap_or_else(|| marks::NONE.into()),
     };
     for record in history.own_records().iter().filter(|record| record.revision != target) {
@@ -86,7 +87,7 @@ pub(super) fn reject(
 
     rollout.is_blaming = !matches!(cause, Cause::Request | Cause::Atomic | Cause::Helm);
     let separator = if details.is_empty() { "" } else { ": " };
-    let verdict = text::one_line(&format!("{}{separator}{details}", headline(&rejection)), MAX_VERDICT);
+    let verdict = text::one_line(&format!("{}{separator}{details}", headline(&rejection, target)), MAX_VERDICT);
     Rejected { target, rejection, verdict }
 }
 
@@ -107,7 +108,7 @@ pub(super) fn next_action(facts: &Facts, rejected: Rejected, extra: ExtraArgs, r
             let reason =
                 if rejection.cause == Cause::Atomic { Reason::RetriesExhausted } else { Reason::RolloutRejected };
             let place = if is_restored { format!("is back at revision {target}") } else { "stays as it is".into() };
-            let message = format!("the release {place} until the service is changed or retried, because {verdict}");
+            let message = format!("the release {place} until a new chart, new values or a retry, because {verdict}");
             let (release, hold) = (newest.clone(), Some(Blocker::new(reason, message)));
             return Action::Keep(Keep { release, comparison: Comparison::Rejected, warnings: Vec::new(), hold });
         }

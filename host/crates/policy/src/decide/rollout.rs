@@ -57,6 +57,8 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired, rollout: &mut Rollou
     };
     if let Action::Keep(keep) = &mut action {
         rules.accept_if_healthy(Some(keep));
+        let is_unwell = !matches!(facts.reading, None | Some(Reading::Healthy | Reading::Pending));
+        rules.rollout.replaces_pods = is_unwell && snapshot.awaits_verdict() && snapshot.service.suspension().is_none();
         keep.warnings.extend(request.err().map(|refusal| Blocker::new(Reason::RollbackRefused, refusal)));
         keep.warnings.extend(rules.settings.err().map(|error| Blocker::new(Reason::ErrConvertParams, error)));
     }
@@ -133,7 +135,7 @@ impl Rules<'_> {
             self.accept_if_healthy(None);
         }
         // Back to what has been verified is where a failure would lead anyway.
-        let verified = Some(Stage::Verified { inputs: self.desired.outcome_at(deploy.versions.as_str()) });
+        let verified = Some(Stage::Verified { inputs: self.desired.outcome_at(deploy.versions.text()) });
         let is_return =
             base.is_some_and(|base| base.marks.stage == verified) && !install::is_forced(self.facts.snapshot);
         let base = base.filter(|_| !is_return);

@@ -381,7 +381,7 @@ fn rejected_inputs_are_not_tried_again_until_they_change_or_somebody_asks() {
         ),
         ("a plugin is out of order", |it| it.rejected().edit(Case::hooks_not_ready).healthy(9), REJECTED),
         ("other values", |it| it.rejected().replicas(4).healthy(21), AGAIN),
-        ("other arguments", |it| it.rejected().edit(|it| it.extra_arg("timeout", "9m")).healthy(21), AGAIN),
+        ("other arguments", |it| it.rejected().edit(|it| it.extra_arg("no-hooks", "")).healthy(21), REJECTED),
         (
             "the edit is taken back",
             |it| it.rejected().replicas(2).healthy(1),
@@ -480,6 +480,14 @@ fn atomic_stops_after_three_failures_of_the_same_inputs() {
             "install, install, install => RetriesExhausted",
         ),
         (
+            "until it is given more time",
+            |it| {
+                let exhausted = atomic(it).upgrade().healthy(9);
+                exhausted.helm_ends(State::Deployed).edit(|it| it.extra_arg("timeout", "9m")).healthy(1)
+            },
+            "upgrade, upgrade, upgrade, upgrade => ready",
+        ),
+        (
             "until there is an edit",
             |it| atomic(it).upgrade().healthy(9).helm_ends(State::Deployed).replicas(4).healthy(1),
             "upgrade, upgrade, upgrade, upgrade => ready",
@@ -500,7 +508,15 @@ fn a_suspended_service_is_only_judged() {
         (
             "a rollback",
             |it| suspended(it.upgrade()).annotate(names::ROLLBACK_TO, "1/a").healthy(1),
-            "upgrade => Suspended",
+            "upgrade => Suspended, Rejected 2",
+        ),
+        (
+            "it does not reject a fix that comes meanwhile",
+            |it| {
+                let asked = suspended(it.upgrade()).annotate(names::ROLLBACK_TO, "1/a").healthy(1);
+                asked.replicas(4).healthy(1).annotate(names::SUSPEND, "false").healthy(21)
+            },
+            "upgrade, upgrade => ready, Verified 3",
         ),
         ("it is resumed", |it| suspended(it).upgrade().annotate(names::SUSPEND, "false").healthy(1), VERIFYING),
     ]);

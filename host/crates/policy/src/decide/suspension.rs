@@ -1,9 +1,9 @@
 //! A suspended service is judged, and nothing else.
 
-use shturval_api::{Blocker, Reason, RolloutPhase, Service};
+use shturval_api::{Blocker, Reason, Service};
 use shturval_util::text;
 
-use crate::action::{Action, Change, Decision, Monitoring, Rollout};
+use crate::action::{Action, Change, Decision, Monitoring};
 
 /// Of the annotation's text, in a message.
 const MAX_NOTE: usize = 200;
@@ -16,11 +16,8 @@ pub(super) fn restrain(service: &Service, decision: Decision) -> Decision {
     };
     let note = text::one_line(note, MAX_NOTE);
     let message = format!("{} waits until the service is resumed; it is suspended with {note:?}", describe(change));
-    // A rejection that is not written has not happened.
-    let is_true = |phase| phase != RolloutPhase::Rejected || decision.rollout.marks.is_empty();
-    let rollout =
-        Rollout { status: decision.rollout.status.clone().filter(|it| is_true(it.phase)), ..Rollout::default() };
-    Decision { action: Action::Blocked(Blocker::new(Reason::Suspended, message)), monitoring, rollout, ..decision }
+    // The marks are still written. So a rejection is of the inputs of its time, and not of a fix that comes later.
+    Decision { action: Action::Blocked(Blocker::new(Reason::Suspended, message)), monitoring, ..decision }
 }
 
 /// The same for drift and health.

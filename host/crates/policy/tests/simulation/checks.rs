@@ -161,7 +161,9 @@ pub fn has_converged(cluster: &Cluster) {
             Some(Reason::RolloutFailed) => cluster.history(name).last_verified().is_none(),
             Some(Reason::ErrorServiceNotHealthy) => !cluster.is_healthy(name),
             Some(Reason::RolloutVerifying) => rests_on_trouble(cluster, service),
-            Some(Reason::WaitingInstallDependency) => lacks_a_dependency(cluster, service),
+            Some(Reason::WaitingInstallDependency) => {
+                lacks_a_dependency(cluster, service) || rests_on_trouble(cluster, service)
+            }
             Some(Reason::WaitingUninstallDependency) => dependents(cluster, service).next().is_some(),
             _ => false,
         };
