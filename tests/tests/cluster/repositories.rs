@@ -176,7 +176,10 @@ fn oci_versions_are_found_exactly_and_by_range_behind_a_token_and_in_pages() {
         world.service("oci-range", json!({"reponame": "oci-hosted", "version": "^1"})).ready().status()["currentVersion"],
         "1.2.3+up4"
     );
-    assert_eq!(front.requests().iter().filter(|request| request.path.contains("tags/list?n=1&last=")).count(), 2);
+    // The look for a newer version reads the same pages.
+    let paths = front.requests().into_iter().map(|request| request.path);
+    let pages: std::collections::BTreeSet<_> = paths.filter(|path| path.contains("tags/list?n=1&last=")).collect();
+    assert_eq!(pages.len(), 2);
 }
 
 #[test]

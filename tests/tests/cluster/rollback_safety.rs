@@ -16,6 +16,9 @@ fn it_keeps_the_claim_that_the_bad_revision_has_brought() {
 #[test]
 fn a_claim_that_has_grown_and_a_version_that_is_stored_do_not_stop_it() {
     let (api, mut data, mut definition) = (&World::shared().api, claim("data"), crd("Ratchet", "v1", json!({})));
+    // A newer version would become the preferred one of the group that the other tests share.
+    definition["metadata"]["name"] = "ratchets.ratchet.test".into();
+    definition["spec"]["group"] = "ratchet.test".into();
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "growing"}});
     api.apply(&with(class, json!({"provisioner": "example.test/none", "allowVolumeExpansion": true})));
     let size = json!({"storage": "1Gi"});
