@@ -80,14 +80,10 @@ impl Receipts {
     }
 
     pub fn has_seen(&self, service: &Service) -> bool {
-        let Some(status) = &service.status else { return false };
-        // The standard CRD prunes the generation too.
-        let has_seen_spec = [0, service.generation()].contains(&status.observed_generation);
-        let has_seen_requests = match self.blind_since {
+        service.current_status().is_some_and(|status| match self.blind_since {
             Some(since) => since.elapsed() >= BLIND_WAIT,
             None => status.observed_requests == service.requests(),
-        };
-        has_seen_spec && has_seen_requests
+        })
     }
 }
 

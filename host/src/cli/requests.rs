@@ -124,8 +124,7 @@ async fn request(command: &Command, cluster: &Cluster, service: &Service) -> Res
 
 /// A request that cannot act now would do so much later, when nobody expects it.
 fn require_auto(service: &Service) -> Result<()> {
-    let (name, mode) =
-        (service.name(), service.status.as_ref().and_then(|it| it.applied_mode).unwrap_or(service.mode()));
+    let (name, mode) = (service.name(), service.reported_mode());
     ensure!(mode == Mode::Auto, "the mode of {name} is {mode}, so the operator does not deploy its release");
     ensure!(!service.is_deleted(), "{name} is being deleted");
     Ok(())
@@ -139,17 +138,13 @@ async fn rollback_target(cluster: &Cluster, service: &Service, revision: Option<
         target.with_context(|| format!("{name} has no earlier revision that has worked; see `history {name}`"))?;
     let is_current = history.newest.as_ref().is_some_and(|it| it.revision == target && it.state == State::Deployed);
     ensure!(!is_current, "{name} is at revision {target} already; to keep it there, use `suspend {name}`");
-    match history.refusal_to_go_back(service, target) {
-        Some(refusal) => bail!("{name}: {refusal}"),
-        None => {
-            if history.records.iter().any(|record| record.revision == target && record.marks.is_verifying()) {
-                note(&format!(
-                    "warning: revision {target} has never passed its verification, and a rollback gets none"
-                ));
-            }
-            Ok(target)
-        }
+    if let Some(refusal) = history.refusal_to_go_back(service, target) {
+        bail!("{name}: {refusal}");
     }
+    if history.records.iter().any(|record| record.revision == target && record.marks.is_verifying()) {
+        note(&format!("warning: revision {target} has never passed its verification, and a rollback gets none"));
+    }
+    Ok(target)
 }
 
 /// What a status that has seen the request says of it. It is a finding only if the request was not carried out.

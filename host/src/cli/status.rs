@@ -64,10 +64,9 @@ struct State {
 
 fn peer(service: &Service) -> Peer {
     let status = service.status.as_ref();
-    // A standard CRD prunes the generation.
-    let is_ready = status.is_some_and(|it| serves(it) && [0, service.generation()].contains(&it.observed_generation));
+    let is_ready = service.current_status().is_some_and(serves);
     let has_release = status.is_some_and(|it| !it.current_version.is_empty() || it.revision.is_some());
-    let mode = status.and_then(|it| it.applied_mode).unwrap_or(service.mode());
+    let mode = service.reported_mode();
     Peer { is_ready, is_sound: is_ready, mode, is_mode_known: true, has_release }
 }
 
@@ -78,7 +77,7 @@ pub fn with_fleet<T>(services: &BTreeMap<String, Arc<Service>>, body: impl FnOnc
 impl State {
     fn new(service: &Service, fleet: &Fleet) -> Self {
         let (status, peer) = (service.status.clone().unwrap_or_default(), peer(service));
-        let is_seen = service.status.is_some() && [0, service.generation()].contains(&status.observed_generation);
+        let is_seen = service.current_status().is_some();
         let (reason, message) = match status.conditions.get(READY).or(status.conditions.0.iter().find(|it| !it.holds()))
         {
             _ if !is_seen => ("Pending".into(), "the operator has not seen the current spec yet".into()),

@@ -222,6 +222,11 @@ pub struct CheckStatus {
 }
 
 impl CheckStatus {
+    /// Whether its bad verdict will count if it lasts.
+    pub fn is_about_to_count(&self) -> bool {
+        self.enforced && self.tolerated_since.is_some()
+    }
+
     /// Whether it is the entry of this plugin's check of this name.
     pub fn is_about(&self, plugin: &str, name: &str) -> bool {
         self.plugin == plugin && self.name == name
@@ -325,6 +330,16 @@ impl ShturvalServiceConfig {
     /// The value of the retry annotation. Each new value asks for one more try.
     pub fn retry_token(&self) -> Option<&str> {
         self.annotations().get(names::RETRY).map(String::as_str)
+    }
+
+    /// Its status, if that is about its current spec. A standard CRD prunes the generation, and is believed.
+    pub fn current_status(&self) -> Option<&ServiceStatus> {
+        self.status.as_ref().filter(|status| [0, self.generation()].contains(&status.observed_generation))
+    }
+
+    /// Its mode after its patches, as far as its status tells.
+    pub fn reported_mode(&self) -> Mode {
+        self.status.as_ref().and_then(|status| status.applied_mode).unwrap_or(self.mode())
     }
 
     pub(crate) fn policy<T: serde::de::DeserializeOwned>(&self, annotation: &str, default: T) -> Result<T, String> {

@@ -21,6 +21,8 @@ pub enum ErrorKind {
     NotOwned,
     /// An earlier operation on the release has not ended.
     Unfinished,
+    /// A test's object could not be created, as for a quota.
+    TestNotStarted,
     /// Anything else.
     Other,
 }
@@ -37,6 +39,7 @@ impl ErrorKind {
 
     pub(crate) fn in_output(output: &str) -> Self {
         let symptoms = [
+            ("warning: Hook test", Self::TestNotStarted),
             ("duplicate entries for key", Self::DuplicateEntry),
             ("may not be more than 1048576 bytes", Self::TooLarge),
             ("server-side apply failed for object", Self::ApplyFailed),

@@ -52,7 +52,7 @@ pub fn serves(status: &ServiceStatus) -> bool {
 pub fn is_sound(status: &ServiceStatus) -> bool {
     let is_healthy = status.conditions.get(HEALTHY).is_some_and(|healthy| healthy.holds());
     let is_verifying = status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Verifying);
-    let is_ailing = status.checks.iter().any(|check| check.enforced && check.tolerated_since.is_some());
+    let is_ailing = status.checks.iter().any(|check| check.is_about_to_count());
     !is_ailing && (status.ready || (is_healthy && !is_verifying))
 }
 

@@ -52,7 +52,7 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
             continue;
         };
         told.push(reason);
-        let is_warning = is_degraded || (!condition.holds() && !condition.is_progress() && !is_rollout(new, condition));
+        let is_warning = is_degraded || is_fault(new, condition);
         notices.push(Notice { is_warning, reason, message: condition.message.clone(), release: None });
     }
     notices
@@ -60,14 +60,17 @@ pub fn transitions(old: &Conditions, new: &Conditions) -> Vec<Notice> {
 
 /// The faults in a service's conditions, each reason once.
 pub(crate) fn warnings(conditions: &Conditions) -> Vec<Notice> {
-    let is_fault = |it: &&Condition| !it.holds() && !it.is_progress() && !is_rollout(conditions, it);
     let own = conditions.0.iter().filter(|it| ![READY, PROGRESSING, DEGRADED].contains(&&*it.kind));
     let mut warnings = Vec::<Notice>::new();
-    for condition in own.filter(is_fault) {
+    for condition in own.filter(|it| is_fault(conditions, it)) {
         let reason = Reason::named(&condition.reason).filter(|reason| warnings.iter().all(|it| it.reason != *reason));
         warnings.extend(reason.map(|reason| Notice::warning(reason, &condition.message)));
     }
     warnings
+}
+
+fn is_fault(conditions: &Conditions, condition: &Condition) -> bool {
+    !condition.holds() && !condition.is_progress() && !is_rollout(conditions, condition)
 }
 
 /// Whether these conditions take ill health for a rollout.

@@ -28,7 +28,7 @@ impl Reading {
         if let Some(dependency) = dependency {
             return Self::Excused(format!("its dependency {dependency} is not healthy, or is changing"));
         }
-        let tolerated = health.checks.iter().find(|check| check.enforced && check.tolerated_since.is_some());
+        let tolerated = health.checks.iter().find(|check| check.is_about_to_count());
         match (&health.check, health.status, tolerated) {
             (Check::Skipped | Check::NotApplicable, ..) => Self::Pending,
             (Check::Met(..), _, None) => Self::Healthy,

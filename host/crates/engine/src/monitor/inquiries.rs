@@ -25,7 +25,9 @@ pub struct Inquiries(Mutex<HashMap<String, broadcast::Sender<Inquiry>>>);
 impl Inquiries {
     pub(super) fn subscribe(&self, service: &str) -> broadcast::Receiver<Inquiry> {
         let mut senders = self.0.lock();
-        senders.retain(|_, sender| sender.receiver_count() > 0);
+        if !senders.contains_key(service) {
+            senders.retain(|_, sender| sender.receiver_count() > 0);
+        }
         senders.entry(service.into()).or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 

@@ -42,31 +42,33 @@ enum Route {
 impl Login {
     /// For a check without a Secret.
     pub fn anonymous(insecure: bool) -> Result<Self> {
-        Self::of(None, Route::Direct { insecure })
+        Self::without_secret(Route::Direct { insecure })
     }
 
     /// For a check with the Secret at `address`.
     pub fn new(secret: &Value, address: &Address, insecure: bool) -> Result<Self> {
+        Self::with_secret(secret, address, Route::Direct { insecure })
+    }
+
+    /// For a notification.
+    pub fn for_receiver(secret: Option<(&Value, &Address)>) -> Result<Self> {
+        match secret {
+            Some((secret, address)) => Self::with_secret(secret, address, Route::ByProxy),
+            None => Self::without_secret(Route::ByProxy),
+        }
+    }
+
+    fn without_secret(route: Route) -> Result<Self> {
+        Ok(Self { client: client(&Credentials::default(), route)?, authorization: None, secrets: Default::default() })
+    }
+
+    /// A token goes before a password. A notification's Secret may have nothing but its address.
+    fn with_secret(secret: &Value, address: &Address, route: Route) -> Result<Self> {
+        let (credentials, token) = (Credentials::from_keys(secret, address)?, secret_line(secret, "token"));
         ensure!(
-            !secret_line(secret, "token").is_empty()
-                || Credentials::from_keys(secret, address)? != Credentials::default(),
+            route == Route::ByProxy || !token.is_empty() || credentials != Credentials::default(),
             "{address} has none of token, username, password, ca.crt, tls.crt and tls.key"
         );
-        Self::of(Some((secret, address)), Route::Direct { insecure })
-    }
-
-    /// For a notification, whose Secret needs none of those keys.
-    pub fn for_receiver(secret: Option<(&Value, &Address)>) -> Result<Self> {
-        Self::of(secret, Route::ByProxy)
-    }
-
-    /// A token goes before a password.
-    fn of(secret: Option<(&Value, &Address)>, route: Route) -> Result<Self> {
-        let Some((secret, address)) = secret else {
-            let client = client(&Credentials::default(), route)?;
-            return Ok(Self { client, authorization: None, secrets: Default::default() });
-        };
-        let (credentials, token) = (Credentials::from_keys(secret, address)?, secret_line(secret, "token"));
         let header = if token.is_empty() { credentials.basic() } else { Some(format!("Bearer {token}")) };
         let authorization = header.as_deref().map(HeaderValue::from_str).transpose().ok();
         let mut authorization = authorization.with_context(|| format!("{address} has a token that is not one line"))?;

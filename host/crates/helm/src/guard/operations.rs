@@ -122,8 +122,8 @@ impl Guard<'_> {
         // Helm notes each test's last run. One from before says nothing about this run.
         let is_new = |run: &&Value| before.iter().all(|test| test["last_run"] != **run);
         let has_failed = after.iter().map(|test| &test["last_run"]).filter(is_new).any(|run| run["phase"] == "Failed");
-        // It also calls a test failed that it could not create, as for a quota.
-        let was_started = !failure.to_string().contains("warning: Hook test");
+        // It also calls a test failed that it could not create.
+        let was_started = ErrorKind::of(&failure) != ErrorKind::TestNotStarted;
         if has_failed && was_started && !target.interrupt.is_cancelled() { Ok(Err(failure)) } else { Err(failure) }
     }
 

@@ -137,4 +137,6 @@ fn is_staying(snapshot: &Snapshot, memory: &Memory) -> bool {
 #[cfg(test)]
 mod rollout_tests;
 #[cfg(test)]
+mod story;
+#[cfg(test)]
 mod tests;

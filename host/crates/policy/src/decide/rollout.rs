@@ -113,10 +113,13 @@ impl Rules<'_> {
 
     /// A revision that was no rollout counts as verified once it is healthy.
     fn accept_if_healthy(&mut self, keep: Option<&Keep>) {
+        if !matches!(self.settings, Ok(Some(_))) {
+            return;
+        }
         let (verified, is_desired) = (self.verified(keep), keep.is_some_and(|it| it.comparison == Comparison::Same));
         let is_outdated =
             |newest: &&Record| newest.marks.is_verified() && newest.marks.stage.as_ref() != Some(&verified);
-        let outdated = self.history.records.last().filter(|_| is_desired && matches!(self.settings, Ok(Some(_))));
+        let outdated = self.history.records.last().filter(|_| is_desired);
         let healthy = self.unmarked().filter(|_| self.facts.reading == Some(&Reading::Healthy));
         if let Some(revision) = healthy.or(outdated.filter(is_outdated).map(|newest| newest.revision)) {
             self.mark(revision, verified);
