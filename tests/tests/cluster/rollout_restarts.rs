@@ -78,6 +78,24 @@ fn a_kill_at_any_step_ends_in_exactly_one_rollback() {
 }
 
 #[test]
+fn an_install_that_atomic_has_given_up_stays_so_until_a_retry() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.service("given-up", json!({"extraargs": {"atomic": "true"}, "customvalues": {"replicas": -1}}));
+    let install = || condition(&service.object(), "Install").clone();
+    let is_exhausted_after = |count| revisions_begun(&service) >= count && install()["reason"] == "RetriesExhausted";
+    until("it is given up", || is_exhausted_after(3));
+
+    world.restart_operator();
+    world.installed("bystander", json!({}));
+    assert_eq!((revisions_begun(service.pass()), &install()["reason"]), (3, &json!("RetriesExhausted")));
+    assert_contains(text(&install()["message"]), "spec.replicas");
+
+    service.annotate("retry", "1");
+    until("it is given up again", || is_exhausted_after(6));
+    assert_eq!(revisions_begun(service.pass()), 6);
+}
+
+#[test]
 fn the_flag_spares_the_operator_itself_and_the_standard_crds_are_enough() {
     let world = World::on(with_standard_crds(), &["--settle-time=0", "--self-update-pause=0s", "--rollback=auto"]);
     let reason = |service: &Handle| condition(&service.object(), "Ready")["reason"].clone();

@@ -19,6 +19,8 @@ pub const SYSTEM_NAMESPACE_LABEL: &str = "shturval.tech/system-namespace";
 pub const TARGET_LABEL: &str = "ops.shturval.tech/ssc";
 /// On a service: where its release is.
 pub const LOCATION_LABEL: &str = "ops.shturval.tech/release-namespace";
+/// On a service: how often `atomic` has undone the same inputs.
+pub const FAILURES_LABEL: &str = "ops.shturval.tech/failures";
 /// On a release: a hash of the users' plugins that transformed its objects.
 pub const TRANSFORMS_LABEL: &str = "ops.shturval.tech/transforms";
 /// On a release whose `after` hooks are still to run: the operation and its key.

@@ -1,4 +1,5 @@
-//! What this process has tried for one service, and how it went. A restart forgets it, which costs at most a retry.
+//! What this process has tried for one service, and how it went. A restart forgets all but the count of
+//! `atomic`'s failures, which costs at most a retry.
 
 use std::time::Instant;
 
@@ -7,6 +8,7 @@ use shturval_api::{Blocker, Reason, Service};
 use crate::action::{Action, Change, Comparison, Decision, FollowUp, Outcome};
 use crate::backoff::Backoff;
 use crate::desired::Desired;
+use crate::failures::Failures;
 
 /// One more than it takes: a transform sees the archive first, and the stored chart afterwards.
 const MAX_UPGRADES_IN_A_ROW: u32 = 3;
@@ -46,23 +48,22 @@ struct Changes {
     waiting: Option<(Attempt, Blocker)>,
     /// An edit, and how often it has been deployed without settling the release.
     deployed: (String, u32),
-    /// The inputs of the last deployment that has failed after making a revision, and how that went.
-    broken: Option<(String, Broken)>,
+    /// Of the inputs of the last deployment that has failed after making a revision.
+    broken: Option<Failures>,
     /// The key of an uninstall whose `after` hooks have run.
     finished_uninstall: Option<String>,
-}
-
-/// The failures of Helm that some inputs are to blame for. One that was cut off, or that a restart has hidden, is not.
-pub(crate) struct Broken {
-    pub count: u32,
-    /// Of the last.
-    pub message: String,
 }
 
 impl Attempts {
     /// The annotation `retry` that the service has now has acted already.
     pub fn new(service: &Service) -> Self {
-        Self { retry_token: service.retry_token().map(String::from), ..Self::default() }
+        let changes = Changes { broken: Failures::load(service), ..Changes::default() };
+        Self { changes, retry_token: service.retry_token().map(String::from), ..Self::default() }
+    }
+
+    /// The label that carries the count of `atomic`'s failures over a restart.
+    pub fn failures_label(&self, service: &Service) -> Option<String> {
+        self.changes.broken.as_ref()?.label(service)
     }
 
     /// Whether the annotation `retry` has a value that has not acted yet.
@@ -86,10 +87,14 @@ impl Attempts {
     pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
         let changes = &mut self.changes;
         match (&outcome, change) {
-            (Outcome::Broken(blocker), Change::Deploy(_)) => {
-                let before = changes.broken.take().filter(|(inputs, _)| *inputs == attempt.inputs);
-                let count = before.map_or(1, |(_, broken)| broken.count.saturating_add(1));
-                changes.broken = Some((attempt.inputs.clone(), Broken { count, message: blocker.message.clone() }));
+            (Outcome::Broken(blocker), Change::Deploy(deploy)) => {
+                let before = changes.broken.take().filter(|before| before.inputs == attempt.inputs);
+                changes.broken = Some(Failures {
+                    inputs: attempt.inputs.clone(),
+                    count: before.map_or(1, |before| before.count.saturating_add(1)),
+                    is_undone: deploy.extra.rollback_on_failure,
+                    message: Some(blocker.message.clone()),
+                });
                 return self.note_outcome(attempt, change, Outcome::Failed(blocker.clone()), now);
             }
             (Outcome::Failed(blocker), _) => {
@@ -127,9 +132,8 @@ impl Attempts {
     }
 
     /// How Helm has failed at what is desired now.
-    pub(crate) fn broken(&self, desired: &Desired) -> Option<&Broken> {
-        let (inputs, broken) = self.changes.broken.as_ref()?;
-        (*inputs == desired.attempted_inputs()).then_some(broken)
+    pub(crate) fn broken(&self, desired: &Desired) -> Option<&Failures> {
+        self.changes.broken.as_ref().filter(|broken| broken.inputs == desired.attempted_inputs())
     }
 
     pub(crate) fn has_rollback_failed(&self, desired: &Desired) -> bool {

@@ -38,9 +38,9 @@ impl Desired {
         marks::hash(&json!([self.merge.rollout_inputs(), version, self.values.as_ref().ok()]))
     }
 
-    /// What makes one attempt at a rollout the same as another.
+    /// A hash of what makes one attempt at a rollout the same as another.
     pub(crate) fn attempted_inputs(&self) -> String {
-        json!([self.merge.rollout_inputs(), self.merge.arguments, self.force]).to_string()
+        marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments, self.force]))
     }
 }
 

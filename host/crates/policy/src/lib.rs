@@ -18,6 +18,7 @@ pub mod deletion;
 pub mod dependencies;
 pub mod desired;
 pub mod drift;
+mod failures;
 pub mod findings;
 #[cfg(test)]
 mod fixtures;

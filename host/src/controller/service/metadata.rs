@@ -1,5 +1,6 @@
 //! The operator's finalizer and labels on a service.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,21 +10,24 @@ use shturval_api::{Kind, Reason, Service, names, rules};
 use shturval_cluster::{ApiError, ApiResult, Cluster};
 use shturval_engine::{Pass, Tracker};
 use shturval_policy::notices::Notice;
-use shturval_policy::release::ReleaseName;
 use shturval_policy::schedule::CATCH_UP;
 
+use super::state::ServiceState;
 use crate::controller::context::Context;
 use crate::controller::status::{finalizers, has_finalizer, patch_metadata};
 
 /// Puts them in place, which has to happen before anything is installed. Returns the service with them.
-pub async fn mark(context: &Context, service: Arc<Service>, release: &ReleaseName) -> ApiResult<Arc<Service>> {
-    let label = |key| service.labels().get(key).map(String::as_str);
-    let (class, location) = (rules::class_label(&service), release.namespace.as_str());
-    if has_finalizer(&*service) && label(names::CLASS_LABEL) == class && label(names::LOCATION_LABEL) == Some(location)
-    {
+pub async fn mark(context: &Context, service: Arc<Service>, state: &ServiceState) -> ApiResult<Arc<Service>> {
+    let failures = state.attempts.failures_label(&service);
+    let labels = BTreeMap::from([
+        (names::CLASS_LABEL, rules::class_label(&service)),
+        (names::LOCATION_LABEL, Some(state.tracker.release().namespace.as_str())),
+        (names::FAILURES_LABEL, failures.as_deref()),
+    ]);
+    let is_labelled = labels.iter().all(|(key, value)| service.labels().get(*key).map(String::as_str) == *value);
+    if has_finalizer(&*service) && is_labelled {
         return Ok(service);
     }
-    let labels = json!({names::CLASS_LABEL: class, names::LOCATION_LABEL: location});
     patch_metadata(context, &*service, json!({"finalizers": finalizers(&*service, true), "labels": labels})).await
 }
 

@@ -190,7 +190,7 @@ impl ServiceActor {
             state.reporter.withdraw();
             return Ok(None);
         }
-        let service = metadata::mark(context, service, state.tracker.release()).await?;
+        let service = metadata::mark(context, service, state).await?;
         let is_crd_deleted = service.is_deleted() && metadata::is_crd_deleted(&context.engine.cluster).await?;
         let selection = context.selection(&service);
         let snapshot = Snapshot {

@@ -149,25 +149,28 @@ impl Rules<'_> {
             self.history.records.last().is_some_and(|it| it.state == State::Failed && it.marks.is_verifying());
         match (self.facts.attempts.broken(self.desired), base) {
             (Some(broken), Some(base)) if has_failed => {
-                return Ok(self.reject(base.revision, Cause::Helm, &broken.message));
+                return Ok(self.reject(base.revision, Cause::Helm, broken.message.as_deref().unwrap_or_default()));
             }
             (_, Some(_)) => deploy.extra = deploy.extra.without_rollback(),
             (Some(broken), None) if deploy.extra.rollback_on_failure && broken.count >= MAX_ATOMIC_ATTEMPTS => {
-                return Ok(self.give_up(&broken.message));
+                return Ok(self.give_up(broken.message.as_deref()));
             }
             (_, None) => {}
         }
         Ok(Action::Change(Change::Deploy(deploy)))
     }
 
-    /// An install leaves no revision to note it on.
-    fn give_up(&mut self, failure: &str) -> Action {
+    /// An install leaves no revision to note it on. After a restart, only the status still has its `failure`.
+    fn give_up(&mut self, failure: Option<&str>) -> Action {
         if let Some(worked) = self.history.current().and(self.history.deployed.as_ref()) {
-            return self.reject(worked.revision, Cause::Atomic, failure);
+            return self.reject(worked.revision, Cause::Atomic, failure.unwrap_or_default());
         }
         let cause = Cause::Atomic.describe();
-        let message =
-            format!("it is not installed until the service is changed or retried, because {cause}: {failure}");
+        let verdict = match failure {
+            Some(failure) => format!("{cause}: {failure}"),
+            None => self.facts.memory.verdict(cause).unwrap_or(cause).into(),
+        };
+        let message = format!("it is not installed until the service is changed or retried, because {verdict}");
         Action::Blocked(Blocker::new(Reason::RetriesExhausted, message))
     }
 

@@ -283,6 +283,16 @@ fn atomic_stops_after_three_failures_of_the_same_inputs() {
             "install, install, install => RetriesExhausted",
         ),
         (
+            "an upgrade with a restart after each failure",
+            |it| (0..9).fold(atomic(it).upgrade(), |it, _| it.restart().healthy(1)),
+            "upgrade, upgrade, upgrade => RetriesExhausted, Rejected 6",
+        ),
+        (
+            "an install that was given up before a restart",
+            |it| Story { revisions: Vec::new(), ..atomic(it) }.healthy(9).restart().healthy(9),
+            "install, install, install => RetriesExhausted",
+        ),
+        (
             "until it is given more time",
             |it| {
                 let exhausted = atomic(it).upgrade().healthy(9);

@@ -70,7 +70,10 @@ impl Story {
     }
 
     pub fn restart(mut self) -> Self {
-        (self.case.memory, self.case.attempts) = (Memory::default(), Attempts::default());
+        let failures = self.case.attempts.failures_label(&self.case.snapshot.service);
+        let labels = Labels::from([(names::FAILURES_LABEL.into(), failures)]);
+        self.case = self.case.service(|it| relabel(it.metadata.labels.get_or_insert_default(), &labels));
+        (self.case.memory, self.case.attempts) = (Memory::default(), Attempts::new(&self.case.snapshot.service));
         self.case.verification = Default::default();
         self
     }
