@@ -1,5 +1,5 @@
-//! What this process has tried for one service, and how it went. A restart forgets all but the count of
-//! `atomic`'s failures, which costs at most a retry.
+//! What this process has tried for one service, and how it went. A restart forgets it, which costs at most a retry.
+//! Only the count of `atomic`'s failures is kept, in a label of the service.
 
 use std::time::Instant;
 
@@ -48,7 +48,7 @@ struct Changes {
     waiting: Option<(Attempt, Blocker)>,
     /// An edit, and how often it has been deployed without settling the release.
     deployed: (String, u32),
-    /// Of the inputs of the last deployment that has failed after making a revision.
+    /// The deployments of the same inputs that have failed after making a revision.
     broken: Option<Failures>,
     /// The key of an uninstall whose `after` hooks have run.
     finished_uninstall: Option<String>,

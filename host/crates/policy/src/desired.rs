@@ -38,7 +38,8 @@ impl Desired {
         marks::hash(&json!([self.merge.rollout_inputs(), version, self.values.as_ref().ok()]))
     }
 
-    /// A hash of what makes one attempt at a rollout the same as another.
+    /// A hash of what makes one attempt at a rollout the same as another. Services hold it in a label.
+    /// If it were made differently, what `atomic` has given up would be tried again.
     pub(crate) fn attempted_inputs(&self) -> String {
         marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments, self.force]))
     }

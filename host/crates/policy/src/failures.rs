@@ -13,9 +13,9 @@ pub(crate) struct Failures {
     /// A hash of the inputs.
     pub inputs: String,
     pub count: u32,
-    /// Whether `atomic` has undone the last.
+    /// Whether `atomic` has undone the last failure.
     pub is_undone: bool,
-    /// Of the last. None after a restart.
+    /// Helm's error from the last failure. None after a restart.
     pub message: Option<String>,
 }
 
@@ -33,7 +33,7 @@ impl Failures {
     /// The value of the label. Other failures need none, because they end in a rejection or have no limit.
     pub fn label(&self, service: &Service) -> Option<String> {
         let Self { count, inputs, .. } = self;
-        let retry = marks::token(service, names::RETRY).unwrap_or_else(|| marks::NONE.into());
+        let retry = marks::retry_hash(service);
         self.is_undone.then(|| format!("{count}.{inputs}.{}.{retry}", owner_hash(service)))
     }
 }

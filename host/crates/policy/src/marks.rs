@@ -196,6 +196,11 @@ pub(crate) fn token(service: &Service, annotation: &str) -> Option<String> {
     service.annotation(annotation).map(|value| hash(&json!(value)))
 }
 
+/// The hash of the annotation `retry`, for a label that a later retry voids.
+pub(crate) fn retry_hash(service: &Service) -> String {
+    token(service, names::RETRY).unwrap_or_else(|| NONE.into())
+}
+
 /// Whether the annotation has a value other than the one with this hash. Its removal asks for nothing.
 pub(crate) fn is_new(service: &Service, annotation: &str, acted: &str) -> bool {
     token(service, annotation).is_some_and(|token| token != acted)

@@ -72,7 +72,7 @@ pub(super) fn reject(
         revision: history.records.iter().rfind(|it| is_to_blame(it.state)).map_or(target, |it| it.revision),
         cause,
         inputs: desired.merge.rejected_inputs(cause),
-        retry: marks::token(service, names::RETRY).unwrap_or_else(|| marks::NONE.into()),
+        retry: marks::retry_hash(service),
     };
     for record in history.own_records().iter().filter(|record| record.revision != target) {
         let is_disowned = record.marks.is_verified() && record.revision > target;
