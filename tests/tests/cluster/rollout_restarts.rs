@@ -93,6 +93,9 @@ fn an_install_that_atomic_has_given_up_stays_so_until_a_retry() {
     service.annotate("retry", "1");
     until("it is given up again", || is_exhausted_after(6));
     assert_eq!(revisions_begun(service.pass()), 6);
+
+    service.set(json!({"mode": "manual"}));
+    until("the count is gone", || service.object()["metadata"]["labels"]["ops.shturval.tech/failures"].is_null());
 }
 
 #[test]

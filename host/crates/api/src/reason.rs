@@ -59,7 +59,7 @@ reasons! {
     RolloutFailed,
     /// The release has gone back to an earlier revision, and its current inputs are not tried again.
     RolloutRejected,
-    /// `atomic` has undone three attempts at the current inputs, which are not tried again.
+    /// Three attempts with `atomic` have failed at the current inputs, which are not tried again.
     RetriesExhausted,
     /// A change or an uninstall waits until the service is resumed.
     Suspended,

@@ -3,12 +3,15 @@
 
 use std::time::Instant;
 
+use serde_json::json;
 use shturval_api::{Blocker, Reason, Service};
 
 use crate::action::{Action, Change, Comparison, Decision, FollowUp, Outcome};
 use crate::backoff::Backoff;
 use crate::desired::Desired;
 use crate::failures::Failures;
+use crate::marks;
+use crate::release::Verb;
 
 /// One more than it takes: a transform sees the archive first, and the stored chart afterwards.
 const MAX_UPGRADES_IN_A_ROW: u32 = 3;
@@ -18,6 +21,8 @@ const MAX_UPGRADES_IN_A_ROW: u32 = 3;
 pub struct Attempt {
     edit_id: String,
     inputs: String,
+    /// A hash of the annotation `force`.
+    force: Option<String>,
     repository: Option<String>,
 }
 
@@ -25,7 +30,18 @@ impl Attempt {
     /// `repository` is the revision of the one that the chart comes from: a new index may have a version that was
     /// missing, and new credentials may be the right ones.
     pub fn new(desired: &Desired, repository: Option<String>) -> Self {
-        Self { edit_id: desired.edit_id.clone(), inputs: desired.attempted_inputs(), repository }
+        let force = desired.force.as_ref().map(|force| marks::hash(&json!(force)));
+        Self { edit_id: desired.edit_id.clone(), inputs: desired.attempted_inputs(), force, repository }
+    }
+
+    /// A failed install says nothing about an upgrade, so the two are counted apart.
+    fn inputs_of(&self, verb: Verb) -> String {
+        marks::hash(&json!([self.inputs, verb == Verb::Upgrade]))
+    }
+
+    /// Whether it tries again what has failed. A new `force` makes a difference, and its removal does not.
+    fn repeats(&self, failures: &Failures, verb: Verb) -> bool {
+        failures.inputs == self.inputs_of(verb) && self.force.as_ref().is_none_or(|force| *force == failures.force)
     }
 }
 
@@ -86,15 +102,19 @@ impl Attempts {
     /// Takes in what has come of a change. A failure comes back with its delay.
     pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
         let changes = &mut self.changes;
+        if let Change::Deploy(deploy) = change {
+            changes.broken.take_if(|failures| !attempt.repeats(failures, deploy.verb()));
+        }
         match (&outcome, change) {
             (Outcome::Broken(blocker), Change::Deploy(deploy)) => {
-                let before = changes.broken.take().filter(|before| before.inputs == attempt.inputs);
-                changes.broken = Some(Failures {
-                    inputs: attempt.inputs.clone(),
-                    count: before.map_or(1, |before| before.count.saturating_add(1)),
-                    is_undone: deploy.extra.rollback_on_failure,
-                    message: Some(blocker.message.clone()),
+                let failures = changes.broken.get_or_insert_with(|| Failures {
+                    inputs: attempt.inputs_of(deploy.verb()),
+                    force: attempt.force.clone().unwrap_or_else(|| marks::NONE.into()),
+                    ..Failures::default()
                 });
+                failures.count = failures.count.saturating_add(1);
+                failures.is_undone = deploy.extra.rollback_on_failure;
+                failures.message = Some(blocker.message.clone());
                 return self.note_outcome(attempt, change, Outcome::Failed(blocker.clone()), now);
             }
             (Outcome::Failed(blocker), _) => {
@@ -117,12 +137,18 @@ impl Attempts {
         outcome
     }
 
-    /// A release that has settled owes nothing to the attempts before.
+    /// A release that has settled owes nothing to the attempts before. Modes `manual` and `absent` end the count of
+    /// failures too.
     pub fn note_decision(&mut self, decision: &Decision) {
-        let Action::Keep(keep) = &decision.action else { return };
-        // Tests that cannot be run have a back-off too.
-        if !matches!(keep.comparison, Comparison::Unstable(_)) && decision.rollout.reading.is_none() {
-            self.changes = Changes::default();
+        match &decision.action {
+            // Tests that cannot be run have a back-off too.
+            Action::Keep(keep)
+                if !matches!(keep.comparison, Comparison::Unstable(_)) && decision.rollout.reading.is_none() =>
+            {
+                self.changes = Changes::default();
+            }
+            Action::LeaveAlone | Action::ConfirmAbsent => self.changes.broken = None,
+            _ => {}
         }
     }
 
@@ -132,8 +158,8 @@ impl Attempts {
     }
 
     /// How Helm has failed at what is desired now.
-    pub(crate) fn broken(&self, desired: &Desired) -> Option<&Failures> {
-        self.changes.broken.as_ref().filter(|broken| broken.inputs == desired.attempted_inputs())
+    pub(crate) fn broken(&self, desired: &Desired, verb: Verb) -> Option<&Failures> {
+        self.changes.broken.as_ref().filter(|failures| Attempt::new(desired, None).repeats(failures, verb))
     }
 
     pub(crate) fn has_rollback_failed(&self, desired: &Desired) -> bool {

@@ -41,7 +41,7 @@ impl Desired {
     /// A hash of what makes one attempt at a rollout the same as another. Services hold it in a label.
     /// If it were made differently, what `atomic` has given up would be tried again.
     pub(crate) fn attempted_inputs(&self) -> String {
-        marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments, self.force]))
+        marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments]))
     }
 }
 

@@ -8,10 +8,12 @@ use shturval_api::{Service, names};
 use crate::marks;
 
 /// The failures of Helm that some inputs are to blame for. One that was cut off is not among them.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Failures {
     /// A hash of the inputs.
     pub inputs: String,
+    /// A hash of the annotation `force` as it was at the first failure.
+    pub force: String,
     pub count: u32,
     /// Whether `atomic` has undone the last failure.
     pub is_undone: bool,
@@ -23,18 +25,24 @@ impl Failures {
     /// What the label says, unless it was copied from another object or somebody has asked for a retry since.
     pub fn load(service: &Service) -> Option<Self> {
         let parts: Vec<_> = service.labels().get(names::FAILURES_LABEL)?.split('.').collect();
-        let [count, inputs, owner, retry] = parts[..] else { return None };
+        let [count, inputs, force, owner, retry] = parts[..] else { return None };
         if owner != owner_hash(service) || marks::is_new(service, names::RETRY, retry) {
             return None;
         }
-        Some(Self { inputs: inputs.into(), count: count.parse().ok()?, is_undone: true, message: None })
+        Some(Self {
+            inputs: inputs.into(),
+            force: force.into(),
+            count: count.parse().ok()?,
+            is_undone: true,
+            message: None,
+        })
     }
 
     /// The value of the label. Other failures need none, because they end in a rejection or have no limit.
     pub fn label(&self, service: &Service) -> Option<String> {
-        let Self { count, inputs, .. } = self;
+        let Self { count, inputs, force, .. } = self;
         let retry = marks::retry_hash(service);
-        self.is_undone.then(|| format!("{count}.{inputs}.{}.{retry}", owner_hash(service)))
+        self.is_undone.then(|| format!("{count}.{inputs}.{force}.{}.{retry}", owner_hash(service)))
     }
 }
 
@@ -51,7 +59,8 @@ mod tests {
 
     #[test]
     fn the_label_counts_only_on_its_own_object_and_until_a_retry() {
-        let failures = Failures { inputs: marks::hash(&json!(1)), count: u32::MAX, is_undone: true, message: None };
+        let [inputs, force] = [1, 2].map(|it| marks::hash(&json!(it)));
+        let failures = Failures { inputs, force, count: u32::MAX, is_undone: true, message: None };
         let first = Case::new("").annotate(names::RETRY, "1");
         let label = failures.label(&first.snapshot.service).unwrap();
         assert!(is_label_value(&label), "{label}");

@@ -128,7 +128,7 @@ impl Cause {
             Self::Degraded => "it turned Degraded",
             Self::Tests => "its tests failed",
             Self::Request => "a rollback was asked for",
-            Self::Atomic => "atomic has undone three attempts",
+            Self::Atomic => "three attempts with atomic have failed",
         }
     }
 }

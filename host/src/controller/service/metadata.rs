@@ -1,6 +1,5 @@
 //! The operator's finalizer and labels on a service.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,25 +9,35 @@ use shturval_api::{Kind, Reason, Service, names, rules};
 use shturval_cluster::{ApiError, ApiResult, Cluster};
 use shturval_engine::{Pass, Tracker};
 use shturval_policy::notices::Notice;
+use shturval_policy::release::Labels;
 use shturval_policy::schedule::CATCH_UP;
 
 use super::state::ServiceState;
 use crate::controller::context::Context;
 use crate::controller::status::{finalizers, has_finalizer, patch_metadata};
 
+/// The labels that the service should have, and with None those that it should not.
+fn labels(service: &Service, state: &ServiceState) -> Labels {
+    Labels::from([
+        (names::CLASS_LABEL.into(), rules::class_label(service).map(String::from)),
+        (names::LOCATION_LABEL.into(), Some(state.tracker.release().namespace.clone())),
+        (names::FAILURES_LABEL.into(), state.attempts.failures_label(service)),
+    ])
+}
+
+/// Whether the finalizer and the labels are as they should be.
+pub fn is_marked(service: &Service, state: &ServiceState) -> bool {
+    has_finalizer(service)
+        && labels(service, state).iter().all(|(key, value)| service.labels().get(key) == value.as_ref())
+}
+
 /// Puts them in place, which has to happen before anything is installed. Returns the service with them.
 pub async fn mark(context: &Context, service: Arc<Service>, state: &ServiceState) -> ApiResult<Arc<Service>> {
-    let failures = state.attempts.failures_label(&service);
-    let labels = BTreeMap::from([
-        (names::CLASS_LABEL, rules::class_label(&service)),
-        (names::LOCATION_LABEL, Some(state.tracker.release().namespace.as_str())),
-        (names::FAILURES_LABEL, failures.as_deref()),
-    ]);
-    let is_labelled = labels.iter().all(|(key, value)| service.labels().get(*key).map(String::as_str) == *value);
-    if has_finalizer(&*service) && is_labelled {
+    if is_marked(&service, state) {
         return Ok(service);
     }
-    patch_metadata(context, &*service, json!({"finalizers": finalizers(&*service, true), "labels": labels})).await
+    let metadata = json!({"finalizers": finalizers(&*service, true), "labels": labels(&service, state)});
+    patch_metadata(context, &*service, metadata).await
 }
 
 /// Deleting the CRD deletes every service, and asks for no uninstall.

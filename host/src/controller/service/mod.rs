@@ -120,7 +120,8 @@ impl ServiceActor {
 
         let next = self.reconcile(&pass, &basis).await;
         self._hook_reads = Some(pass.reads);
-        next
+        // If this pass has changed the count of failures, the next one stores it.
+        next.map(|next| if metadata::is_marked(&service, &self.state) { next } else { Some(Duration::ZERO) })
     }
 
     async fn reconcile(&mut self, pass: &Pass<'_>, basis: &Basis) -> ApiResult<Option<Duration>> {

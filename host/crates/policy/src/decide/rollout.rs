@@ -147,7 +147,7 @@ impl Rules<'_> {
 
         let has_failed =
             self.history.records.last().is_some_and(|it| it.state == State::Failed && it.marks.is_verifying());
-        match (self.facts.attempts.broken(self.desired), base) {
+        match (self.facts.attempts.broken(self.desired, deploy.verb()), base) {
             (Some(broken), Some(base)) if has_failed => {
                 return Ok(self.reject(base.revision, Cause::Helm, broken.message.as_deref().unwrap_or_default()));
             }

@@ -1,9 +1,10 @@
 //! One row for each rule of rollouts. A row tells a story of several passes.
 
-use shturval_api::{Mode, RollbackPolicy, names};
+use kube::ResourceExt;
+use shturval_api::{Blocker, Mode, Reason, RollbackPolicy, names};
 
 use super::story::{Story, degraded, progressing};
-use crate::action::Monitoring;
+use crate::action::{Monitoring, Outcome};
 use crate::fixtures::{Case, Edit, MINUTE};
 use crate::reading::Reading;
 use crate::release::State;
@@ -266,11 +267,12 @@ fn each_value_of_force_and_rollback_to_acts_once() {
     assert_eq!(Story::new().upgrade().replicas(4).healthy(21).case.snapshot.history.previous(), Some(1));
 }
 
+fn atomic(story: Story) -> Story {
+    story.annotate(names::ROLLBACK, "off").edit(|it| it.extra_arg("atomic", "")).helm_ends(State::Failed)
+}
+
 #[test]
 fn atomic_stops_after_three_failures_of_the_same_inputs() {
-    fn atomic(story: Story) -> Story {
-        story.annotate(names::ROLLBACK, "off").edit(|it| it.extra_arg("atomic", "")).helm_ends(State::Failed)
-    }
     check(&[
         (
             "an upgrade",
@@ -304,6 +306,44 @@ fn atomic_stops_after_three_failures_of_the_same_inputs() {
             "until there is an edit",
             |it| atomic(it).upgrade().healthy(9).helm_ends(State::Deployed).replicas(4).healthy(1),
             "upgrade, upgrade, upgrade, upgrade => ready",
+        ),
+    ]);
+}
+
+#[test]
+fn the_failures_of_an_install_count_only_against_the_same_install() {
+    const TRIED_AGAIN: &str = "install, install, install, install => ready";
+    fn given_up(story: Story) -> Story {
+        let failed = Story { revisions: Vec::new(), ..atomic(story).replicas(3) }.healthy(9);
+        Story { revisions: Vec::new(), ..failed }.helm_ends(State::Deployed).healthy(1)
+    }
+    fn and_back(story: Story, mode: Mode) -> Story {
+        story.edit(|it| it.mode(mode)).healthy(1).restart().edit(|it| it.mode(Mode::Auto)).healthy(1)
+    }
+    check(&[
+        ("not after mode manual", |it| and_back(given_up(it), Mode::Manual), TRIED_AGAIN),
+        ("not after mode absent", |it| and_back(given_up(it), Mode::Absent), TRIED_AGAIN),
+        (
+            "not after an edit that failed before a revision",
+            |it| {
+                let failure = Outcome::Failed(Blocker::new(Reason::ErrorRenderManifests, "no"));
+                given_up(it).replicas(4).edit(|it| it.tried(failure)).restart().replicas(3).healthy(1)
+            },
+            TRIED_AGAIN,
+        ),
+        (
+            "not against an upgrade of what was installed by hand",
+            |it| Story { revisions: Story::new().revisions, ..given_up(it) }.restart().healthy(1),
+            "install, install, install, upgrade => ready",
+        ),
+        ("not after a new force", |it| given_up(it).restart().annotate(names::FORCE, "1").healthy(1), TRIED_AGAIN),
+        (
+            "still when force is removed",
+            |it| {
+                let forced = given_up(it.annotate(names::FORCE, "1"));
+                forced.edit(|it| it.service(|it| _ = it.annotations_mut().remove(names::FORCE))).restart().healthy(1)
+            },
+            "install, install, install => RetriesExhausted",
         ),
     ]);
 }
