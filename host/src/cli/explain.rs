@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
-use shturval_api::{Interface, ValuesReference};
+use shturval_api::{Interface, ValuesReference, nulls};
 use shturval_cluster::Connection;
 use shturval_engine::merge_patches;
 use shturval_policy::snapshot::patches_of;
@@ -99,7 +99,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         Some(format!(
             "patch {}: {}",
             patch.name_any(),
-            patch.lost_deletions().or(patch.fragile_deletions().filter(|_| cluster.is_none()))?
+            patch.lost_nulls().or(nulls::fragile(&patch.spec.customvalues, true).filter(|_| cluster.is_none()))?
         ))
     });
     let skipped = selection.skipped(Interface::Merge).map(String::from).or(skipped.map(|error| error.to_string()));

@@ -1,11 +1,10 @@
 //! `history`: the revisions of a service's release, and what its rollouts have made of them.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::condition::format_time;
 use shturval_cluster::Connection;
-use shturval_engine::locate;
 use shturval_helm::Storage;
 use shturval_policy::history::History;
 use shturval_policy::release::{Record, Release, State};
@@ -78,7 +77,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let cluster = arguments.connection.open().await?;
     let services = inventory::services(&cluster).await?;
     let service = inventory::named(&services, &arguments.name)?;
-    let (name, history) = locate(&cluster, service).await.context("cannot read the release")?;
+    let (name, history) = inventory::release_of(&cluster, service, &services).await?;
     let mut revisions = Vec::new();
     for record in &history.records {
         let release = Storage::new(&cluster, &name).revision(record.revision, &history).await;

@@ -12,12 +12,14 @@ use serde_json::Value;
 use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin, names};
 use shturval_cluster::{Cluster, Reads, found};
 use shturval_engine::plugin_source::{self, Places};
+use shturval_policy::history::History;
+use shturval_policy::release::ReleaseName;
 use shturval_sandbox::{Candidate, Defaults, Load, Plugin, Runtime, Selection};
 use shturval_util::text::did_you_mean;
 
 use super::input::Item;
 
-type ByName<K> = BTreeMap<String, Arc<K>>;
+pub type ByName<K> = BTreeMap<String, Arc<K>>;
 
 #[derive(Clone, Default)]
 pub struct Inventory {
@@ -42,6 +44,16 @@ pub fn named<'a>(services: &'a ByName<Service>, name: &str) -> Result<&'a Arc<Se
     services.get(name).with_context(|| {
         format!("there is no service {name}{}", did_you_mean(name, services.keys().map(String::as_str)))
     })
+}
+
+/// The release of one of these services. Fails if it cannot be read, or is another service's.
+pub async fn release_of(
+    cluster: &Cluster,
+    service: &Service,
+    services: &ByName<Service>,
+) -> Result<(ReleaseName, History)> {
+    let located = shturval_engine::locate(cluster, service, services.values()).await;
+    located.context("cannot read the release")?.map_err(|refusal| anyhow::anyhow!(refusal.message))
 }
 
 impl Inventory {

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use shturval_api::condition::{HEALTHY, PROGRESSING, READY};
 use shturval_api::{Kind, Mode, Reason, Service, ServiceStatus, names};
 use shturval_cluster::{Cluster, Connection, Lenient};
-use shturval_engine::locate;
 use shturval_policy::release::State;
 
 use super::exit::Exit;
@@ -132,7 +131,8 @@ fn require_auto(service: &Service) -> Result<()> {
 
 async fn rollback_target(cluster: &Cluster, service: &Service, revision: Option<u32>) -> Result<u32> {
     require_auto(service)?;
-    let (name, (_, history)) = (service.name(), locate(cluster, service).await.context("cannot read the release")?);
+    let (name, (_, history)) =
+        (service.name(), inventory::release_of(cluster, service, &inventory::services(cluster).await?).await?);
     let target = revision.or(history.previous());
     let target =
         target.with_context(|| format!("{name} has no earlier revision that has worked; see `history {name}`"))?;

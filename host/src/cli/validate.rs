@@ -8,8 +8,10 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::rules::{self, Finding, Known, Severity};
-use shturval_api::{Patch, Reason, Service, ShturvalPlugin, schema};
+use shturval_api::{Patch, Reason, Service, ShturvalPlugin, nulls, schema};
 use shturval_policy::dependencies::find_cycle;
+use shturval_policy::release::ReleaseName;
+use shturval_util::json::Values;
 
 use super::exit::Exit;
 use super::input::{self, Item, Malformed};
@@ -89,6 +91,12 @@ pub async fn run(arguments: &Arguments) -> Result<Exit> {
     }
     let (ours, others): (Vec<_>, Vec<_>) = items.into_iter().partition(Item::is_ours);
     findings.extend(check(&ours));
+    if ours.is_empty() && findings.is_empty() {
+        let file = arguments.files.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+        let message = format!("nothing was checked: there is no object of the group {}", shturval_api::names::GROUP);
+        let (kind, name, field) = Default::default();
+        findings.push(Located { file, line: 1, severity: Severity::Warning, kind, name, field, message });
+    }
     let faults = inventory::builtin_faults(&ours).await?.into_iter();
     let faults = faults.filter(|(_, fault)| fault.reason != Reason::InvalidSpec);
     findings.extend(faults.map(|(item, fault)| Located::in_settings(item, &fault.message)));
@@ -142,12 +150,12 @@ fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>)
                 if finding.pointer == "/spec/reponame" { !known.repos.is_empty() } else { known.services.len() > 1 }
             };
             let missing = rules::service_references(&service, known).into_iter().filter(is_telling);
-            rules::service(&service).into_iter().chain(missing).chain(cycle(service.name(), services)).collect()
+            let own = rules::service(&service).into_iter().chain(fragile_nulls(&service.spec.customvalues, false));
+            own.chain(missing).chain(cycle(service.name(), services)).chain(rival(&service, services)).collect()
         }
         "ShturvalServicePatch" => {
             let patch: Patch = item.parse()?;
-            let fragile = patch.fragile_deletions().map(|warning| Finding::warning("/spec/customvalues", warning));
-            fragile
+            fragile_nulls(&patch.spec.customvalues, true)
                 .into_iter()
                 .chain(rules::values_from(&patch.spec.values_from))
                 .chain(rules::patch_references(&patch, known).filter(|_| !known.services.is_empty()))
@@ -156,6 +164,18 @@ fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>)
         "ShturvalRepoConfig" => rules::repo(&item.parse()?).into_iter().collect(),
         _ => rules::plugin_findings(&item.parse::<ShturvalPlugin>()?.spec),
     })
+}
+
+fn fragile_nulls(values: &Values, is_patch: bool) -> Option<Finding> {
+    nulls::fragile(values, is_patch).map(|warning| Finding::warning("/spec/customvalues", warning))
+}
+
+/// An error if another service of the files names the same release.
+fn rival(service: &Service, services: &BTreeMap<&str, Service>) -> Option<Finding> {
+    let release = ReleaseName::wanted_by(service)?;
+    let is_rival = |other: &&Service| other.name() < service.name() && release.is_of(other);
+    let other = services.values().find(is_rival)?.name();
+    Some(Finding::error("/metadata/annotations", format!("service {other} names release {release} too")))
 }
 
 /// A class counts where the files have just one service that provides it.

@@ -11,6 +11,7 @@ use shturval_artifacts::Repository;
 use shturval_cluster::{Objects, Queries, WatchState};
 use shturval_engine::{Engine, Watches};
 use shturval_policy::dependencies::{Fleet, Peer};
+use shturval_policy::holders::Holders;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::{Sources, patches_of};
@@ -58,6 +59,7 @@ pub struct Context {
     pub watches: Arc<Watches>,
 
     pub peers: Peers,
+    pub holders: Mutex<Holders>,
     /// When a service, patch or plugin was last created, deleted or given a new spec.
     pub last_edit: Mutex<Instant>,
     /// When a patch was last found to name a former object of its service as its owner.
@@ -98,6 +100,7 @@ impl Context {
             repos: Store::default(),
             plugins: Store::default(),
             peers: Peers::default(),
+            holders: Mutex::default(),
             last_edit: Mutex::new(Instant::now()),
             last_stale_owner: Mutex::default(),
             registrations: RwLock::default(),
@@ -163,7 +166,9 @@ impl Context {
     pub fn with_fleet<T>(&self, body: impl FnOnce(&Fleet) -> T) -> T {
         let peer = |service: &Service| {
             let sources = Sources::of(service, &self.patches_of(service.name()));
-            let is_stored = self.watches.releases.exists(&ReleaseName::new(service.location(), service.name()));
+            let release = ReleaseName::of(service);
+            let is_own = self.holders.lock().of(&release).is_none_or(|holder| holder == service.name());
+            let is_stored = is_own && self.watches.releases.exists(&release);
             Peer::new(service, &sources, self.peers.report(service.name()).as_ref(), is_stored)
         };
         let services = self.services.all();
@@ -182,6 +187,21 @@ impl Context {
             foundations.into_iter().flatten().map(String::from).collect::<Vec<_>>()
         });
         self.stopping.run_until_cancelled(self.watches.inquiries.make(&names)).await;
+    }
+
+    /// Gives the release to the service, or says why it may not have it.
+    pub fn take_release(&self, release: &ReleaseName, service: &Service) -> Result<(), Blocker> {
+        if self.holders.lock().of(release) == Some(service.name()) {
+            return Ok(());
+        }
+        let rivals = self.services.matching(|other| release.is_of(other));
+        self.holders.lock().take(release, service, rivals.iter().map(Arc::as_ref))
+    }
+
+    /// Wakes the service that has this release, and all that wait for another.
+    pub fn wake_holder(&self, release: &ReleaseName) {
+        let holder = self.holders.lock().of(release).map(Arc::from);
+        self.wake_peers(holder.as_slice());
     }
 
     /// Wakes these services, and all that wait for another.

@@ -39,7 +39,7 @@ pub async fn run(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stop
             watch::follow::<plugin::PluginActor>(&context),
             context.watches.releases.run(
                 &context.engine.cluster,
-                |name| context.wake_peers(&[name.into()]),
+                |release| context.wake_holder(release),
                 |state| context.note_watch("Secret", &state),
             ),
             notifier::run(&context),

@@ -88,7 +88,7 @@ impl PatchActor {
         let (target, generation) = (patch.target(), patch.metadata.generation.unwrap_or_default());
         let found = format!(
             "service {target} exists{}",
-            patch.lost_deletions().map(|lost| format!("; {lost}")).unwrap_or_default()
+            patch.lost_nulls().map(|lost| format!("; {lost}")).unwrap_or_default()
         );
         let missing = Blocker::new(Reason::SSCNotFound, format!("there is no ShturvalServiceConfig {target}"));
         self.status.conditions.report(

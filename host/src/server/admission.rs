@@ -69,7 +69,9 @@ where
 }
 
 fn keeps_spec<K: Resource<DynamicType = ()> + HasSpec<Spec: Serialize>>(request: &Request<K>) -> bool {
-    let spec = |Lenient(object): &Lenient<K>| json!([object.spec(), object.annotations().get(names::UNREADABLE)]);
+    let spec = |Lenient(object): &Lenient<K>| {
+        json!([object.spec(), ([names::UNREADABLE, names::WANTED_RELEASE].map(|key| object.annotations().get(key)))])
+    };
     request.object.as_ref().map(spec) == request.old_object.as_ref().map(spec)
 }
 
@@ -109,6 +111,7 @@ async fn validate_service(cluster: &Cluster, request: &Request<Service>) -> Admi
     let Some(Lenient(service)) = &request.object else { return request.into() };
     let mut findings = rules::service(service);
     findings.extend(rules::unreadable(&service.metadata));
+    findings.extend(service.lost_nulls().map(|lost| Finding::warning("/spec/customvalues", lost)));
     if !keeps_spec(request) {
         let lookup = surroundings(cluster, service, request.old_object.as_ref().map(|old| &old.0));
         findings.extend(tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await.unwrap_or_default());
@@ -118,7 +121,7 @@ async fn validate_service(cluster: &Cluster, request: &Request<Service>) -> Admi
 
 async fn validate_patch(cluster: &Cluster, request: &Request<Patch>) -> AdmissionResponse {
     let Some(Lenient(patch)) = &request.object else { return request.into() };
-    let mut findings = Vec::from_iter(patch.lost_deletions().map(|lost| Finding::warning("/spec/customvalues", lost)));
+    let mut findings = Vec::from_iter(patch.lost_nulls().map(|lost| Finding::warning("/spec/customvalues", lost)));
     findings.extend(rules::values_from(&patch.spec.values_from));
     findings.extend(rules::unreadable(&patch.metadata));
     if !keeps_spec(request)
@@ -132,14 +135,20 @@ async fn validate_patch(cluster: &Cluster, request: &Request<Patch>) -> Admissio
 
 async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if let Some((old, refusal)) = old.and_then(|old| Some((old, rules::namespace_move(old, service)?))) {
-        let records =
-            Storage::new(cluster, &ReleaseName::new(old.location(), old.name())).list().await.unwrap_or_default();
+    // A service whose release is another's has to be able to name a different one.
+    let old = old.filter(|old| !is_barred(old));
+    let refusal = old.and_then(|old| rules::namespace_move(old, service).or(rules::release_rename(old, service)));
+    if let Some((old, refusal)) = old.zip(refusal) {
+        let records = Storage::new(cluster, &ReleaseName::of(old)).list().await.unwrap_or_default();
         findings.extend(records.last().is_some_and(Record::is_present).then_some(refusal));
     }
     let repos = existing::<Repo>(cluster, std::slice::from_ref(&service.spec.reponame)).await;
     let known = Known { repos, services: existing::<Service>(cluster, &service.spec.dependency).await };
     findings.into_iter().chain(rules::service_references(service, &known)).collect()
+}
+
+fn is_barred(service: &Service) -> bool {
+    !service.is_located() && service.status.is_some() && !service.finalizers().iter().any(|it| it == names::FINALIZER)
 }
 
 /// In doubt, a name exists.

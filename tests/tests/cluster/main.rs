@@ -31,6 +31,7 @@ mod process;
 mod pruning;
 mod recovery;
 mod registries;
+mod release_names;
 mod releases;
 mod repositories;
 mod restores;

@@ -19,6 +19,8 @@ pub const SYSTEM_NAMESPACE_LABEL: &str = "shturval.tech/system-namespace";
 pub const TARGET_LABEL: &str = "ops.shturval.tech/ssc";
 /// On a service: where its release is.
 pub const LOCATION_LABEL: &str = "ops.shturval.tech/release-namespace";
+/// On a service: what its release is called, if that is not the service's own name.
+pub const RELEASE_LABEL: &str = "ops.shturval.tech/release-name";
 /// On a service: how often `atomic` has undone the same inputs.
 pub const FAILURES_LABEL: &str = "ops.shturval.tech/failures";
 /// On a release: a hash of the users' plugins that transformed its objects.
@@ -50,6 +52,8 @@ pub const REJECTED_LABEL: &str = "ops.shturval.tech/rejected";
 /// On a revision: the values of [`FORCE`] and [`ROLLBACK_TO`] that have acted.
 pub const REQUESTS_LABEL: &str = "ops.shturval.tech/requests";
 
+/// Annotation on a service: the name that its Helm release is to have.
+pub const WANTED_RELEASE: &str = "ops.shturval.tech/release-name";
 /// Annotation on a service: its [`PrunePolicy`](crate::PrunePolicy).
 pub const PRUNE: &str = "ops.shturval.tech/prune";
 /// Annotation on a service: each new value asks for one more try.
@@ -72,6 +76,8 @@ pub const ROLLOUT_TEST: &str = "ops.shturval.tech/rollout-test";
 pub const DELETION_POLICY: &str = "ops.shturval.tech/deletion-policy";
 /// Annotation on a service: its [`DriftPolicy`](crate::DriftPolicy). On an object, `ignore` stops its repair.
 pub const DRIFT: &str = "ops.shturval.tech/drift";
+/// Annotation on a service: its [`IgnoreRules`](crate::IgnoreRules).
+pub const DRIFT_IGNORE: &str = "ops.shturval.tech/drift-ignore";
 /// Annotation on an object: the JSON pointers of the fields that keep their live values.
 pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
 /// Annotation on an object: with `ignore`, it gets no health verdict.

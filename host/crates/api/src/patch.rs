@@ -1,13 +1,12 @@
 //! `ShturvalServicePatch`: a change to one service's mode or values.
 
-use kube::{CustomResource, ResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use shturval_util::json::{self, Values};
+use shturval_util::json::Values;
 
-use super::names;
 use crate::condition::Conditions;
+use crate::nulls;
 use crate::service::Mode;
 use crate::values_from::ValuesReference;
 
@@ -53,30 +52,8 @@ impl ShturvalServicePatch {
         &self.spec.shturval_service_config_name
     }
 
-    /// Names the deletions that were typed without a value and never arrived. Only kubectl's annotation has them.
-    pub fn lost_deletions(&self) -> Option<String> {
-        let typed: Value = serde_json::from_str(self.annotations().get(names::LAST_APPLIED)?).ok()?;
-        null_key_warning(typed["spec"]["customvalues"].as_object()?, &self.spec.customvalues)
+    /// Names the nulls that were typed and never arrived.
+    pub fn lost_nulls(&self) -> Option<String> {
+        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues), true)
     }
-
-    /// Names the deletions in a file that client-side `kubectl apply` would drop.
-    pub fn fragile_deletions(&self) -> Option<String> {
-        null_key_warning(&self.spec.customvalues, &Values::new())
-    }
-}
-
-fn null_key_warning(typed: &Values, arrived: &Values) -> Option<String> {
-    let arrived = json::leaves(arrived);
-    let lost = json::leaves(typed).into_iter().filter(|(path, value)| {
-        value.is_null()
-            && path.last().is_some_and(|key| key.starts_with('-'))
-            && !arrived.iter().any(|it| it.0 == *path)
-    });
-    let lost = shturval_util::text::listed(lost.map(|(path, _)| json::dotted(&path)), 5, ", ");
-    (!lost.is_empty()).then(|| {
-        format!(
-            "client-side kubectl apply drops a key that has no value, so {lost} deletes nothing; \
-             write `-name: \"\"` or apply with --server-side"
-        )
-    })
 }

@@ -65,6 +65,10 @@ reasons! {
     Suspended,
     /// `spec.namespace` is not where the release is.
     NamespaceChangeRefused,
+    /// The annotation `release-name` is not what the release is called.
+    ReleaseNameChangeRefused,
+    /// An earlier service has the release that this one names.
+    ReleaseConflict,
     /// Changes are paused because the operator's own release is changing, or has just changed.
     SelfUpdateInProgress,
     /// A patch or plugin that the release was built with has been lost, as in a restore.

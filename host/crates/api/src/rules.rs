@@ -95,10 +95,12 @@ pub fn service(service: &Service) -> Vec<Finding> {
         Err(error) => findings.push(Finding::warning("/spec/extraargs", error)),
     }
     findings.extend(values_from(&spec.values_from));
+    findings.extend(service.wanted_release_name().err().map(|error| Finding::error("/metadata/annotations", error)));
     let policies = [
         service.deletion_policy().err(),
         service.drift_policy().err(),
         service.prune_policy().err(),
+        service.ignore_rules().err(),
         service.rollout_settings(RollbackPolicy::Auto).err(),
         service.rollback_target().err(),
     ];
@@ -129,6 +131,31 @@ pub fn namespace_move(old: &Service, new: &Service) -> Option<Finding> {
 /// The message that refuses to move a release between namespaces, and says what to do instead.
 pub fn refused_move(from: &str, to: &str) -> String {
     format!("the release is in namespace {from} and cannot move to {to}; change it back, or set mode: absent first")
+}
+
+/// An error if an update asks for a name that the release does not have. It applies only while there is a release.
+pub fn release_rename(old: &Service, new: &Service) -> Option<Finding> {
+    let (name, wanted) = (old.release_name(), new.wanted_release_name().ok()?);
+    let renames = Ok(wanted) != old.wanted_release_name() && wanted != name;
+    renames.then(|| Finding::error("/metadata/annotations", refused_rename(name, wanted)))
+}
+
+/// The message that refuses to rename a release, and says what to do instead.
+pub fn refused_rename(from: &str, to: &str) -> String {
+    let annotation = names::WANTED_RELEASE;
+    format!("the release is called {from} and cannot become {to}; change {annotation} back, or set mode: absent first")
+}
+
+/// The message for a service that names the release of an earlier one.
+pub fn release_conflict(service: &Service, holder: &str) -> String {
+    let (namespace, name) = (&service.spec.namespace, service.wanted_release_name().unwrap_or_default());
+    format!("release {name} in namespace {namespace} belongs to service {holder}, so this service changes nothing")
+}
+
+/// Whether Helm accepts this as the name of a release.
+pub fn is_release_name(text: &str) -> bool {
+    let is_part = |part: &str| is_label_value(part) && !part.contains(|it: char| it == '_' || it.is_ascii_uppercase());
+    text.len() <= MAX_NAME && text.split('.').all(is_part)
 }
 
 /// What exists besides the object that is being checked.

@@ -11,6 +11,7 @@ use shturval_util::json::Values;
 
 use super::names;
 use crate::condition::Conditions;
+use crate::nulls;
 use crate::object::ObjectRef;
 use crate::values_from::ValuesReference;
 use crate::verdict::Status;
@@ -282,7 +283,7 @@ impl ShturvalServiceConfig {
         service
     }
 
-    /// The service's name, which is also that of its Helm release.
+    /// The service's name.
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
@@ -304,7 +305,7 @@ impl ShturvalServiceConfig {
 
     /// Whether this service's release is the operator itself.
     pub fn is_operator(&self) -> bool {
-        self.name() == names::OWN_SERVICE
+        [self.name(), self.release_name()].contains(&names::OWN_SERVICE)
     }
 
     /// Whether its uninstall is refused.
@@ -315,6 +316,31 @@ impl ShturvalServiceConfig {
     /// The namespace in which the release was last known to be.
     pub fn location(&self) -> &str {
         self.labels().get(names::LOCATION_LABEL).filter(|label| !label.is_empty()).unwrap_or(&self.spec.namespace)
+    }
+
+    /// Whether the operator has noted where its release is.
+    pub fn is_located(&self) -> bool {
+        self.labels().get(names::LOCATION_LABEL).is_some_and(|label| !label.is_empty())
+    }
+
+    /// The name that the release was last known to have.
+    pub fn release_name(&self) -> &str {
+        match self.labels().get(names::RELEASE_LABEL).filter(|label| !label.is_empty()) {
+            _ if !self.is_located() => self.wanted_release_name().unwrap_or(self.name()),
+            label => label.map_or(self.name(), String::as_str),
+        }
+    }
+
+    /// The name that the release should have: the annotated one, or the service's own. Fails if Helm would refuse it.
+    pub fn wanted_release_name(&self) -> Result<&str, String> {
+        match self.annotation(names::WANTED_RELEASE) {
+            Some(name) if !crate::rules::is_release_name(name) => Err(format!(
+                "annotation {}: a release name has at most {} lower-case letters, digits, dashes and dots",
+                names::WANTED_RELEASE,
+                crate::rules::MAX_NAME
+            )),
+            name => Ok(name.unwrap_or(self.name())),
+        }
     }
 
     /// The annotated deletion policy, or `Block`. A misspelt one is an error, because the default would uninstall.
@@ -330,6 +356,11 @@ impl ShturvalServiceConfig {
     /// The annotated prune policy, or `Safe`. A misspelt one is an error.
     pub fn prune_policy(&self) -> Result<PrunePolicy, String> {
         self.policy(names::PRUNE, PrunePolicy::Safe)
+    }
+
+    /// Names the nulls that were typed and never arrived.
+    pub fn lost_nulls(&self) -> Option<String> {
+        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues), false)
     }
 
     /// The value of the retry annotation. Each new value asks for one more try.

@@ -95,7 +95,8 @@ enum Step {
 }
 
 impl TargetPath {
-    fn parse(text: &str) -> Result<Self> {
+    /// Reads a path such as `env[0].value`.
+    pub fn parse(text: &str) -> Result<Self> {
         let (mut steps, mut rest) = (vec![Step::Key(String::new())], text.chars());
         while let Some(next) = rest.next() {
             match (next, steps.last_mut()) {

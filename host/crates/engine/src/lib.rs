@@ -37,4 +37,4 @@ pub use self::prepare::{
 pub use self::preview::{Preview, preview};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
-pub use self::tracker::{Tracker, locate};
+pub use self::tracker::{TakeRelease, Tracker, locate};

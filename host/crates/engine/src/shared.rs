@@ -186,11 +186,11 @@ impl Sharing<'_> {
 
 impl Neighbours for Sharing<'_> {
     fn claimant(&self, object: &Identity) -> Option<String> {
-        self.claims.on(object).into_iter().map(|(name, _)| name.to_string()).find(|name| *name != self.release.name)
+        self.claims.on(object).into_iter().map(|(name, _)| name.to_string()).find(|name| name != self.service.name())
     }
 
     fn unreadable(&self) -> Option<String> {
-        self.claims.index.read().unreadable.iter().find(|name| **name != self.release.name).cloned()
+        self.claims.index.read().unreadable.iter().find(|name| *name != self.service.name()).cloned()
     }
 
     fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool> {

@@ -4,26 +4,37 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::Service;
+use shturval_api::{Blocker, Service};
 use shturval_cluster::{ApiResult, Cluster};
 use shturval_helm::{ReleaseIndex, Storage};
 use shturval_policy::history::History;
+use shturval_policy::holders::Holders;
 use shturval_policy::release::{Labels, Record, ReleaseName, State};
-use shturval_policy::snapshot::follows_spec;
+use shturval_policy::snapshot::next_release;
 
 use crate::pass::Engine;
 
-/// Where a service's release is, and its history, for a command that looks once.
-pub async fn locate(cluster: &Cluster, service: &Service) -> Result<(ReleaseName, History)> {
-    let release = ReleaseName::new(service.location(), service.name());
-    let history = Storage::new(cluster, &release).history().await?;
-    if !follows_spec(service, &release, &history) {
-        return Ok((release, history));
+/// Where a service's release is, and its history, for a command that looks once. Fails with the [`Blocker`] if the
+/// service may not have it. `services` are all that there are.
+pub async fn locate<'a>(
+    cluster: &Cluster,
+    service: &'a Service,
+    services: impl IntoIterator<Item = &'a Arc<Service>>,
+) -> Result<Result<(ReleaseName, History), Blocker>> {
+    let services: Vec<&Service> = services.into_iter().map(Arc::as_ref).collect();
+    let mut release = ReleaseName::of(service);
+    loop {
+        let taken = Holders::default().take(&release, service, services.iter().copied());
+        let history = if taken.is_ok() { Storage::new(cluster, &release).history().await? } else { History::default() };
+        match next_release(service, &release, &history) {
+            Some(next) => release = next,
+            None => return Ok(taken.map(|()| (release, history))),
+        }
     }
-    let release = ReleaseName::new(&service.spec.namespace, service.name());
-    let history = Storage::new(cluster, &release).history().await?;
-    Ok((release, history))
 }
+
+/// Gives a release to a service, or says why it may not have it.
+pub type TakeRelease<'a> = &'a (dyn Fn(&ReleaseName) -> Result<(), Blocker> + Sync);
 
 /// Called when the service's claims change, with the other services that have one of the objects.
 type ClaimsListener = Box<dyn Fn(&[Arc<str>]) + Send + Sync>;
@@ -34,6 +45,7 @@ pub struct Tracker {
     index: Arc<ReleaseIndex>,
     on_claims: ClaimsListener,
     release: ReleaseName,
+    barred: Option<Blocker>,
     history: History,
     freshness: Freshness,
     claimed: Option<Claimed>,
@@ -59,13 +71,18 @@ struct Claimed {
 impl Tracker {
     /// Nothing is read yet.
     pub fn new(service: &Service, index: Arc<ReleaseIndex>, on_claims: ClaimsListener) -> Self {
-        let release = ReleaseName::new(service.location(), service.name());
-        Self { index, on_claims, release, history: History::default(), freshness: Freshness::Unread, claimed: None }
+        let (release, (barred, history, claimed)) = (ReleaseName::of(service), Default::default());
+        Self { index, on_claims, release, barred, history, freshness: Freshness::Unread, claimed }
     }
 
     /// Where the release is, or would be installed.
     pub fn release(&self) -> &ReleaseName {
         &self.release
+    }
+
+    /// Why the service may not have that release.
+    pub fn barred(&self) -> Option<&Blocker> {
+        self.barred.as_ref()
     }
 
     /// The release as it was last read.
@@ -74,8 +91,8 @@ impl Tracker {
     }
 
     /// Brings the history and the service's claims up to date.
-    pub async fn observe(&mut self, engine: &Engine, service: &Service) -> Result<()> {
-        let located = self.follow(&engine.cluster, service).await;
+    pub async fn observe(&mut self, engine: &Engine, service: &Service, take: TakeRelease<'_>) -> Result<()> {
+        let located = self.follow(&engine.cluster, service, take).await;
         if located.is_ok() {
             self.claim(engine, service).await;
         } else if self.claimed.is_none() {
@@ -116,16 +133,25 @@ impl Tracker {
         (self.history, self.freshness) = (history, Freshness::Outdated);
     }
 
-    async fn follow(&mut self, cluster: &Cluster, service: &Service) -> Result<()> {
-        self.read(cluster).await?;
-        // The watch is no proof that there is no release.
-        if follows_spec(service, &self.release, &self.history)
-            && !Storage::new(cluster, &self.release).history().await?.is_present()
-        {
-            self.release = ReleaseName::new(&service.spec.namespace, service.name());
-            (self.history, self.freshness) = (History::default(), Freshness::Unread);
-            self.read(cluster).await?;
+    async fn follow(&mut self, cluster: &Cluster, service: &Service, take: TakeRelease<'_>) -> Result<()> {
+        loop {
+            self.barred = take(&self.release).err();
+            if self.barred.is_none() {
+                self.read(cluster).await?;
+            }
+            let Some(next) = next_release(service, &self.release, &self.history) else { return Ok(()) };
+            // The watch is no proof that there is no release.
+            if self.barred.is_none() && Storage::new(cluster, &self.release).history().await?.is_present() {
+                return Ok(());
+            }
+            (self.release, self.history, self.freshness) = (next, History::default(), Freshness::Unread);
         }
+    }
+
+    /// Brings the history and the claims up to date after a change.
+    pub(crate) async fn refresh(&mut self, engine: &Engine, service: &Service) -> Result<()> {
+        self.read(&engine.cluster).await?;
+        self.claim(engine, service).await;
         Ok(())
     }
 

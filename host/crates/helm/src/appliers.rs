@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shturval_api::{Kind, Service};
+use shturval_api::{Kind, Service, names};
 use shturval_cluster::{ApiResult, Cluster};
 
 /// Keeps the annotation short. The services that applied the CRD longest ago are dropped.
@@ -42,6 +42,17 @@ impl Appliers {
     /// Puts a service at the front: one that needs the CRD, but has to leave it as it is.
     pub fn add_first(&mut self, service: &str) {
         self.0.insert(0, service.into());
+    }
+
+    /// Whether one of the named services has, or had, a release of this name.
+    pub async fn has_release(&self, cluster: &Cluster, release: &str) -> ApiResult<bool> {
+        for name in &self.0 {
+            let service = cluster.metadata(&Kind::of::<Service>(false).at("", name)).await?;
+            if service.as_ref().and_then(|it| it.labels.get(names::RELEASE_LABEL)).unwrap_or(name) == release {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The last of the named services that still exists in the cluster.

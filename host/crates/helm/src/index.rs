@@ -31,11 +31,11 @@ impl ReleaseIndex {
         self.records(release).last().is_some_and(Record::is_present)
     }
 
-    /// Follows the cluster for ever, and reports the name of each release that changes, and each state of the watch.
+    /// Follows the cluster for ever, and reports each release that changes, and each state of the watch.
     pub async fn run(
         &self,
         cluster: &Cluster,
-        changed: impl Fn(&str) + Sync,
+        changed: impl Fn(&ReleaseName) + Sync,
         entered: impl Fn(WatchState) + Sync,
     ) -> Infallible {
         let listed = Mutex::new(HashMap::new());
@@ -46,12 +46,12 @@ impl ReleaseIndex {
                 let listed = std::mem::take(&mut *listed.lock());
                 let before = std::mem::replace(&mut *self.records.write(), listed.clone());
                 let names = before.keys().chain(listed.keys()).filter(|name| before.get(name) != listed.get(name));
-                names.for_each(|release| changed(&release.name));
+                names.for_each(&changed);
                 self.synced.cancel();
             }
             ref event @ (Event::Applied(ref secret) | Event::Deleted(ref secret)) => {
                 let name = put(&mut self.records.write(), secret, matches!(event, Event::Applied(_)));
-                name.inspect(|name| changed(name));
+                name.inspect(&changed);
             }
             Event::State(state) => entered(state),
         };
@@ -60,7 +60,7 @@ impl ReleaseIndex {
     }
 }
 
-fn put(index: &mut HashMap<ReleaseName, Vec<Record>>, secret: &SecretMeta, exists: bool) -> Option<String> {
+fn put(index: &mut HashMap<ReleaseName, Vec<Record>>, secret: &SecretMeta, exists: bool) -> Option<ReleaseName> {
     let (release, record) = Record::of(&secret.metadata)?;
     let records = index.entry(release.clone()).or_default();
     records.retain(|known| known.revision != record.revision);
@@ -69,5 +69,5 @@ fn put(index: &mut HashMap<ReleaseName, Vec<Record>>, secret: &SecretMeta, exist
     if records.is_empty() {
         index.remove(&release);
     }
-    Some(release.name)
+    Some(release)
 }

@@ -79,6 +79,7 @@ impl Case {
             release: ReleaseName::new("home", "web"),
             history: History::default(),
             unreadable: None,
+            barred: None,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         };

@@ -25,6 +25,7 @@ mod fixtures;
 pub mod grace;
 pub mod herald;
 pub mod history;
+pub mod holders;
 pub mod managers;
 pub mod marks;
 pub mod memory;

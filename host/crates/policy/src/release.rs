@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
-use shturval_api::{Address, Installed, Kind, names, resource_version};
+use shturval_api::{Address, Installed, Kind, Service, names, resource_version};
 use shturval_util::json::Values;
 
 use crate::marks::Marks;
@@ -16,7 +16,7 @@ use crate::marks::Marks;
 pub struct ReleaseName {
     /// The namespace that holds the release's Secrets.
     pub namespace: String,
-    /// The release's name, which is also that of its service, if it has one.
+    /// The release's name.
     pub name: String,
 }
 
@@ -24,6 +24,38 @@ impl ReleaseName {
     /// The release of this name in this namespace.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The release that a service was last known to have, or else the one that it names.
+    pub fn of(service: &Service) -> Self {
+        Self::new(service.location(), service.release_name())
+    }
+
+    /// Whether this is [`ReleaseName::of`] the service.
+    pub fn is_of(&self, service: &Service) -> bool {
+        self.namespace == service.location() && self.name == service.release_name()
+    }
+
+    /// The release that a service names. None if Helm would refuse the name.
+    pub fn wanted_by(service: &Service) -> Option<Self> {
+        Some(Self::new(&service.spec.namespace, service.wanted_release_name().ok()?))
+    }
+
+    /// The labels by which a service is known to have this release.
+    pub fn labels_for(&self, service: &Service) -> Labels {
+        let name = Some(self.name.clone()).filter(|name| name != service.name());
+        [(names::LOCATION_LABEL.into(), Some(self.namespace.clone())), (names::RELEASE_LABEL.into(), name)].into()
+    }
+
+    /// The service with those labels, for a command that writes none.
+    pub fn noted_on(&self, service: &Service) -> Service {
+        let mut noted = service.clone();
+        for (key, value) in self.labels_for(service) {
+            let labels = noted.metadata.labels.get_or_insert_default();
+            labels.remove(&key);
+            labels.extend(value.map(|value| (key, value)));
+        }
+        noted
     }
 
     /// The release that Helm's annotations on an object name.
@@ -35,6 +67,12 @@ impl ReleaseName {
     /// The address of the Secret in which Helm stores this revision.
     pub fn secret(&self, revision: u32) -> Address {
         Kind::secret().at(&self.namespace, &format!("sh.helm.release.v1.{}.v{revision}", self.name))
+    }
+}
+
+impl std::fmt::Display for ReleaseName {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use shturval_api::{Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin};
+use shturval_api::{Blocker, Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin};
 
 use crate::history::History;
 use crate::release::{Release, ReleaseName};
@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub history: History,
     /// Why the release could not be read.
     pub unreadable: Option<String>,
+    /// Why the service may not have that release. Its history is empty then.
+    pub barred: Option<Blocker>,
     /// Whether the service is only being deleted because its CRD is.
     pub is_crd_deleted: bool,
     /// The operator's policy for a service that has none of its own.
@@ -86,7 +88,7 @@ pub fn patches_of<'a>(service: &str, all: impl IntoIterator<Item = &'a Arc<Patch
     patches
 }
 
-/// Whether a service with this release goes to the namespace in its spec. A release stays where it is.
-pub fn follows_spec(service: &Service, release: &ReleaseName, history: &History) -> bool {
-    release.namespace != service.spec.namespace && !history.is_present() && !service.is_deleted()
+/// The other release that a service goes on to, because it names that and has none. A release stays as it is called.
+pub fn next_release(service: &Service, release: &ReleaseName, history: &History) -> Option<ReleaseName> {
+    ReleaseName::wanted_by(service).filter(|wanted| wanted != release && !history.is_present() && !service.is_deleted())
 }

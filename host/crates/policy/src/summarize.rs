@@ -197,8 +197,9 @@ fn describe_merge(summary: &Summary, Merge { merged, skipped, .. }: &Merge) -> S
     if let Some(patch) = merged.mode_set_by.as_ref().filter(|_| merged.mode != service.mode()) {
         parts.push(format!("patch {patch} overrides mode {} with {}", service.mode(), merged.mode));
     }
+    parts.extend(service.lost_nulls());
     parts.extend(
-        patches.iter().filter_map(|patch| Some(format!("patch {}: {}", patch.name_any(), patch.lost_deletions()?))),
+        patches.iter().filter_map(|patch| Some(format!("patch {}: {}", patch.name_any(), patch.lost_nulls()?))),
     );
     parts.extend(skipped.iter().map(|why| format!("skipped: {why}")));
     parts.join("; ")

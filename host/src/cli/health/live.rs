@@ -6,12 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::ResourceExt;
 use serde_json::Value;
-use shturval_api::{Kind, ObjectRef, Service, ServiceStatus, group_of, names};
+use shturval_api::{Kind, ObjectRef, Service, ServiceStatus, group_of};
 use shturval_cluster::{Cluster, Live, Reads};
 use shturval_engine::outside::{ChartSource, LiveCluster};
-use shturval_engine::{locate, values_from};
+use shturval_engine::values_from;
 use shturval_policy::memory::Memory;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::{Snapshot, patches_of};
@@ -37,11 +36,10 @@ pub struct LiveService {
 
 impl LiveService {
     pub async fn new(cluster: Cluster, service: &Service, inventory: &Inventory) -> Result<Self> {
-        let (release, history) = locate(&cluster, service).await?;
+        let (release, history) = inventory::release_of(&cluster, service, &inventory.services).await?;
         let deployed = history.current().and(history.deployed.as_ref());
         let deployed = deployed.with_context(|| format!("{} has no release yet; see `status`", service.name()))?;
-        let mut service = service.clone();
-        service.labels_mut().insert(names::LOCATION_LABEL.into(), release.namespace.clone());
+        let service = release.noted_on(service);
         let listed = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
         let of_services = inventory.services.values().map(|service| service.location().into());
         let patches = patches_of(service.name(), inventory.patches.values());
@@ -53,6 +51,7 @@ impl LiveService {
             release: release.clone(),
             history: history.clone(),
             unreadable: None,
+            barred: None,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         };

@@ -78,7 +78,7 @@ impl<'a> DroppedObjects<'a> {
             if self.is_leaving(engine, service).await {
                 continue;
             }
-            let release = &ReleaseName::new(service.location(), service.name());
+            let release = &ReleaseName::of(service);
             match Storage::new(&engine.cluster, release).history().await {
                 Ok(history) => {
                     let (claims, _) = engine.sharing(service, release).claims_of(&history).await;

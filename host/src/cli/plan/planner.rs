@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{Blocker, Mode, Operation, Reason, Service, names, rules};
+use shturval_api::{Blocker, Mode, Operation, Reason, Service, rules};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
@@ -89,17 +89,15 @@ impl<'a> Planner<'a> {
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
-        let (release, history, unreadable) = match locate(&self.engine.cluster, service).await {
-            Ok((release, history)) => (release, history, None),
-            Err(error) => {
-                (ReleaseName::new(service.location(), service.name()), History::default(), Some(format!("{error:#}")))
-            }
-        };
-        let mut service = service.clone();
-        service.metadata.labels.get_or_insert_default().insert(names::LOCATION_LABEL.into(), release.namespace.clone());
+        let located = locate(&self.engine.cluster, service, self.inventory.services.values()).await;
+        let unreadable = located.as_ref().err().map(|error| format!("{error:#}"));
+        let barred = located.as_ref().ok().and_then(|it| it.as_ref().err()).cloned();
+        let (release, history) =
+            located.ok().and_then(Result::ok).unwrap_or((ReleaseName::of(service), History::default()));
+        let service = release.noted_on(service);
         let patches = patches_of(service.name(), self.inventory.patches.values());
         plan.current_version = history.current().map(|current| current.version.clone());
-        plan.notes.extend(patches.iter().filter_map(|patch| patch.fragile_deletions()));
+        plan.notes.extend(patches.iter().filter_map(|patch| patch.lost_nulls()));
         if history.newest.as_ref().is_some_and(|newest| newest.state.is_pending()) {
             plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into());
         }
@@ -112,6 +110,7 @@ impl<'a> Planner<'a> {
             release,
             history: history.with_nothing_under_way(),
             unreadable,
+            barred,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         }

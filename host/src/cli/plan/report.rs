@@ -89,7 +89,13 @@ impl Plan {
     pub fn stop(&mut self, blocker: Blocker) {
         let is_refusal = matches!(
             blocker.reason,
-            Reason::HookRefused | Reason::ServiceIsCritical | Reason::NamespaceChangeRefused | Reason::PatchesMissing
+            Reason::HookRefused
+                | Reason::ServiceIsCritical
+                | Reason::NamespaceChangeRefused
+                | Reason::ReleaseNameChangeRefused
+                | Reason::PatchesMissing
+                | Reason::Suspended
+                | Reason::WaitingUninstallDependency
         );
         self.action = if is_refusal { PlannedAction::Refuse } else { PlannedAction::Error };
         (self.reason, self.message) = (Some(blocker.reason.to_string()), blocker.message);

@@ -18,16 +18,21 @@ use crate::controller::status::{finalizers, has_finalizer, patch_metadata};
 
 /// The labels that the service should have, and with None those that it should not.
 fn labels(service: &Service, state: &ServiceState) -> Labels {
-    Labels::from([
-        (names::CLASS_LABEL.into(), rules::class_label(service).map(String::from)),
-        (names::LOCATION_LABEL.into(), Some(state.tracker.release().namespace.clone())),
-        (names::FAILURES_LABEL.into(), state.attempts.failures_label(service)),
-    ])
+    let mut labels = state.tracker.release().labels_for(service);
+    labels.values_mut().filter(|_| !has_release(state)).for_each(|value| *value = None);
+    labels.insert(names::CLASS_LABEL.into(), rules::class_label(service).map(String::from));
+    labels.insert(names::FAILURES_LABEL.into(), state.attempts.failures_label(service));
+    labels
+}
+
+/// A service without a right to its release has no finalizer either, so that its deletion can never uninstall that.
+fn has_release(state: &ServiceState) -> bool {
+    state.tracker.barred().is_none()
 }
 
 /// Whether the finalizer and the labels are as they should be.
 pub fn is_marked(service: &Service, state: &ServiceState) -> bool {
-    has_finalizer(service)
+    has_finalizer(service) == has_release(state)
         && labels(service, state).iter().all(|(key, value)| service.labels().get(key) == value.as_ref())
 }
 
@@ -36,7 +41,7 @@ pub async fn mark(context: &Context, service: Arc<Service>, state: &ServiceState
     if is_marked(&service, state) {
         return Ok(service);
     }
-    let metadata = json!({"finalizers": finalizers(&*service, true), "labels": labels(&service, state)});
+    let metadata = json!({"finalizers": finalizers(&*service, has_release(state)), "labels": labels(&service, state)});
     patch_metadata(context, &*service, metadata).await
 }
 

@@ -51,6 +51,7 @@ const INQUIRY_LIFETIME: Duration = Duration::from_secs(10);
 /// The task of one service.
 pub struct ServiceActor {
     context: Arc<Context>,
+    name: String,
     wake: Arc<Notify>,
     state: ServiceState,
     /// When the checks of its dependencies last looked at its request.
@@ -86,6 +87,7 @@ impl Actor for ServiceActor {
         Self {
             changer: Changer::new(context.clone(), wake.clone()),
             context,
+            name: service.name().into(),
             wake,
             state,
             inquired: None,
@@ -104,7 +106,8 @@ impl Actor for ServiceActor {
     }
 
     fn retire(&mut self) {
-        let name = &self.state.tracker.release().name;
+        let name = &self.name;
+        self.context.holders.lock().let_go(name);
         self.context.wake_peers(&self.context.engine.claims.publish(name, None));
         self.context.engine.secrets.lock().remove(name);
         self.state.reporter.withdraw();
@@ -205,7 +208,11 @@ impl ServiceActor {
     /// None if the service is deleted and has been let go already.
     async fn observe(&mut self, service: Arc<Service>) -> ApiResult<Option<(Snapshot, Selection)>> {
         let (context, state) = (&self.context, &mut self.state);
-        let read = state.tracker.observe(&context.engine, &service).await;
+        let take = |release: &_| {
+            let refusal = || context.take_release(release, &service).err();
+            context.peers.wait_if(service.name(), &self.wake, refusal).map_or(Ok(()), Err)
+        };
+        let read = state.tracker.observe(&context.engine, &service, &take).await;
         if state.attempts.is_retry_asked(&service) {
             state.start_afresh(&service);
         }
@@ -228,6 +235,7 @@ impl ServiceActor {
             release: state.tracker.release().clone(),
             history: state.tracker.history().clone(),
             unreadable: read.err().map(|error| format!("{error:#}")),
+            barred: state.tracker.barred().cloned(),
             is_crd_deleted,
             default_rollback: context.settings.rollback,
             service,

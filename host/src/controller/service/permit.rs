@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{Blocker, Service, names};
+use shturval_api::{Blocker, Service};
 use shturval_cluster::ApiResult;
 use shturval_engine::Pass;
 use shturval_policy::action::Outcome;
@@ -93,8 +93,8 @@ fn wait_for_operator(context: &Context, service: &Service) -> Option<Outcome> {
     if !context.has_all_claims() {
         return Some(Outcome::Postponed(CATCH_UP));
     }
-    let own = context.services.get(names::OWN_SERVICE).filter(|_| !service.is_operator())?;
-    let newest = context.watches.releases.records(&ReleaseName::new(own.location(), own.name())).pop()?;
+    let own = context.services.matching(Service::is_operator).pop().filter(|_| !service.is_operator())?;
+    let newest = context.watches.releases.records(&ReleaseName::of(&own)).pop()?;
     let Settings { self_update_pause, pending_timeout, .. } = context.settings;
     schedule::self_update_pause(&newest, self_update_pause, pending_timeout, Timestamp::now()).map(Outcome::Waiting)
 }

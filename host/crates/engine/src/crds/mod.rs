@@ -102,8 +102,8 @@ impl ChartCrds<'_> {
     }
 
     async fn write(&self, address: &Address, object: Value, live: &Value) -> ApiResult<()> {
-        let Sharing { cluster, release, .. } = self.sharing;
-        repair::write_leniently(cluster, address, &to_apply(object, live, release), live).await
+        let Sharing { cluster, service, .. } = self.sharing;
+        repair::write_leniently(cluster, address, &to_apply(object, live, service.name()), live).await
     }
 
     /// The objects that the deployed revision has brought already, from the same version of the chart.
@@ -118,7 +118,9 @@ impl ChartCrds<'_> {
     /// Another release that has the object among its templates. One that has moved it to `crds/` is still named on it.
     async fn template_owner(&self, address: &Address, live: &Value) -> Result<Option<ReleaseName>> {
         let is_claimed = self.sharing.claimant(&address.identity()).is_some();
-        Ok(self.sharing.living_owner(live).await?.filter(|owner| is_claimed || !appliers(live).contains(&owner.name)))
+        let Some(owner) = self.sharing.living_owner(live).await? else { return Ok(None) };
+        let has_moved_it = !is_claimed && appliers(live).has_release(self.sharing.cluster, &owner.name).await?;
+        Ok((!has_moved_it).then_some(owner))
     }
 
     /// Fails unless an object that no living release owns may move into this one's templates: it has come from this
@@ -132,7 +134,7 @@ impl ChartCrds<'_> {
     ) -> Result<()> {
         let is_left_behind = deletion::is_crd(&address.kind) && ReleaseName::owning(live).is_some();
         let is_own = is_left_behind
-            || appliers(live).contains(&self.sharing.release.name)
+            || appliers(live).contains(self.sharing.service.name())
             || find(former.get_or_init(|| self.deployed_objects()).await, new).is_some();
         ensure!(is_own, "to take it over, set extraargs take-ownership: \"true\"");
         self.objection(new, live, former).await?.map_or(Ok(()), |objection| Err(anyhow!(objection)))
@@ -140,7 +142,7 @@ impl ChartCrds<'_> {
 
     /// So that the owner's uninstall leaves the object to this service.
     async fn note_need(&self, address: &Address, live: &Value) -> Result<()> {
-        let (mut appliers, name) = (appliers(live), &self.sharing.release.name);
+        let (mut appliers, name) = (appliers(live), self.sharing.service.name());
         if !appliers.contains(name) {
             appliers.add_first(name);
             let patch = json!({"metadata": {"annotations": {names::APPLIED_BY: appliers.to_string()}}});
@@ -151,20 +153,20 @@ impl ChartCrds<'_> {
 
     /// `live` is null if the object does not exist.
     async fn objection(&self, new: &Value, live: &Value, former: &OnceCell<Vec<Value>>) -> Result<Option<String>> {
-        let Sharing { cluster, release, .. } = self.sharing;
+        let Sharing { cluster, release, service, .. } = self.sharing;
         if let Some(version) = compare::dropped_storage(live, new) {
             return Ok(Some(format!("it would drop version {version}, in which objects are stored")));
         }
         let Some(loss) = compare::first_loss(live, new) else { return Ok(None) };
         let appliers = appliers(live);
         if !appliers.is_empty() || ReleaseName::owning(live).as_ref() == Some(release) {
-            let other = appliers.last_existing(cluster).await?.filter(|service| *service != release.name);
+            let other = appliers.last_existing(cluster).await?.filter(|other| other != service.name());
             return Ok(other.map(|service| format!("it would drop {loss}, which service {service} has applied")));
         }
         // It is taken for this service's own if it has nothing that the deployed chart's copy lacks.
         let former = find(former.get_or_init(|| self.deployed_objects()).await, new);
         let is_own = former.is_some_and(|former| compare::first_loss(live, former).is_none());
-        let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, release.name);
+        let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, service.name());
         Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
     }
 
@@ -189,9 +191,9 @@ fn find<'a>(objects: &'a [Value], wanted: &Value) -> Option<&'a Value> {
 }
 
 /// We apply under Helm's name, so whatever Helm once wrote and the object leaves out would be removed.
-fn to_apply(mut object: Value, live: &Value, release: &ReleaseName) -> Value {
+fn to_apply(mut object: Value, live: &Value, service: &str) -> Value {
     let mut appliers = appliers(live);
-    appliers.add_last(&release.name);
+    appliers.add_last(service);
     map_at(&mut object, &["metadata", "annotations"]).insert(names::APPLIED_BY.into(), appliers.to_string().into());
     // With these, a later revision can take it back into its templates.
     for (section, key) in [

@@ -117,7 +117,7 @@ async fn run_helm(
     let is_broken = guard.has_failed_revision() && !interrupt.is_cancelled();
     finish(pass, guard, tracker);
     // The shared objects stay locked until the other services know that this release has them.
-    let _ = tracker.observe(pass.engine, &pass.snapshot.service).await;
+    let _ = tracker.refresh(pass.engine, &pass.snapshot.service).await;
     held.lock().await.clear();
     let Err(error) = result else {
         record_effect(pass, tracker, effect.lock().await.clone()).await;

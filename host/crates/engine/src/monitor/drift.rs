@@ -26,7 +26,7 @@ use super::view::{Observed, View};
 #[derive(Default)]
 pub(super) struct DriftState {
     /// The version that was found in sync, and whether that was under `drift: strict`.
-    verified: Option<(u64, bool)>,
+    verified: Option<(u64, u64)>,
     /// Only for the few objects that have ever been suspect.
     suspicion: Option<Box<Suspicion>>,
 }
@@ -100,7 +100,7 @@ impl<'a> Round<'a> {
             return Some(conflict);
         }
         let (version, suspicion) = (object.version(), state.suspicion.as_deref());
-        if state.verified == Some((version, self.view.is_strict()))
+        if state.verified == Some((version, self.view.drift_terms()))
             && !suspicion.is_some_and(|it| it.evidence.is_stale())
         {
             return None;
@@ -130,7 +130,7 @@ impl<'a> Round<'a> {
             state.suspicion.get_or_insert_default().evidence = evidence;
         }
         let Some(drift) = found? else {
-            state.verified = Some((object.version(), self.view.is_strict()));
+            state.verified = Some((object.version(), self.view.drift_terms()));
             state.suspicion.iter_mut().for_each(|suspicion| suspicion.fight.note_in_sync());
             return Ok(None);
         };

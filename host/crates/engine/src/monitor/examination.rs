@@ -75,8 +75,8 @@ pub(super) struct Evidence {
     autoscalers: Option<Reads>,
     /// A hash of the suspects and their values at the last dry run, and which of them it confirmed.
     dry_run: Option<(String, Vec<String>, Method)>,
-    /// A hash of the content in which no additions were found.
-    without_additions: Option<String>,
+    /// A hash of the content in which no additions were found, and the terms of that search.
+    without_additions: Option<(String, u64)>,
 }
 
 impl Evidence {
@@ -109,11 +109,13 @@ impl Examination<'_> {
         let View { assignment, release, .. } = self.view;
         let mut declared = Declared::new(object.parse_declared(release), self.address, &assignment.snapshot.release);
         let live = object.live.as_ref().map(|live| live.parse());
-        if drift::is_exempt(&declared.0) || live.as_ref().map_or(declared.is_gone_by_design(), drift::is_exempt) {
+        let ignored =
+            assignment.snapshot.service.ignore_rules().unwrap_or_default().pointers(self.address, &declared.0);
+        if declared.is_spared(live.as_ref(), &ignored) {
             return Ok(None);
         }
         let Some(live) = live else { return Ok(Some(Drift::Missing(declared))) };
-        declared.yield_to(&live, self.is_shared);
+        declared.yield_to(&live, self.is_shared, &ignored);
         let suspects = self.suspects(&mut declared, &live, evidence).await?;
         let (fields, method) = self.confirm(&declared, &live, suspects, evidence).await?;
         if !fields.is_empty() {
@@ -127,7 +129,7 @@ impl Examination<'_> {
         if !self.view.is_strict() || is_storage || is_adopted {
             return Ok(None);
         }
-        self.additions(&declared, live, evidence).await
+        self.additions(&declared, live, &ignored, evidence).await
     }
 
     /// The declared fields that differ, once those that a controller has a say in are given up.
@@ -179,12 +181,18 @@ impl Examination<'_> {
         Ok((fields, method))
     }
 
-    async fn additions(&self, declared: &Declared, watched: Value, evidence: &mut Evidence) -> Result<Option<Drift>> {
-        if evidence.without_additions == Some(content_hash(watched)) {
+    async fn additions(
+        &self,
+        declared: &Declared,
+        watched: Value,
+        ignored: &[String],
+        evidence: &mut Evidence,
+    ) -> Result<Option<Drift>> {
+        if evidence.without_additions == Some((content_hash(watched), self.view.drift_terms())) {
             return Ok(None);
         }
         let live = self.with_managers().await?;
-        let mut fields = drift::additions(&declared.0, &live);
+        let mut fields = drift::additions(&declared.0, &live, ignored);
         if drift::is_exempt(&live) {
             return Ok(None);
         }
@@ -194,7 +202,7 @@ impl Examination<'_> {
         if !fields.is_empty() {
             return Ok(Some(Drift::Extended { live, fields }));
         }
-        evidence.without_additions = Some(content_hash(Live::new(live).parse()));
+        evidence.without_additions = Some((content_hash(Live::new(live).parse()), self.view.drift_terms()));
         Ok(None)
     }
 

@@ -1,6 +1,7 @@
 //! The objects of the deployed revision at one moment.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -52,6 +53,12 @@ impl View {
     /// Whether what people have added counts as drift.
     pub fn is_strict(&self) -> bool {
         self.assignment.snapshot.service.drift_policy() == Ok(DriftPolicy::Strict)
+    }
+
+    /// A hash of what the service counts as drift.
+    pub fn drift_terms(&self) -> u64 {
+        let rules = self.assignment.snapshot.service.annotation(shturval_api::names::DRIFT_IGNORE);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.is_strict(), rules))
     }
 }
 

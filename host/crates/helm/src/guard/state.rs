@@ -32,6 +32,8 @@ pub struct Guard<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) neighbours: Box<dyn Neighbours + Send + 'a>,
     pub(super) release: &'a ReleaseName,
+    /// The name of the release's service.
+    pub(super) service: String,
     pub(super) prune: PrunePolicy,
     pub(super) is_critical: bool,
     pub(super) history: History,
@@ -56,6 +58,7 @@ impl<'a> Guard<'a> {
             cluster,
             neighbours: Box::new(neighbours),
             release,
+            service: service.name().into(),
             prune: service.prune_policy().unwrap_or_default(),
             is_critical: service.spec.iscritical,
             history,

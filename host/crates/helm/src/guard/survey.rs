@@ -179,7 +179,7 @@ impl Guard<'_> {
         let annotation = candidate.live.as_ref().and_then(|live| live.annotation(names::APPLIED_BY));
         let mut appliers = Appliers::parse(annotation.unwrap_or_default());
         if purpose == Purpose::Uninstall {
-            appliers.remove(&self.release.name);
+            appliers.remove(&self.service);
         }
         Ok(appliers.last_existing(self.cluster).await?)
     }

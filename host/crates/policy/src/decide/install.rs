@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shturval_api::{Blocker, Constraint, DriftPolicy, ExtraArgs, Reason, names, rules};
+use shturval_api::{Blocker, Constraint, DriftPolicy, ExtraArgs, Reason, names, nulls, rules};
 use shturval_util::json::{self, Values};
 
 use super::after_hooks;
 use super::facts::{Facts, Timing};
-use super::version::kept_version;
+use super::version::{as_published, kept_version, without_digest};
 use crate::action::{Action, Change, Comparison, Deploy, Keep, RECHECK, Recovery, Stamp};
 use crate::desired::{Desired, HooksState};
 use crate::history::History;
@@ -55,6 +55,7 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
         (Need::Recovery(newest), _) => Action::Change(Change::Recover(recovery(facts, desired, newest, extra))),
         (Need::Deploy(_), Some(missing)) => Action::Blocked(missing.clone()),
         (Need::Deploy(difference), None) => {
+            let kept = kept.map(|kept| as_published(kept, snapshot));
             let versions = kept.map_or(Ok(range), Constraint::parse).map_err(Reason::ErrConvertParams.because())?;
             let history = &snapshot.history;
             let is_rollback = history.newest.as_ref().is_some_and(|it| it.is_rollback && it.state == State::Deployed);
@@ -92,6 +93,10 @@ pub(super) fn parse_spec(Snapshot { service, release, .. }: &Snapshot) -> Result
         let message = rules::refused_move(&release.namespace, &service.spec.namespace);
         return Err(Blocker::new(Reason::NamespaceChangeRefused, message));
     }
+    let name = service.wanted_release_name().map_err(Reason::ErrConvertParams.because())?;
+    if release.name != name {
+        return Err(Blocker::new(Reason::ReleaseNameChangeRefused, rules::refused_rename(&release.name, name)));
+    }
     let invalid = |error| Blocker::new(Reason::ErrConvertParams, error);
     let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(invalid)?;
     let range = Constraint::parse(&service.spec.version).map_err(|error| invalid(error.context("spec.version")))?;
@@ -116,7 +121,7 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
     if is_forced {
         return Ok(Need::Deploy(Some(FORCED)));
     }
-    let Some(difference) = difference(deployed, &snapshot.service.spec.chart, kept, values, desired) else {
+    let Some(difference) = difference(deployed, snapshot, kept, values, desired) else {
         return Ok(Need::Nothing(deployed, Comparison::Same));
     };
     // With the same inputs, a difference comes from a plugin that is out of order or from somebody's hand.
@@ -134,16 +139,16 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
 
 fn difference(
     deployed: &Release,
-    chart: &str,
+    snapshot: &Snapshot,
     version: Option<&str>,
     values: &Values,
     desired: &Desired,
 ) -> Option<&'static str> {
-    if deployed.chart != chart {
+    if deployed.chart != snapshot.service.spec.chart {
         Some("the chart differs")
-    } else if version != Some(&deployed.version) {
+    } else if ![version, version.and_then(without_digest)].contains(&Some(&deployed.version)) {
         Some("the version differs")
-    } else if !json::same_values(&deployed.values, values) {
+    } else if !has_values(deployed, values, snapshot) {
         Some("the values differ")
     } else if deployed.labels.get(names::TRANSFORMS_LABEL) != desired.transforms.as_ref()
         && !desired.has_idle_transforms
@@ -152,6 +157,18 @@ fn difference(
     } else {
         None
     }
+}
+
+/// Whether the release has these values. It may also have nulls that the manifests ask for, and that kubectl has dropped
+/// on their way: that nobody has meant to change anything is no reason for a revision.
+fn has_values(release: &Release, values: &Values, Snapshot { service, patches, .. }: &Snapshot) -> bool {
+    let without_lost_nulls = || {
+        let of_patches = patches.iter().flat_map(|patch| nulls::lost(&patch.metadata, &patch.spec.customvalues));
+        let mut lost = nulls::lost(&service.metadata, &service.spec.customvalues);
+        lost.extend(of_patches);
+        nulls::without(&release.values, &lost)
+    };
+    json::same_values(&release.values, values) || json::same_values(&without_lost_nulls(), values)
 }
 
 /// For a release whose newest revision is not deployed.

@@ -59,6 +59,13 @@ struct Course {
 fn course(facts: &Facts, merged: Option<(&Merge, &Missing)>) -> Course {
     let Facts { snapshot, memory, timing, .. } = facts;
     let undecided = |action, monitoring| Course { goal: Goal::Unknown, action, monitoring };
+    if let Some(refusal) = &snapshot.barred {
+        let action = match snapshot.service.is_deleted() {
+            true => Action::RemoveFinalizer(Some("it is not this service's")),
+            false => Action::Blocked(refusal.clone()),
+        };
+        return Course { goal: Goal::Installed, monitoring: Monitoring::Stop, action: Some(action) };
+    }
     if let Some(action) = deletion_without_merge(snapshot, memory) {
         return undecided(Some(action), Monitoring::Pause);
     }

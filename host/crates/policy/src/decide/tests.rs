@@ -137,6 +137,8 @@ fn nothing_is_deployed_from_a_spec_or_a_release_that_is_in_doubt() {
         ("an invalid version", |it| it.version("latest"), "ErrConvertParams"),
         ("an invalid argument", |it| it.extra_arg("wait", "maybe"), "ErrConvertParams"),
         ("another namespace", |it| it.service(|it| it.spec.namespace = "away".into()), "NamespaceChangeRefused"),
+        ("another release name", |it| it.annotate(names::WANTED_RELEASE, "other"), "ReleaseNameChangeRefused"),
+        ("an invalid release name", |it| it.annotate(names::WANTED_RELEASE, "Web"), "ErrConvertParams"),
         ("an unreadable release", |it| it.history("").unreadable(), "ErrCheckSscStatus"),
         ("a missing patch", |it| it.other_values().input_missing(), "PatchesMissing"),
         ("one that had no effect", Case::input_missing, "keep Same, PatchesMissing"),

@@ -9,6 +9,9 @@ use crate::memory::Memory;
 use crate::release::Release;
 use crate::snapshot::Snapshot;
 
+/// Flux puts it on every object of its releases.
+const FLUX_LABEL: &str = "helm.toolkit.fluxcd.io/name";
+
 /// The version to go on with. None if it has to be chosen from the repository.
 pub(super) fn kept_version<'a>(
     snapshot: &'a Snapshot,
@@ -23,6 +26,21 @@ pub(super) fn kept_version<'a>(
         None => memory.removed_version(chart),
     };
     memory.pinned_version(merge).or(last.filter(|version| range.keeps(version)))
+}
+
+/// A kept version as its repository has it. Flux stores that of a chart from a registry with the digest appended.
+pub(super) fn as_published<'a>(kept: &'a str, snapshot: &Snapshot) -> &'a str {
+    let is_by_flux = || {
+        let mut objects = working_revision(snapshot).into_iter().flat_map(|revision| &revision.objects);
+        objects.any(|object| object.contains(FLUX_LABEL))
+    };
+    without_digest(kept).filter(|_| snapshot.service.spec.version != kept && is_by_flux()).unwrap_or(kept)
+}
+
+/// None unless the version ends as Flux would have it end.
+pub(super) fn without_digest(version: &str) -> Option<&str> {
+    let is_digest = |build: &str| build.len() == 12 && build.bytes().all(|it| it.is_ascii_hexdigit());
+    version.split_once('+').filter(|(_, build)| is_digest(build)).map(|(published, _)| published)
 }
 
 /// The revision whose chart version stays in mode auto. Values are transformed with its stored chart, which needs no

@@ -22,9 +22,10 @@ const OPERATING_FIELDS: [&str; 6] =
 
 /// The JSON pointers of the fields and list items that `declared` lacks, and that only people have written.
 /// `live` has its `managedFields`. Later items come first, so that removing one does not move the next.
-pub fn additions(declared: &Value, live: &Value) -> Vec<String> {
+pub fn additions(declared: &Value, live: &Value, ignored: &[String]) -> Vec<String> {
     let sets = managers::of(live).iter().map(|entry| (Author::of(entry), &entry["fieldsV1"])).collect();
-    let spared = [ignored_fields(declared), ignored_fields(live), OPERATING_FIELDS.map(String::from).into()].concat();
+    let operating = OPERATING_FIELDS.map(String::from).into();
+    let spared = [ignored_fields(declared), ignored_fields(live), ignored.into(), operating].concat();
     let mut search = Search { spared, found: Vec::new() };
     search.visit(&Field { declared, live, pointer: String::new(), sets });
     search.found.reverse();
@@ -162,7 +163,7 @@ mod tests {
             let entry = |manager, fields| json!({"manager": manager, "fieldsV1": yaml::parse(fields).unwrap()});
             live["metadata"]["managedFields"] =
                 json!([entry("kubectl-edit", by_person), entry("robot", by_controller)]);
-            assert_eq!(additions(&declared, &live), expected, "{by_person} and {by_controller}");
+            assert_eq!(additions(&declared, &live, &[]), expected, "{by_person} and {by_controller}");
         }
     }
 
@@ -180,7 +181,7 @@ mod tests {
                 "managedFields": [{"manager": "kubectl", "fieldsV1": yaml::parse(owned).unwrap()}],
             });
             let live = json!({"metadata": metadata, "spec": {"set": [1, 2, 3], "whole": [{"a": 1}]}});
-            assert_eq!(additions(&json!({"spec": {}}), &live), expected, "{ignored}");
+            assert_eq!(additions(&json!({"spec": {}}), &live, &[]), expected, "{ignored}");
         }
     }
 }

@@ -44,10 +44,16 @@ impl Declared {
         Self(object)
     }
 
-    /// Gives up the fields that are somebody else's to set.
-    pub fn yield_to(&mut self, live: &Value, is_shared: bool) {
+    /// Whether the object is not repaired at all. `ignored` are the pointers that its service's rules give.
+    pub fn is_spared(&self, live: Option<&Value>, ignored: &[String]) -> bool {
+        is_exempt(&self.0) || ignored.contains(&String::new()) || live.map_or(self.is_gone_by_design(), is_exempt)
+    }
+
+    /// Gives up the fields that are somebody else's to set, and those that are `ignored`.
+    pub fn yield_to(&mut self, live: &Value, is_shared: bool, ignored: &[String]) {
         let object = &self.0;
-        let mut pointers = [ignored_fields(object), ignored_fields(live), injected_bundles(object)].concat();
+        let mut pointers =
+            [ignored_fields(object), ignored_fields(live), injected_bundles(object), ignored.into()].concat();
         if object["kind"] == "ClusterRole" && object["aggregationRule"].is_object() {
             pointers.push("/rules".into());
         }

@@ -20,7 +20,7 @@ const FIRST_PAUSE: u32 = 4;
 
 /// What the condition `Sync` says instead, if the release's objects are not to be compared at all.
 pub fn reason_not_to_look(service: &Service, history: &History) -> Option<Check> {
-    match service.drift_policy() {
+    match service.ignore_rules().and(service.drift_policy()) {
         Err(invalid) => return Some(Check::Unmet(Blocker::new(Reason::ErrorCheckDrift, invalid))),
         Ok(DriftPolicy::Ignore) => return Some(Check::Met(Reason::DriftIgnored, "drift is ignored".into())),
         Ok(DriftPolicy::Correct | DriftPolicy::Strict | DriftPolicy::Warn) => {}

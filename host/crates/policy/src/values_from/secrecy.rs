@@ -24,7 +24,9 @@ pub fn renew(secrets: &Secrets, snapshot: &Snapshot, applied: &Values) {
     // A password that has just moved into a Secret is still in the status.
     public.extend(scalars(applied).filter(|text| !known.contains(text)));
     public.extend(layers.scalars(ReferentKind::ConfigMap));
-    public.extend([service.name(), &service.spec.namespace, &service.spec.chart].map(String::from));
+    public.extend(
+        [service.name(), service.release_name(), &service.spec.namespace, &service.spec.chart].map(String::from),
+    );
     public.extend(revisions.map(|revision| revision.version.clone()));
     secrets.renew(known, suspected, public);
 }

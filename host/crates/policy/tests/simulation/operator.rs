@@ -281,6 +281,7 @@ fn observe(cluster: &mut Cluster, service: Arc<Service>) -> Snapshot {
         plugins: Vec::new(),
         layers: Default::default(),
         release: ReleaseName::new(name, name),
+        barred: None,
         history: if unreadable.is_some() { History::default() } else { cluster.history(name) },
         unreadable,
         is_crd_deleted: false,

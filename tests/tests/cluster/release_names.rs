@@ -1,0 +1,63 @@
+//! The annotation `release-name`, and two services that name one release.
+
+use crate::*;
+
+const ANNOTATION: &str = "ops.shturval.tech/release-name";
+
+/// A service for the release `release` in the namespace of the same name.
+fn naming<'a>(world: &'a World, name: &str, release: &str, spec: Value) -> Handle<'a> {
+    let manifest = World::service_manifest(name, with(json!({"namespace": release}), spec));
+    world.api.apply(&with_metadata(manifest, "annotations", json!({ANNOTATION: release})));
+    world.handle(name)
+}
+
+#[test]
+fn a_release_of_another_name_is_installed_followed_and_removed_and_keeps_that_name() {
+    let world = World::shared();
+    let (release, crd) = (world.handle("named-release"), crd("Named", "v1", json!({})));
+    let values = json!({"customvalues": {"objects": [config_map("extra", json!({})), crd]}});
+    let service = naming(world, "named-service", &release.name, values);
+    service.ready_at(1);
+    assert_eq!((release.revision(), service.revision()), (1, 0));
+
+    run(&mut release.helm("upgrade", &[&archive(&release, &Chart::app("1.1.0")), "--reuse-values"]), "").ok();
+    service.ready_at(3).annotate("release-name", "another");
+    assert_contains(&service.wait("Install", "ReleaseNameChangeRefused"), "called named-release");
+    service.annotate("release-name", "named-release").ready().set_values(json!({})).ready_at(4);
+    world.api.wait_until_gone("ConfigMap", &release.at("extra"));
+
+    service.annotate("release-name", "another").delete().gone();
+    assert_eq!((release.revision(), world.api.find("ConfigMap", &release.own())), (0, None));
+}
+
+#[test]
+fn the_later_of_two_services_touches_nothing_until_the_first_lets_go() {
+    let world = World::start(&["--settle-time=0"]);
+    // It is the older object, but names the release later.
+    let later = world.service("a-later", json!({"mode": "absent", "namespace": "shop"}));
+    later.wait("Ready", "Absent");
+    let first = world.installed("shop", json!({}));
+    later.annotate("release-name", "shop");
+    assert_contains(&later.wait("Ready", "ReleaseConflict"), "belongs to service shop");
+
+    let deleted = naming(&world, "deleted", "shop", json!({"mode": "manual"}));
+    deleted.wait("Ready", "ReleaseConflict");
+    world.restart_operator();
+    later.set(json!({"mode": "auto", "version": "1.1.0"})).wait("Ready", "ReleaseConflict");
+    deleted.delete().gone();
+    assert_eq!(first.pass().ready().history(), [(1, "deployed".into())]);
+
+    first.annotate("deletion-policy", "Orphan").delete().gone();
+    later.ready_at(2);
+}
+
+#[test]
+fn an_invalid_name_leaves_the_release_of_the_services_own_name_alone() {
+    let release = World::shared().handle("misnamed");
+    install_by_hand(&release, &json!({}), &[]);
+    let manifest = World::service_manifest("misnamed", json!({"mode": "absent"}));
+    release.world.api.apply(&with_metadata(manifest, "annotations", json!({ANNOTATION: "Mis_named"})));
+    assert_contains(&release.wait("Ready", "ErrConvertParams"), "release-name");
+    release.delete().gone();
+    assert_eq!(release.history(), [(1, "deployed".into())]);
+}
