@@ -14,12 +14,15 @@ use shturval_engine::merge_patches;
 use shturval_policy::snapshot::patches_of;
 use shturval_policy::values_from::Layer;
 use shturval_util::json::{self, Values};
-use shturval_util::text;
 
 use super::exit::Exit;
 use super::input;
 use super::inventory::{self, Inventory, Loader};
-use super::output::{Colour, Output, note, plain, table};
+use super::output::{Colour, Output, note, plain};
+use super::table::table;
+
+/// The characters of a value that the table shows.
+const MAX_VALUE: usize = 60;
 
 /// Show a service's merged mode and values, and which patch set or removed each
 #[derive(clap::Args)]
@@ -116,17 +119,23 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         let heading = (["KEY", "VALUE", "FROM"].map(String::from), None);
         let rows: Vec<_> =
             [heading].into_iter().chain(origins.iter().map(row)).chain(sources.iter().map(Source::row)).collect();
-        Ok(plain(&format!("mode: {}{by}\npatches: {applied}\n\n", merged.mode)) + &table(&rows, 1))
+        Ok(plain(&format!("mode: {}{by}\npatches: {applied}\n\n", merged.mode)) + &table(&rows, 1, 1))
     })?;
     Ok(Exit::Fine)
 }
 
 fn row(origin: &Origin) -> ([String; 3], Option<Colour>) {
-    let value = origin.value.as_ref().map_or("(removed)".into(), |value| text::one_line(&value.to_string(), 60));
+    let value = origin.value.as_ref().map_or("(removed)".into(), beginning);
     (
         [origin.path.clone(), value, origin.patch.clone().unwrap_or("(the service)".into())],
         origin.value.is_none().then_some(Colour::Red),
     )
+}
+
+/// A value may be a whole file, and the JSON has all of it.
+fn beginning(value: &Value) -> String {
+    let text = value.to_string();
+    text.char_indices().nth(MAX_VALUE).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 fn trace(origins: &mut BTreeMap<Vec<String>, Origin>, values: &Values, patch: Option<(String, &Values)>) {

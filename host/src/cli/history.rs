@@ -11,7 +11,8 @@ use shturval_policy::release::{Record, Release, State};
 
 use super::exit::Exit;
 use super::inventory;
-use super::output::{Colour, Output, table};
+use super::output::{Colour, Output};
+use super::table::table;
 
 /// Show the revisions of a service's release, and which of them are verified
 #[derive(clap::Args)]
@@ -86,7 +87,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     arguments.output.print(&json!({"name": service.name(), "revisions": revisions}), || {
         let heading = (["REVISION", "VERSION", "STATE", "VERIFIED", "TIME", "NOTE"].map(String::from), None);
         let rows: Vec<_> = [heading].into_iter().chain(revisions.iter().map(Revision::row)).collect();
-        Ok(if revisions.is_empty() { format!("{} has no release", service.name()) } else { table(&rows, 2) })
+        Ok(if revisions.is_empty() { format!("{} has no release", service.name()) } else { table(&rows, 2, 5) })
     })?;
     Ok(Exit::Fine)
 }

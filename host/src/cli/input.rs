@@ -47,6 +47,15 @@ impl Item {
             || (is_in_group && (self.kind().is_empty() || shturval_api::crds::ALL.iter().any(is_close)))
     }
 
+    pub fn is(&self, kind: &str, name: &str) -> bool {
+        self.kind() == kind && self.name() == name
+    }
+
+    /// How much of their paths the files of two items have in common.
+    pub fn nearness(&self, other: &Self) -> usize {
+        self.file.split('/').zip(other.file.split('/')).take_while(|(a, b)| a == b).count()
+    }
+
     pub fn place(&self, pointer: &str) -> String {
         format!("{}:{}", self.file, self.document.line(pointer))
     }

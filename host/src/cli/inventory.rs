@@ -1,15 +1,13 @@
-//! Our objects as they would be with some files applied.
+//! Our objects as a command sees them, and their plugins.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin, names};
+use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin};
 use shturval_cluster::{Cluster, Reads, found};
 use shturval_engine::plugin_source::{self, Places};
 use shturval_policy::history::History;
@@ -66,55 +64,6 @@ impl Inventory {
             others: Vec::new(),
         })
     }
-
-    pub fn apply(mut self, items: &[Item]) -> Result<Self> {
-        for item in items {
-            match item.kind() {
-                _ if !item.is_ours() => self.others.push(item.value().clone()),
-                "ShturvalServicePatch" => {
-                    apply(&mut self.patches, item, |a, b| serde_json::json!(a.spec) == serde_json::json!(b.spec))?
-                }
-                "ShturvalRepoConfig" => apply(&mut self.repos, item, |a, b| a.spec == b.spec)?,
-                "ShturvalPlugin" => apply(&mut self.plugins, item, |a, b| a.spec == b.spec)?,
-                _ => apply(&mut self.services, item, |a, b| stored_spec(a) == stored_spec(b))?,
-            }
-        }
-        Ok(self)
-    }
-}
-
-/// With the default mode, which the API server fills in.
-fn stored_spec(service: &Service) -> Value {
-    let mut spec = service.spec.clone();
-    spec.mode = Some(service.mode());
-    serde_json::json!(spec)
-}
-
-/// As with `kubectl apply`, the file replaces the spec, and the labels and annotations of the file before it.
-fn apply<K>(known: &mut ByName<K>, item: &Item, has_same_spec: fn(&K, &K) -> bool) -> Result<()>
-where
-    K: Resource + HasStatus<Status: Clone> + DeserializeOwned,
-{
-    let mut new: K = item.parse()?;
-    new.labels_mut().remove(names::LOCATION_LABEL);
-    // A saved object comes back as a new one.
-    (new.meta_mut().uid, new.meta_mut().generation) = (None, Some(1));
-    if let Some(old) = known.get(item.name()) {
-        let mut metadata = old.meta().clone();
-        let last_applied = old.annotations().get(names::LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok());
-        let last_applied: Value = last_applied.unwrap_or_default();
-        for (field, map) in [("labels", &mut metadata.labels), ("annotations", &mut metadata.annotations)] {
-            let stays = |key: &str| key == names::LOCATION_LABEL || last_applied["metadata"][field].get(key).is_none();
-            map.get_or_insert_default().retain(|key, _| stays(key));
-        }
-        metadata.labels.get_or_insert_default().extend(new.labels().clone());
-        metadata.annotations.get_or_insert_default().remove(names::LAST_APPLIED);
-        metadata.annotations.get_or_insert_default().extend(new.annotations().clone());
-        metadata.generation = metadata.generation.map(|generation| generation + i64::from(!has_same_spec(old, &new)));
-        (*new.meta_mut(), *new.status_mut()) = (metadata, old.status().cloned());
-    }
-    known.insert(item.name().into(), Arc::new(new));
-    Ok(())
 }
 
 /// The plugin runtime of a command, with the user's own cache of compiled code.
@@ -131,11 +80,12 @@ pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
     Ok((runtime.clone(), Defaults::load(&runtime).await?))
 }
 
-/// Loads the built-ins among these items, and says why each that fails does. The others would need a download.
-pub async fn builtin_faults(items: &[Item]) -> Result<Vec<(&Item, Blocker)>> {
+/// Loads the plugins among these items, and says why each that fails does. With no cluster, only built-ins are tried.
+pub async fn plugin_faults<'a>(items: &'a [Item], places: Places<'_>) -> Result<Vec<(&'a Item, Blocker)>> {
     let plugins = items.iter().filter(|item| item.kind() == "ShturvalPlugin");
     let plugins = plugins.filter_map(|item| Some((item, item.parse::<ShturvalPlugin>().ok()?)));
-    let plugins: Vec<_> = plugins.filter(|(_, plugin)| plugin.spec.source.builtin.is_some()).collect();
+    let plugins: Vec<_> =
+        plugins.filter(|(_, it)| it.spec.source.builtin.is_some() || places.cluster.is_some()).collect();
     if plugins.is_empty() {
         return Ok(Vec::new());
     }
@@ -143,7 +93,6 @@ pub async fn builtin_faults(items: &[Item]) -> Result<Vec<(&Item, Blocker)>> {
     let (runtime, mut components, mut faults) = (bare_runtime()?, Vec::new(), Vec::new());
     for (item, plugin) in plugins {
         let load = async {
-            let places = Places { files: &[], cluster: None };
             let (component, _) = plugin_source::component(&runtime, &plugin, places).await?;
             components.push(component.clone());
             Plugin::load(item.name(), &plugin.spec, component).await

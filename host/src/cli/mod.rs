@@ -1,5 +1,7 @@
 //! The command line. Its commands use the operator's own code and plugins, so their answers are the operator's.
 
+mod adopt;
+mod applying;
 mod exit;
 mod explain;
 mod follow;
@@ -11,8 +13,10 @@ mod output;
 mod plan;
 mod plugin;
 mod recipes;
+mod render;
 mod requests;
 mod status;
+mod table;
 mod validate;
 mod wait;
 
@@ -34,6 +38,7 @@ const EXAMPLES: &str = "Examples:
   shturval-operator status cilium        Show what keeps a service from being ready
   shturval-operator health cilium        Show the verdict on each of its objects and checks
   shturval-operator plan -f services/    Show what applying a folder would do
+  shturval-operator adopt -A --repo NAME Print manifests for the releases that Helm has made
   shturval-operator rollback cilium      Go back to the revision before, and stay there
   shturval-operator plugin new my-check  Start a health check
 
@@ -55,7 +60,9 @@ enum Command {
     Health(health::Arguments),
     Explain(explain::Arguments),
     Plan(plan::Arguments),
+    Render(render::Arguments),
     Validate(validate::Arguments),
+    Adopt(adopt::Arguments),
     History(history::Arguments),
     Wait(wait::Arguments),
     #[command(flatten)]
@@ -109,7 +116,7 @@ pub fn main() -> ExitCode {
 fn parse(mut arguments: Vec<OsString>) -> Arguments {
     let name = arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
     let mut command = Arguments::command();
-    let is_kubectl_plugin = name.to_string_lossy().starts_with("kubectl-");
+    let kubectl_plugin = name.to_string_lossy().strip_prefix("kubectl-").map(|name| format!("kubectl {name}"));
     match arguments.iter().skip(1).position(|word| command.find_subcommand(word).is_some()) {
         // As with kubectl, the cluster may be named before the command.
         Some(count)
@@ -121,10 +128,10 @@ fn parse(mut arguments: Vec<OsString>) -> Arguments {
         Some(0) => {}
         _ => arguments = arguments.into_iter().map(operator::with_double_dashes).collect(),
     }
-    if is_kubectl_plugin {
-        // Nobody who types `kubectl shturval` means to start a second operator.
+    if let Some(name) = kubectl_plugin {
+        // Nobody who types `kubectl ssc` means to start a second operator.
         command = command
-            .bin_name("kubectl shturval")
+            .bin_name(name)
             .subcommand_required(true)
             .arg_required_else_help(true)
             .mut_args(|arg| arg.hide(true));
@@ -148,6 +155,8 @@ fn start(arguments: Arguments) -> Result<Exit> {
             Some(Command::Health(arguments)) => health::run(arguments).await,
             Some(Command::Explain(arguments)) => explain::run(arguments).await,
             Some(Command::Plan(arguments)) => plan::run(arguments).await,
+            Some(Command::Render(arguments)) => render::run(arguments).await,
+            Some(Command::Adopt(arguments)) => adopt::run(arguments).await,
             Some(Command::Validate(arguments)) => validate::run(&arguments).await,
             Some(Command::History(arguments)) => history::run(arguments).await,
             Some(Command::Wait(arguments)) => wait::run(arguments).await,

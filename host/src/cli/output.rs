@@ -69,18 +69,9 @@ pub fn paint(colour: Colour, text: &str) -> String {
     }
 }
 
-/// Columns as wide as their widest cell. The cell in column `coloured` takes the row's colour.
-pub fn table<const N: usize>(rows: &[([String; N], Option<Colour>)], coloured: usize) -> String {
-    let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |(cells, colour): &([String; N], Option<Colour>)| {
-        let cell = |(column, text): (usize, &String)| {
-            let shown = colour.filter(|_| column == coloured).map_or_else(|| plain(text), |colour| paint(colour, text));
-            shown + &" ".repeat(widths[column] + 2 - text.chars().count())
-        };
-        cells.iter().enumerate().map(cell).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+/// The objects as YAML documents.
+pub fn documents(objects: &[serde_json::Value]) -> Result<String> {
+    objects.iter().map(|object| Ok(format!("---\n{}", shturval_util::yaml::print(object)?))).collect()
 }
 
 pub fn write_file(path: &Path, content: &[u8]) -> Result<()> {

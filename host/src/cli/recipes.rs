@@ -7,7 +7,8 @@ use shturval_util::text::did_you_mean;
 use shturval_util::{json, yaml};
 
 use super::exit::Exit;
-use super::output::{Output, table};
+use super::output::Output;
+use super::table::table;
 
 /// The recipe for any custom resource with a `Ready` condition.
 pub const READY_CONDITION: &str = "ready-condition";
@@ -53,7 +54,7 @@ pub fn run(Arguments { name, output }: &Arguments) -> Result<Exit> {
         let listed: Vec<_> = RECIPES.iter().map(|(name, text)| json!({"name": name, "about": about(text)})).collect();
         let rows = RECIPES.iter().map(|(name, text)| [name.to_string(), about(text)]);
         let rows = [["RECIPE".into(), "FOR".into()]].into_iter().chain(rows).map(|cells| (cells, None));
-        output.print(&json!({"recipes": listed}), || Ok(table(&rows.collect::<Vec<_>>(), 0)))?;
+        output.print(&json!({"recipes": listed}), || Ok(table(&rows.collect::<Vec<_>>(), 0, 1)))?;
         return Ok(Exit::Fine);
     };
     let (_, manifest) = RECIPES.iter().find(|(known, _)| known == name).with_context(|| {

@@ -1,21 +1,23 @@
 //! `validate`: checks our objects in files against their schemas, the webhooks' rules and each other, with no cluster.
 //! A built-in plugin is loaded, and so checks its own settings.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use shturval_api::rules::{self, Finding, Known, Severity};
 use shturval_api::{Patch, Reason, Service, ShturvalPlugin, nulls, schema};
+use shturval_engine::plugin_source::Places;
 use shturval_policy::dependencies::find_cycle;
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::Values;
 
 use super::exit::Exit;
 use super::input::{self, Item, Malformed};
-use super::inventory;
+use super::inventory::{self, ByName};
 use super::output::{Colour, Output, paint, plain};
 
 /// Check manifests without a cluster
@@ -97,7 +99,7 @@ pub async fn run(arguments: &Arguments) -> Result<Exit> {
         let (kind, name, field) = Default::default();
         findings.push(Located { file, line: 1, severity: Severity::Warning, kind, name, field, message });
     }
-    let faults = inventory::builtin_faults(&ours).await?.into_iter();
+    let faults = inventory::plugin_faults(&ours, Places { files: &[], cluster: None }).await?.into_iter();
     let faults = faults.filter(|(_, fault)| fault.reason != Reason::InvalidSpec);
     findings.extend(faults.map(|(item, fault)| Located::in_settings(item, &fault.message)));
     findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
@@ -120,8 +122,8 @@ fn check(items: &[Item]) -> Vec<Located> {
         |kind: &str| items.iter().filter(|item| item.kind() == kind).map(|item| item.name().to_owned()).collect();
     let known = Known { repos: names("ShturvalRepoConfig"), services: names("ShturvalServiceConfig") };
     let services = items.iter().filter(|item| item.kind() == "ShturvalServiceConfig");
-    let services: BTreeMap<&str, Service> =
-        services.filter_map(|item| Some((item.name(), item.parse().ok()?))).collect();
+    let services: ByName<Service> =
+        services.filter_map(|item| Some((item.name().into(), Arc::new(item.parse().ok()?)))).collect();
     let (mut located, mut seen) = (Vec::new(), HashMap::new());
     for item in items {
         let mut findings = schema::check(item.value());
@@ -142,7 +144,7 @@ fn check(items: &[Item]) -> Vec<Located> {
 
 /// The files may be a part of what the cluster has, so a missing name is only a warning, and only if they have others
 /// of its kind.
-fn across_fields(item: &Item, known: &Known, services: &BTreeMap<&str, Service>) -> Result<Vec<Finding>> {
+fn across_fields(item: &Item, known: &Known, services: &ByName<Service>) -> Result<Vec<Finding>> {
     Ok(match item.kind() {
         "ShturvalServiceConfig" => {
             let service: Service = item.parse()?;
@@ -171,20 +173,20 @@ fn fragile_nulls(values: &Values, is_patch: bool) -> Option<Finding> {
 }
 
 /// An error if another service of the files names the same release.
-fn rival(service: &Service, services: &BTreeMap<&str, Service>) -> Option<Finding> {
+fn rival(service: &Service, services: &ByName<Service>) -> Option<Finding> {
     let release = ReleaseName::wanted_by(service)?;
-    let is_rival = |other: &&Service| other.name() < service.name() && release.is_of(other);
+    let is_rival = |other: &&Arc<Service>| other.name() < service.name() && release.is_of(other);
     let other = services.values().find(is_rival)?.name();
     Some(Finding::error("/metadata/annotations", format!("service {other} names release {release} too")))
 }
 
 /// A class counts where the files have just one service that provides it.
-fn cycle(start: &str, services: &BTreeMap<&str, Service>) -> Option<Finding> {
+pub fn cycle(start: &str, services: &ByName<Service>) -> Option<Finding> {
     let needs = |name: &str| {
         let Some(service) = services.get(name) else { return Vec::new() };
         let only_provider = |class: &String| {
             let mut providers = services.values().filter(|it| it.spec.serviceclass == *class && it.name() != name);
-            providers.next().filter(|_| providers.next().is_none()).map(Service::name)
+            providers.next().filter(|_| providers.next().is_none()).map(|only| only.name())
         };
         let named = service.spec.dependency.iter().map(String::as_str).filter(|other| *other != name);
         named.chain(service.spec.dependencyclass.iter().filter_map(only_provider)).collect()

@@ -43,8 +43,8 @@ pub use self::reason::{Blocker, Reason};
 pub use self::repo::{RepoSpec, RepoStatus, SecretRef, ShturvalRepoConfig as Repo, Verify};
 pub use self::rollout::{RollbackPolicy, RolloutSettings};
 pub use self::service::{
-    CheckStatus, DeletionPolicy, DriftPolicy, Mode, PrunePolicy, RolloutPhase, RolloutStatus, ServiceStatus,
-    ShturvalServiceConfig as Service, UnhealthyObject,
+    CheckStatus, DeletionPolicy, DriftPolicy, Mode, PrunePolicy, RolloutPhase, RolloutStatus, ServiceSpec,
+    ServiceStatus, ShturvalServiceConfig as Service, UnhealthyObject,
 };
 pub use self::values_from::{ReferentKind, TargetPath, ValuesReference};
 pub use self::verdict::{Status, Verdict};

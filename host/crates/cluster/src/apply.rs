@@ -35,6 +35,11 @@ pub async fn sole_objection(cluster: &Cluster, address: &Address, object: &Value
     is_sole.then_some(objection)
 }
 
+/// Why the API server would refuse a new object as invalid. Nothing is written.
+pub async fn invalidity(cluster: &Cluster, address: &Address, object: &Value) -> Option<ApiError> {
+    cluster.create_as(&address.kind, &address.namespace, object, TRIAL).await.err().filter(|error| error.code == 422)
+}
+
 /// Makes Helm's apply the owner of all that Helm has written into `live`, and of the field set that `more` gives.
 pub async fn unite_owners(
     cluster: &Cluster,

@@ -15,6 +15,7 @@ pub mod health;
 mod hooks;
 mod monitor;
 mod namespace;
+mod offline;
 pub mod outside;
 mod pass;
 pub mod plugin_source;
@@ -30,11 +31,12 @@ pub mod values_from;
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;
 pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};
+pub use self::offline::{Offline, Rendering};
 pub use self::pass::{Engine, Pass};
 pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
-pub use self::preview::{Preview, preview};
+pub use self::preview::{Preview, Write, kinds_defined_by, preview, repairs, writes};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};

@@ -3,16 +3,43 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 use shturval_api::urls::parse_url;
-use shturval_api::{Address, Kind, RepoSpec, SecretRef, Verify};
+use shturval_api::{Address, Kind, RepoSpec, SecretRef, ValuesReference, Verify};
 use shturval_artifacts::{Credentials, Keys, Repository};
 use shturval_cluster::Reads;
+use shturval_policy::drift::Declared;
+use shturval_policy::release::ReleaseName;
 use url::Url;
+
+use crate::values_from::is_referent;
 
 /// The repository of a ShturvalRepoConfig. `reads` follows its Secret.
 pub async fn open(name: &str, spec: &RepoSpec, reads: &Reads) -> Result<Repository> {
     let url = parse_url(&spec.url).context("spec.url")?;
     let credentials = credentials(reads, spec.secret_ref.as_ref(), &url).await?;
     Repository::new(name, spec, credentials, keys(reads, spec.verify.as_ref()).await?)
+}
+
+/// The same with no cluster: its Secrets are among `files`.
+pub fn open_offline(name: &str, spec: &RepoSpec, files: &[Value]) -> Result<Repository> {
+    let url = parse_url(&spec.url).context("spec.url")?;
+    let credentials = spec.secret_ref.as_ref().map(|secret| {
+        let (secret, address) = secret_among(files, secret).context("secretRef")?;
+        Credentials::from_secret(&secret, &address, &url)
+    });
+    let keys = spec.verify.as_ref().map(|verify| {
+        let (secret, address) = secret_among(files, &verify.secret_ref).context("verify.secretRef")?;
+        Keys::from_secret(&secret, &address)
+    });
+    Repository::new(name, spec, credentials.transpose()?.unwrap_or_default(), keys.transpose()?)
+}
+
+/// A Secret's manifest as the API server would store it.
+fn secret_among(files: &[Value], SecretRef { namespace, name }: &SecretRef) -> Result<(Value, Address)> {
+    let (address, release) = (Kind::secret().at(namespace, name), ReleaseName::new(namespace, name));
+    let reference = ValuesReference { namespace: namespace.clone(), name: name.clone(), ..Default::default() };
+    let secret = files.iter().rfind(|object| is_referent(object, &reference));
+    let secret = secret.with_context(|| format!("{address} is not in the files"))?;
+    Ok((Declared::new(secret.clone(), &address, &release).0, address))
 }
 
 /// The keys of a `verify`.

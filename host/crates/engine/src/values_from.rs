@@ -15,8 +15,9 @@ use shturval_util::json;
 
 use crate::pass::Pass;
 
-/// Reads each object once, so that two of its keys are never from different versions. `files` are looked at first.
-pub async fn read(reads: &Reads, files: &[Value], service: &Service, patches: &[Arc<Patch>]) -> Layers {
+/// Reads each object once, so that two of its keys are never from different versions. `files` are looked at first,
+/// and without `reads` they are all there is.
+pub async fn read(reads: Option<&Reads>, files: &[Value], service: &Service, patches: &[Arc<Patch>]) -> Layers {
     let (mut objects, mut layers) = (BTreeMap::new(), Vec::new());
     for layer in Layer::all_of(service, patches) {
         let name = layer.reference.object();
@@ -35,10 +36,11 @@ pub fn is_referent(object: &Value, ValuesReference { kind, namespace, name, .. }
     object["apiVersion"] == "v1" && object["kind"] == kind.to_string() && metadata["name"] == *name && is_there
 }
 
-async fn fetch(reads: &Reads, files: &[Value], reference: &ValuesReference) -> Result<Option<Value>, String> {
+async fn fetch(reads: Option<&Reads>, files: &[Value], reference: &ValuesReference) -> Result<Option<Value>, String> {
     if let Some(object) = files.iter().rfind(|object| is_referent(object, reference)) {
         return Ok(Some(object.clone()));
     }
+    let Some(reads) = reads else { return Ok(None) };
     let kind = match reference.kind {
         ReferentKind::Secret => Kind::secret(),
         ReferentKind::ConfigMap => Kind::of::<ConfigMap>(true),

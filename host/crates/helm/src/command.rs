@@ -65,6 +65,15 @@ pub struct Deployment<'a> {
     pub stamp: &'a Stamp,
 }
 
+/// What a chart is told about a cluster that Helm does not ask.
+#[derive(Default)]
+pub struct Capabilities {
+    /// None leaves Helm's own.
+    pub kube_version: Option<String>,
+    /// Each `GROUP/VERSION` or `GROUP/VERSION/KIND`, besides Helm's own.
+    pub api_versions: Vec<String>,
+}
+
 struct Arguments(Vec<OsString>);
 
 impl Arguments {
@@ -102,6 +111,27 @@ impl Helm {
         let printed = self.install_or_upgrade(deployment, transform, &[DRY_RUN, "--output=json"]).await?;
         let release: Value = serde_json::from_str(&printed).context("Helm's dry run printed no JSON")?;
         Ok(Rendered { manifest: json::text(&release["manifest"]).into(), hooks: json::items(&release["hooks"]).into() })
+    }
+
+    /// The objects and hooks of a chart. No cluster is asked, so this needs no guard, and `lookup` finds nothing.
+    pub async fn template(
+        &self,
+        target: Target<'_>,
+        verb: Verb,
+        archive: &Archive,
+        capabilities: &Capabilities,
+    ) -> Result<Vec<Value>> {
+        let mut arguments = Arguments(vec!["template".into(), "--values=-".into()]);
+        arguments.option("namespace", Some(&target.release.namespace));
+        arguments.option("kube-version", capabilities.kube_version.as_ref());
+        capabilities.api_versions.iter().for_each(|version| arguments.option("api-versions", Some(version)));
+        arguments.flags(&[
+            ("is-upgrade", verb == Verb::Upgrade),
+            ("no-hooks", target.extra.no_hooks),
+            ("skip-schema-validation", target.extra.skip_schema_validation),
+        ]);
+        let (archive, input) = (Some(archive.path.as_os_str().into()), values_document(target.values));
+        crate::manifest::all_objects(&self.finish(arguments, target, archive, input).await?)
     }
 
     async fn install_or_upgrade(

@@ -5,23 +5,29 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_embedded};
 
 /// Parts of a key, in lower case, that suggest a secret value.
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
 
-/// A Secret's data as JSON, escaped JSON or a Go map, and the password in a URL.
+/// How the keys of secrets end, without separators.
+const SECRET_ENDINGS: &str = "password passwd pass passphrase pwd secret token credential apikey accesskey secretkey \
+    privatekey encryptionkey licensekey masterkey accountkey signingkey tlskey dsn connectionstring webhookurl";
+/// Keys that end like those, and name a Secret.
+const REFERENCES: [&str; 6] = ["pullsecret", "pullsecrets", "tlssecret", "certsecret", "fromsecret", "bypass"];
+
+/// A Secret's data as JSON, escaped JSON or a Go map.
 static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"((?:data|stringData)\\*"?: ?(?:\{|map\[))[^}\]]*|(://[^/:@\s]*:)[^@/\s]+(@)|(valueUnstructured\{Value:)[^}]*"#).ok()
+    Regex::new(r#"((?:data|stringData)\\*"?: ?(?:\{|map\[))[^}\]]*|(valueUnstructured\{Value:)[^}]*"#).ok()
 });
 
-/// Masks what is `known` to be secret, Secret data, and every value that sits under a key that sounds secret.
+/// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
     let guessed = Secrets::default();
     values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &guessed));
-    let text = guessed.mask(&known.mask(text));
+    let text = mask_embedded(&guessed.mask(&known.mask(text)));
     match &*QUOTED_DATA {
-        Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}${{4}}{MASK}${{3}}")).into_owned(),
+        Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}{MASK}")).into_owned(),
         None => text,
     }
 }
@@ -29,6 +35,14 @@ pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
 /// Whether a key contains a word such as `pass`, `token` or `key`, in any case.
 pub fn sounds_secret(key: &str) -> bool {
     SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
+}
+
+/// Whether a key stands for a secret itself, and not for a setting about one or for the name of a Secret.
+pub fn holds_secret(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['_', '-', '.'], "");
+    let is_reference = key.starts_with("existing") || REFERENCES.iter().any(|ending| key.ends_with(ending));
+    !is_reference
+        && SECRET_ENDINGS.split(' ').any(|ending| key.trim_end_matches('s').ends_with(ending.trim_end_matches('s')))
 }
 
 fn collect(value: &Value, is_secret: bool, secrets: &Secrets) {
@@ -55,6 +69,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_secret_is_told_from_a_reference_to_one() {
+        for key in ["password", "DB_PASS", "adminPassword", "client-secret", "secretAccessKey", "tls.key", "tokens"] {
+            assert!(holds_secret(key), "{key}");
+        }
+        for key in ["existingSecret", "secretName", "imagePullSecrets", "passwordKey", "topologyKey", "tokenTTL"] {
+            assert!(!holds_secret(key), "{key}");
+        }
+    }
 
     #[test]
     fn secrets_are_masked_and_the_rest_stays() {

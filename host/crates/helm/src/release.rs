@@ -147,6 +147,11 @@ pub(super) async fn stored_manifest(cluster: &Cluster, address: &Address) -> Res
     Ok(fetch(cluster, address).await?.1.get("manifest").map_or("", json::text).into())
 }
 
+/// The namespace that a revision's objects go to. Flux can store a release in another.
+pub async fn stored_namespace(cluster: &Cluster, address: &Address) -> Result<String> {
+    Ok(fetch(cluster, address).await?.1.get("namespace").map_or("", json::text).into())
+}
+
 /// The hooks of a revision's chart, each with its `events` and `manifest`.
 pub(super) async fn stored_hooks(cluster: &Cluster, address: &Address) -> Result<Vec<Value>> {
     Ok(fetch(cluster, address).await?.1.get("hooks").map_or(&[][..], json::items).into())

@@ -44,7 +44,7 @@ impl LiveService {
         let of_services = inventory.services.values().map(|service| service.location().into());
         let patches = patches_of(service.name(), inventory.patches.values());
         let snapshot = Snapshot {
-            layers: values_from::read(&Reads::once(&cluster), &[], &service, &patches).await,
+            layers: values_from::read(Some(&Reads::once(&cluster)), &[], &service, &patches).await,
             service: Arc::new(service.clone()),
             patches,
             plugins: Vec::new(),

@@ -10,10 +10,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use shturval_api::{Enforcement, FailurePolicy, Status, rules};
-use shturval_cluster::Connection;
+use shturval_cluster::{Cluster, Connection};
 use shturval_engine::advice;
 use shturval_engine::health::LOAD;
 use shturval_policy::checks::Line;
+use shturval_policy::release::ReleaseName;
 use shturval_sandbox::Candidate;
 
 use self::checks::{Origin, Outcome};
@@ -23,6 +24,8 @@ use super::exit::Exit;
 use super::input::{self, Item};
 use super::inventory::{self, Inventory, Loader};
 use super::output::Output;
+
+pub use self::report::Change;
 
 /// Show the verdict on each object and check of a service, and what nobody judges
 #[derive(clap::Args)]
@@ -51,22 +54,47 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let after = before.clone().apply(&items)?;
     let mut live = LiveService::new(cluster, inventory::named(&before.services, name)?, &before).await?;
 
-    let (mut report, outcomes) = examine(&live, &before, None).await?;
-    if !manifests.is_empty() {
-        // What they would come to matters, not that `for` would put it off.
-        live.forget_checks(|plugin| manifests.iter().any(|item| item.name() == plugin));
-        let (mut changed, _) = examine(&live, &after, Some((&outcomes, &manifests))).await?;
+    let mut report;
+    if manifests.is_empty() {
+        (report, _) = examine(&live, &before, None).await?;
+    } else {
+        report = compare(&mut live, &before, &after, &manifests).await?;
         let selects =
             |item: &&Item| after.plugins.get(item.name()).is_some_and(|it| it.spec.selector.matches(&live.service));
         let strangers = manifests.into_iter().filter(|item| !selects(item));
-        changed
-            .warnings
-            .extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
-        report = changed.compared_with(&report);
+        report.warnings.extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
     }
     live.secrets.mask_all(report.texts_mut());
     arguments.output.print(&report, || Ok(report.text()))?;
     Ok(Exit::finding_if(!report.status.allows_readiness()))
+}
+
+/// The verdicts on a service's present objects that differ between the plugins `before` and `after`.
+pub async fn changes(
+    cluster: &Cluster,
+    before: &Inventory,
+    after: &Inventory,
+    name: &str,
+    manifests: &[&Item],
+) -> Result<Vec<Change>> {
+    let mut live = LiveService::new(cluster.clone(), inventory::named(&before.services, name)?, before).await?;
+    let mut report = compare(&mut live, before, after, manifests).await?;
+    live.secrets.mask_all(report.texts_mut());
+    Ok(report.changes.unwrap_or_default())
+}
+
+/// The report under the plugins `after`, of which the `manifests` are new or changed.
+async fn compare(live: &mut LiveService, before: &Inventory, after: &Inventory, manifests: &[&Item]) -> Result<Report> {
+    let (report, outcomes) = examine(live, before, None).await?;
+    // What they would come to matters, not that `for` would put it off.
+    live.forget_checks(|plugin| manifests.iter().any(|item| item.name() == plugin));
+    // Other labels can have other plugins select it.
+    if let Some(service) = after.services.get(live.service.name()) {
+        live.service.metadata.labels = ReleaseName::of(&live.service).noted_on(service).metadata.labels;
+        live.service.spec.serviceclass.clone_from(&service.spec.serviceclass);
+    }
+    let (changed, _) = examine(live, after, Some((&outcomes, manifests))).await?;
+    Ok(changed.compared_with(&report))
 }
 
 /// `trial` has the outcomes without the manifests that are being tried, and those manifests.

@@ -9,7 +9,8 @@ use shturval_engine::health::Assessment;
 use shturval_policy::checks::Line;
 
 use super::checks::Origin;
-use crate::cli::output::{Colour, paint, plain, table};
+use crate::cli::output::{Colour, paint, plain};
+use crate::cli::table::{paragraphs, table};
 
 /// The status of what has no verdict.
 const NONE: &str = "None";
@@ -32,7 +33,7 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What the manifests of `--plugin` would change.
     #[serde(skip_serializing_if = "Option::is_none")]
-    changes: Option<Vec<Change>>,
+    pub changes: Option<Vec<Change>>,
 }
 
 #[derive(Serialize)]
@@ -70,11 +71,18 @@ struct Unjudged {
     recipe: Option<&'static str>,
 }
 
+/// A verdict that other plugins would change.
 #[derive(Serialize)]
-struct Change {
+pub struct Change {
     what: String,
     from: String,
     to: String,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}: {} -> {}", self.what, self.from, self.to)
+    }
 }
 
 fn colour(status: Status) -> Colour {
@@ -217,7 +225,7 @@ impl Report {
         for (title, mut rows) in [("OBJECT", objects.collect::<Vec<_>>()), ("CHECK", checks.collect())] {
             if !rows.is_empty() {
                 rows.insert(0, ([title, "STATUS", "PLUGIN", "MESSAGE"].map(String::from), None));
-                text += &format!("\n{}", table(&rows, 1));
+                text += &format!("\n{}", table(&rows, 1, 3));
             }
         }
         let unjudged = self.unjudged.iter().map(|Unjudged { kind, recipe }| match recipe {
@@ -230,10 +238,9 @@ impl Report {
         });
         let warnings = unjudged.chain(self.warnings.iter().cloned()).map(|warning| format!("warning: {warning}"));
         let notes = self.notes.iter().map(|note| format!("note: {note}"));
-        let changes =
-            self.changes.iter().flatten().map(|Change { what, from, to }| format!("change: {what}: {from} -> {to}"));
+        let changes = self.changes.iter().flatten().map(|change| format!("change: {change}"));
         let no_change = self.changes.iter().filter(|it| it.is_empty()).map(|_| "no verdict would change".to_owned());
         let remarks: Vec<_> = warnings.chain(notes).chain(changes).chain(no_change).collect();
-        if remarks.is_empty() { text } else { format!("{text}\n{}", plain(&remarks.join("\n"))) }
+        if remarks.is_empty() { text } else { format!("{text}\n{}", paragraphs("", &remarks.join("\n"))) }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 use shturval_api::ObjectRef;
+use shturval_engine::Write;
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::MASK;
 use shturval_util::yaml;
@@ -24,10 +25,38 @@ pub struct ValueChange {
 pub struct ObjectChange {
     #[serde(flatten)]
     pub object: ObjectRef,
-    /// `added`, `changed`, `removed`, or `kept` for one that leaves the release but not the cluster.
+    /// `added`, `changed`, `removed`, `repaired`, or `kept` for one that leaves the release but not the cluster.
     pub change: &'static str,
+    /// Whether it exists, and becomes the release's.
+    #[serde(rename = "takenOver", skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken_over: bool,
     /// Unified, without headers.
     pub diff: String,
+}
+
+impl ObjectChange {
+    pub fn without_diff(object: ObjectRef, change: &'static str) -> Self {
+        Self { object, change, is_taken_over: false, diff: String::new() }
+    }
+
+    /// What happens to it, for a person.
+    pub fn verb(&self) -> &'static str {
+        if self.is_taken_over { "taken over" } else { self.change }
+    }
+
+    /// The lines that are worth reading. A whole new object is too much, and is in the JSON.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        let lines = self.diff.lines().filter(|_| ["changed", "repaired"].contains(&self.change)).skip(1);
+        lines.map(|line| if line.starts_with("@@") { " ..." } else { line })
+    }
+}
+
+impl ValueChange {
+    /// As the lines of a diff.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let sides = [('-', &self.from), ('+', &self.to)].into_iter();
+        sides.filter_map(|(sign, value)| Some(format!("{sign} {}: {}", self.path, value.as_ref()?)))
+    }
 }
 
 pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChange> {
@@ -45,20 +74,25 @@ pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChang
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
 }
 
-pub fn objects(old: &[Value], new: &[Value], namespace: &str) -> Vec<ObjectChange> {
-    let key = |object: &Value| ObjectRef::of(object).key(namespace);
-    let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        (old.iter().map(|it| (key(it), it)).collect(), new.iter().map(|it| (key(it), it)).collect());
-    let change = |key| {
-        let (object, change, diff) = match (old.get(key), new.get(key)) {
-            (Some(before), Some(after)) if json::same(before, after) => return None,
-            (Some(before), Some(after)) => (*after, "changed", unified(before, after)),
-            (Some(before), None) => (*before, "removed", String::new()),
-            (None, after) => (*after?, "added", unified(&Value::Null, after?)),
-        };
-        Some(ObjectChange { object: ObjectRef::of(object), change, diff })
-    };
-    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
+/// The `writes` that change something, and the `old` objects that none of them is for.
+pub fn objects(old: &[Value], writes: &[Write], namespace: &str) -> Vec<ObjectChange> {
+    let mut changes = BTreeMap::new();
+    for object in old.iter().map(ObjectRef::of) {
+        changes.insert(object.key(namespace), Some(ObjectChange::without_diff(object, "removed")));
+    }
+    for Write { before, after, is_taken_over, .. } in writes {
+        let (object, is_same) = (ObjectRef::of(after), before.as_ref().is_some_and(|before| json::same(before, after)));
+        changes.insert(
+            object.key(namespace),
+            (!is_same || *is_taken_over).then(|| ObjectChange {
+                object,
+                change: if before.is_some() { "changed" } else { "added" },
+                is_taken_over: *is_taken_over,
+                diff: unified(before.as_ref().unwrap_or(&Value::Null), after),
+            }),
+        );
+    }
+    changes.into_values().flatten().collect()
 }
 
 fn unified(before: &Value, after: &Value) -> String {

@@ -2,28 +2,27 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use shturval_api::{Mode, ObjectRef, Service};
+use shturval_api::{ObjectRef, Service};
 use shturval_cluster::ApiError;
 use shturval_engine::{Engine, Pass};
 use shturval_helm::Storage;
 use shturval_policy::deletion::Purpose;
 use shturval_policy::release::ReleaseName;
-use shturval_policy::snapshot::patches_of;
 use tokio::sync::OnceCell;
 
 use super::diff::ObjectChange;
 use super::report::Plan;
-use crate::cli::inventory::Inventory;
 
 /// Knows which objects the other releases have, once that is needed.
 pub struct DroppedObjects<'a> {
-    inventory: &'a Inventory,
+    /// The uninstall of any other may come first, and a plan must never promise to keep what then goes.
+    staying: Vec<&'a Service>,
     claims_read: OnceCell<()>,
 }
 
 impl<'a> DroppedObjects<'a> {
-    pub fn new(inventory: &'a Inventory) -> Self {
-        Self { inventory, claims_read: OnceCell::new() }
+    pub fn new(staying: Vec<&'a Service>) -> Self {
+        Self { staying, claims_read: OnceCell::new() }
     }
 
     /// Corrects the plan's objects: some that the manifest drops are kept, and a failed revision's go too.
@@ -56,7 +55,7 @@ impl<'a> DroppedObjects<'a> {
             let change = if candidate.is_kept() || has_moved { "kept" } else { "removed" };
             match plan.objects.iter_mut().find(|shown| shown.object.key(namespace) == object.key(namespace)) {
                 Some(shown) => shown.change = change,
-                None if candidate.exists() => plan.objects.push(ObjectChange { object, change, diff: String::new() }),
+                None if candidate.exists() => plan.objects.push(ObjectChange::without_diff(object, change)),
                 None => {}
             }
             plan.notes.extend(candidate.notice());
@@ -64,20 +63,8 @@ impl<'a> DroppedObjects<'a> {
         Ok(())
     }
 
-    /// By the default merge, since loading the plugins of every service would take too long.
-    async fn is_leaving(&self, engine: &Engine, service: &Service) -> bool {
-        let patches = patches_of(service.name(), self.inventory.patches.values());
-        let merged = engine.defaults.merge.merge(service, &patches).await;
-        let is_absent = merged.is_ok_and(|merged| merged.mode == Mode::Absent);
-        (service.is_deleted() || is_absent) && !service.spec.iscritical
-    }
-
     async fn read_claims(&self, engine: &Engine) {
-        for service in self.inventory.services.values() {
-            // Its uninstall may come first, and a plan must never promise to keep what then goes.
-            if self.is_leaving(engine, service).await {
-                continue;
-            }
+        for service in &self.staying {
             let release = &ReleaseName::of(service);
             match Storage::new(&engine.cluster, release).history().await {
                 Ok(history) => {

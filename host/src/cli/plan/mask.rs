@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use shturval_helm::redact::sounds_secret;
+use shturval_engine::Write;
+use shturval_helm::redact::{holds_secret, sounds_secret};
 use shturval_util::json::{self, Values, entries, text};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, embedded, mask_embedded};
 
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
@@ -65,25 +66,46 @@ impl Mask {
             false => self.in_secrets.contains(&plain),
         };
         let is_read = self.read.contains(&plain) || self.read.mask(&plain) != plain;
-        hidden.extend((is_in_section || is_in_secret).then_some(plain));
+        hidden.extend(embedded(&plain).into_iter().map(String::from));
+        hidden.extend((is_in_section || is_in_secret).then(|| plain.clone()));
         let is_masked = is_in_section
             || is_in_secret
             || is_read
             || path.last().is_some_and(|key| sounds_secret(key))
             || (self.hides_all_text && value.is_string());
-        if is_masked { MASK.into() } else { value.clone() }
+        match value {
+            _ if is_masked => MASK.into(),
+            Value::String(text) => mask_embedded(text).into(),
+            _ => value.clone(),
+        }
     }
 
-    /// Masks passwords that a chart puts outside a Secret.
-    pub fn diffs<'a>(&self, diffs: impl Iterator<Item = &'a mut String>, values: impl Iterator<Item = &'a Values>) {
+    /// Masks passwords that a chart puts outside a Secret, and those that the objects have until they are written.
+    pub fn diffs<'a>(
+        &self,
+        diffs: impl Iterator<Item = &'a mut String>,
+        values: impl Iterator<Item = &'a Values>,
+        writes: &[Write],
+    ) {
         let mut hidden = Vec::new();
+        for before in writes.iter().filter_map(|write| write.before.as_ref().filter(|it| **it != write.after)) {
+            find_secrets(before, "", &mut hidden);
+        }
         values.flat_map(json::leaves).for_each(|(path, value)| drop(self.value(value, &path, &mut hidden)));
         let mut lines: Vec<_> =
             hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
         for diff in diffs {
-            *diff = self.read.mask(diff);
+            *diff = mask_embedded(&self.read.mask(diff));
             lines.iter().for_each(|line| *diff = diff.replace(line, MASK));
         }
     }
+}
+
+/// An object names Secrets everywhere, so only the keys and variables that stand for a secret itself count.
+fn find_secrets(value: &Value, key: &str, hidden: &mut Vec<String>) {
+    let name = |key| if key == "value" { text(&value["name"]) } else { key };
+    entries(value).for_each(|(key, field)| find_secrets(field, name(key), hidden));
+    json::items(value).iter().for_each(|item| find_secrets(item, key, hidden));
+    hidden.extend(value.as_str().filter(|_| holds_secret(key)).map(String::from));
 }

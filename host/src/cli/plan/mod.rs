@@ -2,33 +2,42 @@
 
 mod diff;
 mod dropped;
+mod markdown;
 mod mask;
+mod objects;
+mod outlook;
 mod planner;
 mod report;
+mod scope;
+mod text;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::json;
-use shturval_api::Service;
-use shturval_cluster::Connection;
-use shturval_engine::values_from;
-use shturval_policy::snapshot::patches_of;
-use shturval_policy::values_from::Layer;
+use shturval_cluster::{Connection, Reads};
+use shturval_engine::plugin_source::Places;
 
 use self::planner::Planner;
-use self::report::{BrokenPlugin, Plan, PlannedAction};
+use self::report::{BrokenPlugin, Report};
+use self::scope::Scope;
+use super::applying::Method;
 use super::exit::Exit;
 use super::input;
 use super::inventory::{self, Inventory};
-use super::output::Output;
+use super::output::say;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+}
 
 /// Show what applying manifests would do to the cluster, and change nothing
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  shturval-operator plan -f patch.yaml\n  shturval-operator plan -f services/ --exit-code"
+    after_help = "Examples:\n  shturval-operator plan -f patch.yaml\n  shturval-operator plan -f services/ --exit-code\n  shturval-operator plan -f services/ --prune -o markdown"
 )]
 pub struct Arguments {
     /// Files, folders, or - for standard input
@@ -37,10 +46,17 @@ pub struct Arguments {
     /// Exit with 1 if anything would change
     #[arg(long)]
     exit_code: bool,
+    /// Take the files for all there is, and plan the deletion of what they lack
+    #[arg(long)]
+    prune: bool,
+    /// Whether kubectl will apply server-side [default: as it did last time]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    server_side: Option<bool>,
     #[command(flatten)]
     connection: Connection,
-    #[command(flatten)]
-    output: Output,
+    /// The output format
+    #[arg(short = 'o', long = "output", value_enum, default_value = "text")]
+    format: Format,
 }
 
 /// Prints the plan of each service that the files concern.
@@ -48,62 +64,28 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let items = input::read(&arguments.files)?;
     let cluster = arguments.connection.open().await?;
     let before = Inventory::of(&cluster).await?;
-    let after = before.clone().apply(&items)?;
-    let scratch = tempfile::tempdir()?;
-    let mut planner = Planner::new(&cluster, &after, &arguments.connection, scratch.path()).await?;
-    let faults = inventory::builtin_faults(&items).await?;
-    let faults: Vec<_> = faults.into_iter().map(|(item, fault)| BrokenPlugin::new(item, fault)).collect();
-    let mut plans = Vec::new();
-    for name in concerned(&items, &before, &after) {
-        let mut plan = Plan::new(name);
-        match after.services.get(name) {
-            Some(service) => planner.plan(service, &mut plan).await,
-            None => plan.notes.push("there is no such service yet, so its patches wait".into()),
-        }
-        let selects = |fault: &&BrokenPlugin| {
-            after
-                .plugins
-                .get(&fault.name)
-                .zip(after.services.get(name))
-                .is_some_and(|(it, service)| it.spec.selector.matches(service))
-        };
-        plan.notes
-            .extend(faults.iter().filter(selects).map(|fault| format!("its plugin {} would not load", fault.name)));
-        plans.push(plan);
-    }
-    arguments.output.print(&json!({"services": plans, "plugins": faults}), || Ok(report::text(&plans, &faults)))?;
-    let is_finding = |plan: &Plan| {
-        plan.action == PlannedAction::Error || (arguments.exit_code && plan.action != PlannedAction::None)
-    };
-    Ok(Exit::finding_if(!faults.is_empty() || plans.iter().any(is_finding)))
-}
+    let method = arguments.server_side.map(|is_on| if is_on { Method::ServerSide } else { Method::ClientSide });
+    let mut after = before.clone().apply_by(&items, method)?;
+    let deleted = if arguments.prune { after.prune(&items) } else { Vec::new() };
+    let scope = Scope { items: &items, before: &before, after: &after, is_everything: arguments.prune, method };
 
-/// The services that the files name, patch, select or supply, now or before.
-fn concerned<'a>(items: &[input::Item], before: &'a Inventory, after: &'a Inventory) -> BTreeSet<&'a str> {
-    let mut names = BTreeSet::new();
-    for (item, inventory) in items.iter().filter(|item| item.is_ours()).flat_map(|item| [(item, before), (item, after)])
-    {
-        let is_concerned = |service: &&Arc<Service>| match item.kind() {
-            "ShturvalServiceConfig" => service.name() == item.name(),
-            "ShturvalRepoConfig" => service.spec.reponame == item.name(),
-            "ShturvalPlugin" => {
-                inventory.plugins.get(item.name()).is_some_and(|plugin| plugin.spec.selector.matches(service))
-            }
-            _ => false,
-        };
-        names.extend(after.services.values().filter(is_concerned).map(|service| service.name()));
-        names.extend(
-            inventory
-                .patches
-                .get(item.name())
-                .filter(|_| item.kind() == "ShturvalServicePatch")
-                .map(|patch| patch.target()),
-        );
+    let places = Places { files: &after.others, cluster: Some(&Reads::once(&cluster)) };
+    let faults = inventory::plugin_faults(&items, places).await?;
+    let plugins: Vec<_> = faults.into_iter().map(|(item, fault)| BrokenPlugin::new(item, fault)).collect();
+    let scratch = tempfile::tempdir()?;
+    let mut planner = Planner::new(&cluster, &scope, &plugins, &arguments.connection, scratch.path()).await?;
+    let mut services = Vec::new();
+    for name in scope.services() {
+        services.push(planner.plan(name).await);
     }
-    for service in after.services.values() {
-        let layers = Layer::all_of(service, &patches_of(service.name(), after.patches.values()));
-        let is_supplied = |layer: &Layer| after.others.iter().any(|it| values_from::is_referent(it, &layer.reference));
-        names.extend(layers.iter().any(is_supplied).then(|| service.name()));
-    }
-    names
+    drop(planner);
+    services.sort_by(|a, b| a.name.cmp(&b.name));
+
+    let report = Report { services, plugins, deleted, warnings: scope.warnings() };
+    say(&match arguments.format {
+        Format::Text => text::of(&report),
+        Format::Json => serde_json::to_string_pretty(&report)?,
+        Format::Markdown => markdown::of(&report),
+    });
+    Ok(Exit::finding_if(report.has_failure() || (arguments.exit_code && report.has_change())))
 }

@@ -3,71 +3,106 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use shturval_api::{Blocker, Mode, Operation, Reason, Service, rules};
+use shturval_api::{Blocker, DriftPolicy, Mode, Operation, Reason, Service, rules};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
-    ChartSupply, Engine, Pass, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, Preview, Resolved,
-    locate, merge, prepare, preview, repository, resolve, values_from,
+    ChartSupply, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate, merge, prepare,
+    repository, resolve, values_from,
 };
-use shturval_helm::{ErrorKind, Helm};
-use shturval_policy::action::{Action, Change, Comparison, Goal, Rollback};
+use shturval_helm::Helm;
+use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
 use shturval_policy::decide::{Facts, Timing, decide};
 use shturval_policy::deletion::Purpose;
+use shturval_policy::drift;
 use shturval_policy::history::History;
 use shturval_policy::memory::Memory;
 use shturval_policy::release::ReleaseName;
-use shturval_policy::schedule;
 use shturval_policy::snapshot::{Snapshot, patches_of};
 use shturval_policy::values_from::secrecy;
 use shturval_sandbox::Selection;
 use shturval_util::secrets::Secrets;
+use tokio::sync::Mutex;
 
 use super::diff;
 use super::dropped::DroppedObjects;
-use super::mask::Mask;
-use super::report::Plan;
-use crate::cli::inventory::{Inventory, Loader};
-use crate::cli::status;
-
-/// Of Helm's dry run.
-const RENDER_TIMEOUT: Duration = Duration::from_secs(60);
+use super::objects::{self, Surroundings};
+use super::outlook::Outlook;
+use super::report::{BrokenPlugin, Plan, PlannedAction};
+use super::scope::Scope;
+use crate::cli::inventory::Loader;
+use crate::cli::{health, render};
 
 /// Plans services one after another, and fetches each plugin, index and chart once.
 pub struct Planner<'a> {
     engine: Engine,
-    inventory: &'a Inventory,
+    scope: &'a Scope<'a>,
+    broken: &'a [BrokenPlugin],
+    outlook: Mutex<Outlook<'a>>,
     loader: Loader<'a>,
-    repositories: tokio::sync::Mutex<HashMap<String, Arc<Repository>>>,
+    repositories: Mutex<HashMap<String, Arc<Repository>>>,
     dropped: DroppedObjects<'a>,
 }
 
 impl<'a> Planner<'a> {
     pub async fn new(
         cluster: &'a Cluster,
-        inventory: &'a Inventory,
+        scope: &'a Scope<'a>,
+        broken: &'a [BrokenPlugin],
         connection: &Connection,
         scratch: &Path,
     ) -> Result<Self> {
-        let helm = Helm::find(&scratch.join("helm"), connection.clone(), RENDER_TIMEOUT, 1, Default::default()).await?;
-        let loader = Loader::new(inventory, Some(cluster)).await?;
+        let helm =
+            Helm::find(&scratch.join("helm"), connection.clone(), render::TIMEOUT, 1, Default::default()).await?;
+        let loader = Loader::new(scope.after, Some(cluster)).await?;
         let charts = ChartCache::open(&scratch.join("charts"), scratch)?;
         let engine = Engine::new(cluster.clone(), helm, charts, loader.defaults.clone());
-        Ok(Self {
-            engine,
-            inventory,
-            loader,
-            repositories: Default::default(),
-            dropped: DroppedObjects::new(inventory),
-        })
+        let outlook = Outlook::new(&engine, scope.after).await;
+        let dropped = DroppedObjects::new(outlook.staying().collect());
+        Ok(Self { engine, scope, broken, outlook: outlook.into(), loader, repositories: Default::default(), dropped })
     }
 
-    /// Fills in the plan of one service.
-    pub async fn plan(&mut self, service: &Service, plan: &mut Plan) {
+    /// The plan of one service, whose dependencies have been planned before it.
+    pub async fn plan(&mut self, name: &str) -> Plan {
+        let mut plan = Plan::new(name);
+        let Some(service) = self.scope.after.services.get(name) else {
+            let message = format!("a patch is for it, but {}", self.scope.no_such_service(name));
+            plan.stop(Blocker::new(Reason::SSCNotFound, message));
+            return plan;
+        };
+        plan.notes = self.scope.notes(service);
+        self.plan_release(service, &mut plan).await;
+        self.plan_verdicts(service, &mut plan).await;
+        if matches!(plan.action, PlannedAction::Install | PlannedAction::Upgrade) {
+            self.outlook.get_mut().changing.insert(name.into());
+        }
+        plan
+    }
+
+    async fn plan_verdicts(&self, service: &Service, plan: &mut Plan) {
+        let Scope { before, after, .. } = self.scope;
+        let selects =
+            |it: &&BrokenPlugin| after.plugins.get(&it.name).is_some_and(|it| it.spec.selector.matches(service));
+        let broken: Vec<_> = self.broken.iter().filter(selects).collect();
+        plan.notes.extend(broken.iter().map(|plugin| format!("its plugin {} would not load", plugin.name)));
+        let is_judged = plan.mode == Some(Mode::Auto) && plan.current_version.is_some() && !service.is_deleted();
+        let Some(manifests) = self.scope.changed_judges(service.name()).filter(|_| is_judged && broken.is_empty())
+        else {
+            return;
+        };
+        match health::changes(&self.engine.cluster, before, after, service.name(), &manifests).await {
+            Ok(changes) if changes.is_empty() => {
+                plan.notes.push("its health plugins change, and no verdict does".into())
+            }
+            Ok(changes) => plan.verdicts = changes,
+            Err(error) => plan.notes.push(format!("there is no telling what its health plugins would say: {error:#}")),
+        }
+    }
+
+    async fn plan_release(&mut self, service: &Service, plan: &mut Plan) {
         let selection = self.loader.selection(service).await;
         let snapshot = self.observe(service, &selection, plan).await;
         let reads = Arc::new(Reads::once(&self.engine.cluster));
@@ -89,21 +124,20 @@ impl<'a> Planner<'a> {
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
-        let located = locate(&self.engine.cluster, service, self.inventory.services.values()).await;
+        let located = locate(&self.engine.cluster, service, self.scope.after.services.values()).await;
         let unreadable = located.as_ref().err().map(|error| format!("{error:#}"));
         let barred = located.as_ref().ok().and_then(|it| it.as_ref().err()).cloned();
         let (release, history) =
             located.ok().and_then(Result::ok).unwrap_or((ReleaseName::of(service), History::default()));
         let service = release.noted_on(service);
-        let patches = patches_of(service.name(), self.inventory.patches.values());
+        let patches = patches_of(service.name(), self.scope.after.patches.values());
         plan.current_version = history.current().map(|current| current.version.clone());
-        plan.notes.extend(patches.iter().filter_map(|patch| patch.lost_nulls()));
         if history.newest.as_ref().is_some_and(|newest| newest.state.is_pending()) {
             plan.notes.push("a Helm operation is under way or was cut off; it ends or is undone first".into());
         }
         let reads = Reads::once(&self.engine.cluster);
         Snapshot {
-            layers: values_from::read(&reads, &self.inventory.others, &service, &patches).await,
+            layers: values_from::read(Some(&reads), &self.scope.after.others, &service, &patches).await,
             service: Arc::new(service),
             patches,
             plugins: selection.selected.clone(),
@@ -142,9 +176,20 @@ impl<'a> Planner<'a> {
                     Comparison::Rejected => return keep.hold.map_or(Ok(()), Err),
                     _ => {}
                 }
+                let service = &snapshot.service;
+                let is_repaired = decision.monitoring == Monitoring::Follow
+                    && drift::reason_not_to_look(service, &snapshot.history).is_none()
+                    && service.drift_policy() != Ok(DriftPolicy::Warn);
+                if is_repaired && self.scope.may_start_repairs(service) {
+                    objects::show_repairs(pass, &keep.release, plan).await;
+                }
             }
             Action::Change(change) => self.show_change(pass, &resolved?, &change, plan).await?,
-            Action::Postpone(_) | Action::LeaveAlone | Action::ConfirmAbsent | Action::RemoveFinalizer(_) => {}
+            Action::RemoveFinalizer(keep) => {
+                let keep = keep.filter(|_| snapshot.current().is_some());
+                plan.notes.extend(keep.map(|why| format!("the service goes and its release stays, because {why}")));
+            }
+            Action::Postpone(_) | Action::LeaveAlone | Action::ConfirmAbsent => {}
         }
         Ok(())
     }
@@ -164,17 +209,22 @@ impl<'a> Planner<'a> {
             supply.repository = self.repository(&service.spec.reponame).await?;
         }
         let prepared = prepare(pass, resolved, change, supply).await?;
-        let wait =
-            status::with_fleet(&self.inventory.services, |fleet| schedule::wait_to_start(change, service, fleet, None));
+        let outlook = &mut *self.outlook.lock().await;
+        let (wait, endless_wait) = (outlook.wait(change, service), outlook.endless_wait(change, service));
+        let may_get_crds =
+            wait.is_some() || self.scope.dependencies(service.name()).any(|it| outlook.changing.contains(it));
+        let wait = wait.filter(|_| endless_wait.is_none()).map(|wait| wait.message);
         let shown = match &prepared {
             Prepared::Deploy(prepared) => {
-                plan.notes.extend(wait.map(|wait| wait.message));
-                self.show_deploy(pass, prepared, plan).await
+                plan.notes.extend(wait);
+                let surroundings = Surroundings { dropped: &self.dropped, crds: &mut outlook.crds, may_get_crds };
+                let shown = objects::show_deploy(pass, prepared, surroundings, plan).await;
+                endless_wait.map_or(shown, Err)
             }
             Prepared::Uninstall(prepared) => {
                 let shown = self.show_uninstall(pass, prepared, plan).await;
-                plan.notes.extend(wait.map(|wait| wait.message));
-                shown
+                plan.notes.extend(wait);
+                endless_wait.map_or(shown, Err)
             }
             Prepared::RollBack(PreparedRollback { rollback: Rollback { target, verdict, .. }, .. }) => {
                 let message = format!("the release goes back to revision {target}, because {verdict}");
@@ -188,49 +238,6 @@ impl<'a> Planner<'a> {
         };
         // A hook that says wait only delays the change. One that refuses keeps Helm from failing.
         prepared.hook_blocker(&pass.selection).filter(|blocker| !blocker.reason.is_progress()).map_or(shown, Err)
-    }
-
-    async fn show_deploy(
-        &self,
-        pass: &Pass<'_>,
-        prepared: &PreparedDeploy<'_>,
-        plan: &mut Plan,
-    ) -> Result<(), Blocker> {
-        let (Snapshot { history, release, .. }, event) = (&pass.snapshot, &prepared.event);
-        let failed = |error| Blocker::new(prepared.deploy.failure(), error);
-        plan.begin(event.operation, Some(&event.version));
-        let Preview { rendered, conflict, crds, answers, warnings } = preview(pass, prepared).await?;
-        plan.notes.extend(warnings);
-
-        let current = history.current().filter(|_| event.operation == Operation::Upgrade);
-        let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
-        let new = rendered.as_deref().unwrap_or(&old);
-        let mask = Mask::new(old.iter().chain(new), &pass.secrets, rendered.is_err());
-        current.inspect(|current| mask.note_replaced(&current.values, &event.values));
-        plan.values = diff::values(current.map(|current| &current.values), &event.values, &mask);
-        plan.objects = diff::objects(&old, new, &release.namespace);
-        let dropped = match rendered {
-            Ok(_) => self.dropped.show(pass, new, &crds, Purpose::Change, plan).await,
-            Err(_) => Ok(()),
-        };
-        let diffs = plan.objects.iter_mut().map(|object| &mut object.diff);
-        mask.diffs(diffs, current.iter().map(|current| &current.values).chain([&event.values]));
-        plan.show_hooks(&answers);
-        dropped.map_err(failed)?;
-        match rendered {
-            // Helm's dry run installs no CRDs, neither the chart's own nor a dependency's.
-            Err(error) if ErrorKind::of(&error) == ErrorKind::UnknownKind => {
-                plan.notes.push(format!("the objects cannot be shown until their CRDs exist: {error:#}"));
-                Ok(())
-            }
-            // The operator recovers from it first, which a dry run cannot.
-            Err(error) if ErrorKind::of(&error) == ErrorKind::Unfinished => {
-                plan.notes.push("the objects cannot be shown until the release's last operation has ended".into());
-                Ok(())
-            }
-            Err(error) => Err(failed(error)),
-            Ok(_) => conflict.map(failed).map_or(Ok(()), Err),
-        }
     }
 
     async fn show_uninstall(
@@ -249,7 +256,7 @@ impl<'a> Planner<'a> {
     /// None if there is no such repository.
     async fn repository(&self, name: &str) -> Result<Option<Arc<Repository>>, Blocker> {
         let mut known = self.repositories.lock().await;
-        if let Some(repo) = self.inventory.repos.get(name).filter(|_| !known.contains_key(name)) {
+        if let Some(repo) = self.scope.after.repos.get(name).filter(|_| !known.contains_key(name)) {
             let opened = repository::open(name, &repo.spec, &Reads::once(&self.engine.cluster)).await;
             known.insert(name.into(), Arc::new(opened.map_err(Reason::RuntimeRepositoryNotReady.because())?));
         }

@@ -1,12 +1,13 @@
-//! The plan of one service, as JSON and as text.
+//! What a plan says, which is also its JSON.
 
 use serde::Serialize;
 use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason, Writes};
 use shturval_engine::HookAnswers;
 
 use super::diff::{ObjectChange, ValueChange};
+use crate::cli::applying::Pruned;
+use crate::cli::health;
 use crate::cli::input::Item;
-use crate::cli::output::{Colour, paint, plain};
 
 /// What the operator would do about a service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -27,7 +28,7 @@ pub enum PlannedAction {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    name: String,
+    pub name: String,
     pub action: PlannedAction,
     /// The change that is made, refused or failed.
     operation: Option<Operation>,
@@ -43,6 +44,8 @@ pub struct Plan {
     /// What the hooks would write.
     writes: Vec<String>,
     pub notes: Vec<String>,
+    /// What its changed health plugins would say of the present objects.
+    pub verdicts: Vec<health::Change>,
 }
 
 #[derive(Serialize)]
@@ -111,61 +114,47 @@ impl Plan {
         self.action == PlannedAction::Error
     }
 
-    fn headline(&self) -> String {
+    /// Whether the operator would do or say anything else than it does now.
+    pub fn is_change(&self) -> bool {
+        self.action != PlannedAction::None || !self.objects.is_empty() || !self.verdicts.is_empty()
+    }
+
+    /// What happens, in a few words. The `cause` says why.
+    pub fn headline(&self) -> String {
         let (from, to) =
             (self.current_version.as_deref().unwrap_or_default(), self.version.as_deref().unwrap_or_default());
         let operation = self.operation.map(|operation| format!("{operation} ")).unwrap_or_default();
         match self.action {
-            PlannedAction::None if self.mode == Some(Mode::Manual) => paint(Colour::Dim, "no change (manual)"),
-            PlannedAction::None => paint(Colour::Dim, "no change"),
-            PlannedAction::Install => paint(Colour::Green, &format!("install {to}")),
-            PlannedAction::Upgrade if from == to => {
-                paint(Colour::Yellow, &format!("upgrade at {to}: {}", self.message))
-            }
-            PlannedAction::Upgrade => paint(Colour::Yellow, &format!("upgrade {from} -> {to}")),
-            PlannedAction::Uninstall => paint(Colour::Red, &format!("uninstall {from}")),
-            PlannedAction::Refuse => paint(Colour::Red, &format!("{operation}refused: {}", self.message)),
-            PlannedAction::Error => paint(Colour::Red, &format!("{operation}would fail: {}", self.message)),
+            PlannedAction::None if !self.objects.is_empty() => "no new revision, but drift is repaired".into(),
+            PlannedAction::None if !self.verdicts.is_empty() => "no new revision, but other verdicts".into(),
+            PlannedAction::None if self.mode == Some(Mode::Manual) => "no change (manual)".into(),
+            PlannedAction::None => "no change".into(),
+            PlannedAction::Install => format!("install {to}"),
+            PlannedAction::Upgrade if from == to => format!("upgrade at {to}"),
+            PlannedAction::Upgrade => format!("upgrade {from} -> {to}"),
+            PlannedAction::Uninstall => format!("uninstall {from}"),
+            PlannedAction::Refuse => format!("{operation}refused"),
+            PlannedAction::Error => format!("{operation}would fail"),
         }
     }
 
-    fn text(&self) -> String {
-        let mut lines = vec![format!("{}: {}", plain(&self.name), self.headline())];
+    /// The message, unless the headline says it all.
+    pub fn cause(&self) -> Option<&str> {
+        let is_wanted = match self.action {
+            PlannedAction::Upgrade => self.current_version == self.version,
+            action => matches!(action, PlannedAction::Refuse | PlannedAction::Error),
+        };
+        is_wanted.then_some(&self.message)
+    }
+
+    /// What the hooks say, the notes and the verdicts, a line for each.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
         let hooks = self.hooks.iter().map(|hook| format!("hook {}: {} {}", hook.plugin, hook.decision, hook.reason));
-        let (writes, notes) = (
-            self.writes.iter().map(|write| format!("hook {write}")),
-            self.notes.iter().map(|note| format!("note: {note}")),
-        );
-        lines.extend(hooks.chain(writes).chain(notes).map(|line| format!("  {}", plain(line.trim_end()))));
-        lines.extend((!self.values.is_empty()).then(|| "  values:".into()));
-        for ValueChange { path, from, to } in &self.values {
-            lines.extend(
-                [('-', from), ('+', to)]
-                    .iter()
-                    .filter_map(|(sign, value)| Some(diff_line(&format!("{sign} {path}: {}", value.as_ref()?)))),
-            );
-        }
-        for ObjectChange { object, change, diff } in &self.objects {
-            lines.push(plain(&format!("  {object}: {change}")));
-            // A whole new object is too much to read, and is in the JSON.
-            lines.extend(
-                diff.lines()
-                    .filter(|_| *change == "changed")
-                    .skip(1)
-                    .map(|line| diff_line(if line.starts_with("@@") { " ..." } else { line })),
-            );
-        }
-        lines.join("\n") + "\n\n"
+        let writes = self.writes.iter().map(|write| format!("hook {write}"));
+        let notes = self.notes.iter().map(|note| format!("note: {note}"));
+        let verdicts = self.verdicts.iter().map(|change| format!("health of {change}"));
+        hooks.chain(writes).chain(notes).chain(verdicts).map(|line| line.trim_end().into())
     }
-}
-
-fn diff_line(line: &str) -> String {
-    let colour = match line.chars().next() {
-        Some('+') => Colour::Green,
-        Some('-') => Colour::Red,
-        _ => Colour::Dim,
-    };
-    format!("    {}", paint(colour, line))
 }
 
 /// A plugin in the files that would not load.
@@ -182,26 +171,50 @@ impl BrokenPlugin {
         Self { name: item.name().into(), place: item.place(""), reason: reason.to_string(), message }
     }
 
-    fn text(&self) -> String {
-        let headline = paint(Colour::Red, &format!("would not load: {}", self.message));
-        format!("plugin {} ({}): {headline}\n\n", plain(&self.name), plain(&self.place))
+    pub fn headline(&self) -> String {
+        format!("plugin {} ({}): would not load: {}", self.name, self.place, self.message)
     }
 }
 
-pub fn text(plans: &[Plan], broken: &[BrokenPlugin]) -> String {
-    let labels = [
-        (PlannedAction::Install, "to install"),
-        (PlannedAction::Upgrade, "to upgrade"),
-        (PlannedAction::Uninstall, "to uninstall"),
-        (PlannedAction::Refuse, "refused"),
-        (PlannedAction::Error, "failing"),
-        (PlannedAction::None, "unchanged"),
-    ];
-    let counts =
-        labels.iter().map(|(action, label)| (plans.iter().filter(|plan| plan.action == *action).count(), label));
-    let counts = counts.chain([(broken.len(), &"of the plugins would not load")]);
-    let summary: Vec<_> =
-        counts.filter(|(count, _)| *count > 0).map(|(count, label)| format!("{count} {label}")).collect();
-    broken.iter().map(BrokenPlugin::text).chain(plans.iter().map(Plan::text)).collect::<String>()
-        + &if summary.is_empty() { "The files concern no service.".into() } else { summary.join(", ") }
+/// All that `plan` says.
+#[derive(Serialize)]
+pub struct Report {
+    pub services: Vec<Plan>,
+    pub plugins: Vec<BrokenPlugin>,
+    pub deleted: Vec<Pruned>,
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    pub fn has_failure(&self) -> bool {
+        !self.plugins.is_empty() || self.services.iter().any(Plan::has_failed)
+    }
+
+    pub fn has_change(&self) -> bool {
+        self.services.iter().any(Plan::is_change)
+    }
+
+    /// The deletions and the warnings, a line for each.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        let deleted = self.deleted.iter().map(|Pruned { kind, name }| format!("{kind} {name} would be deleted"));
+        deleted.chain(self.warnings.iter().map(|warning| format!("warning: {warning}")))
+    }
+
+    /// How many services come to each action.
+    pub fn summary(&self) -> String {
+        let count = |is_it: &dyn Fn(&Plan) -> bool| self.services.iter().filter(|plan| is_it(plan)).count();
+        let counts = [
+            (count(&|plan| plan.action == PlannedAction::Install), "to install"),
+            (count(&|plan| plan.action == PlannedAction::Upgrade), "to upgrade"),
+            (count(&|plan| plan.action == PlannedAction::Uninstall), "to uninstall"),
+            (count(&|plan| plan.action == PlannedAction::Refuse), "refused"),
+            (count(&Plan::has_failed), "failing"),
+            (count(&|plan| plan.action == PlannedAction::None && plan.is_change()), "to change without a revision"),
+            (count(&|plan| !plan.is_change()), "unchanged"),
+            (self.plugins.len(), "of the plugins would not load"),
+        ];
+        let parts: Vec<_> =
+            counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        if parts.is_empty() { "The files concern no service.".into() } else { parts.join(", ") }
+    }
 }

@@ -16,7 +16,8 @@ use shturval_util::json;
 
 use crate::cli::exit::Exit;
 use crate::cli::input::Item;
-use crate::cli::output::{Colour, Output, note, say, table};
+use crate::cli::output::{Colour, Output, note, say};
+use crate::cli::table::table;
 use crate::cli::{input, inventory};
 
 /// Judge the health of objects in files, through the operator's own runtime
@@ -148,7 +149,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         lines.iter().try_for_each(|line| serde_json::to_string(line).map(|line| say(&line)))?;
     } else {
         let heading = (["FILE", "KIND", "NAME", "STATUS", "PLUGIN", "MESSAGE"].map(String::from), None);
-        say(&table(&[heading].into_iter().chain(lines.iter().map(Line::row)).collect::<Vec<_>>(), 3));
+        say(&table(&[heading].into_iter().chain(lines.iter().map(Line::row)).collect::<Vec<_>>(), 3, 5));
     }
     Ok(Exit::finding_if(is_unwell))
 }

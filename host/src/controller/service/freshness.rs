@@ -20,7 +20,7 @@ pub async fn is_fresh(context: &Context, Pass { snapshot, selection, .. }: &Pass
         are_plugins_fresh(context)
     )?;
     let layers =
-        values_from::read(&Reads::once(&context.engine.cluster), &[], &snapshot.service, &snapshot.patches).await;
+        values_from::read(Some(&Reads::once(&context.engine.cluster)), &[], &snapshot.service, &snapshot.patches).await;
     Ok(service
         && patches
         && plugins

@@ -226,7 +226,7 @@ impl ServiceActor {
         let selection = context.selection(&service);
         let (patches, reads) =
             (context.patches_of(service.name()), Reads::followed(&context.watches.queries, &self.wake));
-        let layers = values_from::read(&reads, &[], &service, &patches).await;
+        let layers = values_from::read(Some(&reads), &[], &service, &patches).await;
         self.value_reads = Some(reads);
         let snapshot = Snapshot {
             patches,

@@ -1,6 +1,6 @@
 //! The CRDs in a chart's `crds/`. Helm applies them on install alone, and over whatever is there, so we do it instead.
 
-mod chart;
+pub(crate) mod chart;
 
 use std::time::{Duration, Instant};
 
@@ -51,6 +51,8 @@ pub struct Applied {
     pub skipped: Vec<String>,
     /// Whether a CRD has kept something that it is to lose after the success.
     pub is_partial: bool,
+    /// In a dry run, the objects that would change, each with whether it exists.
+    pub due: Vec<(Value, bool)>,
 }
 
 impl ChartCrds<'_> {
@@ -78,7 +80,11 @@ impl ChartCrds<'_> {
                 }
             } else if let Some(objection) = self.objection(&object, &live, &former).await? {
                 applied.skipped.push(format!("{address} is skipped: {objection}"));
-            } else if stage != Stage::DryRun {
+            } else if stage == Stage::DryRun {
+                let is_due = !drift::suspects(&object["spec"], &live["spec"]).is_empty()
+                    || compare::first_loss(&live, &object).is_some();
+                applied.due.extend((is_due || live.is_null()).then(|| (object, !live.is_null())));
+            } else {
                 let is_partial = self.replace(&address, object, &live, stage).await;
                 applied.is_partial |= is_partial.with_context(|| format!("cannot apply {address}"))?;
                 written.extend((kind == Kind::crd()).then_some(address));

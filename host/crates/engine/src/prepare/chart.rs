@@ -57,6 +57,10 @@ impl Chart {
         self.archive.path.exists() && self.folder.is_intact()
     }
 
+    pub(crate) fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
     pub(crate) fn source(&self) -> ChartSource {
         ChartSource::Archive(self.archive.clone())
     }

@@ -72,6 +72,7 @@ pub fn renew_tests(stored: &mut Value) {
     }
 }
 
+/// Whether a rendered object is one of the chart's hooks, and so no part of the release's manifest.
 pub fn is_hook(object: &Value) -> bool {
     object["metadata"]["annotations"][HOOK].is_string()
 }

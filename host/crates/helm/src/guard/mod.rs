@@ -21,5 +21,6 @@ mod state;
 mod survey;
 mod undo;
 
+pub use self::chart_hooks::is_hook;
 pub use self::state::{Guard, Neighbours};
 pub use self::survey::Candidate;

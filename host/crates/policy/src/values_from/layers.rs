@@ -166,7 +166,7 @@ impl Layers {
     }
 
     /// Every text and number that the objects of this kind give.
-    pub(crate) fn scalars(&self, kind: ReferentKind) -> BTreeSet<String> {
+    pub fn scalars(&self, kind: ReferentKind) -> BTreeSet<String> {
         self.contents(kind).flat_map(|content| json::scalars(&content.value)).collect()
     }
 

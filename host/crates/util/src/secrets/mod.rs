@@ -1,5 +1,6 @@
 //! Keeps what Secrets hold out of text for people. Helm, the API server and plugins all quote what they are given.
 
+mod embedded;
 mod spellings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use self::spellings::{SHORTEST_PART, Spellings};
 use crate::json;
 
+pub use self::embedded::{embedded, mask_embedded};
 pub use self::spellings::SHORTEST_SECRET;
 
 /// What is shown in place of a secret.
@@ -125,17 +127,19 @@ impl Secrets {
             }
             found.extend(as_whole_value(text, secret));
         }
-        // One may be a part of another.
-        found.sort_by_key(|range| range.start);
-        let (mut masked, mut end) = (String::new(), 0);
-        for range in found {
-            if range.start >= end {
-                masked += &text[end..range.start];
-                masked += MASK;
-            }
-            end = end.max(range.end);
+        embedded::mask_ranges(text, found)
+    }
+
+    /// Masks every text and number of a tree in place.
+    pub fn mask_tree(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.contains(text) => *value = MASK.into(),
+            Value::String(text) => *text = self.mask(text),
+            Value::Number(number) if self.contains(&number.to_string()) => *value = MASK.into(),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_tree(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_tree(field)),
+            _ => {}
         }
-        masked + &text[end..]
     }
 
     /// Masks each of these texts in place.

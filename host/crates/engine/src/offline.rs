@@ -1,0 +1,100 @@
+//! A service's objects from files alone: the merge, `valuesFrom`, the chart and the transforms, with no cluster.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+use shturval_api::{Blocker, Constraint, ExtraArgs, Interface, Mode, Patch, ReferentKind, Service};
+use shturval_artifacts::{ChartCache, Repository};
+use shturval_helm::{Capabilities, Helm, Target, is_hook};
+use shturval_policy::release::{ReleaseName, Verb};
+use shturval_sandbox::{Selection, Subject};
+use shturval_util::json;
+use shturval_util::secrets::Secrets;
+use tokio_util::sync::CancellationToken;
+
+use crate::hooks::{HookAnswers, Hooks};
+use crate::outside::Canned;
+use crate::{crds, merge_patches, values_from};
+
+/// What stands in for the engine and the cluster.
+pub struct Offline<'a> {
+    /// The Helm binary.
+    pub helm: &'a Helm,
+    /// Where the chart is downloaded to.
+    pub charts: &'a ChartCache,
+    /// The objects that `valuesFrom` and the plugins may read.
+    pub files: &'a [Value],
+    /// What the chart is told about the cluster.
+    pub capabilities: Capabilities,
+}
+
+/// What a first install would apply. What has come from a Secret is masked.
+pub struct Rendering {
+    /// After the patches. The objects are those of mode `auto`, whatever it is.
+    pub mode: Mode,
+    /// The objects of the chart's `crds/`.
+    pub crds: Vec<Value>,
+    /// The objects of the release.
+    pub objects: Vec<Value>,
+    /// The chart's hooks.
+    pub hooks: Vec<Value>,
+    /// The failures of plugins that may be skipped.
+    pub skipped: Vec<String>,
+}
+
+impl Offline<'_> {
+    /// Renders a service with its patches, which are in order.
+    pub async fn render(
+        mut self,
+        service: &Service,
+        patches: &[Arc<Patch>],
+        selection: &Selection,
+        repository: &Repository,
+    ) -> Result<Rendering> {
+        let failed = |blocker: Blocker| anyhow!(blocker.message);
+        selection.require(Interface::Merge).and(selection.require(Interface::Hooks)).map_err(failed)?;
+        let release =
+            ReleaseName::new(&service.spec.namespace, service.wanted_release_name().map_err(|it| anyhow!(it))?);
+        let extra = ExtraArgs::parse(&service.spec.extraargs)?;
+        let versions = Constraint::parse(&service.spec.version).context("spec.version")?;
+
+        let (merged, skipped_merge) = merge_patches(service, patches, selection).await?;
+        let layers = values_from::read(None, self.files, service, patches).await.applied(&merged.applied, None);
+        if let Some(failure) = layers.failure() {
+            return Err(anyhow!("{}; with no cluster, only the files are looked at", failure.message));
+        }
+        let secrets = Secrets::default();
+        secrets.renew(
+            layers.scalars(ReferentKind::Secret),
+            Default::default(),
+            json::scalars(&merged.values.clone().into()),
+        );
+
+        let archive = repository.fetch(self.charts, &service.spec.chart, &versions, extra.pass_credentials).await?;
+        let mut outside = Canned::hiding(secrets.clone());
+        outside.objects = self.files.into();
+        let chart_files = archive.files().await?.into_iter();
+        outside.chart = chart_files.map(|file| (file.path, String::from_utf8_lossy(&file.content).into())).collect();
+        let hooks = Hooks { selection, subject: Subject { service, outside: Arc::new(outside) } };
+        let mut answers = HookAnswers::default();
+        let values = hooks.transform_values(layers.lay_around(&merged.values), &mut answers).await?;
+        let transformers = hooks.transformers(&values, &mut answers).await?;
+
+        let crds = if extra.skip_crds { Vec::new() } else { crds::chart::objects(&archive, &values).await? };
+        // They are applied first.
+        let kinds = crds.iter().flat_map(crate::kinds_defined_by);
+        self.capabilities.api_versions.extend(kinds.flat_map(|(version, kind)| [format!("{version}/{kind}"), version]));
+        let interrupt = &CancellationToken::new();
+        let target = Target { release: &release, extra: &extra, values: &values, secrets: &secrets, interrupt };
+        let objects = self.helm.template(target, Verb::Install, &archive, &self.capabilities).await?;
+        let mut objects = hooks.transform_objects(&transformers, objects, &mut answers).await?;
+        objects.iter_mut().for_each(|object| secrets.mask_tree(object));
+
+        let (hooks, objects) = objects.into_iter().partition(is_hook);
+        let unloaded = [Interface::Merge, Interface::Hooks].into_iter().filter_map(|it| selection.skipped(it));
+        let failures = skipped_merge.iter().chain(&answers.skipped).map(ToString::to_string);
+        let skipped = unloaded.map(String::from).chain(failures).collect();
+        Ok(Rendering { mode: merged.mode, crds, objects, hooks, skipped })
+    }
+}

@@ -1,0 +1,139 @@
+//! What writing a release's objects would do to those in the cluster, which need not be as a manifest says.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use serde_json::Value;
+use shturval_api::{Address, Kind, ObjectRef};
+use shturval_cluster::{ApiError, ApiResult, apply, repair};
+use shturval_policy::drift::{self, Declared};
+use shturval_policy::release::ReleaseName;
+use shturval_policy::replicas;
+use shturval_util::json;
+
+use crate::pass::Pass;
+use crate::shared;
+
+/// As many as the cluster's client sends at once.
+const AT_ONCE: usize = 16;
+
+/// One object that is written.
+pub struct Write {
+    /// As it is now, in the fields that a manifest declares. None if it does not exist.
+    pub before: Option<Value>,
+    /// As it would be.
+    pub after: Value,
+    /// Whether it exists, and is new to the release.
+    pub is_taken_over: bool,
+    /// Why the API server would refuse it. The text may quote a secret.
+    pub refusal: Option<ApiError>,
+    /// Why the live object could not be read, so that `before` is the manifest's.
+    pub doubt: Option<ApiError>,
+}
+
+impl Write {
+    fn declared(old: Option<&Value>, new: &Value) -> Self {
+        Self { before: old.cloned(), after: new.clone(), is_taken_over: false, refusal: None, doubt: None }
+    }
+}
+
+/// What a revision with the `new` objects does, after one with the `old`.
+pub async fn writes(pass: &Pass<'_>, old: &[Value], new: &[Value]) -> Vec<Write> {
+    compare(pass, old, new, false).await
+}
+
+/// What the repair of drift does to a release that has these objects.
+pub async fn repairs(pass: &Pass<'_>, objects: &[Value]) -> Vec<Write> {
+    compare(pass, objects, objects, true).await
+}
+
+async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], is_repair: bool) -> Vec<Write> {
+    let key = |object: &Value| ObjectRef::of(object).key(&pass.snapshot.release.namespace);
+    // Of an object that is rendered twice, the last copy counts.
+    let [old, distinct] = [old, new].map(|all| all.iter().map(|it| (key(it), it)).collect::<BTreeMap<_, _>>());
+    let comparison = Comparison { pass, objects: new, is_repair };
+    let one = async |(key, new): (_, &Value)| {
+        let old = old.get(&key).copied();
+        comparison.of(old, new).await.unwrap_or_else(|error| Write { doubt: Some(error), ..Write::declared(old, new) })
+    };
+    futures::stream::iter(distinct).map(one).buffered(AT_ONCE).collect().await
+}
+
+struct Comparison<'a> {
+    pass: &'a Pass<'a>,
+    /// All that the release is to have.
+    objects: &'a [Value],
+    is_repair: bool,
+}
+
+impl Comparison<'_> {
+    async fn of(&self, old: Option<&Value>, new: &Value) -> ApiResult<Write> {
+        let (Pass { engine, snapshot, .. }, mut write) = (self.pass, Write::declared(old, new));
+        let address = engine.cluster.locate(new, &snapshot.release.namespace).await?;
+        let Some(address) = address.filter(|address| !address.name.is_empty()) else { return Ok(write) };
+        let (live, mut declared) =
+            (engine.cluster.get(&address).await?, Declared::new(new.clone(), &address, &snapshot.release));
+        let ignored = snapshot.service.ignore_rules().unwrap_or_default().pointers(&address, new);
+        if self.is_repair && declared.is_spared(live.as_ref(), &ignored) {
+            return Ok(write);
+        }
+        let Some(live) = live else {
+            return Ok(Write {
+                before: None,
+                refusal: apply::invalidity(&engine.cluster, &address, &declared.0).await,
+                ..write
+            });
+        };
+        if self.is_repair {
+            declared.yield_to(&live, shared::is_marked(new), &ignored);
+            declared.yield_to_controllers(&live);
+        }
+        let mut fields = drift::suspects(&declared.0, &live);
+        if old.is_some() && fields.iter().any(|it| it == replicas::POINTER) && self.is_autoscaled(&address).await? {
+            fields.retain(|pointer| pointer != replicas::POINTER);
+        }
+        if !fields.is_empty() || old != Some(new) {
+            match repair::confirm(&engine.cluster, &address, &declared, &live, &fields).await {
+                Ok((confirmed, _)) => fields = confirmed,
+                // Without the right to try, every suspect counts.
+                Err(error) => write.refusal = Some(error).filter(|error| error.code == 422),
+            }
+        }
+        write.is_taken_over = old.is_none();
+        let former =
+            old.map_or_else(|| declared.0.clone(), |old| Declared::new(old.clone(), &address, &snapshot.release).0);
+        let before = with_live_values(former.clone(), &live, &fields);
+        if before != former || write.is_taken_over {
+            (write.before, write.after) = (Some(before), declared.0);
+        }
+        Ok(write)
+    }
+
+    /// An autoscaler of the release's own counts only if it stays.
+    async fn is_autoscaled(&self, address: &Address) -> ApiResult<bool> {
+        let Pass { engine, snapshot, .. } = self.pass;
+        let kind = Kind::of::<HorizontalPodAutoscaler>(true);
+        let live: Vec<Value> = engine.cluster.list(&kind, &address.namespace, &Default::default()).await?;
+        let foreign = live.iter().filter(|it| ReleaseName::owning(it).as_ref() != Some(&snapshot.release));
+        Ok(foreign.chain(self.objects).any(|autoscaler| replicas::is_scaled_by(autoscaler, address)))
+    }
+}
+
+/// The `former` manifest with what the live object has instead, where one of these fields is about to be written.
+fn with_live_values(former: Value, live: &Value, fields: &[String]) -> Value {
+    let is_within =
+        |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+    let mut edited = drift::suspects(&former, live);
+    edited.retain(|edit| fields.iter().any(|field| is_within(field, edit) || is_within(edit, field)));
+    let mut before = Declared(former);
+    edited.iter().for_each(|pointer| before.yield_field(pointer, live));
+    // A field that the chart has not declared so far may have a value all the same.
+    for (pointer, value) in fields.iter().filter_map(|pointer| Some((pointer, live.pointer(pointer)?))) {
+        let Some((parent, key)) = pointer.rsplit_once('/') else { continue };
+        if let Some(parent) = before.0.pointer_mut(parent).filter(|parent| parent.is_object()) {
+            json::map_at(parent, &[]).entry(key.replace("~1", "/").replace("~0", "~")).or_insert(value.clone());
+        }
+    }
+    before.0
+}

@@ -1,0 +1,193 @@
+//! Drafts from the releases that Helm has stored in the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use kube::api::PartialObjectMeta;
+use shturval_api::{Constraint, Kind, Repo, Service};
+use shturval_artifacts::{ChartCache, ChartFile, FetchError, Repository};
+use shturval_cluster::{ApiResult, Cluster, Reads, found};
+use shturval_engine::repository;
+use shturval_helm::{Storage, stored_chart, stored_namespace};
+use shturval_policy::release::{Record, Release, ReleaseName, State};
+use shturval_util::json::{entries, text};
+
+use super::Arguments;
+use super::draft::{Draft, Drafts, Source};
+
+/// A shorter text is in a Secret by chance, as a user's name or a port is.
+const SHORTEST_IN_SECRET: usize = 6;
+
+pub async fn draft_all(arguments: &Arguments, drafts: &mut Drafts) -> Result<()> {
+    let cluster = arguments.connection.open().await?;
+    let namespace = match &arguments.namespace {
+        _ if arguments.all_namespaces => String::new(),
+        Some(namespace) => namespace.clone(),
+        None => cluster.client().default_namespace().into(),
+    };
+    let is_wanted = |it: &ReleaseName| {
+        ["", &it.namespace].contains(&&*namespace) && arguments.name.as_ref().is_none_or(|name| *name == it.name)
+    };
+    // Those of all namespaces, so that a service's name does not depend on which are adopted together.
+    let releases = match list(&cluster, &Kind::secret(), "").await {
+        Err(error) if error.code == 403 => list(&cluster, &Kind::secret(), &namespace).await,
+        listed => listed,
+    };
+    let (wanted, others): (Vec<_>, Vec<_>) =
+        releases.context("cannot list the releases")?.into_iter().partition(is_wanted);
+    let services = found(cluster.all::<Service>().await).context("cannot list the services")?.unwrap_or_default();
+    drafts.taken = others.into_iter().map(|it| it.name).chain(services.iter().map(|it| it.name().into())).collect();
+
+    let scratch = tempfile::tempdir()?;
+    let charts = ChartCache::open(&scratch.path().join("charts"), scratch.path())?;
+    let repos = open_all(&cluster, &arguments.repos, &charts).await?;
+    for release in wanted {
+        match services.iter().find(|service| release.is_of(service)) {
+            Some(service) => {
+                drafts.warnings.push(format!("release {release} has the service {} already", service.name()))
+            }
+            None => drafts.add(
+                &release.name,
+                format!("release {release}"),
+                draft(&cluster, &release, &repos, &charts).await,
+            ),
+        }
+    }
+    let elsewhere = list(&cluster, &Kind::of::<ConfigMap>(true), &namespace).await.unwrap_or_default();
+    for release in elsewhere.into_iter().filter(is_wanted) {
+        let cause = anyhow::anyhow!("Helm has stored it in ConfigMaps, and the operator reads only Secrets");
+        drafts.add(&release.name, format!("release {release}"), Err(cause));
+    }
+    Ok(())
+}
+
+/// The releases that are stored in objects of this kind, other than the uninstalled ones.
+async fn list(cluster: &Cluster, kind: &Kind, namespace: &str) -> ApiResult<Vec<ReleaseName>> {
+    let stored: Vec<PartialObjectMeta<Secret>> = cluster.list_metadata_as(kind, namespace, "owner=helm").await?;
+    let mut records: Vec<_> = stored.iter().filter_map(|object| Record::of(&object.metadata)).collect();
+    records.sort_by_key(|(_, record)| record.revision);
+    let newest: BTreeMap<_, _> =
+        records.into_iter().map(|(release, record)| (release.to_string(), (release, record))).collect();
+    Ok(newest
+        .into_values()
+        .filter(|(_, record)| record.state != State::Uninstalled)
+        .map(|(release, _)| release)
+        .collect())
+}
+
+/// A repository that has been named, or why it cannot be asked.
+type Opened = (Source, Result<Repository>);
+
+async fn open_all(cluster: &Cluster, sources: &[Source], charts: &ChartCache) -> Result<Vec<Opened>> {
+    let existing: Vec<Arc<Repo>> =
+        found(cluster.all().await).context("cannot list the repositories")?.unwrap_or_default();
+    let mut opened = Vec::new();
+    for Source { name, spec } in sources {
+        let known = existing.iter().find(|repo| repo.name_any() == *name);
+        // Printed again, it would lose its credentials.
+        let source = Source { name: name.clone(), spec: spec.clone().filter(|_| known.is_none()) };
+        let spec = match (spec, known) {
+            (Some(spec), Some(repo)) if spec["url"] != repo.spec.url => {
+                bail!("the repository {name} exists with another URL")
+            }
+            (_, Some(repo)) => repo.spec.clone(),
+            (Some(spec), None) => serde_json::from_value(spec.clone())?,
+            (None, None) => bail!("there is no ShturvalRepoConfig {name}; give --repo {name}=URL"),
+        };
+        let open = async {
+            let repository = repository::open(name, &spec, &Reads::once(cluster)).await?;
+            repository.refresh(charts).await?;
+            Ok(repository)
+        };
+        opened.push((source, open.await));
+    }
+    Ok(opened)
+}
+
+async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], charts: &ChartCache) -> Result<Draft> {
+    let history = Storage::new(cluster, release).history().await?;
+    let (current, newest) = history.current().zip(history.newest.as_ref()).context("it has just been uninstalled")?;
+    let address = release.secret(current.revision);
+    let home = stored_namespace(cluster, &address).await?;
+    ensure!(
+        ["", &release.namespace].contains(&&*home),
+        "its objects are in namespace {home}; copy its Secrets there first, as for Flux's storageNamespace"
+    );
+    let mut draft = Draft::new((release.namespace.clone(), release.name.clone()), release.clone());
+    (draft.spec.chart, draft.spec.version) = (current.chart.clone(), current.version.clone());
+    draft.spec.customvalues = current.values.clone();
+    draft.in_secrets = secret_texts(current);
+    if newest.state != State::Deployed {
+        draft
+            .holds
+            .push(format!("revision {} is {}, so the operator would make another", newest.revision, newest.state));
+    }
+    if current.objects.iter().any(|object| object.contains("helm.toolkit.fluxcd.io/name")) {
+        draft.holds.push("Flux has made it; stop Flux first, and use -f for its post-renderers and valuesFrom".into());
+    }
+    let (source, warning) = choose(current, &stored_chart(cluster, &address).await?, repos, charts).await?;
+    draft.source = source.clone();
+    draft.warnings.extend(warning);
+    Ok(draft)
+}
+
+fn secret_texts(release: &Release) -> BTreeSet<String> {
+    let mut texts = BTreeSet::new();
+    for secret in release.parsed_objects().filter(|object| object["kind"] == "Secret") {
+        texts.extend(entries(&secret["stringData"]).map(|(_, plain)| text(plain).to_owned()));
+        for (_, encoded) in entries(&secret["data"]) {
+            texts.extend(BASE64_STANDARD.decode(text(encoded)).ok().and_then(|bytes| String::from_utf8(bytes).ok()));
+            texts.insert(text(encoded).into());
+        }
+    }
+    texts.retain(|text| text.len() >= SHORTEST_IN_SECRET);
+    texts
+}
+
+/// The repository with the very chart that the release was made from, or else the likeliest one with a warning. Many
+/// publishers have a chart of the same name.
+async fn choose<'a>(
+    Release { chart, version, .. }: &Release,
+    stored: &[ChartFile],
+    repos: &'a [Opened],
+    charts: &ChartCache,
+) -> Result<(&'a Source, Option<String>)> {
+    let templates = |files: &[ChartFile]| -> BTreeMap<_, _> {
+        files
+            .iter()
+            .filter(|it| it.path.starts_with("templates/"))
+            .map(|it| (it.path.clone(), it.content.clone()))
+            .collect()
+    };
+    let mut guesses = Vec::new();
+    for (source, repository) in repos {
+        let name = &source.name;
+        let (rank, doubt) = match repository {
+            Err(error) => (2, format!("repository {name} cannot be asked for the chart: {error:#}")),
+            Ok(repository) => match repository.fetch(charts, chart, &Constraint::parse(version)?, false).await {
+                Ok(archive) if templates(&archive.files().await?) == templates(stored) => return Ok((source, None)),
+                Ok(_) => (
+                    0,
+                    format!(
+                        "{chart} {version} of repository {name} has other templates, which the next upgrade will use"
+                    ),
+                ),
+                Err(FetchError::Chart(_)) if lacks(repository, chart).await => continue,
+                Err(error) => (1, format!("upgrades will fail at this version: {error}")),
+            },
+        };
+        guesses.push((rank, source, doubt));
+    }
+    let guess = guesses.into_iter().min_by_key(|(rank, ..)| *rank);
+    let (_, source, doubt) = guess.with_context(|| format!("no repository of --repo has the chart {chart}"))?;
+    Ok((source, Some(doubt)))
+}
+
+async fn lacks(repository: &Repository, chart: &str) -> bool {
+    repository.list_versions(chart).await;
+    repository.newest_version(chart).is_none()
+}

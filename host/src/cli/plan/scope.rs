@@ -1,0 +1,139 @@
+//! Which services the files concern, and what is worth saying about the files themselves.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use shturval_api::{Service, ShturvalPlugin, names, nulls};
+use shturval_engine::values_from;
+use shturval_policy::snapshot::patches_of;
+use shturval_policy::values_from::Layer;
+use shturval_sandbox::Candidate;
+use shturval_util::text::{did_you_mean, listed};
+
+use crate::cli::applying::Method;
+use crate::cli::input::Item;
+use crate::cli::inventory::Inventory;
+
+const SERVICE: &str = "ShturvalServiceConfig";
+const PATCH: &str = "ShturvalServicePatch";
+const PLUGIN: &str = "ShturvalPlugin";
+
+/// The files, and the cluster before and after they are applied.
+pub struct Scope<'a> {
+    pub items: &'a [Item],
+    pub before: &'a Inventory,
+    pub after: &'a Inventory,
+    /// Whether the files are all there is.
+    pub is_everything: bool,
+    /// None unless the user has said how they are applied.
+    pub method: Option<Method>,
+}
+
+impl<'a> Scope<'a> {
+    fn has(&self, kind: &str, name: &str) -> bool {
+        self.items.iter().any(|item| item.is(kind, name))
+    }
+
+    /// The services that the files name, patch, select or supply, now or before. Each comes after its dependencies.
+    /// One that a patch names need not exist.
+    pub fn services(&self) -> Vec<&'a str> {
+        let services = self.after.services.values().filter(|service| self.is_everything || self.concerns(service));
+        let patches = self.after.patches.iter().filter(|(name, _)| self.has(PATCH, name));
+        let wanted: BTreeSet<_> = services.map(|it| it.name()).chain(patches.map(|(_, it)| it.target())).collect();
+
+        let (mut ordered, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut stack: Vec<_> = wanted.iter().map(|name| (*name, false)).collect();
+        while let Some((name, is_due)) = stack.pop() {
+            if is_due {
+                ordered.extend(wanted.contains(name).then_some(name));
+            } else if seen.insert(name) {
+                stack.push((name, true));
+                stack.extend(self.dependencies(name).map(|dependency| (dependency, false)));
+            }
+        }
+        ordered
+    }
+
+    /// By name, and the providers of its classes.
+    pub fn dependencies(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let services = &self.after.services;
+        services.get(name).into_iter().flat_map(|service| {
+            let is_needed = |other: &&Arc<Service>| {
+                service.spec.dependency.iter().any(|name| name == other.name())
+                    || service.spec.dependencyclass.contains(&other.spec.serviceclass)
+            };
+            services.values().filter(is_needed).map(|other| other.name())
+        })
+    }
+
+    fn concerns(&self, service: &Service) -> bool {
+        let is_about = |item: &Item, inventory: &Inventory| match item.kind() {
+            SERVICE => item.name() == service.name(),
+            PATCH => inventory.patches.get(item.name()).is_some_and(|patch| patch.target() == service.name()),
+            PLUGIN => inventory.plugins.get(item.name()).is_some_and(|plugin| plugin.spec.selector.matches(service)),
+            kind => kind == "ShturvalRepoConfig" && item.name() == service.spec.reponame,
+        };
+        let layers = Layer::all_of(service, &patches_of(service.name(), self.after.patches.values()));
+        let is_supplied =
+            |layer: &Layer| self.after.others.iter().any(|it| values_from::is_referent(it, &layer.reference));
+        self.items.iter().any(|item| is_about(item, self.before) || is_about(item, self.after))
+            || layers.iter().any(is_supplied)
+    }
+
+    /// The nulls that may not arrive, and the patches whose files may have been removed.
+    pub fn notes(&self, service: &Service) -> Vec<String> {
+        let is_at_risk = |kind, name: &str| self.method != Some(Method::ServerSide) && self.has(kind, name);
+        let fragile =
+            |kind, name: &str, values| nulls::fragile(values, kind == PATCH).filter(|_| is_at_risk(kind, name));
+        let mut notes =
+            Vec::from_iter(service.lost_nulls().or(fragile(SERVICE, service.name(), &service.spec.customvalues)));
+        let patches = patches_of(service.name(), self.after.patches.values());
+        for patch in &patches {
+            let warning = patch.lost_nulls().or(fragile(PATCH, &patch.name_any(), &patch.spec.customvalues));
+            notes.extend(warning.map(|warning| format!("patch {}: {warning}", patch.name_any())));
+        }
+        let others = listed(patches.iter().map(|it| it.name_any()).filter(|name| !self.has(PATCH, name)), 5, ", ");
+        if self.has(SERVICE, service.name()) && !others.is_empty() {
+            notes.push(format!("the files lack these of its patches, which stay unless you give --prune: {others}"));
+        }
+        notes
+    }
+
+    /// What is wrong with the files, and belongs to no service.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (name, plugin) in self.after.plugins.iter().filter(|(name, _)| self.has(PLUGIN, name)) {
+            let unknown =
+                plugin.spec.selector.services.iter().flatten().filter(|it| !self.after.services.contains_key(*it));
+            warnings.extend(unknown.map(|service| format!("plugin {name}: {}", self.no_such_service(service))));
+        }
+        warnings
+    }
+
+    pub fn no_such_service(&self, name: &str) -> String {
+        format!("there is no service {name}{}", did_you_mean(name, self.after.services.keys().map(String::as_str)))
+    }
+
+    /// The manifests of the health plugins that change for a service. None if it keeps the ones that it has.
+    pub fn changed_judges(&self, name: &str) -> Option<Vec<&'a Item>> {
+        let judges = |inventory: &'a Inventory| {
+            let service = inventory.services.get(name)?;
+            let may_judge = |object: &Arc<ShturvalPlugin>| Candidate { object: object.clone(), load: None }.may_judge();
+            let judges = inventory.plugins.iter().filter(|(_, it)| it.spec.selector.matches(service) && may_judge(it));
+            Some(judges.map(|(name, plugin)| (name.as_str(), &plugin.spec)).collect::<Vec<_>>())
+        };
+        let (before, after) = (judges(self.before)?, judges(self.after)?);
+        let is_new = |item: &&Item| after.iter().any(|judge| item.is(PLUGIN, judge.0) && !before.contains(judge));
+        (before != after).then(|| self.items.iter().filter(is_new).collect())
+    }
+
+    /// Whether drift that has been left alone so far may be repaired now.
+    pub fn may_start_repairs(&self, service: &Service) -> bool {
+        self.before.services.get(service.name()).is_none_or(|old| {
+            let keys = [names::DRIFT, names::DRIFT_IGNORE, names::SUSPEND];
+            old.reported_mode() != shturval_api::Mode::Auto
+                || keys.into_iter().any(|key| old.annotation(key) != service.annotation(key))
+        })
+    }
+}
