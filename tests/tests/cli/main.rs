@@ -1,5 +1,6 @@
 //! The commands that need no cluster.
 
+mod adopt;
 mod authoring;
 mod checks;
 mod files;
@@ -7,6 +8,7 @@ mod hooks;
 mod kustomize;
 mod languages;
 mod notify;
+mod render;
 mod scripts;
 
 use shturval_tests::*;

@@ -103,7 +103,20 @@ fn status_shows_the_tree_and_the_root_cause_also_as_a_kubectl_plugin() {
         "default-health"
     );
 
-    std::os::unix::fs::symlink(binary(), world.workspace.path.join("kubectl-shturval")).unwrap();
+    let odd = json!({"mode": "manual", "dependency": ["a\"]; <b> #x"], "dependencyclass": ["lacking"]});
+    let extra = [world.service("odd", odd), world.service("alone", json!({"mode": "manual"}))];
+    extra.iter().for_each(|service| drop(service.wait("Ready", "Manual")));
+    let graphs = [&["-o=mermaid"][..], &["-o=dot"], &["-o=mermaid", "database"]];
+    assert_snapshot!("graphs", graphs.map(|flags| world.cli(&[&["status"], flags].concat(), "").stdout).join("\n"));
+    extra.iter().for_each(|service| service.delete().gone());
+    let narrow = run(cli(&["status"]).env("KUBECONFIG", world.kubeconfig("operator")).env("COLUMNS", "60"), "").stdout;
+    assert!(narrow.lines().all(|line| line.chars().count() <= 60) && narrow.contains("CrashLoopBackOff"), "{narrow}");
+
+    for name in ["ssc", "shturval"] {
+        let link = world.workspace.path.join(format!("kubectl-{name}"));
+        std::os::unix::fs::symlink(binary(), &link).unwrap();
+        assert_contains(&run(&mut world.command(link, &["--help"]), "").ok(), &format!("Usage: kubectl {name}"));
+    }
     let mut kubectl = world.command("kubectl", &["shturval", "--context", "local", "status", "--watch"]);
     let watch = world.workspace.spawn(
         "watch",

@@ -56,6 +56,13 @@ fn the_webhooks_wait_for_a_certificate_follow_it_and_judge_objects() {
     let try_out =
         |object: &Value| world.kubectl(&["apply", "--dry-run=server", "-o=json", "-f=-"], &object.to_string());
     let service = World::service_manifest;
+    let renamed = |name: &str| {
+        with_metadata(
+            service("installed", json!({"customvalues": {}})),
+            "annotations",
+            json!({"ops.shturval.tech/release-name": name}),
+        )
+    };
     until("the webhooks are called", || try_out(&service("a", json!({"version": "one"}))).code != 0);
     for (object, message) in [
         (service("a", json!({"dependency": ["a"]})), "spec.dependency: a service cannot depend on itself"),
@@ -64,6 +71,8 @@ fn the_webhooks_wait_for_a_certificate_follow_it_and_judge_objects() {
             service("installed", json!({"namespace": "elsewhere"})),
             "spec.namespace: the release is in namespace installed",
         ),
+        (renamed("other"), "the release is called installed and cannot become other"),
+        (renamed("Other"), "a release name has at most 53"),
         (resource("ShturvalRepoConfig", "a", json!({"url": "ftp://example.test"})), "spec.url: must start with"),
         (
             resource("ShturvalPlugin", "a", json!({"source": {"builtin": "perl"}, "selector": {}})),
@@ -80,6 +89,8 @@ fn the_webhooks_wait_for_a_certificate_follow_it_and_judge_objects() {
     let early = try_out(&service("a", json!({"serviceclass": "net", "reponame": "later", "dependency": ["b"]})));
     assert_contains(&early.stderr, "Warning: spec.reponame: there is no ShturvalRepoConfig later yet");
     assert_eq!(early.json()["metadata"]["labels"]["shturval.tech/class"], "net");
+
+    assert_contains(&try_out(&service("a", json!({"customvalues": {"b": null}}))).stderr, "the null at b");
 
     // Without a release a service may move, and an invalid one must still be able to go.
     try_out(&service("invalid", json!({"namespace": "elsewhere"}))).ok();

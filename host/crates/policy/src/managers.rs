@@ -7,6 +7,10 @@ use shturval_util::json::{entries, items, map_at, text};
 /// The field managers of the tools with which people edit objects. Each may go on, as in `kubectl-edit`.
 /// A browser's requests have the name `Mozilla`.
 const PEOPLES_TOOLS: [&str; 6] = ["kubectl", "oc", "k9s", "dashboard", "headlamp", "Mozilla"];
+/// The name under which Flux runs Helm.
+const FLUX: &str = "helm-controller";
+/// Argo CD's, which has applied the same manifest before a release took the object over.
+const ARGO: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
 /// Gets the fields of an object whose `managedFields` were cleared, whoever had written them.
 const NOBODY: &str = "before-first-apply";
 /// Owns a Secret's `data` as such, and none of its keys.
@@ -15,7 +19,7 @@ const DATA_KEEPER: &str = "shturval-operator-data";
 /// What is behind a field manager.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Author {
-    /// Helm, or the operator in Helm's name.
+    /// Helm, also inside Flux, or the operator in Helm's name.
     Helm,
     /// Somebody's kubectl, or a tool like it.
     Person,
@@ -33,7 +37,7 @@ impl Author {
             manager.strip_prefix(*tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
         };
         match manager {
-            names::HELM_MANAGER => Self::Helm,
+            names::HELM_MANAGER | FLUX => Self::Helm,
             NOBODY => Self::Unknown,
             _ if PEOPLES_TOOLS.iter().any(is_tool) => Self::Person,
             _ => Self::Controller,
@@ -57,17 +61,22 @@ fn is_helms(entry: &Value) -> bool {
 
 /// The `managedFields` in which Helm's apply owns all that Helm has written, and `more`. None if it does already.
 ///
-/// To the API server `helm` by Apply and `helm` by Update are two owners, and an apply removes only its own fields.
+/// To the API server `helm` by Apply and `helm` by Update are two owners, and an apply removes only the fields that
+/// it alone has. So Argo CD also gives up those that it shares with Helm.
 pub fn united(object: &Value, more: Option<Value>) -> Option<Vec<Value>> {
     let (helms, mut united): (Vec<_>, Vec<_>) = of(object).iter().cloned().partition(is_helms);
     let mut one = helms.iter().max_by_key(|entry| (entry["operation"] == "Apply", text(&entry["time"])))?.clone();
-    one["operation"] = "Apply".into();
+    (one["manager"], one["operation"]) = (names::HELM_MANAGER.into(), "Apply".into());
     // Fields cannot be carried from one version of an API to another.
     let alike = helms.iter().filter(|entry| entry["apiVersion"] == one["apiVersion"]);
     let sets: Vec<_> = alike.map(|entry| &entry["fieldsV1"]).chain(&more).collect();
     sets.into_iter().for_each(|fields| add_fields(&mut one["fieldsV1"], fields));
+    let others = united.clone();
+    let is_former_owner =
+        |entry: &&mut Value| ARGO.contains(&text(&entry["manager"])) && entry["apiVersion"] == one["apiVersion"];
+    united.iter_mut().filter(is_former_owner).for_each(|entry| remove_fields(&mut entry["fieldsV1"], &one["fieldsV1"]));
     let keeper = data_keeper(object, &one, &united);
-    let is_changed = helms != [one.clone()] || keeper.is_some();
+    let is_changed = helms != [one.clone()] || united != others || keeper.is_some();
     united.extend([one].into_iter().chain(keeper));
     is_changed.then_some(united)
 }
@@ -93,6 +102,14 @@ fn add_fields(set: &mut Value, more: &Value) {
         }
         add_fields(fields, more);
     }
+}
+
+fn remove_fields(set: &mut Value, less: &Value) {
+    map_at(set, &[]).retain(|key, fields| {
+        let Some(less) = less.get(key) else { return true };
+        remove_fields(fields, less);
+        entries(fields).next().is_some()
+    });
 }
 
 #[cfg(test)]

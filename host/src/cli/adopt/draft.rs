@@ -44,6 +44,8 @@ pub struct Draft {
     /// What it is made from, for a person.
     pub origin: String,
     pub key: Key,
+    /// What its service is called, unless another is.
+    pub name: String,
     pub release: ReleaseName,
     pub source: Source,
     /// Without its repository, namespace and dependencies.
@@ -65,7 +67,8 @@ pub struct Draft {
 
 /// What could not be made into a service at all.
 pub struct LeftOut {
-    pub name: String,
+    /// None for a whole file.
+    pub name: Option<String>,
     pub origin: String,
     pub cause: String,
 }
@@ -84,7 +87,7 @@ impl Drafts {
     pub fn add(&mut self, name: &str, origin: String, draft: anyhow::Result<Draft>) {
         match draft {
             Ok(draft) => self.services.push(Draft { origin, ..draft }),
-            Err(error) => self.left_out.push(LeftOut { name: name.into(), origin, cause: format!("{error:#}") }),
+            Err(error) => self.left_out.push(LeftOut { name: Some(name.into()), origin, cause: format!("{error:#}") }),
         }
     }
 }
@@ -94,6 +97,7 @@ impl Draft {
         let (origin, source, spec, labels, annotations, plugins) = Default::default();
         let (dependencies, in_secrets, warnings, holds, needless) = Default::default();
         Self {
+            name: key.1.clone(),
             origin,
             key,
             release,
@@ -158,7 +162,8 @@ impl Draft {
         let (idle, lost): (Vec<_>, Vec<_>) = fields.rest().into_iter().partition(|field| is_among(field, needless));
         let (held, lost): (Vec<_>, Vec<_>) = lost.into_iter().partition(|field| is_among(field, shaping));
         let placed = |list: Vec<String>| list.into_iter().map(|field| fields.name(&field)).collect::<Vec<_>>();
-        self.needless.extend(placed(idle));
+        let idle = needless.iter().filter(|start| idle.iter().any(|field| field.starts_with(**start)));
+        self.needless.extend(idle.map(|start| fields.name(start)));
         for (remarks, list) in [(&mut self.holds, held), (&mut self.warnings, lost)] {
             remarks.extend((!list.is_empty()).then(|| format!("not carried over: {}", placed(list).join(", "))));
         }

@@ -19,33 +19,41 @@ const HELD: &str = "until the warnings of adopt are seen to";
 
 /// The objects of one service, in the order in which to apply them.
 pub struct Group {
-    pub remarks: Vec<String>,
+    pub origin: String,
+    /// Each after its severity.
+    pub remarks: Vec<(&'static str, String)>,
     pub objects: Vec<Value>,
 }
 
 /// The manifests of all drafts, or of those of this `name`. One that is invalid joins those that are left out.
 pub async fn of(drafts: &mut Drafts, name: Option<&str>, moves_secrets: bool) -> Result<Vec<Group>> {
     let is_wanted = |found: &str| name.is_none_or(|name| name == found);
-    drafts.left_out.retain(|it| is_wanted(&it.name));
+    drafts.left_out.retain(|it| it.name.as_deref().is_none_or(is_wanted));
     let (services, names) = (std::mem::take(&mut drafts.services), &mut drafts.taken);
     let named: Vec<_> = service_names(&services, names).into_iter().zip(services).collect();
     let by_key: BTreeMap<Key, String> = named.iter().map(|(name, draft)| (draft.key.clone(), name.clone())).collect();
     let mut named: Vec<_> = named.into_iter().filter(|(_, draft)| is_wanted(&draft.key.1)).collect();
     check_plugins(&mut named).await?;
 
+    let all: Vec<_> = named.iter().map(|(_, draft)| draft.release.clone()).collect();
     let (mut groups, mut repos, mut releases) = (Vec::new(), Vec::new(), Vec::new());
     for (name, mut draft) in named {
         resolve_dependencies(&mut draft, &by_key);
+        if draft.holds.is_empty() && all.iter().filter(|release| **release == draft.release).count() > 1 {
+            draft.holds.push(format!("the files describe release {} more than once", draft.release));
+        }
         let made = match releases.iter().find(|(release, _)| *release == draft.release) {
             Some((release, other)) => Err(anyhow::anyhow!("{other} is for release {release} too")),
             None => objects(&name, &mut draft, &mut repos, moves_secrets),
         };
         match made {
             Ok(objects) => {
-                groups.push(Group { remarks: remarks(&name, &draft), objects });
+                groups.push(Group { origin: draft.origin.clone(), remarks: remarks(&name, &draft), objects });
                 releases.push((draft.release, draft.origin));
             }
-            Err(error) => drafts.left_out.push(LeftOut { name, origin: draft.origin, cause: format!("{error:#}") }),
+            Err(error) => {
+                drafts.left_out.push(LeftOut { name: Some(name), origin: draft.origin, cause: format!("{error:#}") })
+            }
         }
     }
     Ok(groups)
@@ -75,14 +83,15 @@ fn numbered(name: &str, is_free: impl Fn(&str) -> bool) -> String {
 
 /// Services are in no namespace, so namesakes each get that of their release in front.
 fn service_names(drafts: &[Draft], taken: &mut BTreeSet<String>) -> Vec<String> {
-    let is_shared = |name: &String| drafts.iter().filter(|other| other.key.1 == *name).count() > 1;
+    let is_shared =
+        |draft: &Draft| drafts.iter().any(|other| other.name == draft.name && other.release != draft.release);
     let keeps_name =
-        |Draft { key: (_, name), .. }: &Draft| !is_shared(name) && !taken.contains(name) && slug(name) == *name;
-    let kept: Vec<_> = drafts.iter().map(|draft| keeps_name(draft).then(|| draft.key.1.clone())).collect();
+        |draft: &Draft| !is_shared(draft) && !taken.contains(&draft.name) && slug(&draft.name) == draft.name;
+    let kept: Vec<_> = drafts.iter().map(|draft| keeps_name(draft).then(|| draft.name.clone())).collect();
     taken.extend(kept.iter().flatten().cloned());
     let name = |(draft, kept): (&Draft, Option<String>)| {
         let name = kept.unwrap_or_else(|| {
-            numbered(&format!("{}-{}", draft.release.namespace, draft.key.1), |it| !taken.contains(it))
+            numbered(&format!("{}-{}", draft.release.namespace, draft.name), |it| !taken.contains(it))
         });
         taken.insert(name.clone());
         name
@@ -193,20 +202,11 @@ fn check(object: &Value) -> Result<()> {
     }
 }
 
-fn remarks(name: &str, Draft { origin, warnings, holds, needless, .. }: &Draft) -> Vec<String> {
-    let mut remarks: Vec<_> =
-        holds.iter().chain(warnings).map(|remark| format!("warning: {origin}: {remark}")).collect();
-    if !holds.is_empty() {
-        let annotation = names::SUSPEND;
-        remarks.insert(
-            holds.len(),
-            format!("warning: {origin}: so service {name} is suspended; once that is seen to, remove {annotation}"),
-        );
-    }
-    if !needless.is_empty() {
-        remarks.push(format!("note: {origin}: of no use here: {}", needless.join(", ")));
-    }
-    remarks
+fn remarks(name: &str, Draft { warnings, holds, needless, .. }: &Draft) -> Vec<(&'static str, String)> {
+    let held = format!("so service {name} is suspended; once that is seen to, remove {}", names::SUSPEND);
+    let warnings = holds.iter().chain((!holds.is_empty()).then_some(&held)).chain(warnings);
+    let note = (!needless.is_empty()).then(|| ("note", format!("of no use here: {}", needless.join(", "))));
+    warnings.map(|warning| ("warning", warning.clone())).chain(note).collect()
 }
 
 #[cfg(test)]

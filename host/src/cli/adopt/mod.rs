@@ -17,9 +17,10 @@ use serde_json::json;
 use shturval_api::urls::parse_url;
 use shturval_cluster::Connection;
 
-use self::draft::{Drafts, Source};
+use self::draft::{Drafts, LeftOut, Source};
+use self::manifests::Group;
 use super::exit::Exit;
-use super::input;
+use super::input::{self, Item, Malformed};
 use super::output::{self, note, say};
 
 /// Print manifests for the cluster's Helm releases, or for Flux's and Argo CD's, and change nothing
@@ -65,7 +66,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     if arguments.files.is_empty() {
         releases::draft_all(&arguments, &mut drafts).await?;
     } else {
-        let items = input::read(&arguments.files)?;
+        let items = read(&arguments.files, &mut drafts)?;
         flux::draft_all(&items, &arguments, &mut drafts);
         argo::draft_all(&items, &mut drafts);
         if items.iter().any(|item| item.kind() == "Kustomization") {
@@ -82,13 +83,32 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     // Also as comments, since the output is often saved, and read later.
     let comments = |lines: &[String]| lines.iter().map(|it| format!("# {}\n", one_line(it))).collect::<String>();
     let mut text = comments(&general);
-    for group in &groups {
-        group.remarks.iter().for_each(|remark| note(&one_line(remark)));
-        text += &output::documents(&group.objects)?.replacen("---\n", &format!("---\n{}", comments(&group.remarks)), 1);
+    for Group { origin, remarks, objects } in &groups {
+        let mut lines = vec![format!("From {origin}")];
+        for (severity, remark) in remarks {
+            note(&one_line(&format!("{severity}: {origin}: {remark}")));
+            lines.push(format!("{severity}: {remark}"));
+        }
+        text += &output::documents(objects)?.replacen("---\n", &format!("---\n{}", comments(&lines)), 1);
     }
     general.iter().for_each(|line| note(&one_line(line)));
     say(&text);
     Ok(Exit::finding_if(!drafts.left_out.is_empty()))
+}
+
+/// A file that is no YAML is left out, since a folder may also have the templates of a chart.
+fn read(paths: &[PathBuf], drafts: &mut Drafts) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for path in input::expand(paths)? {
+        match input::read_file(&path) {
+            Ok(found) => items.extend(found),
+            Err(error) => {
+                let Malformed { file, line, cause } = error.downcast()?;
+                drafts.left_out.push(LeftOut { name: None, origin: file, cause: format!("line {line}: {cause}") });
+            }
+        }
+    }
+    Ok(items)
 }
 
 fn one_line(text: &str) -> String {

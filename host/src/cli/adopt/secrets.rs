@@ -86,7 +86,7 @@ mod tests {
     fn the_two_parts_give_the_values_again() {
         let public = "{auth: {user: app, existingSecret: db, password: ''}, gone: null, empty: {}, list: [1]}";
         let secret = "{auth: {adminPassword: 1234}, db: {url: 'pg://a:b@c'}, env: [{name: A}, {name: API_TOKEN, value: x}], \
-                      seed: abcdef, token: {value: y}, config: \"a = 1\\nclient_secret = z\\n\"}";
+                      seed: abcdef, token: {value: v}, config: \"a = 1\\nclient_secret = z\\n\"}";
         let [public, secret] = [public, secret].map(|text| yaml::parse(text).unwrap().as_object().unwrap().clone());
         let mut values = secret.clone();
         json::overlay(&mut values, &public);

@@ -89,7 +89,10 @@ impl Comparison<'_> {
             declared.yield_to(&live, shared::is_marked(new), &ignored);
             declared.yield_to_controllers(&live);
         }
-        let mut fields = drift::suspects(&declared.0, &live);
+        // Helm's own marks are no news.
+        let marked =
+            if self.is_repair { live.clone() } else { Declared::new(live.clone(), &address, &snapshot.release).0 };
+        let mut fields = drift::suspects(&declared.0, &marked);
         if old.is_some() && fields.iter().any(|it| it == replicas::POINTER) && self.is_autoscaled(&address).await? {
             fields.retain(|pointer| pointer != replicas::POINTER);
         }
@@ -103,7 +106,7 @@ impl Comparison<'_> {
         write.is_taken_over = old.is_none();
         let former =
             old.map_or_else(|| declared.0.clone(), |old| Declared::new(old.clone(), &address, &snapshot.release).0);
-        let before = with_live_values(former.clone(), &live, &fields);
+        let before = with_live_values(former.clone(), &marked, &fields);
         if before != former || write.is_taken_over {
             (write.before, write.after) = (Some(before), declared.0);
         }

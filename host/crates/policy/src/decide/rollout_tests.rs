@@ -85,7 +85,7 @@ fn the_tests_of_a_chart_count_only_if_they_are_asked_for() {
 #[test]
 fn some_things_are_never_rolled_back() {
     fn named_as_operator(case: Case) -> Case {
-        case.service(|it| it.metadata.name = Some(names::OWN_SERVICE.into()))
+        case.annotate(names::WANTED_RELEASE, "web").service(|it| it.metadata.name = Some(names::OWN_SERVICE.into()))
     }
     check(&[
         (

@@ -11,6 +11,7 @@ use shturval_util::json::{items, text};
 
 use super::draft::{Draft, Drafts, Source};
 use super::fields::Fields;
+use super::manifests::slug;
 use crate::cli::input::Item;
 
 const NEEDLESS: [&str; 5] =
@@ -42,7 +43,13 @@ pub fn draft_all(all: &[Item], drafts: &mut Drafts) {
                 "it has no chart from a Helm repository or a registry; publish it there first"
             }
             "Application" => {
-                charts.iter().for_each(|index| drafts.add(item.name(), origin.clone(), draft(item, *index, all)));
+                for index in &charts {
+                    let mut draft = draft(item, *index, all);
+                    if let (Ok(draft), true) = (&mut draft, charts.len() > 1) {
+                        set_apart(draft, drafts.services.iter().filter(|other| other.origin == origin));
+                    }
+                    drafts.add(item.name(), origin.clone(), draft);
+                }
                 continue;
             }
             _ => continue,
@@ -53,6 +60,18 @@ pub fn draft_all(all: &[Item], drafts: &mut Drafts) {
 
 fn is_chart(source: &serde_json::Value) -> bool {
     !text(&source["chart"]).is_empty() || text(&source["repoURL"]).starts_with("oci://")
+}
+
+/// For one of several charts of an Application. Unlike here, they can all have one release name there.
+fn set_apart<'a>(draft: &mut Draft, mut earlier: impl Iterator<Item = &'a Draft>) {
+    draft.name = slug(&format!("{}-{}", draft.key.1, draft.spec.chart));
+    if earlier.any(|other| other.release == draft.release) {
+        draft.holds.push(format!(
+            "release {} is another chart's, so objects that are named after it get new names",
+            draft.release
+        ));
+        draft.release.name.clone_from(&draft.name);
+    }
 }
 
 /// Of the source at this `index`.

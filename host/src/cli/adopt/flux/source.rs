@@ -63,6 +63,10 @@ pub fn carry(item: &Item, spec: &mut Fields, items: &[Item], arguments: &Argumen
             draft.name_the_rest(&fields, &NEEDLESS, &["ref", "values", "version"]);
         }
     }
+    let url = draft.source.spec.as_ref().map_or("", |spec| shturval_util::json::text(&spec["url"]));
+    if [url, &draft.spec.chart, &draft.spec.version].iter().any(|text| text.contains("${")) {
+        bail!("Flux substitutes a variable in its source; give the objects as the cluster has them");
+    }
     if Constraint::parse(&draft.spec.version).is_ok_and(|version| version.exact().is_none()) {
         draft
             .warnings

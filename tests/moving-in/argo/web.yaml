@@ -1,0 +1,3 @@
+replicas: 1
+ui: {color: blue, message: hello}
+env: [{name: DEBUG}]

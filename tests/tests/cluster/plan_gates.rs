@@ -1,0 +1,157 @@
+//! What a plan has to catch before a pull request is merged.
+
+use crate::*;
+
+fn plan_files(world: &World, objects: &[Value], flags: &[&str]) -> Ran {
+    world.cli(&[&["plan", "-f=-"], flags].concat(), &documents(objects))
+}
+
+#[test]
+fn what_the_files_lack_is_pruned_and_a_wait_without_end_is_refused() {
+    let world = World::start(&["--settle-time=0"]);
+    world.handle("web").patch("tuning", json!({"customvalues": {"greeting": "patched"}}));
+    let [base, web, old] =
+        [("base", json!({})), ("web", json!({"dependency": ["base"]})), ("old", json!({}))].map(|(name, spec)| {
+            world.service(name, spec.clone()).ready();
+            World::service_manifest(name, spec)
+        });
+    assert_contains(&plan_files(&world, std::slice::from_ref(&web), &[]).ok(), "stay unless you give --prune: tuning");
+    insta::assert_snapshot!(plan_files(&world, &[base, web.clone()], &["--prune", "-o=markdown"]).ok());
+
+    let plans = plan_files(&world, &[web, old], &["--prune", "-o=json"]);
+    let reasons: Vec<_> = items(&plans.json()["services"]).iter().map(|it| it["reason"].clone()).collect();
+    assert_eq!(
+        (plans.code, json!(reasons)),
+        (1, json!(["WaitingUninstallDependency", null, "WaitingInstallDependency"]))
+    );
+}
+
+#[test]
+fn a_misspelt_name_fails_or_is_warned_of() {
+    let world = World::shared();
+    world.installed("spelling", json!({}));
+    let patch = resource("ShturvalServicePatch", "spelling", json!({"shturvalServiceConfigName": "speling"}));
+    let dependent = World::service_manifest("spelling-user", json!({"dependency": ["speling"]}));
+    let plugin = resource(
+        "ShturvalPlugin",
+        "spelling",
+        with(probes(json!([{"name": "a", "tcp": {"address": "a:1"}}])), json!({"selector": {"services": ["speling"]}})),
+    );
+    for (object, code, part) in
+        [(patch, 1, "did you mean spelling?"), (dependent, 1, "no such service"), (plugin, 0, "did you mean")]
+    {
+        let ran = plan_files(world, &[object], &[]);
+        assert!(ran.code == code && ran.stdout.contains(part), "{ran:?}");
+    }
+}
+
+#[test]
+fn no_password_is_shown_from_a_url_or_from_an_object_that_is_taken_over() {
+    let world = World::shared();
+    let with_variables = |token: &str, url: &str| {
+        deployment(json!({}), json!({"env": [{"name": "API_TOKEN", "value": token}, {"name": "DB", "value": url}]}))
+    };
+    world.namespace("leaky");
+    world
+        .kubectl(&["apply", "-n=leaky", "-f=-"], &with_variables("hunter-one", "pg://a:hunter-two@old").to_string())
+        .ok();
+    let values = json!({"objects": [with_variables("hunter-three", "pg://a:hunter@4@new")]});
+    let service =
+        World::service_manifest("leaky", json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
+    for format in ["-o=text", "-o=json", "-o=markdown"] {
+        let shown = plan_files(world, std::slice::from_ref(&service), &[format]).ok();
+        assert!(
+            !shown.contains("hunter") && shown.contains("pg://a:***@old") && shown.contains("pg://a:***@new"),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn a_changed_health_plugin_shows_its_verdicts() {
+    let world = World::shared();
+    let service = world.installed("verdicts", json!({}));
+    let check =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "failed": "data.greeting == 'hello'", "current": "true"}]);
+    let plugin =
+        resource("ShturvalPlugin", "verdicts", with(cel(check), json!({"selector": {"services": ["verdicts"]}})));
+    let ran = plan_files(world, std::slice::from_ref(&plugin), &["--exit-code"]);
+    assert!(ran.code == 1 && ran.stdout.contains("health of service verdicts: Healthy -> Degraded"), "{ran:?}");
+    world.api.apply(&plugin);
+    service.wait("Ready", ILL);
+    assert_eq!(plan_files(world, &[plugin], &["--exit-code"]).code, 0);
+}
+
+#[test]
+fn objects_are_shown_whose_crds_come_with_the_change() {
+    let world = World::shared();
+    let thing = |kind: &str| json!({"apiVersion": "example.test/v1", "kind": kind, "metadata": {"name": "one"}});
+    let chart = |name: &str, kind: &str, template: String| {
+        Chart::new(name, "1.0.0")
+            .file("crds/a.yaml", crd(kind, "v1", json!({})).to_string())
+            .file("templates/a.yaml", template)
+    };
+    let asking = format!(
+        "{{{{ if .Capabilities.APIVersions.Has \"example.test/v1/Asked\" }}}}\n{}\n{{{{ end }}}}",
+        thing("Asked")
+    );
+    let own = chart("own", "Brought", documents(&[thing("Brought")]));
+    let _server = publish("own-crds", [own, chart("asking", "Asked", asking)]);
+    let services = [
+        ("own-crds-a", json!({"dependency": ["own-crds-z"], "customvalues": {"objects": [thing("Brought")]}})),
+        ("own-crds-b", json!({"reponame": "own-crds", "chart": "asking"})),
+        ("own-crds-c", json!({"customvalues": {"objects": [thing("Lacking")]}})),
+        ("own-crds-z", json!({"reponame": "own-crds", "chart": "own"})),
+    ]
+    .map(|(name, spec)| World::service_manifest(name, spec));
+    let plans = plan_files(world, &services, &["-o=json"]).json();
+    let outline = |plan: &Value| {
+        let kinds = items(&plan["objects"]).iter().map(|object| text(&object["kind"]));
+        format!(
+            "{}: {}",
+            text(&plan["action"]),
+            kinds.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
+        )
+    };
+    let expected = [
+        "install: Brought ConfigMap",
+        "install: Asked CustomResourceDefinition",
+        "error: ConfigMap Lacking",
+        "install: Brought CustomResourceDefinition",
+    ];
+    assert_eq!(items(&plans["services"]).iter().map(outline).collect::<Vec<_>>(), expected, "{plans}");
+    assert_contains(text(&plans["services"][2]["message"]), "the cluster serves no Lacking in example.test/v1");
+    assert!(!plans.to_string().contains("postrender"), "{plans}");
+
+    services.iter().for_each(|service| drop(world.api.apply(service)));
+    for (name, kind) in [("own-crds-a", "Brought"), ("own-crds-b", "Asked")] {
+        world.handle(name).ready();
+        world.kubectl(&["get", kind, "one", "-n", name], "").ok();
+    }
+    world.handle("own-crds-c").wait("Install", "ErrorInstallService");
+    world.handle("own-crds-c").delete().gone();
+}
+
+#[test]
+fn a_change_that_the_api_server_refuses_fails() {
+    let selecting = |app: &str| {
+        let mut object = deployment(json!({"selector": {"matchLabels": {"app": app}}}), json!({}));
+        object["spec"]["template"]["metadata"]["labels"]["app"] = app.into();
+        json!({"objects": [object]})
+    };
+    let service = World::shared().installed("immutable", selecting("one"));
+    let plan = plan(&service, json!({"customvalues": selecting("two")}));
+    assert!(plan["action"] == "error" && text(&plan["message"]).contains("field is immutable"), "{plan}");
+    service.set_values(selecting("two")).wait("Install", text(&plan["reason"]));
+    service.delete().gone();
+}
+
+#[test]
+fn a_value_that_was_set_by_hand_outlasts_the_file() {
+    let service = World::shared().installed("hand-set", json!({"a": 1}));
+    service.set(json!({"customvalues": {"b": 2}})).ready_at(2);
+    assert_eq!(plan(&service, json!({"customvalues": {"a": 1}}))["action"], "none");
+    assert_eq!(plan(&service, json!({}))["values"], json!([{"path": "a", "from": 1}]));
+    World::shared().service("hand-set", json!({})).ready_at(3);
+    assert_eq!(service.object()["spec"]["customvalues"], json!({"b": 2}));
+}
