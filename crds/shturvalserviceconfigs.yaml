@@ -55,7 +55,7 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: One Helm release, named after this object.
+        description: One Helm release, by default named after this object.
         properties:
           metadata:
             properties:
@@ -64,7 +64,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: One Helm release, named after this object.
+            description: One Helm release, by default named after this object.
             properties:
               chart:
                 description: The chart's name in the repository.
@@ -377,7 +377,7 @@ spec:
     name: v1beta2
     schema:
       openAPIV3Schema:
-        description: One Helm release, named after this object.
+        description: One Helm release, by default named after this object.
         properties:
           metadata:
             properties:
@@ -386,7 +386,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: One Helm release, named after this object.
+            description: One Helm release, by default named after this object.
             properties:
               chart:
                 description: The chart's name in the repository.

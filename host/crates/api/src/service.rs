@@ -16,10 +16,10 @@ use crate::object::ObjectRef;
 use crate::values_from::ValuesReference;
 use crate::verdict::Status;
 
-/// One Helm release, named after this object.
+/// One Helm release, by default named after this object.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[kube(group = "ops.shturval.tech", version = "v1beta2", kind = "ShturvalServiceConfig", status = "ServiceStatus")]
-#[kube(doc = "One Helm release, named after this object.", shortname = "ssc", category = "shturval")]
+#[kube(doc = "One Helm release, by default named after this object.", shortname = "ssc", category = "shturval")]
 pub struct ServiceSpec {
     /// auto keeps the release up to date, manual leaves it alone, absent uninstalls it.
     #[serde(default, deserialize_with = "mode_or_unset")]

@@ -16,6 +16,9 @@ use crate::cli::output::Colour;
 const COLUMNS: usize = 4;
 /// In bytes. The name of a dependency or a class may be any text.
 const MAX_LABEL: usize = 100;
+/// Mermaid's own spacing makes a platform three screens tall, with its arrows behind its boxes.
+const MERMAID_SPACING: &str =
+    r#"%%{init: {"flowchart": {"nodeSpacing": 10, "rankSpacing": 140, "padding": 6, "wrappingWidth": 400}}}%%"#;
 /// Each look with its fill and its border.
 const LOOKS: [(&str, &str, &str); 5] = [
     ("ready", "#d9f2dd", "#2e7d32"),
@@ -89,6 +92,26 @@ impl<'a> Graph<'a> {
         self.needs.keys().partition(|node| connected.contains(node))
     }
 
+    /// In the order of a walk from the busiest node. Mermaid goes by that order, and would cross far more arrows.
+    fn neighbours_together(&self, mut pending: Vec<Node<'a>>) -> Vec<Node<'a>> {
+        let mut neighbours = BTreeMap::<_, Vec<_>>::new();
+        for (from, to) in self.arrows() {
+            neighbours.entry(from).or_default().push(to);
+            neighbours.entry(to).or_default().push(from);
+        }
+        pending.sort_by_key(|node| neighbours[node].len());
+        let mut walk = Vec::new();
+        while let Some(node) = pending.pop() {
+            if !walk.contains(&node) {
+                walk.push(node);
+                let mut next = neighbours[&node].clone();
+                next.sort_by_key(|node| neighbours[node].len());
+                pending.extend(next.into_iter().rev());
+            }
+        }
+        walk
+    }
+
     /// Users' text is never an identifier.
     fn id(&self, node: &Node<'a>) -> String {
         format!("n{}", self.needs.range(..node).count())
@@ -118,16 +141,18 @@ impl<'a> Graph<'a> {
         let declare = |node: &Node<'a>| {
             let (lines, look) = self.appearance(node);
             let label =
-                lines.iter().map(|line| line.chars().map(escape).collect::<String>()).collect::<Vec<_>>().join("<br>");
+                lines.iter().map(|line| line.chars().map(escape).collect::<String>()).collect::<Vec<_>>().join(": ");
             let (open, close) = if matches!(node, Node::Class(_)) { ("{{", "}}") } else { ("(", ")") };
             format!("{}{open}\"{}\"{close}:::{look}", self.id(node), if label.is_empty() { " " } else { &label })
         };
         let (connected, alone) = self.by_connection();
-        let mut lines: Vec<_> = connected.iter().map(declare).collect();
+        let (connected, mut arrows) = (self.neighbours_together(connected), self.arrows());
+        arrows.sort_by_cached_key(|(from, to)| [from, to].map(|end| connected.iter().position(|node| node == end)));
+        let mut lines: Vec<_> = [MERMAID_SPACING.into()].into_iter().chain(connected.iter().map(declare)).collect();
         let arrow = |(from, to): &(Node<'a>, Node<'a>)| {
             format!("{} {} {}", self.id(from), if matches!(to, Node::Class(_)) { "-.->" } else { "-->" }, self.id(to))
         };
-        lines.extend(self.arrows().iter().map(arrow));
+        lines.extend(arrows.iter().map(arrow));
         lines.extend(alone.chunks(COLUMNS).map(|row| row.iter().map(declare).collect::<Vec<_>>().join(" ~~~ ")));
         let used = LOOKS.iter().filter(|(look, ..)| self.needs.keys().any(|node| self.appearance(node).1 == *look));
         lines
