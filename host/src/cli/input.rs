@@ -47,6 +47,11 @@ impl Item {
             || (is_in_group && (self.kind().is_empty() || shturval_api::crds::ALL.iter().any(is_close)))
     }
 
+    /// None if the manifest leaves it to whoever applies it.
+    pub fn namespace(&self) -> Option<&str> {
+        self.value()["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
     pub fn is(&self, kind: &str, name: &str) -> bool {
         self.kind() == kind && self.name() == name
     }

@@ -112,7 +112,7 @@ fn prediction(plan: &Value) -> (String, BTreeMap<String, String>) {
         .iter()
         .filter(|it| it["change"] != "kept" && !(it["takenOver"] == true && it["diff"] == ""));
     let change = |it: &Value| (format!("{} {}", text(&it["kind"]), text(&it["name"])), text(&it["change"]).into());
-    (plan["action"].as_str().unwrap_or("none").into(), written.map(change).collect())
+    (text(&plan["action"]).replace("refuse", "none"), written.map(change).collect())
 }
 
 #[test]
@@ -144,7 +144,10 @@ fn the_operator_writes_what_the_plan_predicts() {
 
         for ((name, files), before) in folder.iter().zip(&before) {
             let service = world.handle(name);
-            if files.is_empty() {
+            let plan = items(&plans["services"]).iter().find(|plan| plan["name"] == *name).unwrap();
+            if let Some(refusal) = plan["reason"].as_str() {
+                service.wait("Ready", refusal);
+            } else if files.is_empty() {
                 service.gone();
             } else {
                 until(&format!("{name} has settled"), || {
@@ -152,14 +155,13 @@ fn the_operator_writes_what_the_plan_predicts() {
                         .contains(&text(&condition(&service.pass().object(), "Ready")["reason"]))
                 });
             }
-            let plan = items(&plans["services"]).iter().find(|plan| plan["name"] == *name).unwrap();
             assert_eq!(
                 prediction(plan),
                 outcome(before, &service),
                 "round {round}: {:?} -> {files:?}: {plan}",
                 former[name]
             );
-            *actions.entry(prediction(plan).0).or_default() += 1;
+            *actions.entry(text(&plan["action"]).to_owned()).or_default() += 1;
         }
     }
     println!("{actions:?}");

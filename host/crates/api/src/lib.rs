@@ -23,6 +23,7 @@ mod rollout;
 pub mod rules;
 pub mod schema;
 mod service;
+mod syntax;
 pub mod urls;
 mod values_from;
 mod verdict;

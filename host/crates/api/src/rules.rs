@@ -18,8 +18,8 @@ use crate::values_from::ValuesReference;
 use crate::version::Constraint;
 use crate::{Patch, Repo, Service};
 
-/// Helm's limit on a release name.
-pub const MAX_NAME: usize = 53;
+pub use crate::syntax::{MAX_NAME, is_label_value, is_release_name};
+
 /// The message for a plugin with no source or several. The CRD's own rule uses it too.
 pub const ONE_SOURCE: &str = "give exactly one of builtin, configMap, url and oci";
 /// The message for a plugin that has a URL but no digest. The CRD's own rule uses it too.
@@ -152,12 +152,6 @@ pub fn release_conflict(service: &Service, holder: &str) -> String {
     format!("release {name} in namespace {namespace} belongs to service {holder}, so this service changes nothing")
 }
 
-/// Whether Helm accepts this as the name of a release.
-pub fn is_release_name(text: &str) -> bool {
-    let is_part = |part: &str| is_label_value(part) && !part.contains(|it: char| it == '_' || it.is_ascii_uppercase());
-    text.len() <= MAX_NAME && text.split('.').all(is_part)
-}
-
 /// What exists besides the object that is being checked.
 #[derive(Default)]
 pub struct Known {
@@ -256,15 +250,6 @@ pub fn misspelt_grant(KindGrant { group, kind, names }: &KindGrant) -> Option<St
 
 fn fault<T>(result: anyhow::Result<T>) -> Option<String> {
     result.err().map(|error| format!("{error:#}"))
-}
-
-/// Whether Kubernetes accepts this as a label's value. Unlike there, the empty text does not count.
-pub fn is_label_value(text: &str) -> bool {
-    let is_edge = |it: char| it.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_edge)
-        && text.ends_with(is_edge)
-        && text.chars().all(|it| is_edge(it) || "-_.".contains(it))
 }
 
 /// The value that the class label should have. None if there is no class, or it is no valid label value.

@@ -11,10 +11,10 @@ use shturval_util::json::Values;
 
 use super::names;
 use crate::condition::Conditions;
-use crate::nulls;
 use crate::object::ObjectRef;
 use crate::values_from::ValuesReference;
 use crate::verdict::Status;
+use crate::{nulls, syntax};
 
 /// One Helm release, by default named after this object.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
@@ -334,10 +334,10 @@ impl ShturvalServiceConfig {
     /// The name that the release should have: the annotated one, or the service's own. Fails if Helm would refuse it.
     pub fn wanted_release_name(&self) -> Result<&str, String> {
         match self.annotation(names::WANTED_RELEASE) {
-            Some(name) if !crate::rules::is_release_name(name) => Err(format!(
+            Some(name) if !syntax::is_release_name(name) => Err(format!(
                 "annotation {}: a release name has at most {} lower-case letters, digits, dashes and dots",
                 names::WANTED_RELEASE,
-                crate::rules::MAX_NAME
+                syntax::MAX_NAME
             )),
             name => Ok(name.unwrap_or(self.name())),
         }

@@ -16,7 +16,7 @@ use shturval_helm::{Storage, stored_chart, stored_namespace};
 use shturval_policy::release::{Record, Release, ReleaseName, State};
 use shturval_util::json::{entries, text};
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::draft::{Draft, Drafts, Source};
 
 /// A shorter text is in a Secret by chance, as a user's name or a port is.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::MASK;
+use super::mask::mask_ranges;
 
 /// The first group of each is the password.
 static PLACES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -36,20 +36,6 @@ pub fn embedded(text: &str) -> Vec<&str> {
 /// The text without them.
 pub fn mask_embedded(text: &str) -> String {
     mask_ranges(text, places(text))
-}
-
-/// The ranges may overlap.
-pub(super) fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
-    ranges.sort_by_key(|range| range.start);
-    let (mut masked, mut end) = (String::new(), 0);
-    for range in ranges {
-        if range.start >= end {
-            masked += &text[end..range.start];
-            masked += MASK;
-        }
-        end = end.max(range.end);
-    }
-    masked + &text[end..]
 }
 
 #[cfg(test)]

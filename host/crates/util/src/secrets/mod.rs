@@ -1,6 +1,7 @@
 //! Keeps what Secrets hold out of text for people. Helm, the API server and plugins all quote what they are given.
 
 mod embedded;
+mod mask;
 mod spellings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -14,10 +15,9 @@ use self::spellings::{SHORTEST_PART, Spellings};
 use crate::json;
 
 pub use self::embedded::{embedded, mask_embedded};
+pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
 
-/// What is shown in place of a secret.
-pub const MASK: &str = "***";
 /// A secret longer than this may be a whole file, full of ordinary words.
 const LONGEST_PASSWORD: usize = 64;
 /// The shortest part of such a secret that is masked, unless it is a whole line.
@@ -127,7 +127,7 @@ impl Secrets {
             }
             found.extend(as_whole_value(text, secret));
         }
-        embedded::mask_ranges(text, found)
+        mask::mask_ranges(text, found)
     }
 
     /// Masks every text and number of a tree in place.

@@ -11,7 +11,7 @@ use shturval_policy::release::ReleaseName;
 use shturval_util::digest;
 use shturval_util::json::{self, text};
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::draft::{Draft, Drafts};
 use super::fields::Fields;
 use crate::cli::input::Item;
@@ -45,7 +45,7 @@ const DRIFT_OPT_OUT: &str = "helm.toolkit.fluxcd.io/driftDetection";
 
 pub fn draft_all(items: &[Item], arguments: &Arguments, drafts: &mut Drafts) {
     let is_release = |item: &&Item| item.kind() == "HelmRelease";
-    let namespace = |item| namespace_of(item).or(arguments.namespace.as_deref());
+    let namespace = |item: &Item| item.namespace().map(String::from).or(arguments.namespace.clone());
     for item in items.iter().filter(is_release) {
         let mut draft = draft(item, items, arguments);
         let is_same = |other: &&Item| other.name() == item.name() && !std::ptr::eq(*other, item);
@@ -57,14 +57,10 @@ pub fn draft_all(items: &[Item], arguments: &Arguments, drafts: &mut Drafts) {
     }
 }
 
-fn namespace_of(item: &Item) -> Option<&str> {
-    item.value()["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
-}
-
 fn draft(item: &Item, items: &[Item], arguments: &Arguments) -> Result<Draft> {
     let (object, mut spec) = (item.value(), Fields::new("spec", &item.value()["spec"]));
     anyhow::ensure!(group_of(text(&object["apiVersion"])) == "helm.toolkit.fluxcd.io", "it is not Flux 2's");
-    let named = namespace_of(item).or(arguments.namespace.as_deref());
+    let named = item.namespace().or(arguments.namespace.as_deref());
     let home = named.unwrap_or("default");
     let target = spec.text("targetNamespace");
     let name = release_name(spec.text("releaseName"), target.as_deref(), item.name());

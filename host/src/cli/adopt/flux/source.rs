@@ -4,8 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use shturval_api::Constraint;
 
-use super::namespace_of;
-use crate::cli::adopt::Arguments;
+use crate::cli::adopt::arguments::Arguments;
 use crate::cli::adopt::draft::{Draft, Source};
 use crate::cli::adopt::fields::Fields;
 use crate::cli::adopt::manifests::slug;
@@ -30,10 +29,10 @@ impl Reference {
     /// An object that has no namespace yet may get any. Of several, the one nearest to the `user`'s file is meant.
     fn find<'a>(&self, items: &'a [Item], user: &Item) -> Option<&'a Item> {
         let is_there = |item: &Item| {
-            [namespace_of(item), namespace_of(user)].contains(&None) || namespace_of(item) == Some(&self.namespace)
+            [item.namespace(), user.namespace()].contains(&None) || item.namespace() == Some(&self.namespace)
         };
         let namesakes = items.iter().filter(|item| item.is(&self.kind, &self.name) && is_there(item));
-        namesakes.max_by_key(|item| (namespace_of(item) == Some(&self.namespace), item.nearness(user)))
+        namesakes.max_by_key(|item| (item.namespace() == Some(&self.namespace), item.nearness(user)))
     }
 
     fn fields_of(&self, item: &Item) -> Fields {
