@@ -106,9 +106,10 @@ where
     labels.retain(|key, _| ![names::LOCATION_LABEL, names::RELEASE_LABEL].contains(&key.as_str()));
     map_at(&mut file, &["metadata", "annotations"]).remove(names::LAST_APPLIED);
 
-    let mut merged = old.map_or(json!({}), |old| left_by_others(&**old, &file));
+    let method = method(old.map(|old| old.meta()));
+    let mut merged = old.map_or(json!({}), |old| left_by_others(&**old, &file, method));
     json::overlay(map_at(&mut merged, &[]), map_at(&mut file, &[]));
-    if method(old.map(|old| old.meta())) == Method::ClientSide {
+    if method == Method::ClientSide {
         merged = nulls::without(map_at(&mut merged, &[]), &nulls::pointers(&file)).into();
         map_at(&mut merged, &["metadata", "annotations"]).insert(names::LAST_APPLIED.into(), file.to_string().into());
     }
@@ -133,15 +134,19 @@ fn stored_spec<K: HasSpec<Spec: Serialize>>(object: &K) -> Value {
 }
 
 /// The labels, annotations and spec of an object, without what was applied earlier and is not in the `file` any more.
-fn left_by_others<K: Resource + HasSpec<Spec: Serialize>>(object: &K, file: &Value) -> Value {
+fn left_by_others<K: Resource + HasSpec<Spec: Serialize>>(object: &K, file: &Value, method: Method) -> Value {
     let mut left = json!({"metadata": {"labels": object.labels(), "annotations": object.annotations()}});
     let manifest = map_at(&mut left, &["metadata", "annotations"]).remove(names::LAST_APPLIED).unwrap_or_default();
     // What a tool such as Helm has written goes as a whole, since there is no telling which part is the file's.
-    if Method::of(object.meta()).is_some() {
+    let is_kubectls = object.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some("kubectl-create"));
+    if is_kubectls || Method::of(object.meta()).is_some() {
         left["spec"] = json!(object.spec());
     }
     let manifest = serde_json::from_str(json::text(&manifest)).unwrap_or_default();
-    for applied in applied_sets(object.meta()).map(as_tree).chain([manifest]) {
+    // Another manager may apply a few fields of its own, but it is the file that has the required ones.
+    let shared = |set: &Value| entries(&set["spec"]).filter(|(key, _)| file["spec"].get(key).is_some()).count();
+    let sets = applied_sets(object.meta()).map(as_tree).filter(|_| method == Method::ServerSide);
+    for applied in sets.max_by_key(shared).into_iter().chain([manifest]) {
         remove_dropped(&mut left, &applied, file);
     }
     left

@@ -50,7 +50,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let reponame = &service.spec.reponame;
     let repo = inventory.repos.get(reponame);
     let repo = repo.with_context(|| format!("service {name}: the files have no ShturvalRepoConfig {reponame}"))?;
-    let repository = repository::open_offline(reponame, &repo.spec, &inventory.others);
+    let repository = repository::open_among(reponame, &repo.spec, &inventory.others, None).await;
     let repository = repository.with_context(|| format!("repository {reponame}"))?;
 
     let scratch = tempfile::tempdir()?;

@@ -19,7 +19,8 @@ fn namesakes_with_nulls_and_passwords_are_adopted_by_a_client_side_pipe() {
     let world = World::shared();
     let chart = archive(&world.handle("twin"), &Chart::app("1.0.0"));
     for team in ["twin-a", "twin-b"] {
-        let values = "--set=replicas=1,resources.limits=null,db.password=hunter2,db.url=pg://app:hunter3@db";
+        let values =
+            "--set=replicas=1,resources.limits=null,conf=\ta\nb,db.password=hunter2,db.url=pg://app:hunter3@db";
         world.helm(&["install", "twin", &chart, "-n", team, "--create-namespace", values]).ok();
     }
     let before = pods(world, "twin-a", 1);
@@ -63,6 +64,13 @@ fn what_would_change_is_suspended_and_what_has_no_chart_is_left_out() {
     let printed = adopt(world, &["-n=unsettled", "--repo=charts"], "");
     assert_contains(&printed.stderr, "release unsettled/stranger is left out: no repository of --repo has the chart");
     assert_eq!(printed.code, 1);
+    let edited = archive(&world.handle("edited-chart"), &Chart::app("1.0.0").file("values.yaml", "greeting: edited"));
+    world.helm(&["install", "edited", &edited, "-n=edited-chart", "--create-namespace", "--set=size=10485760"]).ok();
+    let said = adopt(world, &["-n=edited-chart", "--repo=charts"], "").stderr;
+    assert!(
+        ["chart in values.yaml", "is suspended", "the number at size"].iter().all(|part| said.contains(part)),
+        "{said}"
+    );
     world.kubectl(&["apply", "-f=-"], &printed.stdout).ok();
     release.wait("Install", "Suspended");
     assert_eq!((release.revision(), &release.object()["spec"]["version"]), (2, &json!("1.0.0")));

@@ -18,6 +18,10 @@ fn what_the_files_lack_is_pruned_and_a_wait_without_end_is_refused() {
     assert_contains(&plan_files(&world, std::slice::from_ref(&web), &[]).ok(), "stay unless you give --prune: tuning");
     insta::assert_snapshot!(plan_files(&world, &[base, web.clone()], &["--prune", "-o=markdown"]).ok());
 
+    let patch = resource("ShturvalServicePatch", "left", json!({"shturvalServiceConfigName": "old"}));
+    assert_contains(&plan_files(&world, &[patch], &["--prune"]).stdout, "the files still have its patch left");
+    assert_eq!(plan_files(&world, &[], &["--prune"]).code, 2);
+
     let plans = plan_files(&world, &[web, old], &["--prune", "-o=json"]);
     let reasons: Vec<_> = items(&plans.json()["services"]).iter().map(|it| it["reason"].clone()).collect();
     assert_eq!(
@@ -134,24 +138,77 @@ fn objects_are_shown_whose_crds_come_with_the_change() {
 
 #[test]
 fn a_change_that_the_api_server_refuses_fails() {
-    let selecting = |app: &str| {
-        let mut object = deployment(json!({"selector": {"matchLabels": {"app": app}}}), json!({}));
-        object["spec"]["template"]["metadata"]["labels"]["app"] = app.into();
-        json!({"objects": [object]})
+    let selecting = |labels: Value| {
+        let mut object = deployment(json!({"selector": {"matchLabels": labels}}), json!({}));
+        object["spec"]["template"]["metadata"]["labels"] = json!({"app": "web", "v": "1"});
+        object
     };
-    let service = World::shared().installed("immutable", selecting("one"));
-    let plan = plan(&service, json!({"customvalues": selecting("two")}));
-    assert!(plan["action"] == "error" && text(&plan["message"]).contains("field is immutable"), "{plan}");
-    service.set_values(selecting("two")).wait("Install", text(&plan["reason"]));
+    let sound = selecting(json!({"app": "web", "v": "1"}));
+    let service = World::shared().installed("immutable", json!({"objects": [sound]}));
+    let bad_port = deployment(json!({}), json!({"ports": [{"containerPort": 99999}]}));
+    let astray = with_metadata(config_map("a", json!({})), "namespace", json!("nowhere"));
+    let narrowed = json!({"objects": [selecting(json!({"app": "web"}))]});
+    for (name, values, cause) in [
+        ("immutable", narrowed.clone(), "field is immutable"),
+        ("immutable", json!({"objects": [sound, astray]}), "the namespace of ConfigMap nowhere/a does not exist"),
+        ("immutable", json!({"objects": [sound, config_map("a", json!({"port": 1}))]}), "refuses ConfigMap a"),
+        ("immutable-new", json!({"objects": [bad_port]}), "must be between 1 and 65535"),
+    ] {
+        let plan = plan(&service.world.handle(name), json!({"customvalues": values}));
+        assert!(plan["action"] == "error" && text(&plan["message"]).contains(cause), "{plan}");
+    }
+    let moved = World::service_manifest("immutable", json!({"namespace": "elsewhere"}));
+    assert_eq!(plan_files(service.world, &[moved], &[]).code, 1);
+    service.set_values(narrowed).wait("Install", "ErrorUpdateService");
     service.delete().gone();
+}
+
+#[test]
+fn what_the_rest_of_the_change_brings_or_frees_blocks_nothing() {
+    let world = World::shared();
+    let moving = with_metadata(config_map("moving", json!({})), "namespace", json!("gives"));
+    world.installed("gives", json!({"objects": [moving]}));
+    let login = |name: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": "gives"}, "stringData": {"password": "hunter2"}});
+    let repo = json!({"url": world.chart_server.url, "secretRef": {"namespace": "gives", "name": "repo"}});
+    let thing = json!({"apiVersion": "example.test/v1", "kind": "Filed", "metadata": {"name": "one"}});
+    let from = with(password_from("db", "word"), json!({"namespace": "gives"}));
+    let takes = json!({"reponame": "gives", "dependency": ["gives"], "valuesFrom": [from], "customvalues": {"objects": [moving]}});
+    let files = [
+        login("repo"),
+        crd("Filed", "v1", json!({})),
+        resource(REPO, "gives", repo),
+        World::service_manifest("gives", json!({"customvalues": {"objects": [login("db"), thing]}})),
+        World::service_manifest("takes", takes),
+    ];
+    let shown = plan_files(world, &files, &[]).ok();
+    assert!(
+        shown.contains("ConfigMap gives/moving: added") && shown.ends_with("1 to install, 1 to upgrade\n"),
+        "{shown}"
+    );
+    files.iter().for_each(|object| drop(world.api.apply(object)));
+    world.handle("takes").ready();
+}
+
+#[test]
+fn a_plan_without_the_right_to_write_says_what_it_could_not_check() {
+    let world = World::start(&[]);
+    world.installed("web", json!({}));
+    grant(&world, "[{apiGroups: ['*'], resources: ['*'], verbs: [get, list]}]");
+    let manifest = World::service_manifest("web", json!({"customvalues": {"replicas": 1}})).to_string();
+    let limited = || run(cli(&["plan", "-f=-"]).env("KUBECONFIG", world.kubeconfig("limited")), &manifest);
+    let shown = eventually("the role counts", || Some(limited()).filter(|ran| ran.code == 0).ok_or("refused")).stdout;
+    assert!(shown.contains("Deployment web: added") && shown.contains("not every object could be checked"), "{shown}");
 }
 
 #[test]
 fn a_value_that_was_set_by_hand_outlasts_the_file() {
     let service = World::shared().installed("hand-set", json!({"a": 1}));
+    let by_a_bot = resource("ShturvalServiceConfig", "hand-set", json!({"customvalues": {"c": 3}})).to_string();
     service.set(json!({"customvalues": {"b": 2}})).ready_at(2);
+    service.world.kubectl(&["apply", "--server-side", "--field-manager=bot", "-f=-"], &by_a_bot).ok();
+    service.ready_at(3);
     assert_eq!(plan(&service, json!({"customvalues": {"a": 1}}))["action"], "none");
     assert_eq!(plan(&service, json!({}))["values"], json!([{"path": "a", "from": 1}]));
-    World::shared().service("hand-set", json!({})).ready_at(3);
-    assert_eq!(service.object()["spec"]["customvalues"], json!({"b": 2}));
+    World::shared().service("hand-set", json!({})).ready_at(4);
+    assert_eq!(service.object()["spec"]["customvalues"], json!({"b": 2, "c": 3}));
 }

@@ -47,8 +47,21 @@ fn the_later_of_two_services_touches_nothing_until_the_first_lets_go() {
     deleted.delete().gone();
     assert_eq!(first.pass().ready().history(), [(1, "deployed".into())]);
 
-    first.annotate("deletion-policy", "Orphan").delete().gone();
+    let uid = world.api.uid("ConfigMap", "shop/shop");
+    first.delete().gone();
     later.ready_at(2);
+    assert_eq!(world.api.uid("ConfigMap", "shop/shop"), uid);
+}
+
+#[test]
+fn a_crd_stays_for_a_service_that_has_adopted_a_release_with_it() {
+    let (world, crd) = (World::shared(), crd("Inherited", "v1", json!({})));
+    let owner = world.installed("crd-giver", json!({"objects": [crd]}));
+    let (release, chart) = (world.handle("crd-heir"), Chart::app("1.0.0").file("crds/a.yaml", crd.to_string()));
+    run(&mut release.helm("install", &[&archive(&release, &chart), "--create-namespace", "--skip-crds"]), "").ok();
+    naming(world, "crd-heir-service", "crd-heir", json!({})).ready_at(1);
+    owner.delete().gone();
+    assert!(world.api.get(CRD, "inheriteds.example.test")["metadata"]["deletionTimestamp"].is_null());
 }
 
 #[test]

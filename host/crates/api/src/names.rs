@@ -103,3 +103,5 @@ pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 /// The annotation that, set to `keep`, stops Helm from deleting an object.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// The annotation that makes an object a hook to Argo CD, and means nothing to Helm.
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";

@@ -35,9 +35,12 @@ pub fn check(object: &Value) -> Vec<Finding> {
 fn metadata(metadata: &Value, findings: &mut Vec<Finding>) {
     let name = serde_json::json!({"type": "string", "maxLength": 253, "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"});
     let strings = serde_json::json!({"type": "object", "additionalProperties": {"type": "string"}});
+    let label = serde_json::json!({"type": "string", "maxLength": 63, "pattern": r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$"});
+    let labels = serde_json::json!({"type": "object", "additionalProperties": label});
     let field = |field| match field {
         "name" => (field, name.clone()),
-        "labels" | "annotations" => (field, strings.clone()),
+        "labels" => (field, labels.clone()),
+        "annotations" => (field, strings.clone()),
         _ => (field, Value::Null),
     };
     let properties: Value = METADATA_FIELDS.split_whitespace().map(field).collect();

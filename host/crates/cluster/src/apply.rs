@@ -11,7 +11,7 @@ use crate::request::Writer;
 
 /// How often an object may change between its reading and a write that depends on it.
 const MAX_CONFLICTS: usize = 5;
-const TRIAL: Writer = Writer { manager: names::HELM_MANAGER, dry_run: true };
+pub(crate) const TRIAL: Writer = Writer { manager: names::HELM_MANAGER, dry_run: true };
 
 /// Why server-side apply would refuse an object that is valid otherwise. Nothing is written.
 pub async fn sole_objection(cluster: &Cluster, address: &Address, object: &Value) -> Option<ApiError> {
@@ -33,11 +33,6 @@ pub async fn sole_objection(cluster: &Cluster, address: &Address, object: &Value
         false
     };
     is_sole.then_some(objection)
-}
-
-/// Why the API server would refuse a new object as invalid. Nothing is written.
-pub async fn invalidity(cluster: &Cluster, address: &Address, object: &Value) -> Option<ApiError> {
-    cluster.create_as(&address.kind, &address.namespace, object, TRIAL).await.err().filter(|error| error.code == 422)
 }
 
 /// Makes Helm's apply the owner of all that Helm has written into `live`, and of the field set that `more` gives.

@@ -13,6 +13,7 @@ mod pool;
 mod queries;
 pub mod repair;
 mod request;
+pub mod trial;
 mod watch;
 
 pub use self::client::Cluster;

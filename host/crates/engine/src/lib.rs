@@ -36,7 +36,7 @@ pub use self::pass::{Engine, Pass};
 pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
-pub use self::preview::{Preview, Write, kinds_defined_by, preview, repairs, writes};
+pub use self::preview::{Earlier, Preview, Write, kinds_defined_by, preview, repairs, writes};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};

@@ -5,16 +5,16 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_embedded};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_urls};
 
 /// Parts of a key, in lower case, that suggest a secret value.
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
 
 /// How the keys of secrets end, without separators.
 const SECRET_ENDINGS: &str = "password passwd pass passphrase pwd secret token credential apikey accesskey secretkey \
-    privatekey encryptionkey licensekey masterkey accountkey signingkey tlskey dsn connectionstring webhookurl";
-/// Keys that end like those, and name a Secret.
-const REFERENCES: [&str; 6] = ["pullsecret", "pullsecrets", "tlssecret", "certsecret", "fromsecret", "bypass"];
+    privatekey encryptionkey licensekey masterkey accountkey signingkey tlskey dsn connectionstring webhookurl secretkeybase";
+/// How the keys end that name something.
+const REFERENCES: &str = "name names namespace path type pullsecret pullsecrets tlssecret certsecret fromsecret bypass";
 
 /// A Secret's data as JSON, escaped JSON or a Go map.
 static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -25,7 +25,7 @@ static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
     let guessed = Secrets::default();
     values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &guessed));
-    let text = mask_embedded(&guessed.mask(&known.mask(text)));
+    let text = mask_urls(&guessed.mask(&known.mask(text)));
     match &*QUOTED_DATA {
         Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}{MASK}")).into_owned(),
         None => text,
@@ -39,10 +39,21 @@ pub fn sounds_secret(key: &str) -> bool {
 
 /// Whether a key stands for a secret itself, and not for a setting about one or for the name of a Secret.
 pub fn holds_secret(key: &str) -> bool {
-    let key = key.to_lowercase().replace(['_', '-', '.'], "");
-    let is_reference = key.starts_with("existing") || REFERENCES.iter().any(|ending| key.ends_with(ending));
-    !is_reference
-        && SECRET_ENDINGS.split(' ').any(|ending| key.trim_end_matches('s').ends_with(ending.trim_end_matches('s')))
+    let word = key.to_lowercase().replace(['_', '-', '.'], "");
+    let ends_so = |ending: &str| word.trim_end_matches('s').ends_with(ending.trim_end_matches('s'));
+    !is_reference(key) && SECRET_ENDINGS.split(' ').any(ends_so)
+}
+
+/// Whether a key stands for the name or the place of something, even beside secrets.
+pub fn is_reference(key: &str) -> bool {
+    let word = key.to_lowercase().replace(['_', '-', '.'], "");
+    word.starts_with("existing") || REFERENCES.split(' ').any(|ending| word.ends_with(ending))
+}
+
+/// The key that an item of a list goes by: the option before it, such as `--password`, or else that of the list.
+pub fn key_of_item<'a>(list: &'a [Value], index: usize, key: &'a str) -> &'a str {
+    let before = index.checked_sub(1).map_or("", |before| json::text(&list[before]));
+    if before.starts_with("--") && !before.contains('=') { before } else { key }
 }
 
 fn collect(value: &Value, is_secret: bool, secrets: &Secrets) {

@@ -80,6 +80,7 @@ impl Case {
             history: History::default(),
             unreadable: None,
             barred: None,
+            has_successor: false,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         };

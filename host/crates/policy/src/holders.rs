@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use shturval_api::{Blocker, Reason, Service, resource_version, rules};
+use shturval_api::{Blocker, Mode, Reason, Service, resource_version, rules};
 
 use crate::release::ReleaseName;
 
@@ -42,6 +42,11 @@ impl Holders {
     pub fn let_go(&mut self, service: &str) {
         self.0.retain(|_, holder| holder != service);
     }
+}
+
+/// Whether a service that has no release names this one, and wants it to exist.
+pub fn waits_for(service: &Service, release: &ReleaseName) -> bool {
+    !service.is_located() && release.is_of(service) && !service.is_deleted() && service.mode() != Mode::Absent
 }
 
 /// Lower goes first: a service that is known to have the release, then the older. One that is not stored yet is last.

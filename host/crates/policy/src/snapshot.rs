@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub unreadable: Option<String>,
     /// Why the service may not have that release. Its history is empty then.
     pub barred: Option<Blocker>,
+    /// Whether the service is deleted, and another waits for its release.
+    pub has_successor: bool,
     /// Whether the service is only being deleted because its CRD is.
     pub is_crd_deleted: bool,
     /// The operator's policy for a service that has none of its own.

@@ -14,7 +14,7 @@ use super::manifests::slug;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shturval-operator adopt -A --repo podinfo=https://stefanprodan.github.io/podinfo | kubectl apply --server-side -f -
-  kubectl get helmreleases,helmrepositories,ocirepositories -A -o yaml | shturval-operator adopt -f -
+  kubectl get helmreleases,helmrepositories,ocirepositories,helmcharts -A -o yaml | shturval-operator adopt -f -
   shturval-operator adopt -f applications/ --secrets")]
 pub struct Arguments {
     /// Only the releases, HelmReleases or Applications of this name

@@ -19,6 +19,9 @@ const BOOKKEEPING: [&str; 5] = [
     "app.kubernetes.io/instance",
 ];
 
+/// From here on, Helm prints a float with an exponent.
+const LARGE: u64 = 1_000_000;
+
 /// The repository of a chart.
 #[derive(Clone, Default, PartialEq)]
 pub struct Source {
@@ -123,6 +126,15 @@ impl Draft {
         self.spec.extraargs.insert(key.into(), value.to_string());
     }
 
+    /// For a value that Helm has got by `--set`. From a file, as here, it takes every number for a float.
+    pub fn check_number(&mut self, place: &str, value: &Value) {
+        if value.as_i64().is_some_and(|number| number.unsigned_abs() >= LARGE) {
+            self.warnings.push(format!(
+                "the chart may render the number at {place} with an exponent from now on; if so, quote it"
+            ));
+        }
+    }
+
     /// Has drift reported where it would be repaired, because it cannot be told from what others may write.
     pub fn spare_drift(&mut self, cause: &str) {
         self.annotations.entry(names::DRIFT.into()).or_insert("warn".into());
@@ -149,7 +161,13 @@ impl Draft {
         let own =
             |field| entries(&metadata[field]).filter(|(key, _)| !BOOKKEEPING.iter().any(|it| key.starts_with(it)));
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        self.labels.extend(own("labels").map(|(key, value)| (key.clone(), text(value))));
+        for (key, value) in own("labels").map(|(key, value)| (key.clone(), text(value))) {
+            if value.is_empty() || shturval_api::rules::is_label_value(&value) {
+                self.labels.insert(key, value);
+            } else {
+                self.warnings.push(format!("not carried over: the label {key}, whose value is invalid"));
+            }
+        }
         let annotations: Vec<_> = own("annotations").map(|(key, _)| key.as_str()).collect();
         if !annotations.is_empty() {
             self.warnings.push(format!("not carried over: the annotations {}", annotations.join(", ")));

@@ -75,5 +75,5 @@ fn read(paths: &[PathBuf], drafts: &mut Drafts) -> Result<Vec<Item>> {
 }
 
 fn one_line(text: &str) -> String {
-    shturval_util::secrets::mask_embedded(&shturval_util::text::one_line(text, usize::MAX))
+    shturval_util::secrets::mask_urls(&shturval_util::text::one_line(text, usize::MAX))
 }

@@ -8,19 +8,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::PartialObjectMeta;
+use serde_json::Value;
 use shturval_api::{Constraint, Kind, Repo, Service};
 use shturval_artifacts::{ChartCache, ChartFile, FetchError, Repository};
 use shturval_cluster::{ApiResult, Cluster, Reads, found};
 use shturval_engine::repository;
 use shturval_helm::{Storage, stored_chart, stored_namespace};
 use shturval_policy::release::{Record, Release, ReleaseName, State};
-use shturval_util::json::{entries, text};
+use shturval_util::json::{self, entries, text};
+use shturval_util::yaml;
 
 use super::arguments::Arguments;
 use super::draft::{Draft, Drafts, Source};
 
 /// A shorter text is in a Secret by chance, as a user's name or a port is.
 const SHORTEST_IN_SECRET: usize = 6;
+const DEFAULTS: &str = "values.yaml";
 
 pub async fn draft_all(arguments: &Arguments, drafts: &mut Drafts) -> Result<()> {
     let cluster = arguments.connection.open().await?;
@@ -121,6 +124,11 @@ async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], chart
     (draft.spec.chart, draft.spec.version) = (current.chart.clone(), current.version.clone());
     draft.spec.customvalues = current.values.clone();
     draft.in_secrets = secret_texts(current);
+    for (path, value) in json::leaves(&current.values).into_iter().filter(|(_, value)| value.is_number()) {
+        if current.objects.iter().any(|object| object.contains(&value.to_string())) {
+            draft.check_number(&json::dotted(&path), value);
+        }
+    }
     if newest.state != State::Deployed {
         draft
             .holds
@@ -129,9 +137,13 @@ async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], chart
     if current.objects.iter().any(|object| object.contains("helm.toolkit.fluxcd.io/name")) {
         draft.holds.push("Flux has made it; stop Flux first, and use -f for its post-renderers and valuesFrom".into());
     }
-    let (source, warning) = choose(current, &stored_chart(cluster, &address).await?, repos, charts).await?;
+    let (source, fit) = choose(current, &stored_chart(cluster, &address).await?, repos, charts).await?;
     draft.source = source.clone();
-    draft.warnings.extend(warning);
+    match fit {
+        Fit::Same => {}
+        Fit::Differs(how) => draft.holds.push(how),
+        Fit::LacksVersion(why) | Fit::Unknown(why) => draft.warnings.push(why),
+    }
     Ok(draft)
 }
 
@@ -148,43 +160,73 @@ fn secret_texts(release: &Release) -> BTreeSet<String> {
     texts
 }
 
-/// The repository with the very chart that the release was made from, or else the likeliest one with a warning. Many
+/// How well a repository's chart fits a release, the best first.
+#[derive(Eq, Ord, PartialEq, PartialOrd)]
+enum Fit {
+    Same,
+    Differs(String),
+    LacksVersion(String),
+    Unknown(String),
+}
+
+/// The repository with the very chart that the release was made from, or else the likeliest one. Many
 /// publishers have a chart of the same name.
 async fn choose<'a>(
     Release { chart, version, .. }: &Release,
     stored: &[ChartFile],
     repos: &'a [Opened],
     charts: &ChartCache,
-) -> Result<(&'a Source, Option<String>)> {
-    let templates = |files: &[ChartFile]| -> BTreeMap<_, _> {
-        files
-            .iter()
-            .filter(|it| it.path.starts_with("templates/"))
-            .map(|it| (it.path.clone(), it.content.clone()))
-            .collect()
-    };
-    let mut guesses = Vec::new();
-    for (source, repository) in repos {
-        let name = &source.name;
-        let (rank, doubt) = match repository {
-            Err(error) => (2, format!("repository {name} cannot be asked for the chart: {error:#}")),
+) -> Result<(&'a Source, Fit)> {
+    let mut fits = Vec::new();
+    for (source @ Source { name, .. }, repository) in repos {
+        let fit = match repository {
+            Err(error) => Fit::Unknown(format!("repository {name} cannot be asked for the chart: {error:#}")),
             Ok(repository) => match repository.fetch(charts, chart, &Constraint::parse(version)?, false).await {
-                Ok(archive) if templates(&archive.files().await?) == templates(stored) => return Ok((source, None)),
-                Ok(_) => (
-                    0,
-                    format!(
-                        "{chart} {version} of repository {name} has other templates, which the next upgrade will use"
-                    ),
-                ),
+                Ok(archive) => match first_difference(stored, &archive.files().await?) {
+                    None => return Ok((source, Fit::Same)),
+                    Some(path) => Fit::Differs(format!(
+                        "{chart} {version} of repository {name} differs from the release's chart in {path}"
+                    )),
+                },
                 Err(FetchError::Chart(_)) if lacks(repository, chart).await => continue,
-                Err(error) => (1, format!("upgrades will fail at this version: {error}")),
+                Err(error) => Fit::LacksVersion(format!("upgrades will fail at this version: {error}")),
             },
         };
-        guesses.push((rank, source, doubt));
+        fits.push((source, fit));
     }
-    let guess = guesses.into_iter().min_by_key(|(rank, ..)| *rank);
-    let (_, source, doubt) = guess.with_context(|| format!("no repository of --repo has the chart {chart}"))?;
-    Ok((source, Some(doubt)))
+    fits.into_iter()
+        .min_by(|a, b| a.1.cmp(&b.1))
+        .with_context(|| format!("no repository of --repo has the chart {chart}"))
+}
+
+/// A file in which the chart that Helm has stored differs from a published one.
+fn first_difference<'a>(stored: &'a [ChartFile], published: &'a [ChartFile]) -> Option<&'a str> {
+    let content =
+        |files: &'a [ChartFile], path: &str| files.iter().find(|file| file.path == path).map(|file| &file.content);
+    let [old, new] = [stored, published].map(|files| {
+        let text = content(files, DEFAULTS).and_then(|content| shturval_util::text::decode(content).ok());
+        yaml::parse(&text.unwrap_or_default()).unwrap_or_default()
+    });
+    let has_subcharts = published.iter().any(|file| file.path.starts_with("charts/"));
+    // Helm stores the defaults as data, and adds those of the subcharts to them.
+    if !has_all(&old, &new) || !(has_subcharts || has_all(&new, &old)) {
+        return Some(DEFAULTS);
+    }
+    let templates = published.iter().filter(|file| file.path.starts_with("templates/"));
+    let paths = stored.iter().chain(templates).map(|file| file.path.as_str());
+    let is_compared = |path: &&str| {
+        ![DEFAULTS, "Chart.yaml"].contains(path) && !path.starts_with('.') && !path.starts_with("charts/")
+    };
+    paths.filter(is_compared).find(|path| content(stored, path) != content(published, path))
+}
+
+/// Whether `values` have every value of `part`.
+fn has_all(values: &Value, part: &Value) -> bool {
+    match part {
+        Value::Null => true,
+        Value::Object(fields) => fields.iter().all(|(key, field)| has_all(&values[key], field)),
+        _ => json::same(values, part),
+    }
 }
 
 async fn lacks(repository: &Repository, chart: &str) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use shturval_api::ValuesReference;
-use shturval_helm::redact::holds_secret;
-use shturval_util::json::{self, Values, entries, items, text};
+use shturval_helm::redact::{holds_secret, is_reference, key_of_item};
+use shturval_util::json::{self, Values, entries};
 use shturval_util::secrets::embedded;
 use shturval_util::text::listed;
 use shturval_util::yaml;
@@ -15,7 +16,13 @@ use super::draft::Draft;
 
 /// Returns the Secret if `moves_them`, and otherwise only warns.
 pub fn handle(service: &str, draft: &mut Draft, moves_them: bool) -> Result<Option<Value>> {
-    let (public, secret) = split(&draft.spec.customvalues, &draft.in_secrets);
+    let elsewhere = draft.plugins.iter().map(|(_, settings)| settings).chain(&draft.source.spec);
+    if elsewhere.flat_map(json::scalars).any(|text| shows_secret(&text)) {
+        draft
+            .warnings
+            .push("its repository's URL or a post-renderer shows a secret, which --secrets does not move".into());
+    }
+    let (public, secret) = split(&draft.spec.customvalues, Search { known: &draft.in_secrets, is_in_section: false });
     if secret.is_empty() {
         return Ok(None);
     }
@@ -34,48 +41,57 @@ pub fn handle(service: &str, draft: &mut Draft, moves_them: bool) -> Result<Opti
 }
 
 /// The other values and the secret ones. A list cannot be merged, so it goes as a whole.
-fn split(values: &Values, in_secrets: &BTreeSet<String>) -> (Values, Values) {
+fn split(values: &Values, search: Search) -> (Values, Values) {
     let (mut public, mut secret) = (Values::new(), Values::new());
     for (key, value) in values {
         match value {
-            Value::Object(inner) if !inner.is_empty() && value.get("value").is_none() => {
-                let (rest, moved) = split(inner, in_secrets);
+            Value::Object(inner) if !inner.is_empty() && value.get("value").is_none() && value["kind"] != "Secret" => {
+                let (rest, moved) = split(inner, search.under(key));
                 public.extend((!rest.is_empty()).then(|| (key.clone(), rest.into())));
                 secret.extend((!moved.is_empty()).then(|| (key.clone(), moved.into())));
             }
-            _ if is_secret(key, value, in_secrets) => _ = secret.insert(key.clone(), value.clone()),
+            _ if search.finds(key, value) => _ = secret.insert(key.clone(), value.clone()),
             _ => _ = public.insert(key.clone(), value.clone()),
         }
     }
     (public, secret)
 }
 
-fn is_secret(key: &str, value: &Value, in_secrets: &BTreeSet<String>) -> bool {
-    // A `value` is named by its sibling, or by its parent.
-    let name = |inner| if inner == "value" { value["name"].as_str().unwrap_or(key) } else { inner };
-    match value {
-        Value::Object(_) => entries(value).any(|(key, field)| is_secret(name(key.as_str()), field, in_secrets)),
-        Value::Array(_) => items(value).iter().any(|item| is_secret(key, item, in_secrets)),
-        Value::Number(_) => holds_secret(key),
-        _ => match text(value) {
-            "" => false,
-            text => {
-                holds_secret(key)
-                    || in_secrets.contains(text)
-                    || !embedded(text).is_empty()
-                    || is_file_with_secret(text)
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    /// What the release's own Secrets hold.
+    known: &'a BTreeSet<String>,
+    /// Whether a key further up is one such as `passwords`.
+    is_in_section: bool,
+}
+
+impl Search<'_> {
+    fn under(self, key: &str) -> Self {
+        Self { is_in_section: self.is_in_section || holds_secret(key), ..self }
+    }
+
+    fn finds(self, key: &str, value: &Value) -> bool {
+        // A `value` is named by its sibling.
+        let name = |inner| if inner == "value" { value["name"].as_str().unwrap_or(inner) } else { inner };
+        let is_named_so = holds_secret(key) || (self.is_in_section && !is_reference(key));
+        match value {
+            Value::Object(_) if value["kind"] == "Secret" && value.get("metadata").is_some() => true,
+            Value::Object(_) => entries(value).any(|(inner, field)| self.under(key).finds(name(inner.as_str()), field)),
+            Value::Array(list) => {
+                list.iter().enumerate().any(|(index, it)| self.finds(key_of_item(list, index, key), it))
             }
-        },
+            Value::Number(_) => is_named_so,
+            Value::String(text) => !text.is_empty() && (is_named_so || self.known.contains(text) || shows_secret(text)),
+            _ => false,
+        }
     }
 }
 
-/// A private key, or a configuration with a line such as `password: …`.
-fn is_file_with_secret(text: &str) -> bool {
-    let sets_secret = |line: &str| {
-        let setting = line.split_once([':', '=']).filter(|(_, value)| !value.trim().is_empty());
-        setting.is_some_and(|(key, _)| holds_secret(key.trim().trim_matches('"')))
-    };
-    text.contains("PRIVATE KEY-----") || (text.contains('\n') && text.lines().any(sets_secret))
+/// Whether a text has a password in it, or is a private key, also in base64.
+pub fn shows_secret(text: &str) -> bool {
+    let is_key = |text: &str| text.contains("PRIVATE KEY-----");
+    let decoded = BASE64_STANDARD.decode(text.trim()).unwrap_or_default();
+    is_key(text) || is_key(&String::from_utf8_lossy(&decoded)) || !embedded(text).is_empty()
 }
 
 #[cfg(test)]
@@ -84,12 +100,13 @@ mod tests {
 
     #[test]
     fn the_two_parts_give_the_values_again() {
-        let public = "{auth: {user: app, existingSecret: db, password: ''}, gone: null, empty: {}, list: [1]}";
+        let public = "{auth: {user: app, existingSecret: db, password: ''}, gone: null, empty: {}, list: [1], secrets: {name: a}}";
         let secret = "{auth: {adminPassword: 1234}, db: {url: 'pg://a:b@c'}, env: [{name: A}, {name: API_TOKEN, value: x}], \
+                      secrets: {DB: x}, args: [--password, x], extra: [{kind: Secret, metadata: {}}], \
                       seed: abcdef, token: {value: v}, config: \"a = 1\\nclient_secret = z\\n\"}";
         let [public, secret] = [public, secret].map(|text| yaml::parse(text).unwrap().as_object().unwrap().clone());
         let mut values = secret.clone();
         json::overlay(&mut values, &public);
-        assert_eq!(split(&values, &["abcdef".into()].into()), (public, secret));
+        assert_eq!(split(&values, Search { known: &["abcdef".into()].into(), is_in_section: false }), (public, secret));
     }
 }

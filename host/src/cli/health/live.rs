@@ -52,6 +52,7 @@ impl LiveService {
             history: history.clone(),
             unreadable: None,
             barred: None,
+            has_successor: false,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         };

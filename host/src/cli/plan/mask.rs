@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use shturval_engine::Write;
-use shturval_helm::redact::{holds_secret, sounds_secret};
+use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret};
 use shturval_util::json::{self, Values, entries, text};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, embedded, mask_embedded};
 
@@ -55,7 +55,11 @@ impl Mask {
                     .map(|(key, field)| (key, self.value(field, &[path, &[name(key.as_str())]].concat(), hidden)))
                     .collect();
             }
-            Value::Array(items) => return items.iter().map(|item| self.value(item, path, hidden)).collect(),
+            Value::Array(items) => {
+                let key = |index| key_of_item(items, index, path.last().unwrap_or(&""));
+                let item = |(index, item)| self.value(item, &[path, &[key(index)]].concat(), hidden);
+                return items.iter().enumerate().map(item).collect();
+            }
             Value::String(plain) if !plain.is_empty() => plain.clone(),
             Value::Number(number) => number.to_string(),
             _ => return value.clone(),
@@ -67,11 +71,17 @@ impl Mask {
         };
         let is_read = self.read.contains(&plain) || self.read.mask(&plain) != plain;
         hidden.extend(embedded(&plain).into_iter().map(String::from));
-        hidden.extend((is_in_section || is_in_secret).then(|| plain.clone()));
+        let key = path.last().unwrap_or(&"");
+        // The name of a Secret is often that of the release, and masking it would garble every object.
+        let is_sure = holds_secret(key)
+            || (!is_reference(key) && is_in_section)
+            || (is_in_secret && !key.starts_with("existing"));
+        hidden.extend(is_sure.then(|| plain.clone()));
         let is_masked = is_in_section
             || is_in_secret
             || is_read
-            || path.last().is_some_and(|key| sounds_secret(key))
+            || is_sure
+            || sounds_secret(key)
             || (self.hides_all_text && value.is_string());
         match value {
             _ if is_masked => MASK.into(),

@@ -5,6 +5,7 @@ mod dropped;
 mod markdown;
 mod mask;
 mod objects;
+mod obstacles;
 mod outlook;
 mod planner;
 mod report;
@@ -13,7 +14,7 @@ mod text;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use shturval_cluster::{Connection, Reads};
 use shturval_engine::plugin_source::Places;
 
@@ -62,6 +63,8 @@ pub struct Arguments {
 /// Prints the plan of each service that the files concern.
 pub async fn run(arguments: Arguments) -> Result<Exit> {
     let items = input::read(&arguments.files)?;
+    let has_ours = items.iter().any(input::Item::is_ours);
+    ensure!(has_ours || !arguments.prune, "the files hold none of our objects, so --prune would delete them all");
     let cluster = arguments.connection.open().await?;
     let before = Inventory::of(&cluster).await?;
     let method = arguments.server_side.map(|is_on| if is_on { Method::ServerSide } else { Method::ClientSide });

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
 use shturval_api::{Blocker, Mode, Service};
-use shturval_engine::Engine;
+use shturval_engine::{Earlier, Engine};
 use shturval_policy::action::Change;
 use shturval_policy::dependencies::{Fleet, Peer};
 use shturval_policy::schedule;
@@ -20,8 +19,7 @@ pub struct Outlook<'a> {
     modes: BTreeMap<&'a str, Mode>,
     /// Those that have been planned to be installed or upgraded.
     pub changing: BTreeSet<String>,
-    /// The CRDs that those apply.
-    pub crds: Vec<Value>,
+    pub earlier: Earlier,
 }
 
 impl<'a> Outlook<'a> {
@@ -32,7 +30,7 @@ impl<'a> Outlook<'a> {
                 engine.defaults.merge.merge(service, &patches_of(service.name(), inventory.patches.values())).await;
             modes.insert(service.name(), merged.map_or(service.mode(), |merged| merged.mode));
         }
-        Self { inventory, modes, changing: BTreeSet::new(), crds: Vec::new() }
+        Self { inventory, modes, changing: BTreeSet::new(), earlier: Earlier::new(&inventory.others) }
     }
 
     /// The services that keep their releases.

@@ -17,12 +17,12 @@ use shturval_helm::Helm;
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
 use shturval_policy::decide::{Facts, Timing, decide};
 use shturval_policy::deletion::Purpose;
-use shturval_policy::drift;
 use shturval_policy::history::History;
 use shturval_policy::memory::Memory;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::{Snapshot, patches_of};
 use shturval_policy::values_from::secrecy;
+use shturval_policy::{drift, holders};
 use shturval_sandbox::Selection;
 use shturval_util::secrets::Secrets;
 use tokio::sync::Mutex;
@@ -76,6 +76,14 @@ impl<'a> Planner<'a> {
         plan.notes = self.scope.notes(service);
         self.plan_release(service, &mut plan).await;
         self.plan_verdicts(service, &mut plan).await;
+        if service.is_deleted()
+            && let Some(patch) = self.scope.patch_in_files(name)
+        {
+            plan.stop(Blocker::new(
+                Reason::SSCNotFound,
+                format!("it is deleted, but the files still have its patch {patch}"),
+            ));
+        }
         if matches!(plan.action, PlannedAction::Install | PlannedAction::Upgrade) {
             self.outlook.get_mut().changing.insert(name.into());
         }
@@ -124,11 +132,14 @@ impl<'a> Planner<'a> {
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
-        let located = locate(&self.engine.cluster, service, self.scope.after.services.values()).await;
+        // One that is deleted hands its release over.
+        let others = || self.scope.after.services.values().filter(|other| !other.is_deleted());
+        let located = locate(&self.engine.cluster, service, others()).await;
         let unreadable = located.as_ref().err().map(|error| format!("{error:#}"));
         let barred = located.as_ref().ok().and_then(|it| it.as_ref().err()).cloned();
         let (release, history) =
             located.ok().and_then(Result::ok).unwrap_or((ReleaseName::of(service), History::default()));
+        let has_successor = service.is_deleted() && others().any(|other| holders::waits_for(other, &release));
         let service = release.noted_on(service);
         let patches = patches_of(service.name(), self.scope.after.patches.values());
         plan.current_version = history.current().map(|current| current.version.clone());
@@ -137,7 +148,8 @@ impl<'a> Planner<'a> {
         }
         let reads = Reads::once(&self.engine.cluster);
         Snapshot {
-            layers: values_from::read(Some(&reads), &self.scope.after.others, &service, &patches).await,
+            layers: values_from::read(Some(&reads), &self.outlook.lock().await.earlier.applied, &service, &patches)
+                .await,
             service: Arc::new(service),
             patches,
             plugins: selection.selected.clone(),
@@ -145,6 +157,7 @@ impl<'a> Planner<'a> {
             history: history.with_nothing_under_way(),
             unreadable,
             barred,
+            has_successor,
             is_crd_deleted: false,
             default_rollback: Default::default(),
         }
@@ -211,18 +224,21 @@ impl<'a> Planner<'a> {
         let prepared = prepare(pass, resolved, change, supply).await?;
         let outlook = &mut *self.outlook.lock().await;
         let (wait, endless_wait) = (outlook.wait(change, service), outlook.endless_wait(change, service));
-        let may_get_crds =
+        let awaits_dependency =
             wait.is_some() || self.scope.dependencies(service.name()).any(|it| outlook.changing.contains(it));
         let wait = wait.filter(|_| endless_wait.is_none()).map(|wait| wait.message);
         let shown = match &prepared {
             Prepared::Deploy(prepared) => {
                 plan.notes.extend(wait);
-                let surroundings = Surroundings { dropped: &self.dropped, crds: &mut outlook.crds, may_get_crds };
+                let surroundings =
+                    Surroundings { dropped: &self.dropped, earlier: &mut outlook.earlier, awaits_dependency };
                 let shown = objects::show_deploy(pass, prepared, surroundings, plan).await;
                 endless_wait.map_or(shown, Err)
             }
             Prepared::Uninstall(prepared) => {
                 let shown = self.show_uninstall(pass, prepared, plan).await;
+                let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
+                objects::note_removals(&mut outlook.earlier, &objects, &pass.snapshot.release.namespace, plan);
                 plan.notes.extend(wait);
                 endless_wait.map_or(shown, Err)
             }
@@ -257,7 +273,8 @@ impl<'a> Planner<'a> {
     async fn repository(&self, name: &str) -> Result<Option<Arc<Repository>>, Blocker> {
         let mut known = self.repositories.lock().await;
         if let Some(repo) = self.scope.after.repos.get(name).filter(|_| !known.contains_key(name)) {
-            let opened = repository::open(name, &repo.spec, &Reads::once(&self.engine.cluster)).await;
+            let reads = Reads::once(&self.engine.cluster);
+            let opened = repository::open_among(name, &repo.spec, &self.scope.after.others, Some(&reads)).await;
             known.insert(name.into(), Arc::new(opened.map_err(Reason::RuntimeRepositoryNotReady.because())?));
         }
         Ok(known.get(name).cloned())

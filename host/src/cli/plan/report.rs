@@ -110,6 +110,12 @@ impl Plan {
         [&mut self.message].into_iter().chain(&mut self.notes).chain(&mut self.writes).chain(names)
     }
 
+    /// Whether the webhook would not even let the files be applied.
+    fn is_inadmissible(&self) -> bool {
+        let reason = self.reason.as_deref().and_then(Reason::named);
+        matches!(reason, Some(Reason::NamespaceChangeRefused | Reason::ReleaseNameChangeRefused))
+    }
+
     pub fn has_failed(&self) -> bool {
         self.action == PlannedAction::Error
     }
@@ -187,7 +193,7 @@ pub struct Report {
 
 impl Report {
     pub fn has_failure(&self) -> bool {
-        !self.plugins.is_empty() || self.services.iter().any(Plan::has_failed)
+        !self.plugins.is_empty() || self.services.iter().any(|plan| plan.has_failed() || plan.is_inadmissible())
     }
 
     pub fn has_change(&self) -> bool {

@@ -108,7 +108,21 @@ impl<'a> Scope<'a> {
                 plugin.spec.selector.services.iter().flatten().filter(|it| !self.after.services.contains_key(*it));
             warnings.extend(unknown.map(|service| format!("plugin {name}: {}", self.no_such_service(service))));
         }
+        for (name, repo) in &self.after.repos {
+            let is_moved = self.before.repos.get(name).is_some_and(|old| old.spec.url != repo.spec.url);
+            warnings.extend(is_moved.then(|| format!("repository {name} gets another URL, for all of its services")));
+        }
+        let mut seen = BTreeSet::new();
+        let repeated = self.items.iter().filter(|item| item.is_ours() && !seen.insert((item.kind(), item.name())));
+        warnings.extend(
+            repeated.map(|it| format!("{} {} is defined again at {}, which wins", it.kind(), it.name(), it.place(""))),
+        );
         warnings
+    }
+
+    pub fn patch_in_files(&self, service: &str) -> Option<&str> {
+        let mut patches = self.after.patches.iter();
+        patches.find(|(name, patch)| patch.target() == service && self.has(PATCH, name)).map(|(name, _)| name.as_str())
     }
 
     pub fn no_such_service(&self, name: &str) -> String {

@@ -68,8 +68,9 @@ fn render(arguments: &Arguments, services: &ByName<Service>) -> Result<(String, 
             Format::Mermaid => graph().mermaid(),
             Format::Dot => graph().dot(),
         };
+        let is_picture = matches!(arguments.format, Format::Mermaid | Format::Dot);
         let is_fine = one.as_ref().map_or_else(|| all.iter().all(State::is_as_wanted), State::is_as_wanted);
-        Ok((text, Exit::finding_if(!is_fine)))
+        Ok((text, Exit::finding_if(!is_fine && !is_picture)))
     })
 }
 

@@ -23,6 +23,7 @@ use shturval_helm::Neighbours;
 use shturval_policy::action::{Action, Decision, Outcome, RECHECK};
 use shturval_policy::decide::{decide, monitoring, recheck};
 use shturval_policy::desired::{Desired, Merge};
+use shturval_policy::holders;
 use shturval_policy::notices::Notice;
 use shturval_policy::provenance::{self, Upkeep};
 use shturval_policy::release::Release;
@@ -223,6 +224,8 @@ impl ServiceActor {
         }
         let service = metadata::mark(context, service, state).await?;
         let is_crd_deleted = service.is_deleted() && metadata::is_crd_deleted(&context.engine.cluster).await?;
+        let is_successor = |other: &Service| holders::waits_for(other, state.tracker.release());
+        let has_successor = service.is_deleted() && !context.services.matching(is_successor).is_empty();
         let selection = context.selection(&service);
         let (patches, reads) =
             (context.patches_of(service.name()), Reads::followed(&context.watches.queries, &self.wake));
@@ -236,6 +239,7 @@ impl ServiceActor {
             history: state.tracker.history().clone(),
             unreadable: read.err().map(|error| format!("{error:#}")),
             barred: state.tracker.barred().cloned(),
+            has_successor,
             is_crd_deleted,
             default_rollback: context.settings.rollback,
             service,

@@ -6,12 +6,14 @@ use futures::StreamExt;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::Value;
 use shturval_api::{Address, Kind, ObjectRef};
-use shturval_cluster::{ApiError, ApiResult, apply, repair};
+use shturval_cluster::trial::{self, Objection};
+use shturval_cluster::{ApiResult, repair};
 use shturval_policy::drift::{self, Declared};
 use shturval_policy::release::ReleaseName;
 use shturval_policy::replicas;
 use shturval_util::json;
 
+use super::earlier::Earlier;
 use crate::pass::Pass;
 use crate::shared;
 
@@ -26,36 +28,37 @@ pub struct Write {
     pub after: Value,
     /// Whether it exists, and is new to the release.
     pub is_taken_over: bool,
-    /// Why the API server would refuse it. The text may quote a secret.
-    pub refusal: Option<ApiError>,
-    /// Why the live object could not be read, so that `before` is the manifest's.
-    pub doubt: Option<ApiError>,
+    /// Why it may not go through.
+    pub objection: Option<Objection>,
 }
 
 impl Write {
     fn declared(old: Option<&Value>, new: &Value) -> Self {
-        Self { before: old.cloned(), after: new.clone(), is_taken_over: false, refusal: None, doubt: None }
+        Self { before: old.cloned(), after: new.clone(), is_taken_over: false, objection: None }
     }
 }
 
 /// What a revision with the `new` objects does, after one with the `old`.
-pub async fn writes(pass: &Pass<'_>, old: &[Value], new: &[Value]) -> Vec<Write> {
-    compare(pass, old, new, false).await
+pub async fn writes(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: &Earlier) -> Vec<Write> {
+    compare(pass, old, new, Some(earlier)).await
 }
 
 /// What the repair of drift does to a release that has these objects.
 pub async fn repairs(pass: &Pass<'_>, objects: &[Value]) -> Vec<Write> {
-    compare(pass, objects, objects, true).await
+    compare(pass, objects, objects, None).await
 }
 
-async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], is_repair: bool) -> Vec<Write> {
+async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: Option<&Earlier>) -> Vec<Write> {
     let key = |object: &Value| ObjectRef::of(object).key(&pass.snapshot.release.namespace);
     // Of an object that is rendered twice, the last copy counts.
     let [old, distinct] = [old, new].map(|all| all.iter().map(|it| (key(it), it)).collect::<BTreeMap<_, _>>());
-    let comparison = Comparison { pass, objects: new, is_repair };
+    let comparison = Comparison { pass, objects: new, earlier };
     let one = async |(key, new): (_, &Value)| {
         let old = old.get(&key).copied();
-        comparison.of(old, new).await.unwrap_or_else(|error| Write { doubt: Some(error), ..Write::declared(old, new) })
+        comparison
+            .of(old, new)
+            .await
+            .unwrap_or_else(|error| Write { objection: Some(Objection::Untried(error)), ..Write::declared(old, new) })
     };
     futures::stream::iter(distinct).map(one).buffered(AT_ONCE).collect().await
 }
@@ -64,7 +67,8 @@ struct Comparison<'a> {
     pass: &'a Pass<'a>,
     /// All that the release is to have.
     objects: &'a [Value],
-    is_repair: bool,
+    /// None for a repair.
+    earlier: Option<&'a Earlier>,
 }
 
 impl Comparison<'_> {
@@ -74,38 +78,40 @@ impl Comparison<'_> {
         let Some(address) = address.filter(|address| !address.name.is_empty()) else { return Ok(write) };
         let (live, mut declared) =
             (engine.cluster.get(&address).await?, Declared::new(new.clone(), &address, &snapshot.release));
+        let is_repair = self.earlier.is_none();
         let ignored = snapshot.service.ignore_rules().unwrap_or_default().pointers(&address, new);
-        if self.is_repair && declared.is_spared(live.as_ref(), &ignored) {
+        if is_repair && declared.is_spared(live.as_ref(), &ignored) {
             return Ok(write);
         }
-        let Some(live) = live else {
+        let Some(live) = live.filter(|_| old.is_some() || !self.earlier.is_some_and(|it| it.removes(&address))) else {
             return Ok(Write {
                 before: None,
-                refusal: apply::invalidity(&engine.cluster, &address, &declared.0).await,
+                objection: trial::create(&engine.cluster, &address, &declared.0).await,
                 ..write
             });
         };
-        if self.is_repair {
+        if is_repair {
             declared.yield_to(&live, shared::is_marked(new), &ignored);
             declared.yield_to_controllers(&live);
         }
         // Helm's own marks are no news.
-        let marked =
-            if self.is_repair { live.clone() } else { Declared::new(live.clone(), &address, &snapshot.release).0 };
+        let marked = if is_repair { live.clone() } else { Declared::new(live.clone(), &address, &snapshot.release).0 };
         let mut fields = drift::suspects(&declared.0, &marked);
         if old.is_some() && fields.iter().any(|it| it == replicas::POINTER) && self.is_autoscaled(&address).await? {
             fields.retain(|pointer| pointer != replicas::POINTER);
         }
-        if !fields.is_empty() || old != Some(new) {
-            match repair::confirm(&engine.cluster, &address, &declared, &live, &fields).await {
-                Ok((confirmed, _)) => fields = confirmed,
-                // Without the right to try, every suspect counts.
-                Err(error) => write.refusal = Some(error).filter(|error| error.code == 422),
-            }
+        // Without the right to try, every suspect counts.
+        if !fields.is_empty()
+            && let Ok((confirmed, _)) = repair::confirm(&engine.cluster, &address, &declared, &live, &fields).await
+        {
+            fields = confirmed;
         }
         write.is_taken_over = old.is_none();
         let former =
             old.map_or_else(|| declared.0.clone(), |old| Declared::new(old.clone(), &address, &snapshot.release).0);
+        if !is_repair && (!fields.is_empty() || old != Some(new)) {
+            write.objection = trial::update(&engine.cluster, &address, [&former, &declared.0], &live).await;
+        }
         let before = with_live_values(former.clone(), &marked, &fields);
         if before != former || write.is_taken_over {
             (write.before, write.after) = (Some(before), declared.0);

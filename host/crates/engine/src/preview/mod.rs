@@ -1,5 +1,6 @@
 //! What an install or upgrade would apply. It is the counterpart of `execute` that writes nothing.
 
+mod earlier;
 mod live;
 mod unserved;
 
@@ -13,6 +14,7 @@ use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::prepare::{DryRun, PreparedDeploy};
 
+pub use self::earlier::Earlier;
 pub use self::live::{Write, repairs, writes};
 pub use self::unserved::kinds_defined_by;
 
@@ -33,8 +35,7 @@ pub struct Preview {
 }
 
 /// Renders an install or upgrade. Fails if the chart's `crds/` cannot be read.
-/// `coming` are the CRDs that other services will have applied by then.
-pub async fn preview(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, coming: &[Value]) -> Result<Preview, Blocker> {
+pub async fn preview(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, earlier: &Earlier) -> Result<Preview, Blocker> {
     let (mut crds, mut due_crds, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     if let Some(chart_crds) = prepared.crds(pass) {
         crds = chart_crds.objects().await.map_err(prepared.deploy.failure().because())?;
@@ -45,11 +46,15 @@ pub async fn preview(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, coming: &[V
     }
 
     let guard = pass.guard(&pass.snapshot.history);
-    let all_crds = crds.iter().chain(coming).collect::<Vec<_>>();
+    let all_crds = crds.iter().chain(&earlier.applied).collect::<Vec<_>>();
     let DryRun { rendered, answers, .. } = unserved::dry_run(pass, prepared, &guard, &all_crds, &mut warnings).await;
     warnings.extend(guard.finish().1.into_iter().map(|notice| notice.message));
     let conflict = match &rendered {
-        Ok(objects) if !prepared.deploy.extra.take_ownership => adoption::survey(pass, prepared, objects).await.err(),
+        Ok(objects) if !prepared.deploy.extra.take_ownership => {
+            let mut objects = objects.clone();
+            objects.retain(|object| !earlier.removes_object(object, &pass.snapshot.release.namespace));
+            adoption::survey(pass, prepared, &objects).await.err()
+        }
         _ => None,
     };
     Ok(Preview { rendered, conflict, crds, due_crds, answers, warnings })

@@ -1,7 +1,7 @@
 //! The only way to Helm. Before each run the guard looks at every object that Helm might delete, and marks those that
 //! have to stay. Afterwards it checks what Helm has stored, undoes a failure if asked to, and cleans up.
 //!
-//! `shturval_policy::deletion` decides, on the facts that `survey` and `cascade` gather. `marks`, `adopted` and
+//! `shturval_policy::deletion` decides, on the facts that `survey`, `cascade` and `crd_users` gather. `marks`, `adopted` and
 //! `chart_hooks` tell Helm. `fields`, `autoscaled`, `client_side`, `going_back` and `stand_in` see to it that a change
 //! comes out as the chart means it, and `attempts` takes a run of Helm through them.
 
@@ -12,6 +12,7 @@ mod cascade;
 mod chart_hooks;
 mod clean_up;
 mod client_side;
+mod crd_users;
 mod fields;
 mod going_back;
 mod marks;

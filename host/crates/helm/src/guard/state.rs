@@ -12,7 +12,9 @@ use shturval_cluster::Cluster;
 use shturval_policy::history::History;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::{Release, ReleaseName};
+use tokio::sync::OnceCell;
 
+use super::crd_users::CrdUsers;
 use crate::process::Helm;
 use crate::storage::Storage;
 
@@ -41,6 +43,7 @@ pub struct Guard<'a> {
     /// Whether a hook's object that holds data was there before this run.
     pub(super) has_older_hooks: AtomicBool,
     pub(super) has_failed_revision: bool,
+    pub(super) crd_users: OnceCell<CrdUsers>,
 }
 
 impl<'a> Guard<'a> {
@@ -65,6 +68,7 @@ impl<'a> Guard<'a> {
             notices: Mutex::default(),
             has_older_hooks: AtomicBool::new(false),
             has_failed_revision: false,
+            crd_users: OnceCell::new(),
         }
     }
 

@@ -181,7 +181,12 @@ impl Guard<'_> {
         if purpose == Purpose::Uninstall {
             appliers.remove(&self.service);
         }
-        Ok(appliers.last_existing(self.cluster).await?)
+        match appliers.last_existing(self.cluster).await? {
+            None if deletion::is_crd(&candidate.address.kind) => {
+                self.crd_user(&candidate.address.name, &appliers).await
+            }
+            found => Ok(found),
+        }
     }
 
     async fn read_live(&self, candidate: &mut Candidate) -> Result<()> {

@@ -8,7 +8,7 @@ use shturval_util::json::{self, Values};
 
 use super::after_hooks;
 use super::facts::{Facts, Timing};
-use super::version::{as_published, kept_version, without_digest};
+use super::version::{as_published, is_same_version, kept_version};
 use crate::action::{Action, Change, Comparison, Deploy, Keep, RECHECK, Recovery, Stamp};
 use crate::desired::{Desired, HooksState};
 use crate::history::History;
@@ -146,7 +146,7 @@ fn difference(
 ) -> Option<&'static str> {
     if deployed.chart != snapshot.service.spec.chart {
         Some("the chart differs")
-    } else if ![version, version.and_then(without_digest)].contains(&Some(&deployed.version)) {
+    } else if !version.is_some_and(|kept| is_same_version(kept, &deployed.version)) {
         Some("the version differs")
     } else if !has_values(deployed, values, snapshot) {
         Some("the values differ")

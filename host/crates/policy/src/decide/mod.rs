@@ -121,6 +121,8 @@ fn deletion_without_merge(snapshot: &Snapshot, memory: &Memory) -> Option<Action
         "the deletion policy is Orphan"
     } else if service.mode() == Mode::Manual || memory.mode() == Some(Mode::Manual) {
         "the mode is manual"
+    } else if snapshot.has_successor && snapshot.current().is_some() {
+        "another service names it, and takes it over"
     } else if snapshot.is_crd_deleted {
         "the service was only deleted along with its CRD"
     } else {

@@ -49,6 +49,14 @@ fn moved_by_hand(case: Case) -> Case {
     case.passed().release(|release| release.version = "1.3.0".into())
 }
 
+/// Flux has installed the tag `1.0.0_7`.
+fn by_flux(case: Case) -> Case {
+    case.version("1.0.0+7").release(|it| {
+        it.version = "1.0.0+0123456789ab".into();
+        it.objects.push(r#"{"metadata": {"labels": {"helm.toolkit.fluxcd.io/name": "web"}}}"#.into());
+    })
+}
+
 #[test]
 fn a_deployed_release_changes_only_when_it_differs() {
     check(&[
@@ -137,6 +145,7 @@ fn nothing_is_deployed_from_a_spec_or_a_release_that_is_in_doubt() {
         ("an invalid version", |it| it.version("latest"), "ErrConvertParams"),
         ("an invalid argument", |it| it.extra_arg("wait", "maybe"), "ErrConvertParams"),
         ("another namespace", |it| it.service(|it| it.spec.namespace = "away".into()), "NamespaceChangeRefused"),
+        ("a build that Flux's digest hides", by_flux, "keep Same"),
         ("another release name", |it| it.annotate(names::WANTED_RELEASE, "other"), "ReleaseNameChangeRefused"),
         ("an invalid release name", |it| it.annotate(names::WANTED_RELEASE, "Web"), "ErrConvertParams"),
         ("an unreadable release", |it| it.history("").unreadable(), "ErrCheckSscStatus"),

@@ -25,20 +25,30 @@ pub(super) fn kept_version<'a>(
         // A release that was removed by hand may have left data, so it comes back at the version that it had.
         None => memory.removed_version(chart),
     };
-    memory.pinned_version(merge).or(last.filter(|version| range.keeps(version)))
+    // The digest takes the place of a build, so there is no telling which one Flux has installed. It is believed once.
+    let hides_build =
+        |version: &str| !memory.was_settled() && as_published(version, snapshot) == snapshot.service.spec.version;
+    memory.pinned_version(merge).or(last.filter(|version| range.keeps(version) || hides_build(version)))
 }
 
-/// A kept version as its repository has it. Flux stores that of a chart from a registry with the digest appended.
-pub(super) fn as_published<'a>(kept: &'a str, snapshot: &Snapshot) -> &'a str {
+/// A kept version as its repository has it. Flux stores that of a chart from a registry with the digest as its build.
+pub(super) fn as_published<'a>(kept: &'a str, snapshot: &'a Snapshot) -> &'a str {
     let is_by_flux = || {
         let mut objects = working_revision(snapshot).into_iter().flat_map(|revision| &revision.objects);
         objects.any(|object| object.contains(FLUX_LABEL))
     };
-    without_digest(kept).filter(|_| snapshot.service.spec.version != kept && is_by_flux()).unwrap_or(kept)
+    let wanted = snapshot.service.spec.version.as_str();
+    let published = without_digest(kept).filter(|_| is_by_flux());
+    published.map_or(kept, |plain| if wanted.split('+').next() == Some(plain) { wanted } else { plain })
+}
+
+/// Whether a revision has the kept version, or what that was published as.
+pub(super) fn is_same_version(kept: &str, stored: &str) -> bool {
+    kept == stored || (without_digest(stored).is_none() && without_digest(kept) == stored.split('+').next())
 }
 
 /// None unless the version ends as Flux would have it end.
-pub(super) fn without_digest(version: &str) -> Option<&str> {
+fn without_digest(version: &str) -> Option<&str> {
     let is_digest = |build: &str| build.len() == 12 && build.bytes().all(|it| it.is_ascii_hexdigit());
     version.split_once('+').filter(|(_, build)| is_digest(build)).map(|(published, _)| published)
 }

@@ -282,6 +282,7 @@ fn observe(cluster: &mut Cluster, service: Arc<Service>) -> Snapshot {
         layers: Default::default(),
         release: ReleaseName::new(name, name),
         barred: None,
+        has_successor: false,
         history: if unreadable.is_some() { History::default() } else { cluster.history(name) },
         unreadable,
         is_crd_deleted: false,

@@ -1,4 +1,4 @@
-//! Passwords inside other text: in a URL, and in a connection string.
+//! Passwords inside other text: in a URL, a connection string or a file of settings.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,34 +8,51 @@ use regex_lite::Regex;
 use super::mask::mask_ranges;
 
 /// The first group of each is the password.
-static PLACES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let patterns = [
-        // People leave an `@` in it unescaped.
-        r#"://[^/:@\s"]*:([^/\s",]+)@"#,
-        // And a slash or a comma too, but digits before one are a port.
-        r#"://[^/:@\s"]*:(\d*[^\d/,@\s"][^@\s"]*)@"#,
-        // A token in the place of the user.
-        r#"://([\w.~%-]{16,})@"#,
-        r#"\w:([^\s"]+)@(?:tcp|unix)\("#,
-        r#"(?i)(?:password|passwd|pwd|secret|token|api_?key|access_?key|[?&]sig)=([^&;,\s"'$\\][^&;\s"'\\]*)"#,
-    ];
-    patterns.into_iter().flat_map(Regex::new).collect()
-});
+const IN_URLS: [&str; 5] = [
+    // People leave an `@` unescaped, in the user too.
+    r#"://[^/:\s"]*:([^/\s",]+)@"#,
+    // And a slash or a comma, but digits before one are a port.
+    r#"://[^/:@\s"]*:(\d*[^\d/,@\s"][^@\s"]*)@"#,
+    // A token in the place of the user.
+    r#"://([\w.~%-]{16,})@"#,
+    r#"\w:([^\s"]+)@(?:tcp|unix)\("#,
+    r#":thin:\w+/([^\s"]+)@"#,
+];
+/// The same in connection strings, arguments, headers and files of settings. These would also take words of a sentence.
+const IN_SETTINGS: [&str; 4] = [
+    r#"(?i)(?:password|passwd|pwd|client_?secret|token|(?:api|access|account|secret)_?key)\\?"?[ \t]*[=:][ \t]*\\?["']?([^&;,\s"'$\\{\[|>*][^&;\s"'\\]*)"#,
+    r#"(?i)(?:secret|[?&]sig)=([^&;,\s"'$\\][^&;\s"'\\]*)"#,
+    r#"Bearer ([\w.~+/=-]{6,})"#,
+    r#"hooks\.slack\.com/services/([\w/]+)"#,
+];
+/// What a setting such as `automountServiceAccountToken` has.
+const SWITCHES: [&str; 3] = ["true", "false", "null"];
 
-fn places(text: &str) -> Vec<Range<usize>> {
-    let patterns = PLACES.iter().filter(|_| text.contains(['@', '=']));
-    let found = patterns.flat_map(|pattern| pattern.captures_iter(text));
-    found.filter_map(|groups| Some(groups.get(1)?.range())).collect()
+static PATTERNS: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| IN_URLS.into_iter().chain(IN_SETTINGS).flat_map(Regex::new).collect());
+
+fn places(text: &str, patterns: usize) -> Vec<Range<usize>> {
+    let found = PATTERNS.iter().take(patterns).flat_map(|pattern| pattern.captures_iter(text));
+    found
+        .filter_map(|groups| groups.get(1))
+        .filter(|it| !SWITCHES.contains(&it.as_str()))
+        .map(|it| it.range())
+        .collect()
 }
 
-/// The passwords in a text.
+/// The passwords in a value.
 pub fn embedded(text: &str) -> Vec<&str> {
-    places(text).into_iter().map(|place| &text[place]).collect()
+    places(text, usize::MAX).into_iter().map(|place| &text[place]).collect()
 }
 
-/// The text without them.
+/// The value without them.
 pub fn mask_embedded(text: &str) -> String {
-    mask_ranges(text, places(text))
+    mask_ranges(text, places(text, usize::MAX))
+}
+
+/// A message without the passwords of its URLs.
+pub fn mask_urls(text: &str) -> String {
+    mask_ranges(text, places(text, IN_URLS.len()))
 }
 
 #[cfg(test)]
@@ -53,6 +70,13 @@ mod tests {
             ("https://ghp_0123456789abcdef@github.com/x", "https://***@github.com/x"),
             ("app:hunter2@tcp(db:3306)/app", "app:***@tcp(db:3306)/app"),
             ("jdbc:mysql://db/app?user=a&password=hunter2&ssl=1", "jdbc:mysql://db/app?user=a&password=***&ssl=1"),
+            ("smtp://me@corp.com:hunter2@smtp:587", "smtp://me@corp.com:***@smtp:587"),
+            ("jdbc:oracle:thin:scott/tiger@db", "jdbc:oracle:thin:scott/***@db"),
+            ("host=db password='hunter2'", "host=db password='***'"),
+            ("AccountName=a;AccountKey=b+c==;", "AccountName=a;AccountKey=***;"),
+            (r#"{"password": "hunter2", "user": "a"}"#, r#"{"password": "***", "user": "a"}"#),
+            ("api_key = hunter2\nAuthorization: Bearer hunter3", "api_key = ***\nAuthorization: Bearer ***"),
+            ("automountServiceAccountToken: false", "automountServiceAccountToken: false"),
             ("--db-password=$(DB_PASSWORD)", "--db-password=$(DB_PASSWORD)"),
             ("http://web:8080/users/a@b ssh://git@host", "http://web:8080/users/a@b ssh://git@host"),
             ("oci://registry:5000/app@sha256:abc", "oci://registry:5000/app@sha256:abc"),

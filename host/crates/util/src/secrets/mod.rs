@@ -14,7 +14,7 @@ use serde_json::Value;
 use self::spellings::{SHORTEST_PART, Spellings};
 use crate::json;
 
-pub use self::embedded::{embedded, mask_embedded};
+pub use self::embedded::{embedded, mask_embedded, mask_urls};
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
 

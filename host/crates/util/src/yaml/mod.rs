@@ -79,7 +79,10 @@ pub fn parse(text: &str) -> Result<Value, Error> {
 /// YAML that reads back the same under version 1.1 too.
 pub fn print(value: &impl serde::Serialize) -> anyhow::Result<String> {
     let expected = serde_json::to_value(value)?;
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: expected.to_string().contains("\\n") };
+    // Go's parser refuses a block that begins with a tab.
+    let has_blocks = expected.to_string().contains("\\n")
+        && !crate::json::scalars(&expected).iter().any(|it| it.trim_start_matches(['\n', ' ']).starts_with('\t'));
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: has_blocks };
     let text = serde_saphyr::to_string_with_options(value, options)?;
     // JSON is YAML, and leaves nothing to interpretation.
     Ok(if parse(&text).is_ok_and(|read| json::same(&read, &expected)) { text } else { as_json(&expected) + "\n" })

@@ -119,6 +119,7 @@ fn carry_chart(source: &mut Fields, draft: &mut Draft) -> Result<()> {
     let (address, chart) = (address.trim_end_matches('/'), source.text("chart"));
     source.take_if("path", ".");
     let (url, chart) = match (address.strip_prefix("oci://"), chart) {
+        (Some(path), Some(chart)) if !path.ends_with(&format!("/{chart}")) => Some((address.into(), chart)),
         // Such an address is that of the chart itself.
         (Some(path), _) => path.rsplit_once('/').map(|(parent, chart)| (format!("oci://{parent}"), chart.into())),
         // One without a scheme is a registry's.
@@ -160,6 +161,11 @@ fn carry_policy(spec: &mut Fields, draft: &mut Draft) {
             .push("it does not prune, and the operator removes what a chart drops, unless that holds data".into());
     }
     let options = spec.list("syncPolicy.syncOptions");
+    if options.contains(&"RespectIgnoreDifferences=true".into()) && !spec.peek("ignoreDifferences").is_null() {
+        draft.holds.push(
+            "the install and every upgrade write the fields of ignoreDifferences; see what `plan` says of them".into(),
+        );
+    }
     let (usual, lost): (Vec<_>, Vec<_>) = options.iter().map(text).partition(|option| USUAL_OPTIONS.contains(option));
     draft.needless.extend(usual.into_iter().map(String::from));
     draft.warnings.extend((!lost.is_empty()).then(|| format!("not carried over: the syncOptions {}", lost.join(", "))));

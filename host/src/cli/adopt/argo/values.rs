@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_api::TargetPath;
+use shturval_api::{TargetPath, names};
 use shturval_util::json::{self, text};
 use shturval_util::yaml;
 
@@ -10,17 +10,14 @@ use crate::cli::adopt::draft::Draft;
 use crate::cli::adopt::fields::Fields;
 use crate::cli::input::Item;
 
-/// From here on, a number from a file is rendered with an exponent, and one from `--set` is not.
-const LARGE: u64 = 1_000_000;
-
 pub fn carry(application: &Item, source: &mut Fields, all: &[Item], draft: &mut Draft) -> Result<()> {
     for path in source.list("helm.valueFiles").iter().map(text).filter(|path| *path != "values.yaml") {
         let documents = file(path, application, all);
         if documents.is_empty() {
-            draft.holds.push(format!(
-                "not carried over: the file {path} of {}; give it with -f",
-                source.name("helm.valueFiles")
-            ));
+            let cure = if path.starts_with('$') { "give it with -f" } else { "add its values to customvalues" };
+            draft
+                .holds
+                .push(format!("not carried over: the file {path} of {}; {cure}", source.name("helm.valueFiles")));
         }
         for values in documents.iter().filter_map(|document| document.value().as_object()) {
             json::overlay(&mut draft.spec.customvalues, values);
@@ -49,6 +46,9 @@ pub fn carry(application: &Item, source: &mut Fields, all: &[Item], draft: &mut 
     for mut parameter in parameters {
         carry_parameter(&mut parameter, application.name(), draft)?;
     }
+    if serde_json::to_string(&draft.spec.customvalues)?.contains(names::ARGO_HOOK) {
+        draft.holds.push("its values make hooks for Argo CD, which Helm would create at once; use helm.sh/hook".into());
+    }
     Ok(())
 }
 
@@ -73,11 +73,7 @@ fn carry_parameter(parameter: &mut Fields, application: &str, draft: &mut Draft)
         draft.holds.push(format!("Argo CD substitutes a variable in the parameter {name}, and the operator does not"));
     }
     let value = as_helm_reads(&written.replace("$$", "$"), is_string);
-    if value.as_i64().is_some_and(|number| number.unsigned_abs() >= LARGE) {
-        draft.warnings.push(format!(
-            "the chart may render the number of the parameter {name} with an exponent now; if so, quote it"
-        ));
-    }
+    draft.check_number(&name, &value);
     target.set(&mut draft.spec.customvalues, value);
     draft.name_the_rest(parameter, &[], &[""]);
     Ok(())

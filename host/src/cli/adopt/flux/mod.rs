@@ -7,6 +7,7 @@ mod source;
 use anyhow::Result;
 use serde_json::{Value, json};
 use shturval_api::{Builtin, ValuesReference, group_of, names};
+use shturval_helm::redact::sounds_secret;
 use shturval_policy::release::ReleaseName;
 use shturval_util::digest;
 use shturval_util::json::{self, text};
@@ -86,7 +87,7 @@ fn draft(item: &Item, items: &[Item], arguments: &Arguments) -> Result<Draft> {
     renderers::carry(&mut spec, &mut draft)?;
     let checks = spec.list("healthCheckExprs");
     draft.plugins.extend((!checks.is_empty()).then(|| (Builtin::Cel, json!({"checks": checks}))));
-    carry_drift(object, &mut spec, &mut draft)?;
+    carry_drift(&mut spec, &mut draft)?;
     actions::carry(&mut spec, &mut draft);
     if spec.flag("suspend") == Some(true) {
         draft.annotate(names::SUSPEND, "as it was in Flux");
@@ -118,8 +119,14 @@ fn carry_values(object: &Value, spec: &mut Fields, draft: &mut Draft) {
             literal: false,
         };
         if entry.flag("literal") != Some(true) && !reference.target_path.is_empty() {
-            let warning = "is always one string here, where Flux also reads numbers, switches and lists";
-            draft.warnings.push(format!("{} {warning}", entry.name("targetPath")));
+            let field = entry.name("targetPath");
+            let difference =
+                format!("{field} is always one string here, where Flux also reads numbers, switches and lists");
+            // The string `false` switches a thing on.
+            match [&reference.target_path, reference.key()].into_iter().any(sounds_secret) {
+                true => draft.warnings.push(difference),
+                false => draft.holds.push(difference),
+            }
         }
         draft.spec.values_from.push(reference);
         draft.name_the_rest(&entry, &[], &[""]);
@@ -143,7 +150,7 @@ fn variables(spec: &Value) -> String {
     shturval_util::text::listed(names.iter().map(|name| format!("${{{name}}}")), 3, ", ")
 }
 
-fn carry_drift(object: &Value, spec: &mut Fields, draft: &mut Draft) -> Result<()> {
+fn carry_drift(spec: &mut Fields, draft: &mut Draft) -> Result<()> {
     let mut rules = spec.list("driftDetection.ignore");
     if spec.take_if("driftDetection.mode", "warn") {
         draft.annotate(names::DRIFT, "warn");
@@ -151,7 +158,7 @@ fn carry_drift(object: &Value, spec: &mut Fields, draft: &mut Draft) -> Result<(
         spec.take_if("driftDetection.mode", "disabled");
         draft.annotate(names::DRIFT, "ignore");
     }
-    if object["spec"].to_string().replace("~1", "/").contains(DRIFT_OPT_OUT) {
+    if draft.annotations.get(names::DRIFT).is_none_or(|policy| policy != "ignore") {
         let rule = |selector: &str| json!({"paths": [""], "target": {selector: format!("{DRIFT_OPT_OUT}=disabled")}});
         rules.extend(["labelSelector", "annotationSelector"].map(rule));
     }
