@@ -147,16 +147,21 @@ fn a_change_that_the_api_server_refuses_fails() {
     let service = World::shared().installed("immutable", json!({"objects": [sound]}));
     let bad_port = deployment(json!({}), json!({"ports": [{"containerPort": 99999}]}));
     let astray = with_metadata(config_map("a", json!({})), "namespace", json!("nowhere"));
+    let numeric = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"port": 1}});
     let narrowed = json!({"objects": [selecting(json!({"app": "web"}))]});
     for (name, values, cause) in [
         ("immutable", narrowed.clone(), "field is immutable"),
         ("immutable", json!({"objects": [sound, astray]}), "the namespace of ConfigMap nowhere/a does not exist"),
         ("immutable", json!({"objects": [sound, config_map("a", json!({"port": 1}))]}), "refuses ConfigMap a"),
+        ("immutable", json!({"objects": [sound, numeric]}), "refuses Secret a"),
         ("immutable-new", json!({"objects": [bad_port]}), "must be between 1 and 65535"),
     ] {
         let plan = plan(&service.world.handle(name), json!({"customvalues": values}));
         assert!(plan["action"] == "error" && text(&plan["message"]).contains(cause), "{plan}");
     }
+    let mut recreated = sound.clone();
+    recreated["spec"]["strategy"] = json!({"type": "Recreate"});
+    assert_eq!(plan(&service, json!({"customvalues": {"objects": [recreated]}}))["action"], "upgrade");
     let moved = World::service_manifest("immutable", json!({"namespace": "elsewhere"}));
     assert_eq!(plan_files(service.world, &[moved], &[]).code, 1);
     service.set_values(narrowed).wait("Install", "ErrorUpdateService");

@@ -8,6 +8,7 @@ use shturval_util::json::{entries, map_at};
 use crate::apply::TRIAL;
 use crate::client::Cluster;
 use crate::error::{ApiError, ApiResult};
+use crate::repair::clear_rolling_update;
 
 /// Why a write may not go through. The text of an error may quote a secret.
 pub enum Objection {
@@ -63,7 +64,9 @@ pub async fn update(cluster: &Cluster, address: &Address, [old, new]: [&Value; 2
     if managers::is_applied_by_helm(live, "") && cluster.apply(address, new, TRIAL).await.is_ok() {
         return None;
     }
-    match judge(cluster.merge(address, &merge_patch(old, new), TRIAL).await)? {
+    let mut patch = merge_patch(old, new);
+    clear_rolling_update(&mut patch, live);
+    match judge(cluster.merge(address, &patch, TRIAL).await)? {
         Objection::Invalid(error) => Some(match create(cluster, address, new).await {
             Some(invalid @ Objection::Invalid(_)) => invalid,
             _ => Objection::Immutable(error),

@@ -86,7 +86,7 @@ impl Comparison<'_> {
         let Some(live) = live.filter(|_| old.is_some() || !self.earlier.is_some_and(|it| it.removes(&address))) else {
             return Ok(Write {
                 before: None,
-                objection: trial::create(&engine.cluster, &address, &declared.0).await,
+                objection: trial::create(&engine.cluster, &address, &as_sent(&declared, new)).await,
                 ..write
             });
         };
@@ -110,7 +110,8 @@ impl Comparison<'_> {
         let former =
             old.map_or_else(|| declared.0.clone(), |old| Declared::new(old.clone(), &address, &snapshot.release).0);
         if !is_repair && (!fields.is_empty() || old != Some(new)) {
-            write.objection = trial::update(&engine.cluster, &address, [&former, &declared.0], &live).await;
+            write.objection =
+                trial::update(&engine.cluster, &address, [&former, &as_sent(&declared, new)], &live).await;
         }
         let before = with_live_values(former.clone(), &marked, &fields);
         if before != former || write.is_taken_over {
@@ -127,6 +128,13 @@ impl Comparison<'_> {
         let foreign = live.iter().filter(|it| ReleaseName::owning(it).as_ref() != Some(&snapshot.release));
         Ok(foreign.chain(self.objects).any(|autoscaler| replicas::is_scaled_by(autoscaler, address)))
     }
+}
+
+/// With a Secret's `stringData`, in which a number is refused.
+fn as_sent(declared: &Declared, rendered: &Value) -> Value {
+    let mut object = declared.0.clone();
+    json::map_at(&mut object, &[]).extend(rendered.get("stringData").map(|plain| ("stringData".into(), plain.clone())));
+    object
 }
 
 /// The `former` manifest with what the live object has instead, where one of these fields is about to be written.
