@@ -5,11 +5,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use shturval_api::Service;
-use shturval_cluster::ApiError;
+use shturval_cluster::{ApiError, Cluster};
 use shturval_policy::release::ReleaseName;
 use shturval_util::{json, text};
 
-use super::state::Guard;
 use crate::{Appliers, Storage, manifest, stored_chart};
 
 /// What the other services' releases say.
@@ -21,24 +20,25 @@ pub(super) struct CrdUsers {
     by_release: HashMap<String, String>,
 }
 
-impl Guard<'_> {
-    pub(super) async fn crd_user(&self, crd: &str, appliers: &Appliers) -> Result<Option<String>> {
-        let users = self.crd_users.get_or_try_init(|| self.read_crd_users()).await?;
-        let renamed = users.by_release.iter().find(|(release, _)| appliers.contains(release));
-        Ok(users.by_crd.get(crd).or(renamed.map(|(_, service)| service)).cloned())
+impl CrdUsers {
+    /// A service that needs the CRD of this name.
+    pub fn of(&self, crd: &str, appliers: &Appliers) -> Option<String> {
+        let renamed = self.by_release.iter().find(|(release, _)| appliers.contains(release));
+        self.by_crd.get(crd).or(renamed.map(|(_, service)| service)).cloned()
     }
 
-    async fn read_crd_users(&self) -> Result<CrdUsers> {
-        let mut users = CrdUsers::default();
-        for service in self.cluster.all::<Service>().await?.iter().filter(|other| !self.release.is_of(other)) {
+    /// Reads every release but the `own`.
+    pub async fn read(cluster: &Cluster, own: &ReleaseName) -> Result<Self> {
+        let mut users = Self::default();
+        for service in cluster.all::<Service>().await?.iter().filter(|other| !own.is_of(other)) {
             let release = ReleaseName::of(service);
-            let history = match Storage::new(self.cluster, &release).history().await {
+            let history = match Storage::new(cluster, &release).history().await {
                 Err(error) if error.is::<ApiError>() => return Err(error),
                 // A damaged release holds every deletion up by itself.
                 read => read.unwrap_or_default(),
             };
             let Some(current) = history.current() else { continue };
-            let files = stored_chart(self.cluster, &release.secret(current.revision)).await?;
+            let files = stored_chart(cluster, &release.secret(current.revision)).await?;
             let texts = files.iter().filter(|it| it.path.starts_with("crds/")).flat_map(|it| text::decode(&it.content));
             for crd in texts.flat_map(|text| manifest::readable_objects(&text)) {
                 users.by_crd.insert(json::text(&crd["metadata"]["name"]).into(), service.name().into());

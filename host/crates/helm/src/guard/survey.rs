@@ -14,6 +14,7 @@ use shturval_policy::release::{Release, ReleaseName, State};
 use shturval_util::json::text;
 
 use super::cascade::{self, DataOwners};
+use super::crd_users::CrdUsers;
 use super::state::Guard;
 use crate::appliers::Appliers;
 
@@ -183,7 +184,8 @@ impl Guard<'_> {
         }
         match appliers.last_existing(self.cluster).await? {
             None if deletion::is_crd(&candidate.address.kind) => {
-                self.crd_user(&candidate.address.name, &appliers).await
+                let users = self.crd_users.get_or_try_init(|| CrdUsers::read(self.cluster, self.release)).await?;
+                Ok(users.of(&candidate.address.name, &appliers))
             }
             found => Ok(found),
         }
