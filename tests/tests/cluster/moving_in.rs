@@ -54,15 +54,18 @@ fn namesakes_with_nulls_and_passwords_are_adopted_by_a_client_side_pipe() {
 #[test]
 fn what_would_change_is_suspended_and_what_has_no_chart_is_left_out() {
     let world = World::shared();
-    let release = world.handle("unsettled");
+    let release = world.handle("half-upgraded");
     install_by_hand(&release, &json!({}), &[]);
     let broken =
         run(&mut release.helm("upgrade", &[&archive(&release, &Chart::app("1.1.0")), "--set=replicas=-1"]), "");
     assert_ne!(broken.code, 0);
-    world.helm(&["install", "stranger", &archive(&release, &Chart::new("stranger", "1.0.0")), "-n=unsettled"]).ok();
+    world.helm(&["install", "stranger", &archive(&release, &Chart::new("stranger", "1.0.0")), "-n=half-upgraded"]).ok();
 
-    let printed = adopt(world, &["-n=unsettled", "--repo=charts"], "");
-    assert_contains(&printed.stderr, "release unsettled/stranger is left out: no repository of --repo has the chart");
+    let printed = adopt(world, &["-n=half-upgraded", "--repo=charts"], "");
+    assert_contains(
+        &printed.stderr,
+        "release half-upgraded/stranger is left out: no repository of --repo has the chart",
+    );
     assert_eq!(printed.code, 1);
     let edited = archive(&world.handle("edited-chart"), &Chart::app("1.0.0").file("values.yaml", "greeting: edited"));
     world.helm(&["install", "edited", &edited, "-n=edited-chart", "--create-namespace", "--set=size=10485760"]).ok();
@@ -74,7 +77,7 @@ fn what_would_change_is_suspended_and_what_has_no_chart_is_left_out() {
     world.kubectl(&["apply", "-f=-"], &printed.stdout).ok();
     release.wait("Install", "Suspended");
     assert_eq!((release.revision(), &release.object()["spec"]["version"]), (2, &json!("1.0.0")));
-    assert_eq!(adopt(world, &["-n=unsettled", "--repo=lacking"], "").code, 2);
+    assert_eq!(adopt(world, &["-n=half-upgraded", "--repo=lacking"], "").code, 2);
 }
 
 #[test]

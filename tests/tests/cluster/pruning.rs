@@ -197,9 +197,9 @@ fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
         // More failures than the history has room for.
         for object in ["second", "third", "third"] {
             let failed = service.revision() + 1;
-            service.set_values(
-                json!({"replicas": -1, "attempt": failed, "objects": [config_map(object, json!({})), claim("data")]}),
-            );
+            let objects = [config_map(object, json!({})), claim("data")];
+            // Applied and not patched, since a plan leaves what was set by hand.
+            world.service(name, json!({"customvalues": {"replicas": -1, "attempt": failed, "objects": objects}}));
             service.wait("Install", "ErrorUpdateService");
         }
         assert_eq!(exist(), [true; 3]);
@@ -207,7 +207,7 @@ fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
             let values = json!({"objects": [config_map("first", json!({}))]});
             assert_eq!(
                 planned(&plan(&service, json!({"customvalues": values}))),
-                ["data kept", "second removed", "third removed"]
+                ["data kept", "orphans-success changed", "second removed", "third removed"]
             );
             service.set_values(values).ready().told("ObjectKept", "orphans-success/data");
             assert_eq!((exist(), service.history().len()), ([true, false, false], 2));

@@ -22,8 +22,8 @@ fn a_killed_upgrade_goes_back_to_the_deployed_revision_and_then_on() {
     // A failure in between, so that the previous revision is not the one to go back to.
     assert_ne!(run(&mut service.helm("upgrade", &[&chart, "--history-max=2", "--set=replicas=-1"]), "").code, 0);
     kill_during(&service, "upgrade", &[&chart, "--history-max=2", "--set=hooks.pre-upgrade=slow"], "pre-upgrade");
-    let planned = [json!({}), json!({"version": "1.1.0"})].map(|spec| plan(&service, spec)["action"].take());
-    assert_eq!(planned, ["none", "upgrade"]);
+    let action = |version| plan(&service, json!({"mode": "auto", "version": version}))["action"].take();
+    assert_eq!(["1.0.0", "1.1.0"].map(action), ["none", "upgrade"]);
     service.set(json!({"mode": "auto", "version": "1.1.0"})).ready_at(5);
     assert_contains(&service.event("ReleaseRollback"), "rolling back to revision 1");
     assert_eq!(service.status()["currentVersion"], "1.1.0");
