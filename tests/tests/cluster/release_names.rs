@@ -55,13 +55,29 @@ fn the_later_of_two_services_touches_nothing_until_the_first_lets_go() {
 
 #[test]
 fn a_crd_stays_for_a_service_that_has_adopted_a_release_with_it() {
-    let (world, crd) = (World::shared(), crd("Inherited", "v1", json!({})));
-    let owner = world.installed("crd-giver", json!({"objects": [crd]}));
-    let (release, chart) = (world.handle("crd-heir"), Chart::app("1.0.0").file("crds/a.yaml", crd.to_string()));
-    run(&mut release.helm("install", &[&archive(&release, &chart), "--create-namespace", "--skip-crds"]), "").ok();
-    naming(world, "crd-heir-service", "crd-heir", json!({})).ready_at(1);
+    let world = World::shared();
+    let [own, inner, disabled] = ["Inherited", "Nested", "Unwanted"].map(|kind| crd(kind, "v1", json!({})));
+    let owner = world.installed("crd-giver", json!({"objects": [own, inner, disabled]}));
+    let metadata = "{apiVersion: v2, name: app, version: 1.0.0, dependencies: \
+        [{name: inner, version: 1.0.0}, {name: spare, version: 1.0.0, condition: spared}]}";
+    let chart = Chart::app("1.0.0")
+        .file("Chart.yaml", metadata)
+        .file("crds/a.yaml", own.to_string())
+        .file("charts/inner/Chart.yaml", "{apiVersion: v2, name: inner, version: 1.0.0}")
+        .file("charts/inner/crds/a.yaml", inner.to_string())
+        .file("charts/spare/Chart.yaml", "{apiVersion: v2, name: spare, version: 1.0.0}")
+        .file("charts/spare/crds/a.yaml", disabled.to_string());
+    let release = world.handle("crd-heir");
+    let arguments = [&archive(&release, &chart), "--create-namespace", "--skip-crds", "--set=spared=false"];
+    run(&mut release.helm("install", &arguments), "").ok();
+    let _server = publish("crd-heir", [chart]);
+    let spec = json!({"reponame": "crd-heir", "customvalues": {"spared": false}});
+    naming(world, "crd-heir-service", "crd-heir", spec).ready_at(1);
+
     owner.delete().gone();
-    assert!(world.api.get(CRD, "inheriteds.example.test")["metadata"]["deletionTimestamp"].is_null());
+    let stays = |name| world.api.find(CRD, name).is_some_and(|crd| crd["metadata"]["deletionTimestamp"].is_null());
+    let names = ["inheriteds.example.test", "nesteds.example.test", "unwanteds.example.test"];
+    assert_eq!(names.map(stays), [true, true, false]);
 }
 
 #[test]

@@ -63,6 +63,14 @@ impl fmt::Display for ReferentKind {
 }
 
 impl ValuesReference {
+    /// Whether a manifest is the object that it names. One that names no namespace may be applied to any.
+    pub fn refers_to(&self, object: &Value) -> bool {
+        let metadata = &object["metadata"];
+        let is_kind = object["apiVersion"] == "v1" && object["kind"] == self.kind.to_string();
+        let is_there = metadata["namespace"].as_str().is_none_or(|found| found == self.namespace);
+        is_kind && metadata["name"] == self.name && is_there
+    }
+
     /// The key to read.
     pub fn key(&self) -> &str {
         if self.values_key.is_empty() { DEFAULT_KEY } else { &self.values_key }

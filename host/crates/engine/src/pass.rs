@@ -58,7 +58,8 @@ impl Engine {
 
     /// One release's dealings with the objects that it may share.
     pub fn sharing<'a>(&'a self, service: &'a Service, release: &'a ReleaseName) -> Sharing<'a> {
-        Sharing { cluster: &self.cluster, claims: &self.claims, release, default_hooks: &self.defaults.hooks, service }
+        let Self { cluster, claims, charts, defaults, .. } = self;
+        Sharing { cluster, claims, charts, release, default_hooks: &defaults.hooks, service }
     }
 }
 

@@ -10,8 +10,6 @@ use shturval_policy::drift::Declared;
 use shturval_policy::release::ReleaseName;
 use url::Url;
 
-use crate::values_from::is_referent;
-
 /// The repository of a ShturvalRepoConfig. `reads` follows its Secret.
 pub async fn open(name: &str, spec: &RepoSpec, reads: &Reads) -> Result<Repository> {
     open_among(name, spec, &[], Some(reads)).await
@@ -55,7 +53,7 @@ impl Secrets<'_> {
             None => None,
         };
         let reference = ValuesReference { namespace: namespace.clone(), name: name.clone(), ..Default::default() };
-        let manifest = self.files.iter().rfind(|object| is_referent(object, &reference));
+        let manifest = self.files.iter().rfind(|object| reference.refers_to(object));
         // With its `stringData` as the API server would store it.
         let given = manifest.map(|it| Declared::new(it.clone(), &address, &ReleaseName::new(namespace, name)).0);
         let secret = stored.or(given).with_context(|| format!("{address} does not exist"))?;

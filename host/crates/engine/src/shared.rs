@@ -10,8 +10,9 @@ use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use shturval_api::{Identity, Service, names};
+use shturval_artifacts::ChartCache;
 use shturval_cluster::Cluster;
-use shturval_helm::{Neighbours, Storage};
+use shturval_helm::{Neighbour, Neighbours, Storage};
 use shturval_policy::drift::Claim;
 use shturval_policy::history::History;
 use shturval_policy::release::ReleaseName;
@@ -19,6 +20,7 @@ use shturval_sandbox::{Plugin, Subject};
 use shturval_util::json;
 use tokio::sync::OwnedMutexGuard;
 
+use crate::crds::others;
 use crate::outside::Canned;
 
 /// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
@@ -126,6 +128,7 @@ pub type Held = BTreeMap<Identity, OwnedMutexGuard<()>>;
 pub struct Sharing<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) claims: &'a Claims,
+    pub(crate) charts: &'a ChartCache,
     pub(crate) release: &'a ReleaseName,
     pub(crate) default_hooks: &'a Plugin,
     pub(crate) service: &'a Service,
@@ -195,5 +198,9 @@ impl Neighbours for Sharing<'_> {
 
     fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool> {
         is_shared(self.default_hooks, self.service, object).boxed()
+    }
+
+    fn chart_crds<'a>(&'a self, others: &'a [Neighbour]) -> BoxFuture<'a, Result<Vec<(String, Value)>>> {
+        others::objects(self.cluster, self.charts, others).boxed()
     }
 }

@@ -29,15 +29,8 @@ pub async fn read(reads: Option<&Reads>, files: &[Value], service: &Service, pat
     layers.into_iter().collect()
 }
 
-/// Whether a manifest is the object that an entry refers to. One that names no namespace may be applied to any.
-pub fn is_referent(object: &Value, ValuesReference { kind, namespace, name, .. }: &ValuesReference) -> bool {
-    let metadata = &object["metadata"];
-    let is_there = metadata["namespace"].as_str().is_none_or(|found| found == namespace);
-    object["apiVersion"] == "v1" && object["kind"] == kind.to_string() && metadata["name"] == *name && is_there
-}
-
 async fn fetch(reads: Option<&Reads>, files: &[Value], reference: &ValuesReference) -> Result<Option<Value>, String> {
-    if let Some(object) = files.iter().rfind(|object| is_referent(object, reference)) {
+    if let Some(object) = files.iter().rfind(|object| reference.refers_to(object)) {
         return Ok(Some(object.clone()));
     }
     let Some(reads) = reads else { return Ok(None) };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use shturval_api::{Service, ShturvalPlugin, names, nulls};
-use shturval_engine::values_from;
 use shturval_policy::snapshot::patches_of;
 use shturval_policy::values_from::Layer;
 use shturval_sandbox::Candidate;
@@ -75,8 +74,7 @@ impl<'a> Scope<'a> {
             kind => kind == "ShturvalRepoConfig" && item.name() == service.spec.reponame,
         };
         let layers = Layer::all_of(service, &patches_of(service.name(), self.after.patches.values()));
-        let is_supplied =
-            |layer: &Layer| self.after.others.iter().any(|it| values_from::is_referent(it, &layer.reference));
+        let is_supplied = |layer: &Layer| self.after.others.iter().any(|it| layer.reference.refers_to(it));
         self.items.iter().any(|item| is_about(item, self.before) || is_about(item, self.after))
             || layers.iter().any(is_supplied)
     }

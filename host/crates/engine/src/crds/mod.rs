@@ -1,6 +1,7 @@
 //! The CRDs in a chart's `crds/`. Helm applies them on install alone, and over whatever is there, so we do it instead.
 
 pub(crate) mod chart;
+pub(crate) mod others;
 
 use std::time::{Duration, Instant};
 

@@ -5,16 +5,18 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use shturval_api::Service;
+use shturval_artifacts::ChartFile;
 use shturval_cluster::{ApiError, Cluster};
 use shturval_policy::release::ReleaseName;
-use shturval_util::{json, text};
+use shturval_util::{json, text, yaml};
 
+use super::neighbours::{Neighbour, Neighbours};
 use crate::{Appliers, Storage, manifest, stored_chart};
 
 /// What the other services' releases say.
 #[derive(Default)]
 pub(super) struct CrdUsers {
-    /// The service, by the name of a CRD in the chart that Helm has stored.
+    /// The service, by the name of a CRD in its chart.
     by_crd: HashMap<String, String>,
     /// The service, by the name of its release. Before it was renamed, it had that name itself.
     by_release: HashMap<String, String>,
@@ -28,8 +30,8 @@ impl CrdUsers {
     }
 
     /// Reads every release but the `own`.
-    pub async fn read(cluster: &Cluster, own: &ReleaseName) -> Result<Self> {
-        let mut users = Self::default();
+    pub async fn read(cluster: &Cluster, own: &ReleaseName, neighbours: &dyn Neighbours) -> Result<Self> {
+        let (mut users, mut with_subcharts) = (Self::default(), Vec::new());
         for service in cluster.all::<Service>().await?.iter().filter(|other| !own.is_of(other)) {
             let release = ReleaseName::of(service);
             let history = match Storage::new(cluster, &release).history().await {
@@ -43,8 +45,20 @@ impl CrdUsers {
             for crd in texts.flat_map(|text| manifest::readable_objects(&text)) {
                 users.by_crd.insert(json::text(&crd["metadata"]["name"]).into(), service.name().into());
             }
+            if files.iter().any(names_subcharts) {
+                with_subcharts.push(Neighbour { service: service.clone(), release: current.clone() });
+            }
             users.by_release.insert(release.name, service.name().into());
+        }
+        // Helm stores no subcharts.
+        for (service, crd) in neighbours.chart_crds(&with_subcharts).await? {
+            users.by_crd.insert(json::text(&crd["metadata"]["name"]).into(), service);
         }
         Ok(users)
     }
+}
+
+fn names_subcharts(file: &ChartFile) -> bool {
+    let chart = || yaml::parse(&text::decode(&file.content).ok()?).ok();
+    file.path == "Chart.yaml" && chart().is_some_and(|chart| !json::items(&chart["dependencies"]).is_empty())
 }

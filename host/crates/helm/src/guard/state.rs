@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::Value;
-use shturval_api::{Identity, PrunePolicy, Service};
+use shturval_api::{PrunePolicy, Service};
 use shturval_cluster::Cluster;
 use shturval_policy::history::History;
 use shturval_policy::notices::Notice;
@@ -15,18 +13,9 @@ use shturval_policy::release::{Release, ReleaseName};
 use tokio::sync::OnceCell;
 
 use super::crd_users::CrdUsers;
+use super::neighbours::Neighbours;
 use crate::process::Helm;
 use crate::storage::Storage;
-
-/// What the guard has to know about the other services.
-pub trait Neighbours: Sync {
-    /// Another service whose release has this object.
-    fn claimant(&self, object: &Identity) -> Option<String>;
-    /// Another service whose release has never been read.
-    fn unreadable(&self) -> Option<String>;
-    /// Whether the object is one that any number of releases may have.
-    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool>;
-}
 
 /// Makes the changes to one release.
 pub struct Guard<'a> {

@@ -184,7 +184,8 @@ impl Guard<'_> {
         }
         match appliers.last_existing(self.cluster).await? {
             None if deletion::is_crd(&candidate.address.kind) => {
-                let users = self.crd_users.get_or_try_init(|| CrdUsers::read(self.cluster, self.release)).await?;
+                let read = || CrdUsers::read(self.cluster, self.release, &*self.neighbours);
+                let users = self.crd_users.get_or_try_init(read).await?;
                 Ok(users.of(&candidate.address.name, &appliers))
             }
             found => Ok(found),

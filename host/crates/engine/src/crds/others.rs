@@ -1,0 +1,54 @@
+//! The `crds/` of other services' charts, as their repositories have them. The copy that Helm stores has no subcharts.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use shturval_api::{Constraint, ExtraArgs, Repo};
+use shturval_artifacts::{ChartCache, Repository};
+use shturval_cluster::{Cluster, Reads};
+use shturval_helm::Neighbour;
+use tokio::time::{Instant, timeout_at};
+
+use super::chart;
+use crate::repository;
+
+/// For all charts of one repository. One that hangs must not hold up the operation that asks.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The objects in the `crds/` of each chart and its enabled subcharts, each with the name of the service.
+/// A chart that cannot be had is passed over, or one dead repository would block every uninstall that has a CRD.
+pub async fn objects(cluster: &Cluster, cache: &ChartCache, others: &[Neighbour]) -> Result<Vec<(String, Value)>> {
+    let (mut found, reads) = (Vec::new(), Reads::once(cluster));
+    for repo in cluster.all::<Repo>().await? {
+        let name = repo.metadata.name.as_deref().unwrap_or_default();
+        let users: Vec<_> = others.iter().filter(|other| other.service.spec.reponame == name).collect();
+        if users.is_empty() {
+            continue;
+        }
+        let Ok(repository) = repository::open(name, &repo.spec, &reads).await else { continue };
+        let deadline = Instant::now() + TIMEOUT;
+        for other in users {
+            let service = other.service.name();
+            match fetch(&repository, cache, other, deadline).await {
+                Ok(objects) => found.extend(objects.into_iter().map(|object| (service.to_owned(), object))),
+                Err(error) => tracing::warn!(%error, service, "cannot read the crds/ of a service's subcharts"),
+            }
+        }
+    }
+    Ok(found)
+}
+
+async fn fetch(
+    repository: &Repository,
+    cache: &ChartCache,
+    other: &Neighbour,
+    deadline: Instant,
+) -> Result<Vec<Value>> {
+    let Neighbour { service, release } = other;
+    let pass_credentials = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
+    let version = Constraint::parse(&release.version)?;
+    let download = repository.fetch(cache, &release.chart, &version, pass_credentials);
+    let archive = timeout_at(deadline, download).await.context("the repository does not answer")??;
+    chart::objects(&archive, &release.values).await
+}
