@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use kube::ResourceExt;
 use serde_json::json;
 use shturval_api::condition::{INSTALL, READY, SYNC};
-use shturval_api::{Blocker, Reason, Repo, RepoStatus, Service};
+use shturval_api::{Blocker, Reason, Repo, RepoStatus, Service, has_finalizer};
 use shturval_artifacts::Repository;
 use shturval_cluster::{ApiResult, Reads};
 use shturval_policy::backoff;
@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use super::actor::{Actor, unless_changed};
 use super::context::{Context, Registration};
 use super::intake::CustomKind;
-use super::status::{StatusWriter, finalizers, has_finalizer, patch_metadata, stamp};
+use super::status::{StatusWriter, finalizers, patch_metadata, stamp};
 use super::store::Store;
 
 /// Installs wait for a repository, so one that is back must be noticed soon.

@@ -76,10 +76,6 @@ pub async fn patch_metadata<K: CustomKind>(context: &Context, object: &K, mut me
     Ok(intake::offer(context, reply.0))
 }
 
-pub fn has_finalizer(object: &impl Resource) -> bool {
-    object.finalizers().iter().any(|name| name == names::FINALIZER)
-}
-
 /// The object's finalizers, with or without ours.
 pub fn finalizers(object: &impl Resource, with_ours: bool) -> Vec<&str> {
     let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);

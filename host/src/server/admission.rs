@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use shturval_api::rules::{self, Finding, Known};
-use shturval_api::{Kind, Patch, Repo, Service, ShturvalPlugin, names};
+use shturval_api::{Kind, Patch, Repo, Service, ShturvalPlugin, has_finalizer, names};
 use shturval_cluster::{Cluster, Lenient};
 use shturval_helm::Storage;
 use shturval_metrics::METRICS;
@@ -148,7 +148,7 @@ async fn surroundings(cluster: &Cluster, service: &Service, old: Option<&Service
 }
 
 fn is_barred(service: &Service) -> bool {
-    !service.is_located() && service.status.is_some() && !service.finalizers().iter().any(|it| it == names::FINALIZER)
+    !service.is_located() && service.status.is_some() && !has_finalizer(service)
 }
 
 /// In doubt, a name exists.

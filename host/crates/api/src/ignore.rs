@@ -1,6 +1,7 @@
 //! The annotation `drift-ignore` of a service: Flux's `driftDetection.ignore`, which needs no change to any object.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use kube::core::{Expression, Selector, SelectorExt};
@@ -90,12 +91,17 @@ impl Rule {
     }
 }
 
+/// One requirement of a selector, up to its comma.
+static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"^\s*(!?)\s*([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*)|\s(in|notin)\s*\(([^)]*)\))?\s*(?:,|$)").ok()
+});
+
 /// Reads a selector as `kubectl get -l` does.
 fn selector(mut rest: &str) -> Result<Selector> {
-    let term = Regex::new(r"^\s*(!?)\s*([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*)|\s(in|notin)\s*\(([^)]*)\))?\s*(?:,|$)")?;
     let mut expressions = Vec::new();
     while !rest.trim().is_empty() {
-        let found = term.captures(rest).with_context(|| format!("{rest:?} is no selector"))?;
+        let found = TERM.as_ref().and_then(|term| term.captures(rest));
+        let found = found.with_context(|| format!("{rest:?} is no selector"))?;
         let part = |index| found.get(index).map_or("", |it| it.as_str());
         let (key, set): (_, BTreeSet<_>) = (part(2).into(), part(6).split(',').map(|it| it.trim().into()).collect());
         expressions.push(match (part(1), part(3), part(5)) {

@@ -35,7 +35,9 @@ pub use self::extra_args::ExtraArgs;
 pub use self::ignore::IgnoreRules;
 pub use self::interface::Interface;
 pub use self::limits::{Limits, MAX_LIMITS};
-pub use self::object::{Address, Identity, Kind, ObjectRef, group_of, namespace_of, qualified, resource_version};
+pub use self::object::{
+    Address, Identity, Kind, ObjectRef, group_of, has_finalizer, namespace_of, qualified, resource_version,
+};
 pub use self::patch::{PatchStatus, ShturvalServicePatch as Patch};
 pub use self::plugin::{
     Enforcement, FailurePolicy, Grants, KindGrant, PluginSpec, PluginStatus, Selector, ShturvalPlugin, Source,

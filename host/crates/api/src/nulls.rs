@@ -42,9 +42,7 @@ pub fn without(values: &Values, nulls: &[String]) -> Values {
 
 /// Says what becomes of these nulls, with the cure. None if there are none. A patch's `-name` has a cure of its own.
 pub fn warning(nulls: &[String], is_patch: bool) -> Option<String> {
-    let keys = |pointer: &String| -> Vec<String> {
-        pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
-    };
+    let keys = |pointer: &String| -> Vec<String> { pointer.split('/').skip(1).map(json::unescape).collect() };
     let is_deletion = |keys: &Vec<String>| is_patch && keys.last().is_some_and(|key| key.starts_with('-'));
     let (deletions, others): (Vec<_>, Vec<_>) = nulls.iter().map(keys).partition(is_deletion);
     let [deletions, others] = [deletions, others].map(|paths| {

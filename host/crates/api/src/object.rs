@@ -191,3 +191,8 @@ impl fmt::Display for ObjectRef {
 pub fn resource_version(metadata: &kube::core::ObjectMeta) -> u64 {
     metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
+
+/// Whether an object has our finalizer.
+pub fn has_finalizer(object: &impl kube::Resource) -> bool {
+    object.meta().finalizers.iter().flatten().any(|name| name == crate::names::FINALIZER)
+}

@@ -67,7 +67,7 @@ impl Finding {
 
     /// The pointer as a dotted path, such as `spec.source.url`.
     pub fn field(&self) -> String {
-        self.pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~")
+        shturval_util::json::unescape(&self.pointer.trim_start_matches('/').replace('/', "."))
     }
 }
 

@@ -83,8 +83,7 @@ impl Offline<'_> {
 
         let crds = if extra.skip_crds { Vec::new() } else { crds::chart::objects(&archive, &values).await? };
         // They are applied first.
-        let kinds = crds.iter().flat_map(crate::kinds_defined_by);
-        self.capabilities.api_versions.extend(kinds.flat_map(|(version, kind)| [format!("{version}/{kind}"), version]));
+        self.capabilities.add_kinds(crds.iter().flat_map(crate::kinds_defined_by));
         let interrupt = &CancellationToken::new();
         let target = Target { release: &release, extra: &extra, values: &values, secrets: &secrets, interrupt };
         let objects = self.helm.template(target, Verb::Install, &archive, &self.capabilities).await?;

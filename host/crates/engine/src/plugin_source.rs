@@ -16,7 +16,7 @@ use shturval_util::units::Bytes;
 use shturval_util::{digest, json, text};
 use url::Url;
 
-use crate::repository::Secrets;
+use crate::repository::SecretLookup;
 
 /// The limit on a component, gzipped or not. A component with a whole Python in it has 18 MiB.
 pub const MAX_COMPONENT: Bytes = Bytes::mib(64);
@@ -93,7 +93,7 @@ pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
 
 async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Result<(Vec<u8>, String)> {
     let credentials = async |url: &Url| match (places.cluster, &source.secret_ref) {
-        (reads @ Some(_), secret) => Secrets { reads, files: &[] }.credentials(secret.as_ref(), url).await,
+        (reads @ Some(_), secret) => SecretLookup { reads, files: &[] }.credentials(secret.as_ref(), url).await,
         (None, None) => Ok(Credentials::default()),
         (None, Some(_)) => bail!("secretRef needs a cluster"),
     };
@@ -129,7 +129,7 @@ async fn fetch(source: &Source, pinned: Option<&str>, places: Places<'_>) -> Res
         let credentials = credentials(&Url::parse(&format!("oci://{}", reference.host))?).await?;
         let registry = Registry::new(Downloader::new(&credentials, source.insecure)?, &reference.host, source.insecure);
         let keys = match (places.cluster, &source.verify) {
-            (reads @ Some(_), verify) => Secrets { reads, files: &[] }.keys(verify.as_ref()).await?,
+            (reads @ Some(_), verify) => SecretLookup { reads, files: &[] }.keys(verify.as_ref()).await?,
             (None, None) => None,
             (None, Some(_)) => bail!("verify needs a cluster"),
         };

@@ -17,18 +17,18 @@ pub async fn open(name: &str, spec: &RepoSpec, reads: &Reads) -> Result<Reposito
 
 /// The same for a command. A Secret that the cluster lacks is looked for in the `files`, where it may be encrypted.
 pub async fn open_among(name: &str, spec: &RepoSpec, files: &[Value], reads: Option<&Reads>) -> Result<Repository> {
-    let (url, secrets) = (parse_url(&spec.url).context("spec.url")?, Secrets { reads, files });
+    let (url, secrets) = (parse_url(&spec.url).context("spec.url")?, SecretLookup { reads, files });
     let credentials = secrets.credentials(spec.secret_ref.as_ref(), &url).await?;
     Repository::new(name, spec, credentials, secrets.keys(spec.verify.as_ref()).await?)
 }
 
 /// Where Secrets are looked for.
-pub(crate) struct Secrets<'a> {
+pub(crate) struct SecretLookup<'a> {
     pub reads: Option<&'a Reads>,
     pub files: &'a [Value],
 }
 
-impl Secrets<'_> {
+impl SecretLookup<'_> {
     /// The keys of a `verify`.
     pub async fn keys(&self, verify: Option<&Verify>) -> Result<Option<Keys>> {
         let Some(verify) = verify else { return Ok(None) };

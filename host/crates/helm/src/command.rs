@@ -74,6 +74,13 @@ pub struct Capabilities {
     pub api_versions: Vec<String>,
 }
 
+impl Capabilities {
+    /// Adds these kinds, each given after its API version. A chart may ask for either.
+    pub fn add_kinds(&mut self, kinds: impl Iterator<Item = (String, String)>) {
+        self.api_versions.extend(kinds.flat_map(|(version, kind)| [format!("{version}/{kind}"), version]));
+    }
+}
+
 struct Arguments(Vec<OsString>);
 
 impl Arguments {

@@ -18,7 +18,7 @@ mod storage;
 pub use self::appliers::Appliers;
 pub use self::command::{Capabilities, Deployment, Target};
 pub use self::error::{ErrorKind, HelmError};
-pub use self::guard::{Candidate, Guard, Neighbour, Neighbours, is_hook};
+pub use self::guard::{Candidate, Guard, Neighbour, Neighbours, is_hook, will_be_autoscaled};
 pub use self::index::ReleaseIndex;
 pub use self::process::{ABORT_GRACE, EXEC_COMMAND, Helm, exec};
 pub use self::release::{set_labels, set_state, stored_chart, stored_hook_objects, stored_namespace};

@@ -12,7 +12,7 @@ use shturval_util::json::Values;
 use crate::marks::Marks;
 
 /// Which release is meant.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct ReleaseName {
     /// The namespace that holds the release's Secrets.
     pub namespace: String,
@@ -159,6 +159,11 @@ impl Release {
     /// What it is made from, as hooks are told.
     pub fn installed(&self) -> Installed {
         Installed { version: self.version.clone(), values: self.values.clone() }
+    }
+
+    /// Whether Flux has made it, which labels every object of its releases.
+    pub fn is_by_flux(&self) -> bool {
+        self.objects.iter().any(|object| object.contains("helm.toolkit.fluxcd.io/name"))
     }
 
     /// The readable objects of the manifest. They are parsed again on every call.

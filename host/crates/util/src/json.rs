@@ -27,6 +27,11 @@ pub fn child(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
+/// The key that one step of a pointer stands for.
+pub fn unescape(step: &str) -> String {
+    step.replace("~1", "/").replace("~0", "~")
+}
+
 /// The map at this path. Whatever is in the way is replaced, where indexing would panic.
 pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Values {
     if !value.is_object() {
@@ -44,7 +49,7 @@ pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, key) = pointer.rsplit_once('/')?;
     match value.pointer_mut(parent)? {
         Value::Array(items) => key.parse().ok().filter(|index| *index < items.len()).map(|index| items.remove(index)),
-        other => other.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~")),
+        other => other.as_object_mut()?.remove(&unescape(key)),
     }
 }
 

@@ -43,6 +43,7 @@ impl Source {
 pub type Key = (String, String);
 
 /// What is known of a service before it has a name.
+#[derive(Default)]
 pub struct Draft {
     /// What it is made from, for a person.
     pub origin: String,
@@ -97,24 +98,7 @@ impl Drafts {
 
 impl Draft {
     pub fn new(key: Key, release: ReleaseName) -> Self {
-        let (origin, source, spec, labels, annotations, plugins) = Default::default();
-        let (dependencies, in_secrets, warnings, holds, needless) = Default::default();
-        Self {
-            name: key.1.clone(),
-            origin,
-            key,
-            release,
-            source,
-            spec,
-            labels,
-            annotations,
-            plugins,
-            dependencies,
-            in_secrets,
-            warnings,
-            holds,
-            needless,
-        }
+        Self { name: key.1.clone(), key, release, ..Self::default() }
     }
 
     pub fn annotate(&mut self, key: &str, value: &str) {

@@ -134,7 +134,7 @@ async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], chart
             .holds
             .push(format!("revision {} is {}, so the operator would make another", newest.revision, newest.state));
     }
-    if current.objects.iter().any(|object| object.contains("helm.toolkit.fluxcd.io/name")) {
+    if current.is_by_flux() {
         draft.holds.push("Flux has made it; stop Flux first, and use -f for its post-renderers and valuesFrom".into());
     }
     let (source, fit) = choose(current, &stored_chart(cluster, &address).await?, repos, charts).await?;

@@ -10,8 +10,8 @@ use shturval_api::{Blocker, DriftPolicy, Mode, Operation, Reason, Service, rules
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
-    ChartSupply, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate, merge, prepare,
-    repository, resolve, values_from,
+    ChartSupply, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate, merge,
+    prepare, repository, resolve, values_from,
 };
 use shturval_helm::Helm;
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
@@ -134,11 +134,12 @@ impl<'a> Planner<'a> {
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
         // One that is deleted hands its release over.
         let others = || self.scope.after.services.values().filter(|other| !other.is_deleted());
-        let located = locate(&self.engine.cluster, service, others()).await;
-        let unreadable = located.as_ref().err().map(|error| format!("{error:#}"));
-        let barred = located.as_ref().ok().and_then(|it| it.as_ref().err()).cloned();
-        let (release, history) =
-            located.ok().and_then(Result::ok).unwrap_or((ReleaseName::of(service), History::default()));
+        let unknown = || (ReleaseName::of(service), History::default());
+        let ((release, history), barred, unreadable) = match locate(&self.engine.cluster, service, others()).await {
+            Ok(Ok(located)) => (located, None, None),
+            Ok(Err(refusal)) => (unknown(), Some(refusal), None),
+            Err(error) => (unknown(), None, Some(format!("{error:#}"))),
+        };
         let has_successor = service.is_deleted() && others().any(|other| holders::waits_for(other, &release));
         let service = release.noted_on(service);
         let patches = patches_of(service.name(), self.scope.after.patches.values());
@@ -236,9 +237,7 @@ impl<'a> Planner<'a> {
                 endless_wait.map_or(shown, Err)
             }
             Prepared::Uninstall(prepared) => {
-                let shown = self.show_uninstall(pass, prepared, plan).await;
-                let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
-                objects::note_removals(&mut outlook.earlier, &objects, &pass.snapshot.release.namespace, plan);
+                let shown = self.show_uninstall(pass, prepared, &mut outlook.earlier, plan).await;
                 plan.notes.extend(wait);
                 endless_wait.map_or(shown, Err)
             }
@@ -260,11 +259,13 @@ impl<'a> Planner<'a> {
         &self,
         pass: &Pass<'_>,
         prepared: &PreparedUninstall<'_>,
+        earlier: &mut Earlier,
         plan: &mut Plan,
     ) -> Result<(), Blocker> {
         let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
         plan.objects = diff::objects(&objects, &[], &pass.snapshot.release.namespace);
         let dropped = self.dropped.show(pass, &[], &[], Purpose::Uninstall, plan).await;
+        objects::note_removals(earlier, &objects, &pass.snapshot.release.namespace, plan);
         plan.show_hooks(&prepared.answers);
         dropped.map_err(Reason::ErrorRemoveService.because())
     }

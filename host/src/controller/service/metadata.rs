@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
-use shturval_api::{Kind, Reason, Service, names, rules};
+use shturval_api::{Kind, Reason, Service, has_finalizer, names, rules};
 use shturval_cluster::{ApiError, ApiResult, Cluster};
 use shturval_engine::{Pass, Tracker};
 use shturval_policy::notices::Notice;
@@ -14,7 +14,7 @@ use shturval_policy::schedule::CATCH_UP;
 
 use super::state::ServiceState;
 use crate::controller::context::Context;
-use crate::controller::status::{finalizers, has_finalizer, patch_metadata};
+use crate::controller::status::{finalizers, patch_metadata};
 
 /// The labels that the service should have, and with None those that it should not.
 fn labels(service: &Service, state: &ServiceState) -> Labels {

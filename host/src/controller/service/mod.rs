@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use shturval_api::{Blocker, Reason, Service, names};
+use shturval_api::{Blocker, Reason, Service, has_finalizer, names};
 use shturval_cluster::{ApiResult, Reads, found};
 use shturval_engine::{ChartSupply, Pass, Resolved, clean_up_for_hooks, find_effect, values_from};
 use shturval_helm::Neighbours;
@@ -41,7 +41,6 @@ use self::state::ServiceState;
 use super::actor::Actor;
 use super::context::Context;
 use super::intake::CustomKind;
-use super::status::has_finalizer;
 use super::store::Store;
 
 /// The garbage collector may already have decided on a patch when its stale owner reference is replaced.

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_artifacts::{Archive, ChartFile};
+use shturval_api::Constraint;
+use shturval_artifacts::{Archive, ChartCache, ChartFile, Repository};
 use shturval_helm::manifest;
+use shturval_policy::release::Release;
 use shturval_util::json::{self, Values, items, text};
 use shturval_util::yaml;
 
@@ -12,6 +14,18 @@ pub async fn objects(archive: &Archive, values: &Values) -> Result<Vec<Value>> {
         return Ok(Vec::new());
     }
     collect(&archive.files().await?, "", &[&Value::Object(values.clone())])
+}
+
+/// The objects of the chart that a release was made from. The copy that Helm stores has no subcharts.
+pub async fn objects_of_release(
+    release: &Release,
+    repository: &Repository,
+    cache: &ChartCache,
+    pass_credentials: bool,
+) -> Result<Vec<Value>> {
+    let version = Constraint::parse(&release.version)?;
+    let archive = repository.fetch(cache, &release.chart, &version, pass_credentials).await?;
+    objects(&archive, &release.values).await
 }
 
 /// The objects of the chart under `root` and of its enabled subcharts. `overrides` are values, the strongest first.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
-use shturval_api::{Address, Constraint, Kind, names};
+use shturval_api::{Address, Kind, names};
 use shturval_artifacts::{Archive, ChartCache, Repository};
 use shturval_cluster::{ApiResult, Cluster, repair};
 use shturval_helm::{Appliers, Neighbours};
@@ -177,15 +177,12 @@ impl ChartCrds<'_> {
         Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
     }
 
-    /// Empty if that chart cannot be had any more. The copy that Helm stores has no subcharts.
+    /// Empty if that chart cannot be had any more.
     async fn deployed_objects(&self) -> Vec<Value> {
         let Some(deployed) = self.deployed else { return Vec::new() };
-        let objects = async {
-            let version = Constraint::parse(&deployed.version)?;
-            let archive = self.repository.fetch(self.cache, &deployed.chart, &version, self.pass_credentials).await?;
-            chart::objects(&archive, &deployed.values).await
-        };
-        objects.await.unwrap_or_default()
+        chart::objects_of_release(deployed, self.repository, self.cache, self.pass_credentials)
+            .await
+            .unwrap_or_default()
     }
 }
 

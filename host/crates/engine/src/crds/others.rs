@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_api::{Constraint, ExtraArgs, Repo};
+use shturval_api::{ExtraArgs, Repo};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Reads};
 use shturval_helm::Neighbour;
@@ -19,6 +19,9 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// The objects in the `crds/` of each chart and its enabled subcharts, each with the name of the service.
 /// A chart that cannot be had is passed over, or one dead repository would block every uninstall that has a CRD.
 pub async fn objects(cluster: &Cluster, cache: &ChartCache, others: &[Neighbour]) -> Result<Vec<(String, Value)>> {
+    if others.is_empty() {
+        return Ok(Vec::new());
+    }
     let (mut found, reads) = (Vec::new(), Reads::once(cluster));
     for repo in cluster.all::<Repo>().await? {
         let name = repo.metadata.name.as_deref().unwrap_or_default();
@@ -47,8 +50,6 @@ async fn fetch(
 ) -> Result<Vec<Value>> {
     let Neighbour { service, release } = other;
     let pass_credentials = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
-    let version = Constraint::parse(&release.version)?;
-    let download = repository.fetch(cache, &release.chart, &version, pass_credentials);
-    let archive = timeout_at(deadline, download).await.context("the repository does not answer")??;
-    chart::objects(&archive, &release.values).await
+    let objects = chart::objects_of_release(release, repository, cache, pass_credentials);
+    timeout_at(deadline, objects).await.context("the repository does not answer")?
 }

@@ -1,10 +1,10 @@
 //! Finds and repairs the drift of each object in a view.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use shturval_api::{Address, Blocker, DriftPolicy, ObjectRef, Reason};
+use shturval_api::{Address, Blocker, DriftPolicy, IgnoreRules, ObjectRef, Reason};
 use shturval_cluster::{ApiError, repair};
 use shturval_helm::{Storage, redact};
 use shturval_metrics::METRICS;
@@ -25,7 +25,7 @@ use super::view::{Observed, View};
 /// What has been concluded about one object.
 #[derive(Default)]
 pub(super) struct DriftState {
-    /// The version that was found in sync, and whether that was under `drift: strict`.
+    /// The version that was found in sync, and the [`View::drift_terms`] at that time.
     verified: Option<(u64, u64)>,
     /// Only for the few objects that have ever been suspect.
     suspicion: Option<Box<Suspicion>>,
@@ -44,6 +44,8 @@ pub(super) struct Round<'a> {
     shared: &'a Shared<'a>,
     view: &'a View,
     wake: &'a Arc<Notify>,
+    /// Parsed for the first object that is examined.
+    ignore_rules: OnceLock<IgnoreRules>,
     /// When to look again even if nothing changes.
     pub recheck: Option<Duration>,
     /// Whether an object has changed under the round, so that a newer view is on its way.
@@ -52,7 +54,7 @@ pub(super) struct Round<'a> {
 
 impl<'a> Round<'a> {
     pub fn new(shared: &'a Shared<'a>, view: &'a View, wake: &'a Arc<Notify>) -> Self {
-        Self { shared, view, wake, recheck: None, has_outdated_view: false }
+        Self { shared, view, wake, ignore_rules: OnceLock::new(), recheck: None, has_outdated_view: false }
     }
 
     /// `states` are in the order of the view's objects.
@@ -124,7 +126,10 @@ impl<'a> Round<'a> {
         is_shared: bool,
     ) -> Result<Option<Blocker>> {
         let mut evidence = state.suspicion.as_mut().map(|it| std::mem::take(&mut it.evidence)).unwrap_or_default();
-        let examination = Examination { shared: self.shared, view: self.view, wake: self.wake, address, is_shared };
+        let Self { shared, view, wake, .. } = *self;
+        let ignore_rules =
+            self.ignore_rules.get_or_init(|| view.assignment.snapshot.service.ignore_rules().unwrap_or_default());
+        let examination = Examination { shared, view, wake, ignore_rules, address, is_shared };
         let found = examination.run(object, &mut evidence).await;
         if !evidence.is_empty() {
             state.suspicion.get_or_insert_default().evidence = evidence;

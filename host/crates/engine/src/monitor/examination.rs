@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
-use shturval_api::{Address, Kind, names};
+use shturval_api::{Address, IgnoreRules, Kind, names};
 use shturval_cluster::repair::{self, Method};
 use shturval_cluster::{ApiResult, Cluster, Live, Reads};
 use shturval_policy::drift::{self, Declared};
@@ -100,6 +100,7 @@ pub(super) struct Examination<'a> {
     pub view: &'a View,
     /// Notified when an autoscaler changes.
     pub wake: &'a Arc<Notify>,
+    pub ignore_rules: &'a IgnoreRules,
     pub address: &'a Address,
     pub is_shared: bool,
 }
@@ -109,8 +110,7 @@ impl Examination<'_> {
         let View { assignment, release, .. } = self.view;
         let mut declared = Declared::new(object.parse_declared(release), self.address, &assignment.snapshot.release);
         let live = object.live.as_ref().map(|live| live.parse());
-        let ignored =
-            assignment.snapshot.service.ignore_rules().unwrap_or_default().pointers(self.address, &declared.0);
+        let ignored = self.ignore_rules.pointers(self.address, &declared.0);
         if declared.is_spared(live.as_ref(), &ignored) {
             return Ok(None);
         }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::Value;
-use shturval_api::{Address, Kind, ObjectRef};
+use shturval_api::{IgnoreRules, ObjectRef};
 use shturval_cluster::trial::{self, Objection};
 use shturval_cluster::{ApiResult, repair};
+use shturval_helm::will_be_autoscaled;
 use shturval_policy::drift::{self, Declared};
-use shturval_policy::release::ReleaseName;
 use shturval_policy::replicas;
 use shturval_util::json;
 
@@ -52,7 +51,8 @@ async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: Option<
     let key = |object: &Value| ObjectRef::of(object).key(&pass.snapshot.release.namespace);
     // Of an object that is rendered twice, the last copy counts.
     let [old, distinct] = [old, new].map(|all| all.iter().map(|it| (key(it), it)).collect::<BTreeMap<_, _>>());
-    let comparison = Comparison { pass, objects: new, earlier };
+    let ignore_rules = pass.snapshot.service.ignore_rules().unwrap_or_default();
+    let comparison = Comparison { pass, objects: new, earlier, ignore_rules };
     let one = async |(key, new): (_, &Value)| {
         let old = old.get(&key).copied();
         comparison
@@ -69,6 +69,7 @@ struct Comparison<'a> {
     objects: &'a [Value],
     /// None for a repair.
     earlier: Option<&'a Earlier>,
+    ignore_rules: IgnoreRules,
 }
 
 impl Comparison<'_> {
@@ -79,7 +80,7 @@ impl Comparison<'_> {
         let (live, mut declared) =
             (engine.cluster.get(&address).await?, Declared::new(new.clone(), &address, &snapshot.release));
         let is_repair = self.earlier.is_none();
-        let ignored = snapshot.service.ignore_rules().unwrap_or_default().pointers(&address, new);
+        let ignored = self.ignore_rules.pointers(&address, new);
         if is_repair && declared.is_spared(live.as_ref(), &ignored) {
             return Ok(write);
         }
@@ -97,7 +98,10 @@ impl Comparison<'_> {
         // Helm's own marks are no news.
         let marked = if is_repair { live.clone() } else { Declared::new(live.clone(), &address, &snapshot.release).0 };
         let mut fields = drift::suspects(&declared.0, &marked);
-        if old.is_some() && fields.iter().any(|it| it == replicas::POINTER) && self.is_autoscaled(&address).await? {
+        if old.is_some()
+            && fields.iter().any(|it| it == replicas::POINTER)
+            && will_be_autoscaled(&engine.cluster, &snapshot.release, &address, self.objects).await?
+        {
             fields.retain(|pointer| pointer != replicas::POINTER);
         }
         // Without the right to try, every suspect counts.
@@ -118,15 +122,6 @@ impl Comparison<'_> {
             (write.before, write.after) = (Some(before), declared.0);
         }
         Ok(write)
-    }
-
-    /// An autoscaler of the release's own counts only if it stays.
-    async fn is_autoscaled(&self, address: &Address) -> ApiResult<bool> {
-        let Pass { engine, snapshot, .. } = self.pass;
-        let kind = Kind::of::<HorizontalPodAutoscaler>(true);
-        let live: Vec<Value> = engine.cluster.list(&kind, &address.namespace, &Default::default()).await?;
-        let foreign = live.iter().filter(|it| ReleaseName::owning(it).as_ref() != Some(&snapshot.release));
-        Ok(foreign.chain(self.objects).any(|autoscaler| replicas::is_scaled_by(autoscaler, address)))
     }
 }
 
@@ -149,7 +144,7 @@ fn with_live_values(former: Value, live: &Value, fields: &[String]) -> Value {
     for (pointer, value) in fields.iter().filter_map(|pointer| Some((pointer, live.pointer(pointer)?))) {
         let Some((parent, key)) = pointer.rsplit_once('/') else { continue };
         if let Some(parent) = before.0.pointer_mut(parent).filter(|parent| parent.is_object()) {
-            json::map_at(parent, &[]).entry(key.replace("~1", "/").replace("~0", "~")).or_insert(value.clone());
+            json::map_at(parent, &[]).entry(json::unescape(key)).or_insert(value.clone());
         }
     }
     before.0

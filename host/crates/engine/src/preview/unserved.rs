@@ -76,11 +76,9 @@ async fn without_cluster(
 ) -> Result<Vec<Value>> {
     let (cluster, interrupt) = (&pass.engine.cluster, CancellationToken::new());
     let served = cluster.all_kinds().await?.into_iter().map(|kind| (kind.api_version.clone(), kind.name.clone()));
-    let kinds = served.chain(pending.iter().cloned());
-    let capabilities = Capabilities {
-        kube_version: Some(cluster.client().apiserver_version().await?.git_version),
-        api_versions: kinds.flat_map(|(version, kind)| [format!("{version}/{kind}"), version]).collect(),
-    };
+    let kube_version = Some(cluster.client().apiserver_version().await?.git_version);
+    let mut capabilities = Capabilities { kube_version, ..Default::default() };
+    capabilities.add_kinds(served.chain(pending.iter().cloned()));
     let target = pass.target(&prepared.deploy.extra, &prepared.event.values, &interrupt);
     let objects = pass.engine.helm.template(target, prepared.deploy.verb(), prepared.chart.archive(), &capabilities);
     let hooks = pass.hooks(prepared.chart.source());

@@ -8,6 +8,7 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use parking_lot::Mutex;
 use serde_json::Value;
 use shturval_api::{Address, Identity, Kind, namespace_of};
+use shturval_cluster::{ApiResult, Cluster};
 use shturval_policy::release::ReleaseName;
 use shturval_policy::replicas::{self, Replicas};
 use shturval_util::json::map_at;
@@ -51,12 +52,30 @@ impl Autoscaled {
     }
 }
 
+/// Whether a workload has an autoscaler once the release has these `objects`. One of the release's own counts only if
+/// it is among them.
+pub async fn will_be_autoscaled(
+    cluster: &Cluster,
+    release: &ReleaseName,
+    address: &Address,
+    objects: &[Value],
+) -> ApiResult<bool> {
+    let is_beside = |object: &&Value| namespace_of(object, &release.namespace) == address.namespace;
+    if objects.iter().filter(is_beside).any(|object| replicas::is_scaled_by(object, address)) {
+        return Ok(true);
+    }
+    let kind = Kind::of::<HorizontalPodAutoscaler>(true);
+    let live: Vec<Value> = cluster.list(&kind, &address.namespace, &Default::default()).await?;
+    let is_foreign = |autoscaler: &&Value| ReleaseName::owning(autoscaler).as_ref() != Some(release);
+    Ok(live.iter().filter(is_foreign).any(|autoscaler| replicas::is_scaled_by(autoscaler, address)))
+}
+
 impl Guard<'_> {
     /// Puts the live numbers into the objects that are to be applied. Returns whether it has changed any.
     pub(super) async fn keep_replicas(&self, objects: &mut [Value], autoscaled: &Autoscaled) -> Result<bool> {
         let mut declared = HashMap::new();
         for workload @ Workload { address, .. } in &autoscaled.workloads {
-            if !self.will_be_autoscaled(address, objects).await? {
+            if !will_be_autoscaled(self.cluster, self.release, address, objects).await? {
                 continue;
             }
             let live = self.cluster.get(address).await?.unwrap_or_default();
@@ -73,18 +92,6 @@ impl Guard<'_> {
         let is_changed = !declared.is_empty();
         *autoscaled.declared.lock() = declared;
         Ok(is_changed)
-    }
-
-    /// An autoscaler of the release's own counts only if it is among the new objects.
-    async fn will_be_autoscaled(&self, address: &Address, objects: &[Value]) -> Result<bool> {
-        let is_beside = |object: &&Value| namespace_of(object, &self.release.namespace) == address.namespace;
-        if objects.iter().filter(is_beside).any(|object| replicas::is_scaled_by(object, address)) {
-            return Ok(true);
-        }
-        let kind = Kind::of::<HorizontalPodAutoscaler>(true);
-        let live: Vec<Value> = self.cluster.list(&kind, &address.namespace, &Default::default()).await?;
-        let is_foreign = |autoscaler: &&Value| ReleaseName::owning(autoscaler).as_ref() != Some(self.release);
-        Ok(live.iter().filter(is_foreign).any(|autoscaler| replicas::is_scaled_by(autoscaler, address)))
     }
 
     /// After Helm, if it has made a revision. Otherwise the number would come back by a repair, once the autoscaler

@@ -23,6 +23,7 @@ mod state;
 mod survey;
 mod undo;
 
+pub use self::autoscaled::will_be_autoscaled;
 pub use self::chart_hooks::is_hook;
 pub use self::neighbours::{Neighbour, Neighbours};
 pub use self::state::Guard;

@@ -9,9 +9,6 @@ use crate::memory::Memory;
 use crate::release::Release;
 use crate::snapshot::Snapshot;
 
-/// Flux puts it on every object of its releases.
-const FLUX_LABEL: &str = "helm.toolkit.fluxcd.io/name";
-
 /// The version to go on with. None if it has to be chosen from the repository.
 pub(super) fn kept_version<'a>(
     snapshot: &'a Snapshot,
@@ -33,12 +30,8 @@ pub(super) fn kept_version<'a>(
 
 /// A kept version as its repository has it. Flux stores that of a chart from a registry with the digest as its build.
 pub(super) fn as_published<'a>(kept: &'a str, snapshot: &'a Snapshot) -> &'a str {
-    let is_by_flux = || {
-        let mut objects = working_revision(snapshot).into_iter().flat_map(|revision| &revision.objects);
-        objects.any(|object| object.contains(FLUX_LABEL))
-    };
     let wanted = snapshot.service.spec.version.as_str();
-    let published = without_digest(kept).filter(|_| is_by_flux());
+    let published = without_digest(kept).filter(|_| working_revision(snapshot).is_some_and(|it| it.is_by_flux()));
     published.map_or(kept, |plain| if wanted.split('+').next() == Some(plain) { wanted } else { plain })
 }
 
