@@ -79,7 +79,8 @@ public-charts: build
 
 SEED ?= 1
 FAULTS ?= 200
+# BINARY names an operator to try in place of the debug build.
 chaos: components
-	target/debug/chaos $(SEED) $(FAULTS)
+	SHTURVAL_BINARY=$(abspath $(BINARY)) target/debug/chaos $(SEED) $(FAULTS)
 
 include deploy.mk

@@ -33,9 +33,14 @@ impl Api {
         Self { client, url: url.into(), resources: Arc::default() }
     }
 
+    /// A request to the API server that has no login yet.
+    pub fn anonymous(&self, method: Method, path: &str) -> reqwest::blocking::RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url))
+    }
+
     /// Sends any request. A reply that is not JSON comes back as a string.
     pub fn request(&self, method: Method, path: &str, content_type: &str, body: String) -> Result<Value, Refusal> {
-        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth("admin");
+        let request = self.anonymous(method, path).bearer_auth("admin");
         let reply =
             request.header("content-type", content_type).body(body).send().map_err(|error| (0, error.to_string()))?;
         let (status, body) = (reply.status(), reply.text().map_err(|error| (0, error.to_string()))?);
@@ -138,16 +143,16 @@ impl Api {
         self.try_patch(kind, name, &patch).unwrap()
     }
 
-    /// Deletes an object that has to exist, without waiting for it to go.
+    /// Deletes an object, without waiting for it to go.
+    pub fn try_delete(&self, kind: &str, name: &str) -> Result<Value, Refusal> {
+        let path = self.path(kind, name) + "?propagationPolicy=Background";
+        self.request(Method::DELETE, &path, "application/json", String::new())
+    }
+
+    /// [`Api::try_delete`] for an object that has to exist.
     #[track_caller]
     pub fn delete(&self, kind: &str, name: &str) {
-        self.request(
-            Method::DELETE,
-            &(self.path(kind, name) + "?propagationPolicy=Background"),
-            "application/json",
-            String::new(),
-        )
-        .unwrap();
+        self.try_delete(kind, name).unwrap();
     }
 
     /// Waits until the field has this value, and returns the object.

@@ -1,5 +1,6 @@
 //! A Kubernetes control plane of real processes on loopback.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -29,14 +30,24 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts one with our CRDs.
     pub fn start() -> Self {
-        let files = std::fs::read_dir(source("crds")).unwrap().flatten();
-        Self::with_crds(
-            &files.map(|file| crate::yaml(&std::fs::read_to_string(file.path()).unwrap())).collect::<Vec<_>>(),
-        )
+        Self::with_crds(&Self::crds_in(&source("crds")))
+    }
+
+    /// Reads a folder with one CRD in each file.
+    pub fn crds_in(folder: &Path) -> Vec<Value> {
+        let files = std::fs::read_dir(folder).unwrap().flatten();
+        files.map(|file| crate::yaml(&std::fs::read_to_string(file.path()).unwrap())).collect()
     }
 
     /// Starts one with only these CRDs, and returns once they are served.
     pub fn with_crds(crds: &[Value]) -> Self {
+        let verbs = ["create", "update", "patch", "delete", "deletecollection", "watch"];
+        let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": verbs});
+        Self::audited(crds, json!({"omitStages": ["ResponseComplete"], "rules": [rule]}))
+    }
+
+    /// The same with these fields in its audit policy, in place of those for [`ControlPlane::operator_writes`].
+    pub fn audited(crds: &[Value], policy: Value) -> Self {
         let (workspace, authority) = (Arc::<Workspace>::default(), Authority::default());
         let (etcd_url, peer_url, port) =
             (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()), free_port());
@@ -65,7 +76,7 @@ impl ControlPlane {
             let path = workspace.write(&format!("{user}.kubeconfig"), config.to_string());
             std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
         }
-        let mut command = api_server(&workspace, &authority, &etcd_url, port);
+        let mut command = api_server(&workspace, &authority, &etcd_url, port, policy);
         let (server, api) = (workspace.spawn("kube-apiserver", &mut command), Api::new(client(Some(&authority)), &url));
         wait_until_ready(&api, &server);
         crds.iter().for_each(|crd| drop(api.apply(crd)));
@@ -150,26 +161,29 @@ impl ControlPlane {
 
     /// Every write that the operator and its Helm have asked for, as `verb path`.
     pub fn operator_writes(&self) -> Vec<String> {
-        self.audited().into_iter().filter(|request| !request.starts_with("watch ")).collect()
+        self.requests().into_iter().filter(|request| !request.starts_with("watch ")).collect()
     }
 
     /// The same for their watches.
     pub fn operator_watches(&self) -> Vec<String> {
-        self.audited().into_iter().filter(|request| request.starts_with("watch ")).collect()
+        self.requests().into_iter().filter(|request| request.starts_with("watch ")).collect()
     }
 
-    fn audited(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.workspace.path.join("audit.log")).unwrap_or_default();
+    /// The API server's audit log, with one JSON object to a line.
+    pub fn audit_log(&self) -> PathBuf {
+        self.workspace.path.join("audit.log")
+    }
+
+    fn requests(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.audit_log()).unwrap_or_default();
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"]))).collect()
     }
 }
 
-fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port: u16) -> Command {
+fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port: u16, policy: Value) -> Command {
     let ((certificate, key), signer) = (authority.issue(), rcgen::KeyPair::generate().unwrap());
-    let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": ["create", "update", "patch", "delete", "deletecollection", "watch"]});
-    let audit =
-        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseComplete"], "rules": [rule]});
+    let audit = crate::with(json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy"}), policy);
     let mut command = Command::new("kube-apiserver");
     for (flag, content) in [
         ("tls-cert-file", certificate),
@@ -195,6 +209,8 @@ fn api_server(workspace: &Workspace, authority: &Authority, etcd_url: &str, port
         "--authorization-mode=RBAC",
         "--disable-admission-plugins=ServiceAccount",
         "--allow-privileged",
+        // In megabytes. A log that is rotated could not be followed.
+        "--audit-log-maxsize=100000",
     ]);
     command
 }

@@ -9,15 +9,35 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// A request as the server got it. Its method is not kept.
+/// A request as the server got it.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Such as `GET`.
+    pub method: String,
     /// The path, with its query if it has one.
     pub path: String,
     /// The headers, with lower-case names.
     pub headers: BTreeMap<String, String>,
     /// Empty if it had none.
-    pub body: String,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    /// Reads the next request of a connection. None if there is none, or it is cut short.
+    pub fn read(stream: &mut impl BufRead) -> Option<Self> {
+        let lines: Vec<_> = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let headers = lines.iter().filter_map(|line| line.split_once(": "));
+        let headers: BTreeMap<_, String> = headers.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+        let mut words = lines.first()?.split(' ').map(String::from);
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        stream.read_exact(&mut body).ok()?;
+        Some(Self { method: words.next()?, path: words.next()?, headers, body })
+    }
+
+    /// The body, which has to be text.
+    pub fn text(&self) -> &str {
+        std::str::from_utf8(&self.body).unwrap()
+    }
 }
 
 /// What the server answers. The default never answers at all.
@@ -141,15 +161,7 @@ impl Shared {
         let mut stream = BufReader::new(stream);
         // Anything else is a TLS client that has to learn that this port is plain.
         stream.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
-        let lines: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let headers = lines
-            .iter()
-            .filter_map(|line| line.split_once(": "))
-            .map(|(name, value)| (name.to_lowercase(), value.into()));
-        let path = lines.first()?.split(' ').nth(1)?.into();
-        let mut request = Request { path, headers: headers.collect(), body: String::new() };
-        let length = request.headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-        stream.by_ref().take(length).read_to_string(&mut request.body).ok()?;
+        let request = Request::read(&mut stream)?;
         self.requests.lock().push(request.clone());
         let Reply { status, headers, body, length, repeats } = (self.handler)(&request);
         if status == 0 {

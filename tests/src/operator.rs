@@ -5,8 +5,11 @@ use std::process::Command;
 
 use crate::{ControlPlane, Daemon, client, eventually, free_port};
 
-/// The operator that was built along with this program.
+/// The operator that `SHTURVAL_BINARY` names, or else the one that was built along with this program.
 pub fn binary() -> PathBuf {
+    if let Some(path) = std::env::var_os("SHTURVAL_BINARY").filter(|path| !path.is_empty()) {
+        return path.into();
+    }
     let own = std::env::current_exe().unwrap();
     let found =
         own.ancestors().skip(1).take(2).map(|folder| folder.join("shturval-operator")).find(|path| path.is_file());

@@ -28,18 +28,26 @@ pub struct Relay {
 impl Relay {
     /// A relay for `operator` or `limited`.
     pub fn start(plane: &ControlPlane, user: &str) -> Self {
+        Self::through(plane, &plane.kubeconfig(user))
+    }
+
+    /// A relay to the server that this kubeconfig names.
+    pub fn through(plane: &ControlPlane, kubeconfig: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let mut config: Value = crate::yaml(&std::fs::read_to_string(plane.kubeconfig(user)).unwrap());
-        let url =
-            std::mem::replace(&mut config["clusters"][0]["cluster"]["server"], format!("https://{address}").into());
+        let mut config: Value = crate::yaml(&std::fs::read_to_string(kubeconfig).unwrap());
+        let server = &mut config["clusters"][0]["cluster"]["server"];
+        let target = text(server).rsplit('/').next().unwrap().to_owned();
+        *server = text(server).replace(&target, &address).into();
         let path = plane.workspace.write("relayed.kubeconfig", config.to_string());
         let relay = Self { flag: format!("--kubeconfig={path}"), address, links: Arc::default() };
         let links = Arc::downgrade(&relay.links);
         std::thread::spawn(move || {
             for (near, links) in listener.incoming().flatten().map_while(|near| Some((near, links.upgrade()?))) {
-                let Ok(far) = TcpStream::connect(text(&url).trim_start_matches("https://")) else { continue };
+                let Ok(far) = TcpStream::connect(&target) else { continue };
                 let link = Arc::new(Link { ends: [near, far], has_sent: Default::default(), is_silent: false.into() });
+                // Those that no thread pumps any more would only hold their sockets.
+                links.lock().retain(|link| Arc::strong_count(link) > 1);
                 links.lock().push(link.clone());
                 for (from, link) in [(0, link.clone()), (1, link)] {
                     std::thread::spawn(move || link.pump(from));

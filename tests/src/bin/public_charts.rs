@@ -5,9 +5,9 @@
 //! Further arguments pick charts by name.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use parking_lot::Mutex;
 use shturval_tests::*;
@@ -20,18 +20,21 @@ const FAILED: &str = "FAILED";
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const PORT: &str = "/spec/ports/0/port";
 
-/// Two versions of a chart.
-struct Subject {
-    name: String,
-    /// Each with its archive, the older first.
-    versions: Vec<(String, PathBuf)>,
-    values: Value,
+/// A chart that is being tried.
+struct Subject(PublicChart);
+
+impl Deref for Subject {
+    type Target = PublicChart;
+
+    fn deref(&self) -> &PublicChart {
+        &self.0
+    }
 }
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let (folder, wanted) = arguments.split_first().expect("give the folder of the charts");
-    let mut subjects = subjects(Path::new(folder));
+    let mut subjects: Vec<_> = PublicChart::all_in(Path::new(folder)).into_iter().map(Subject).collect();
     subjects.retain(|subject| wanted.is_empty() || wanted.contains(&subject.name));
     let helms = [("Helm 3", std::env::var("HELM3").expect("HELM3 is not set")), ("Helm 4", "helm".into())];
     let runs = Mutex::new(subjects.iter().flat_map(|subject| helms.iter().map(move |helm| (subject, helm))));
@@ -49,23 +52,6 @@ fn main() {
     });
     println!("{} charts: {:?}", subjects.len(), outcomes.lock());
     assert!(!subjects.is_empty() && !outcomes.lock().contains_key(FAILED));
-}
-
-fn subjects(folder: &Path) -> Vec<Subject> {
-    let mut charts = BTreeMap::<String, Vec<(String, PathBuf)>>::new();
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    for path in files.filter(|path| path.extension().is_some_and(|it| it == "tgz")) {
-        let metadata = yaml(&run(Command::new("helm").args(["show", "chart"]).arg(&path), "").ok());
-        charts.entry(text(&metadata["name"]).into()).or_default().push((text(&metadata["version"]).into(), path));
-    }
-    let subject = |(name, mut versions): (String, Vec<(String, PathBuf)>)| {
-        assert_eq!(versions.len(), 2, "the archives of {name}");
-        versions
-            .sort_by_key(|(version, _)| -> Vec<u64> { version.split(['v', '.', '-']).flat_map(str::parse).collect() });
-        let values = std::fs::read_to_string(folder.join(format!("{name}.yaml"))).map_or(json!({}), |it| yaml(&it));
-        Subject { name, versions, values }
-    };
-    charts.into_iter().map(subject).collect()
 }
 
 impl Subject {
@@ -100,10 +86,7 @@ impl Subject {
 
     fn move_to_the_operator(&self, helm: &str) -> &'static str {
         let world = World::start(&["--settle-time=0", "--helm-timeout=60s"]);
-        for (version, path) in &self.versions {
-            let file = format!("{}-{version}.tgz", self.name);
-            world.charts.add_archive(&Chart::new(&self.name, version), &file, std::fs::read(path).unwrap());
-        }
+        self.publish(&world.charts);
         if !self.run_helm(&world, helm, "install") {
             return "plain Helm cannot install it";
         }

@@ -7,6 +7,7 @@ mod files;
 mod hooks;
 mod kustomize;
 mod languages;
+mod manual;
 mod notify;
 mod render;
 mod scripts;

@@ -11,6 +11,7 @@ mod dependencies;
 mod drift;
 mod examples;
 mod field_owners;
+mod getting_started;
 mod health;
 mod health_command;
 mod helm_input;

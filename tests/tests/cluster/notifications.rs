@@ -18,7 +18,7 @@ fn notify(service: &str, suffix: &str, settings: Value) -> String {
 fn received(server: &Server, path: &str, count: usize) -> Vec<Value> {
     until("the messages have arrived", || server.count(path) >= count);
     let requests = server.requests().into_iter().filter(|request| request.path == path);
-    requests.map(|request| serde_json::from_str(&request.body).unwrap()).collect()
+    requests.map(|request| serde_json::from_slice(&request.body).unwrap()).collect()
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_component_of_others_needs_a_grant_for_its_receiver() {
     world.plugin("third-party", with(spec, json!({"grants": {"http": [server.address]}})));
     world.plugin_is("third-party", "Loaded");
     service.annotate("rollback-to", "9/a");
-    until("it is told", || server.requests().iter().any(|it| it.body.starts_with("third-party: annotation")));
+    until("it is told", || server.requests().iter().any(|it| it.text().starts_with("third-party: annotation")));
     assert_eq!(service.pass().revision(), 1);
 }
 

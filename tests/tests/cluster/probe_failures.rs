@@ -94,8 +94,12 @@ fn a_request_is_sent_as_it_is_written() {
         "headers": {"Host": "shop.example"}, "secret": "login"});
     service.world.plugin("posting", probes(json!([{"name": "post", "every": "1h", "http": request}])));
     service.check_is("post", "Healthy");
-    let Request { path, headers, body } = server.requests().remove(0);
-    assert_eq!([&path, &body, &headers["host"]], ["/posting?a=b", "of posting", "shop.example"]);
+    let request = server.requests().remove(0);
+    let Request { method, path, headers, .. } = &request;
+    assert_eq!(
+        [method, path, request.text(), &headers["host"]],
+        ["POST", "/posting?a=b", "of posting", "shop.example"]
+    );
     assert_eq!(headers["authorization"], format!("Basic {}", base64("user:word")));
 }
 

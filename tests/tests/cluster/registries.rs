@@ -66,8 +66,8 @@ fn an_identity_token_is_exchanged_and_goes_to_no_other_host() {
         registry.behind(move |request| match (request.path.as_str(), &redirect) {
             ("/token", Some(target)) => Some(Reply::status(307).header("location", target.clone())),
             ("/token", None)
-                if request.body.contains("grant_type=refresh_token")
-                    && request.body.contains("refresh_token=s3cr3t%2B") =>
+                if request.text().contains("grant_type=refresh_token")
+                    && request.text().contains("refresh_token=s3cr3t%2B") =>
             {
                 Some(Reply::ok(r#"{"access_token": "granted"}"#))
             }

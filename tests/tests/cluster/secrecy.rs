@@ -49,7 +49,7 @@ fn a_planted_password_shows_in_no_status_event_log_notification_or_output() {
     service.wait_for_message("Install", REJECTED, "\"word\":\"***\"");
     // A restart drops the notifications that still wait.
     let is_told = |body: &str| body.contains(REJECTED) && body.contains("not healthy in time");
-    until("the second rejection is told", || server.requests().iter().any(|request| is_told(&request.body)));
+    until("the second rejection is told", || server.requests().iter().any(|request| is_told(request.text())));
     // The release has a password now that no Secret has, and that a new process has never read.
     let first_log = world.operator().process.log();
     world.restart_operator();
@@ -68,7 +68,7 @@ fn a_planted_password_shows_in_no_status_event_log_notification_or_output() {
         shown.push(format!("{:?}", world.cli(&[command, "planted", "--timeout=2s"], "")));
     }
 
-    let told: Vec<_> = server.requests().into_iter().map(|request| request.body).collect();
+    let told: Vec<_> = server.requests().into_iter().map(|request| request.text().to_owned()).collect();
     assert!(told.iter().any(|body| body.contains(REJECTED)) && first_log.contains("the values are"), "{told:?}");
     assert_clean("statuses and commands", &shown.join("\n"));
     assert_clean("notifications", &told.join("\n"));

@@ -31,11 +31,15 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn start(count: usize, flags: &[&str]) -> Self {
-        let world = World::start(&[&["--settle-time=0"], flags].concat());
+        Self::named(names(count), flags)
+    }
+
+    pub fn named(names: Vec<String>, flags: &[&str]) -> Self {
+        let world = World::start(flags);
         ["1.0.0", "1.1.0"].iter().for_each(|version| world.charts.add(&chart(version)));
         world.namespace(NAMESPACE);
         world.api.wait_for_reason("ShturvalRepoConfig", "charts", "Ready", "Ready");
-        Self { world, names: names(count) }
+        Self { world, names }
     }
 
     /// Applies every service, and returns when all are ready at this version.

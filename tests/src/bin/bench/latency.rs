@@ -47,10 +47,10 @@ pub fn health(fleet: &Fleet) {
     report("100 services, a Pod's status to ours", summary((0..SAMPLES).map(flip).collect()));
 }
 
-/// What a chain takes beyond the time that its Helm processes run.
+/// What a chain takes beyond the time that its Helm processes run. Settling is off: it is paid once, not per link.
 pub fn chain() {
     let run = |_| {
-        let fleet = Fleet::start(21, &[]);
+        let fleet = Fleet::start(21, &["--settle-time=0"]);
         let dependency = |number: usize| json!({"dependency": fleet.names[number.saturating_sub(1)..number]});
         let total = timed(|| fleet.converge_with("1.0.0", dependency));
         (total - fleet.world.operator().metric("shturval_helm_operation_seconds_sum", "")) * 1000.0 / 20.0

@@ -3,6 +3,7 @@
 mod fleet;
 mod latency;
 mod peers;
+mod platform;
 mod probes;
 mod trouble;
 mod usage;
@@ -17,8 +18,10 @@ use self::fleet::Fleet;
 static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 9] = [
+    let rows: [(&str, fn()); 11] = [
         ("throughput", throughput),
+        ("graph", platform::graph),
+        ("charts", platform::charts),
         ("scale", scale),
         ("spread", spread),
         ("memory", memory),
@@ -61,7 +64,7 @@ fn throughput() {
         }
         drop(fleet);
         times[1].push(peers::helm(100));
-        times[2].push(peers::helmfile(100));
+        times[2].push(peers::helmfile(&fleet::names(100), |_| Vec::new(), peers::VERSIONS));
     }
     for (stage, name) in ["install", "upgrade"].iter().enumerate() {
         let [ours, helm, helmfile] =

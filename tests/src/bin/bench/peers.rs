@@ -1,11 +1,11 @@
-//! The same installs and upgrades without the operator, five at a time. Each returns the seconds of both.
+//! The same installs and upgrades without the operator, five at a time. Each returns the seconds of each version.
 
 use shturval_tests::*;
 
 use crate::fleet::{NAMESPACE, chart, names, values};
 use crate::timed;
 
-const VERSIONS: [&str; 2] = ["1.0.0", "1.1.0"];
+pub const VERSIONS: [&str; 2] = ["1.0.0", "1.1.0"];
 
 fn prepared() -> (ControlPlane, Server) {
     let (plane, server) = (ControlPlane::start(), Repository::of(VERSIONS.map(chart)).serve());
@@ -41,12 +41,20 @@ pub fn helm(count: usize) -> [f64; 2] {
     })
 }
 
-pub fn helmfile(count: usize) -> [f64; 2] {
+/// `needs` gives the names that the release with this number waits for.
+pub fn helmfile<'a, const N: usize>(
+    names: &[String],
+    needs: impl Fn(usize) -> Vec<&'a str>,
+    versions: [&str; N],
+) -> [f64; N] {
     let ((plane, server), helmfile) =
         (prepared(), std::env::var("HELMFILE").expect("HELMFILE is not set; run this through make"));
-    VERSIONS.map(|version| {
-        let release = |name: &String| json!({"name": name, "namespace": NAMESPACE, "chart": "bench/web", "version": version, "values": [values(name)]});
-        let state = json!({"repositories": [{"name": "bench", "url": server.url}], "releases": names(count).iter().map(release).collect::<Value>()});
+    versions.map(|version| {
+        let release = |(number, name): (usize, &String)| {
+            let needs: Vec<_> = needs(number).iter().map(|name| format!("{NAMESPACE}/{name}")).collect();
+            json!({"name": name, "namespace": NAMESPACE, "chart": "bench/web", "version": version, "values": [values(name)], "needs": needs})
+        };
+        let state = json!({"repositories": [{"name": "bench", "url": server.url}], "releases": names.iter().enumerate().map(release).collect::<Value>()});
         let file = plane.workspace.write("helmfile.yaml", serde_saphyr::to_string(&state).unwrap());
         seconds(&plane, &helmfile, &["--file", &file, "sync", "--concurrency=5"], "")
     })
