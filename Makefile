@@ -29,7 +29,7 @@ build:
 	cargo build $(CARGO_FLAGS) --all-targets
 
 release:
-	cargo build $(CARGO_FLAGS) --release
+	cargo build --locked --release --package shturval-operator
 
 components: build
 	RUSTFLAGS='$(WASM_RUSTFLAGS)' $(OPERATOR) plugin build plugins --out $(COMPONENTS) >/dev/null
@@ -37,7 +37,9 @@ components: build
 $(COMPONENTS)/python-replicas.wasm: $(wildcard plugins/examples/python-replicas/*.* wit/*)
 	bash plugins/examples/python-replicas/build.sh $(COMPONENTS)
 
-demo: build
+# Without the tests, which a newcomer should not have to wait for.
+demo:
+	cargo build $(CARGO_FLAGS) --bin shturval-operator --bin demo
 	target/debug/demo
 
 # FILTER picks tests by a part of their names.
@@ -69,8 +71,9 @@ crds: build
 plugins: components
 	for pair in $(BUILTINS); do cp $(COMPONENTS)/$${pair#*:}.wasm plugins/builtin/components/$${pair%:*}.wasm; done
 
-# ROWS picks measurements by name.
+# ROWS picks measurements by name. Two rows need the folders CORPUS and CHARTS.
 bench: release $(COMPONENTS)/python-replicas.wasm
+	cargo build --locked --release --package shturval-tests --bin bench
 	HELMFILE=$$(bash scripts/tools.sh tests/helmfile.yml)/bin/helmfile target/release/bench $(ROWS)
 
 # CHARTS is a folder with two archives of each chart. FILTER picks charts by name.

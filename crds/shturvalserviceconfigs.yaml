@@ -276,6 +276,9 @@ spec:
               ready:
                 description: The same as the Ready condition.
                 type: boolean
+              rejectedInputs:
+                description: A hash of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
+                type: string
               revision:
                 description: The Helm revision of the release.
                 format: int64
@@ -598,6 +601,9 @@ spec:
               ready:
                 description: The same as the Ready condition.
                 type: boolean
+              rejectedInputs:
+                description: A hash of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
+                type: string
               revision:
                 description: The Helm revision of the release.
                 format: int64

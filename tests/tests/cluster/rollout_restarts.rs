@@ -116,3 +116,21 @@ fn the_flag_spares_the_operator_itself_and_the_standard_crds_are_enough() {
     assert_eq!([own.revision(), other.revision()], [2, 3]);
     assert_contains(&world.cli(&["rollback", "shturval-services"], "").stderr, "never rolls its own release back");
 }
+
+#[test]
+fn a_rejection_outlasts_the_secrets_of_its_release() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = judged(&world, "forgetful", json!({}));
+    greet(&service, "bad").wait_for_message("Install", REJECTED, "back at revision 1");
+    // The one with the rejection goes first.
+    for (revision, _) in service.history() {
+        world.api.delete("Secret", &service.at(&format!("sh.helm.release.v1.forgetful.v{revision}")));
+        assert_eq!(revisions_begun(service.pass()), 3);
+    }
+    world.restart_operator();
+    service.pass().wait_for_message("Install", REJECTED, "no longer has a record");
+    assert_eq!((revisions_begun(&service), &service.rendered()["greeting"]), (3, &json!("hello")));
+
+    assert_eq!(greet(&service, "good").ready().history(), [(1, "deployed".into())]);
+    greet(&service, "bad").wait_for_message("Install", REJECTED, "back at revision 1");
+}

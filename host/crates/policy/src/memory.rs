@@ -32,6 +32,8 @@ pub struct Memory {
     installed: Option<ChartVersion>,
     /// A message that ends in why a revision was rejected. Its mark has no room for the details.
     rejection: String,
+    /// The hash of the inputs that were last rejected, or empty. It outlasts the release's own record of that.
+    rejected_inputs: String,
 }
 
 /// The result of the last merge.
@@ -76,6 +78,7 @@ impl Memory {
         let install = status.conditions.failing(INSTALL).map(|install| install.message.clone());
         Self {
             rejection: status.rollout.map(|rollout| rollout.message).or(install).unwrap_or_default(),
+            rejected_inputs: status.rejected_inputs,
             merge: LastMerge {
                 inputs: status.merged_inputs.trim_end_matches(WITHOUT_VALUES).into(),
                 mode: status.applied_mode,
@@ -91,7 +94,8 @@ impl Memory {
 
     /// Writes it into a status. A pinned version is always the installed one too, so one field holds both.
     pub fn store(&self, status: &mut ServiceStatus) {
-        let Self { merge, reached, pin, installed, rejection: _ } = self.clone();
+        let Self { merge, reached, pin, installed, rejection: _, rejected_inputs } = self.clone();
+        status.rejected_inputs = rejected_inputs;
         (status.merged_inputs, status.applied_custom_values) = match self.stores_values() {
             true => (merge.inputs, Values::clone(&merge.values)),
             false => (merge.inputs + WITHOUT_VALUES, Values::new()),
@@ -180,6 +184,11 @@ impl Memory {
         self.rejection.find(beginning).map(|start| &self.rejection[start..])
     }
 
+    /// Whether these very inputs were rejected, and nobody has asked for another try since.
+    pub(crate) fn has_rejected(&self, service: &Service, merge: &Merge) -> bool {
+        self.rejected_inputs == merge.requested_inputs(service)
+    }
+
     /// Takes in a decision, and the merge that it rests on.
     pub fn note_decision(&mut self, snapshot: &Snapshot, merge: &Merge, decision: &Decision) {
         if decision.goal == Goal::Unknown {
@@ -188,6 +197,13 @@ impl Memory {
         let rejected = decision.rollout.status.as_ref().filter(|status| status.phase == RolloutPhase::Rejected);
         if let Some(status) = rejected {
             self.rejection.clone_from(&status.message);
+        }
+        let is_whole = merge.skipped.is_none() && merge.layers.failure().is_none();
+        let is_reached = matches!(decision.action, Action::Keep(_)) && snapshot.history.rejection().is_none();
+        if rejected.is_some() && is_whole {
+            self.rejected_inputs = merge.requested_inputs(&snapshot.service);
+        } else if decision.goal != Goal::Installed || (is_reached && !self.has_rejected(&snapshot.service, merge)) {
+            self.rejected_inputs.clear();
         }
         let is_let_go = decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled;
         if self.has_other_values(merge) || is_let_go || rejected.is_some() {
@@ -234,6 +250,9 @@ impl Memory {
             (change, outcome)
         {
             self.installed = None;
+        }
+        if let (Change::Deploy(_), Outcome::Changed | Outcome::Broken(_)) = (change, outcome) {
+            self.rejected_inputs.clear();
         }
     }
 

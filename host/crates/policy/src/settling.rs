@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::decide::Timing;
 use crate::memory::Memory;
 use crate::provenance::{self, Input};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Sources};
 
 /// No change waits longer for others to stop, and the riskiest ones always wait this long.
 const FULL_WAIT: Duration = Duration::from_secs(10);
@@ -48,10 +48,18 @@ pub struct Settling {
     is_asked: bool,
     /// The patches and plugins of the last pass.
     inputs: Option<Vec<Input>>,
-    /// The id of what `valuesFrom` held in the last pass, and since when.
-    layers: Option<(String, Instant)>,
+    /// The last edits to the service itself, its patches and what `valuesFrom` refers to.
+    own_edits: Option<Burst>,
     had_release: bool,
     loading_since: Option<Instant>,
+}
+
+/// Edits that follow each other within the settle time.
+struct Burst {
+    /// What the last of them has left.
+    state: (Sources, Option<String>),
+    first: Instant,
+    last: Instant,
 }
 
 impl Settling {
@@ -72,9 +80,19 @@ impl Settling {
         if !provenance::gone(snapshot, earlier).is_empty() {
             self.take_care(Caution::InputGone, now);
         }
-        let unchanged = |id: &String| self.layers.as_ref().filter(|(known, _)| known == id).map(|(_, since)| *since);
-        self.layers = snapshot.layers.id().map(|id| (id.clone(), unchanged(&id).unwrap_or(now)));
+        self.note_own_state((snapshot.sources(), snapshot.layers.id()), now);
         self.loading_since = is_loading.then(|| self.loading_since.unwrap_or(now));
+    }
+
+    fn note_own_state(&mut self, state: (Sources, Option<String>), now: Instant) {
+        if self.own_edits.as_ref().is_some_and(|burst| burst.state == state) {
+            return;
+        }
+        let ongoing = self.own_edits.take().filter(|burst| now < burst.last + self.settle_time);
+        let is_new = ongoing.is_none();
+        self.own_edits = Some(Burst { state, first: ongoing.map_or(now, |burst| burst.first), last: now });
+        // A wait that is over, as for a change in the queue, was for other inputs than these.
+        self.waiting_since.take_if(|since| is_new && *since + FULL_WAIT <= now);
     }
 
     /// The times for a decision. `now` and `wall_clock` are the same moment.
@@ -103,14 +121,16 @@ impl Settling {
     pub fn delay(&mut self, last_edit: Instant, now: Instant) -> Option<(Duration, Option<Caution>)> {
         self.is_asked = true;
         let caution = self.caution(now);
-        let last_edit = self.layers.as_ref().map_or(last_edit, |(_, changed)| last_edit.max(*changed));
-        let quiet_at = last_edit + self.settle_time;
+        let own_edits = self.own_edits.as_ref();
+        let quiet_at = own_edits.map_or(last_edit, |burst| last_edit.max(burst.last)) + self.settle_time;
+        // The time for the edits of others may be up just when its own folder is half applied.
+        let own_quiet_at = own_edits.map_or(now, |burst| (burst.last + self.settle_time).min(burst.first + FULL_WAIT));
         if caution.is_none() && quiet_at <= now {
             self.waiting_since = None;
             return None;
         }
         let deadline = *self.waiting_since.get_or_insert(now) + FULL_WAIT;
-        let until = caution.map_or(quiet_at.min(deadline), |(_, left)| now + left);
+        let until = caution.map_or(quiet_at.min(deadline), |(_, left)| now + left).max(own_quiet_at);
         (until > now).then(|| (until - now, caution.map(|(caution, _)| caution)))
     }
 
@@ -160,6 +180,25 @@ mod tests {
             ("turned off", 0, &endless, Some(0), 0),
         ] {
             assert_eq!(start(settle_time, edits, caution), expected, "{situation}");
+        }
+    }
+
+    #[test]
+    fn a_change_never_starts_in_the_middle_of_its_own_edits() {
+        let endless: Vec<_> = (0..60_000).step_by(500).collect();
+        for (situation, others, own, asked_from, expected) in [
+            ("its folder comes as the time for others is up", &endless[..], &[0, 9900, 10_400][..], 0, 11_400),
+            ("its folder comes while it is in the queue", &endless[..28], &[0, 12_000], 12_000, 14_500),
+            ("its own edits never stop", &endless, &endless, 0, 10_000),
+        ] {
+            let (zero, mut settling) = (crate::fixtures::start(), Settling::new(Duration::from_secs(1)));
+            let at = |time| zero + Duration::from_millis(time);
+            let may_start = |now: &u64| {
+                let last = |edits: &[u64]| *edits.iter().rfind(|edit| *edit <= now).unwrap();
+                settling.note_own_state((Sources::default(), Some(last(own).to_string())), at(*now));
+                settling.delay(at(last(others).max(last(own))), at(*now)).is_none() && *now >= asked_from
+            };
+            assert_eq!((0..60_000).step_by(100).find(may_start), Some(expected), "{situation}");
         }
     }
 

@@ -39,7 +39,7 @@ pub fn converge(stage: &Stage, random: &mut Rng) -> bool {
     let stored = |role: &Role| stage.folders[role.name].lock();
     stage.cast.iter().for_each(|role| correct(stage, role, &mut stored(role), random));
     let mut look = |role| {
-        retry_if_rejected(stage, role, &mut stored(role), random);
+        retry_if_due(stage, role, &mut stored(role), random);
         check(stage, role, &stored(role).folder)
     };
     let all = || stage.cast.iter().map(&mut look).fold(Ok(()), Result::and);
@@ -64,19 +64,33 @@ fn correct(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rng) {
     }
 }
 
-/// A good upgrade is rightly rejected if Helm or its Pods have failed. Nothing else gets a retry, which could hide that
-/// a service is stuck.
-fn retry_if_rejected(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rng) {
+/// A good upgrade is rightly rejected if Helm or its Pods have failed. And a service that is restored just after its
+/// patch was deleted rightly asks about that patch. Nothing else gets a retry, which could hide that it is stuck.
+fn retry_if_due(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rng) {
     let service = stage.find(SERVICE, role.name).unwrap_or_default();
-    let (install, mut folder) = (condition(&service, "Install"), stored.folder.clone());
+    let mut folder = stored.folder.clone();
     let Some(spec) = &mut folder.spec else { return };
-    let is_current = install["observedGeneration"] == service["metadata"]["generation"]
-        && stored.last_retry.is_none_or(|last| last.elapsed() > RETRY_PAUSE);
-    if is_current && ["RolloutRejected", "RetriesExhausted"].contains(&text(&install["reason"])) {
+    let misses_patch = folder.patch.is_none() && service["status"].to_string().contains("PatchesMissing");
+    if (is_rejected(&service) || misses_patch) && stored.last_retry.is_none_or(|last| last.elapsed() > RETRY_PAUSE) {
         spec.retries += 1;
         stored.last_retry = Some(Instant::now());
         user::request(stage, role, stored, &folder, random);
     }
+}
+
+/// Whether the operator has nothing more to do about the service's spec.
+pub fn is_at_rest(stage: &Stage, role: &Role) -> bool {
+    let Some(service) = stage.find(SERVICE, role.name) else { return true };
+    let status = &service["status"];
+    let has_ended = status["ready"] == true || status["currentMode"] == "absent" || is_rejected(&service);
+    has_ended && status["observedGeneration"] == service["metadata"]["generation"]
+}
+
+/// Whether the operator has given up on the service's spec.
+pub fn is_rejected(service: &Value) -> bool {
+    let install = condition(service, "Install");
+    install["observedGeneration"] == service["metadata"]["generation"]
+        && ["RolloutRejected", "RetriesExhausted"].contains(&text(&install["reason"]))
 }
 
 /// Fails with what is there, unless the service is as its folder says.

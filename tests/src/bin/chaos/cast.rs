@@ -5,7 +5,7 @@ use shturval_tests::*;
 
 pub const SERVICE: &str = "ShturvalServiceConfig";
 pub const PATCH: &str = "ShturvalServicePatch";
-/// A ClusterRole that every release renders.
+/// A ClusterRole that several releases render.
 pub const SHARED: &str = "shared-by-all";
 /// Every password starts with this.
 pub const PASSWORD: &str = "hunter2-";
@@ -14,7 +14,7 @@ pub const CRD: &str = "things.example.com";
 const WITH_CRDS_FOLDER: &str = "3.0.0";
 const VERSIONS: [&str; 4] = ["1.0.0", "1.1.0", "2.0.0", WITH_CRDS_FOLDER];
 
-/// What sets a service apart. Each has a Deployment, a claim and the shared object.
+/// What sets a service apart. Each has a Deployment and a claim.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trait {
     /// Its user asks for an uninstall now and then, which has to be refused.
@@ -27,6 +27,8 @@ pub enum Trait {
     Leaves,
     /// It brings a CRD, of which a user has an object.
     Crd,
+    /// It renders the shared object. Such services take turns at Helm.
+    Shares,
     Atomic,
     ChartHooks,
     JobHook,
@@ -55,16 +57,17 @@ impl Role {
 /// Without `has_extensions`, it leaves out the features that the first release lacks.
 pub fn cast(has_extensions: bool) -> Vec<Role> {
     use Trait::*;
-    let roles: [(_, &[_]); 9] = [
-        ("network", &[Critical, ChartHooks]),
+    let roles: [(_, &[_]); 10] = [
+        ("network", &[Critical, ChartHooks, Shares]),
         ("manual", &[Manual]),
         ("database", &[Atomic, SecretValues]),
-        ("things", &[Crd, Dependent]),
+        ("things", &[Crd]),
         ("backup", &[JobHook, SecretValues, Leaves]),
         ("shop", &[Probe, Rollouts, SecretValues]),
-        ("ingress", &[Rollouts, ChartHooks, Dependent]),
+        ("ingress", &[Rollouts, ChartHooks]),
+        ("metrics", &[Rollouts, Shares]),
         ("guest", &[Leaves, Dependent, ChartHooks]),
-        ("visitor", &[Leaves]),
+        ("visitor", &[Leaves, Shares]),
     ];
     let is_usable = |it: &Trait| has_extensions || ![JobHook, Probe, SecretValues, Rollouts].contains(it);
     roles.map(|(name, traits)| Role { name, traits: traits.iter().copied().filter(is_usable).collect() }).into()
@@ -216,9 +219,7 @@ impl Spec {
     }
 
     fn values(&self, role: &Role) -> Value {
-        let metadata = json!({"name": SHARED, "annotations": {"werf.io/ownership": "anyone"}});
-        let mut objects =
-            vec![json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata})];
+        let mut objects = Vec::from_iter(role.has(Trait::Shares).then(shared_object));
         if self.renders_data {
             objects.push(claim());
             objects.extend((role.has(Trait::Crd) && self.version != WITH_CRDS_FOLDER).then(crd));
@@ -230,6 +231,11 @@ impl Spec {
         }
         values
     }
+}
+
+fn shared_object() -> Value {
+    let metadata = json!({"name": SHARED, "annotations": {"werf.io/ownership": "anyone"}});
+    json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata})
 }
 
 fn claim() -> Value {

@@ -8,13 +8,14 @@ use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use shturval_tests::*;
 
-use crate::cast::{Role, Trait};
+use crate::calm;
+use crate::cast::{Role, SERVICE, Trait};
 use crate::permissions::{RESOURCES, VERBS, WATCHING};
 use crate::stage::{Stage, Stored};
 use crate::user;
 
 /// How long a fault waits for something to hit: a Helm process, or a request.
-const AMBUSH: Duration = Duration::from_secs(2);
+const AMBUSH: Duration = Duration::from_secs(1);
 /// What the operator needs to start, and to reach a restarted API server.
 const RESTART: Duration = Duration::from_secs(5);
 /// What it needs to notice that a request has gone silent.
@@ -32,19 +33,19 @@ pub struct Fault {
 }
 
 pub const FAULTS: [Fault; 15] = [
-    Fault { name: "operator kills", weight: 16, strike: kill_operator },
+    Fault { name: "operator kills", weight: 9, strike: kill_operator },
     Fault { name: "Helm kills", weight: 30, strike: kill_helm },
-    Fault { name: "API server restarts", weight: 2, strike: restart_api_server },
+    Fault { name: "API server restarts", weight: 1, strike: restart_api_server },
     Fault { name: "failed requests", weight: 70, strike: fail_request },
     Fault { name: "cut connections", weight: 6, strike: cut_connections },
-    Fault { name: "silenced connections", weight: 2, strike: silence_connections },
+    Fault { name: "silenced connections", weight: 1, strike: silence_connections },
     Fault { name: "withdrawn permissions", weight: 16, strike: withdraw_permission },
-    Fault { name: "unwatched breakages", weight: 2, strike: break_unwatched },
+    Fault { name: "unwatched breakages", weight: 1, strike: break_unwatched },
     Fault { name: "repository outages", weight: 5, strike: break_repository },
-    Fault { name: "wiped caches", weight: 4, strike: wipe_cache },
-    Fault { name: "plugin traps", weight: 5, strike: trap },
+    Fault { name: "wiped caches", weight: 3, strike: wipe_cache },
+    Fault { name: "plugin traps", weight: 3, strike: trap },
     Fault { name: "restores", weight: 12, strike: restore },
-    Fault { name: "lost release Secrets", weight: 10, strike: delete_release },
+    Fault { name: "lost release Secrets", weight: 14, strike: delete_release },
     Fault { name: "breakages", weight: 10, strike: break_service },
     Fault { name: "edits by hand", weight: 10, strike: meddle },
 ];
@@ -73,14 +74,17 @@ impl Strike<'_> {
         stored.map(|mut stored| work(role, &mut stored, random)).is_some()
     }
 
+    /// A service that is not manual. One that is rejected is picked more often, since it does not stay so for long.
     fn pick(&self, random: &mut Rng) -> &Role {
         let roles: Vec<_> = self.stage.cast.iter().filter(|role| !role.has(Trait::Manual)).collect();
-        random.choice(roles).unwrap()
+        let is_rejected = |role: &&Role| self.stage.find(SERVICE, role.name).is_some_and(|it| calm::is_rejected(&it));
+        let (any, prefers_rejected) = (random.choice(&roles).unwrap(), random.bool());
+        roles.iter().copied().filter(|_| prefers_rejected).find(is_rejected).unwrap_or(any)
     }
 
     /// Waits for a Helm process, and then for some part of its run.
     fn ambush_helm(&self, random: &mut Rng) -> Option<u32> {
-        let (began, delay) = (std::time::Instant::now(), milliseconds(random, 0..400));
+        let (began, delay) = (std::time::Instant::now(), milliseconds(random, 0..250));
         let running = || {
             let children = self.stage.world.operator().process.children();
             children.into_iter().filter(|id| is_helm(*id)).collect::<Vec<_>>()
@@ -104,6 +108,7 @@ fn milliseconds(random: &mut Rng, range: Range<u64>) -> Duration {
 }
 
 fn kill_operator(strike: &Strike, random: &mut Rng) -> bool {
+    let Some(_uptime) = strike.stage.uptime.try_lock() else { return false };
     strike.ambush_helm(random);
     strike.stage.world.restart_operator();
     strike.stage.ledger.excuse_for(RESTART);
@@ -159,17 +164,20 @@ fn withdraw_permission(strike: &Strike, random: &mut Rng) -> bool {
 
 /// A Pod fails while the operator may not watch its Deployment.
 fn break_unwatched(strike: &Strike, random: &mut Rng) -> bool {
-    let (stage, role) = (strike.stage, strike.pick(random));
-    stage.permissions.without(("deployments", WATCHING), || {
-        stage.relay.cut();
-        strike.land(role.name, "");
-        stage.pause(Duration::from_secs(1));
-        break_pods(stage, role, LONG);
-    });
-    true
+    let stage = strike.stage;
+    // A restart reads every object anew, and an upgrade replaces the Pod.
+    let Some(_uptime) = stage.uptime.try_lock() else { return false };
+    strike.on_service(random, |role, _, _| {
+        stage.permissions.without(("deployments", WATCHING), || {
+            stage.relay.cut();
+            strike.land(role.name, "");
+            stage.pause(Duration::from_secs(1));
+            break_pods(stage, role, || std::thread::sleep(LONG));
+        });
+    })
 }
 
-fn break_pods(stage: &Stage, role: &Role, time: Duration) {
+fn break_pods(stage: &Stage, role: &Role, meanwhile: impl FnOnce()) {
     let pods = stage.list("Pod", role.name, "app");
     let set = |outcome: Value| {
         for pod in &pods {
@@ -178,7 +186,7 @@ fn break_pods(stage: &Stage, role: &Role, time: Duration) {
         }
     };
     set("broken".into());
-    stage.pause(time);
+    meanwhile();
     set(Value::Null);
 }
 
@@ -193,7 +201,7 @@ fn break_service(strike: &Strike, random: &mut Rng) -> bool {
         stage.endpoint.set(Reply::ok(""));
         stage.is_endpoint_down.store(false, Ordering::SeqCst);
     } else {
-        break_pods(stage, role, time);
+        break_pods(stage, role, || stage.pause(time));
     }
     true
 }
@@ -250,10 +258,14 @@ fn restore(strike: &Strike, random: &mut Rng) -> bool {
 
 fn delete_release(strike: &Strike, random: &mut Rng) -> bool {
     let mut is_hit = false;
-    strike.on_service(random, |role, _, _| {
+    strike.on_service(random, |role, stored, _| {
         // Without its Secrets, an uninstall that comes next could not know the release's objects.
         if role.has(Trait::Leaves) {
             return;
+        }
+        // A rejection that is not in the status yet goes with them.
+        if !strike.stage.find(SERVICE, role.name).is_some_and(|service| calm::is_rejected(&service)) {
+            user::allow_another_try(strike.stage, role, stored);
         }
         for secret in strike.stage.list("Secret", role.name, "owner%3Dhelm") {
             strike.stage.delete("Secret", &format!("{}/{}", role.name, text(&secret["metadata"]["name"])));

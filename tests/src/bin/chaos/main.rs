@@ -32,7 +32,9 @@ const ROUND: usize = 100;
 /// For so many faults, a third of the kinds are left out. Some harm needs time, which a restart would cut short.
 const MOOD: usize = 34;
 /// Edits come in bursts, with a pause in which they settle.
-const FAULTS_PER_BURST: usize = 3;
+const FAULTS_PER_BURST: usize = 5;
+/// What the operator logs after a panic of its own. A plugin's is worded differently.
+const PANIC: &str = " panicked and is ";
 
 fn main() -> ExitCode {
     let arguments: Vec<usize> = std::env::args().skip(1).map(|number| number.parse().unwrap()).collect();
@@ -45,13 +47,12 @@ fn main() -> ExitCode {
         ended.is_ok()
     });
 
-    let ledger = &stage.ledger;
+    let (ledger, folder) = (&stage.ledger, keep_logs(stage, seed));
     println!("seed {seed}: {:?}\nthe operator has made {:?}", ledger.faults.lock(), ledger.seen.lock());
     if has_ended && ledger.findings.lock().is_empty() {
         println!("chaos result: ok. {} faults, and no finding", count(stage));
         return ExitCode::SUCCESS;
     }
-    let folder = keep_logs(stage, seed);
     println!("chaos result: FAILED. {} faults, {:?}; the logs are in {folder}", count(stage), ledger.findings.lock());
     ExitCode::FAILURE
 }
@@ -102,16 +103,22 @@ fn round<'a>(stage: &'a Stage, scope: &'a Scope<'a, '_>, random: &mut Rng, goal:
                 edit(stage, scope, random);
             }
             random.choice(&lots).into_iter().for_each(|fault| strike(stage, scope, fault, random.fork()));
-            std::thread::sleep(Duration::from_millis(random.u64(..600)));
+            std::thread::sleep(Duration::from_millis(random.u64(..300)));
         }
     }
 }
 
-/// Changes some of the services that no other thread is at.
+/// Changes most of the services that are at rest, and few of the others, so that most changes run their course.
 fn edit<'a>(stage: &'a Stage, scope: &'a Scope<'a, '_>, random: &mut Rng) {
     for role in &stage.cast {
         let mut random = random.fork();
-        if random.usize(..4) == 0 {
+        let percent = match role.has(Trait::Critical) {
+            // Its dependents wait while it changes.
+            true => 15,
+            false if calm::is_at_rest(stage, role) => 70,
+            false => 10,
+        };
+        if random.usize(..100) < percent {
             let change =
                 move |mut stored: parking_lot::MutexGuard<_>| user::change(stage, role, &mut stored, &mut random);
             scope.spawn(move || stage.folders[role.name].try_lock().map(change));
@@ -146,7 +153,7 @@ fn check_shutdown(stage: &Stage) {
         ledger.find("temporary files are left", "", format!("{left:?}"));
     }
     let log = operator.process.log();
-    for (part, kind) in [("panicked", "the operator panics"), (PASSWORD, "a password is shown")] {
+    for (part, kind) in [(PANIC, "the operator panics"), (PASSWORD, "a password is shown")] {
         log.lines().find(|line| line.contains(part)).into_iter().for_each(|line| ledger.find(kind, "", line));
     }
 }

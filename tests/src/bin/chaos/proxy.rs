@@ -27,7 +27,7 @@ enum Failure {
 /// The failure that waits for its request.
 struct Trap {
     failure: Failure,
-    /// What the request line has to contain.
+    /// What `CLIENT METHOD PATH` has to contain.
     part: &'static str,
     /// How many such requests pass first.
     spared: usize,
@@ -66,9 +66,10 @@ impl Proxy {
     pub fn fail_one(&self, random: &mut Rng, patience: Duration) -> Option<String> {
         use Failure::*;
         let failure = random.choice([Refused(500), Refused(503), Refused(429), Dropped, TimedOut, ReplyLost]).unwrap();
-        let parts = ["", "", "GET ", "PATCH ", "PUT ", "POST ", "/secrets", "/secrets", "/persistentvolumeclaims"];
+        let parts =
+            ["", "Helm ", "Helm ", "Helm PUT", "Helm PATCH", "Helm GET /api/v1/", "/secrets", "/secrets/", "claims/"];
         let (part, (sprung, report)) = (random.choice(parts).unwrap(), mpsc::channel());
-        let spared = random.usize(..if part.is_empty() { 30 } else { 3 });
+        let spared = random.usize(..if ["", "Helm "].contains(&part) { 30 } else { 4 });
         *self.trap.lock() = Some(Trap { failure, part, spared, sprung });
         let in_time = report.recv_timeout(patience).ok();
         *self.trap.lock() = None;
@@ -91,7 +92,9 @@ fn failure_for(line: &str, trap: &Mutex<Option<Trap>>) -> Option<Failure> {
 /// Serves one request. None closes the connection.
 fn exchange(stream: &mut BufReader<TcpStream>, api: &Api, trap: &Mutex<Option<Trap>>) -> Option<()> {
     let request = Request::read(stream)?;
-    let failure = failure_for(&format!("{} {}", request.method, request.path), trap);
+    let is_helm = request.headers.get("user-agent").is_some_and(|agent| agent.starts_with("Helm"));
+    let client = if is_helm { "Helm" } else { "operator" };
+    let failure = failure_for(&format!("{client} {} {}", request.method, request.path), trap);
     let near = stream.get_mut();
     match failure {
         Some(Failure::Refused(code)) => return refuse(near, code),

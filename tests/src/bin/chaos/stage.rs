@@ -29,6 +29,8 @@ pub struct Stage {
     pub has_extensions: bool,
     /// Ends every fault that lasts.
     pub is_calm: AtomicBool,
+    /// Whoever holds it keeps the operator from being killed.
+    pub uptime: Mutex<()>,
     /// Every Helm process that was seen.
     pub helms: Mutex<Vec<u32>>,
     serial: AtomicUsize,
@@ -61,6 +63,7 @@ impl Stage {
             endpoint: Endpoint::start(Reply::ok("")),
             is_endpoint_down: false.into(),
             is_calm: false.into(),
+            uptime: Mutex::default(),
             helms: Mutex::default(),
             serial: 1.into(),
             world,

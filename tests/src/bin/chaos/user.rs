@@ -36,6 +36,13 @@ pub fn request(stage: &Stage, role: &Role, stored: &mut Stored, folder: &Folder,
     apply(stage, role, stored, folder, random);
 }
 
+/// Tells the checks that nothing records a rejection any more.
+pub fn allow_another_try(stage: &Stage, role: &Role, stored: &mut Stored) {
+    stored.request = stage.next_serial();
+    stage.ledger.ask(role, &stored.folder, stored.request, Duration::ZERO);
+    stage.ledger.confirm(role);
+}
+
 /// Sends the files that differ, in any order.
 fn apply(stage: &Stage, role: &Role, stored: &mut Stored, folder: &Folder, random: &mut Rng) {
     let mut files = [File::Service, File::Patch, File::Secret];
@@ -48,7 +55,7 @@ fn apply(stage: &Stage, role: &Role, stored: &mut Stored, folder: &Folder, rando
             File::Patch => next.patch = folder.patch,
             File::Secret => next.password = folder.password,
         }
-        let gap = Duration::from_millis(random.u64(..150));
+        let gap = Duration::from_millis(random.choice([0, 10, 50, 500]).unwrap());
         if next != stored.folder {
             stage.ledger.ask(role, &next, stored.request, if next == *folder { Duration::ZERO } else { SETTLING });
             write(stage, role, file, &next);
@@ -85,6 +92,9 @@ fn remove(stage: &Stage, role: &Role, stored: &mut Stored) {
 /// Loses the service and its patch, but not the release, and applies the saved manifests.
 pub fn restore(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rng) {
     let saved = stored.folder.clone();
+    if stage.list("Secret", role.name, "ops.shturval.tech%2Frejected").is_empty() {
+        allow_another_try(stage, role, stored);
+    }
     // Only a release that was built with the patch can tell that it is missing.
     let has_late_patch = saved.patch.is_some() && calm::check(stage, role, &saved).is_ok() && !saved.is_leaving();
     stage.patch(

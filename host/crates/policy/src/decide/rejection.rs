@@ -43,6 +43,18 @@ pub(super) fn in_force(Facts { snapshot, memory, .. }: &Facts, desired: &Desired
     Some(Rejected { target, rejection: rejection.clone(), verdict })
 }
 
+/// Whether the inputs were rejected, but the revision with the record of that has been deleted.
+pub(super) fn is_only_remembered(Facts { snapshot, memory, .. }: &Facts, desired: &Desired) -> bool {
+    snapshot.history.rejection().is_none() && memory.has_rejected(&snapshot.service, &desired.merge)
+}
+
+/// For such inputs. There is no revision to go back to.
+pub(super) fn hold() -> Action {
+    let message = "nothing is deployed until a new chart, new values or a retry, because these were rejected; the \
+                   release no longer has a record of that, since Helm's Secrets have been deleted";
+    Action::Blocked(Blocker::new(Reason::RolloutRejected, message))
+}
+
 fn headline(Rejection { revision, cause, .. }: &Rejection, target: u32) -> String {
     let subject = if *revision == target { "any change from it".into() } else { format!("revision {revision}") };
     format!("{subject} is rejected: {}", cause.describe())

@@ -156,7 +156,9 @@ pub fn has_converged(cluster: &Cluster) {
             Some(Reason::Ready) => deployed(cluster, name).is_some_and(|Revision { release, .. }| {
                 release.values == merged.values && allows(service, &release.version) && !helm::owes_hooks(cluster, name)
             }),
-            Some(Reason::RolloutRejected) => cluster.history(name).rejection().is_some(),
+            Some(Reason::RolloutRejected) => {
+                cluster.history(name).rejection().is_some() || !cluster.history(name).is_present()
+            }
             // With a verified revision, a bad rollout would have been taken back.
             Some(Reason::RolloutFailed) => cluster.history(name).last_verified().is_none(),
             Some(Reason::ErrorServiceNotHealthy) => !cluster.is_healthy(name),
