@@ -105,8 +105,16 @@ impl Arguments {
 }
 
 impl Helm {
-    pub(super) async fn deploy(&self, deployment: Deployment<'_>, transform: Option<Transform<'_>>) -> Result<()> {
-        self.install_or_upgrade(deployment, transform, &[]).await.map(drop)
+    /// `has_history` says whether any revision is stored.
+    pub(super) async fn deploy(
+        &self,
+        deployment: Deployment<'_>,
+        transform: Option<Transform<'_>>,
+        has_history: bool,
+    ) -> Result<()> {
+        // With this flag, Helm has the API server search all Secrets of the namespace a second time.
+        let replace = (has_history && deployment.verb == Verb::Install).then_some("--replace");
+        self.install_or_upgrade(deployment, transform, replace.as_slice()).await.map(drop)
     }
 
     /// What [`Helm::deploy`] would apply.
@@ -153,7 +161,6 @@ impl Helm {
         arguments.applying(extra);
         arguments.0.extend(more.iter().chain(&["--values=-"]).map(OsString::from));
         arguments.flags(&[
-            ("replace", !is_upgrade),
             ("reset-values", is_upgrade),
             ("skip-crds", extra.skip_crds),
             ("skip-schema-validation", extra.skip_schema_validation),

@@ -10,6 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use shturval_cluster::Connection;
 use shturval_metrics::METRICS;
+use shturval_util::folder;
+use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
@@ -77,8 +79,12 @@ impl Helm {
         };
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
-        let child = self.command(arguments).spawn().context("cannot start Helm")?;
-        let result = self.supervise(child, input, deadline, interrupt).await;
+        // Without a cache, Helm asks for the cluster's kinds again for each object. One that it shared could be stale.
+        let discovery = folder::ensure(&self.home).and_then(tempfile::tempdir_in).ok();
+        let mut command = self.command(arguments);
+        command.env("KUBECACHEDIR", discovery.as_ref().map_or(Path::new("/dev/null"), TempDir::path));
+        let result = self.supervise(command.spawn().context("cannot start Helm")?, input, deadline, interrupt).await;
+        tokio::task::spawn_blocking(move || drop(discovery));
         METRICS.helm_ran(&operation, result.is_ok(), started.elapsed());
         result
     }
@@ -98,8 +104,6 @@ impl Helm {
         ] {
             command.env(variable, self.home.join(folder));
         }
-        // Helm drops its discovery cache on every install, and writing it anew is a fifth of its work.
-        command.env("KUBECACHEDIR", "/dev/null");
         command.envs(self.connection.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
         command.envs(self.connection.context.iter().map(|context| ("HELM_KUBECONTEXT", context)));
         // A short-lived process spends much of its time collecting garbage that its exit would free.

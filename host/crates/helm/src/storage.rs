@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::PartialObjectMeta;
 use shturval_api::Kind;
@@ -126,11 +127,14 @@ impl<'a> Storage<'a> {
             let secret: Option<SecretMeta> = self.cluster.metadata_as(&self.release.secret(revision)).await?;
             anyhow::Ok(secret.and_then(|secret| Some(Record::of(&secret.metadata)?.1)))
         };
-        let mut records = Vec::new();
-        for record in expected {
-            records.extend(fetch(record.revision).await?);
-        }
         let newest = expected.last().map_or(0, |record| record.revision);
+        let known = try_join_all(expected.iter().map(|record| fetch(record.revision)));
+        let (known, next) = tokio::try_join!(known, fetch(newest.saturating_add(1)))?;
+        let mut records: Vec<_> = known.into_iter().flatten().collect();
+        // After any change, the next revision has to be asked for last, or it could have come in between.
+        if next.is_none() && records == expected {
+            return Ok(records);
+        }
         if records.last().map_or(0, |record| record.revision) != newest {
             return self.list().await;
         }

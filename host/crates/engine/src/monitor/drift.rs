@@ -22,6 +22,9 @@ use super::examination::{Drift, Evidence, Examination};
 use super::shared::Shared;
 use super::view::{Observed, View};
 
+/// How often in a row a repair is sent before the object is examined anew.
+const WRITE_TRIES: u32 = 4;
+
 /// What has been concluded about one object.
 #[derive(Default)]
 pub(super) struct DriftState {
@@ -134,7 +137,7 @@ impl<'a> Round<'a> {
         if !evidence.is_empty() {
             state.suspicion.get_or_insert_default().evidence = evidence;
         }
-        let Some(drift) = found? else {
+        let Some(mut drift) = found? else {
             state.verified = Some((object.version(), self.view.drift_terms()));
             state.suspicion.iter_mut().for_each(|suspicion| suspicion.fight.note_in_sync());
             return Ok(None);
@@ -148,7 +151,7 @@ impl<'a> Round<'a> {
         if snapshot.service.drift_policy() == Ok(DriftPolicy::Warn) {
             return Ok(Some(Blocker::new(Reason::DriftDetected, drift.describe(address))));
         }
-        self.repair(object, state.suspicion.get_or_insert_default(), address, &drift).await
+        self.repair(object, state.suspicion.get_or_insert_default(), address, &mut drift).await
     }
 
     async fn note_failure(
@@ -190,7 +193,7 @@ impl<'a> Round<'a> {
         object: &Observed,
         suspicion: &mut Suspicion,
         address: &Address,
-        drift: &Drift,
+        drift: &mut Drift,
     ) -> Result<Option<Blocker>> {
         let (Shared { engine, supervisor, channels, .. }, assignment) = (self.shared, &self.view.assignment);
         let cluster = &engine.cluster;
@@ -210,11 +213,10 @@ impl<'a> Round<'a> {
             return Ok(Some(Blocker::new(Reason::DriftConflict, message).retry_in(left)));
         }
         let writing = channels.repair.lock().await;
-        if !self.may_write().await? {
+        if !self.write(address, drift).await? {
             self.recheck_in(Some(CATCH_UP));
             return Ok(None);
         }
-        drift.repair(cluster, address).await?;
         drop(writing);
         suspicion.fight.note_repair(Instant::now());
         suspicion.evidence.forget_dry_runs();
@@ -222,6 +224,23 @@ impl<'a> Round<'a> {
         let message = format!("{}, and is put back", drift.describe(address));
         supervisor.notify(assignment, Notice::warning(Reason::DriftRepaired, message));
         self.fetch(object).await.map(|()| None)
+    }
+
+    /// An edit sets the object's controller off, whose writes would each void the repair. So the object is read again
+    /// along with the last checks. False if those have failed.
+    async fn write(&self, address: &Address, drift: &mut Drift) -> Result<bool> {
+        let (cluster, mut tries_left) = (&self.shared.engine.cluster, WRITE_TRIES);
+        loop {
+            let (may_write, latest) = tokio::join!(self.may_write(), cluster.get(address));
+            if !may_write? {
+                return Ok(false);
+            }
+            tries_left = if drift.catch_up(latest?) { tries_left - 1 } else { 0 };
+            match drift.repair(cluster, address).await {
+                Err(conflict) if conflict.code == 409 && tries_left > 0 => {}
+                written => return Ok(written.map(|()| true)?),
+            }
+        }
     }
 
     /// False if the assignment is outdated, or about to be.

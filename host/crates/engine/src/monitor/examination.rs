@@ -57,6 +57,18 @@ impl Drift {
         }
     }
 
+    /// Bases the repair on this later state of the object, if only its controller has written to it since. Returns
+    /// whether that is so.
+    pub fn catch_up(&mut self, latest: Option<Value>) -> bool {
+        let (Self::Edited { live, .. }, Some(latest)) = (self, latest) else { return false };
+        let latest = Live::new(latest).parse();
+        let is_same = content_hash(latest.clone()) == content_hash(live.clone());
+        if is_same {
+            *live = latest;
+        }
+        is_same
+    }
+
     pub async fn repair(&self, cluster: &Cluster, address: &Address) -> ApiResult<()> {
         match self {
             Self::Missing(declared) => repair::write(cluster, address, declared, None, Method::Apply).await,
@@ -212,9 +224,10 @@ impl Examination<'_> {
     }
 }
 
-/// Stays the same while only the status changes.
+/// Stays the same while only the status changes, or the counter that a Deployment's controller keeps outside it.
 fn content_hash(mut object: Value) -> String {
-    for pointer in ["/status", "/metadata/resourceVersion"] {
+    for pointer in ["/status", "/metadata/resourceVersion", "/metadata/annotations/deployment.kubernetes.io~1revision"]
+    {
         json::remove(&mut object, pointer);
     }
     digest::fingerprint(&object)

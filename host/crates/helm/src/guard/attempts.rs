@@ -168,6 +168,7 @@ impl Guard<'_> {
             };
             transformed.boxed()
         };
-        self.helm.deploy(deployment, if needs_objects { Some(&guarded) } else { None }).await
+        let has_history = self.newest_revision() > 0;
+        self.helm.deploy(deployment, if needs_objects { Some(&guarded) } else { None }, has_history).await
     }
 }
