@@ -277,7 +277,7 @@ spec:
                 description: The same as the Ready condition.
                 type: boolean
               rejectedInputs:
-                description: A hash of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
+                description: Hashes of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
                 type: string
               revision:
                 description: The Helm revision of the release.
@@ -602,7 +602,7 @@ spec:
                 description: The same as the Ready condition.
                 type: boolean
               rejectedInputs:
-                description: A hash of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
+                description: Hashes of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
                 type: string
               revision:
                 description: The Helm revision of the release.

@@ -121,14 +121,25 @@ fn the_flag_spares_the_operator_itself_and_the_standard_crds_are_enough() {
 fn a_rejection_outlasts_the_secrets_of_its_release() {
     let world = World::start(&["--settle-time=0"]);
     let service = judged(&world, "forgetful", json!({}));
-    greet(&service, "bad").wait_for_message("Install", REJECTED, "back at revision 1");
+    service.secret("db", json!({"password": "a-password"}));
+    let edit = json!({"valuesFrom": [password_from("db", "password")], "customvalues": {"greeting": "bad"}});
+    service.annotate("retry", "1").set(edit).wait_for_message("Install", REJECTED, "back at revision 1");
     // The one with the rejection goes first.
     for (revision, _) in service.history() {
         world.api.delete("Secret", &service.at(&format!("sh.helm.release.v1.forgetful.v{revision}")));
         assert_eq!(revisions_begun(service.pass()), 3);
     }
     world.restart_operator();
-    service.pass().wait_for_message("Install", REJECTED, "no longer has a record");
+    // None of these asks for another try.
+    world.api.patch(
+        "ShturvalServiceConfig",
+        "forgetful",
+        json!({"metadata": {"annotations": {"ops.shturval.tech/retry": null}}}),
+    );
+    world.api.delete("Secret", &service.at("db"));
+    service.secret("db", json!({"password": "a-password"}));
+    service.set(json!({"extraargs": {"timeout": "1m"}}));
+    service.pass().wait_for_message("Install", REJECTED, "there is no release");
     assert_eq!((revisions_begun(&service), &service.rendered()["greeting"]), (3, &json!("hello")));
 
     assert_eq!(greet(&service, "good").ready().history(), [(1, "deployed".into())]);

@@ -135,7 +135,7 @@ pub struct ServiceStatus {
     /// A hash of the spec, patches and plugins that the release last matched.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub settled_inputs: String,
-    /// A hash of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
+    /// Hashes of the inputs that a rollout has rejected. They stay rejected even if the release's Secrets are lost.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub rejected_inputs: String,
     /// The worst of the objects that are not healthy, at most 20.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use shturval_api::{Blocker, Merged, Patch, Service, names};
+use shturval_api::{Blocker, Merged, Patch};
 use shturval_util::digest;
 use shturval_util::json::Values;
 
@@ -44,7 +44,7 @@ impl Desired {
     /// A hash of what makes one attempt at a rollout the same as another. Services hold it in a label.
     /// If it were made differently, what `atomic` has given up would be tried again.
     pub(crate) fn attempted_inputs(&self) -> String {
-        self.merge.attempted_inputs()
+        self.merge.layers.salted(marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments])))
     }
 }
 
@@ -116,17 +116,6 @@ impl Merge {
             Cause::Atomic => marks::hash(&json!([self.rollout_inputs(), self.arguments])),
             _ => self.rollout_inputs(),
         }
-    }
-
-    /// See [`Desired::attempted_inputs`].
-    fn attempted_inputs(&self) -> String {
-        self.layers.salted(marks::hash(&json!([self.rollout_inputs(), self.arguments])))
-    }
-
-    /// The same with the annotations that ask for another try. Statuses hold it.
-    pub(crate) fn requested_inputs(&self, service: &Service) -> String {
-        let requests = [names::RETRY, names::FORCE].map(|annotation| service.annotation(annotation));
-        marks::hash(&json!([self.attempted_inputs(), requests]))
     }
 
     /// A hash of what a rollout tries. Unlike `inputs`, it stays the same if a value only moves into a patch.

@@ -37,6 +37,7 @@ pub mod pods;
 pub mod provenance;
 pub mod queue;
 pub mod reading;
+mod rejected_inputs;
 pub mod release;
 pub mod replicas;
 pub mod schedule;

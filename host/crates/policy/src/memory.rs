@@ -9,6 +9,7 @@ use shturval_util::units::Bytes;
 
 use crate::action::{Action, Change, Comparison, Decision, FollowUp, Goal, Keep, Monitoring, Outcome};
 use crate::desired::Merge;
+use crate::rejected_inputs::RejectedInputs;
 use crate::release::Release;
 use crate::snapshot::Snapshot;
 
@@ -32,8 +33,8 @@ pub struct Memory {
     installed: Option<ChartVersion>,
     /// A message that ends in why a revision was rejected. Its mark has no room for the details.
     rejection: String,
-    /// The hash of the inputs that were last rejected, or empty. It outlasts the release's own record of that.
-    rejected_inputs: String,
+    /// The inputs that were last rejected, until others are deployed.
+    rejected_inputs: Option<RejectedInputs>,
 }
 
 /// The result of the last merge.
@@ -78,7 +79,7 @@ impl Memory {
         let install = status.conditions.failing(INSTALL).map(|install| install.message.clone());
         Self {
             rejection: status.rollout.map(|rollout| rollout.message).or(install).unwrap_or_default(),
-            rejected_inputs: status.rejected_inputs,
+            rejected_inputs: RejectedInputs::parse(&status.rejected_inputs),
             merge: LastMerge {
                 inputs: status.merged_inputs.trim_end_matches(WITHOUT_VALUES).into(),
                 mode: status.applied_mode,
@@ -95,7 +96,7 @@ impl Memory {
     /// Writes it into a status. A pinned version is always the installed one too, so one field holds both.
     pub fn store(&self, status: &mut ServiceStatus) {
         let Self { merge, reached, pin, installed, rejection: _, rejected_inputs } = self.clone();
-        status.rejected_inputs = rejected_inputs;
+        status.rejected_inputs = rejected_inputs.map(RejectedInputs::text).unwrap_or_default();
         (status.merged_inputs, status.applied_custom_values) = match self.stores_values() {
             true => (merge.inputs, Values::clone(&merge.values)),
             false => (merge.inputs + WITHOUT_VALUES, Values::new()),
@@ -186,7 +187,7 @@ impl Memory {
 
     /// Whether these very inputs were rejected, and nobody has asked for another try since.
     pub(crate) fn has_rejected(&self, service: &Service, merge: &Merge) -> bool {
-        self.rejected_inputs == merge.requested_inputs(service)
+        self.rejected_inputs.as_ref().is_some_and(|rejected| rejected.covers(service, merge))
     }
 
     /// Takes in a decision, and the merge that it rests on.
@@ -201,9 +202,9 @@ impl Memory {
         let is_whole = merge.skipped.is_none() && merge.layers.failure().is_none();
         let is_reached = matches!(decision.action, Action::Keep(_)) && snapshot.history.rejection().is_none();
         if rejected.is_some() && is_whole {
-            self.rejected_inputs = merge.requested_inputs(&snapshot.service);
+            self.rejected_inputs = RejectedInputs::of(&snapshot.history, merge);
         } else if decision.goal != Goal::Installed || (is_reached && !self.has_rejected(&snapshot.service, merge)) {
-            self.rejected_inputs.clear();
+            self.rejected_inputs = None;
         }
         let is_let_go = decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled;
         if self.has_other_values(merge) || is_let_go || rejected.is_some() {
@@ -251,8 +252,8 @@ impl Memory {
         {
             self.installed = None;
         }
-        if let (Change::Deploy(_), Outcome::Changed | Outcome::Broken(_)) = (change, outcome) {
-            self.rejected_inputs.clear();
+        if let Change::Deploy(_) = change {
+            self.rejected_inputs = None;
         }
     }
 

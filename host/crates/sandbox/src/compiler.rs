@@ -79,6 +79,8 @@ impl Compiler {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
         let mut command = Command::new(&self.own_binary);
         command.arg(COMPILE_COMMAND).arg(&self.cache).env("RAYON_NUM_THREADS", threads.to_string());
+        // The limit on its memory also counts what the allocator has only reserved, which would be a gigabyte.
+        command.env("MIMALLOC_ARENA_RESERVE", "64MiB");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child =
             command.spawn().map_err(|error| CompilerError(format!("cannot start the compiler: {error}")))?;

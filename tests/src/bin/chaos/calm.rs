@@ -14,6 +14,8 @@ use crate::user;
 pub const LONGEST_RECOVERY: Duration = Duration::from_secs(330);
 /// For the operator to take notice of a retry.
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
+/// In one calm. The first may still meet a silent connection, or be taken for the rejection before it.
+const MAX_RETRIES: usize = 3;
 
 /// Polls until `probe` succeeds, or has failed for so long in a calm.
 pub fn wait_out(
@@ -53,6 +55,7 @@ pub fn converge(stage: &Stage, random: &mut Rng) -> bool {
 }
 
 fn correct(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rng) {
+    stored.retries.clear();
     let mut folder = stored.folder.clone();
     let Some(spec) = &mut folder.spec else { return };
     spec.is_bad = false;
@@ -70,10 +73,12 @@ fn retry_if_due(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rn
     let service = stage.find(SERVICE, role.name).unwrap_or_default();
     let mut folder = stored.folder.clone();
     let Some(spec) = &mut folder.spec else { return };
+    let may_retry =
+        stored.retries.len() < MAX_RETRIES && stored.retries.last().is_none_or(|last| last.elapsed() > RETRY_PAUSE);
     let misses_patch = folder.patch.is_none() && service["status"].to_string().contains("PatchesMissing");
-    if (is_rejected(&service) || misses_patch) && stored.last_retry.is_none_or(|last| last.elapsed() > RETRY_PAUSE) {
+    if (is_rejected(&service) || misses_patch) && may_retry {
         spec.retries += 1;
-        stored.last_retry = Some(Instant::now());
+        stored.retries.push(Instant::now());
         user::request(stage, role, stored, &folder, random);
     }
 }
@@ -107,7 +112,9 @@ pub fn check(stage: &Stage, role: &Role, folder: &Folder) -> Result<(), String> 
         Some(wanted) => {
             let values: Value = serde_json::from_str(text(&rendered["values"])).unwrap_or_default();
             let has_values = ["serial", "site", "password"].iter().all(|key| values[key] == wanted.values[key]);
-            is_ready && has_values && rendered["version"] == wanted.version
+            let has_claim = || stage.find("PersistentVolumeClaim", &format!("{}/data", role.name)).is_some();
+            let has_data = folder.spec.as_ref().is_some_and(|spec| !spec.renders_data) || has_claim();
+            is_ready && has_values && has_data && rendered["version"] == wanted.version
         }
         None if role.has(Trait::Manual) => is_ready,
         None => history.is_empty() && rendered.is_null() && stage.find("Deployment", &role.own()).is_none(),

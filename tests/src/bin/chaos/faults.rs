@@ -148,7 +148,11 @@ fn silence_connections(strike: &Strike, random: &mut Rng) -> bool {
 fn withdraw_permission(strike: &Strike, random: &mut Rng) -> bool {
     let (stage, time) = (strike.stage, milliseconds(random, 500..6000));
     let (resource, verbs) = (random.choice(RESOURCES).unwrap(), random.choice(VERBS).unwrap());
-    if resource.starts_with("shturvalserviceconfigs") {
+    // It can report nothing without writing statuses, nor start without listing the services.
+    if [("shturvalserviceconfigs/status", "patch"), ("shturvalserviceconfigs", "list")]
+        .iter()
+        .any(|(it, verb)| *it == resource && verbs.contains(verb))
+    {
         stage.ledger.excuse_for(time + RESTART);
     }
     stage.permissions.without((resource, verbs), || {

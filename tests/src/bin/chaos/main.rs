@@ -35,6 +35,8 @@ const MOOD: usize = 34;
 const FAULTS_PER_BURST: usize = 5;
 /// What the operator logs after a panic of its own. A plugin's is worded differently.
 const PANIC: &str = " panicked and is ";
+/// The user's object of the CRD.
+const THING: &str = "precious";
 
 fn main() -> ExitCode {
     let arguments: Vec<usize> = std::env::args().skip(1).map(|number| number.parse().unwrap()).collect();
@@ -46,6 +48,8 @@ fn main() -> ExitCode {
         is_over.store(true, Ordering::SeqCst);
         ended.is_ok()
     });
+
+    check_log(stage);
 
     let (ledger, folder) = (&stage.ledger, keep_logs(stage, seed));
     println!("seed {seed}: {:?}\nthe operator has made {:?}", ledger.faults.lock(), ledger.seen.lock());
@@ -85,7 +89,7 @@ fn install(stage: &Stage, random: &mut Rng) {
         user::request(stage, role, &mut stage.folders[role.name].lock(), &Folder::first(role), random);
     }
     assert!(calm::converge(stage, random), "the services have not come up");
-    stage.apply(&json!({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "precious"}}));
+    stage.apply(&json!({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": THING}}));
     for role in stage.cast.iter().filter(|role| role.has(Trait::Manual)) {
         let mut folder = Folder::first(role);
         folder.spec.iter_mut().for_each(|spec| spec.mode = "manual");
@@ -135,7 +139,7 @@ fn strike<'a>(stage: &'a Stage, scope: &'a Scope<'a, '_>, fault: &'static Fault,
     let _ = landing.recv();
 }
 
-/// The operator has to end cleanly, and leave nothing behind.
+/// The operator has to end cleanly, leave nothing behind, and have lost nothing.
 fn check_shutdown(stage: &Stage) {
     let (ledger, mut operator) = (&stage.ledger, stage.world.operator());
     operator.process.terminate();
@@ -152,9 +156,15 @@ fn check_shutdown(stage: &Stage) {
     if !left.is_empty() {
         ledger.find("temporary files are left", "", format!("{left:?}"));
     }
-    let log = operator.process.log();
+    if stage.find("Thing", THING).is_none() {
+        ledger.find("a user's object is lost", "things", THING);
+    }
+}
+
+fn check_log(stage: &Stage) {
+    let log = stage.world.operator().process.log();
     for (part, kind) in [(PANIC, "the operator panics"), (PASSWORD, "a password is shown")] {
-        log.lines().find(|line| line.contains(part)).into_iter().for_each(|line| ledger.find(kind, "", line));
+        log.lines().find(|line| line.contains(part)).into_iter().for_each(|line| stage.ledger.find(kind, "", line));
     }
 }
 

@@ -42,7 +42,8 @@ pub struct Stored {
     pub folder: Folder,
     /// The serial of the edit or retry that has brought them.
     pub request: usize,
-    pub last_retry: Option<Instant>,
+    /// When it was retried in the present calm.
+    pub retries: Vec<Instant>,
 }
 
 impl Stage {

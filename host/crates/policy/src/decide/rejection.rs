@@ -49,9 +49,15 @@ pub(super) fn is_only_remembered(Facts { snapshot, memory, .. }: &Facts, desired
 }
 
 /// For such inputs. There is no revision to go back to.
-pub(super) fn hold() -> Action {
-    let message = "nothing is deployed until a new chart, new values or a retry, because these were rejected; the \
-                   release no longer has a record of that, since Helm's Secrets have been deleted";
+pub(super) fn hold(snapshot: &Snapshot, rollout: &mut Rollout) -> Action {
+    rollout.status = None;
+    let mut message = "this chart and these values were rejected, and the revision to go back to is gone; take the \
+                       change back, because a retry would deploy it with no rollback"
+        .to_owned();
+    if snapshot.current().is_none() {
+        message +=
+            "; there is no release meanwhile, so any objects that are left are not judged, repaired or uninstalled";
+    }
     Action::Blocked(Blocker::new(Reason::RolloutRejected, message))
 }
 

@@ -50,7 +50,9 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired, rollout: &mut Rollou
         (Ok(Some(target)), _) => rules.reject(*target, Cause::Request, ""),
         (_, Some(rejected)) => rejection::next_action(facts, rejected, rules.extra.clone(), rules.rollout),
         (_, None) => match install::next_action(facts, desired)? {
-            Action::Change(Change::Deploy(_)) if rejection::is_only_remembered(facts, desired) => rejection::hold(),
+            Action::Change(Change::Deploy(_)) if rejection::is_only_remembered(facts, desired) => {
+                rejection::hold(snapshot, rules.rollout)
+            }
             Action::Change(Change::Deploy(deploy)) => rules.before_deploy(deploy)?,
             Action::Keep(keep) => rules.while_kept(keep),
             other => other,

@@ -165,6 +165,11 @@ impl Layers {
         if uids.is_empty() { hash } else { digest::fingerprint(&json!([hash, uids]))[..hash.len()].into() }
     }
 
+    /// The entries, without what has been found there.
+    pub(crate) fn references(&self) -> Vec<&ValuesReference> {
+        self.layers.iter().map(|layer| &layer.reference).collect()
+    }
+
     /// Every text and number that the objects of this kind give.
     pub fn scalars(&self, kind: ReferentKind) -> BTreeSet<String> {
         self.contents(kind).flat_map(|content| json::scalars(&content.value)).collect()
