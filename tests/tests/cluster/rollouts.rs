@@ -201,11 +201,12 @@ fn a_test_that_cannot_be_started_has_not_failed() {
 }
 
 #[test]
-fn an_install_after_an_uninstall_by_hand_is_not_rolled_back() {
+fn rejected_inputs_need_a_retry_after_an_uninstall_by_hand_and_are_then_not_rolled_back() {
     let service = judged(World::shared(), "afresh", json!({}));
     greet(&service, "bad").wait("Install", REJECTED);
     run(&mut service.helm("uninstall", &["--keep-history"]), "").ok();
-    service.wait("Ready", ILL);
+    service.wait_for_message("Install", REJECTED, "there is no release");
+    service.annotate("retry", "1").wait("Ready", ILL);
     assert_eq!((service.pass().revision(), &service.rendered()["greeting"]), (4, &json!("bad")));
 }
 
