@@ -116,7 +116,11 @@ async fn send(
         if matches!(method, Method::Merge) {
             clear_rolling_update(&mut body, live);
         }
-        body = at_version_of(body, live);
+        // A dry run changes nothing, so it need not fail each time that a controller writes the status. The merge is
+        // the last resort, and its failure has to be about `live`.
+        if !(dry_run && matches!(method, Method::Apply)) {
+            body = at_version_of(body, live);
+        }
     }
     let writer = Writer { manager: names::HELM_MANAGER, dry_run };
     match method {

@@ -80,6 +80,7 @@ impl Helm {
         tracing::debug!(?arguments, "running Helm");
         let started = Instant::now();
         // Without a cache, Helm asks for the cluster's kinds again for each object. One that it shared could be stale.
+        // It only saves time, so a full disk must not stop the run.
         let discovery = folder::ensure(&self.home).and_then(tempfile::tempdir_in).ok();
         let mut command = self.command(arguments);
         command.env("KUBECACHEDIR", discovery.as_ref().map_or(Path::new("/dev/null"), TempDir::path));

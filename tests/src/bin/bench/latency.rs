@@ -7,30 +7,34 @@ use crate::{RUNS, percentile, report, timed};
 
 const SAMPLES: usize = 60;
 
-/// Milliseconds from sending the change until `has_followed`, which is polled every 2 ms.
-fn sample(change: impl FnOnce(), has_followed: impl Fn() -> bool) -> f64 {
-    1000.0
-        * timed(|| {
-            change();
-            let began = std::time::Instant::now();
-            while !has_followed() {
-                assert!(began.elapsed() < PATIENCE, "the operator has not followed");
-                std::thread::sleep(Duration::from_millis(2));
-            }
-        })
+/// The states that objects of one kind go through. Polling for them would take the API server's time from the operator.
+fn states(fleet: &Fleet, kind: &str) -> impl Iterator<Item = Value> {
+    fleet.world.api.watch(kind).map(|mut event| event["object"].take())
 }
 
-fn summary(samples: Vec<f64>) -> String {
-    format!("median {:.0} ms, 95th percentile {:.0} ms", percentile(samples.clone(), 50), percentile(samples, 95))
+/// Reads on until the object with this name is as wanted.
+fn await_state(states: &mut impl Iterator<Item = Value>, name: &str, is_wanted: impl Fn(&Value) -> bool) {
+    states.find(|object| object["metadata"]["name"] == name && is_wanted(object)).expect("the watch has ended");
 }
 
+fn summary(seconds: Vec<f64>) -> String {
+    let [median, high] = [50, 95].map(|percent| percentile(seconds.clone(), percent) * 1000.0);
+    format!("median {median:.0} ms, 95th percentile {high:.0} ms")
+}
+
+/// Each edit is sent as soon as the one before is repaired.
 pub fn repairs(fleet: &Fleet, situation: &str) {
-    let api = &fleet.world.api;
+    let mut deployments = states(fleet, "Deployment");
+    // A watch begins with what exists.
+    deployments.nth(fleet.names.len() - 1);
+    let is_edited = |object: &Value| object["spec"]["template"]["spec"]["containers"][0]["image"] == "edited";
     let repair = |name: &String| {
-        let name = format!("{NAMESPACE}/{name}");
         let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "edited"}]);
-        let image = || api.get("Deployment", &name)["spec"]["template"]["spec"]["containers"][0]["image"].take();
-        sample(|| drop(api.patch("Deployment", &name, edit)), || image() != "edited")
+        timed(|| {
+            fleet.world.api.patch("Deployment", &format!("{NAMESPACE}/{name}"), edit);
+            await_state(&mut deployments, name, is_edited);
+            await_state(&mut deployments, name, |object| !is_edited(object));
+        })
     };
     report(&format!("{situation}, edit to repair"), summary(fleet.names.iter().take(SAMPLES).map(repair).collect()));
 }
@@ -39,10 +43,17 @@ pub fn repairs(fleet: &Fleet, situation: &str) {
 pub fn health(fleet: &Fleet) {
     let (api, service) = (&fleet.world.api, fleet.world.installed("with-pod", json!({"replicas": 1})));
     let pod = service.at(text(&api.list("Pod", "with-pod", "")[0]["metadata"]["name"]));
+    let mut services = states(fleet, "ShturvalServiceConfig");
+    let mut await_ready =
+        |is_ready: bool| await_state(&mut services, "with-pod", |it| it["status"]["ready"] == is_ready);
+    await_ready(true);
     let flip = |number: usize| {
         let is_ready = number % 2 == 1;
         let patch = json!({"metadata": {"annotations": {"outcome": if is_ready { "fine" } else { "broken" }}}});
-        sample(|| drop(api.patch("Pod", &pod, patch)), || service.status()["ready"] == is_ready)
+        timed(|| {
+            api.patch("Pod", &pod, patch);
+            await_ready(is_ready);
+        })
     };
     report("100 services, a Pod's status to ours", summary((0..SAMPLES).map(flip).collect()));
 }

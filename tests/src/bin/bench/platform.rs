@@ -23,17 +23,20 @@ pub fn graph() {
         let (named, classes) = (items(&graph[number]["dependency"]), items(&graph[number]["dependencyclass"]));
         named.iter().chain(classes.iter().map(provider)).map(text).collect()
     };
-    let (mut ours, mut helmfile) = (Vec::new(), Vec::new());
-    for _ in 0..*RUNS {
-        let fleet = Fleet::named(names.clone(), &[]);
+    let install = |flags: &[&str]| {
+        let fleet = Fleet::named(names.clone(), flags);
         let spec = |number: usize| json!({"dependency": needs(number), "iscritical": graph[number]["iscritical"]});
-        ours.push(timed(|| fleet.converge_with("1.0.0", spec)));
-        drop(fleet);
-        helmfile.push(peers::helmfile(&names, needs, ["1.0.0"])[0]);
+        timed(|| fleet.converge_with("1.0.0", spec))
+    };
+    // One of the services is the operator's own release, after which all others pause.
+    let run = |_| [install(&[]), install(&["--self-update-pause=0"]), peers::helmfile(&names, needs, ["1.0.0"])[0]];
+    let runs: Vec<_> = (0..*RUNS).map(run).collect();
+    let [paused, unpaused, helmfile] =
+        [0, 1, 2].map(|column| percentile(runs.iter().map(|run| run[column]).collect(), 50));
+    for (measure, ours) in [("install", paused), ("install without the self-update pause", unpaused)] {
+        let figure = format!("{ours:.1} s: {:.2} of helmfile's {helmfile:.1} s", ours / helmfile);
+        report(&format!("a graph of {} services, {measure}", names.len()), figure);
     }
-    let (ours, helmfile) = (percentile(ours, 50), percentile(helmfile, 50));
-    let figure = format!("{ours:.1} s: {:.2} of helmfile's {helmfile:.1} s", ours / helmfile);
-    report(&format!("a graph of {} services, install", names.len()), figure);
 }
 
 /// Installs and upgrades each chart in `CHARTS`. Readiness is not asked for, since nothing binds claims here.
