@@ -136,6 +136,21 @@ fn a_rejection_outlasts_the_secrets_of_its_release() {
         "forgetful",
         json!({"metadata": {"annotations": {"ops.shturval.tech/retry": null}}}),
     );
+    let absent = with(password_from("absent", "other"), json!({"optional": true}));
+    service.set(json!({"valuesFrom": [password_from("db", "password"), absent]}));
+    assert_eq!(revisions_begun(service.pass()), 3);
+    service.set(json!({"valuesFrom": [password_from("db", "password")]}));
+    // Nor does a cure that Helm cannot even render.
+    service.set(json!({"customvalues": {"objects": "no list"}})).wait_for_message(
+        "Install",
+        "ErrorInstallService",
+        "range",
+    );
+    service.set(json!({"customvalues": {"objects": null}})).wait_for_message(
+        "Install",
+        REJECTED,
+        "there is no release",
+    );
     world.api.delete("Secret", &service.at("db"));
     service.secret("db", json!({"password": "a-password"}));
     service.set(json!({"extraargs": {"timeout": "1m"}}));
@@ -144,4 +159,20 @@ fn a_rejection_outlasts_the_secrets_of_its_release() {
 
     assert_eq!(greet(&service, "good").ready().history(), [(1, "deployed".into())]);
     greet(&service, "bad").wait_for_message("Install", REJECTED, "back at revision 1");
+}
+
+#[test]
+fn a_bad_secret_that_is_replaced_can_be_edited_again() {
+    let world = World::shared();
+    let service = judged(world, "replaced-secret", json!({}));
+    let greet = |greeting: &str| service.secret("words", json!({"password": greeting}));
+    greet("hello");
+    service.set(json!({"valuesFrom": [password_from("words", "greeting")]})).pass().ready();
+    greet("bad-greeting");
+    service.wait("Install", REJECTED);
+    world.api.delete("Secret", &service.at("words"));
+    greet("hello");
+    service.ready();
+    greet("good-greeting");
+    until("the new greeting is deployed", || service.rendered()["greeting"] == "good-greeting");
 }

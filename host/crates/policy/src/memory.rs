@@ -200,10 +200,17 @@ impl Memory {
             self.rejection.clone_from(&status.message);
         }
         let is_whole = merge.skipped.is_none() && merge.layers.failure().is_none();
-        let is_reached = matches!(decision.action, Action::Keep(_)) && snapshot.history.rejection().is_none();
+        // A release that is just as desired also settles the doubt about a Secret that was made anew.
+        let is_overcome = match &decision.action {
+            Action::Keep(keep) if snapshot.history.rejection().is_none() => {
+                let is_in_doubt = self.rejected_inputs.as_ref().is_some_and(|it| it.is_in_doubt(merge));
+                (is_in_doubt && keep.comparison == Comparison::Same) || !self.has_rejected(&snapshot.service, merge)
+            }
+            _ => false,
+        };
         if rejected.is_some() && is_whole {
             self.rejected_inputs = RejectedInputs::of(&snapshot.history, merge);
-        } else if decision.goal != Goal::Installed || (is_reached && !self.has_rejected(&snapshot.service, merge)) {
+        } else if decision.goal != Goal::Installed || is_overcome {
             self.rejected_inputs = None;
         }
         let is_let_go = decision.monitoring == Monitoring::Stop || decision.goal == Goal::Uninstalled;
@@ -252,7 +259,10 @@ impl Memory {
         {
             self.installed = None;
         }
-        if let Change::Deploy(_) = change {
+        // An attempt that made no revision has changed nothing, unless it took the stored rejection away.
+        if let Change::Deploy(deploy) = change
+            && (deploy.ends_rejection.is_some() || matches!(outcome, Outcome::Changed | Outcome::Broken(_)))
+        {
             self.rejected_inputs = None;
         }
     }

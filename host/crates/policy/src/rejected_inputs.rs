@@ -33,10 +33,16 @@ impl RejectedInputs {
     pub fn covers(&self, service: &Service, merge: &Merge) -> bool {
         // There is no telling whether a Secret that was made anew has the same content.
         let is_same =
-            |[inline, whole, salt]: [String; 3]| inline == self.inline && (whole == self.whole || salt != self.salt);
+            |[inline, whole, salt]: [String; 3]| whole == self.whole || (inline == self.inline && salt != self.salt);
         let is_asked =
             marks::is_new(service, names::RETRY, &self.retry) || marks::is_new(service, names::FORCE, &self.force);
         !is_asked && [Cause::Helm, Cause::Atomic].into_iter().any(|cause| is_same(hashes(merge, cause)))
+    }
+
+    /// Whether a Secret has been made anew since, so that other content would go unnoticed.
+    pub fn is_in_doubt(&self, merge: &Merge) -> bool {
+        let [.., salt] = hashes(merge, Cause::Helm);
+        salt != self.salt
     }
 
     /// Reads what [`Self::text`] has written.
