@@ -182,6 +182,8 @@ impl Examination<'_> {
         evidence: &mut Evidence,
     ) -> Result<(Vec<String>, Method)> {
         if suspects.is_empty() {
+            // The last dry run may have seen this state already, and so have confirmed too much.
+            evidence.forget_dry_runs();
             return Ok((suspects, Method::Apply));
         }
         let hash = digest::fingerprint(&suspects.iter().map(|it| json!([it, live.pointer(it)])).collect());
