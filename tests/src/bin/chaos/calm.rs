@@ -12,10 +12,9 @@ use crate::user;
 
 /// Longer than the longest delay after a failure.
 pub const LONGEST_RECOVERY: Duration = Duration::from_secs(330);
-/// For the operator to take notice of a retry.
-const RETRY_PAUSE: Duration = Duration::from_secs(10);
-/// In one calm. The first may still meet a silent connection, or be taken for the rejection before it.
-const MAX_RETRIES: usize = 3;
+/// Between the retries of one calm. The first retry may still meet a silent connection, or be taken for the rejection
+/// before it. The last outwaits the controller manager, whose watches may take a minute to reconnect.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(60)];
 
 /// Polls until `probe` succeeds, or has failed for so long in a calm.
 pub fn wait_out(
@@ -73,8 +72,8 @@ fn retry_if_due(stage: &Stage, role: &Role, stored: &mut Stored, random: &mut Rn
     let service = stage.find(SERVICE, role.name).unwrap_or_default();
     let mut folder = stored.folder.clone();
     let Some(spec) = &mut folder.spec else { return };
-    let may_retry =
-        stored.retries.len() < MAX_RETRIES && stored.retries.last().is_none_or(|last| last.elapsed() > RETRY_PAUSE);
+    let has_waited = |last: &Instant| RETRY_PAUSES.get(stored.retries.len() - 1).is_some_and(|it| last.elapsed() > *it);
+    let may_retry = stored.retries.last().is_none_or(has_waited);
     let misses_patch = folder.patch.is_none() && service["status"].to_string().contains("PatchesMissing");
     if (is_rejected(&service) || misses_patch) && may_retry {
         spec.retries += 1;
