@@ -23,7 +23,7 @@ WITH_PROMETHEUS := PROMETHEUS=$$(bash scripts/tools.sh tests/prometheus.yml)/bin
 WITH_NODE := PATH=$$(bash scripts/tools.sh tests/node.yml)/bin:$$PATH
 WASM_RUSTFLAGS := --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo
 
-.PHONY: build release components demo test conformance lint fresh crds plugins bench chaos public-charts
+.PHONY: build release components demo test conformance lint fresh crds plugins bench chaos public-charts like-helm
 
 build:
 	cargo build $(CARGO_FLAGS) --all-targets
@@ -71,7 +71,7 @@ crds: build
 plugins: components
 	for pair in $(BUILTINS); do cp $(COMPONENTS)/$${pair#*:}.wasm plugins/builtin/components/$${pair%:*}.wasm; done
 
-# ROWS picks measurements by name. Two rows need the folders CORPUS and CHARTS.
+# ROWS picks measurements by name. Some rows need the folders CORPUS and CHARTS.
 bench: release $(COMPONENTS)/python-replicas.wasm
 	cargo build --locked --release --package shturval-tests --bin bench
 	HELMFILE=$$(bash scripts/tools.sh tests/helmfile.yml)/bin/helmfile target/release/bench $(ROWS)
@@ -79,6 +79,9 @@ bench: release $(COMPONENTS)/python-replicas.wasm
 # CHARTS is a folder with two archives of each chart. FILTER picks charts by name.
 public-charts: build
 	$(WITH_HELM3) target/debug/public-charts $(CHARTS) $(FILTER)
+
+like-helm: build
+	$(WITH_HELM3) target/debug/like-helm $(CHARTS) $(FILTER)
 
 SEED ?= 1
 FAULTS ?= 200

@@ -10,10 +10,10 @@ imagePullSecrets: []
 
 replicaCount: 1
 # Always on with more than one replica.
-leaderElection: false
+leaderElection: true
 # Replaces the Deployment's strategy.
 strategy: {}
-# A Helm operation has three stages of --helm-timeout (5m) each, and a stopping operator lets it finish.
+# A stopping operator lets its changes finish: a hook, a wait and another hook may take --helm-timeout (5m) each.
 terminationGracePeriodSeconds: 960
 
 # These come last, so they override the chart's own flags.

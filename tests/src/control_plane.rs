@@ -159,12 +159,13 @@ impl ControlPlane {
         run(&mut self.command("helm", arguments), "")
     }
 
-    /// Every write that the operator and its Helm have asked for, as `verb path`.
+    /// Every write that the operator has asked for, as `verb path`. Its Leases are left out.
     pub fn operator_writes(&self) -> Vec<String> {
-        self.requests().into_iter().filter(|request| !request.starts_with("watch ")).collect()
+        let is_write = |request: &String| !request.starts_with("watch ") && !request.contains("/leases");
+        self.requests().into_iter().filter(is_write).collect()
     }
 
-    /// The same for their watches.
+    /// The same for its watches.
     pub fn operator_watches(&self) -> Vec<String> {
         self.requests().into_iter().filter(|request| request.starts_with("watch ")).collect()
     }

@@ -89,7 +89,7 @@ impl Operator {
         series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>().abs()
     }
 
-    /// How often this process has run Helm, failures and dry runs included.
+    /// How many changes and dry runs this process has made, failures included.
     pub fn helm_runs(&self) -> usize {
         self.metric("shturval_helm_operations_total", "") as usize
     }

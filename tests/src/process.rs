@@ -84,6 +84,11 @@ impl Daemon {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    /// Freezes the process, as a node that is short of memory may, or lets it go on.
+    pub fn set_paused(&self, is_paused: bool) {
+        kill_process(Pid::from_child(&self.child), if is_paused { Signal::STOP } else { Signal::CONT }).unwrap();
+    }
+
     /// How it ended, or none if it still runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap().inspect(|_| drop(std::fs::remove_file(&self.mark)))

@@ -38,6 +38,16 @@ impl PublicChart {
         charts.into_iter().map(chart).collect()
     }
 
+    /// The charts that the program's arguments name. The first is a folder, and any others pick charts by name.
+    pub fn from_arguments() -> Vec<Self> {
+        let arguments: Vec<_> = std::env::args().skip(1).collect();
+        let (folder, wanted) = arguments.split_first().expect("give the folder of the charts");
+        let mut charts = Self::all_in(Path::new(folder));
+        charts.retain(|chart| wanted.is_empty() || wanted.contains(&chart.name));
+        assert!(!charts.is_empty(), "there is no such chart in {folder}");
+        charts
+    }
+
     /// Adds both versions to a repository.
     pub fn publish(&self, repository: &Repository) {
         for (version, path) in &self.versions {

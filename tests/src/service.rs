@@ -174,7 +174,7 @@ impl Handle<'_> {
         eventually(&format!("a pass over {} has ended", self.name), || {
             let object = self.object();
             let is_seen = object["status"]["observedGeneration"] == object["metadata"]["generation"];
-            // The generation is first reported before Helm starts.
+            // The generation is first reported before the change starts.
             let conditions = items(&object["status"]["conditions"]);
             let is_changing = conditions.iter().any(|condition| CHANGING.contains(&text(&condition["reason"])));
             if is_seen && !is_changing { Ok(()) } else { Err(object["status"].to_string()) }

@@ -27,7 +27,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use shturval_api::crds;
-use shturval_helm::post_render;
 
 use self::exit::Exit;
 use self::output::say;
@@ -87,14 +86,8 @@ enum Command {
 /// Runs the command that the arguments name, or else the operator.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    // These run for every Helm operation or plugin, so they skip all set-up.
+    // This runs for every plugin, so it skips all set-up.
     let (result, failure) = match &arguments[..] {
-        [_, command, parent, rest @ ..] if command == shturval_helm::EXEC_COMMAND => {
-            (Err(shturval_helm::exec(parent.to_string_lossy().parse().unwrap_or(0), rest)), 1)
-        }
-        [_, command, socket] if command == post_render::RELAY_COMMAND => {
-            (post_render::relay(Path::new(socket)).map(|()| Exit::Fine), 1)
-        }
         [_, command, cache] if command == shturval_sandbox::COMPILE_COMMAND => {
             (shturval_sandbox::compile_input(Path::new(cache)).map(|()| Exit::Fine), 1)
         }

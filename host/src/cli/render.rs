@@ -16,7 +16,7 @@ use super::input;
 use super::inventory::{self, Inventory, Loader};
 use super::output::{self, Output, note};
 
-/// Of a run of Helm that only renders.
+/// Of a run of Helm.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Print a service's objects, with no cluster
@@ -55,7 +55,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 
     let scratch = tempfile::tempdir()?;
     let offline = Offline {
-        helm: &Helm::find(&scratch.path().join("helm"), Default::default(), TIMEOUT, 1, Default::default()).await?,
+        helm: &Helm::find(&scratch.path().join("helm"), Default::default(), TIMEOUT).await?,
         charts: &ChartCache::open(&scratch.path().join("charts"), scratch.path())?,
         files: &inventory.others,
         capabilities: Capabilities { kube_version, api_versions },

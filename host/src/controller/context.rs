@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use shturval_api::{Blocker, Patch, Repo, RollbackPolicy, Service, ShturvalPlugin};
 use shturval_artifacts::Repository;
 use shturval_cluster::{Objects, Queries, WatchState};
-use shturval_engine::{Engine, Watches};
+use shturval_engine::{Authority, Engine, Watches};
 use shturval_policy::dependencies::{Fleet, Peer};
 use shturval_policy::holders::Holders;
 use shturval_policy::notices::Notice;
@@ -49,6 +49,7 @@ pub struct Registration {
 /// The state of the controllers. It lasts for as long as this replica is the leader.
 pub struct Context {
     pub engine: Engine,
+    pub authority: Authority,
     pub runtime: Arc<Runtime>,
     pub settings: Settings,
 
@@ -68,7 +69,7 @@ pub struct Context {
     pub registrations: RwLock<HashMap<String, Registration>>,
     /// By the plugin's uid.
     pub loads: RwLock<HashMap<String, Load>>,
-    /// Limits the Helm processes.
+    /// Limits the changes that are made at once.
     pub queue: Arc<Queue>,
     pub events: Events,
     pub news: Newsfeed,
@@ -81,7 +82,13 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stopping: CancellationToken) -> Self {
+    pub fn new(
+        engine: Engine,
+        authority: Authority,
+        runtime: Arc<Runtime>,
+        settings: Settings,
+        stopping: CancellationToken,
+    ) -> Self {
         let cluster = &engine.cluster;
         let watches = Watches {
             inquiries: Default::default(),
@@ -109,6 +116,7 @@ impl Context {
             watch_states: Mutex::default(),
             has_all_claims: Default::default(),
             engine,
+            authority,
             runtime,
             settings,
             stopping,

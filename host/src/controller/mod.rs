@@ -1,5 +1,5 @@
 //! Watches in, statuses out. Every object has an `actor`: a task of its own that makes a pass when it is woken, so
-//! that one slow or waiting object never holds up another. Only Helm processes queue.
+//! that one slow or waiting object never holds up another. Only changes to releases queue.
 
 mod actor;
 mod context;
@@ -20,7 +20,7 @@ mod watch;
 
 use std::sync::Arc;
 
-use shturval_engine::Engine;
+use shturval_engine::{Authority, Engine};
 use shturval_sandbox::Runtime;
 use tokio_util::sync::CancellationToken;
 
@@ -28,9 +28,15 @@ use self::context::Context;
 
 pub use self::context::Settings;
 
-/// Runs until `stopping` is cancelled and every Helm process has ended.
-pub async fn run(engine: Engine, runtime: Arc<Runtime>, settings: Settings, stopping: CancellationToken) {
-    let context = Arc::new(Context::new(engine, runtime, settings, stopping));
+/// Runs until `stopping` is cancelled and every change has ended.
+pub async fn run(
+    engine: Engine,
+    authority: Authority,
+    runtime: Arc<Runtime>,
+    settings: Settings,
+    stopping: CancellationToken,
+) {
+    let context = Arc::new(Context::new(engine, authority, runtime, settings, stopping));
     let watches = async {
         tokio::join!(
             watch::follow::<service::ServiceActor>(&context),

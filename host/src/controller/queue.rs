@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use shturval_policy::queue::{self, Demand, Entry};
 use tokio::sync::Notify;
 
-/// The changes that run Helm, and those that wait to.
+/// The changes that are under way, and those that wait for their turn.
 pub struct Queue {
     limit: usize,
     entries: Mutex<Entries>,

@@ -54,10 +54,10 @@ pub struct Flags {
     /// The folder for charts, compiled plugins and temporary files
     #[arg(long, default_value = "/helm", value_name = "FOLDER")]
     pub repo_cache: PathBuf,
-    /// How long Helm waits at each stage of an operation
+    /// How long a change waits for Helm, for each hook, and for its objects
     #[arg(long, default_value = "5m", value_parser = positive, value_name = "DURATION")]
     pub helm_timeout: Duration,
-    /// How many Helm processes run at once
+    /// How many releases are changed at once
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=1000), value_name = "COUNT")]
     pub max_concurrent_reconciles: u32,
     /// How many revisions of a release are kept
@@ -67,7 +67,7 @@ pub struct Flags {
     #[arg(long, default_value = "off", num_args = 0..=1, default_missing_value = "auto", value_name = "off|auto")]
     #[arg(value_parser = rollback_policy)]
     pub rollback: RollbackPolicy,
-    /// How long a release may be pending before it is rolled back
+    /// How long another tool may leave a release pending before it is rolled back
     #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     pub pending_timeout: Duration,
     /// How long other releases stay unchanged after the operator's own has changed

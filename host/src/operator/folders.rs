@@ -16,15 +16,17 @@ pub struct Folders {
     /// Outlives the process.
     pub cache: PathBuf,
     pub scratch: TempDir,
+    /// The names of the processes that have used this cache, and have been killed.
+    pub killed: Vec<String>,
     /// Tells the next process that the scratch folder is still in use.
     _lock: File,
     _stand_in: Option<TempDir>,
 }
 
 impl Folders {
-    /// Creates the folders, and removes what killed processes have left.
+    /// Creates the folders, and removes what killed processes have left. `process` is the name of this one.
     /// A folder that cannot be written is replaced by a temporary one: outside a Pod, /helm rarely can be.
-    pub fn prepare(config: &Path, cache: &Path) -> Result<Self> {
+    pub fn prepare(config: &Path, cache: &Path, process: &str) -> Result<Self> {
         let mut fall_back = None::<TempDir>;
         let mut usable = |wanted: PathBuf| {
             let Err(error) = folder::ensure(&wanted).and_then(tempfile::tempfile_in) else {
@@ -38,11 +40,12 @@ impl Folders {
             Ok(fall_back.insert(folder).path().into())
         };
         let (config, cache) = (usable(config.into())?, usable(cache.join("shturval"))?);
-        sweep(&cache);
-        let scratch = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&cache)?;
+        let killed = sweep(&cache);
+        let scratch =
+            tempfile::Builder::new().prefix(&format!("{SCRATCH_PREFIX}{process}")).rand_bytes(0).tempdir_in(&cache)?;
         let lock = File::open(scratch.path())?;
         lock.lock()?;
-        Ok(Self { config, cache, scratch, _lock: lock, _stand_in: fall_back })
+        Ok(Self { config, cache, scratch, killed, _lock: lock, _stand_in: fall_back })
     }
 }
 
@@ -50,12 +53,17 @@ fn private_temp_dir() -> std::io::Result<TempDir> {
     tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()
 }
 
-/// Removes the scratch folders of processes that were killed.
-fn sweep(cache: &Path) {
+/// Removes the scratch folders of processes that were killed, and returns their names.
+fn sweep(cache: &Path) -> Vec<String> {
+    let mut killed = Vec::new();
     for entry in std::fs::read_dir(cache).into_iter().flatten().flatten() {
-        let is_scratch = entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX);
-        if is_scratch && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        let Some(process) = entry.file_name().to_string_lossy().strip_prefix(SCRATCH_PREFIX).map(String::from) else {
+            continue;
+        };
+        if File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
             let _ = std::fs::remove_dir_all(entry.path());
+            killed.push(process);
         }
     }
+    killed
 }

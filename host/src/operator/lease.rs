@@ -13,7 +13,7 @@ use shturval_cluster::{ApiResult, Cluster};
 
 pub const NAME: &str = "shturval-services.ops.shturval.tech";
 const DURATION: Duration = Duration::from_secs(15);
-/// The rest of `DURATION` is for stopping Helm.
+/// The rest of `DURATION` is for stopping.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -27,13 +27,10 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(cluster: &Cluster) -> Self {
-        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| cluster.client().default_namespace().into());
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "operator".into());
-        let identity = format!("{host}_{}-{}", std::process::id(), Timestamp::now().as_microsecond());
+    pub fn new(cluster: &Cluster, namespace: &str, identity: String) -> Self {
         Self {
             cluster: cluster.with_own_queue(),
-            address: Kind::of::<Lease>(true).at(&namespace, NAME),
+            address: Kind::of::<Lease>(true).at(namespace, NAME),
             identity,
             seen: None,
         }

@@ -35,10 +35,10 @@ the_operator_upgrades_itself() {
   has_upgraded_itself 3 'upgraded:0 upgraded:0 '
 }
 
-# Here the Pod that runs Helm is told to stop before its successor exists.
+# Here the Pod that makes the change is told to stop before its successor exists.
 the_operator_upgrades_itself_without_leader_election() {
   k patch ssp/shturval-e2e --type merge \
-    --patch '{"spec": {"customvalues": {"replicaCount": 1, "podAnnotations": {"note": "alone"}}}}'
+    --patch '{"spec": {"customvalues": {"replicaCount": 1, "leaderElection": false, "podAnnotations": {"note": "alone"}}}}'
   has_upgraded_itself 4 'alone:0 '
   prints 0 field "$DEPLOYMENT" '{.spec.strategy.rollingUpdate.maxSurge}'
   k patch ssp/shturval-e2e --type merge --patch '{"spec": {"customvalues": {"podAnnotations": {"note": "again"}}}}'

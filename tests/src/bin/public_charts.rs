@@ -1,13 +1,11 @@
 //! Takes real charts through a move to the operator: Helm 3 or Helm 4 installs the older version, and the operator
 //! adopts the release, repairs edits, upgrades it and removes it. Each run has a cluster of its own.
 //!
-//! The first argument is a folder with two archives of each chart, and `NAME.yaml` where a chart needs values.
-//! Further arguments pick charts by name.
+//! The arguments are those of [`PublicChart::from_arguments`].
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 
 use parking_lot::Mutex;
 use shturval_tests::*;
@@ -32,10 +30,7 @@ impl Deref for Subject {
 }
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let (folder, wanted) = arguments.split_first().expect("give the folder of the charts");
-    let mut subjects: Vec<_> = PublicChart::all_in(Path::new(folder)).into_iter().map(Subject).collect();
-    subjects.retain(|subject| wanted.is_empty() || wanted.contains(&subject.name));
+    let subjects: Vec<_> = PublicChart::from_arguments().into_iter().map(Subject).collect();
     let helms = [("Helm 3", std::env::var("HELM3").expect("HELM3 is not set")), ("Helm 4", "helm".into())];
     let runs = Mutex::new(subjects.iter().flat_map(|subject| helms.iter().map(move |helm| (subject, helm))));
     let (next, outcomes) = (|| runs.lock().next(), Mutex::new(BTreeMap::<_, usize>::new()));
@@ -51,7 +46,7 @@ fn main() {
         }
     });
     println!("{} charts: {:?}", subjects.len(), outcomes.lock());
-    assert!(!subjects.is_empty() && !outcomes.lock().contains_key(FAILED));
+    assert!(!outcomes.lock().contains_key(FAILED));
 }
 
 impl Subject {
@@ -101,7 +96,7 @@ impl Subject {
         let revisions = self.settle(&service, edits);
         assert_eq!(service.status()["currentVersion"], self.versions[1].0);
         let fell_back = !service.events("ClientSideApply").is_empty();
-        assert!(revisions == [1, 2] || (fell_back && revisions == [1, 3]), "{}: {revisions:?}", self.name);
+        assert_eq!(revisions, [1, 2], "{}", self.name);
 
         service.delete().gone();
         assert_eq!(service.history(), [], "{}", self.name);

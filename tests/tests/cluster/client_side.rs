@@ -7,7 +7,8 @@ fn with_strategy(strategy: &str) -> Value {
 }
 
 fn with_stray_field() -> Value {
-    json!({"objects": [deployment(json!({}), json!({"securityContext": {"fsGroup": 1000}}))]})
+    // As text, so that the field is the chart's, and no key of the values.
+    json!({"raw": deployment(json!({}), json!({"securityContext": {"fsGroup": 1000}})).to_string()})
 }
 
 fn states(service: &Handle) -> Vec<String> {
@@ -25,10 +26,10 @@ fn a_strategy_becomes_recreate_and_the_good_revision_stays_in_the_history() {
         .ready()
         .told("ClientSideApply", "spec.strategy.rollingUpdate");
     assert_eq!(world.api.get("Deployment", &service.at("web"))["spec"]["strategy"], json!({"type": "Recreate"}));
-    assert_eq!(service.history(), [(1, "superseded".into()), (3, "deployed".into())]);
+    assert_eq!(service.history(), [(1, "superseded".into()), (2, "deployed".into())]);
 
     // The next change is server-side again.
-    service.set_values(with(with_strategy("Recreate"), json!({"greeting": "again"}))).ready_at(4);
+    service.set_values(with(with_strategy("Recreate"), json!({"greeting": "again"}))).ready_at(3);
     assert_contains(&run(&mut service.helm("get metadata", &[]), "").ok(), "server-side apply");
 }
 
@@ -51,8 +52,7 @@ fn a_helm_3_release_with_a_misplaced_field_or_a_repeated_variable_is_upgraded_an
         let service = world.installed(name, values.clone());
         service.set(json!({"version": "1.1.0"})).ready_at(2).told("ClientSideApply", cause);
 
-        let failing = with(values, json!({"hooks": {"post-upgrade": "broken"}}));
-        service.set(json!({"customvalues": failing, "extraargs": {"atomic": "true"}}));
+        service.set(json!({"customvalues": failing(values), "extraargs": {"atomic": "true"}}));
         service.wait_for_message("Install", "ErrorUpdateService", "has been rolled back");
         assert_eq!(service.events("DriftRepaired"), [""; 0]);
         service.delete().gone();
@@ -90,7 +90,7 @@ fn what_is_invalid_either_way_is_not_tried_client_side() {
         let service = world.installed(name, json!({"objects": [deployment(json!({}), json!({}))]}));
         let message =
             service.set_values(json!({"objects": [object]})).wait_for_message("Install", "ErrorUpdateService", cause);
-        assert_contains(&message, "server-side apply failed");
+        assert_contains(&message, "nothing has been changed");
         assert_eq!(service.events("ClientSideApply"), [""; 0]);
         service.delete().gone();
     }
@@ -109,7 +109,7 @@ fn a_field_that_comes_with_its_crd_is_not_taken_for_a_misplaced_one() {
 }
 
 #[test]
-fn a_change_that_would_lose_a_declared_port_client_side_is_not_applied_that_way() {
+fn a_port_outlives_its_twin_whichever_way_its_service_is_written() {
     let values = |strategy: &str, protocols: &[&str]| {
         let ports = protocols.iter().map(|it| json!({"name": it.to_lowercase(), "port": 53, "protocol": it}));
         let ports: Value = ports.chain([json!({"name": "metrics", "port": 9153})]).collect();
@@ -117,10 +117,34 @@ fn a_change_that_would_lose_a_declared_port_client_side_is_not_applied_that_way(
         json!({"objects": [with_strategy(strategy)["objects"][0], dns]})
     };
     let world = World::shared();
-    let service = world.installed("twin-ports", values("RollingUpdate", &["TCP", "UDP"]));
-    service.set_values(values("Recreate", &["TCP"]));
-    service.wait_for_message("Install", "ErrorUpdateService", "every entry with port 53 in /spec/ports of Service");
-    assert_eq!(world.api.get("Service", &service.at("dns"))["spec"]["ports"][0]["name"], "tcp");
-    service.set_values(values("RollingUpdate", &["TCP"])).ready();
-    service.set_values(values("Recreate", &["TCP"])).ready().event("ClientSideApply");
+    for (name, server_side) in [("twin-ports", "auto"), ("twin-ports-client", "false")] {
+        let spec = json!({"customvalues": values("RollingUpdate", &["TCP", "UDP"]), "extraargs": {"server-side": server_side}});
+        let service = world.service(name, spec);
+        service.ready().set_values(values("Recreate", &["TCP"])).ready_at(2);
+        let ports = world.api.get("Service", &service.at("dns"))["spec"]["ports"].take();
+        assert_eq!(items(&ports).iter().map(|port| text(&port["name"])).collect::<Vec<_>>(), ["tcp", "metrics"]);
+    }
+}
+
+#[test]
+fn a_typo_in_the_values_is_not_dropped_from_a_selector() {
+    let raw = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: db}, \
+        spec: {podSelector: {}, ingress: [{from: [{podSelector: {{ toJson .Values.clients }} }]}]}}";
+    let values = |key: &str| json!({"raw": raw, "clients": {key: {"app": "web"}}});
+    let service = World::shared().installed("selector-typo", values("matchLabels"));
+    let allowed = || service.world.api.get("NetworkPolicy", &service.at("db"))["spec"]["ingress"][0]["from"].take();
+    let before = allowed();
+    let planned = plan(&service, json!({"customvalues": values("matchLabel")}));
+    assert_contains(text(&planned["message"]), "unknown field spec.ingress[0].from[0].podSelector.matchLabel");
+    service.set_values(values("matchLabel")).wait_for_message(
+        "Install",
+        "ErrorUpdateService",
+        "podSelector.matchLabel",
+    );
+    assert_eq!((allowed(), service.revision()), (before, 1));
+
+    service
+        .set(json!({"extraargs": {"disable-openapi-validation": "true"}}))
+        .ready_at(2)
+        .told("ClientSideApply", "matchLabel");
 }

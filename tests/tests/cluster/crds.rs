@@ -194,7 +194,9 @@ fn a_crd_loses_a_property_only_once_the_upgrade_has_succeeded() {
     let service = World::shared().service("crd-failing", json!({"reponame": "crd-failing"}));
     service.ready().set(json!({"version": "2.0.0", "customvalues": {"raw": "{{ fail \"no\" }}"}}));
     service.wait("Install", "ErrorUpdateService");
+    assert_eq!(letters("Shrinker"), "ab");
+    service.set_values(failing(json!({}))).wait_for_message("Install", "ErrorUpdateService", "post-upgrade");
     assert_eq!(letters("Shrinker"), "abc");
-    service.set_values(json!({})).ready_at(2);
+    service.set_values(json!({})).ready();
     assert_eq!(letters("Shrinker"), "ac");
 }

@@ -111,7 +111,8 @@ fn blank_items_that_helm_has_piled_up_and_a_claims_volume_are_no_drift() {
     web["spec"]["template"]["spec"]["imagePullSecrets"] = json!([{"name": null}]);
     data["spec"]["volumeName"] = json!("");
     let service = world.installed("blank-items", json!({"objects": [web, data]}));
-    service.set_values(json!({"objects": [web, data], "greeting": "again"})).ready_at(2);
+    web["metadata"]["labels"] = json!({"applied": "again"});
+    service.set_values(json!({"objects": [web, data]})).ready_at(2);
     let pod = || world.api.get("Deployment", &service.at("web"))["spec"]["template"].take();
     let before = pod();
     assert_eq!(before["spec"]["imagePullSecrets"], json!([{}, {}]));

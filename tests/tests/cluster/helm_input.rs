@@ -43,11 +43,11 @@ fn values_of_any_size_and_characters_survive_plan_install_and_upgrade() {
 }
 
 #[test]
-fn objects_of_any_size_and_characters_survive_the_post_renderer_and_the_uninstall() {
+fn objects_of_any_size_and_characters_survive_a_transform_and_the_uninstall() {
     let (world, mut random) = (World::shared(), Rng::with_seed(4));
     let data: Vec<_> =
         SIZES.iter().flat_map(|size| [true, false].map(|is_odd| values(&mut random, *size, is_odd))).collect();
-    // Shared objects are rewritten by a hook, and a list by the uninstall.
+    // Shared objects are rewritten by a hook.
     let object = |(index, data): (usize, &Value)| {
         let annotations = if index % 4 < 2 { json!({"werf.io/ownership": "anyone"}) } else { json!({}) };
         with_metadata(config_map(&format!("object-{index}"), data.clone()), "annotations", annotations)
@@ -59,9 +59,7 @@ fn objects_of_any_size_and_characters_survive_the_post_renderer_and_the_uninstal
         .file("list.json", as_yaml(&list));
     let server = Repository::of([chart]).serve();
     world.add_repository("echo-objects", json!({"url": server.url}));
-    // Helm cannot get control characters through a server-side apply.
-    let service =
-        world.service("echo-objects", json!({"reponame": "echo-objects", "extraargs": {"server-side": "false"}}));
+    let service = world.service("echo-objects", json!({"reponame": "echo-objects"}));
     service.ready();
     let live = |index: usize| {
         world.api.find("ConfigMap", &service.at(&format!("object-{index}"))).map(|mut it| it["data"].take())

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod autoscaling;
+mod chart_hooks;
 mod check_advice;
 mod check_timing;
 mod client_side;
@@ -16,9 +17,11 @@ mod health;
 mod health_command;
 mod helm_input;
 mod hooks;
+mod interruptions;
 mod jobs;
 mod lifecycle;
 mod lifecycle_hooks;
+mod like_helm;
 mod monitoring;
 mod moving_in;
 mod not_drift;
@@ -34,6 +37,7 @@ mod probe_failures;
 mod process;
 mod pruning;
 mod recovery;
+mod refusals;
 mod registries;
 mod release_names;
 mod releases;
@@ -88,6 +92,30 @@ fn deployment(spec: Value, container: Value) -> Value {
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let spec = with(json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template}), spec);
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+}
+
+/// A Job that runs once, and ends as the stand-in kubelet ends this image.
+fn job(name: &str, image: &str) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "it", "image": image}]});
+    let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The object as a chart's hook of these events.
+fn chart_hook(object: Value, events: &str) -> Value {
+    with_metadata(object, "annotations", json!({"helm.sh/hook": events}))
+}
+
+/// The values with a hook that fails an upgrade once its objects have been written.
+fn failing(values: Value) -> Value {
+    with(values, json!({"hooks": {"post-upgrade": "broken"}}))
+}
+
+/// The values with an object that fails an upgrade while its objects are written, and so before anything is deleted.
+/// Its dry run does not count, since the hook might make the namespace.
+fn half_refused(values: Value) -> Value {
+    let stray = with_metadata(config_map("stray", json!({})), "namespace", json!("nowhere"));
+    with(values, json!({"hooks": {"pre-upgrade": "fine"}, "raw": stray.to_string().replace("}}", "} }")}))
 }
 
 const ILL: &str = "ErrorServiceNotHealthy";

@@ -52,13 +52,12 @@ fn go_flags_probes_json_logs_secured_metrics_and_a_gentle_stop() {
 }
 
 #[test]
-fn a_leader_that_loses_the_lease_stops_helm_and_the_standby_takes_over() {
+fn a_leader_that_loses_the_lease_stops_and_the_standby_finishes_its_change() {
     let world = World::start(&["--leader-elect"]);
     let service = world.service("handed-over", json!({"customvalues": {"hooks": {"pre-install": "slow"}}}));
     hook_pod(&service, "pre-install");
-    let standby = Operator::start(&world, "standby", &["--leader-elect", "--pending-timeout=0s"]);
+    let standby = Operator::start(&world, "standby", &["--leader-elect"]);
     until("it stands by", || standby.process.log().contains("waiting to become the leader"));
-    let helm = world.operator().process.children()[0];
     assert_eq!(standby.passes(), 0);
 
     world.api.patch(
@@ -67,8 +66,8 @@ fn a_leader_that_loses_the_lease_stops_helm_and_the_standby_takes_over() {
         json!({"spec": {"holderIdentity": "a replica that then dies"}}),
     );
     assert!(!eventually("the leader has ended", || world.operator().process.exit_status().ok_or("running")).success());
-    assert!(std::fs::read(format!("/proc/{helm}/cmdline")).unwrap_or_default().is_empty());
-    service.set_values(json!({})).ready();
+    finish_hook(&service, "pre-install");
+    service.ready_at(1);
     assert_eq!(standby.metric("leader_election_master_status", ""), 1.0);
 }
 
@@ -155,7 +154,7 @@ fn a_cache_folder_that_is_wiped_is_made_again() {
     let world = World::start(&["--settle-time=0"]);
     let service = world.installed("wiped", json!({}));
     std::fs::remove_dir_all(&world.operator().home).unwrap();
-    // A shared object needs the post-renderer, and a new version the index.
+    // An upgrade needs a temporary file, and a new version the index.
     let shared = with_metadata(config_map("shared", json!({})), "annotations", json!({"werf.io/ownership": "anyone"}));
     world.charts.add(&Chart::app("3.0.0"));
     service.set(json!({"version": "3.0.0", "customvalues": {"objects": [shared]}})).ready_at(2);

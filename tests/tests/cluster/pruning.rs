@@ -132,7 +132,7 @@ fn a_hook_is_made_anew_unless_it_owns_data_and_never_replaces_another_releases_o
 }
 
 #[test]
-fn only_the_policy_keep_keeps_and_a_pin_leaves_no_trace() {
+fn only_the_policy_keep_keeps_and_a_change_leaves_no_trace() {
     let world = World::shared();
     let with_policy = |mut object: Value, policy: &str| {
         object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!(policy);
@@ -160,7 +160,7 @@ fn a_hook_that_holds_data_is_not_made_anew() {
         service.ready();
         let before = uids();
         // The upgrade runs the hooks that it renders, and the rollback those of the first revision.
-        service.set(json!({"customvalues": {"replicas": -1}})).wait("Install", "ErrorUpdateService");
+        service.set(json!({"customvalues": failing(json!({}))})).wait("Install", "ErrorUpdateService");
         service.told("ObjectKept", &format!("{name}/data")).set(json!({"mode": "manual"})).wait("Ready", "Manual");
         assert_eq!(uids(), before, "{name}");
     }
@@ -199,7 +199,7 @@ fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
             let failed = service.revision() + 1;
             let objects = [config_map(object, json!({})), claim("data")];
             // Applied and not patched, since a plan leaves what was set by hand.
-            world.service(name, json!({"customvalues": {"replicas": -1, "attempt": failed, "objects": objects}}));
+            world.service(name, json!({"customvalues": half_refused(json!({"attempt": failed, "objects": objects}))}));
             service.wait("Install", "ErrorUpdateService");
         }
         assert_eq!(exist(), [true; 3]);
@@ -230,7 +230,7 @@ fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
     world.api.apply(&policy);
     world.api.apply(&with(policy, binding));
     let service = world.installed("refused-clean-up", json!({}));
-    service.set_values(json!({"replicas": -1, "objects": [config_map("undeletable", json!({}))]}));
+    service.set_values(failing(json!({"objects": [config_map("undeletable", json!({}))]})));
     service.wait("Install", "ErrorUpdateService");
     until("the policy is in force", || {
         let arguments = ["delete", "configmap/undeletable", "-n=refused-clean-up", "--dry-run=server"];

@@ -1,4 +1,4 @@
-//! Helm, or the operator with it, is killed in the middle of an operation.
+//! Somebody's Helm, or that of an earlier version of the operator, is killed in the middle of an operation.
 
 use crate::*;
 
@@ -91,26 +91,6 @@ fn a_release_that_is_pending_is_left_alone_until_the_time_out() {
 }
 
 #[test]
-fn our_own_helm_is_never_rolled_back_and_dies_with_the_operator() {
-    let world = World::start(&["--pending-timeout=0s", "--resync-interval=200ms"]);
-    let (other, service) = (
-        world.installed("other", json!({})),
-        world.service("slow", json!({"customvalues": {"hooks": {"pre-install": "slow"}}})),
-    );
-    hook_pod(&service, "pre-install");
-    let passes = world.operator().passes();
-    until("the pending time-out is long past", || world.operator().passes() > passes + 5);
-    assert_eq!(service.history(), [(1, "pending-install".into())]);
-
-    let helm = world.operator().process.children();
-    assert_eq!(helm.len(), 1);
-    service.set_values(json!({}));
-    world.restart_operator();
-    until("Helm has ended", || std::fs::read(format!("/proc/{}/cmdline", helm[0])).unwrap_or_default().is_empty());
-    assert_eq!((service.ready().history().last().unwrap().1.as_str(), other.revision()), ("deployed", 1));
-}
-
-#[test]
 fn a_first_install_that_was_killed_is_retried() {
     let service = World::shared().handle("cut-install");
     kill_during(
@@ -126,32 +106,28 @@ fn a_first_install_that_was_killed_is_retried() {
 }
 
 #[test]
-fn a_helm_that_hangs_gets_sigterm_and_then_sigkill() {
-    let script =
-        "[ \"$1\" = version ] && exec echo v4.0.0\ntrap 'echo TERM >\"$0.signal\"' TERM\nwhile :; do sleep 1; done";
-    let (world, helm) = world_with_helm(script, &["--helm-timeout=300ms"]);
+fn a_helm_that_hangs_is_killed() {
+    let script = "[ \"$1\" = version ] && exec echo v4.0.0\ntrap '' TERM\nwhile :; do sleep 1; done";
+    let (world, _) = world_with_helm(script, &["--helm-timeout=300ms"]);
     let service = world.service("hangs", json!({}));
     assert_contains(&service.wait("Install", "ErrorInstallService"), "Helm timed out");
-    assert_eq!(std::fs::read_to_string(format!("{helm}.signal")).unwrap(), "TERM\n");
     service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
-    assert_eq!(world.operator().process.children(), [0; 0]);
+    until("it has ended", || world.operator().process.children().is_empty());
 }
 
 #[test]
-fn a_revision_that_our_own_helm_leaves_pending_is_recovered_at_once_and_forwards() {
-    let world = World::start(&["--pending-timeout=1h", "--settle-time=0"]);
-    let service = world.installed("abandoned", json!({}));
-    service.set_values(json!({"hooks": {"post-upgrade": "slow"}, "objects": [config_map("new", json!({}))]}));
-    let first_hook = hook_pod(&service, "post-upgrade");
-    let uid = world.api.uid("ConfigMap", &service.at("new")).unwrap();
-    let helm = world.operator().process.children()[0].to_string();
-    run(std::process::Command::new("sh").args(["-c", "kill -KILL $0", &helm]), "").ok();
-
-    world.api.wait_until_gone("Pod", &first_hook);
-    finish_hook(&service, "post-upgrade");
-    service.ready_at(3);
-    assert_eq!(
-        (world.api.uid("ConfigMap", &service.at("new")), service.events("ReleaseRollback")),
-        (Some(uid), vec![])
-    );
+fn a_pin_of_an_earlier_version_keeps_nothing_and_goes_with_the_next_change() {
+    let world = World::shared();
+    let service =
+        world.installed("pinned", json!({"objects": [claim("stays"), claim("leaves"), config_map("goes", json!({}))]}));
+    let pin = json!({"helm.sh/resource-policy": "keep", "ops.shturval.tech/pinned": "true"});
+    for (kind, name) in [(CLAIM, "stays"), (CLAIM, "leaves"), ("ConfigMap", "goes")] {
+        world.api.patch(kind, &service.at(name), json!({"metadata": {"annotations": pin}}));
+    }
+    service.set_values(json!({"objects": [claim("stays")]})).ready_at(2);
+    for name in ["stays", "leaves"] {
+        let annotations = world.api.get(CLAIM, &service.at(name))["metadata"]["annotations"].to_string();
+        assert!(!annotations.contains("keep") && !annotations.contains("tech/pinned"), "{annotations}");
+    }
+    assert_eq!(world.api.uid("ConfigMap", &service.at("goes")), None);
 }

@@ -74,8 +74,8 @@ fn a_rejected_upgrade_backs_off_and_leaves_the_working_release() {
     let world = World::shared();
     let service = world.installed("rejected", json!({"replicas": 1}));
     let began = std::time::Instant::now();
-    service.set_values(json!({"replicas": -1, "greeting": "half applied"}));
-    assert_contains(&service.wait("Install", "ErrorUpdateService"), "spec.replicas");
+    service.set_values(failing(json!({"replicas": 1, "greeting": "half applied"})));
+    assert_contains(&service.wait("Install", "ErrorUpdateService"), "post-upgrade");
     until("the third attempt has failed", || {
         service.history().last().is_some_and(|(revision, state)| *revision >= 4 && state == "failed")
     });
@@ -110,13 +110,12 @@ fn an_upgrade_passes_a_kubectl_scale() {
 }
 
 #[test]
-fn a_repeated_variable_names_its_cure_and_drift_works_with_it() {
+fn a_repeated_variable_is_installed_and_drift_works_with_it() {
     let world = World::shared();
     let raw = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: twice}, spec: {replicas: 0, selector: {matchLabels: {a: b}}, \
         template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: app, env: [{name: X, value: '1'}, {name: X, value: '2'}]}]}}}}";
     let service = world.service("twice", json!({"customvalues": {"raw": raw}}));
-    assert_contains(&service.wait("Install", "ErrorInstallService"), "server-side: \"false\"");
-    service.set(json!({"extraargs": {"server-side": "false"}})).ready().wait("Sync", "InSync");
+    service.ready().told("ClientSideApply", "duplicate entries").wait("Sync", "InSync");
     let image = "/spec/template/spec/containers/0/image";
     world.api.patch("Deployment", &service.own(), json!([{"op": "replace", "path": image, "value": "edited"}]));
     world.api.wait("Deployment", &service.own(), image, "app");

@@ -68,7 +68,7 @@ fn its_failure_shows_no_old_password_and_leaves_a_failed_revision_failed() {
     let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: login}, data: {it: '{{ .Values.password }}'}}";
     let service = world.installed("back-refused", json!({"password": "the-old-one", "raw": raw}));
     service
-        .set(json!({"customvalues": {"password": "the-new-one", "replicas": -1}}))
+        .set(json!({"customvalues": failing(json!({"password": "the-new-one"}))}))
         .wait("Install", "ErrorUpdateService");
     service.annotate("suspend", "true").wait("Install", "Suspended");
     let failed = service.revision();

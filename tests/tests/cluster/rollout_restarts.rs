@@ -1,18 +1,8 @@
 //! The operator is killed at each step of a rollout that fails.
 
-use std::path::Path;
-
 use crate::*;
 
-/// Runs the real Helm. While the file `helm.before-VERB` or `helm.after-VERB` exists, it stops there, and says so.
-const HELM: &str = r#"stop() { [ ! -e "$0.$1-$2" ] || { rm "$0.$1-$2"; exec sleep 100; }; }
-stop before "$1"
-PATH=${PATH#*:}
-[ -e "$0.after-$1" ] || exec helm "$@"
-helm "$@" || exit
-stop after "$1""#;
-
-/// How many revisions the operator's Helm has begun, with the first install.
+/// How many revisions the operator has begun, with the first install.
 fn revisions_begun(service: &Handle) -> usize {
     let creation = format!("create /api/v1/namespaces/{}/secrets", service.name);
     service.world.operator_writes().iter().filter(|write| write.starts_with(&creation)).count()
@@ -26,51 +16,32 @@ fn rollbacks(service: &Handle) -> Vec<Value> {
 
 #[test]
 fn a_kill_at_any_step_ends_in_exactly_one_rollback() {
-    let (world, helm) = world_with_helm(HELM, &["--settle-time=0", "--pending-timeout=2s", "--max-history=10"]);
+    let world = World::start(&["--settle-time=0", "--max-history=10"]);
     let unguarded = world.installed("unguarded", json!({"replicas": 1}));
     unguarded.set(json!({"customvalues": {"image": "broken"}})).wait_for_message("Healthy", ILL, "CrashLoopBackOff");
 
-    let steps = [
-        "before-upgrade",
-        "post-upgrade",
-        "after-upgrade",
-        "verifying",
-        "before-rollback",
-        "post-rollback",
-        "after-rollback",
-        "rejected",
-    ];
     let mut ends = Vec::new();
-    for step in steps {
-        let hook = if step.starts_with("post-") { json!({"hooks": {step: "slow"}}) } else { json!({}) };
-        let service = judged(&world, step, if step == "post-rollback" { hook.clone() } else { json!({}) });
-        let stop = format!("{helm}.{step}");
-        std::fs::write(&stop, "").unwrap();
+    for step in ["pre-upgrade", "post-upgrade", "verifying", "pre-rollback", "post-rollback", "rejected"] {
+        let hook = if step.contains('-') { json!({"hooks": {step: "slow"}}) } else { json!({}) };
+        let service = judged(&world, step, if step.ends_with("rollback") { hook.clone() } else { json!({}) });
         service.set(json!({"customvalues": with(hook, json!({"greeting": "bad"}))}));
-        let mut cut_off = None;
         match step {
-            "post-upgrade" | "post-rollback" => cut_off = Some(world.api.uid("Pod", &hook_pod(&service, step))),
             "verifying" => drop(service.wait_for_message("Ready", "RolloutVerifying", "to become healthy")),
             "rejected" => drop(service.wait("Install", REJECTED)),
-            _ => until("Helm has come to the step", || !Path::new(&stop).exists()),
+            _ => drop(hook_pod(&service, step)),
         }
         world.restart_operator();
-        if let Some(first) = cut_off {
-            until("the hook runs again", || {
-                world.api.uid("Pod", &hook_pod(&service, step)).is_some_and(|uid| Some(uid) != first)
-            });
+        if step.contains('-') {
             finish_hook(&service, step);
         }
         service.wait("Install", REJECTED);
-        // What was cut off inside Helm stays as a failed revision, and is done again.
-        let count = if step.starts_with("post-") { 4 } else { 3 };
-        ends.push((service, count));
+        ends.push(service);
     }
 
     world.restart_operator();
-    for (service, count) in ends {
+    for service in ends {
         let (name, done) = (&service.name, rollbacks(service.pass()).iter().filter(|it| *it != "failed").count());
-        assert_eq!((done, revisions_begun(&service)), (1, count), "{name}: {:?}", service.history());
+        assert_eq!((done, revisions_begun(&service)), (1, 3), "{name}: {:?}", service.history());
         assert_eq!(service.rendered()["greeting"], "hello", "{name}");
         assert_contains(&service.wait("Install", REJECTED), "back at revision 1");
     }

@@ -213,8 +213,8 @@ fn rejected_inputs_need_a_retry_after_an_uninstall_by_hand_and_are_then_not_roll
 #[test]
 fn without_the_option_atomic_stops_after_three_failures() {
     let service = World::shared().installed("exhausted", json!({}));
-    service.set(json!({"extraargs": {"atomic": "true"}, "customvalues": {"replicas": -1}}));
-    assert_contains(&service.wait("Install", "RetriesExhausted"), "spec.replicas");
+    service.set(json!({"extraargs": {"atomic": "true"}, "customvalues": failing(json!({}))}));
+    assert_contains(&service.wait("Install", "RetriesExhausted"), "post-upgrade");
     assert_eq!(service.pass().revision(), 7);
     service.set_values(json!({"greeting": "new"})).ready_at(8);
 }

@@ -43,13 +43,13 @@ fn a_planted_password_shows_in_no_status_event_log_notification_or_output() {
     service.set_values(json!({"raw": raw})).ready_at(2).verify_upgrades("3s", "1s");
     look();
     service.secret("db", json!({"password": PASSWORDS[1]}));
-    service.wait_for_message("Install", REJECTED, "Invalid value: \"***\"");
+    service.wait_for_message("Install", "ErrorUpdateService", "Invalid value: \"***\"");
     look();
     service.secret("db", json!({"password": PASSWORDS[2]}));
     service.wait_for_message("Install", REJECTED, "\"word\":\"***\"");
     // A restart drops the notifications that still wait.
     let is_told = |body: &str| body.contains(REJECTED) && body.contains("not healthy in time");
-    until("the second rejection is told", || server.requests().iter().any(|request| is_told(request.text())));
+    until("the rejection is told", || server.requests().iter().any(|request| is_told(request.text())));
     // The release has a password now that no Secret has, and that a new process has never read.
     let first_log = world.operator().process.log();
     world.restart_operator();

@@ -63,9 +63,9 @@ fn a_failed_upgrade_is_undone_but_for_claims_and_what_it_took_over() {
         let service = world.installed(&format!("undo-{option}"), json!({}));
         world.api.apply(&with_metadata(config_map("older", json!({})), "namespace", json!(service.name)));
         let objects = [claim("data"), config_map("older", json!({})), config_map("new", json!({}))];
-        let values = json!({"replicas": -1, "greeting": "half applied", "objects": objects});
+        let values = half_refused(json!({"greeting": "half applied", "objects": objects}));
         service.set(json!({"extraargs": {option: "true", "take-ownership": "true"}, "customvalues": values}));
-        assert_contains(&fails(&service, "ErrorUpdateService"), "spec.replicas");
+        assert_contains(&fails(&service, "ErrorUpdateService"), "nowhere");
         let found = [(CLAIM, "data"), ("ConfigMap", "older"), ("ConfigMap", "new")]
             .map(|(kind, name)| exists(&service, kind, name));
         assert_eq!((found, &service.rendered()["greeting"]), ([true, true, false], &json!(greeting)), "{option}");

@@ -28,11 +28,11 @@ pub struct ExtraArgs {
     pub skip_crds: bool,
     /// Whether Helm skips checking the values against the chart's `values.schema.json`.
     pub skip_schema_validation: bool,
-    /// Whether Helm skips its own check of the rendered objects. If None, it does so under server-side apply.
-    pub disable_openapi_validation: Option<bool>,
+    /// Whether every unknown field is dropped, even one that looks like a typo in the values.
+    pub disable_openapi_validation: bool,
     /// Whether Helm may take over existing objects that do not belong to the release.
     pub take_ownership: bool,
-    /// Set by `server-side: "false"`. See [`Self::is_server_side`] for the outcome.
+    /// Set by `server-side: "false"`.
     pub client_side: bool,
     /// Set by `server-side: "true"`: what server-side apply refuses is not tried client-side.
     pub server_side_only: bool,
@@ -76,7 +76,7 @@ impl ExtraArgs {
             "no-hooks" => self.no_hooks = flag(value)?,
             "skip-crds" => self.skip_crds = flag(value)?,
             "skip-schema-validation" => self.skip_schema_validation = flag(value)?,
-            "disable-openapi-validation" => self.disable_openapi_validation = Some(flag(value)?),
+            "disable-openapi-validation" => self.disable_openapi_validation = flag(value)?,
             "take-ownership" => self.take_ownership = flag(value)?,
             "server-side" if value == "auto" => {}
             "server-side" => (self.server_side_only, self.client_side) = (flag(value)?, !flag(value)?),
@@ -95,25 +95,9 @@ impl ExtraArgs {
         (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"))
     }
 
-    /// Whether Helm applies server-side, as it does unless that is turned off or objects are replaced.
+    /// Whether objects are applied server-side, as they are unless that is turned off or they are replaced.
     pub fn is_server_side(&self) -> bool {
         !self.client_side && !self.force_replace
-    }
-
-    /// Whether what only server-side apply refuses is to be applied client-side.
-    pub fn may_fall_back(&self) -> bool {
-        self.is_server_side() && !self.server_side_only
-    }
-
-    /// The same change, applied server-side or not at all.
-    pub fn on_server_side(self) -> Self {
-        Self { server_side_only: true, client_side: false, force_replace: false, ..self }
-    }
-
-    /// The same change, applied client-side. Helm's own check of the objects does not come back with that.
-    pub fn on_client_side(self) -> Self {
-        let disable_openapi_validation = self.disable_openapi_validation.or(Some(true));
-        Self { client_side: true, disable_openapi_validation, ..self }
     }
 
     /// Adds the wait that `rollback_on_failure` implies: only waiting for the objects shows whether they failed.

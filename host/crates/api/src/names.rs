@@ -45,6 +45,10 @@ pub const SECRET_VALUES_LABEL: &str = "ops.shturval.tech/secret-values";
 pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
 /// On a release that misses a patch or plugin: the state of the service when that was noticed.
 pub const HELD_LABEL: &str = "ops.shturval.tech/held";
+/// On a revision that the operator has made: its number, and the operation. Its description may be any text.
+pub const OPERATION_LABEL: &str = "ops.shturval.tech/operation";
+/// On the Lease by which a process of the operator shows that it lives.
+pub const PRESENCE_LABEL: &str = "ops.shturval.tech/operator";
 /// On a revision that is being verified, or has been.
 pub const ROLLOUT_LABEL: &str = "ops.shturval.tech/rollout";
 /// On the revision to go back to: the inputs that are rejected.
@@ -84,7 +88,11 @@ pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
 pub const HEALTH: &str = "ops.shturval.tech/health";
 /// Set by a hook on an object that several releases may render.
 pub const SHARED: &str = "ops.shturval.tech/shared";
-/// On an object whose `helm.sh/resource-policy` the operator has set, and so may take back.
+/// Annotation on a revision whose change is under way: the operator's process that makes it.
+pub const WRITER: &str = "ops.shturval.tech/writer";
+/// Annotation on such a revision: how far the change has come.
+pub const PROGRESS: &str = "ops.shturval.tech/progress";
+/// On an object that an earlier version of the operator has given a temporary `helm.sh/resource-policy`.
 pub const PINNED: &str = "ops.shturval.tech/pinned";
 /// On an object that was there before the operator made it a part of a release, and that no uninstall deletes.
 pub const ADOPTED: &str = "ops.shturval.tech/adopted";

@@ -1,39 +1,15 @@
-//! Where server-side apply and a plain write differ.
+//! Hands the fields that Helm has written in any way over to its server-side apply.
 
 use serde_json::{Value, json};
-use shturval_api::{Address, names};
+use shturval_api::Address;
 use shturval_policy::managers;
 use shturval_util::json::map_at;
 
 use crate::client::Cluster;
-use crate::error::{ApiError, ApiResult, found};
-use crate::request::Writer;
+use crate::error::{ApiResult, found};
 
 /// How often an object may change between its reading and a write that depends on it.
 const MAX_CONFLICTS: usize = 5;
-pub(crate) const TRIAL: Writer = Writer { manager: names::HELM_MANAGER, dry_run: true };
-
-/// Why server-side apply would refuse an object that is valid otherwise. Nothing is written.
-pub async fn sole_objection(cluster: &Cluster, address: &Address, object: &Value) -> Option<ApiError> {
-    let objection = cluster.apply(address, object, TRIAL).await.err()?;
-    let create = || cluster.create_as(&address.kind, &address.namespace, object, TRIAL);
-    let is_writable = async || match cluster.get(address).await {
-        Ok(Some(live)) => cluster.replace(address, &at_version_of(object.clone(), &live), TRIAL).await.is_ok(),
-        Ok(None) => create().await.is_ok(),
-        Err(_) => false,
-    };
-    let is_sole = if objection.defies_apply() {
-        // A plain write passes over an unknown field or a repeated key. A second copy of a valid object may be
-        // invalid, as one with a fixed node port is.
-        !create().await.is_err_and(|error| matches!(error.code, 400 | 422)) || is_writable().await
-    } else if objection.code == 422 {
-        // If the object is valid by itself, the fault is in what the apply has merged it with.
-        is_writable().await
-    } else {
-        false
-    };
-    is_sole.then_some(objection)
-}
 
 /// Makes Helm's apply the owner of all that Helm has written into `live`, and of the field set that `more` gives.
 pub async fn unite_owners(

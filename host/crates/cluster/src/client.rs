@@ -9,7 +9,8 @@ use http::HeaderValue;
 use http::header::ACCEPT;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ListMeta};
-use kube::api::{DeleteParams, GetParams, ListParams, Patch};
+use kube::api::{DeleteParams, GetParams, ListParams, LogParams, Patch, Preconditions};
+use kube::core::{ObjectMeta, PartialObjectMeta};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -22,7 +23,7 @@ use crate::discovery::{Discovery, kinds_in};
 use crate::error::{ApiError, ApiResult, found};
 use crate::lenient::{Brief, BriefMetadata, Lenient};
 use crate::pool::Pool;
-use crate::request::{OPERATOR, Writer, collection, plain_word};
+use crate::request::{OPERATOR, Writer, collection, plain_word, strictly};
 
 /// Longer than an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
@@ -33,7 +34,7 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 /// The same for a list.
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(serde::Deserialize)]
 struct List<T> {
@@ -49,12 +50,25 @@ pub struct Cluster {
     discovery: Arc<Discovery>,
     requests: Arc<Semaphore>,
     resync: Duration,
+    /// Whether a request that the API server turns away for now is sent again.
+    is_patient: bool,
+    /// While this says no, nothing is sent.
+    fence: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+/// Which state of an object a deletion is for.
+#[derive(Clone, Copy)]
+pub enum Precondition<'a> {
+    /// The object with this uid, and no later one of its name.
+    Uid(&'a str),
+    /// The object at this resource version.
+    Version(&'a str),
 }
 
 impl Cluster {
     pub(crate) fn new(config: kube::Config) -> kube::Result<Self> {
         let (pool, requests) = (Arc::new(Pool::new(config)?), Arc::new(Semaphore::new(MAX_REQUESTS)));
-        Ok(Self { pool, discovery: Arc::default(), requests, resync: Duration::MAX })
+        Ok(Self { pool, discovery: Arc::default(), requests, resync: Duration::MAX, is_patient: true, fence: None })
     }
 
     /// The same, with watches that list again this often.
@@ -69,11 +83,11 @@ impl Cluster {
 
     /// kube's own client, for one request. A later one may need new connections.
     pub fn client(&self) -> kube::Client {
-        self.pool.clients().patient
+        if self.is_patient { self.pool.clients().patient } else { self.pool.clients().impatient }
     }
 
     pub(crate) fn watch_client(&self) -> kube::Client {
-        self.pool.clients().for_watches
+        self.pool.clients().impatient
     }
 
     /// Whether the API server and its etcd work, be it only to refuse.
@@ -86,6 +100,16 @@ impl Cluster {
     /// A clone with a separate queue, for requests that must not wait behind those of the controllers.
     pub fn with_own_queue(&self) -> Self {
         Self { requests: Arc::new(Semaphore::new(MAX_REQUESTS)), ..self.clone() }
+    }
+
+    /// A clone that sends no request twice, for a caller that decides by itself how long to try.
+    pub fn impatient(&self) -> Self {
+        Self { is_patient: false, ..self.clone() }
+    }
+
+    /// A clone that sends nothing once `holds` is false. That is asked when a request's turn has come.
+    pub fn fenced(&self, holds: Arc<dyn Fn() -> bool + Send + Sync>) -> Self {
+        Self { fence: Some(holds), ..self.clone() }
     }
 
     /// Looks a kind up by discovery. None if the cluster does not serve this kind.
@@ -125,17 +149,12 @@ impl Cluster {
         let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
         let mut kinds = kinds_in("v1", self.resources("v1").await)?;
         for api_version in groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)) {
-            match self.resources(&api_version).await {
+            match self.impatient().resources(&api_version).await {
                 Err(error) if error.code == 503 => {}
                 answer => kinds.extend(kinds_in(&api_version, answer)?),
             }
         }
         Ok(kinds)
-    }
-
-    /// Empties the discovery cache, for when it matters that a kind may have been removed since it was looked up.
-    pub fn forget_kinds(&self) {
-        self.discovery.forget();
     }
 
     async fn resources(&self, api_version: &str) -> ApiResult<APIResourceList> {
@@ -152,6 +171,46 @@ impl Cluster {
     pub async fn locate(&self, object: &Value, default_namespace: &str) -> ApiResult<Option<Address>> {
         let kind = self.kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
         Ok(kind.map(|kind| kind.at(namespace_of(object, default_namespace), text(&object["metadata"]["name"]))))
+    }
+
+    /// Where an object of a manifest is, and what is there. None if the cluster does not serve its kind. With
+    /// `any_version`, another version of the kind will do.
+    pub async fn find(
+        &self,
+        object: &Value,
+        default_namespace: &str,
+        any_version: bool,
+    ) -> ApiResult<Option<(Address, Option<Value>)>> {
+        let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+        let mut is_current = false;
+        loop {
+            let kind = match any_version {
+                true => self.kind_in_any_version(api_version, kind).await?,
+                false => self.kind(api_version, kind).await?,
+            };
+            let Some(kind) = kind else { return Ok(None) };
+            let address = kind.at(namespace_of(object, default_namespace), text(&object["metadata"]["name"]));
+            if address.name.is_empty() {
+                return Ok(Some((address, None)));
+            }
+            match self.send(get(&address)).await {
+                // The answer would name a missing object, so it is the kind that has gone since it was looked up.
+                Err(error)
+                    if error.code == 404 && !is_current && !error.message.contains(&format!("{:?}", address.name)) =>
+                {
+                    self.discovery.forget(&kind.api_version);
+                    is_current = true;
+                }
+                answer => return Ok(Some((address, found(answer)?))),
+            }
+        }
+    }
+
+    /// The last lines that a container of a Pod has logged.
+    pub async fn log_tail(&self, pod: &Address, container: &str, lines: i64) -> ApiResult<String> {
+        let options = LogParams { container: Some(container.into()), tail_lines: Some(lines), ..LogParams::default() };
+        let request = collection(&pod.kind, &pod.namespace).logs(&pod.name, &options).map_err(refused)?;
+        self.queued(async { self.client().request_text(request).await }).await
     }
 
     /// Fetches an object. None if the object does not exist.
@@ -242,7 +301,19 @@ impl Cluster {
         self.send(request.patch(&address.name, &writer.patching(), &Patch::Merge(patch))).await
     }
 
-    /// The same in the operator's name.
+    /// The same, and returns only the metadata.
+    pub async fn merge_briefly(&self, address: &Address, patch: &Value, writer: Writer<'_>) -> ApiResult<ObjectMeta> {
+        let request = collection(&address.kind, &address.namespace);
+        self.send_briefly(request.patch(&address.name, &writer.patching(), &Patch::Merge(patch))).await
+    }
+
+    /// Creates an object, and returns only its metadata.
+    pub async fn create_briefly(&self, address: &Address, object: &Value, writer: Writer<'_>) -> ApiResult<ObjectMeta> {
+        let request = collection(&address.kind, &address.namespace);
+        self.send_briefly(request.create(&writer.posting(), object.to_string().into_bytes())).await
+    }
+
+    /// A merge patch in the operator's name.
     pub async fn patch(&self, address: &Address, patch: &Value) -> ApiResult<Value> {
         self.merge(address, patch, OPERATOR).await
     }
@@ -286,6 +357,35 @@ impl Cluster {
         self.send(request.replace(&address.name, &writer.posting(), object.to_string().into_bytes())).await
     }
 
+    /// Creates the object, or updates it if it names a resource version. An unknown field is refused, not dropped.
+    pub(crate) async fn write_strictly(
+        &self,
+        address: &Address,
+        object: &Value,
+        writer: Writer<'_>,
+    ) -> ApiResult<Value> {
+        self.send(plain_write(address, object, writer).map(strictly)).await
+    }
+
+    /// The same, but an unknown field is dropped.
+    pub(crate) async fn write_plainly(
+        &self,
+        address: &Address,
+        object: &Value,
+        writer: Writer<'_>,
+    ) -> ApiResult<Value> {
+        self.send(plain_write(address, object, writer)).await
+    }
+
+    /// Like [`Cluster::delete`], but fails with a conflict if the object is no longer that one.
+    pub async fn delete_if(&self, address: &Address, precondition: Precondition<'_>) -> ApiResult<()> {
+        let preconditions = match precondition {
+            Precondition::Uid(uid) => Preconditions { uid: Some(uid.into()), resource_version: None },
+            Precondition::Version(version) => Preconditions { uid: None, resource_version: Some(version.into()) },
+        };
+        self.delete_with(address, &DeleteParams::background().preconditions(preconditions)).await
+    }
+
     /// Deletes an object, and leaves what it owns to the garbage collector. One that is gone already is no error.
     pub async fn delete(&self, address: &Address) -> ApiResult<()> {
         self.delete_with(address, &DeleteParams::background()).await
@@ -301,7 +401,11 @@ impl Cluster {
         found(self.send::<IgnoredAny>(request.delete(&address.name, options)).await).map(drop)
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: Built) -> ApiResult<T> {
+    async fn send_briefly(&self, request: Built) -> ApiResult<ObjectMeta> {
+        Ok(self.send::<PartialObjectMeta<Namespace>>(accepting(METADATA, request)).await?.metadata)
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(&self, request: Built) -> ApiResult<T> {
         let request = request.map_err(refused)?;
         let text = self.queued(async { self.client().request_text(request).await }).await?;
         // Parsed here because the client would log a reply that it cannot parse, and that may be a Secret.
@@ -311,6 +415,9 @@ impl Cluster {
 
     async fn queued<T>(&self, request: impl Future<Output = kube::Result<T>>) -> ApiResult<T> {
         let _turn = self.requests.acquire().await;
+        if self.fence.as_ref().is_some_and(|holds| !holds()) {
+            return Err(ApiError::unanswered("the operator's Lease has lapsed".into()));
+        }
         self.in_time(request).await
     }
 
@@ -329,6 +436,14 @@ impl Cluster {
 
 fn get(address: &Address) -> Built {
     collection(&address.kind, &address.namespace).get(&address.name, &GetParams::default())
+}
+
+fn plain_write(address: &Address, object: &Value, writer: Writer) -> Built {
+    let (request, body) = (collection(&address.kind, &address.namespace), object.to_string().into_bytes());
+    match text(&object["metadata"]["resourceVersion"]) {
+        "" => request.create(&writer.posting(), body),
+        _ => request.replace(&address.name, &writer.posting(), body),
+    }
 }
 
 fn accepting(media_types: &'static str, request: Built) -> Built {

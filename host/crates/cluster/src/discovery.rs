@@ -36,8 +36,8 @@ impl Discovery {
         Ok(kinds.iter().find(|known| known.name == kind).cloned())
     }
 
-    pub(crate) fn forget(&self) {
-        self.by_api_version.lock().clear();
+    pub(crate) fn forget(&self, api_version: &str) {
+        self.by_api_version.lock().remove(api_version);
     }
 }
 

@@ -1,7 +1,9 @@
 //! How a request fails.
 
+use shturval_policy::plan::{Fault, FaultKind};
+
 /// The answer of the API server to a request that failed, or the lack of one.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     /// The HTTP status, or 0 if there was no answer.
@@ -21,6 +23,16 @@ impl ApiError {
         self.code == 429
     }
 
+    /// Whether the same request may work in a moment. A webhook that does not answer gives a 500.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, 0 | 401 | 408 | 409 | 429 | 500..) && !self.is_too_large() && !self.defies_apply()
+    }
+
+    /// The error as the fault of a step.
+    pub fn fault(self) -> Fault {
+        if self.is_passing() { FaultKind::Passing } else { FaultKind::Refused }.because(self)
+    }
+
     /// Whether the object would not fit into etcd. Only the API server's own limit has a code; etcd's and gRPC's do not.
     pub fn is_too_large(&self) -> bool {
         self.code == 413
@@ -30,7 +42,7 @@ impl ApiError {
     /// Whether server-side apply cannot fit the object to its schema, as with a list that repeats a key, or to that of
     /// the version that was applied last. The server gives this no code of its own.
     pub(crate) fn defies_apply(&self) -> bool {
-        self.message.contains("typed") || self.message.contains("failed to prune fields")
+        ["failed to create typed", "smd typed", "failed to prune fields"].iter().any(|it| self.message.contains(it))
     }
 }
 

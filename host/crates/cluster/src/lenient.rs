@@ -71,6 +71,11 @@ impl BriefMetadata {
         Some(ReleaseName::new(self.annotation(names::RELEASE_NAMESPACE)?, self.annotation(names::RELEASE_NAME)?))
     }
 
+    /// Whether a chart or a person has told Helm to keep the object. A pin of the operator's does not count.
+    pub fn says_keep(&self) -> bool {
+        self.annotation(names::RESOURCE_POLICY) == Some("keep") && self.annotation(names::PINNED).is_none()
+    }
+
     /// Whether the object has been deleted, and waits for its finalizers or its grace period.
     pub fn is_deleted(&self) -> bool {
         self.deletion_timestamp.is_some()

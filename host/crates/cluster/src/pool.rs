@@ -18,15 +18,15 @@ pub(super) struct Pool {
 pub(super) struct Clients {
     /// It tries a request again that the API server has turned away for now.
     pub patient: kube::Client,
-    /// It does not, since a watch has to know how long it has been out, and why.
-    pub for_watches: kube::Client,
+    /// It does not, since a watch or a change has to know how long it has been held up, and why.
+    pub impatient: kube::Client,
 }
 
 impl Clients {
     fn new(config: &kube::Config) -> kube::Result<Self> {
         let mut without_retries = config.clone();
         without_retries.default_retry = false;
-        Ok(Self { patient: config.clone().try_into()?, for_watches: without_retries.try_into()? })
+        Ok(Self { patient: config.clone().try_into()?, impatient: without_retries.try_into()? })
     }
 }
 

@@ -142,7 +142,7 @@ fn drop_nulls(value: &mut Value) {
 }
 
 /// The server adds `rollingUpdate` to a strategy of that type, and refuses it in any other.
-pub(crate) fn clear_rolling_update(patch: &mut Value, live: &Value) {
+fn clear_rolling_update(patch: &mut Value, live: &Value) {
     for pointer in ["/spec/strategy", "/spec/updateStrategy"] {
         let is_rolling = live.pointer(pointer).is_some_and(|strategy| strategy["type"] == "RollingUpdate");
         if let Some(Value::Object(strategy)) = patch.pointer_mut(pointer).filter(|_| is_rolling)

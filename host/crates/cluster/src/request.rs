@@ -20,6 +20,11 @@ pub struct Writer<'a> {
 pub const OPERATOR: Writer = Writer { manager: names::FIELD_MANAGER, dry_run: false };
 
 impl Writer<'_> {
+    /// A write in Helm's name.
+    pub fn helm(dry_run: bool) -> Self {
+        Self { manager: names::HELM_MANAGER, dry_run }
+    }
+
     pub(crate) fn patching(self) -> PatchParams {
         PatchParams { field_manager: Some(self.manager.into()), dry_run: self.dry_run, ..PatchParams::default() }
     }
@@ -27,6 +32,14 @@ impl Writer<'_> {
     pub(crate) fn posting(self) -> PostParams {
         PostParams { field_manager: Some(self.manager.into()), dry_run: self.dry_run }
     }
+}
+
+/// Has a create or an update refuse an unknown field, and not drop it. kube has that option only for patches.
+pub(crate) fn strictly(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {
+    if let Ok(uri) = format!("{}&fieldValidation=Strict", request.uri()).parse() {
+        *request.uri_mut() = uri;
+    }
+    request
 }
 
 /// The builder of requests about objects of this kind. An empty namespace means all of them.

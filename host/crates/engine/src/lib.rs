@@ -3,12 +3,12 @@
 //!
 //! The [`Tracker`] observes the release, and [`resolve`] asks the plugins what is desired. Once the policy has decided
 //! on a change, [`prepare`] fetches the chart and asks the hooks. The controller goes on to [`execute`], and `plan` to
-//! [`preview`]. Beside all that, the [`Monitor`] looks after drift and health.
+//! [`preview`]. Both make the same plan from a `survey`, and only a `transaction` has `apply` carry it out. Beside all that, the [`Monitor`] looks after drift and health.
 
 #![deny(missing_docs)]
 
-mod adoption;
 pub mod advice;
+mod apply;
 mod crds;
 mod execute;
 pub mod health;
@@ -24,8 +24,10 @@ mod preview;
 pub mod repository;
 mod resolve;
 mod shared;
+mod survey;
 pub mod tolerance;
 mod tracker;
+mod transaction;
 pub mod values_from;
 
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
@@ -36,7 +38,8 @@ pub use self::pass::{Engine, Pass};
 pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
-pub use self::preview::{Earlier, Preview, Write, kinds_defined_by, preview, repairs, writes};
+pub use self::preview::{Earlier, Forecast, Preview, Write, preview, preview_uninstall, repairs, writes};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};
+pub use self::transaction::{Authority, Mandate, Trial};

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use shturval_api::{Blocker, Constraint, ExtraArgs, Interface, Mode, Patch, ReferentKind, Service};
 use shturval_artifacts::{ChartCache, Repository};
-use shturval_helm::{Capabilities, Helm, Target, is_hook};
+use shturval_helm::{Capabilities, Helm, Request};
+use shturval_policy::plan::{defined_kinds, is_hook};
 use shturval_policy::release::{ReleaseName, Verb};
 use shturval_sandbox::{Selection, Subject};
 use shturval_util::json;
 use shturval_util::secrets::Secrets;
-use tokio_util::sync::CancellationToken;
 
 use crate::hooks::{HookAnswers, Hooks};
 use crate::outside::Canned;
@@ -83,10 +83,10 @@ impl Offline<'_> {
 
         let crds = if extra.skip_crds { Vec::new() } else { crds::chart::objects(&archive, &values).await? };
         // They are applied first.
-        self.capabilities.add_kinds(crds.iter().flat_map(crate::kinds_defined_by));
-        let interrupt = &CancellationToken::new();
-        let target = Target { release: &release, extra: &extra, values: &values, secrets: &secrets, interrupt };
-        let objects = self.helm.template(target, Verb::Install, &archive, &self.capabilities).await?;
+        self.capabilities.add_kinds(crds.iter().flat_map(defined_kinds));
+        let (release, archive, values, extra) = (&release, &archive, &values, &extra);
+        let request = Request { release, verb: Verb::Install, archive, values, extra, secrets: &secrets };
+        let objects = self.helm.template(request, &self.capabilities).await?;
         let mut objects = hooks.transform_objects(&transformers, objects, &mut answers).await?;
         objects.iter_mut().for_each(|object| secrets.mask_tree(object));
 

@@ -5,19 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_api::{Address, ExtraArgs, Service};
+use shturval_api::{Address, Service};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::{Cluster, Reads};
-use shturval_helm::{Guard, Helm, Storage, Target, stored_hook_objects};
-use shturval_policy::history::History;
+use shturval_helm::{Helm, Payload, Storage, StoredRevision};
 use shturval_policy::notices::Notice;
 use shturval_policy::release::{Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_sandbox::{Defaults, Selection, Subject};
-use shturval_util::json::Values;
 use shturval_util::secrets::Secrets;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
 use crate::hooks::Hooks;
 use crate::outside::{ChartSource, LiveCluster};
@@ -75,7 +72,7 @@ pub struct Pass<'a> {
     pub secrets: Secrets,
     /// What the hooks have read.
     pub reads: Arc<Reads>,
-    /// Tells the user at once, since Helm may yet run for minutes.
+    /// Tells the user at once, since the change may yet run for minutes.
     pub notify: &'a (dyn Fn(Notice) + Sync),
     /// Is told of each object before a hook deletes it, so that no repair puts it back.
     pub spare: &'a (dyn Fn(&Address) + Sync),
@@ -87,22 +84,20 @@ impl Pass<'_> {
         self.engine.sharing(&self.snapshot.service, &self.snapshot.release)
     }
 
-    /// The way to Helm. `history` has to be current.
-    pub fn guard(&self, history: &History) -> Guard<'_> {
-        let Snapshot { service, release, .. } = &self.snapshot;
-        Guard::new(&self.engine.helm, &self.engine.cluster, self.sharing(), service, release, history.clone())
-    }
-
     /// Reads the revision with this number.
     pub(crate) async fn revision(&self, number: u32) -> anyhow::Result<Arc<Release>> {
         let Snapshot { release, history, .. } = &self.snapshot;
         Storage::new(&self.engine.cluster, release).revision(number, history).await
     }
 
+    /// All that Helm stores of it.
+    pub(crate) async fn payload(&self, number: u32) -> anyhow::Result<Payload> {
+        Ok(StoredRevision::fetch(&self.engine.cluster, &self.snapshot.release.secret(number)).await?.payload)
+    }
+
     /// The objects of a revision as a transform would see them, which includes the chart's hooks.
     pub(crate) async fn stored_objects(&self, revision: &Release) -> anyhow::Result<Vec<Value>> {
-        let hooks = stored_hook_objects(&self.engine.cluster, &self.snapshot.release.secret(revision.revision)).await?;
-        Ok(revision.parsed_objects().chain(hooks).collect())
+        Ok(revision.parsed_objects().chain(self.payload(revision.revision).await?.hook_objects()).collect())
     }
 
     pub(crate) fn stored_chart(&self, revision: &Release) -> ChartSource {
@@ -113,15 +108,5 @@ impl Pass<'_> {
         let scratch = self.engine.charts.scratch().into();
         let outside = LiveCluster::new(self.reads.clone(), chart, scratch, self.secrets.clone());
         Hooks { selection: &self.selection, subject: Subject { service: &self.snapshot.service, outside } }
-    }
-
-    /// What every Helm command for this service needs.
-    pub(crate) fn target<'a>(
-        &'a self,
-        extra: &'a ExtraArgs,
-        values: &'a Values,
-        interrupt: &'a CancellationToken,
-    ) -> Target<'a> {
-        Target { release: &self.snapshot.release, extra, values, secrets: &self.secrets, interrupt }
     }
 }

@@ -1,18 +1,16 @@
 //! Objects that several releases render. Each release keeps them in its own manifest, so Helm's records remain the
-//! only inventory. What is left to us is to get Helm past its ownership check, and to tell the guard who has what.
+//! only inventory. What is left to us is to know who has what.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context, Result};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use anyhow::Result;
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use shturval_api::{Identity, Service, names};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::Cluster;
-use shturval_helm::{Neighbour, Neighbours, Storage};
+use shturval_helm::Storage;
 use shturval_policy::drift::Claim;
 use shturval_policy::history::History;
 use shturval_policy::release::ReleaseName;
@@ -20,7 +18,6 @@ use shturval_sandbox::{Plugin, Subject};
 use shturval_util::json;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::crds::others;
 use crate::outside::Canned;
 
 /// Whether `default-hooks` has marked the object as shared, or would: an adopted manifest has never been through it.
@@ -103,7 +100,7 @@ impl Claims {
         self.index.read().by_object.get(object).cloned().unwrap_or_default()
     }
 
-    /// Whether some release's Helm is at work on the object, and has yet to say what it wants of it.
+    /// Whether some release's change is at work on the object, and has yet to say what it wants of it.
     pub fn is_changing(&self, object: &Identity) -> bool {
         self.locks.lock().get(object).is_some_and(|lock| lock.strong_count() > 0)
     }
@@ -120,8 +117,8 @@ impl Claims {
     }
 }
 
-/// Keeps other releases from taking an object between our taking it and Helm's ownership check.
-pub type Held = BTreeMap<Identity, OwnedMutexGuard<()>>;
+/// Keeps the repairs of other releases from undoing what a change writes into the objects that they share.
+pub type Held = Vec<OwnedMutexGuard<()>>;
 
 /// One release's dealings with shared objects.
 #[derive(Clone, Copy)]
@@ -159,48 +156,28 @@ impl Sharing<'_> {
         Ok(may_exist.then_some(owner))
     }
 
-    /// Makes the shared ones among rendered objects this release's, if they are shared in the cluster too.
-    pub async fn take_over(&self, rendered: &[Value], held: &mut Held) -> Result<()> {
-        let mut addresses = BTreeMap::new();
-        for object in rendered.iter().filter(|object| is_marked(object)) {
-            addresses.extend(self.cluster.locate(object, &self.release.namespace).await?.map(|it| (it.identity(), it)));
+    /// Locks the shared ones among these objects.
+    pub(crate) async fn lock_shared(&self, objects: &[Arc<Value>]) -> Held {
+        let mut identities = BTreeSet::new();
+        for object in objects.iter().filter(|object| is_marked(object)) {
+            let address = self.cluster.locate(object, &self.release.namespace).await;
+            identities.extend(address.ok().flatten().map(|address| address.identity()));
         }
         // In order, so that two releases never hold what the other waits for.
-        for (identity, address) in addresses {
-            if !held.contains_key(&identity) {
-                held.insert(identity.clone(), self.claims.lock(&identity).await);
-            }
-            let Some(live) = self.cluster.get(&address).await? else { continue };
-            if ReleaseName::owning(&live).as_ref() != Some(self.release)
-                && is_shared(self.default_hooks, self.service, &live).await
-            {
-                let annotations =
-                    json!({names::RELEASE_NAME: self.release.name, names::RELEASE_NAMESPACE: self.release.namespace});
-                let patch = json!({"metadata": {"labels": {names::MANAGED_BY: "Helm"}, "annotations": annotations}});
-                self.cluster
-                    .patch(&address, &patch)
-                    .await
-                    .with_context(|| format!("cannot take over the shared {address}"))?;
-            }
+        let mut held = Held::new();
+        for identity in identities {
+            held.push(self.claims.lock(&identity).await);
         }
-        Ok(())
+        held
     }
-}
 
-impl Neighbours for Sharing<'_> {
-    fn claimant(&self, object: &Identity) -> Option<String> {
+    /// Another service whose release has this object.
+    pub(crate) fn claimant(&self, object: &Identity) -> Option<String> {
         self.claims.on(object).into_iter().map(|(name, _)| name.to_string()).find(|name| name != self.service.name())
     }
 
-    fn unreadable(&self) -> Option<String> {
+    /// Another service whose release has never been read.
+    pub fn unreadable(&self) -> Option<String> {
         self.claims.index.read().unreadable.iter().find(|name| *name != self.service.name()).cloned()
-    }
-
-    fn is_shared<'a>(&'a self, object: &'a Value) -> BoxFuture<'a, bool> {
-        is_shared(self.default_hooks, self.service, object).boxed()
-    }
-
-    fn chart_crds<'a>(&'a self, others: &'a [Neighbour]) -> BoxFuture<'a, Result<Vec<(String, Value)>>> {
-        others::objects(self.cluster, self.charts, others).boxed()
     }
 }

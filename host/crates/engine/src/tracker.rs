@@ -9,7 +9,7 @@ use shturval_cluster::{ApiResult, Cluster};
 use shturval_helm::{ReleaseIndex, Storage};
 use shturval_policy::history::History;
 use shturval_policy::holders::Holders;
-use shturval_policy::release::{Labels, Record, ReleaseName, State};
+use shturval_policy::release::{Labels, Record, ReleaseName};
 use shturval_policy::snapshot::next_release;
 
 use crate::pass::Engine;
@@ -123,14 +123,9 @@ impl Tracker {
         shturval_helm::set_labels(cluster, &self.release.secret(revision), labels).await
     }
 
-    pub(crate) async fn mark_failed(&mut self, cluster: &Cluster, revision: u32) -> Result<()> {
-        self.freshness = Freshness::Outdated;
-        shturval_helm::set_state(cluster, &self.release.secret(revision), State::Failed).await
-    }
-
-    /// Takes in the history that the guard has ended with.
-    pub(crate) fn absorb(&mut self, history: History) {
-        (self.history, self.freshness) = (history, Freshness::Outdated);
+    /// Takes in the history that a transaction has ended with.
+    pub(crate) fn absorb(&mut self, history: History, is_sure: bool) {
+        (self.history, self.freshness) = (history, if is_sure { Freshness::Current } else { Freshness::Outdated });
     }
 
     async fn follow(&mut self, cluster: &Cluster, service: &Service, take: TakeRelease<'_>) -> Result<()> {

@@ -1,8 +1,11 @@
 //! A release's manifest: YAML documents, as Helm joins and parses them.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use shturval_util::{json, yaml};
+
+/// How the comment begins that names a document's template.
+const SOURCE: &str = "# Source: ";
 
 /// Splits at the lines that start with `---`, so that one document that cannot be read spoils no other.
 pub fn documents(manifest: &str) -> impl Iterator<Item = &str> {
@@ -15,8 +18,40 @@ pub fn documents(manifest: &str) -> impl Iterator<Item = &str> {
 
 /// The objects of one document: none if it is empty, several if it is a list.
 pub fn objects(document: &str) -> Result<Vec<Value>> {
-    let source = || document.lines().find_map(|line| line.strip_prefix("# Source: ")).unwrap_or("a document");
-    Ok(flatten(yaml::parse(document).with_context(|| format!("cannot read {}", source()))?))
+    parse(document).map(flatten)
+}
+
+/// The objects of a manifest that is to be applied. Fails if a document has something else.
+pub fn rendered_objects(manifest: &str) -> Result<Vec<Value>> {
+    let mut all = Vec::new();
+    for document in documents(manifest) {
+        let parsed = parse(document)?;
+        let has_kind = |object: &Value| object["kind"].is_string();
+        let is_whole = has_kind(&parsed) && (!is_list(&parsed) || json::items(&parsed["items"]).iter().all(has_kind));
+        ensure!(parsed.is_null() || is_whole, "{} has an object without a kind", source(document));
+        all.extend(flatten(parsed));
+    }
+    Ok(all)
+}
+
+fn parse(document: &str) -> Result<Value> {
+    yaml::parse(document).with_context(|| format!("cannot read {}", source(document)))
+}
+
+fn source(document: &str) -> &str {
+    document.lines().find_map(|line| line.strip_prefix(SOURCE)).unwrap_or("a document")
+}
+
+/// The template that a document names in its first line, and the text after that.
+pub(super) fn split_source(document: &str) -> (&str, &str) {
+    let named = document.trim_start().strip_prefix(SOURCE).and_then(|rest| rest.split_once('\n'));
+    let (path, text) = named.unwrap_or(("", document));
+    (path, text.strip_suffix('\n').unwrap_or(text))
+}
+
+/// One document, as Helm puts it into a manifest.
+pub(super) fn document(path: &str, text: &str) -> String {
+    format!("---\n{SOURCE}{path}\n{text}\n")
 }
 
 /// What says which object a document is, for one that cannot be read whole.
@@ -32,6 +67,13 @@ pub fn outline(document: &str) -> Option<Value> {
     (outline["kind"].is_string() && outline["metadata"]["name"].is_string()).then_some(outline)
 }
 
+/// What says which objects a manifest has. For large ones, that is much faster than reading them whole.
+pub fn outlines(manifest: &str) -> Result<Vec<Value>> {
+    let of_one = |document| outline(document).filter(|it| !json::text(&it["kind"]).ends_with("List"));
+    let all = documents(manifest).map(|it| of_one(it).map_or_else(|| objects(it), |outline| Ok(vec![outline])));
+    Ok(all.collect::<Result<Vec<_>>>()?.concat())
+}
+
 /// The objects of all documents, in order. Fails if any document cannot be read.
 pub fn all_objects(manifest: &str) -> Result<Vec<Value>> {
     documents(manifest).try_fold(Vec::new(), |mut all, document| {
@@ -45,9 +87,9 @@ pub fn readable_objects(manifest: &str) -> Vec<Value> {
     documents(manifest).flat_map(|document| objects(document).unwrap_or_default()).collect()
 }
 
-/// The manifest with its [`readable_objects`] replaced one for one. Null drops an object.
+/// The manifest with its [`readable_objects`] replaced one for one.
 /// A document that does not change keeps its text. None if no document does.
-pub fn with_objects(manifest: &str, replacements: Vec<Value>) -> Result<Option<String>> {
+pub fn with_objects(manifest: &str, replacements: impl IntoIterator<Item = Value>) -> Result<Option<String>> {
     let (mut replacements, mut edited, mut is_changed) = (replacements.into_iter(), String::new(), false);
     for document in documents(manifest) {
         let old = objects(document).unwrap_or_default();
@@ -58,8 +100,8 @@ pub fn with_objects(manifest: &str, replacements: Vec<Value>) -> Result<Option<S
             continue;
         }
         is_changed = true;
-        let source = document.lines().find(|line| line.starts_with("# Source: ")).unwrap_or("#");
-        for object in new.iter().filter(|object| !object.is_null()) {
+        let source = document.lines().find(|line| line.starts_with(SOURCE)).unwrap_or("#");
+        for object in &new {
             edited += &format!("---\n{source}\n{}", yaml::print(object)?);
         }
     }
@@ -72,7 +114,7 @@ pub fn is_list(value: &Value) -> bool {
 }
 
 /// The objects of a parsed document.
-pub(super) fn flatten(mut value: Value) -> Vec<Value> {
+fn flatten(mut value: Value) -> Vec<Value> {
     if !is_list(&value) {
         return if value["kind"].is_string() { vec![value] } else { Vec::new() };
     }
@@ -111,8 +153,11 @@ mod tests {
         let (stays, torn) = ("---\n# Source: a\nkind:   A\n", "---\nkind: [\n");
         let manifest = format!("{stays}{torn}---\n# Source: b\nkind: List\nitems: [{{kind: B}}, {{kind: C}}]\n");
         assert_eq!(with_objects(&manifest, readable_objects(&manifest)).unwrap(), None);
-        let edited = with_objects(&manifest, vec![json!({"kind": "A"}), Value::Null, json!({"kind": "D"})]);
-        assert_eq!(edited.unwrap().unwrap(), format!("{stays}{torn}---\n# Source: b\nkind: D\n"));
+        let edited = with_objects(&manifest, vec![json!({"kind": "A"}), json!({"kind": "B"}), json!({"kind": "D"})]);
+        assert_eq!(
+            edited.unwrap().unwrap(),
+            format!("{stays}{torn}---\n# Source: b\nkind: B\n---\n# Source: b\nkind: D\n")
+        );
     }
 
     proptest! {

@@ -12,7 +12,7 @@ use shturval_cluster::Cluster;
 use shturval_policy::history::{self, History};
 use shturval_policy::release::{Record, Release, ReleaseName};
 
-use crate::release::decode;
+use crate::revision::StoredRevision;
 
 pub(crate) type SecretMeta = PartialObjectMeta<Secret>;
 
@@ -46,17 +46,13 @@ impl<'a> Storage<'a> {
         let worked = history::last_worked(&records);
         let newest = load(records.last()).await?;
         let deployed = if worked == records.last() { newest.clone() } else { load(worked).await? };
-        let mut history =
-            History { records, newest, deployed, ended_run: known.ended_run.clone(), ..History::default() };
+        let mut history = History { records, newest, deployed, ..History::default() };
         for record in history.records.iter().filter(|record| record.has_secrets) {
             let values = match known.secret_values.get(&record.revision).filter(|_| known.records.contains(record)) {
                 Some(values) => Some(values.clone()),
                 None => self.load(record, &history).await?.ok().map(|revision| revision.values.clone().into()),
             };
             history.secret_values.extend(values.map(|values| (record.revision, values)));
-        }
-        if !history.is_abandoned() {
-            history.ended_run = None;
         }
         Ok(history)
     }
@@ -82,9 +78,8 @@ impl<'a> Storage<'a> {
         if let Some(release) = loaded.find(|it| it.revision == record.revision && known.records.contains(record)) {
             return Ok(Ok(release.clone()));
         }
-        let address = self.release.secret(record.revision);
-        let secret = self.cluster.get(&address).await?.with_context(|| format!("{address} has just been deleted"))?;
-        Ok(tokio::task::spawn_blocking(move || decode(&secret).map(Arc::new)).await?)
+        let stored = StoredRevision::fetch_or_damage(self.cluster, &self.release.secret(record.revision)).await?;
+        Ok(tokio::task::spawn_blocking(move || stored?.release().map(Arc::new)).await?)
     }
 
     /// The records from the API server, oldest first.

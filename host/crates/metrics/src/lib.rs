@@ -156,8 +156,13 @@ impl Metrics {
             workers: family(all, "controller_runtime_active_workers", "Passes in progress", gauge),
             webhook_requests: family(all, "controller_runtime_webhook_requests", "Webhook requests", counter),
             leader: family(all, "leader_election_master_status", "1 on the replica that runs the controllers", gauge),
-            helm_operations: family(all, "shturval_helm_operations", "Helm processes that have ended", counter),
-            helm_time: family(all, "shturval_helm_operation_seconds", "Time of a Helm process", seconds),
+            helm_operations: family(
+                all,
+                "shturval_helm_operations",
+                "Changes to releases, and dry runs, that have ended",
+                counter,
+            ),
+            helm_time: family(all, "shturval_helm_operation_seconds", "Time of a change or a dry run", seconds),
             service_ready: family(
                 all,
                 "shturval_service_ready",
@@ -222,7 +227,7 @@ impl Metrics {
         self.leader.get_or_create(&labels([("name", lease)])).set(is_leader.into());
     }
 
-    /// Records a Helm process that has ended, and how long it ran.
+    /// Records a change or a dry run that has ended, and how long it ran.
     pub fn helm_ran(&self, operation: &str, is_ok: bool, time: Duration) {
         self.helm_operations.get_or_create(&labels([("operation", operation), ("result", result(is_ok))])).inc();
         self.helm_time.get_or_create(&labels([("operation", operation)])).observe(time.as_secs_f64());

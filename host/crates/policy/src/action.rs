@@ -7,7 +7,7 @@ use shturval_api::{Blocker, Constraint, ExtraArgs, HookEvent, Reason, RolloutSta
 
 use crate::marks::{Requests, Stage};
 use crate::reading::Reading;
-use crate::release::{Labels, Release, Verb};
+use crate::release::{Labels, Release, State, Verb};
 
 /// How soon something that has failed is asked again, if it cannot announce its recovery.
 pub const RECHECK: Duration = Duration::from_secs(10);
@@ -157,9 +157,9 @@ pub enum Change {
     Test(Arc<Release>, ExtraArgs),
     /// Get the release out of an operation that was cut off.
     Recover(Recovery),
-    /// Run Helm's uninstall.
+    /// Run the chart's hooks for an uninstall, and delete the objects.
     Uninstall(Uninstall),
-    /// Finish what an earlier change has begun. This runs no Helm, and so needs no permit.
+    /// Finish what an earlier change has begun. This needs no permit.
     FollowUp(FollowUp),
 }
 
@@ -185,7 +185,24 @@ pub struct Deploy {
 impl Change {
     /// Whether its failure would fail a rollout.
     pub fn is_on_trial(&self) -> bool {
-        matches!(self, Self::Test(..) | Self::Deploy(Deploy { stamp: Stamp { is_rollout: true, .. }, .. }))
+        match self {
+            Self::Deploy(deploy) => deploy.stamp.is_rollout,
+            Self::Recover(Recovery::Resume(resume)) => resume.is_rollout,
+            other => matches!(other, Self::Test(..)),
+        }
+    }
+
+    /// The verb and the arguments, if it installs or upgrades to what the service asks for.
+    pub fn deployment(&self) -> Option<(Verb, &ExtraArgs)> {
+        match self {
+            Self::Deploy(deploy) => Some((deploy.verb(), &deploy.extra)),
+            Self::Recover(Recovery::Resume(Resume { revision, extra, is_wanted: true, .. })) => match revision.state {
+                State::PendingInstall => Some((Verb::Install, extra)),
+                State::PendingUpgrade => Some((Verb::Upgrade, extra)),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 }
 
@@ -250,6 +267,21 @@ pub enum Recovery {
     RollBack(u32, ExtraArgs),
     /// Mark the revision with this number as failed, so that it can be tried again.
     MarkFailed(u32),
+    /// Go on with a change that the operator has begun.
+    Resume(Resume),
+}
+
+/// A change that goes on in its revision.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resume {
+    /// The pending revision.
+    pub revision: Arc<Release>,
+    /// The arguments for the rest of it.
+    pub extra: ExtraArgs,
+    /// Whether it is still what the service asks for. If not, it gives way at the first fault.
+    pub is_wanted: bool,
+    /// Whether it has to be verified.
+    pub is_rollout: bool,
 }
 
 /// The start of an uninstall.
@@ -263,12 +295,12 @@ pub struct Uninstall {
     pub waits_for_dependents: bool,
 }
 
-/// What is left to do after Helm.
+/// What is left to do after a change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FollowUp {
     /// Run the `after` hooks of the install, upgrade or rollback that made this revision, and take its label off.
     AfterDeploy(Arc<Release>, HookEvent),
-    /// Remove what Helm's uninstall has left, and run the `after` hooks.
+    /// Remove what the uninstall has left, and run the `after` hooks.
     FinishUninstall {
         /// For the hooks.
         event: HookEvent,
@@ -292,7 +324,7 @@ pub enum Outcome {
     Waiting(Blocker),
     /// The action was tried, and is tried again after a back-off.
     Failed(Blocker),
-    /// The same, and the fault is in what was tried: Helm has failed after making a revision, or a test has failed.
+    /// The same, and the fault is in what was tried: its revision or a test has failed.
     Broken(Blocker),
     /// The watches have to catch up. Look again after this long, and report nothing yet.
     Postponed(Duration),

@@ -106,19 +106,21 @@ impl Attempts {
     /// Takes in what has come of a change. A failure comes back with its delay.
     pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
         let changes = &mut self.changes;
-        if let Change::Deploy(deploy) = change {
-            changes.broken.take_if(|failures| !attempt.repeats(failures, deploy.verb()));
-        }
-        match (&outcome, change) {
-            (Outcome::Broken(blocker), Change::Deploy(deploy)) => {
+        if let Some((verb, extra)) = change.deployment() {
+            changes.broken.take_if(|failures| !attempt.repeats(failures, verb));
+            if let Outcome::Broken(blocker) = &outcome {
                 let failures = changes.broken.get_or_insert_with(|| Failures {
-                    inputs: attempt.inputs_of(deploy.verb()),
+                    inputs: attempt.inputs_of(verb),
                     force: attempt.force.clone().unwrap_or_else(|| marks::NONE.into()),
                     ..Failures::default()
                 });
                 failures.count = failures.count.saturating_add(1);
-                failures.is_undone = deploy.extra.rollback_on_failure;
+                failures.is_undone = extra.rollback_on_failure;
                 failures.message = Some(blocker.message.clone());
+            }
+        }
+        match (&outcome, change) {
+            (Outcome::Broken(blocker), _) => {
                 return self.note_outcome(attempt, change, Outcome::Failed(blocker.clone()), now);
             }
             (Outcome::Failed(blocker), _) => {

@@ -66,12 +66,19 @@ pub enum KeepReason {
     Contains(String),
     /// The release of this service cannot be read, and may have it too. It stays only until that can be read.
     InDoubt(String),
+    /// It cannot be read, for this reason. It stays only until it can.
+    Unreadable(String),
 }
 
 impl KeepReason {
     /// Whether the user should be told. An annotation that asks for it is reason enough.
     pub fn is_news(&self) -> bool {
         !matches!(self, Self::Shared | Self::Policy)
+    }
+
+    /// Whether the object is judged again later, and may go then.
+    pub fn is_for_now(&self) -> bool {
+        matches!(self, Self::InDoubt(_) | Self::Unreadable(_))
     }
 }
 
@@ -87,6 +94,7 @@ impl fmt::Display for KeepReason {
             Self::PredatesAttempt => write!(out, "it was there before the attempt that failed"),
             Self::AppliedBy(service) => write!(out, "the chart of service {service} has it in crds/"),
             Self::OwnsData(object) | Self::Contains(object) => write!(out, "{object} would go with it"),
+            Self::Unreadable(cause) => write!(out, "{cause}"),
             Self::InDoubt(service) => {
                 write!(out, "the release of service {service} cannot be read, and may have it too")
             }

@@ -12,7 +12,7 @@ use crate::action::{Action, Decision, Outcome};
 use crate::attempts::{Attempt, Attempts};
 use crate::decide::{Facts, Timing, decide};
 use crate::desired::{Desired, HooksState, Merge};
-use crate::history::{EndedRun, History, last_worked};
+use crate::history::{History, Writer, last_worked};
 use crate::memory::Memory;
 use crate::provenance::Missing;
 use crate::reading::Reading;
@@ -120,10 +120,9 @@ impl Case {
         self
     }
 
-    /// Our Helm has just ended, which was to make the revision after this one with the service's values.
-    pub fn after_own_helm(mut self, previous: u32) -> Self {
-        let (version, values) = ("1.2.0".into(), self.snapshot.service.spec.customvalues.clone());
-        self.snapshot.history.ended_run = Some(Arc::new(EndedRun { previous, version, values }));
+    /// The newest revision names a process of the operator.
+    pub fn written_by(mut self, writer: Writer) -> Self {
+        self.snapshot.history.writer = Some(writer);
         self
     }
 

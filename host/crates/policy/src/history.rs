@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use shturval_api::{Service, Version, names};
-use shturval_util::json::{self, Values};
+use shturval_api::{Service, names};
+use shturval_util::json::Values;
 use shturval_util::text;
 
 use crate::marks::{Rejection, Requests};
@@ -21,30 +21,40 @@ pub struct History {
     pub deployed: Option<Arc<Release>>,
     /// The values of every revision that has had some from a Secret, by its number.
     pub secret_values: BTreeMap<u32, Arc<Values>>,
-    /// Our last Helm process, until a reading shows that it has left no revision pending.
-    pub ended_run: Option<Arc<EndedRun>>,
+    /// What is known of the operator's process that the newest revision names. None if it names none.
+    pub writer: Option<Writer>,
 }
 
-/// What a Helm process of ours, which has exited, was to store. That tells its revision from somebody else's.
-#[derive(Debug)]
-pub struct EndedRun {
-    /// The number of the newest revision before it.
-    pub previous: u32,
-    /// The chart's version.
-    pub version: String,
-    /// The values that it was given.
-    pub values: Values,
+/// Whether the process that has begun a change may still be at work on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writer {
+    /// It renews its Lease.
+    Alive,
+    /// It has ended or lost its Lease, or it is this very process and has put the change aside.
+    Gone,
+    /// It has no Lease, so there is no telling.
+    Unknown,
 }
 
 impl History {
-    /// Whether the newest revision is pending although its Helm is known to be gone.
-    pub fn is_abandoned(&self) -> bool {
-        self.newest.as_ref().zip(self.ended_run.as_ref()).is_some_and(|(newest, run)| {
-            newest.state.is_pending()
-                && newest.revision > run.previous
-                && Version::parse(&newest.version) == Version::parse(&run.version)
-                && json::same_values(&newest.values, &run.values)
-        })
+    /// The newest revision, if the operator has begun it and not finished it.
+    pub fn own_pending(&self) -> Option<&Arc<Release>> {
+        self.newest.as_ref().filter(|newest| newest.state.is_pending() && self.writer.is_some())
+    }
+
+    /// Takes in a revision that has just been written.
+    pub fn put(&mut self, record: Record, release: Arc<Release>) {
+        self.records.retain(|known| known.revision != record.revision);
+        self.records.insert(self.records.partition_point(|known| known.revision < record.revision), record);
+        let worked = last_worked(&self.records);
+        for (slot, record) in [(&mut self.newest, self.records.last()), (&mut self.deployed, worked)] {
+            if record.is_some_and(|record| record.revision == release.revision) {
+                *slot = Some(release.clone());
+            }
+        }
+        if release.labels.contains_key(names::SECRET_VALUES_LABEL) {
+            self.secret_values.insert(release.revision, release.values.clone().into());
+        }
     }
 
     /// The revision that stands for the release. None if there is no release.
@@ -53,7 +63,7 @@ impl History {
         self.deployed.as_ref().or(Some(newest))
     }
 
-    /// After the operator's own `helm uninstall`, and until that uninstall is over: the revision that stood for the
+    /// Once the operator has deleted a release's objects, and until that uninstall is over: the revision that stood for the
     /// release, and the key of the hooks.
     pub fn uninstalled(&self) -> Option<(&Arc<Release>, &str)> {
         let mark = self.records.last().filter(|newest| newest.state == State::Uninstalled)?.uninstall.as_ref()?;
@@ -68,7 +78,11 @@ impl History {
     /// The release as it will be once a pending revision has been recovered from, and its hooks have run.
     pub fn with_nothing_under_way(mut self) -> Self {
         let state = self.newest.as_ref().map(|newest| newest.state);
-        if matches!(state, Some(State::PendingUpgrade | State::PendingRollback)) && self.deployed.is_some() {
+        // A change of the operator's own is finished, and another tool's is undone.
+        if state.is_some_and(State::is_pending) && self.records.last().is_some_and(|it| it.writer.is_some()) {
+            self.newest.iter_mut().for_each(|newest| Arc::make_mut(newest).state = State::Deployed);
+            self.deployed = self.newest.clone();
+        } else if matches!(state, Some(State::PendingUpgrade | State::PendingRollback)) && self.deployed.is_some() {
             self.newest = self.deployed.clone();
             self.newest.iter_mut().for_each(|newest| Arc::make_mut(newest).state = State::Deployed);
         }
@@ -147,7 +161,7 @@ impl History {
     }
 }
 
-/// Whether no Helm has been at work between two readings. Our own labels on the revisions may differ.
+/// Whether no change has been made between two readings. Our own labels on the revisions may differ.
 pub fn same_revisions(a: &[Record], b: &[Record]) -> bool {
     let stage = |record: &Record| (record.revision, record.state, record.modified);
     a.iter().map(stage).eq(b.iter().map(stage))

@@ -2,8 +2,8 @@
 //! time is an argument. `clippy.toml` holds the crate to that.
 //!
 //! A pass hands a [`snapshot::Snapshot`] and a [`desired::Desired`] to [`decide::decide`], which says *what* to do.
-//! [`schedule`], [`attempts`], [`settling`] and [`queue`] say *when* a change may start, and [`deletion`] what it has
-//! to spare. [`memory`] and [`marks`] keep what must outlive the process, [`verification`] is the clock of a rollout,
+//! [`schedule`], [`attempts`], [`settling`] and [`queue`] say *when* a change may start, and [`plan`] *how* it is
+//! made. [`memory`] and [`marks`] keep what must outlive the process, [`verification`] is the clock of a rollout,
 //! and [`summarize::summarize`] makes the status.
 
 #![deny(missing_docs)]
@@ -29,10 +29,9 @@ pub mod holders;
 pub mod managers;
 pub mod marks;
 pub mod memory;
-pub mod merge_keys;
 pub mod notices;
-pub mod one_way;
 pub mod outbox;
+pub mod plan;
 pub mod pods;
 pub mod provenance;
 pub mod queue;

@@ -260,9 +260,8 @@ impl Memory {
             self.installed = None;
         }
         // An attempt that made no revision has changed nothing, unless it took the stored rejection away.
-        if let Change::Deploy(deploy) = change
-            && (deploy.ends_rejection.is_some() || matches!(outcome, Outcome::Changed | Outcome::Broken(_)))
-        {
+        let has_made_one = change.deployment().is_some() && matches!(outcome, Outcome::Changed | Outcome::Broken(_));
+        if has_made_one || matches!(change, Change::Deploy(deploy) if deploy.ends_rejection.is_some()) {
             self.rejected_inputs = None;
         }
     }

@@ -1,4 +1,4 @@
-//! Whose turn it is to run Helm.
+//! Whose turn it is to change a release.
 
 use shturval_api::Service;
 

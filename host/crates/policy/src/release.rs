@@ -133,18 +133,18 @@ pub struct Release {
     pub values: Values,
     /// When the operation that gave it its state began.
     pub since: Timestamp,
-    /// When its Secret was made, by the API server's clock. Helm touches no object before that.
+    /// When its Secret was made, by the API server's clock. No object is written before that.
     pub created: Timestamp,
-    /// Whether Helm describes it as an upgrade or a rollback, and not as an install.
+    /// When the release was first installed, as Helm has spelled it.
+    pub first_deployed: Value,
+    /// Whether an upgrade or a rollback has made it, and not an install.
     pub is_upgrade: bool,
-    /// Whether Helm describes it as a rollback.
+    /// Whether a rollback has made it.
     pub is_rollback: bool,
     /// The revision that it goes back to, if it is a rollback that has not failed.
     pub rolled_back_to: Option<u32>,
-    /// Whether Helm has applied it server-side, as Helm 3 never does.
-    pub is_server_side: bool,
-    /// Whether its chart has a hook that runs before an upgrade.
-    pub has_pre_upgrade_hooks: bool,
+    /// The labels that others have put on its Secret, which an upgrade inherits.
+    pub foreign_labels: BTreeMap<String, String>,
     /// The labels of its Secret: only the operator's own, not Helm's.
     pub labels: BTreeMap<String, String>,
     /// The objects of its manifest, each as compact JSON.
@@ -194,6 +194,8 @@ pub struct Record {
     pub has_leftovers: bool,
     /// Whether some of its values have come from a Secret.
     pub has_secrets: bool,
+    /// The operator's process that has begun a change to it, and has not finished that.
+    pub writer: Option<String>,
     /// What rollouts have noted.
     pub marks: Marks,
 }
@@ -227,6 +229,7 @@ impl Record {
             uninstall: uninstall.filter(|_| matches!(state, State::Uninstalling | State::Uninstalled)),
             has_leftovers: label(names::LEFTOVERS_LABEL).is_some(),
             has_secrets: label(names::SECRET_VALUES_LABEL).is_some(),
+            writer: secret.annotations.as_ref().and_then(|annotations| annotations.get(names::WRITER)).cloned(),
             marks: Marks::parse(secret.labels.as_ref()?, revision),
         };
         let release = ReleaseName::new(secret.namespace.as_ref()?, label("name")?);
@@ -243,7 +246,7 @@ fn last_write(secret: &ObjectMeta) -> Timestamp {
     times.map(|time| time.0).max().unwrap_or_default()
 }
 
-/// What the operator notes on a release before it uninstalls it, since Helm overwrites the newest revision's state.
+/// What the operator notes on a release when it uninstalls it, which overwrites the newest revision's state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UninstallMark {
     /// The last revision that worked, or 0.

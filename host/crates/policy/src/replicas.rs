@@ -42,12 +42,7 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    /// Whether some new revision could take away what the autoscaler has decided.
-    pub fn are_at_risk(self) -> bool {
-        self.live > DEFAULT || self.live != self.former.unwrap_or(DEFAULT)
-    }
-
-    /// Whether Helm has to be given the live number in place of `new`, which the new revision declares.
+    /// Whether the live number has to be written in place of `new`, which the new revision declares.
     pub fn outrank(self, new: Option<i64>) -> bool {
         let is_written = new.is_some() || self.former.is_some() || self.is_helms;
         let number = new.unwrap_or(DEFAULT);
@@ -78,7 +73,6 @@ mod tests {
         ] {
             let replicas = Replicas { former, live, is_helms };
             assert_eq!(replicas.outrank(new), is_kept, "{replicas:?} to {new:?}");
-            assert!(!is_kept || replicas.are_at_risk(), "{replicas:?}");
         }
     }
 }

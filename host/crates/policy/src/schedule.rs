@@ -30,7 +30,7 @@ pub fn wait_to_prepare(change: &Change, service: &Service, fleet: &Fleet) -> Opt
     }
 }
 
-/// What has to happen before Helm runs. `unreadable` is another service whose release cannot be read.
+/// What has to happen before a change begins. `unreadable` is another service whose release cannot be read.
 pub fn wait_to_start(change: &Change, service: &Service, fleet: &Fleet, unreadable: Option<&str>) -> Option<Blocker> {
     let Change::Uninstall(uninstall) = change else { return wait_to_prepare(change, service, fleet) };
     let dependents = fleet.uninstall_blocker(service).filter(|_| uninstall.waits_for_dependents);

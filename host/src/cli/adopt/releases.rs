@@ -13,7 +13,7 @@ use shturval_api::{Constraint, Kind, Repo, Service};
 use shturval_artifacts::{ChartCache, ChartFile, FetchError, Repository};
 use shturval_cluster::{ApiResult, Cluster, Reads, found};
 use shturval_engine::repository;
-use shturval_helm::{Storage, stored_chart, stored_namespace};
+use shturval_helm::{Storage, StoredRevision};
 use shturval_policy::release::{Record, Release, ReleaseName, State};
 use shturval_util::json::{self, entries, text};
 use shturval_util::yaml;
@@ -114,8 +114,8 @@ async fn open_all(cluster: &Cluster, sources: &[Source], charts: &ChartCache) ->
 async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], charts: &ChartCache) -> Result<Draft> {
     let history = Storage::new(cluster, release).history().await?;
     let (current, newest) = history.current().zip(history.newest.as_ref()).context("it has just been uninstalled")?;
-    let address = release.secret(current.revision);
-    let home = stored_namespace(cluster, &address).await?;
+    let stored = StoredRevision::fetch(cluster, &release.secret(current.revision)).await?.payload;
+    let home = stored.namespace()?;
     ensure!(
         ["", &release.namespace].contains(&&*home),
         "its objects are in namespace {home}; copy its Secrets there first, as for Flux's storageNamespace"
@@ -137,7 +137,7 @@ async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], chart
     if current.is_by_flux() {
         draft.holds.push("Flux has made it; stop Flux first, and use -f for its post-renderers and valuesFrom".into());
     }
-    let (source, fit) = choose(current, &stored_chart(cluster, &address).await?, repos, charts).await?;
+    let (source, fit) = choose(current, &stored.chart_files()?, repos, charts).await?;
     draft.source = source.clone();
     match fit {
         Fit::Same => {}

@@ -46,9 +46,13 @@ impl ObjectChange {
 
     /// The lines that are worth reading. A whole new object is too much, and is in the JSON.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
-        let lines = self.diff.lines().filter(|_| ["changed", "repaired"].contains(&self.change)).skip(1);
-        lines.map(|line| if line.starts_with("@@") { " ..." } else { line })
+        lines(&self.diff).filter(|_| ["changed", "repaired"].contains(&self.change))
     }
+}
+
+/// A unified diff, for a person.
+pub fn lines(diff: &str) -> impl Iterator<Item = &str> {
+    diff.lines().skip(1).map(|line| if line.starts_with("@@") { " ..." } else { line })
 }
 
 impl ValueChange {
@@ -95,7 +99,7 @@ pub fn objects(old: &[Value], writes: &[Write], namespace: &str) -> Vec<ObjectCh
     changes.into_values().flatten().collect()
 }
 
-fn unified(before: &Value, after: &Value) -> String {
+pub fn unified(before: &Value, after: &Value) -> String {
     let print = |object: &Value, other: &Value, side: &str| {
         let mut shown = object.clone();
         for field in SECRET_FIELDS.iter().filter(|_| object["kind"] == "Secret") {

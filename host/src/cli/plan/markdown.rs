@@ -55,6 +55,10 @@ fn details(plan: &Plan, has_diffs: bool) -> String {
         lines.push(format!("@@ {}: {} @@", change.object, change.verb()));
         lines.extend(change.lines().filter(|_| has_diffs).map(String::from));
     }
+    for (step, headline) in plan.steps.iter().filter_map(|step| Some((step, step.headline()?))) {
+        lines.push(format!("@@ {headline} @@"));
+        lines.extend(step.lines().filter(|_| has_diffs).map(String::from));
+    }
     let body = plain(&lines.join("\n"));
     let (fence, open) = (backticks(&body, 3), if plan.has_failed() { " open" } else { "" });
     let title = one_line(&plan.name).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

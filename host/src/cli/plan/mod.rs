@@ -1,7 +1,7 @@
 //! `plan`: what applying files would do. It takes the controller's own steps, and previews where that would execute.
 
+mod claims;
 mod diff;
-mod dropped;
 mod markdown;
 mod mask;
 mod objects;
@@ -10,6 +10,7 @@ mod outlook;
 mod planner;
 mod report;
 mod scope;
+mod steps;
 mod text;
 
 use std::path::PathBuf;

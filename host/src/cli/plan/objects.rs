@@ -3,20 +3,19 @@
 use serde_json::Value;
 use shturval_api::{Blocker, ObjectRef, Operation, names};
 use shturval_engine::{Earlier, Pass, PreparedDeploy, Preview, Write};
-use shturval_helm::ErrorKind;
-use shturval_policy::deletion::Purpose;
 use shturval_policy::release::Release;
 use shturval_util::text::listed;
 
+use super::claims::OtherReleases;
 use super::diff::{self, ObjectChange};
-use super::dropped::DroppedObjects;
 use super::mask::Mask;
 use super::obstacles::{self, Obstacles};
 use super::report::Plan;
+use super::steps;
 
 /// What an install or upgrade finds when its turn has come.
 pub struct Surroundings<'a> {
-    pub dropped: &'a DroppedObjects<'a>,
+    pub others: &'a OtherReleases<'a>,
     /// This change is added to it.
     pub earlier: &'a mut Earlier,
     /// Whether a dependency has yet to start, and may create more than its chart shows.
@@ -30,57 +29,49 @@ pub async fn show_deploy(
     plan: &mut Plan,
 ) -> Result<(), Blocker> {
     let (event, namespace) = (&prepared.event, &pass.snapshot.release.namespace);
-    let failed = |error| Blocker::new(prepared.deploy.failure(), error);
     plan.begin(event.operation, Some(&event.version));
-    let Preview { rendered, conflict, crds, due_crds, answers, warnings } =
-        shturval_engine::preview(pass, prepared, surroundings.earlier).await?;
+    let read_claims = surroundings.others.read_claims(pass.engine);
+    let Preview { mut revision, crds, due_crds, answers, warnings } =
+        shturval_engine::preview(pass, prepared, surroundings.earlier, read_claims).await?;
     plan.notes.extend(warnings);
     plan.show_hooks(&answers);
 
     let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
     let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
-    let writes =
-        shturval_engine::writes(pass, &old, rendered.as_deref().unwrap_or_default(), surroundings.earlier).await;
-    let mask = Mask::new(old.iter().chain(both_sides(&writes)), &pass.secrets, rendered.is_err());
+    let new = revision.as_ref().map_or(&[][..], |revision| &revision.objects);
+    let writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
+    let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();
+    let mask =
+        Mask::new(old.iter().chain(both_sides(&writes)).chain(both_sides(&hooks)), &pass.secrets, revision.is_err());
     current.inspect(|current| mask.note_replaced(&current.values, &event.values));
     plan.values = diff::values(current.map(|current| &current.values), &event.values, &mask);
-    let new = match rendered {
-        Ok(new) => new,
-        // The operator recovers from it first, which a dry run cannot.
-        Err(error) if ErrorKind::of(&error) == ErrorKind::Unfinished => {
-            plan.notes.push("the objects cannot be shown until the release's last operation has ended".into());
-            return Ok(());
-        }
-        Err(error) => return Err(failed(error)),
-    };
+    let revision = revision.as_mut().map_err(|error| Blocker::new(prepared.deploy.failure(), error))?;
 
     plan.objects = diff::objects(&old, &writes, namespace);
-    surroundings.dropped.show(pass, &new, &crds, Purpose::Change, plan).await.map_err(failed)?;
+    steps::show_removals(&mut revision.plan, &crds, namespace, plan);
+    steps::list(&revision.plan, &due_crds, current.is_some(), plan);
     for (crd, exists) in &due_crds {
         let object = ObjectRef::of(crd);
         if plan.objects.iter().all(|shown| shown.object != object) {
             plan.objects.push(ObjectChange::without_diff(object, if *exists { "changed" } else { "added" }));
         }
     }
-    plan.notes.extend(obstacles::doubt(&writes).into_iter().chain(argo_hooks(&writes)));
+    plan.notes.extend(obstacles::doubt(&writes, &revision.trials).into_iter().chain(argo_hooks(&writes)));
 
     let Surroundings { earlier, awaits_dependency, .. } = surroundings;
     let by_hooks = answers.decisions.iter().flat_map(|(_, answer)| &answer.writes.apply);
     earlier.apply(due_crds.iter().map(|(crd, _)| crd).chain(by_hooks), namespace);
-    let has_deletions = answers.decisions.iter().any(|(_, answer)| !answer.writes.delete.is_empty());
-    let may_replace =
-        has_deletions || prepared.deploy.extra.force_replace || current.is_some_and(|it| it.has_pre_upgrade_hooks);
-    let mut found = Obstacles { pass, earlier, awaits_dependency, may_replace }.find(&writes).await;
-    let texts =
-        plan.objects.iter_mut().map(|object| &mut object.diff).chain(found.iter_mut().map(|it| &mut it.message));
-    mask.diffs(texts, current.iter().map(|current| &current.values).chain([&event.values]), &writes);
-    // Only now, because Helm looks every kind up before it applies anything.
+    let may_replace = answers.decisions.iter().any(|(_, answer)| !answer.writes.delete.is_empty());
+    let mut found = Obstacles { pass, earlier, awaits_dependency, may_replace }.find(revision);
     let changed = writes.iter().filter(|write| write.before.as_ref() != Some(&write.after));
     let home = serde_json::json!({"kind": "Namespace", "metadata": {"name": namespace}});
     earlier.apply(changed.map(|write| &write.after).chain([&home]), namespace);
     note_removals(earlier, &old, namespace, plan);
 
-    conflict.map(failed).map_or(Ok(()), Err)?;
+    let diffs = plan.objects.iter_mut().map(|it| &mut it.diff).chain(plan.steps.iter_mut().map(|it| &mut it.diff));
+    let texts = diffs.chain(found.iter_mut().map(|it| &mut it.message));
+    let all_writes: Vec<_> = writes.into_iter().chain(hooks).collect();
+    mask.diffs(texts, current.iter().map(|current| &current.values).chain([&event.values]), &all_writes);
     let (certain, possible): (Vec<_>, Vec<_>) = found.into_iter().partition(|obstacle| obstacle.is_certain);
     plan.notes.extend(possible.into_iter().map(|obstacle| obstacle.message));
     certain.first().map_or(Ok(()), |obstacle| Err(Blocker::new(prepared.deploy.failure(), &obstacle.message)))
@@ -109,7 +100,7 @@ pub async fn show_repairs(pass: &Pass<'_>, release: &Release, plan: &mut Plan) {
     plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");
     let diffs = plan.objects.iter_mut().map(|object| &mut object.diff);
     Mask::new(both_sides(&writes), &pass.secrets, false).diffs(diffs, [&release.values].into_iter(), &writes);
-    plan.notes.extend(obstacles::doubt(&writes));
+    plan.notes.extend(obstacles::doubt(&writes, &[]));
 }
 
 fn both_sides(writes: &[Write]) -> impl Iterator<Item = &Value> {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use shturval_api::{ObjectRef, namespace_of};
-use shturval_cluster::ApiError;
-use shturval_cluster::trial::Objection;
-use shturval_engine::{Earlier, Pass, Write, kinds_defined_by};
+use shturval_api::ObjectRef;
+use shturval_engine::{Earlier, Forecast, Pass, Trial, Write};
 use shturval_helm::redact;
+use shturval_policy::plan::{self, Action, Objection, ObjectionKind, defined_kinds};
 use shturval_util::json::Values;
 use shturval_util::text::listed;
 
@@ -17,59 +16,59 @@ pub struct Obstacle {
     pub is_certain: bool,
 }
 
-/// What may yet clear the way.
+/// What may yet clear the way, besides the change's own steps.
 pub struct Obstacles<'a> {
     pub pass: &'a Pass<'a>,
     pub earlier: &'a Earlier,
     pub awaits_dependency: bool,
-    /// Whether a hook or Helm itself may delete an object before it is written.
+    /// Whether a plugin may delete an object before it is written.
     pub may_replace: bool,
 }
 
 impl Obstacles<'_> {
-    pub async fn find(&self, writes: &[Write]) -> Vec<Obstacle> {
-        let mut found = Vec::from_iter(self.unserved_kinds(writes).await);
-        found.extend(writes.iter().filter_map(|write| self.objection(write, writes)));
+    pub fn find(&self, Forecast { plan, trials, .. }: &Forecast) -> Vec<Obstacle> {
+        let mut found: Vec<_> = plan.refusals().filter_map(|step| self.foreign_object(step)).collect();
+        found.extend(self.unserved_kinds(plan));
+        found.extend(trials.iter().filter_map(|trial| self.objection(trial)));
         found
     }
 
-    fn objection(&self, write: &Write, all: &[Write]) -> Option<Obstacle> {
-        let object = ObjectRef::of(&write.after);
-        let coming = || self.earlier.applied.iter().chain(all.iter().map(|write| &write.after));
-        let refusal = |error| format!("the API server refuses {object}: {}", self.cause(error));
-        let kind = (object.api_version.clone(), object.kind.clone());
-        let changed = all.iter().filter(|it| it.before.as_ref() != Some(&it.after)).map(|it| &it.after);
-        let gets_new_schema =
-            self.earlier.applied.iter().chain(changed).any(|crd| kinds_defined_by(crd).contains(&kind));
-        Some(match write.objection.as_ref()? {
-            Objection::Invalid(error) | Objection::Immutable(error) if gets_new_schema => {
-                Obstacle { message: format!("unless its new CRD allows it, {}", refusal(error)), is_certain: false }
+    fn foreign_object(&self, step: &plan::Step) -> Option<Obstacle> {
+        let Action::Blocked(plan::Obstacle::Foreign(address)) = &step.action else { return None };
+        (!self.earlier.removes(address)).then(|| Obstacle { message: step.reason.clone(), is_certain: true })
+    }
+
+    fn objection(&self, Trial { write, objection, may_be_cured, fallback, .. }: &Trial) -> Option<Obstacle> {
+        let (address, home) = (&write.address, &self.pass.snapshot.release.namespace);
+        let object = ObjectRef::at(address);
+        let object = ObjectRef { namespace: object.namespace.clone().filter(|it| it != home), ..object };
+        let Some(Objection { kind, message }) = objection else {
+            let message = format!("{object} is written client-side: {}", self.cause(fallback.as_ref()?));
+            return Some(Obstacle { message, is_certain: false });
+        };
+        let condition = match kind {
+            ObjectionKind::Untried(_) => return None,
+            ObjectionKind::NoNamespace => {
+                let is_it =
+                    |it: &serde_json::Value| it["kind"] == "Namespace" && it["metadata"]["name"] == address.namespace;
+                let is_coming = *may_be_cured || address.namespace == *home || self.earlier.applied.iter().any(is_it);
+                return (!is_coming)
+                    .then(|| self.unless_a_dependency(format!("the namespace of {object} does not exist")));
             }
-            Objection::Immutable(error) if self.may_replace => {
-                Obstacle { message: format!("unless it is replaced first, {}", refusal(error)), is_certain: false }
-            }
-            Objection::Invalid(error) | Objection::Immutable(error) => {
-                Obstacle { message: refusal(error), is_certain: true }
-            }
-            Objection::NoNamespace => {
-                let home = &self.pass.snapshot.release.namespace;
-                let namespace = namespace_of(&write.after, home);
-                if namespace == home
-                    || coming().any(|it| it["kind"] == "Namespace" && it["metadata"]["name"] == namespace)
-                {
-                    return None;
-                }
-                self.unless_a_dependency(format!("the namespace of {object} does not exist"))
-            }
-            Objection::Untried(_) => return None,
-        })
+            ObjectionKind::Immutable if write.former.copies.is_empty() && self.earlier.removes(address) => return None,
+            ObjectionKind::Immutable if *may_be_cured || self.may_replace => "unless it is replaced first, ",
+            ObjectionKind::InvalidForCrd if *may_be_cured => "unless its new CRD allows it, ",
+            _ if *may_be_cured => "unless an earlier step allows it, ",
+            _ => "",
+        };
+        let message = format!("{condition}the API server refuses {object}: {}", self.cause(message));
+        Some(Obstacle { message, is_certain: condition.is_empty() })
     }
 
     /// Without the copy of the whole object that the API server puts in front of some causes.
-    fn cause(&self, error: &ApiError) -> String {
-        let quoted =
-            error.message.split_once("patch: Invalid value: \"").and_then(|(_, rest)| rest.rsplit_once("\": "));
-        redact::message(quoted.map_or(&error.message, |(_, cause)| cause), &Values::new(), &self.pass.secrets)
+    fn cause(&self, message: &str) -> String {
+        let quoted = message.split_once("patch: Invalid value: \"").and_then(|(_, rest)| rest.rsplit_once("\": "));
+        redact::message(quoted.map_or(message, |(_, cause)| cause), &Values::new(), &self.pass.secrets)
     }
 
     fn unless_a_dependency(&self, lack: String) -> Obstacle {
@@ -80,28 +79,26 @@ impl Obstacles<'_> {
         Obstacle { message: lack + ending, is_certain: !self.awaits_dependency }
     }
 
-    async fn unserved_kinds(&self, writes: &[Write]) -> Option<Obstacle> {
-        let objects = writes.iter().map(|write| ObjectRef::of(&write.after));
-        let mut kinds: BTreeSet<_> = objects.map(|object| (object.api_version, object.kind)).collect();
-        self.earlier.applied.iter().flat_map(kinds_defined_by).for_each(|kind| _ = kinds.remove(&kind));
-        let mut unserved = Vec::new();
-        for (version, kind) in kinds {
-            let is_unserved = matches!(self.pass.engine.cluster.kind(&version, &kind).await, Ok(None));
-            unserved.extend(is_unserved.then(|| format!("{kind} in {version}")));
-        }
-        (!unserved.is_empty())
-            .then(|| self.unless_a_dependency(format!("the cluster serves no {}", listed(unserved, 5, ", "))))
+    fn unserved_kinds(&self, plan: &plan::Plan) -> Option<Obstacle> {
+        let unserved = plan.refusals().filter(|step| !step.is_foreign());
+        let mut kinds: BTreeSet<_> =
+            unserved.map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
+        self.earlier.applied.iter().flat_map(defined_kinds).for_each(|kind| _ = kinds.remove(&kind));
+        let kinds = listed(kinds.iter().map(|(version, kind)| format!("{kind} in {version}")), 5, ", ");
+        (!kinds.is_empty()).then(|| self.unless_a_dependency(format!("the cluster serves no {kinds}")))
     }
 }
 
 /// Says so if the API server has not judged every object.
-pub fn doubt(writes: &[Write]) -> Option<String> {
-    writes.iter().find_map(|write| match &write.objection {
-        Some(Objection::Untried(error)) => Some(format!(
-            "not every object could be checked with the API server, which answers {} for {}",
-            if error.code == 403 { "\"forbidden\"".into() } else { error.code.to_string() },
-            ObjectRef::of(&write.after)
-        )),
+pub fn doubt(writes: &[Write], trials: &[Trial]) -> Option<String> {
+    let unread = writes.iter().filter_map(|write| Some((write.unread?, ObjectRef::of(&write.after))));
+    let untried = trials.iter().filter_map(|trial| match trial.objection.as_ref()?.kind {
+        // It exists, or has just changed.
+        ObjectionKind::Untried(409) => None,
+        ObjectionKind::Untried(code) => Some((code, ObjectRef::at(&trial.write.address))),
         _ => None,
-    })
+    });
+    let (code, object) = unread.chain(untried).next()?;
+    let answer = if code == 403 { "\"forbidden\"".into() } else { code.to_string() };
+    Some(format!("not every object could be checked with the API server, which answers {answer} for {object}"))
 }

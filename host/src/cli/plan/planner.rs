@@ -16,7 +16,6 @@ use shturval_engine::{
 use shturval_helm::Helm;
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
 use shturval_policy::decide::{Facts, Timing, decide};
-use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
 use shturval_policy::memory::Memory;
 use shturval_policy::release::ReleaseName;
@@ -27,12 +26,12 @@ use shturval_sandbox::Selection;
 use shturval_util::secrets::Secrets;
 use tokio::sync::Mutex;
 
-use super::diff;
-use super::dropped::DroppedObjects;
+use super::claims::OtherReleases;
 use super::objects::{self, Surroundings};
 use super::outlook::Outlook;
 use super::report::{BrokenPlugin, Plan, PlannedAction};
 use super::scope::Scope;
+use super::{diff, steps};
 use crate::cli::inventory::Loader;
 use crate::cli::{health, render};
 
@@ -44,7 +43,7 @@ pub struct Planner<'a> {
     outlook: Mutex<Outlook<'a>>,
     loader: Loader<'a>,
     repositories: Mutex<HashMap<String, Arc<Repository>>>,
-    dropped: DroppedObjects<'a>,
+    others: OtherReleases<'a>,
 }
 
 impl<'a> Planner<'a> {
@@ -55,14 +54,13 @@ impl<'a> Planner<'a> {
         connection: &Connection,
         scratch: &Path,
     ) -> Result<Self> {
-        let helm =
-            Helm::find(&scratch.join("helm"), connection.clone(), render::TIMEOUT, 1, Default::default()).await?;
+        let helm = Helm::find(&scratch.join("helm"), connection.clone(), render::TIMEOUT).await?;
         let loader = Loader::new(scope.after, Some(cluster)).await?;
         let charts = ChartCache::open(&scratch.join("charts"), scratch)?;
         let engine = Engine::new(cluster.clone(), helm, charts, loader.defaults.clone());
         let outlook = Outlook::new(&engine, scope.after).await;
-        let dropped = DroppedObjects::new(outlook.staying().collect());
-        Ok(Self { engine, scope, broken, outlook: outlook.into(), loader, repositories: Default::default(), dropped })
+        let others = OtherReleases::new(outlook.staying().collect());
+        Ok(Self { engine, scope, broken, outlook: outlook.into(), loader, repositories: Default::default(), others })
     }
 
     /// The plan of one service, whose dependencies have been planned before it.
@@ -232,7 +230,7 @@ impl<'a> Planner<'a> {
             Prepared::Deploy(prepared) => {
                 plan.notes.extend(wait);
                 let surroundings =
-                    Surroundings { dropped: &self.dropped, earlier: &mut outlook.earlier, awaits_dependency };
+                    Surroundings { others: &self.others, earlier: &mut outlook.earlier, awaits_dependency };
                 let shown = objects::show_deploy(pass, prepared, surroundings, plan).await;
                 endless_wait.map_or(shown, Err)
             }
@@ -251,7 +249,7 @@ impl<'a> Planner<'a> {
             }
             Prepared::Recover(..) | Prepared::Test(..) | Prepared::FollowUp(_) => Ok(()),
         };
-        // A hook that says wait only delays the change. One that refuses keeps Helm from failing.
+        // A hook that says wait only delays the change. One that refuses keeps it from failing.
         prepared.hook_blocker(&pass.selection).filter(|blocker| !blocker.reason.is_progress()).map_or(shown, Err)
     }
 
@@ -264,10 +262,15 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Blocker> {
         let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
         plan.objects = diff::objects(&objects, &[], &pass.snapshot.release.namespace);
-        let dropped = self.dropped.show(pass, &[], &[], Purpose::Uninstall, plan).await;
+        let read_claims = self.others.read_claims(pass.engine);
+        let mut planned = shturval_engine::preview_uninstall(pass, &prepared.uninstall.extra, read_claims).await;
+        if let Ok(planned) = &mut planned {
+            steps::show_removals(planned, &[], &pass.snapshot.release.namespace, plan);
+            steps::list(planned, &[], false, plan);
+        }
         objects::note_removals(earlier, &objects, &pass.snapshot.release.namespace, plan);
         plan.show_hooks(&prepared.answers);
-        dropped.map_err(Reason::ErrorRemoveService.because())
+        planned.map(drop).map_err(Reason::ErrorRemoveService.because())
     }
 
     /// None if there is no such repository.

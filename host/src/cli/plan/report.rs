@@ -5,6 +5,7 @@ use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason, Writes};
 use shturval_engine::HookAnswers;
 
 use super::diff::{ObjectChange, ValueChange};
+use super::steps::ShownStep;
 use crate::cli::applying::Pruned;
 use crate::cli::health;
 use crate::cli::input::Item;
@@ -40,6 +41,8 @@ pub struct Plan {
     version: Option<String>,
     pub values: Vec<ValueChange>,
     pub objects: Vec<ObjectChange>,
+    /// What the operator would do, in order.
+    pub steps: Vec<ShownStep>,
     hooks: Vec<Hook>,
     /// What the hooks would write.
     writes: Vec<String>,
@@ -107,7 +110,8 @@ impl Plan {
     /// The texts that may quote a value, besides the values and the diffs themselves.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let names = self.objects.iter_mut().map(|change| &mut change.object.name);
-        [&mut self.message].into_iter().chain(&mut self.notes).chain(&mut self.writes).chain(names)
+        let steps = self.steps.iter_mut().flat_map(|step| [&mut step.object.name, &mut step.reason]);
+        [&mut self.message].into_iter().chain(&mut self.notes).chain(&mut self.writes).chain(names).chain(steps)
     }
 
     /// Whether the webhook would not even let the files be applied.

@@ -32,6 +32,10 @@ fn service(plan: &Plan) -> String {
         text += &plain(&format!("  {}: {}\n", change.object, change.verb()));
         text.extend(change.lines().map(diff_line));
     }
+    for (step, headline) in plan.steps.iter().filter_map(|step| Some((step, step.headline()?))) {
+        text += &plain(&format!("  {headline}\n"));
+        text.extend(step.lines().map(diff_line));
+    }
     text + "\n"
 }
 

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use shturval_api::{Blocker, Reason, Service};
 use shturval_artifacts::Repository;
 use shturval_cluster::ApiResult;
-use shturval_engine::{Chart, ChartSupply, Pass, Prepared, Resolved, execute, fetch, prepare, write_for_waiting_hook};
-use shturval_helm::Neighbours;
+use shturval_engine::{
+    Chart, ChartSupply, Mandate, Pass, Prepared, Resolved, execute, fetch, prepare, write_for_waiting_hook,
+};
 use shturval_policy::action::{Change, Decision, Deploy, FollowUp, Outcome};
 use shturval_policy::attempts::Attempt;
 use shturval_policy::dependencies::Fleet;
 use shturval_policy::desired::Desired;
 use shturval_policy::schedule::{self, CATCH_UP};
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
 use super::basis::{self, Basis};
 use super::permit::{self, Permit, Place};
@@ -126,7 +126,10 @@ impl Changer {
                 return Ok(outcome);
             }
         };
-        let outcome = self.execute(job, &prepared, state).await;
+        let outcome = match &permit {
+            Some(permit) => self.execute(job, &prepared, &permit.mandate, state).await,
+            None => self.execute(job, &prepared, &self.context.authority.mandate().await, state).await,
+        };
         drop(permit);
         let is_excused =
             matches!(outcome, Outcome::Broken(_)) && change.is_on_trial() && self.is_excused(service).await;
@@ -135,7 +138,7 @@ impl Changer {
         Ok(state.attempts.note_outcome(attempt, change, outcome, Instant::now()))
     }
 
-    /// Whether a failure of Helm may have a cause other than the service's own change.
+    /// Whether a failure may have a cause other than the service's own change.
     async fn is_excused(&self, service: &Service) -> bool {
         self.context.inquire(service).await;
         self.context.stopping.is_cancelled() || self.context.unsound_dependency(service).is_some()
@@ -195,7 +198,7 @@ impl Changer {
         Ok(ControlFlow::Continue(Some(permit)))
     }
 
-    /// The writes that a hook waits for begin the change, and so need all that Helm would.
+    /// The writes that a hook waits for begin the change, and so need all that the change would.
     async fn write_and_wait(
         &mut self,
         job: Job<'_>,
@@ -231,15 +234,15 @@ impl Changer {
         self.context.peers.wait_if(service.name(), &self.wake, || self.context.with_fleet(check))
     }
 
-    /// Runs the change to its end, and stops its Helm if a retry is asked for meanwhile. Any edit stops tests.
+    /// Runs the change to its end, and stops it if a retry is asked for meanwhile. Any edit stops tests.
     async fn execute(
         &self,
         Job { pass, basis, .. }: Job<'_>,
         prepared: &Prepared<'_>,
+        mandate: &Mandate,
         state: &mut ServiceState,
     ) -> Outcome {
-        let interrupt = CancellationToken::new();
-        let mut work = std::pin::pin!(execute(pass, prepared, &mut state.tracker, &interrupt));
+        let mut work = std::pin::pin!(execute(pass, prepared, &mut state.tracker, mandate));
         // These hooks are run again by the next pass, which the repairs must not have to wait for.
         if let Prepared::FollowUp(FollowUp::AfterDeploy(..)) = prepared {
             let outcome = basis.unless_outdated(&self.context, &self.wake, pass, work).await;
@@ -254,7 +257,7 @@ impl Changer {
         if let Some(outcome) = for_as_long_as(is_unasked, &self.wake, &mut work).await {
             return outcome;
         }
-        interrupt.cancel();
+        mandate.interrupt.cancel();
         work.await
     }
 }

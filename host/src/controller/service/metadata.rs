@@ -63,9 +63,9 @@ pub async fn remove_finalizer(
 ) -> ApiResult<Option<Duration>> {
     // Nobody is left to wait for the objects of an uninstall that has begun.
     if tracker.history().uninstalled().is_some() {
-        shturval_engine::purge(pass, tracker)
+        shturval_engine::purge(pass, tracker, &context.authority.mandate().await)
             .await
-            .map_err(|error| ApiError { code: 0, message: format!("{error:#}") })?;
+            .map_err(|failure| ApiError { code: 0, message: failure.message })?;
     }
     if keep.is_none() && !tracker.confirm_gone(&pass.engine.cluster).await {
         return Ok(Some(CATCH_UP));

@@ -19,7 +19,6 @@ use futures::future::BoxFuture;
 use shturval_api::{Blocker, Reason, Service, has_finalizer, names};
 use shturval_cluster::{ApiResult, Reads, found};
 use shturval_engine::{ChartSupply, Pass, Resolved, clean_up_for_hooks, find_effect, values_from};
-use shturval_helm::Neighbours;
 use shturval_policy::action::{Action, Decision, Outcome, RECHECK};
 use shturval_policy::decide::{decide, monitoring, recheck};
 use shturval_policy::desired::{Desired, Merge};
@@ -230,12 +229,17 @@ impl ServiceActor {
             (context.patches_of(service.name()), Reads::followed(&context.watches.queries, &self.wake));
         let layers = values_from::read(Some(&reads), &[], &service, &patches).await;
         self.value_reads = Some(reads);
+        let mut history = state.tracker.history().clone();
+        history.writer = match history.records.last().and_then(|newest| newest.writer.as_ref()) {
+            Some(writer) => Some(context.authority.presence.judge(writer).await),
+            None => None,
+        };
         let snapshot = Snapshot {
             patches,
             layers,
             plugins: selection.selected.clone(),
             release: state.tracker.release().clone(),
-            history: state.tracker.history().clone(),
+            history,
             unreadable: read.err().map(|error| format!("{error:#}")),
             barred: state.tracker.barred().cloned(),
             has_successor,
@@ -339,11 +343,12 @@ impl ServiceActor {
         if pass.sharing().unreadable().is_some() || !self.context.has_all_claims() {
             return Some(RECHECK);
         }
+        let mandate = self.context.authority.mandate().await;
         // Somebody's Helm may be bringing these very objects back.
         if !tracker.confirm(&pass.engine.cluster).await.unwrap_or(false) {
             return Some(CATCH_UP);
         }
-        let failure = shturval_engine::clean_up(pass, tracker).await.err()?;
+        let failure = shturval_engine::clean_up(pass, tracker, &mandate).await.err()?;
         (pass.notify)(Notice::warning(failure.reason, &failure.message));
         attempts.clean_ups.fail(release.revision, failure, Instant::now()).retry
     }

@@ -1,5 +1,5 @@
-//! The right to run Helm: the operator is not updating itself, its watches work, edits have stopped, a Helm process may
-//! start, and a fresh read shows that nothing has moved since the decision.
+//! The right to change a release: the operator is not updating itself, its watches work, edits have stopped, the queue has
+//! room, and a fresh read shows that nothing has moved since the decision.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Blocker, Service};
 use shturval_cluster::ApiResult;
-use shturval_engine::Pass;
+use shturval_engine::{Mandate, Pass};
 use shturval_policy::action::Outcome;
 use shturval_policy::queue::Demand;
 use shturval_policy::release::ReleaseName;
@@ -23,11 +23,12 @@ use crate::controller::queue::Ticket;
 
 /// The operator does not exit while one exists.
 pub struct Permit {
+    pub mandate: Mandate,
     _ticket: Ticket,
     _work: TaskTrackerToken,
 }
 
-/// One service's place in the queue for Helm. It lasts only for as long as every pass asks for it.
+/// One service's place in the queue of changes. It lasts only for as long as every pass asks for it.
 #[derive(Default)]
 pub struct Place {
     ticket: Option<Ticket>,
@@ -79,7 +80,8 @@ pub async fn request(
         progress.message += &format!("; {waiting} is queued until other Helm operations have ended");
         return Ok(ControlFlow::Break(Outcome::Waiting(progress)));
     };
-    let permit = Permit { _ticket: ticket, _work: context.helm_work.token() };
+    let permit =
+        Permit { _ticket: ticket, _work: context.helm_work.token(), mandate: context.authority.mandate().await };
     let (is_fresh, is_unchanged) =
         tokio::join!(freshness::is_fresh(context, pass), state.tracker.confirm(&context.engine.cluster));
     if !is_fresh? || !is_unchanged.unwrap_or(false) || context.stopping.is_cancelled() {

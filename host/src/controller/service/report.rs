@@ -30,7 +30,7 @@ use crate::controller::status::StatusWriter;
 
 /// How long a conclusion waits for the findings that go with it, so that both take one write.
 const FINDINGS_WAIT: Duration = Duration::from_secs(1);
-/// A Helm run that is over sooner than this is not worth a write only to say that it has left the queue.
+/// A change that is over sooner than this is not worth a write only to say that it has left the queue.
 const QUIET_START: Duration = Duration::from_secs(3);
 
 /// What a pass has to say.

@@ -58,7 +58,7 @@ pub fn health(fleet: &Fleet) {
     report("100 services, a Pod's status to ours", summary((0..SAMPLES).map(flip).collect()));
 }
 
-/// What a chain takes beyond the time that its Helm processes run. Settling is off: it is paid once, not per link.
+/// What a chain takes beyond the time of its changes. Settling is off: it is paid once, not per link.
 pub fn chain() {
     let run = |_| {
         let fleet = Fleet::start(21, &["--settle-time=0"]);

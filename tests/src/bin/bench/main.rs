@@ -1,6 +1,7 @@
 //! Measures the release build beside its peers. Arguments pick rows by name. Linux only: it reads /proc.
 
 mod fleet;
+mod large;
 mod latency;
 mod peers;
 mod platform;
@@ -18,10 +19,12 @@ use self::fleet::Fleet;
 static RUNS: LazyLock<usize> = LazyLock::new(|| std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap()));
 
 fn main() {
-    let rows: [(&str, fn()); 11] = [
+    let rows: [(&str, fn()); 13] = [
         ("throughput", throughput),
         ("graph", platform::graph),
         ("charts", platform::charts),
+        ("value", large::value),
+        ("large", large::memory),
         ("scale", scale),
         ("spread", spread),
         ("memory", memory),
@@ -121,8 +124,8 @@ fn scale() {
     (0..5).for_each(|number| {
         drop(world.service(&format!("slow-{number}"), json!({"customvalues": {"hooks": {"pre-install": "slow"}}})))
     });
-    until("five Helm processes run", || world.operator().process.children().len() == 5);
-    latency::repairs(&fleet, "1,000 services and 5 slow Helm operations");
+    until("five hooks run", || world.api.list("Job", "", "").len() == 5);
+    latency::repairs(&fleet, "1,000 services and 5 slow changes");
 }
 
 /// Tells the cost of many services from that of many releases in one namespace, all of which Helm's look-ups read.

@@ -7,7 +7,7 @@ use shturval_tests::*;
 use crate::fleet::Fleet;
 use crate::{RUNS, peers, percentile, report, timed, usage};
 
-fn folder(variable: &str) -> std::path::PathBuf {
+pub fn folder(variable: &str) -> std::path::PathBuf {
     let path = std::env::var_os(variable).filter(|path| !path.is_empty());
     path.unwrap_or_else(|| panic!("this row needs the folder {variable}")).into()
 }
@@ -39,23 +39,27 @@ pub fn graph() {
     }
 }
 
-/// Installs and upgrades each chart in `CHARTS`. Readiness is not asked for, since nothing binds claims here.
+/// Asks for one of the two versions of each chart, and waits until all are deployed. Readiness is not asked for, since
+/// nothing binds claims here.
+pub fn await_deployed(world: &World, charts: &[PublicChart], which: usize) {
+    for PublicChart { name, versions, values } in charts {
+        world.service(name, json!({"chart": name, "version": versions[which].0, "customvalues": values}));
+    }
+    for chart in charts {
+        within(PATIENCE * 4, &format!("{} is deployed", chart.name), || {
+            let service = world.handle(&chart.name).object();
+            let install = condition(&service, "Install");
+            let has_version = service["status"]["currentVersion"] == chart.versions[which].0;
+            if has_version && install["reason"] == "Installed" { Ok(()) } else { Err(install.to_string()) }
+        });
+    }
+}
+
+/// Installs and upgrades each chart in `CHARTS`.
 pub fn charts() {
     let (world, charts) = (World::start(&[]), PublicChart::all_in(&folder("CHARTS")));
     charts.iter().for_each(|chart| chart.publish(&world.charts));
-    for stage in [0, 1] {
-        for PublicChart { name, versions, values } in &charts {
-            world.service(name, json!({"chart": name, "version": versions[stage].0, "customvalues": values}));
-        }
-        for chart in &charts {
-            within(PATIENCE * 4, &format!("{} is deployed", chart.name), || {
-                let service = world.handle(&chart.name).object();
-                let install = condition(&service, "Install");
-                let has_version = service["status"]["currentVersion"] == chart.versions[stage].0;
-                if has_version && install["reason"] == "Installed" { Ok(()) } else { Err(install.to_string()) }
-            });
-        }
-    }
+    [0, 1].into_iter().for_each(|which| await_deployed(&world, &charts, which));
     std::thread::sleep(Duration::from_secs(30));
     let figure = format!("{:.0} MiB", usage::at_rest(&world));
     report(&format!("{} public charts, resident 30 s after an upgrade of each", charts.len()), figure);

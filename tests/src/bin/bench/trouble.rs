@@ -7,7 +7,7 @@ use shturval_tests::*;
 use crate::fleet::Fleet;
 use crate::{latency, report, timed, usage};
 
-/// Repairs of services whose health check loops, beside a stalled download and five hung Helm runs. The samples are
+/// Repairs of services whose health check loops, beside a stalled download and five hung changes. The samples are
 /// taken at once, while the first calls of all services are still queued.
 pub fn trouble() {
     let fleet = Fleet::start(50, &[]);
@@ -17,7 +17,7 @@ pub fn trouble() {
     (0..5).for_each(|number| {
         drop(world.service(&format!("hung-{number}"), json!({"customvalues": {"hooks": {"pre-install": "slow"}}})))
     });
-    until("five Helm processes hang", || world.api.list("Pod", "", "labelSelector=job-name").len() == 5);
+    until("five changes hang", || world.api.list("Pod", "", "labelSelector=job-name").len() == 5);
     let settings = json!({"checks": [{"group": "apps", "kind": "Deployment", "script": "while true do end"}]});
     let selector = json!({"services": fleet.names});
     world.plugin("looping", json!({"source": {"builtin": "lua"}, "selector": selector, "settings": settings}));
@@ -29,7 +29,7 @@ pub fn trouble() {
 
     latency::repairs(&fleet, "50 looping checks, a stalled download, 5 hung Helms");
     assert!(world.operator().metric("shturval_plugin_call_failures_total", "looping") > 0.0, "no check has looped");
-    assert_eq!(world.operator().process.children().len(), 5);
+    assert_eq!(world.api.list("Job", "", "").len(), 5);
 }
 
 /// What the Python example adds to the resident memory, a minute after it has loaded from a cold cache.

@@ -35,7 +35,7 @@ pub fn cpu_seconds(process: u32) -> f64 {
         .sum()
 }
 
-/// The peak PSS of the operator and its children, sampled four times a second.
+/// The peak PSS of the operator and its children, sampled twenty times a second.
 pub fn peak(world: &World, work: impl FnOnce()) -> f64 {
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -50,7 +50,7 @@ pub fn peak(world: &World, work: impl FnOnce()) -> f64 {
                         .map(|id| mebibytes(id, "smaps_rollup", "Pss:"))
                         .sum(),
                 );
-                std::thread::sleep(Duration::from_millis(250));
+                std::thread::sleep(Duration::from_millis(50));
             }
             peak
         });

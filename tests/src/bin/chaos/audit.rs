@@ -21,6 +21,7 @@ pub fn policy() -> Value {
     ]);
     let rules = json!([
         {"level": "RequestResponse", "verbs": ["create", "update", "patch"], "resources": resources},
+        {"level": "Metadata", "verbs": ["create", "patch"], "resources": [{"group": "batch", "resources": ["jobs"]}]},
         {"level": "Metadata", "verbs": ["delete", "deletecollection"]},
     ]);
     json!({"omitStages": ["RequestReceived"], "omitManagedFields": true, "rules": rules})
@@ -34,6 +35,10 @@ pub struct Write<'a> {
     pub name: &'a str,
     /// The object as it was stored. Null for a deletion.
     pub object: &'a Value,
+    /// The body of the request.
+    pub sent: &'a Value,
+    /// Whether it has made the object.
+    pub is_creation: bool,
 }
 
 /// Runs until `is_over`, and then to the end of the log.
@@ -63,7 +68,9 @@ pub fn follow(stage: &Stage, is_over: &AtomicBool) {
 fn write_of(event: &Value) -> Option<Write<'_>> {
     let has_succeeded = event["responseStatus"]["code"].as_u64().is_some_and(|code| code < 300);
     let [resource, namespace, name] = ["resource", "namespace", "name"].map(|key| text(&event["objectRef"][key]));
-    let write = Write { verb: text(&event["verb"]), resource, namespace, name, object: &event["responseObject"] };
+    let (object, sent) = (&event["responseObject"], &event["requestObject"]);
+    let is_creation = event["responseStatus"]["code"] == 201;
+    let write = Write { verb: text(&event["verb"]), resource, namespace, name, object, sent, is_creation };
     (has_succeeded && !text(&event["requestURI"]).contains("dryRun")).then_some(write)
 }
 

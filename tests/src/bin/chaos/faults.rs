@@ -32,9 +32,11 @@ pub struct Fault {
     pub strike: fn(&Strike, &mut Rng) -> bool,
 }
 
-pub const FAULTS: [Fault; 15] = [
+pub const FAULTS: [Fault; 17] = [
     Fault { name: "operator kills", weight: 9, strike: kill_operator },
-    Fault { name: "Helm kills", weight: 30, strike: kill_helm },
+    Fault { name: "overlapping operators", weight: 6, strike: overlap_operators },
+    Fault { name: "paused operators", weight: 3, strike: pause_operator },
+    Fault { name: "Helm kills", weight: 20, strike: kill_helm },
     Fault { name: "API server restarts", weight: 1, strike: restart_api_server },
     Fault { name: "failed requests", weight: 70, strike: fail_request },
     Fault { name: "cut connections", weight: 6, strike: cut_connections },
@@ -82,7 +84,7 @@ impl Strike<'_> {
         roles.iter().copied().filter(|_| prefers_rejected).find(is_rejected).unwrap_or(any)
     }
 
-    /// Waits for a Helm process, and then for some part of its run.
+    /// Waits for a Helm process, and then for some part of its run or of the change that follows it.
     fn ambush_helm(&self, random: &mut Rng) -> Option<u32> {
         let (began, delay) = (std::time::Instant::now(), milliseconds(random, 0..250));
         let running = || {
@@ -115,6 +117,40 @@ fn kill_operator(strike: &Strike, random: &mut Rng) -> bool {
     strike.land("", "")
 }
 
+/// As while a Pod is replaced. The second operator is then stopped, or killed with its Lease left behind.
+fn overlap_operators(strike: &Strike, random: &mut Rng) -> bool {
+    let Some(_twin) = strike.stage.twin.try_lock() else { return false };
+    let (twin, is_killed) = (strike.stage.start_twin(), random.usize(..4) == 0);
+    strike.land("", if is_killed { "until a kill" } else { "" });
+    strike.stage.pause(milliseconds(random, 2000..10_000));
+    if !is_killed {
+        stop(twin);
+    }
+    true
+}
+
+fn stop(mut operator: Operator) {
+    operator.process.terminate();
+    eventually("the second operator has ended", || operator.process.exit_status().ok_or("running"));
+}
+
+/// As on a node that freezes. Another operator works meanwhile, and the pause may outlast the first one's Lease.
+fn pause_operator(strike: &Strike, random: &mut Rng) -> bool {
+    let stage = strike.stage;
+    let (Some(_uptime), Some(_twin)) = (stage.uptime.try_lock(), stage.twin.try_lock()) else { return false };
+    let time = if random.usize(..3) == 0 { LONG } else { milliseconds(random, 1000..8000) };
+    let twin = stage.start_twin();
+    strike.ambush_helm(random);
+    stage.world.operator().process.set_paused(true);
+    stage.ledger.excuse_for(time + RESTART);
+    strike.land("", format!("for {time:?}"));
+    stage.pause(time);
+    stage.world.operator().process.set_paused(false);
+    stage.pause(milliseconds(random, 0..3000));
+    stop(twin);
+    true
+}
+
 fn kill_helm(strike: &Strike, random: &mut Rng) -> bool {
     let Some(helm) = strike.ambush_helm(random).and_then(|id| Pid::from_raw(id.cast_signed())) else { return false };
     kill_process(helm, Signal::KILL).is_ok() && strike.land("", "")
@@ -129,7 +165,15 @@ fn restart_api_server(strike: &Strike, random: &mut Rng) -> bool {
 }
 
 fn fail_request(strike: &Strike, random: &mut Rng) -> bool {
-    strike.stage.proxy.fail_one(random, AMBUSH).is_some_and(|failed| strike.land("", failed))
+    use Failure::*;
+    let failure = random.choice([Refused(500), Refused(503), Refused(429), Dropped, TimedOut, ReplyLost]).unwrap();
+    let parts = ["", "Helm ", " PATCH ", " PATCH ", " POST ", " DELETE ", "/secrets", "/secrets/", "claims/", "/jobs"];
+    let part = random.choice(parts).unwrap();
+    let mut spared = 0..random.usize(..if part.is_empty() { 30 } else { 4 });
+    let report = strike.stage.proxy.fail_next(failure, move |line| line.contains(part) && spared.next().is_none());
+    let in_time = report.recv_timeout(AMBUSH).ok();
+    strike.stage.proxy.disarm();
+    in_time.or(report.try_recv().ok()).is_some_and(|line| strike.land("", format!("{failure:?} {line}")))
 }
 
 fn cut_connections(strike: &Strike, random: &mut Rng) -> bool {

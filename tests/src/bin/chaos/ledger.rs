@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::cast::{Content, Folder, Role};
 
-/// A Helm process may store its revision this long after the operator's last look at the inputs.
+/// A revision may be stored this long after the operator's last look at the inputs.
 const HELM_LAG: Duration = Duration::from_secs(45);
 /// A finding is printed with this many of its service's last lines in the journal.
 const CONTEXT_LINES: usize = 25;

@@ -7,7 +7,6 @@ mod cast;
 mod faults;
 mod ledger;
 mod permissions;
-mod proxy;
 mod readiness;
 mod revisions;
 mod stage;
@@ -162,7 +161,7 @@ fn check_shutdown(stage: &Stage) {
 }
 
 fn check_log(stage: &Stage) {
-    let log = stage.world.operator().process.log();
+    let log = stage.world.operator().process.log() + &stage.twin_log();
     for (part, kind) in [(PANIC, "the operator panics"), (PASSWORD, "a password is shown")] {
         log.lines().find(|line| line.contains(part)).into_iter().for_each(|line| stage.ledger.find(kind, "", line));
     }
@@ -174,6 +173,7 @@ fn keep_logs(stage: &Stage, seed: usize) -> String {
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("journal.log"), stage.ledger.journal()).unwrap();
     std::fs::write(folder.join("operator.log"), stage.world.operator().process.log()).unwrap();
+    std::fs::write(folder.join("twin.log"), stage.twin_log()).unwrap();
     std::fs::copy(stage.world.audit_log(), folder.join("audit.log")).unwrap();
     folder.display().to_string()
 }

@@ -1,8 +1,7 @@
-//! Checks each revision that Helm stores against what was asked for, and against those before it.
+//! Checks each revision that is stored against what was asked for, and against those before it.
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use shturval_tests::*;
 
 use crate::audit::Write;
@@ -22,6 +21,8 @@ struct Release {
     revisions: BTreeMap<u32, Revision>,
     /// What a rollout has rejected, each with the request for it.
     rejected: Vec<(Content, usize)>,
+    /// Whether the chart's hook has run since the newest revision was stored.
+    has_migrated: bool,
 }
 
 /// The releases as the audit log has shown them, by name.
@@ -31,12 +32,15 @@ pub struct Revisions(HashMap<&'static str, Release>);
 impl Revisions {
     pub fn check(&mut self, stage: &Stage, write: &Write) {
         let Some(role) = stage.cast.iter().find(|role| role.name == write.namespace) else { return };
+        if (write.resource, write.name, write.is_creation) == ("jobs", "pre-upgrade", true) {
+            return self.0.entry(role.name).or_default().note_migration(stage, role);
+        }
         let number = write.name.strip_prefix(&format!("sh.helm.release.v1.{}.v", role.name));
         let Some(number) = number.and_then(|number| number.parse().ok()) else { return };
         let release = self.0.entry(role.name).or_default();
         let labels = &write.object["metadata"]["labels"];
         match write.verb {
-            "create" => release.add(stage, role, number, content(write.object), text(&labels["status"])),
+            "create" => release.add(stage, role, number, content(write.sent), text(&labels["status"])),
             "delete" => release.revisions.get_mut(&number).into_iter().for_each(|it| it.is_deleted = true),
             _ => {
                 release.set_state(stage, role, number, text(&labels["status"]));
@@ -65,6 +69,15 @@ impl Release {
         };
         fault.into_iter().for_each(|kind| ledger.find(kind, role.name, format!("revision {number}")));
         self.revisions.insert(number, Revision { content, request, state: state.into(), is_deleted: false });
+        self.has_migrated = false;
+    }
+
+    fn note_migration(&mut self, stage: &Stage, role: &Role) {
+        stage.ledger.note(role.name, "its hook runs");
+        stage.ledger.count("chart hooks");
+        if std::mem::replace(&mut self.has_migrated, true) {
+            stage.ledger.find("a hook runs twice for one revision", role.name, "pre-upgrade");
+        }
     }
 
     fn set_state(&mut self, stage: &Stage, role: &Role, number: u32, state: &str) {
@@ -95,10 +108,7 @@ impl Release {
     }
 }
 
-/// Decoded here and not by the operator's code, which is what is being checked.
 fn content(secret: &Value) -> Content {
-    let encoded = BASE64_STANDARD.decode(text(&secret["data"]["release"])).unwrap();
-    let zipped = BASE64_STANDARD.decode(encoded).unwrap();
-    let mut release: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&zipped[..])).unwrap();
+    let mut release = stored_release(secret);
     Content { version: text(&release["chart"]["metadata"]["version"]).into(), values: release["config"].take() }
 }

@@ -10,7 +10,10 @@ use shturval_tests::*;
 use crate::cast::{self, Folder, Role, Trait};
 use crate::ledger::Ledger;
 use crate::permissions::Permissions;
-use crate::proxy::Proxy;
+
+const FLAGS: [&str; 2] = ["--pending-timeout=2s", "--helm-timeout=10s"];
+/// The name of the second operator.
+const TWIN: &str = "twin";
 
 /// What the user's threads and the faults work on.
 pub struct Stage {
@@ -31,6 +34,8 @@ pub struct Stage {
     pub is_calm: AtomicBool,
     /// Whoever holds it keeps the operator from being killed.
     pub uptime: Mutex<()>,
+    /// Whoever holds it may run the second operator.
+    pub twin: Mutex<()>,
     /// Every Helm process that was seen.
     pub helms: Mutex<Vec<u32>>,
     serial: AtomicUsize,
@@ -52,10 +57,10 @@ impl Stage {
         let crds = operator_crds();
         let has_extensions = crds.iter().any(|crd| crd.to_string().contains("valuesFrom"));
         let plane = ControlPlane::audited(&crds, crate::audit::policy());
-        let (permissions, proxy) = (Permissions::grant(&plane.api), Proxy::start(&plane));
+        let (permissions, proxy) = (Permissions::grant(&plane.api), Proxy::start(&plane, "limited"));
         bind_claims(plane.api.clone());
         let relay = Relay::through(&plane, &proxy.kubeconfig);
-        let world = World::on(plane, &["--pending-timeout=2s", "--helm-timeout=10s", &relay.flag]);
+        let world = World::on(plane, &[&FLAGS[..], &[&relay.flag]].concat());
         world.charts.add(&cast::chart_with_crds_folder());
         let cast = cast::cast(has_extensions);
         let stage = Self {
@@ -65,6 +70,7 @@ impl Stage {
             is_endpoint_down: false.into(),
             is_calm: false.into(),
             uptime: Mutex::default(),
+            twin: Mutex::default(),
             helms: Mutex::default(),
             serial: 1.into(),
             world,
@@ -107,6 +113,15 @@ impl Stage {
             "moody",
             json!({"source": source, "selector": {}, "settings": settings}),
         ));
+    }
+
+    /// Starts a second operator, with no election between the two.
+    pub fn start_twin(&self) -> Operator {
+        Operator::start(&self.world, TWIN, &[&FLAGS[..], &[&self.relay.flag]].concat())
+    }
+
+    pub fn twin_log(&self) -> String {
+        std::fs::read_to_string(self.world.workspace.path.join(format!("{TWIN}.log"))).unwrap_or_default()
     }
 
     pub fn next_serial(&self) -> usize {

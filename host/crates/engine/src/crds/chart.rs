@@ -13,7 +13,21 @@ pub async fn objects(archive: &Archive, values: &Values) -> Result<Vec<Value>> {
     if !archive.has_crds {
         return Ok(Vec::new());
     }
-    collect(&archive.files().await?, "", &[&Value::Object(values.clone())])
+    let (files, values) = (archive.files().await?, Value::Object(values.clone()));
+    tokio::task::spawn_blocking(move || collect(&files, "", &[&values], manifest::all_objects)).await?
+}
+
+/// What says which objects those are, under each of two sets of values.
+pub async fn outlines(archive: &Archive, values: [&Values; 2]) -> Result<[Vec<Value>; 2]> {
+    if !archive.has_crds {
+        return Ok(Default::default());
+    }
+    let (files, values) = (archive.files().await?, values.map(|values| Value::Object(values.clone())));
+    let collect_both = move || {
+        let [former, new] = values.map(|values| collect(&files, "", &[&values], manifest::outlines));
+        Ok([former?, new?])
+    };
+    tokio::task::spawn_blocking(collect_both).await?
 }
 
 /// The objects of the chart that a release was made from. The copy that Helm stores has no subcharts.
@@ -29,7 +43,12 @@ pub async fn objects_of_release(
 }
 
 /// The objects of the chart under `root` and of its enabled subcharts. `overrides` are values, the strongest first.
-fn collect(files: &[ChartFile], root: &str, overrides: &[&Value]) -> Result<Vec<Value>> {
+fn collect(
+    files: &[ChartFile],
+    root: &str,
+    overrides: &[&Value],
+    parse: fn(&str) -> Result<Vec<Value>>,
+) -> Result<Vec<Value>> {
     let read = |file: &ChartFile| shturval_util::text::decode(&file.content).with_context(|| file.path.clone());
     let data = |path: String| match files.iter().find(|file| file.path == path) {
         Some(file) => yaml::parse(&read(file)?).context(path),
@@ -40,7 +59,7 @@ fn collect(files: &[ChartFile], root: &str, overrides: &[&Value]) -> Result<Vec<
         path.starts_with(&format!("{root}crds/")) && [".yaml", ".yml", ".json"].iter().any(|it| path.ends_with(it))
     };
     for file in files.iter().filter(|file| is_manifest(&file.path)) {
-        objects.extend(manifest::all_objects(&read(file)?).with_context(|| file.path.clone())?);
+        objects.extend(parse(&read(file)?).with_context(|| file.path.clone())?);
     }
     let (chart, defaults, older) = (
         data(format!("{root}Chart.yaml"))?,
@@ -74,6 +93,7 @@ fn collect(files: &[ChartFile], root: &str, overrides: &[&Value]) -> Result<Vec<
                     files,
                     &inner_root,
                     &inherited.iter().chain(layers.iter().map(|layer| &layer[key])).collect::<Vec<_>>(),
+                    parse,
                 )?);
                 break;
             }
@@ -119,7 +139,7 @@ mod tests {
             (json!({"first": {"enabled": true}}), "OwnA"),
             (json!({"tags": {"extra": true}}), "OwnB"),
         ] {
-            let found = collect(&files, "", &[&values]).unwrap();
+            let found = collect(&files, "", &[&values], manifest::all_objects).unwrap();
             assert_eq!(found.iter().map(|it| text(&it["kind"])).collect::<String>(), expected, "{values}");
         }
     }

@@ -1,16 +1,16 @@
 //! The CRDs in a chart's `crds/`. Helm applies them on install alone, and over whatever is there, so we do it instead.
 
+mod appliers;
 pub(crate) mod chart;
 pub(crate) mod others;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use shturval_api::{Address, Kind, names};
-use shturval_artifacts::{Archive, ChartCache, Repository};
+use shturval_artifacts::{Archive, Repository};
 use shturval_cluster::{ApiResult, Cluster, repair};
-use shturval_helm::{Appliers, Neighbours};
 use shturval_policy::release::{Release, ReleaseName};
 use shturval_policy::{crds as compare, deletion, drift, managers};
 use shturval_util::json::{Values, items, map_at, text};
@@ -18,6 +18,10 @@ use tokio::sync::OnceCell;
 
 use crate::shared::Sharing;
 
+pub(crate) use self::appliers::Appliers;
+
+/// What to do about an object that is in the way, and that no release owns.
+pub(crate) const TAKE_OVER: &str = "to take it over, set extraargs take-ownership: \"true\"";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
 
@@ -31,8 +35,15 @@ pub struct ChartCrds<'a> {
     pub deployed: Option<&'a Release>,
     /// For the chart of that revision.
     pub repository: &'a Repository,
-    pub cache: &'a ChartCache,
     pub pass_credentials: bool,
+    pub parsed: Parsed,
+}
+
+/// The objects of the new chart and of the deployed one, once they have been needed.
+#[derive(Default)]
+pub struct Parsed {
+    new: OnceCell<Vec<Value>>,
+    deployed: OnceCell<Vec<Value>>,
 }
 
 /// When `crds/` are applied.
@@ -40,8 +51,8 @@ pub struct ChartCrds<'a> {
 pub enum Stage {
     /// Nothing is changed.
     DryRun,
-    /// Helm may yet fail, and the release stay as it is, so no CRD loses anything.
-    BeforeHelm,
+    /// The change may yet fail, and the release stay as it is, so no CRD loses anything.
+    Before,
     AfterSuccess,
 }
 
@@ -54,23 +65,23 @@ pub struct Applied {
     pub is_partial: bool,
     /// In a dry run, the objects that would change, each with whether it exists.
     pub due: Vec<(Value, bool)>,
+    /// Whether there is any object that the deployed revision has not brought already.
+    pub has_work: bool,
 }
 
 impl ChartCrds<'_> {
-    pub async fn objects(&self) -> Result<Vec<Value>> {
-        chart::objects(self.archive, self.values).await
+    pub async fn objects(&self) -> Result<&[Value]> {
+        Ok(self.parsed.new.get_or_try_init(|| chart::objects(self.archive, self.values)).await?)
     }
 
     pub async fn apply(&self, stage: Stage) -> Result<Applied> {
         let Sharing { cluster, claims, release, .. } = self.sharing;
-        let (unchanged, former) = (self.unchanged().await?, OnceCell::new());
         let (mut applied, mut written) = (Applied::default(), Vec::new());
-        for object in self.objects().await? {
+        let Some(settled) = self.settled().await? else { return Ok(applied) };
+        for object in self.objects().await?.iter().filter(|object| find(&settled, object).is_none()).cloned() {
             let kind = cluster.served_kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
             let address = kind.at(&release.namespace, text(&object["metadata"]["name"]));
-            if find(&unchanged, &object).is_some() && cluster.metadata(&address).await?.is_some() {
-                continue;
-            }
+            applied.has_work = true;
             // Or the older of two charts that come at once could have the last word.
             let _turn = claims.lock(&address.identity()).await;
             let live = cluster.get(&address).await?.unwrap_or_default();
@@ -79,7 +90,7 @@ impl ChartCrds<'_> {
                 if stage != Stage::DryRun {
                     self.note_need(&address, &live).await?;
                 }
-            } else if let Some(objection) = self.objection(&object, &live, &former).await? {
+            } else if let Some(objection) = self.objection(&object, &live).await? {
                 applied.skipped.push(format!("{address} is skipped: {objection}"));
             } else if stage == Stage::DryRun {
                 let is_due = !drift::suspects(&object["spec"], &live["spec"]).is_empty()
@@ -97,10 +108,10 @@ impl ChartCrds<'_> {
 
     /// Returns whether the CRD has kept something that `object` lacks.
     async fn replace(&self, address: &Address, object: Value, live: &Value, stage: Stage) -> ApiResult<bool> {
-        if stage == Stage::BeforeHelm && compare::first_loss(live, &object).is_some() {
+        if stage == Stage::Before && compare::first_loss(live, &object).is_some() {
             match self.write(address, compare::widened(live, &object), live).await {
-                // If the API server does not take the two joined, the chart's own has to do: Helm may need what it
-                // adds.
+                // If the API server does not take the two joined, the chart's own has to do: the chart may need
+                // what it adds.
                 Err(error) if error.code == 422 => {}
                 written => return written.map(|()| true),
             }
@@ -113,13 +124,21 @@ impl ChartCrds<'_> {
         repair::write_leniently(cluster, address, &to_apply(object, live, service.name()), live).await
     }
 
-    /// The objects that the deployed revision has brought already, from the same version of the chart.
-    async fn unchanged(&self) -> Result<Vec<Value>> {
-        let archive = self.archive;
-        match self.deployed.filter(|it| it.chart == archive.name && it.version == archive.version) {
-            Some(deployed) => chart::objects(archive, &deployed.values).await,
-            None => Ok(Vec::new()),
+    /// The outlines of the objects that the deployed revision has brought already, from the same version of the chart,
+    /// and that are still there. None if that is all of them, which spares most upgrades the parsing of large schemas.
+    async fn settled(&self) -> Result<Option<Vec<Value>>> {
+        let (archive, Sharing { cluster, release, .. }) = (self.archive, self.sharing);
+        let Some(deployed) = self.deployed.filter(|it| it.chart == archive.name && it.version == archive.version)
+        else {
+            return Ok(Some(Vec::new()));
+        };
+        let [former, new] = chart::outlines(archive, [&deployed.values, self.values]).await?;
+        let mut settled = Vec::new();
+        for outline in new.iter().filter(|outline| find(&former, outline).is_some()) {
+            let Some(address) = cluster.locate(outline, &release.namespace).await? else { continue };
+            settled.extend(cluster.metadata(&address).await?.map(|_| outline.clone()));
         }
+        Ok((settled.len() < new.len()).then_some(settled))
     }
 
     /// Another release that has the object among its templates. One that has moved it to `crds/` is still named on it.
@@ -130,21 +149,14 @@ impl ChartCrds<'_> {
         Ok((!has_moved_it).then_some(owner))
     }
 
-    /// Fails unless an object that no living release owns may move into this one's templates: it has come from this
+    /// Why an object that no living release owns may not move into this one's templates. It may if it has come from this
     /// service's `crds/`, or is a CRD that a release has left behind, and nobody loses by it.
-    pub async fn check_move(
-        &self,
-        address: &Address,
-        new: &Value,
-        live: &Value,
-        former: &OnceCell<Vec<Value>>,
-    ) -> Result<()> {
+    pub async fn objection_to_move(&self, address: &Address, new: &Value, live: &Value) -> Result<Option<String>> {
         let is_left_behind = deletion::is_crd(&address.kind) && ReleaseName::owning(live).is_some();
         let is_own = is_left_behind
             || appliers(live).contains(self.sharing.service.name())
-            || find(former.get_or_init(|| self.deployed_objects()).await, new).is_some();
-        ensure!(is_own, "to take it over, set extraargs take-ownership: \"true\"");
-        self.objection(new, live, former).await?.map_or(Ok(()), |objection| Err(anyhow!(objection)))
+            || find(self.deployed_objects().await, new).is_some();
+        if is_own { self.objection(new, live).await } else { Ok(Some(TAKE_OVER.into())) }
     }
 
     /// So that the owner's uninstall leaves the object to this service.
@@ -159,7 +171,7 @@ impl ChartCrds<'_> {
     }
 
     /// `live` is null if the object does not exist.
-    async fn objection(&self, new: &Value, live: &Value, former: &OnceCell<Vec<Value>>) -> Result<Option<String>> {
+    async fn objection(&self, new: &Value, live: &Value) -> Result<Option<String>> {
         let Sharing { cluster, release, service, .. } = self.sharing;
         if let Some(version) = compare::dropped_storage(live, new) {
             return Ok(Some(format!("it would drop version {version}, in which objects are stored")));
@@ -171,18 +183,21 @@ impl ChartCrds<'_> {
             return Ok(other.map(|service| format!("it would drop {loss}, which service {service} has applied")));
         }
         // It is taken for this service's own if it has nothing that the deployed chart's copy lacks.
-        let former = find(former.get_or_init(|| self.deployed_objects()).await, new);
+        let former = find(self.deployed_objects().await, new);
         let is_own = former.is_some_and(|former| compare::first_loss(live, former).is_none());
         let cure = format!("to apply it anyway, annotate it {}={}", names::APPLIED_BY, service.name());
         Ok((!is_own).then(|| format!("it would drop {loss}, which may be another service's; {cure}")))
     }
 
     /// Empty if that chart cannot be had any more.
-    async fn deployed_objects(&self) -> Vec<Value> {
-        let Some(deployed) = self.deployed else { return Vec::new() };
-        chart::objects_of_release(deployed, self.repository, self.cache, self.pass_credentials)
-            .await
-            .unwrap_or_default()
+    async fn deployed_objects(&self) -> &[Value] {
+        let Some(deployed) = self.deployed else { return &[] };
+        let fetch = async || {
+            let objects =
+                chart::objects_of_release(deployed, self.repository, self.sharing.charts, self.pass_credentials);
+            objects.await.unwrap_or_default()
+        };
+        self.parsed.deployed.get_or_init(fetch).await
     }
 }
 

@@ -1,13 +1,14 @@
 //! The `crds/` of other services' charts, as their repositories have them. The copy that Helm stores has no subcharts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_api::{ExtraArgs, Repo};
+use shturval_api::{ExtraArgs, Repo, Service};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Reads};
-use shturval_helm::Neighbour;
+use shturval_policy::release::Release;
 use tokio::time::{Instant, timeout_at};
 
 use super::chart;
@@ -15,6 +16,14 @@ use crate::repository;
 
 /// For all charts of one repository. One that hangs must not hold up the operation that asks.
 const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Another service that has a release.
+pub struct Neighbour {
+    /// It names the repository of the chart.
+    pub service: Arc<Service>,
+    /// Its current revision.
+    pub release: Arc<Release>,
+}
 
 /// The objects in the `crds/` of each chart and its enabled subcharts, each with the name of the service.
 /// A chart that cannot be had is passed over, or one dead repository would block every uninstall that has a CRD.

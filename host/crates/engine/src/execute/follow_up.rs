@@ -1,35 +1,40 @@
-//! What is left to do after Helm: `after` hooks, objects that have yet to go, and old revisions.
+//! What is left to do after a change: `after` hooks, objects that have yet to go, and old revisions.
 
 use std::time::Duration;
 
 use shturval_api::{Address, Blocker, HookEvent, Operation, Reason, names};
 use shturval_cluster::found;
 use shturval_policy::action::{FollowUp, Outcome, RECHECK};
-use shturval_policy::deletion::Purpose;
 use shturval_policy::notices::Notice;
 use shturval_policy::release::{Labels, Release};
 use shturval_util::text;
 
-use super::common::finish;
 use super::hooks::carry_out;
 use crate::namespace;
 use crate::outside::ChartSource;
 use crate::pass::Pass;
 use crate::tracker::Tracker;
+use crate::transaction::{Mandate, Transaction};
 
-pub(super) async fn run(pass: &Pass<'_>, follow_up: &FollowUp, tracker: &mut Tracker) -> Result<Outcome, Blocker> {
+pub(super) async fn run(
+    pass: &Pass<'_>,
+    follow_up: &FollowUp,
+    tracker: &mut Tracker,
+    mandate: &Mandate,
+) -> Result<Outcome, Blocker> {
     match follow_up {
         FollowUp::AfterDeploy(release, event) => after_deploy(pass, release, event, tracker).await,
         FollowUp::FinishUninstall { event, waits_for_objects } => {
-            let remaining = pass.guard(tracker.history()).remaining(Purpose::Uninstall).await;
-            let remaining = remaining.map_err(Reason::ErrorRemoveService.because())?;
+            let transaction = Transaction::begin(pass, mandate, tracker);
+            let remaining = Box::pin(transaction.remaining()).await;
+            let remaining = transaction.end(remaining, tracker).await.map_err(Reason::ErrorRemoveService.because())?;
             match remaining.first().filter(|_| *waits_for_objects) {
                 Some(first) => Ok(wait_for_objects(pass, first, &remaining).await),
                 None => after_uninstall(pass, event).await,
             }
         }
         FollowUp::Purge(release) => {
-            purge(pass, tracker).await.map_err(Reason::ErrorRemoveService.because())?;
+            purge(pass, tracker, mandate).await?;
             (pass.notify)(Notice::normal(
                 Reason::Uninstalled,
                 format!("uninstalled {} {}", release.chart, release.version),
@@ -84,19 +89,17 @@ async fn after_uninstall(pass: &Pass<'_>, event: &HookEvent) -> Result<Outcome, 
 }
 
 /// Deletes the revisions of a release that has been uninstalled.
-pub async fn purge(pass: &Pass<'_>, tracker: &mut Tracker) -> anyhow::Result<()> {
-    let mut guard = pass.guard(tracker.history());
-    let result = guard.purge().await;
-    finish(pass, guard, tracker);
-    result
+pub async fn purge(pass: &Pass<'_>, tracker: &mut Tracker, mandate: &Mandate) -> Result<(), Blocker> {
+    let mut transaction = Transaction::begin(pass, mandate, tracker);
+    let result = transaction.purge().await;
+    transaction.end(result, tracker).await.map_err(Reason::ErrorRemoveService.because())
 }
 
-/// Removes what only earlier revisions had, if the clean-up after their replacement was cut off or had to wait.
-pub async fn clean_up(pass: &Pass<'_>, tracker: &mut Tracker) -> Result<(), Blocker> {
-    let mut guard = pass.guard(tracker.history());
-    let result = guard.clean_up().await;
-    finish(pass, guard, tracker);
-    result.map_err(|error| {
-        Blocker::new(Reason::ObjectKept, format!("what only an earlier revision had is kept for now: {error:#}"))
+/// Removes what only earlier revisions had, if their replacement has had to leave it.
+pub async fn clean_up(pass: &Pass<'_>, tracker: &mut Tracker, mandate: &Mandate) -> Result<(), Blocker> {
+    let mut transaction = Transaction::begin(pass, mandate, tracker);
+    let result = Box::pin(transaction.clean_up()).await;
+    transaction.end(result, tracker).await.map_err(|setback| {
+        Blocker::new(Reason::ObjectKept, format!("what only an earlier revision had is kept for now: {setback}"))
     })
 }

@@ -10,6 +10,7 @@ use crate::namespace;
 use crate::outside::ChartSource;
 use crate::pass::Pass;
 use crate::prepare::Prepared;
+use crate::transaction::Setback;
 
 /// Makes the writes that are due. Returns what the change has to wait for: a hook, or an object that one has deleted.
 pub(super) async fn carry_out(pass: &Pass<'_>, answers: &HookAnswers) -> Result<Option<Blocker>, Blocker> {
@@ -18,16 +19,12 @@ pub(super) async fn carry_out(pass: &Pass<'_>, answers: &HookAnswers) -> Result<
     });
     let wait = answers.blocker(&pass.selection).or(lingering);
     if wait.is_none() {
-        notify_of_skipped(pass, answers);
+        answers.skipped.iter().for_each(|error| (pass.notify)(Notice::warning(Reason::PluginSkipped, error)));
     }
     Ok(wait)
 }
 
-pub(super) fn notify_of_skipped(pass: &Pass, answers: &HookAnswers) {
-    answers.skipped.iter().for_each(|error| (pass.notify)(Notice::warning(Reason::PluginSkipped, error)));
-}
-
-/// What comes before Helm: the namespace of an install, and the writes of the `before` hooks. Returns what the change
+/// What comes before the plan: the namespace of an install, and the writes of the `before` hooks. Returns what the change
 /// has to wait for.
 pub(super) async fn begin(pass: &Pass<'_>, prepared: &Prepared<'_>) -> Result<Option<Blocker>, Blocker> {
     if let Prepared::Deploy(prepared) = prepared
@@ -46,12 +43,23 @@ pub async fn write_for_waiting_hook(pass: &Pass<'_>, prepared: &Prepared<'_>) ->
     begin(pass, prepared).await.map_or_else(Outcome::Failed, |wait| wait.map_or(Outcome::Changed, Outcome::Waiting))
 }
 
-/// Tells the hooks that Helm has failed. Whatever they do, it is that failure which the status reports.
-pub(super) async fn after_failure(pass: &Pass<'_>, chart: ChartSource, event: &HookEvent, failure: &Blocker) {
-    let answers = pass.hooks(chart).after_failure(event, &failure.message).await;
-    let written = writes::apply(pass, answers.due_writes()).await;
-    let faults = answers.skipped.into_iter().map(Blocker::from).chain(written.err());
-    faults.for_each(|fault| (pass.notify)(Notice::warning(fault.reason, fault.message)));
+/// Tells the hooks that a change has failed, unless it is to go on. Whatever they do, it is that failure which the
+/// status reports. `describe` makes the condition of its message.
+pub(super) async fn after_failure(
+    pass: &Pass<'_>,
+    chart: ChartSource,
+    event: &HookEvent,
+    setback: Setback,
+    describe: impl FnOnce(String) -> Blocker,
+) -> Outcome {
+    let (is_final, outcome) = (setback.is_final(), setback.outcome(describe));
+    if let Some(failure) = outcome.blocker().filter(|_| is_final) {
+        let answers = pass.hooks(chart).after_failure(event, &failure.message).await;
+        let written = writes::apply(pass, answers.due_writes()).await;
+        let faults = answers.skipped.into_iter().map(Blocker::from).chain(written.err());
+        faults.for_each(|fault| (pass.notify)(Notice::warning(fault.reason, fault.message)));
+    }
+    outcome
 }
 
 /// Deletes what the hooks have no more use for. No change may be under way. Returns whether that has worked.

@@ -77,7 +77,7 @@ impl Monitor {
         });
     }
 
-    /// For before Helm runs. Nothing is repaired from when this returns until the next assignment.
+    /// For before a change. Nothing is repaired from when this returns until the next assignment.
     pub async fn hold_repairs(&self) {
         self.0.orders.send_modify(|orders| {
             (orders.changing_since, orders.number) = (Some(Instant::now()), orders.number + 1);

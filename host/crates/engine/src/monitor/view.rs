@@ -24,9 +24,9 @@ pub(super) struct View {
     /// The number of the assignment.
     pub number: u64,
     pub assignment: Arc<Assignment>,
-    /// Whether our Helm is at work on the release.
+    /// Whether this process is changing the release.
     pub is_changing: bool,
-    /// Whether this process has neither run Helm on the release nor been asked for a retry.
+    /// Whether this process has neither changed the release nor been asked for a retry.
     pub is_untouched: bool,
     /// Counts our runs of Helm, those that have failed too.
     pub changes: u64,

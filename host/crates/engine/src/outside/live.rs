@@ -113,7 +113,9 @@ impl LiveCluster {
             let files = match &self.source {
                 ChartSource::None => Vec::new(),
                 ChartSource::Archive(archive) => return archive.folder(&self.scratch).await,
-                ChartSource::Stored(secret) => shturval_helm::stored_chart(self.reads.cluster(), secret).await?,
+                ChartSource::Stored(secret) => {
+                    shturval_helm::StoredRevision::fetch(self.reads.cluster(), secret).await?.payload.chart_files()?
+                }
             };
             ChartFolder::spawn(&self.scratch, files).await
         };

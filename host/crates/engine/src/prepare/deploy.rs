@@ -1,28 +1,27 @@
 //! Prepares an install or an upgrade: its chart, its final values, and the labels of its revision.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use futures::FutureExt;
+use anyhow::Result;
 use serde_json::{Value, json};
-use shturval_api::{Blocker, ExtraArgs, HookEvent, Operation, Reason};
+use shturval_api::{Blocker, HookEvent, Operation, Reason};
 use shturval_artifacts::Repository;
-use shturval_helm::post_render::Transform;
-use shturval_helm::{Deployment, Guard, manifest};
+use shturval_helm::{Documents, Payload, Request, manifest};
+use shturval_metrics::METRICS;
 use shturval_policy::action::Deploy;
 use shturval_policy::provenance;
 use shturval_policy::release::{Labels, Verb};
-use shturval_policy::transforms::{self, Effect};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
 use shturval_util::digest;
-use tokio::sync::Mutex;
-use tokio_util::sync::CancellationToken;
 
 use super::chart::{Chart, ChartSupply, fetch};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
 use crate::resolve::Resolved;
+use crate::shared::Sharing;
 
 /// An install or upgrade with its chart.
 pub struct PreparedDeploy<'a> {
@@ -37,17 +36,15 @@ pub struct PreparedDeploy<'a> {
     /// The plugins that want to see the rendered objects.
     pub(crate) transformers: Vec<Arc<Plugin>>,
     repository: Arc<Repository>,
-    labels: Labels,
+    /// The labels of its revision that are known before it is rendered.
+    pub(crate) labels: Labels,
 }
 
-/// What an install or upgrade would apply.
-pub(crate) struct DryRun {
-    /// The objects of its manifest, or why the chart could not be rendered.
-    pub rendered: anyhow::Result<Vec<Value>>,
-    /// What the transforms have returned, which includes the chart's hooks. None if they were not run.
-    pub transformed: Option<Vec<Value>>,
-    /// All that the hooks have answered.
-    pub answers: HookAnswers,
+/// A new revision, as Helm and the transforms have made it.
+pub(crate) struct Rendered {
+    pub payload: Payload,
+    /// The objects of its manifest.
+    pub objects: Vec<Arc<Value>>,
 }
 
 /// Its `before` hooks have yet to be asked.
@@ -91,65 +88,57 @@ pub(super) async fn prepare<'a>(
     let mut labels = provenance::labels(snapshot);
     labels.extend(record::labels(snapshot));
     labels.extend([secrecy::label(&pass.secrets, &event.values)]);
-    // The effect of transforms is not known until Helm has run.
-    labels.extend(transforms::labels(transforms.as_deref(), transforms.is_none().then_some(&Effect::Untouched)));
     labels.extend([after_hooks_label(selection, &event)]);
     Ok(PreparedDeploy { deploy, chart, event, answers, transformers, repository, labels })
 }
 
 impl PreparedDeploy<'_> {
-    /// The arguments of Helm's run.
-    pub(crate) fn deployment<'a>(
-        &'a self,
-        pass: &'a Pass,
-        extra: &'a ExtraArgs,
-        interrupt: &'a CancellationToken,
-    ) -> Deployment<'a> {
-        let target = pass.target(extra, &self.event.values, interrupt);
-        let (labels, stamp) = (self.labels.clone(), &self.deploy.stamp);
-        Deployment { target, verb: self.deploy.verb(), archive: &self.chart.archive, labels, stamp }
+    /// What Helm is to render.
+    pub(crate) fn request<'a>(&'a self, pass: &'a Pass) -> Request<'a> {
+        Request {
+            release: &pass.snapshot.release,
+            verb: self.deploy.verb(),
+            archive: &self.chart.archive,
+            values: &self.event.values,
+            extra: &self.deploy.extra,
+            secrets: &pass.secrets,
+        }
     }
 
-    /// The objects of a dry run, whoever owns them now. That is for [`crate::adoption`] to judge.
-    pub(crate) async fn render(
-        &self,
-        pass: &Pass<'_>,
-        guard: &Guard<'_>,
-        transform: Option<Transform<'_>>,
-        interrupt: &CancellationToken,
-    ) -> anyhow::Result<Vec<Value>> {
-        let mut extra = self.deploy.extra.clone().without_waiting();
-        extra.take_ownership = true;
-        manifest::all_objects(&guard.render(self.deployment(pass, &extra, interrupt), transform).await?)
-    }
-
-    /// The same through the transforms, whose writes are not made.
-    pub(crate) async fn dry_run(&self, pass: &Pass<'_>, guard: &Guard<'_>) -> DryRun {
-        let (hooks, seen) = (&pass.hooks(self.chart.source()), &Mutex::new((self.answers.clone(), None)));
-        let transform = move |objects| {
-            async move {
-                let (answers, transformed) = &mut *seen.lock().await;
-                Ok(transformed.insert(hooks.transform_objects(&self.transformers, objects, answers).await?).clone())
-            }
-            .boxed()
+    /// The revision after the one with the number `previous`. What the transforms want written is added to `answers`.
+    pub(crate) async fn render(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Rendered> {
+        let mut payload = pass.engine.helm.render(self.request(pass), previous).await?;
+        if !self.transformers.is_empty() {
+            let (documents, hooks) = (Documents::of(&payload)?, pass.hooks(self.chart.source()));
+            let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
+            documents.replace(objects, &mut payload)?;
+        }
+        let parse = move || {
+            let objects = manifest::rendered_objects(&payload.manifest)?.into_iter().map(Arc::new).collect();
+            Ok(Rendered { payload, objects })
         };
-        let is_needed = !self.transformers.is_empty() || self.deploy.may_be_needless;
-        let transform: Option<Transform> = if is_needed { Some(&transform) } else { None };
-        let rendered = self.render(pass, guard, transform, &CancellationToken::new()).await;
-        let (answers, transformed) = std::mem::take(&mut *seen.lock().await);
-        DryRun { rendered, transformed, answers }
+        tokio::task::spawn_blocking(parse).await?
+    }
+
+    /// The same for a revision that will not be made.
+    pub(crate) async fn dry_run(&self, pass: &Pass<'_>, answers: &mut HookAnswers) -> Result<Rendered> {
+        let (previous, started) = (pass.snapshot.history.records.last().map_or(0, |it| it.revision), Instant::now());
+        let rendered = self.render(pass, previous, answers).await;
+        METRICS.helm_ran("dry-run", rendered.is_ok(), started.elapsed());
+        rendered
     }
 
     /// The chart's `crds/`. None if the service skips them.
-    pub(crate) fn crds<'a>(&'a self, pass: &'a Pass) -> Option<ChartCrds<'a>> {
+    pub(crate) fn crds<'a>(&'a self, pass: &'a Pass, sharing: Sharing<'a>) -> Option<ChartCrds<'a>> {
+        let deployed = pass.snapshot.history.deployed.as_deref().filter(|_| self.deploy.verb() == Verb::Upgrade);
         (!self.deploy.extra.skip_crds).then(|| ChartCrds {
-            sharing: pass.sharing(),
+            sharing,
             archive: &self.chart.archive,
             values: &self.event.values,
-            deployed: pass.snapshot.history.deployed.as_deref().filter(|_| self.deploy.verb() == Verb::Upgrade),
+            deployed,
             repository: &self.repository,
-            cache: &pass.engine.charts,
             pass_credentials: self.deploy.extra.pass_credentials,
+            parsed: Default::default(),
         })
     }
 }

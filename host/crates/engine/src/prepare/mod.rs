@@ -7,19 +7,18 @@ mod rollback;
 
 use shturval_api::{Blocker, ExtraArgs, HookEvent, Reason};
 use shturval_artifacts::Archive;
-use shturval_policy::action::{Change, FollowUp, Recovery, Rollback, Uninstall};
+use shturval_policy::action::{Change, FollowUp, Recovery, Resume, Rollback, Uninstall};
 use shturval_policy::decide::uninstall_event;
-use shturval_policy::release::{Labels, Release};
+use shturval_policy::release::{Labels, Release, State};
 use shturval_sandbox::Selection;
-use shturval_util::json::Values;
 
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::resolve::Resolved;
 
 pub use self::chart::{Chart, ChartSupply, fetch};
-pub(crate) use self::deploy::DryRun;
 pub use self::deploy::PreparedDeploy;
+pub(crate) use self::deploy::Rendered;
 pub use self::needless::find_effect;
 pub use self::rollback::PreparedRollback;
 
@@ -29,8 +28,8 @@ pub enum Prepared<'a> {
     Deploy(Box<PreparedDeploy<'a>>),
     /// The start of an uninstall.
     Uninstall(PreparedUninstall<'a>),
-    /// With the service's values, which Helm's errors must not show.
-    Recover(&'a Recovery, &'a Values),
+    /// The way out of a pending revision.
+    Recover(&'a Recovery),
     /// The way back from rejected inputs.
     RollBack(PreparedRollback<'a>),
     /// An upgrade that would change nothing. The revision with this number only gets these labels.
@@ -75,10 +74,8 @@ pub async fn prepare<'a>(
             pass.hooks(pass.stored_chart(release)).before(&event, &mut answers).await?;
             Prepared::Uninstall(PreparedUninstall { uninstall, event, answers })
         }
-        Change::Recover(recovery) => Prepared::Recover(recovery, &resolved.desired.merge.merged.values),
-        Change::RollBack(rollback) => {
-            Prepared::RollBack(rollback::prepare(pass, rollback, &resolved.desired.merge.merged.values).await?)
-        }
+        Change::Recover(recovery) => Prepared::Recover(recovery),
+        Change::RollBack(rollback) => Prepared::RollBack(rollback::prepare(pass, rollback).await?),
         Change::Test(release, extra) => Prepared::Test(release, extra),
         Change::FollowUp(follow_up) => Prepared::FollowUp(follow_up),
     })
@@ -116,10 +113,18 @@ impl Prepared<'_> {
                     None => (Reason::Installing, format!("installing {name} {version}")),
                 }
             }
-            Self::Recover(Recovery::RollBack(revision, _), _) => {
+            Self::Recover(Recovery::RollBack(revision, _)) => {
                 (Reason::ReleaseRollback, format!("an operation was cut off; rolling back to revision {revision}"))
             }
-            Self::Recover(Recovery::MarkFailed(_), _) => {
+            Self::Recover(Recovery::Resume(Resume { revision, .. })) => {
+                let reason = match revision.state {
+                    State::PendingInstall => Reason::Installing,
+                    State::PendingRollback => Reason::ReleaseRollback,
+                    _ => Reason::Upgrading,
+                };
+                (reason, format!("going on with revision {}, which was not finished", revision.revision))
+            }
+            Self::Recover(Recovery::MarkFailed(_)) => {
                 (Reason::ReleaseRollback, "an operation was cut off; it is marked as failed and tried again".into())
             }
             Self::RollBack(PreparedRollback { rollback: Rollback { target, verdict, .. }, .. }) => {

@@ -1,12 +1,15 @@
 //! Dry runs that tell what transform plugins do to a release, so that one which changes nothing makes no revision.
 
+use std::sync::Arc;
+
 use shturval_api::Blocker;
 use shturval_policy::action::Deploy;
 use shturval_policy::release::{Labels, Release};
 use shturval_policy::transforms::{self, Effect};
 
 use super::chart::ChartSupply;
-use super::deploy::{self, DryRun, PreparedDeploy};
+use super::deploy::{self, PreparedDeploy, Rendered};
+use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::resolve::Resolved;
 
@@ -19,12 +22,13 @@ pub(super) async fn labels_instead(pass: &Pass<'_>, prepared: &PreparedDeploy<'_
 }
 
 async fn effect_if_same(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, deployed: &Release) -> Option<Effect> {
-    let DryRun { rendered, transformed, answers } = dry_run(pass, prepared).await;
-    if rendered.is_err() || !answers.has_only_an_effect() {
+    let (Rendered { payload, objects }, answers) = dry_run(pass, prepared).await.ok()?;
+    if !answers.has_only_an_effect() {
         return None;
     }
+    let transformed = objects.into_iter().map(Arc::unwrap_or_clone).chain(payload.hook_objects());
     let is_same = Effect::of(deployed) == Some(answers.effect())
-        || transforms::are_same(pass.stored_objects(deployed).await.ok()?, transformed?);
+        || transforms::are_same(pass.stored_objects(deployed).await.ok()?, transformed.collect());
     is_same.then(|| answers.effect())
 }
 
@@ -35,13 +39,14 @@ pub async fn find_effect(
     trial: &Deploy,
     supply: ChartSupply,
 ) -> Result<Labels, Blocker> {
-    let DryRun { rendered, answers, .. } = dry_run(pass, &deploy::prepare(pass, resolved, trial, supply).await?).await;
-    rendered.map(|_| labels(pass, &answers.effect())).map_err(trial.failure().because())
+    let rendered = dry_run(pass, &deploy::prepare(pass, resolved, trial, supply).await?).await;
+    rendered.map(|(_, answers)| labels(pass, &answers.effect())).map_err(trial.failure().because())
 }
 
-async fn dry_run(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>) -> DryRun {
+async fn dry_run(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>) -> anyhow::Result<(Rendered, HookAnswers)> {
     let _turn = pass.engine.dry_runs.acquire().await;
-    prepared.dry_run(pass, &pass.guard(&pass.snapshot.history)).await
+    let mut answers = prepared.answers.clone();
+    Ok((prepared.dry_run(pass, &mut answers).await?, answers))
 }
 
 fn labels(pass: &Pass, effect: &Effect) -> Labels {

@@ -7,7 +7,6 @@ use shturval_api::{Blocker, HookEvent, Operation};
 use shturval_policy::action::Rollback;
 use shturval_policy::release::Release;
 use shturval_util::digest;
-use shturval_util::json::Values;
 
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
@@ -18,17 +17,11 @@ pub struct PreparedRollback<'a> {
     pub rollback: &'a Rollback,
     /// The revision to go back to.
     pub(crate) target: Arc<Release>,
-    /// The service's values, which Helm's errors must not show.
-    pub(crate) values: &'a Values,
     pub(crate) event: HookEvent,
     pub(crate) answers: HookAnswers,
 }
 
-pub(super) async fn prepare<'a>(
-    pass: &Pass<'_>,
-    rollback: &'a Rollback,
-    values: &'a Values,
-) -> Result<PreparedRollback<'a>, Blocker> {
+pub(super) async fn prepare<'a>(pass: &Pass<'_>, rollback: &'a Rollback) -> Result<PreparedRollback<'a>, Blocker> {
     let (Pass { snapshot, selection, .. }, Rollback { rejected, .. }) = (pass, rollback);
     selection.require_lifecycle()?;
     let target = pass.revision(rollback.target).await.map_err(|error| rollback.failure(error))?;
@@ -38,5 +31,5 @@ pub(super) async fn prepare<'a>(
     let event = HookEvent { operation, key, version, values: target.values.clone(), replaced };
     let mut answers = HookAnswers::default();
     pass.hooks(pass.stored_chart(&target)).before(&event, &mut answers).await?;
-    Ok(PreparedRollback { rollback, target, values, event, answers })
+    Ok(PreparedRollback { rollback, target, event, answers })
 }

@@ -37,11 +37,8 @@ impl Earlier {
         self.removed.extend(Identity::possible(object, home));
     }
 
-    pub(super) fn removes(&self, address: &Address) -> bool {
+    /// Whether the object at this address will be gone.
+    pub fn removes(&self, address: &Address) -> bool {
         self.removed.contains(&address.identity())
-    }
-
-    pub(super) fn removes_object(&self, object: &Value, home: &str) -> bool {
-        Identity::possible(object, home).iter().all(|identity| self.removed.contains(identity))
     }
 }

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use serde_json::Value;
 use shturval_api::{IgnoreRules, ObjectRef};
-use shturval_cluster::trial::{self, Objection};
 use shturval_cluster::{ApiResult, repair};
-use shturval_helm::will_be_autoscaled;
 use shturval_policy::drift::{self, Declared};
 use shturval_policy::replicas;
 use shturval_util::json;
@@ -15,9 +13,7 @@ use shturval_util::json;
 use super::earlier::Earlier;
 use crate::pass::Pass;
 use crate::shared;
-
-/// As many as the cluster's client sends at once.
-const AT_ONCE: usize = 16;
+use crate::survey::AT_ONCE;
 
 /// One object that is written.
 pub struct Write {
@@ -27,13 +23,13 @@ pub struct Write {
     pub after: Value,
     /// Whether it exists, and is new to the release.
     pub is_taken_over: bool,
-    /// Why it may not go through.
-    pub objection: Option<Objection>,
+    /// The status with which the API server has refused to show the live object.
+    pub unread: Option<u16>,
 }
 
 impl Write {
     fn declared(old: Option<&Value>, new: &Value) -> Self {
-        Self { before: old.cloned(), after: new.clone(), is_taken_over: false, objection: None }
+        Self { before: old.cloned(), after: new.clone(), is_taken_over: false, unread: None }
     }
 }
 
@@ -58,7 +54,7 @@ async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: Option<
         comparison
             .of(old, new)
             .await
-            .unwrap_or_else(|error| Write { objection: Some(Objection::Untried(error)), ..Write::declared(old, new) })
+            .unwrap_or_else(|error| Write { unread: Some(error.code), ..Write::declared(old, new) })
     };
     futures::stream::iter(distinct).map(one).buffered(AT_ONCE).collect().await
 }
@@ -85,11 +81,7 @@ impl Comparison<'_> {
             return Ok(write);
         }
         let Some(live) = live.filter(|_| old.is_some() || !self.earlier.is_some_and(|it| it.removes(&address))) else {
-            return Ok(Write {
-                before: None,
-                objection: trial::create(&engine.cluster, &address, &as_sent(&declared, new)).await,
-                ..write
-            });
+            return Ok(Write { before: None, ..write });
         };
         if is_repair {
             declared.yield_to(&live, shared::is_marked(new), &ignored);
@@ -100,7 +92,7 @@ impl Comparison<'_> {
         let mut fields = drift::suspects(&declared.0, &marked);
         if old.is_some()
             && fields.iter().any(|it| it == replicas::POINTER)
-            && will_be_autoscaled(&engine.cluster, &snapshot.release, &address, self.objects).await?
+            && self.pass.sharing().will_be_autoscaled(&address, self.objects.iter().collect()).await?
         {
             fields.retain(|pointer| pointer != replicas::POINTER);
         }
@@ -113,23 +105,12 @@ impl Comparison<'_> {
         write.is_taken_over = old.is_none();
         let former =
             old.map_or_else(|| declared.0.clone(), |old| Declared::new(old.clone(), &address, &snapshot.release).0);
-        if !is_repair && (!fields.is_empty() || old != Some(new)) {
-            write.objection =
-                trial::update(&engine.cluster, &address, [&former, &as_sent(&declared, new)], &live).await;
-        }
         let before = with_live_values(former.clone(), &marked, &fields);
         if before != former || write.is_taken_over {
             (write.before, write.after) = (Some(before), declared.0);
         }
         Ok(write)
     }
-}
-
-/// With a Secret's `stringData`, in which a number is refused.
-fn as_sent(declared: &Declared, rendered: &Value) -> Value {
-    let mut object = declared.0.clone();
-    json::map_at(&mut object, &[]).extend(rendered.get("stringData").map(|plain| ("stringData".into(), plain.clone())));
-    object
 }
 
 /// The `former` manifest with what the live object has instead, where one of these fields is about to be written.

@@ -1,4 +1,4 @@
-//! What an install or upgrade would apply. It is the counterpart of `execute` that writes nothing.
+//! What a change would do. It is planned and tried as the operator would, and nothing is written.
 
 mod earlier;
 mod live;
@@ -6,24 +6,22 @@ mod unserved;
 
 use anyhow::Result;
 use serde_json::Value;
-use shturval_api::Blocker;
+use shturval_api::{Blocker, ExtraArgs};
+use shturval_policy::plan::{self, Action, Operation, Plan, Progress};
 
-use crate::adoption;
 use crate::crds::Stage;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
-use crate::prepare::{DryRun, PreparedDeploy};
+use crate::prepare::PreparedDeploy;
+use crate::transaction::{Draft, Trial};
 
 pub use self::earlier::Earlier;
 pub use self::live::{Write, repairs, writes};
-pub use self::unserved::kinds_defined_by;
 
-/// The result of Helm's dry run.
+/// An install or upgrade, as far as it goes without a write.
 pub struct Preview {
-    /// The objects of the new revision, or why the chart could not be rendered.
-    pub rendered: Result<Vec<Value>>,
-    /// Why Helm would refuse to apply them.
-    pub conflict: Option<anyhow::Error>,
+    /// The new revision, or why the chart could not be rendered.
+    pub revision: Result<Forecast>,
     /// The objects of the chart's `crds/`.
     pub crds: Vec<Value>,
     /// Those of them that would be written, each with whether it exists.
@@ -34,28 +32,72 @@ pub struct Preview {
     pub warnings: Vec<String>,
 }
 
-/// Renders an install or upgrade. Fails if the chart's `crds/` cannot be read.
-pub async fn preview(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, earlier: &Earlier) -> Result<Preview, Blocker> {
+/// A revision that has been planned and tried.
+pub struct Forecast {
+    /// Its objects.
+    pub objects: Vec<Value>,
+    /// Its steps.
+    pub plan: Plan,
+    /// The dry run of each write.
+    pub trials: Vec<Trial>,
+}
+
+/// Plans an install or upgrade. Fails if the chart's `crds/` cannot be read. `read_claims` has to make the engine know
+/// the objects of the other services.
+pub async fn preview(
+    pass: &Pass<'_>,
+    prepared: &PreparedDeploy<'_>,
+    earlier: &Earlier,
+    read_claims: impl Future<Output = ()>,
+) -> Result<Preview, Blocker> {
     let (mut crds, mut due_crds, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-    if let Some(chart_crds) = prepared.crds(pass) {
-        crds = chart_crds.objects().await.map_err(prepared.deploy.failure().because())?;
+    let chart_crds = prepared.crds(pass, pass.sharing());
+    if let Some(chart_crds) = &chart_crds {
+        crds = chart_crds.objects().await.map_err(prepared.deploy.failure().because())?.into();
         match chart_crds.apply(Stage::DryRun).await {
             Ok(applied) => (warnings, due_crds) = (applied.skipped, applied.due),
             Err(error) => warnings.push(format!("cannot check crds/: {error:#}")),
         }
     }
 
-    let guard = pass.guard(&pass.snapshot.history);
+    let mut answers = prepared.answers.clone();
     let all_crds = crds.iter().chain(&earlier.applied).collect::<Vec<_>>();
-    let DryRun { rendered, answers, .. } = unserved::dry_run(pass, prepared, &guard, &all_crds, &mut warnings).await;
-    warnings.extend(guard.finish().1.into_iter().map(|notice| notice.message));
-    let conflict = match &rendered {
-        Ok(objects) if !prepared.deploy.extra.take_ownership => {
-            let mut objects = objects.clone();
-            objects.retain(|object| !earlier.removes_object(object, &pass.snapshot.release.namespace));
-            adoption::survey(pass, prepared, &objects).await.err()
-        }
-        _ => None,
+    let forecast = async {
+        let (objects, hooks) = unserved::render(pass, prepared, &all_crds, &mut answers, &mut warnings).await?;
+        let draft =
+            Draft::new(pass.sharing(), chart_crds.as_ref(), prepared.deploy.verb().into(), &prepared.deploy.extra);
+        let draft = draft.with_objects(objects, &prepared.event.values).with_hooks(&hooks)?;
+        let mut draft = draft.after_history(&pass.snapshot.history, None).await?;
+        let plan = plan_of(&mut draft, read_claims).await;
+        let coming: Vec<_> = due_crds.iter().map(|(crd, _)| crd).chain(&earlier.applied).cloned().collect();
+        let trials = draft.try_out(&plan, &coming, |_| true).await;
+        anyhow::Ok(Forecast { objects: draft.target.objects.iter().map(|it| Value::clone(it)).collect(), plan, trials })
     };
-    Ok(Preview { rendered, conflict, crds, due_crds, answers, warnings })
+    let revision = forecast.await;
+    Ok(Preview { revision, crds, due_crds, answers, warnings })
+}
+
+/// Plans the uninstall of the release.
+pub async fn preview_uninstall(
+    pass: &Pass<'_>,
+    extra: &ExtraArgs,
+    read_claims: impl Future<Output = ()>,
+) -> Result<Plan> {
+    let history = &pass.snapshot.history;
+    let hooks = pass.payload(history.records.last().map_or(0, |newest| newest.revision)).await?.hooks;
+    let draft = Draft::new(pass.sharing(), None, Operation::Uninstall, extra).with_hooks(&hooks)?;
+    Ok(plan_of(&mut draft.after_history(history, None).await?, read_claims).await)
+}
+
+async fn plan_of(draft: &mut Draft<'_>, read_claims: impl Future<Output = ()>) -> Plan {
+    let progress = Progress::default();
+    let live = draft.survey(&progress).await;
+    plan::keep_adopted(&mut draft.target, &live);
+    let plan = draft.plan_from(&live, &progress);
+    // Reading every other release takes a while, and can only make a difference to an object that would go.
+    if !plan.steps().any(|step| matches!(&step.action, Action::Delete(deletion) if deletion.uid.is_some())) {
+        return plan;
+    }
+    read_claims.await;
+    draft.plan(&progress).await
 }

@@ -9,9 +9,9 @@ use shturval_util::json::{self, Values};
 use super::after_hooks;
 use super::facts::{Facts, Timing};
 use super::version::{as_published, is_same_version, kept_version};
-use crate::action::{Action, Change, Comparison, Deploy, Keep, RECHECK, Recovery, Stamp};
+use crate::action::{Action, Change, Comparison, Deploy, Keep, RECHECK, Recovery, Resume, Stamp};
 use crate::desired::{Desired, HooksState};
-use crate::history::History;
+use crate::history::{History, Writer};
 use crate::marks;
 use crate::release::{Release, State};
 use crate::snapshot::Snapshot;
@@ -31,6 +31,8 @@ enum Need<'a> {
     Wait(&'a Release, Duration),
     /// The operation that made this revision was cut off.
     Recovery(&'a Release),
+    /// The operator has begun this revision. The flag says whether it is still what is desired.
+    Resume(&'a Arc<Release>, bool),
 }
 
 /// Fails if the spec is invalid or a plugin is out of order.
@@ -53,6 +55,7 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
         }
         (Need::Wait(newest, left), _) => wait_for_helm(newest, left),
         (Need::Recovery(newest), _) => Action::Change(Change::Recover(recovery(facts, desired, newest, extra))),
+        (Need::Resume(newest, is_wanted), _) => resume(facts, newest, extra, is_wanted),
         (Need::Deploy(_), Some(missing)) => Action::Blocked(missing.clone()),
         (Need::Deploy(difference), None) => {
             let kept = kept.map(|kept| as_published(kept, snapshot));
@@ -71,6 +74,22 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
             }))
         }
     })
+}
+
+/// Goes on with the operator's own pending revision. One whose writer has no Lease gets the time of any other tool's.
+pub(super) fn resume(facts: &Facts, newest: &Arc<Release>, extra: ExtraArgs, is_wanted: bool) -> Action {
+    let Facts { snapshot, timing, .. } = facts;
+    let is_in_doubt = snapshot.history.writer == Some(Writer::Unknown);
+    if let Some(left) = timing.patience_left(newest, timing.pending_timeout).filter(|_| is_in_doubt) {
+        return wait_for_helm(newest, left);
+    }
+    let is_rollout = snapshot.history.records.last().is_some_and(|it| it.marks.is_verifying());
+    let extra = match newest.state {
+        State::PendingRollback => extra.without_waiting(),
+        _ if is_rollout && snapshot.history.last_verified().is_some() => extra.without_rollback(),
+        _ => extra,
+    };
+    Action::Change(Change::Recover(Recovery::Resume(Resume { revision: newest.clone(), extra, is_wanted, is_rollout })))
 }
 
 pub(super) fn wait_for_helm(newest: &Release, left: Duration) -> Action {
@@ -117,6 +136,12 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
         return Ok(Need::Nothing(settled, Comparison::Unverified(gap.message.clone())));
     }
     let values = desired.values.as_ref().map_err(|failure| failure.clone().retry_in(RECHECK))?;
+    if let Some(pending) = snapshot.history.own_pending() {
+        // A range has been resolved to the pending version, even if another is deployed.
+        let range = Constraint::parse(&snapshot.service.spec.version).ok();
+        let version = Some(pending.version.as_str()).filter(|version| range.is_some_and(|it| it.keeps(version)));
+        return Ok(Need::Resume(pending, difference(pending, snapshot, version, values, desired).is_none()));
+    }
     let Some(deployed) = deployed else { return Ok(need_of_unfinished(&snapshot.history, timing)) };
     if is_forced {
         return Ok(Need::Deploy(Some(FORCED)));
@@ -182,7 +207,6 @@ fn need_of_unfinished(history: &History, timing @ Timing { pending_timeout, .. }
             UNINSTALL_GRACE.min(pending_timeout),
             Need::Deploy(has_worked.then_some("an uninstall was not finished")),
         ),
-        _ if history.is_abandoned() => Need::Recovery(newest),
         state if state.is_pending() => after(pending_timeout, Need::Recovery(newest)),
         // Install hooks and `.Release.IsInstall` have yet to succeed. An upgrade whose base was pruned is no such case.
         State::Failed if !has_worked && !newest.is_upgrade => Need::Deploy(None),
@@ -192,13 +216,10 @@ fn need_of_unfinished(history: &History, timing @ Timing { pending_timeout, .. }
 }
 
 fn recovery(facts: &Facts, desired: &Desired, newest: &Release, extra: ExtraArgs) -> Recovery {
-    // When a hook fails a rollback, Helm leaves it pending. An upgrade is then the only way on.
+    // If the rollback cannot even begin, an upgrade is the only way on.
     let can_go_back = newest.state != State::PendingInstall && !facts.attempts.has_rollback_failed(desired);
-    // The objects of our own run may work, and are what the next attempt will ask for again.
-    let history = &facts.snapshot.history;
     // A rollout that was cut off has not failed, and is no reason for a rollback.
-    let is_ours = history.is_abandoned() || facts.snapshot.is_verifying();
-    match history.deployed.as_ref().filter(|_| can_go_back && !is_ours) {
+    match facts.snapshot.history.deployed.as_ref().filter(|_| can_go_back && !facts.snapshot.is_verifying()) {
         Some(worked) => Recovery::RollBack(worked.revision, extra.without_waiting()),
         None => Recovery::MarkFailed(newest.revision),
     }

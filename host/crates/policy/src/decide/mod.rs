@@ -18,6 +18,7 @@ use shturval_util::units::sooner;
 
 use crate::action::{Action, Change, Comparison, Decision, Goal, Keep, Monitoring, RECHECK, Rollout};
 use crate::desired::{Desired, Merge};
+use crate::history::{History, Writer};
 use crate::memory::Memory;
 use crate::provenance::{self, Missing};
 use crate::snapshot::Snapshot;
@@ -26,6 +27,9 @@ use crate::verification::TICK;
 pub use self::facts::{Facts, Timing};
 pub use self::uninstall::uninstall_event;
 pub use self::version::kept_revision;
+
+/// How often the Lease of another operator is read while its change is waited for.
+const WRITER_POLL: Duration = Duration::from_secs(2);
 
 /// What to do about a service. `desired` is an error if its patches could not be merged.
 pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
@@ -37,9 +41,22 @@ pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
         Ok(desired) if goal == Goal::Uninstalled => uninstall::next_action(facts, desired),
         Ok(desired) => rollout::next_action(facts, desired, &mut rollout).unwrap_or_else(Action::Blocked),
     });
+    let action = yield_to_writer(&facts.snapshot.history, action);
     // With no change to come, there is nothing for repairs to wait for.
     let monitoring = if matches!(action, Action::Keep(_)) { Monitoring::Follow } else { monitoring };
     suspension::restrain(&facts.snapshot.service, Decision { goal, action, monitoring, rollout })
+}
+
+/// Another process of the operator is left to finish its change, however long that takes.
+fn yield_to_writer(history: &History, action: Action) -> Action {
+    match (&action, history.records.last()) {
+        (Action::Change(_), Some(newest)) if history.writer == Some(Writer::Alive) => {
+            let message =
+                format!("revision {} is {}; another operator is at work on it", newest.revision, newest.state);
+            Action::Blocked(Blocker::new(Reason::ReleasePending, message).retry_in(WRITER_POLL))
+        }
+        _ => action,
+    }
 }
 
 /// The part of the decision that is about drift and health, which must not wait for the hooks that the rest needs.

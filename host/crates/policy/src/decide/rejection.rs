@@ -7,15 +7,14 @@ use shturval_api::{Blocker, ExtraArgs, Reason, RolloutPhase, RolloutStatus, name
 use shturval_util::text;
 
 use super::facts::Facts;
-use super::install::{UNINSTALL_GRACE, corrects_drift, is_forced, wait_for_helm};
+use super::install::{UNINSTALL_GRACE, corrects_drift, is_forced, resume, wait_for_helm};
 use crate::action::{Action, Change, Comparison, Keep, Recovery, Rollback, Rollout};
 use crate::desired::Desired;
+use crate::history::Writer;
 use crate::marks::{self, Cause, Rejection};
 use crate::release::{Labels, State};
 use crate::snapshot::Snapshot;
 
-/// Helm dies with the operator. A rollback of ours that is still pending after this long has been cut off.
-const ROLLBACK_GRACE: Duration = Duration::from_secs(10);
 /// Leaves room in a condition for the rest of its message.
 const MAX_VERDICT: usize = 1500;
 
@@ -121,7 +120,7 @@ pub(super) fn next_action(facts: &Facts, rejected: Rejected, extra: ExtraArgs, r
             target,
             rejected: rejection.revision,
             verdict,
-            extra: extra.without_waiting(),
+            extra: extra.clone().without_waiting(),
         }))
     };
     let Some(newest) = &snapshot.history.newest else { return roll_back(verdict) };
@@ -138,8 +137,10 @@ pub(super) fn next_action(facts: &Facts, rejected: Rejected, extra: ExtraArgs, r
             return Action::Keep(Keep { release, comparison: Comparison::Rejected, warnings: Vec::new(), hold });
         }
         State::Uninstalling => UNINSTALL_GRACE,
-        _ if snapshot.history.is_abandoned() => Duration::ZERO,
-        State::PendingRollback if is_restored => ROLLBACK_GRACE,
+        State::PendingRollback if is_restored && snapshot.history.writer.is_some() => {
+            return resume(facts, newest, extra, true);
+        }
+        _ if snapshot.history.writer == Some(Writer::Gone) => Duration::ZERO,
         state if state.is_pending() => timing.pending_timeout,
         _ => Duration::ZERO,
     };

@@ -6,6 +6,7 @@ use super::*;
 use crate::action::{Change, Deploy, FollowUp, Outcome, Recovery};
 use crate::desired::HooksState;
 use crate::fixtures::{Case, Edit, MINUTE};
+use crate::history::Writer;
 
 pub(super) fn describe(action: &Action) -> String {
     match action {
@@ -21,6 +22,9 @@ pub(super) fn describe(action: &Action) -> String {
         },
         Action::Change(Change::Recover(Recovery::RollBack(revision, _))) => format!("roll back to {revision}"),
         Action::Change(Change::Recover(Recovery::MarkFailed(revision))) => format!("mark {revision} failed"),
+        Action::Change(Change::Recover(Recovery::Resume(it))) => {
+            format!("resume {}{}", it.revision.revision, if it.is_wanted { "" } else { ", unwanted" })
+        }
         Action::Change(Change::RollBack(rollback)) => format!("go back to {}", rollback.target),
         Action::Change(Change::Test(..)) => "test".into(),
         Action::Change(Change::Uninstall(_)) => "uninstall".into(),
@@ -114,12 +118,22 @@ fn every_state_that_helm_can_leave_has_a_way_out() {
             "upgrade to ^1: the newest revision failed",
         ),
         ("at work", |it| it.history("deployed pending-upgrade"), "ReleasePending"),
-        ("our Helm has left it", |it| it.history("deployed pending-upgrade").after_own_helm(1), "mark 2 failed"),
-        ("it was there before", |it| it.history("deployed pending-upgrade").after_own_helm(2), "ReleasePending"),
+        ("ours, cut off", |it| it.history("deployed pending-upgrade").written_by(Writer::Gone), "resume 2"),
         (
-            "it has somebody else's values",
-            |it| it.history("deployed pending-upgrade").other_values().after_own_helm(1),
+            "ours, and no longer wanted",
+            |it| it.history("deployed pending-upgrade").other_values().written_by(Writer::Gone),
+            "resume 2, unwanted",
+        ),
+        (
+            "another operator's, however old",
+            |it| it.history("deployed pending-upgrade").written_by(Writer::Alive).after(60 * MINUTE),
             "ReleasePending",
+        ),
+        ("without a Lease", |it| it.history("deployed pending-upgrade").written_by(Writer::Unknown), "ReleasePending"),
+        (
+            "without a Lease, and stale",
+            |it| it.history("deployed pending-upgrade").written_by(Writer::Unknown).after(5 * MINUTE),
+            "resume 2",
         ),
         ("a stale upgrade", |it| it.history("deployed pending-upgrade").after(5 * MINUTE), "roll back to 1"),
         ("a stale rollback", |it| it.history("deployed failed pending-rollback").after(6 * MINUTE), "roll back to 1"),

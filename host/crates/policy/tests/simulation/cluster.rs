@@ -22,6 +22,8 @@ pub struct Revision {
     pub release: Arc<Release>,
     /// Whether its version or values were chosen by somebody's own Helm.
     pub is_by_hand: bool,
+    /// The value of `force` that it was begun with.
+    pub force: Option<String>,
 }
 
 /// Everything that outlives the operator's process.
@@ -145,7 +147,7 @@ impl Cluster {
         let release = |record: &Record| revisions.iter().find(|it| it.record == *record).map(|it| it.release.clone());
         History {
             secret_values: Default::default(),
-            ended_run: None,
+            writer: records.last().and_then(|newest| newest.writer.as_ref()).map(|_| history::Writer::Gone),
             newest: records.last().and_then(release),
             deployed: history::last_worked(&records).and_then(release),
             records,

@@ -1,4 +1,4 @@
-//! The model of Helm and of the guard around it. What is deleted is the policy's to say.
+//! The model of a release and its changes. What is deleted is the policy's to say.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ fn revisions<'a>(cluster: &'a mut Cluster, name: &str) -> &'a mut Vec<Revision> 
 }
 
 fn set_state(revision: &mut Revision, state: State) {
-    revision.record.state = state;
+    (revision.record.state, revision.record.writer) = (state, None);
     revision.record.uninstall.take_if(|_| !matches!(state, State::Uninstalling | State::Uninstalled));
     Arc::make_mut(&mut revision.release).state = state;
 }
@@ -69,8 +69,16 @@ pub fn begin(cluster: &mut Cluster, name: &str, mut release: Release, is_by_hand
     release.objects = render(name, &release.values);
     cluster.objects.extend(release.objects.iter().map(|object| (object.to_string(), name.into())));
     let marks = Marks::parse(&release.labels, release.revision);
-    let record = Record { revision: release.revision, state: release.state, marks, ..Record::default() };
-    revisions(cluster, name).push(Revision { record, release: Arc::new(release), is_by_hand });
+    let writer = Some("operator".into());
+    let record = Record { revision: release.revision, state: release.state, marks, writer, ..Record::default() };
+    let force = cluster.services.get(name).and_then(|it| it.annotation(names::FORCE)).map(String::from);
+    let force = force.filter(|_| !is_by_hand && release.state != State::PendingRollback);
+    revisions(cluster, name).push(Revision { record, release: Arc::new(release), is_by_hand, force });
+}
+
+/// Makes a pending revision look like that of another tool, or of an earlier version of the operator.
+pub fn forget_writer(cluster: &mut Cluster, name: &str) {
+    revisions(cluster, name).last_mut().into_iter().for_each(|newest| newest.record.writer = None);
 }
 
 /// Ends the newest revision in a failure.
@@ -81,6 +89,8 @@ pub fn fail(cluster: &mut Cluster, name: &str) {
 /// Ends the newest revision in a success, and removes what only those before it had.
 pub fn succeed(cluster: &mut Cluster, name: &str) {
     let newest = cluster.releases[name].last().unwrap().release.clone();
+    let force = cluster.releases[name].last().unwrap().force.clone();
+    cluster.forced.extend(force.map(|token| (name.into(), token)));
     let mut dropped = inventory(cluster, name);
     dropped.retain(|object| !newest.objects.contains(object));
     for revision in revisions(cluster, name) {
@@ -97,7 +107,7 @@ pub fn succeed(cluster: &mut Cluster, name: &str) {
         .retain(|it| it.record.revision + 1 >= newest.revision || targets.contains(&it.record.revision));
 }
 
-/// What the guard does before an install or upgrade of a release that was being uninstalled.
+/// What comes before an install or upgrade of a release that was being uninstalled.
 pub fn call_off_uninstall(cluster: &mut Cluster, name: &str) {
     let history = cluster.history(name);
     if history.uninstalled().is_some() {

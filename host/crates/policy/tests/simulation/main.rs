@@ -50,7 +50,12 @@ fn run(seed: u64, is_verbose: bool) -> BTreeMap<&'static str, u32> {
             0..15 => events::happen(&mut cluster, name, &mut random),
             15 => operator.crash(),
             16..22 => operator.pass(&mut cluster, name, Luck::Failure),
-            22..26 => operator.pass(&mut cluster, name, Luck::Crash),
+            22..24 => operator.pass(&mut cluster, name, Luck::Crash),
+            24..26 => {
+                let step = operator.pass(&mut cluster, name, Luck::Crash);
+                helm::forget_writer(&mut cluster, name);
+                step + ", and leaves no writer"
+            }
             _ => operator.pass(&mut cluster, name, Luck::Success),
         };
         log(&cluster, format!("{name}: {step}"));

@@ -30,13 +30,14 @@ use crate::{checks, helm};
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 const PENDING_TIMEOUT: Duration = Duration::from_secs(30);
 /// The names under which changes are counted.
-pub const CHANGES: [&str; 11] = [
+pub const CHANGES: [&str; 12] = [
     "install",
     "upgrade",
     "test",
     "take back",
     "roll back",
     "mark failed",
+    "resume",
     "uninstall",
     "after deploy",
     "finish uninstall",
@@ -336,12 +337,17 @@ fn execute(
             let state = if deploy.verb() == Verb::Install { State::PendingInstall } else { State::PendingUpgrade };
             helm::begin(cluster, name, Release { state, version, values, labels, ..Release::default() }, false);
             end_revision(cluster, name, luck);
-            let force = desired.force.clone().filter(|_| luck == Luck::Success);
-            cluster.forced.extend(force.map(|token| (name.into(), token)));
             if luck == Luck::Failure {
                 return Some(Outcome::Broken(Blocker::new(deploy.failure(), "bad luck")));
             }
             deploy.failure()
+        }
+        Change::Recover(Recovery::Resume(_)) => {
+            end_revision(cluster, name, luck);
+            if luck == Luck::Failure {
+                return Some(Outcome::Broken(Blocker::new(Reason::ErrorUpdateService, "bad luck")));
+            }
+            Reason::ErrorUpdateService
         }
         Change::Test(..) if luck == Luck::Failure => {
             return Some(Outcome::Broken(Blocker::new(Reason::RolloutFailed, "bad luck")));
@@ -352,8 +358,7 @@ fn execute(
                 checks::may_take_back(cluster, name, *target);
             }
             helm::begin_rollback(cluster, name, *target);
-            // A hook that fails a rollback leaves it pending.
-            end_revision(cluster, name, if luck == Luck::Success { luck } else { Luck::Crash });
+            end_revision(cluster, name, luck);
             Reason::ErrorRollbackService
         }
         Change::Uninstall(uninstall) => {
@@ -406,6 +411,7 @@ fn name_of(change: &Change) -> &'static str {
         Change::RollBack(_) => "take back",
         Change::Recover(Recovery::RollBack(..)) => "roll back",
         Change::Recover(Recovery::MarkFailed(_)) => "mark failed",
+        Change::Recover(Recovery::Resume(_)) => "resume",
         Change::Uninstall(_) => "uninstall",
         Change::FollowUp(FollowUp::AfterDeploy(..)) => "after deploy",
         Change::FollowUp(FollowUp::FinishUninstall { .. }) => "finish uninstall",

@@ -1,0 +1,169 @@
+//! Gathers the facts about the objects that a change may delete: those that leave the release, and those of hooks.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+use shturval_api::{Address, Identity, names};
+use shturval_cluster::BriefMetadata;
+use shturval_policy::deletion::{self, ObjectFacts, Purpose};
+use shturval_policy::plan::{
+    self, Fault, Former, Found, HookObject, Inventory, Leaving, Phase, Progress, Target, runs_to_completion,
+};
+
+use super::crd_users::CrdUsers;
+use super::{Survey, cascade, fault_of, in_parallel};
+use crate::crds::Appliers;
+use crate::shared;
+
+/// An object that is there, and may be about to be deleted.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    address: &'a Address,
+    live: &'a BriefMetadata,
+    /// None for the object of a hook.
+    former: Option<&'a Former>,
+}
+
+/// Where an object is, with the metadata of what is there. None if its kind is not served.
+type Place = Option<(Address, Option<BriefMetadata>)>;
+
+impl Survey<'_> {
+    pub(super) async fn leaving(&self, target: &Target, inventory: &Inventory) -> Vec<Leaving> {
+        // An object that has become a hook is the hook's to delete.
+        let hooks = [Phase::Before, Phase::After].into_iter().flat_map(|phase| target.hooks_of(phase));
+        let hooks = hooks.filter(|_| target.operation.writes_objects()).map(|(_, hook)| &hook.object);
+        let staying = target.objects.iter().chain(hooks);
+        let staying: HashSet<_> = staying.flat_map(|it| Identity::possible(it, &target.release.namespace)).collect();
+        let formers: Vec<_> = inventory.without(&staying).filter_map(|it| Some((it, it.declared()?))).collect();
+        let places = in_parallel(formers.iter().map(|(_, declared)| self.place(declared, true)).collect()).await;
+
+        let (mut found, mut seen) = (Vec::new(), staying.clone());
+        for ((former, declared), place) in formers.into_iter().zip(&places) {
+            let (address, live) = match place {
+                Ok(Some((address, _))) if !seen.insert(address.identity()) => continue,
+                Ok(Some((address, live))) => (Some(address), live.as_ref()),
+                _ => (None, None),
+            };
+            let leaving = Leaving {
+                declared: declared.clone(),
+                has_worked: former.worked.is_some(),
+                address: address.cloned(),
+                uid: place.as_ref().map(|_| live.and_then(|live| live.uid.clone())).map_err(Clone::clone),
+                created: live.map(BriefMetadata::created).unwrap_or_default(),
+                is_marked: live.and_then(BriefMetadata::release).as_ref() == Some(&target.release),
+                is_going: live.is_some_and(BriefMetadata::is_deleted),
+                is_pinned: live.is_some_and(|live| live.annotation(names::PINNED).is_some()),
+                facts: ObjectFacts::default(),
+            };
+            found.push((
+                leaving,
+                address.zip(live).map(|(address, live)| Candidate { address, live, former: Some(former) }),
+            ));
+        }
+        let mut facts = self.facts(target, found.iter().filter_map(|it| it.1).collect()).await.into_iter();
+        let complete = |(leaving, candidate): (Leaving, Option<Candidate>)| match candidate.and_then(|_| facts.next()) {
+            Some(Ok(facts)) => Leaving { facts, ..leaving },
+            Some(Err(fault)) => Leaving { uid: Err(fault), ..leaving },
+            None => leaving,
+        };
+        found.into_iter().map(complete).collect()
+    }
+
+    pub(super) async fn hook_objects(&self, target: &Target, progress: &Progress) -> HashMap<usize, Found<HookObject>> {
+        let phases = [Phase::Before, Phase::After].into_iter().filter(|phase| *phase >= progress.phase);
+        let due: HashMap<_, _> = phases.flat_map(|phase| target.hooks_of(phase)).collect();
+        let places = in_parallel(due.values().map(|hook| self.place_of_hook(&hook.object)).collect()).await;
+        let existing = places.iter().filter_map(|place| match place {
+            Ok(Some((address, Some(live)))) => Some(Candidate { address, live, former: None }),
+            _ => None,
+        });
+        let mut facts = self.facts(target, existing.collect()).await.into_iter();
+        let found = places.into_iter().map(|place| match place {
+            Ok(Some((address, live))) => match live.and_then(|_| facts.next()).transpose() {
+                Ok(facts) => Found::Known(HookObject { address, facts }),
+                Err(fault) => Found::Unreadable(fault),
+            },
+            Ok(None) => Found::Unserved,
+            Err(fault) => Found::Unreadable(fault),
+        });
+        due.keys().copied().zip(found).collect()
+    }
+
+    async fn place(&self, object: &Value, any_version: bool) -> Result<Place, Fault> {
+        let metadata = |live: Value| BriefMetadata::deserialize(&live["metadata"]).unwrap_or_default();
+        let found = self.find(object, any_version).await.map_err(fault_of)?;
+        Ok(found.map(|(address, live)| (address, live.map(metadata))))
+    }
+
+    /// A Job or Pod has to be made anew in order to run, and Helm never deletes a CRD. So neither is read.
+    async fn place_of_hook(&self, object: &Value) -> Result<Place, Fault> {
+        if !runs_to_completion(object) && object["kind"] != "CustomResourceDefinition" {
+            return self.place(object, false).await;
+        }
+        let address = self.sharing.cluster.locate(object, &self.sharing.release.namespace).await;
+        Ok(address.map_err(|error| error.fault())?.map(|address| (address, None)))
+    }
+
+    async fn facts(&self, target: &Target, candidates: Vec<Candidate<'_>>) -> Vec<Result<ObjectFacts, Fault>> {
+        let may_own_data =
+            |it: &&Address| deletion::spares_data(target.purpose, target.prune) && !deletion::holds_data(&it.kind);
+        let suspects = candidates.iter().map(|it| it.address).filter(may_own_data).collect();
+        let owners = cascade::data_owners(self.sharing.cluster, suspects).await.map_err(fault_of);
+        let judge = async |candidate: &Candidate<'_>| {
+            let mut facts = self.plain_facts(target, candidate).await;
+            if may_own_data(&candidate.address) {
+                let owners = owners.as_ref().map_err(Clone::clone)?;
+                facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.get(uid)).cloned();
+            }
+            // These cost requests, so they are found out only where they decide.
+            if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()
+            {
+                self.add_costly_facts(&mut facts, candidate, target.purpose).await.map_err(fault_of)?;
+            }
+            Ok(facts)
+        };
+        in_parallel(candidates.iter().map(|candidate| judge(candidate)).collect()).await
+    }
+
+    async fn plain_facts(&self, target: &Target, Candidate { address, live, former }: &Candidate<'_>) -> ObjectFacts {
+        let facts = ObjectFacts {
+            is_own_namespace: deletion::is_namespace(&address.kind) && address.name == target.release.namespace,
+            holds_data: deletion::holds_data(&address.kind),
+            other_owner: live.release().filter(|owner| *owner != target.release).map(|owner| owner.name),
+            ..ObjectFacts::default()
+        };
+        // A hook's object comes back at once, so only what it held or whose it was can be lost.
+        let Some((former, declared)) = former.and_then(|it| Some((it, it.copies.last()?))) else { return facts };
+        ObjectFacts {
+            other_claimant: self.sharing.claimant(&address.identity()),
+            is_shared: shared::is_shared(self.sharing.default_hooks, self.sharing.service, declared).await,
+            has_keep_policy: plan::has_keep_policy(declared, target.purpose) || live.says_keep(),
+            predates_attempt: former.attempted.is_some_and(|attempted| live.created() < attempted),
+            unreadable_service: self.sharing.unreadable(),
+            ..facts
+        }
+    }
+
+    async fn add_costly_facts(
+        &self,
+        facts: &mut ObjectFacts,
+        candidate: &Candidate<'_>,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let (Candidate { address, live, .. }, cluster) = (candidate, self.sharing.cluster);
+        let mut appliers = Appliers::parse(live.annotation(names::APPLIED_BY).unwrap_or_default());
+        if purpose == Purpose::Uninstall {
+            appliers.remove(self.sharing.service.name());
+        }
+        facts.applier = appliers.last_existing(cluster).await?;
+        if facts.applier.is_none() && deletion::is_crd(&address.kind) {
+            let users = self.crd_users.get_or_try_init(|| CrdUsers::read(&self.sharing)).await?;
+            facts.applier = users.of(&address.name, &appliers);
+        }
+        let content = cascade::kept_content(cluster, address, self.sharing.release).await;
+        facts.kept_content = content.with_context(|| format!("cannot tell what would go with {address}"))?;
+        Ok(())
+    }
+}

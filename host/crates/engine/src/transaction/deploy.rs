@@ -1,0 +1,112 @@
+//! An install or an upgrade: the chart's `crds/`, the rendering, and the new revision.
+
+use anyhow::{Result, anyhow};
+use serde_json::Value;
+use shturval_api::{Reason, names};
+use shturval_policy::notices::Notice;
+use shturval_policy::plan::defined_kinds;
+use shturval_policy::release::{Labels, Verb};
+use shturval_policy::transforms;
+
+use super::Transaction;
+use super::draft::Draft;
+use super::revise::NewRevision;
+use crate::crds::{Applied, ChartCrds, Stage};
+use crate::hooks::{HookAnswers, writes};
+use crate::prepare::{PreparedDeploy, Rendered};
+
+impl<'a> Transaction<'a> {
+    /// Installs or upgrades. An upgrade writes nothing, `crds/` included, until its objects have passed their dry runs.
+    pub async fn deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
+        self.values.push(prepared.event.values.clone());
+        self.call_off_uninstall().await?;
+        let (mandate, crds) = (self.mandate, prepared.crds(self.pass, self.sharing()));
+        let crds = crds.as_ref();
+
+        let (mut tried, mut has_crds_to_write) = (None, crds.is_some());
+        if prepared.deploy.verb() == Verb::Upgrade {
+            let trying = async {
+                let Applied { due, has_work, .. } = self.apply_crds(crds, Stage::DryRun).await?;
+                let due: Vec<_> = due.into_iter().map(|(crd, _)| crd).collect();
+                has_crds_to_write = has_work;
+                let adds_kinds = self.adds_kinds(&due).await?;
+                let (mut new, answers) = match self.render(prepared, crds).await {
+                    // The chart may insist on those kinds.
+                    Err(_) if adds_kinds => return Ok(None),
+                    rendered => rendered?,
+                };
+                let checked = self.check(&mut new, &due).await?;
+                // A chart that looks at `.Capabilities` has to see what its own `crds/` add.
+                anyhow::Ok((!adds_kinds).then_some((new, answers, checked)))
+            };
+            tried = mandate.bound(Box::pin(trying)).await?;
+        }
+
+        let applied = mandate.bound(self.apply_crds(crds.filter(|_| has_crds_to_write), Stage::Before)).await?;
+        let (new, answers, checked) = match tried {
+            Some((new, answers, checked)) => (new, answers, (!has_crds_to_write).then_some(checked)),
+            None => {
+                let (new, answers) = mandate.bound(Box::pin(self.render(prepared, crds))).await?;
+                (new, answers, None)
+            }
+        };
+        let transform_writes = answers.due_writes();
+        let checked = checked.filter(|_| transform_writes.is_empty());
+        writes::apply(self.pass, transform_writes).await.map_err(|failure| anyhow!(failure.message))?;
+        answers.skipped.iter().for_each(|error| self.notify(Notice::warning(Reason::PluginSkipped, error)));
+        if let Some(revision) = prepared.deploy.ends_rejection {
+            self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), None)])).await?;
+        }
+        Box::pin(self.revise(new, checked)).await?;
+
+        if let Some(crds) = crds.filter(|_| applied.is_partial)
+            && let Err(error) = crds.apply(Stage::AfterSuccess).await
+        {
+            self.notify(Notice::warning(Reason::CrdSkipped, error));
+        }
+        Ok(())
+    }
+
+    async fn apply_crds(&self, crds: Option<&ChartCrds<'_>>, stage: Stage) -> Result<Applied> {
+        let Some(crds) = crds else { return Ok(Applied::default()) };
+        let applied = crds.apply(stage).await?;
+        applied.skipped.iter().for_each(|skipped| self.notify(Notice::warning(Reason::CrdSkipped, skipped)));
+        Ok(applied)
+    }
+
+    async fn adds_kinds(&self, crds: &[Value]) -> Result<bool> {
+        for (version, kind) in crds.iter().flat_map(defined_kinds) {
+            if self.mandate.cluster.kind(&version, &kind).await?.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The new revision, and what the transforms have answered.
+    async fn render<'b>(
+        &self,
+        prepared: &PreparedDeploy<'_>,
+        crds: Option<&'b ChartCrds<'b>>,
+    ) -> Result<(NewRevision<'b>, HookAnswers)>
+    where
+        'a: 'b,
+    {
+        let (previous, deploy) = (self.newest_revision(), prepared.deploy);
+        let mut answers = HookAnswers::default();
+        let Rendered { payload, objects } = prepared.render(self.pass, previous, &mut answers).await?;
+        let draft = Draft::new(self.sharing(), crds, deploy.verb().into(), &deploy.extra);
+        let draft = draft.with_objects(objects, &prepared.event.values).with_hooks(&payload.hooks)?;
+        let draft = draft.after_history(&self.history, None).await?;
+
+        let mut labels = prepared.labels.clone();
+        labels.extend(deploy.stamp.labels(previous.saturating_add(1)));
+        // Without this, the next change to the transform plugins may upgrade the release although it changes nothing.
+        let effect = answers.effect().on_own_revision();
+        labels.extend(transforms::labels(self.pass.selection.transforms().as_deref(), Some(&effect)));
+        let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
+        let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
+        let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
+        Ok((NewRevision { draft, payload, labels, rolls_back_to: None }, answers))
+    }
+}

@@ -1,0 +1,211 @@
+//! One change to one release, from its plan to its record.
+//!
+//! Each operation says what its [`Target`](shturval_policy::plan::Target) is, and how its revision is stored before and
+//! afterwards. In between, `drive` is the same for all of them: it surveys, plans and executes until nothing is left.
+
+mod clean_up;
+mod deploy;
+mod draft;
+mod drive;
+mod mandate;
+mod revise;
+mod test;
+mod undo;
+mod uninstall;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use shturval_api::{Blocker, Reason};
+use shturval_helm::{Storage, StoredRevision, redact};
+use shturval_policy::action::Outcome;
+use shturval_policy::backoff;
+use shturval_policy::history::History;
+use shturval_policy::notices::Notice;
+use shturval_policy::plan::{Fault, FaultKind};
+use shturval_policy::release::{Record, ReleaseName};
+use shturval_policy::schedule::CATCH_UP;
+use shturval_util::json::Values;
+use shturval_util::text;
+use tokio::time::Instant;
+
+use crate::pass::Pass;
+use crate::shared::{Held, Sharing};
+use crate::tracker::Tracker;
+
+pub(crate) use self::draft::Draft;
+pub use self::draft::Trial;
+pub use self::mandate::{Authority, Mandate};
+
+/// A chart with dozens of CRDs must not crowd out the service's other Events.
+const MAX_NOTICES: usize = 10;
+
+/// The work on one release.
+pub(crate) struct Transaction<'a> {
+    pass: &'a Pass<'a>,
+    mandate: &'a Mandate,
+    /// The release, as this transaction has last read or written it.
+    history: History,
+    /// When the API server has last said that nobody else has changed it.
+    confirmed: Instant,
+    /// The values that a message may quote, and whose secrets it must not show.
+    values: Vec<Values>,
+    notices: Mutex<Vec<Notice>>,
+    /// The shared objects that it writes.
+    held: Held,
+    /// How it has left a revision that it has not finished.
+    ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// The revision has failed through its own fault. It may have been undone since.
+    Broken,
+    /// A passing fault holds it up. It is still under way, and a later pass goes on with it.
+    Stalled,
+}
+
+/// Why a transaction has not succeeded.
+pub(crate) struct Setback {
+    /// Without secrets.
+    message: String,
+    kind: Option<FaultKind>,
+    ending: Option<Ending>,
+}
+
+impl std::fmt::Display for Setback {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl Setback {
+    /// Whether the change has come to an end, and is not just to go on later or elsewhere.
+    pub fn is_final(&self) -> bool {
+        self.kind != Some(FaultKind::Lost) && self.ending != Some(Ending::Stalled)
+    }
+
+    /// What has come of the change. `describe` makes the condition of the message.
+    pub fn outcome(self, describe: impl FnOnce(String) -> Blocker) -> Outcome {
+        if self.kind == Some(FaultKind::Lost) {
+            tracing::warn!("the change is given up: {}", self.message);
+            return Outcome::Postponed(CATCH_UP);
+        }
+        match (describe(self.message), self.ending) {
+            (blocker, Some(Ending::Broken)) => Outcome::Broken(blocker),
+            (blocker, _) if self.kind == Some(FaultKind::TooLarge) => {
+                Outcome::Failed(blocker.retry_in(backoff::LONGEST))
+            }
+            (blocker, _) => Outcome::Failed(blocker),
+        }
+    }
+}
+
+impl<'a> Transaction<'a> {
+    /// The tracker's history has to be current.
+    pub fn begin(pass: &'a Pass<'a>, mandate: &'a Mandate, tracker: &Tracker) -> Self {
+        let history = tracker.history().clone();
+        let values = history.live_revisions().iter().map(|revision| revision.values.clone()).collect();
+        let (notices, held) = Default::default();
+        Self { pass, mandate, history, confirmed: mandate.granted, values, notices, held, ending: None }
+    }
+
+    /// Hands the history to the tracker, and tells the user what has been done.
+    pub async fn end<T>(self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
+        self.publish_notices();
+        let result = result.map_err(|error| Setback {
+            message: self.mask(&format!("{error:#}")),
+            kind: error.downcast_ref::<Fault>().map(|fault| fault.kind),
+            ending: self.ending,
+        });
+        // After a failure, there is no telling whether the last write has arrived.
+        tracker.absorb(self.history, result.is_ok());
+        // The shared objects stay locked until the other services know that this release has them.
+        if !self.held.is_empty() {
+            let _ = tracker.refresh(self.pass.engine, &self.pass.snapshot.service).await;
+        }
+        result
+    }
+
+    fn publish_notices(&self) {
+        let notices = std::mem::take(&mut *self.notices.lock());
+        let notices = notices.into_iter().map(|notice| Notice { message: self.mask(&notice.message), ..notice });
+        let mut notices: Vec<_> = notices.collect();
+        for reason in [Reason::ObjectKept, Reason::ClientSideApply, Reason::ObjectAdopted] {
+            let mut count = 0;
+            let is_excess = |notice: &mut Notice| {
+                notice.reason == reason && {
+                    count += 1;
+                    count > MAX_NOTICES
+                }
+            };
+            let excess: Vec<_> = notices.extract_if(.., is_excess).collect();
+            let message = text::listed(excess.iter().map(|notice| &notice.message), 5, "; ");
+            notices.extend(excess.into_iter().next().map(|first| Notice { message, ..first }));
+        }
+        notices.into_iter().for_each(self.pass.notify);
+    }
+
+    fn notify(&self, notice: Notice) {
+        let mut notices = self.notices.lock();
+        if !notices.contains(&notice) {
+            notices.push(notice);
+        }
+    }
+
+    fn mask(&self, message: &str) -> String {
+        let all = self.values.iter().enumerate().map(|(index, values)| (index.to_string(), values.clone().into()));
+        redact::message(message, &all.collect(), &self.pass.secrets)
+    }
+
+    fn release(&self) -> &'a ReleaseName {
+        &self.pass.snapshot.release
+    }
+
+    fn sharing(&self) -> Sharing<'a> {
+        Sharing { cluster: &self.mandate.cluster, ..self.pass.sharing() }
+    }
+
+    fn storage(&self) -> Storage<'a> {
+        Storage::new(&self.mandate.cluster, self.release())
+    }
+
+    /// 0 if there is none.
+    fn newest_revision(&self) -> u32 {
+        self.history.records.last().map_or(0, |newest| newest.revision)
+    }
+
+    /// Reads a revision in order to write it. Fails if somebody else has got there first.
+    async fn open(&self, revision: u32) -> Result<StoredRevision> {
+        let stored = StoredRevision::fetch(&self.mandate.cluster, &self.release().secret(revision)).await?;
+        let standing = |record: &Record| (record.revision, record.state, record.writer.clone());
+        if !self.history.records.iter().any(|known| standing(known) == standing(&stored.record())) {
+            return Err(FaultKind::Lost.because(format!("somebody else has changed revision {revision}")).into());
+        }
+        Ok(stored)
+    }
+
+    /// Takes in a revision that has just been written. A new one comes with its objects.
+    fn absorb(&mut self, stored: &StoredRevision, manifest: Option<Vec<Box<str>>>) -> Result<()> {
+        let (record, mut release) = (stored.record(), stored.release_without_objects()?);
+        let loaded = [&self.history.newest, &self.history.deployed];
+        let known = loaded.into_iter().flatten().find(|known| known.revision == record.revision);
+        match (manifest, known) {
+            (Some(objects), _) => release.objects = objects,
+            (None, Some(known)) => {
+                (release.objects, release.outlines) = (known.objects.clone(), known.outlines.clone());
+                release.unreadable.clone_from(&known.unreadable);
+            }
+            (None, None) => {}
+        }
+        self.history.put(record, Arc::new(release));
+        Ok(())
+    }
+
+    /// Brings what follows from the records up to date, which rarely needs a read.
+    async fn settle_history(&mut self) -> Result<()> {
+        self.history = self.storage().load_history(self.history.records.clone(), &self.history).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! The tests of a chart.
+
+use anyhow::Result;
+use shturval_api::ExtraArgs;
+use shturval_helm::Claim;
+use shturval_metrics::METRICS;
+use shturval_policy::plan::{FaultKind, Operation, Phase, Progress};
+use shturval_policy::release::Labels;
+use tokio::time::Instant;
+
+use super::draft::Draft;
+use super::{Ending, Transaction};
+use crate::apply::Journal;
+
+impl Transaction<'_> {
+    /// Runs the tests of the newest revision, if it has any. One that cannot even be made has not failed.
+    pub async fn test(&mut self, extra: &ExtraArgs) -> Result<()> {
+        let (mandate, started, mut stored) = (self.mandate, Instant::now(), self.open(self.newest_revision()).await?);
+        let mut draft = Draft::new(self.sharing(), None, Operation::Test, extra).with_hooks(&stored.payload.hooks)?;
+        if draft.target.hooks.is_empty() {
+            return Ok(());
+        }
+        // A test may print what the release's Secrets hold.
+        draft.target.objects = self.history.newest.iter().flat_map(|it| it.parsed_objects()).map(Into::into).collect();
+        let progress = Progress { phase: Phase::Before, ..Progress::default() };
+        let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
+        let result = self.drive(&draft, &mut journal, None, Phase::Objects).await;
+        METRICS.helm_ran(Operation::Test.name(), result.is_ok(), started.elapsed());
+
+        journal.progress.note_runs(&draft.target, &mut stored.payload.hooks);
+        stored.store(&mandate.cluster, &Labels::new(), Claim::default()).await?;
+        self.absorb(&stored, None)?;
+        self.ending = result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Failed).then_some(Ending::Broken);
+        Ok(result.map(drop)?)
+    }
+}

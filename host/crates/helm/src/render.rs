@@ -1,0 +1,123 @@
+//! The Helm command lines. Users' text only ever follows `=` or `--`, and values go through standard input.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Value, json};
+use shturval_api::{ExtraArgs, Version};
+use shturval_artifacts::Archive;
+use shturval_policy::release::{ReleaseName, Verb};
+use shturval_util::json::{self, Values};
+use shturval_util::secrets::Secrets;
+use shturval_util::{folder, yaml};
+use tempfile::NamedTempFile;
+use tokio::process::Command;
+
+use crate::payload::Payload;
+use crate::process::{self, Helm};
+use crate::{manifest, redact};
+
+/// A chart to render, and what for.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The release that it is for.
+    pub release: &'a ReleaseName,
+    /// What `.Release` says is happening.
+    pub verb: Verb,
+    /// The chart.
+    pub archive: &'a Archive,
+    /// The user's values.
+    pub values: &'a Values,
+    /// The service's `extraargs`.
+    pub extra: &'a ExtraArgs,
+    /// What an error must not show, besides the secrets among the values.
+    pub secrets: &'a Secrets,
+}
+
+/// What a chart is told about a cluster that Helm does not ask.
+#[derive(Default)]
+pub struct Capabilities {
+    /// None leaves Helm's own.
+    pub kube_version: Option<String>,
+    /// Each `GROUP/VERSION` or `GROUP/VERSION/KIND`, besides Helm's own.
+    pub api_versions: Vec<String>,
+}
+
+impl Capabilities {
+    /// Adds these kinds, each given after its API version. A chart may ask for either.
+    pub fn add_kinds(&mut self, kinds: impl Iterator<Item = (String, String)>) {
+        self.api_versions.extend(kinds.flat_map(|(version, kind)| [format!("{version}/{kind}"), version]));
+    }
+}
+
+impl Helm {
+    /// The revision that follows the one with the number `previous`, as Helm would store it.
+    ///
+    /// This is a dry run with Helm's storage driver `memory`. Templates see the real cluster through `lookup` and
+    /// `.Capabilities`, but Helm has no client with which to write. Nor does it read the release or its objects, so it
+    /// cannot fail on one that is broken, pending or of an unserved kind.
+    pub async fn render(&self, request: Request<'_>, previous: u32) -> Result<Payload> {
+        let history = (request.verb == Verb::Upgrade).then(|| self.history_file(request.release, previous));
+        let history = history.transpose().context("cannot write a temporary file for Helm")?;
+        let mut flags = vec!["--dry-run=server".into(), "--output=json".into()];
+        flags.extend(history.is_some().then(|| "--reset-values".into()));
+        let mut command = self.command(&arguments(request.verb.name(), flags, request));
+        command.env("HELM_DRIVER", "memory");
+        command.env("HELM_MEMORY_DRIVER_DATA", history.as_ref().map_or(Path::new("/dev/null"), NamedTempFile::path));
+
+        let payload = Payload::parse(&self.finish(command, request).await?).context("Helm has printed no release")?;
+        // Its exit status alone is no proof that Helm has got its inputs whole.
+        let (version, wanted) = (payload.chart()?.1, &request.archive.version);
+        ensure!(
+            Version::parse(&version) == Version::parse(wanted),
+            "Helm has rendered version {version}, not {wanted}"
+        );
+        let is_whole = json::same_values(&payload.values()?, request.values);
+        ensure!(is_whole, "what Helm has rendered does not have the values that it was given");
+        Ok(payload)
+    }
+
+    /// The objects and hooks of a chart. No cluster is asked, so `lookup` finds nothing.
+    pub async fn template(&self, request: Request<'_>, capabilities: &Capabilities) -> Result<Vec<Value>> {
+        let mut flags: Vec<_> = capabilities.api_versions.iter().map(|it| format!("--api-versions={it}")).collect();
+        flags.extend(capabilities.kube_version.iter().map(|version| format!("--kube-version={version}")));
+        flags.extend((request.verb == Verb::Upgrade).then(|| "--is-upgrade".into()));
+        flags.extend(request.extra.no_hooks.then(|| "--no-hooks".into()));
+        let printed = self.finish(self.command(&arguments("template", flags, request)), request).await?;
+        manifest::all_objects(&String::from_utf8_lossy(&printed))
+    }
+
+    /// All that an upgrade takes from the revision before it.
+    fn history_file(&self, release: &ReleaseName, previous: u32) -> std::io::Result<NamedTempFile> {
+        let mut file = folder::ensure(&self.home).and_then(NamedTempFile::new_in)?;
+        let info = json!({"status": "deployed"});
+        let history =
+            json!([{"name": release.name, "namespace": release.namespace, "version": previous, "info": info}]);
+        file.write_all(history.to_string().as_bytes())?;
+        Ok(file)
+    }
+
+    async fn finish(&self, command: Command, Request { values, extra, secrets, .. }: Request<'_>) -> Result<Vec<u8>> {
+        // Helm silently drops a last line that has no line feed and exactly fills its buffer.
+        let input = yaml::as_json(&Value::Object(values.clone())) + "\n";
+        let printed = process::run(command, input, self.timeout.max(extra.timeout.unwrap_or_default())).await;
+        printed.map_err(|error| anyhow!(redact::message(&format!("{error:#}"), values, secrets)))
+    }
+}
+
+fn arguments(verb: &str, mut flags: Vec<String>, Request { release, archive, extra, .. }: Request) -> Vec<OsString> {
+    flags.extend(extra.skip_schema_validation.then(|| "--skip-schema-validation".into()));
+    flags.extend([
+        format!("--namespace={}", release.namespace),
+        "--values=-".into(),
+        "--".into(),
+        release.name.clone(),
+    ]);
+    [verb.into()]
+        .into_iter()
+        .chain(flags.into_iter().map(OsString::from))
+        .chain([archive.path.clone().into()])
+        .collect()
+}

@@ -1,0 +1,91 @@
+//! The steps for a chart's hooks.
+//!
+//! Helm deletes a hook's object before it makes it, whoever owns it and whatever its resource policy says. A claim or
+//! Namespace that is a hook would be emptied by every run, so such an object is spared.
+
+use shturval_api::{Address, Reason};
+
+use super::applies::unserved;
+use super::fault::FaultKind;
+use super::hook::{BEFORE_CREATION, ON_FAILURE, ON_SUCCESS, runs_to_completion};
+use super::inventory::Inventory;
+use super::live::{Found, HookObject, Live};
+use super::progress::{Phase, Progress};
+use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step};
+use super::target::{ChartHook, Operation, Target};
+use super::write::{Write, placed};
+use crate::deletion::{self, KeepReason};
+use crate::notices::Notice;
+
+/// Adds a stage for each hook of a phase that has yet to run, and one for the deletions after the last.
+pub(super) fn add(
+    plan: &mut Plan,
+    phase: Phase,
+    target: &Target,
+    inventory: &Inventory,
+    live: &Live,
+    progress: &Progress,
+) {
+    let event = target.operation.event(phase).unwrap_or_default();
+    let (mut done_with, mut has_run_a_job) = (Vec::<Address>::new(), false);
+    for (index, chart_hook @ ChartHook { hook, object, .. }) in target.hooks_of(phase) {
+        let run = progress.run(index, phase);
+        let is_over = run.is_some_and(|run| run.completed.is_some());
+        let found = match live.hooks.get(&index) {
+            Some(Found::Known(found)) => found,
+            Some(Found::Unreadable(fault)) => return plan.add(phase, vec![Step::unreadable(object, fault)]),
+            _ if is_over => continue,
+            // A Job may bring the kind. Its phase is planned again once this has been found out.
+            _ if has_run_a_job || phase > progress.phase.max(Phase::Before) => {
+                let mut step = unserved(target, object);
+                step.action = Action::Blocked(Obstacle::Fault(FaultKind::Passing));
+                return plan.add(phase, vec![step]);
+            }
+            _ => return plan.add(phase, vec![unserved(target, object)]),
+        };
+        let mut address = found.address.clone();
+        if let Some(created) = run.and_then(|run| run.created.as_ref()) {
+            address.name.clone_from(&created.name);
+        }
+        let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
+        // The operator has made the namespace itself.
+        plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
+        // Helm itself never deletes a hook that is a CRD.
+        let is_deleted = |policy| hook.has_policy(policy) && keep.is_none() && !deletion::is_crd(&address.kind);
+        if !is_over {
+            let former = inventory.hook_at(&address);
+            let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
+            // A chart may keep a test that has failed, which would then fail the tests of every later revision.
+            let renews =
+                is_deleted(BEFORE_CREATION) || (target.operation == Operation::Test && runs_to_completion(object));
+            let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
+            let run = HookStep { hook: index, write, renews, clean_up };
+            let step = Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook"));
+            plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
+            has_run_a_job |= runs_to_completion(object);
+        }
+        done_with.extend(is_deleted(ON_SUCCESS).then(|| address.clone()));
+    }
+    let delete = |address: &Address| {
+        let deletion = Deletion { address: address.clone(), uid: None, can_wait: false };
+        Step::at(address, Action::Delete(deletion), format!("the {event} hooks have succeeded"))
+    };
+    plan.add(phase, done_with.iter().rev().map(delete).collect());
+}
+
+/// What is left of a hook's step if its object is there, and has to stay.
+fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<KeepReason>, step: Step) -> Step {
+    let (Some(keep), address) = (keep, &found.address) else { return step };
+    let is_rendered = matches!(target.operation, Operation::Install | Operation::Upgrade);
+    if is_rendered && matches!(keep, KeepReason::OwnedBy(_)) {
+        let reason = format!("a hook of the chart would replace {address}, but {keep}");
+        return Step::blocked(&hook.object, Obstacle::Foreign(address.clone()), reason);
+    }
+    let message = format!("the hook {address} is not made anew, because {keep}");
+    let notice = Some(Notice::warning(Reason::ObjectKept, message));
+    // An update would fail on a claim that has grown, and a stored hook may be older than what is there.
+    match is_rendered && !deletion::is_storage(&address.kind) {
+        true => Step { notice, ..step },
+        false => Step { notice, reason: keep.to_string(), action: Action::Keep(keep), ..step },
+    }
+}

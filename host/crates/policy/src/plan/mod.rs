@@ -1,0 +1,58 @@
+//! The steps of a change, as one pure function of what the release is to have ([`Target`]), what its revisions have had
+//! ([`Inventory`]), and what the cluster has now ([`Live`]).
+//!
+//! The order is Helm's: the hooks before, the writes, the deletions, the wait, and the hooks after. Given how far a
+//! change has come, [`plan`] returns only what is left. So going on after a hook, a fault or a crash is one more plan.
+
+mod applies;
+mod fault;
+mod hook;
+mod hook_steps;
+mod inventory;
+mod live;
+mod one_way;
+pub mod order;
+mod progress;
+pub mod readiness;
+mod refusals;
+mod removals;
+mod step;
+mod target;
+#[cfg(test)]
+mod tests;
+mod three_way;
+mod unknown_fields;
+mod write;
+
+pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
+pub use self::fault::{Fault, FaultKind};
+pub use self::hook::{Hook, is_hook, runs_to_completion};
+pub use self::inventory::{Former, Inventory};
+pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
+pub use self::progress::{Created, HookRun, Phase, Progress};
+pub use self::refusals::{Objection, ObjectionKind, defined_kinds, may_be_cured};
+pub use self::removals::{has_keep_policy, outstanding};
+pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
+pub use self::target::{ChartHook, Operation, Target};
+pub use self::unknown_fields::value_keys;
+pub use self::write::{Method, Write};
+
+/// The steps that are left of a change that has come this far.
+pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Progress) -> Plan {
+    let mut plan = Plan { finds_objects: applies::finds_objects(inventory, live), ..Plan::default() };
+    if progress.phase == Phase::Marks {
+        plan.add(Phase::Marks, applies::marks(target, inventory, live));
+    }
+    if progress.phase <= Phase::Before {
+        hook_steps::add(&mut plan, Phase::Before, target, inventory, live, progress);
+    }
+    if progress.phase <= Phase::Objects {
+        let (writes, deletions) = (applies::writes(target, inventory, live, progress), removals::steps(target, live));
+        let waits = [applies::waits(target, live), removals::waits(target, &deletions)].concat();
+        [writes, deletions, waits].into_iter().for_each(|steps| plan.add(Phase::Objects, steps));
+    }
+    if progress.phase <= Phase::After {
+        hook_steps::add(&mut plan, Phase::After, target, inventory, live, progress);
+    }
+    plan
+}

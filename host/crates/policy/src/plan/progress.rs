@@ -1,0 +1,118 @@
+//! How far a change has come. It is noted on the pending revision, so that another process can go on.
+
+use std::collections::HashSet;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::hook::Hook;
+use super::target::Target;
+
+/// The parts of a change, in order.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Objects that are there already are marked, before the revision is stored.
+    #[default]
+    Marks,
+    /// The chart's hooks before the objects.
+    Before,
+    /// The writes, the deletions and the wait.
+    Objects,
+    /// The chart's hooks after them.
+    After,
+    /// Only the outcome has yet to be stored.
+    Done,
+}
+
+impl Phase {
+    /// The one that follows.
+    pub fn next(self) -> Self {
+        match self {
+            Self::Marks => Self::Before,
+            Self::Before => Self::Objects,
+            Self::Objects => Self::After,
+            Self::After | Self::Done => Self::Done,
+        }
+    }
+}
+
+/// What has been done for one change.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    /// The first phase that is not over.
+    pub phase: Phase,
+    /// The hooks that have begun, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<HookRun>,
+    /// Since when passing faults have held the change up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled_since: Option<Timestamp>,
+    /// Whether some object has been written another way than by server-side apply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_fallen_back: bool,
+    /// Whether an object that should have been deleted may still be there.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_leftovers: bool,
+    /// The positions of the target's objects that are as they should be. Writing one again does no harm, so this is not
+    /// stored.
+    #[serde(skip)]
+    pub written: HashSet<usize>,
+}
+
+/// One run of a hook.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct HookRun {
+    /// Its position among the target's hooks.
+    pub hook: usize,
+    /// A hook may run both before and after.
+    pub phase: Phase,
+    /// From this time on, the object of an earlier run is gone.
+    pub started: Timestamp,
+    /// Set once its Job or Pod is known to have been made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Created>,
+    /// None while it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Timestamp>,
+    /// Whether it has ended badly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+}
+
+/// The Job or Pod of a hook, as it was made.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Created {
+    /// Its name, which the API server may have made up.
+    pub name: String,
+    /// Its resource version then. A watch from there shows its end even if it has been removed since.
+    pub version: String,
+}
+
+impl HookRun {
+    /// One that begins now.
+    pub fn new(hook: usize, phase: Phase, started: Timestamp) -> Self {
+        Self { hook, phase, started, created: None, completed: None, failed: false }
+    }
+}
+
+impl Progress {
+    /// The run of a hook in a phase, if it has begun.
+    pub fn run(&self, hook: usize, phase: Phase) -> Option<&HookRun> {
+        self.runs.iter().find(|run| run.hook == hook && run.phase == phase)
+    }
+
+    /// Writes each run into the `last_run` of the revision's `hooks`.
+    pub fn note_runs(&self, target: &Target, hooks: &mut [Hook]) {
+        for run in &self.runs {
+            let Some(hook) = target.hooks.get(run.hook).and_then(|it| hooks.get_mut(it.position)) else { continue };
+            let phase = if run.failed { "Failed" } else { "Succeeded" };
+            hook.note_run(match run.completed {
+                Some(completed) => json!({"started_at": run.started, "completed_at": completed, "phase": phase}),
+                None => json!({"started_at": run.started, "phase": "Unknown"}),
+            });
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A chart's own hooks, where the operator does more than Helm.
+
+use crate::*;
+
+#[test]
+fn a_failed_hook_is_reported_with_its_last_lines_and_without_its_secrets() {
+    let world = World::start(&["--settle-time=0"]);
+    let log = "connecting\nas admin with correct-horse-battery\nERROR: column \"id\" exists\n";
+    let kubelet = Server::start_with(Some(Authority::default().server_config(false)), move |_| Reply::ok(log));
+    let port: u16 = kubelet.address.rsplit(':').next().unwrap().parse().unwrap();
+    world.api.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "here"}}));
+    let addresses = json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
+    let status = json!({"addresses": addresses, "daemonEndpoints": {"kubeletEndpoint": {"Port": port}}});
+    world.api.patch("Node", "/here/status", json!({"status": status}));
+
+    let service = world.installed("logged", json!({}));
+    service.secret("db", json!({"password": "correct-horse-battery"}));
+    let mut migration = chart_hook(job("migrate", "broken"), "pre-upgrade");
+    let pod = &mut migration["spec"]["template"]["spec"];
+    (pod["nodeName"], pod["containers"][0]["envFrom"]) = ("here".into(), json!([{"secretRef": {"name": "db"}}]));
+    let message = service.set_values(json!({"objects": [migration]})).wait("Install", "ErrorUpdateService");
+    assert_contains(&message, "Job logged/migrate");
+    assert!(message.ends_with("ERROR: column \"id\" exists") && !message.contains("horse"), "{message}");
+}
+
+#[test]
+fn a_job_that_is_removed_as_it_ends_still_counts() {
+    let mut migration = chart_hook(job("migrate", "fine"), "pre-install,post-install");
+    migration["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    assert_eq!(World::shared().installed("short-lived", json!({"objects": [migration]})).revision(), 1);
+}
+
+#[test]
+fn a_claim_that_is_a_hook_is_kept_however_its_annotations_are_written() {
+    let annotations = r#"{helm.sh/hook-weight: "0", "helm.sh/\x68ook": "post-install,post-upgrade"}"#;
+    let raw = format!("apiVersion: v1\nkind: {CLAIM}\nmetadata: {{name: data, annotations: {annotations} }}\n");
+    let raw = format!("{raw}spec: {}\n", claim("data")["spec"].to_string().replace("}}", "} }"));
+    let service = World::shared().installed("hook-weight", json!({"raw": raw}));
+    let uid = || service.world.api.uid(CLAIM, &service.at("data")).unwrap();
+    let before = uid();
+    greet(&service, "new").ready_at(2);
+    assert_eq!(uid(), before);
+}
+
+#[test]
+fn a_plan_has_the_steps_and_shows_what_a_hook_will_run() {
+    let values = |image, own| json!({"objects": [chart_hook(job("migrate", image), "pre-upgrade"), own]});
+    let service = World::shared().installed("foreseen", values("migrator:1", claim("data")));
+    let planned = plan(&service, json!({"customvalues": values("dropper:2", config_map("new", json!({})))}));
+    let steps: Vec<_> = items(&planned["steps"]).iter().map(|it| [text(&it["action"]), text(&it["name"])]).collect();
+    assert_eq!(steps, [["hook", "migrate"], ["apply", "new"], ["keep", "data"]]);
+    assert_contains(&planned["steps"][0]["diff"].to_string(), "dropper:2");
+    assert_eq!(planned["steps"][2]["reason"], "it may hold data");
+}
+
+#[test]
+fn a_description_does_not_make_a_rollback_of_an_upgrade() {
+    let service = World::shared().installed("described", json!({}));
+    service
+        .set(json!({"customvalues": {"greeting": "new"}, "extraargs": {"description": "Rollback to 1"}}))
+        .ready_at(2);
+    service.world.cli(&["rollback", "described"], "").ok();
+    assert_eq!((service.revision(), &service.rendered()["greeting"]), (3, &json!("hello")));
+}

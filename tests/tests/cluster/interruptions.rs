@@ -1,0 +1,148 @@
+//! A change outlives the process that has begun it.
+
+use std::sync::mpsc::Receiver;
+
+use crate::*;
+
+const EVENTS: [&str; 4] = ["install", "upgrade", "rollback", "delete"];
+
+/// A cluster whose audit log tells which Jobs have been made, and who has written.
+fn audited_plane() -> ControlPlane {
+    let rule = json!({"level": "Metadata", "users": ["operator"], "verbs": ["create", "update", "patch", "delete"]});
+    let policy = json!({"omitStages": ["RequestReceived"], "rules": [rule]});
+    ControlPlane::audited(&ControlPlane::crds_in(&source("crds")), policy)
+}
+
+fn writes(service: &Handle) -> Vec<Value> {
+    let log = std::fs::read_to_string(service.world.audit_log()).unwrap();
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let is_real = |event: &Value| !text(&event["requestURI"]).contains("dryRun");
+    events.filter(|event| event["objectRef"]["namespace"] == service.name && is_real(event)).collect()
+}
+
+fn jobs_made(service: &Handle) -> Vec<String> {
+    let is_made = |event: &Value| event["objectRef"]["resource"] == "jobs" && event["responseStatus"]["code"] == 201;
+    writes(service).into_iter().filter(is_made).map(|event| text(&event["objectRef"]["name"]).into()).collect()
+}
+
+/// Leaves the write with this number, in the service's namespace, without an answer.
+fn ambush(proxy: &Proxy, service: &Handle, number: usize) -> Receiver<String> {
+    let (place, mut earlier) = (format!("/namespaces/{}/", service.name), 1..number);
+    let is_write = move |line: &str| line.contains(&place) && !line.contains(" GET ") && !line.contains("dryRun");
+    proxy.fail_next(Failure::Unanswered, move |line| is_write(line) && earlier.next().is_none())
+}
+
+#[test]
+fn killed_after_any_write_it_finishes_the_same_revision_and_repeats_no_hook() {
+    let plane = audited_plane();
+    let proxy = Proxy::start(&plane, "operator");
+    let world =
+        World::on(plane, &["--settle-time=0", "--max-history=9", &format!("--kubeconfig={}", proxy.kubeconfig)]);
+    let hooks: Vec<_> = EVENTS.iter().flat_map(|event| ["pre", "post"].map(|when| format!("{when}-{event}"))).collect();
+    let values = |own: &str| {
+        let hooks: Value = hooks.iter().map(|hook| (hook.clone(), "fine")).collect();
+        json!({"customvalues": {"hooks": hooks, "objects": [config_map(own, json!({}))]}})
+    };
+
+    for number in 1.. {
+        let (service, mut kills) = (world.handle(&format!("cut-{number}")), 0);
+        let mut interrupt = |ask: &dyn Fn(), is_over: &dyn Fn() -> bool| {
+            let sprung = ambush(&proxy, &service, number);
+            ask();
+            until(&format!("the change of {} is over", service.name), || {
+                if sprung.try_recv().is_ok() {
+                    world.restart_operator();
+                    kills += 1;
+                }
+                is_over()
+            });
+            proxy.disarm();
+        };
+        let is_at = |revision: u64| service.status()["revision"] == revision && service.status()["ready"] == true;
+        let is_back = || service.history().last() == Some(&(3, "deployed".into()));
+        let exists = |name| world.api.uid("ConfigMap", &service.at(name)).is_some();
+
+        interrupt(&|| drop(world.service(&service.name, values("old"))), &|| is_at(1));
+        interrupt(&|| _ = service.set(values("new")), &|| is_at(2));
+        assert_eq!(["old", "new"].map(exists), [false, true]);
+        interrupt(&|| _ = service.annotate("rollback-to", "1/a"), &is_back);
+        assert_eq!(["old", "new"].map(exists), [true, false]);
+        let states = ["superseded", "superseded", "deployed"].map(String::from);
+        assert_eq!(service.history(), (1..).zip(states).collect::<Vec<_>>(), "{}", service.name);
+        interrupt(&|| _ = service.delete(), &|| world.api.find("ShturvalServiceConfig", &service.name).is_none());
+
+        assert_eq!((service.history(), exists("old")), (vec![], false), "{}", service.name);
+        assert_eq!(jobs_made(&service), hooks, "{}", service.name);
+        assert!(writes(&service).iter().all(|event| !text(&event["userAgent"]).starts_with("Helm")));
+        if kills == 0 {
+            return assert!(number > 10, "a change with two hooks has more writes than {number}");
+        }
+    }
+}
+
+/// A service in the middle of an upgrade, which waits for its hook and would then drop a claim.
+fn migrating<'a>(world: &'a World, name: &str) -> Handle<'a> {
+    let service = world.installed(name, json!({"objects": [claim("data")]}));
+    service.set_values(json!({"hooks": {"pre-upgrade": "slow"}, "greeting": "new"}));
+    hook_pod(&service, "pre-upgrade");
+    service
+}
+
+#[track_caller]
+fn finish_migration(service: &Handle) {
+    finish_hook(service, "pre-upgrade");
+    assert_eq!(service.ready_at(2).rendered()["greeting"], "new");
+    assert_eq!((service.revision(), jobs_made(service)), (2, vec!["pre-upgrade".into()]));
+    assert!(service.world.api.uid(CLAIM, &service.at("data")).is_some());
+}
+
+fn writer(service: &Handle) -> Value {
+    let secret = service.world.api.get("Secret", &service.at(&format!("sh.helm.release.v1.{}.v2", service.name)));
+    secret["metadata"]["annotations"]["ops.shturval.tech/writer"].clone()
+}
+
+#[test]
+fn another_operator_leaves_a_change_alone_until_its_writer_has_gone_silent() {
+    let flags = ["--settle-time=0", "--pending-timeout=1s"];
+    let world = World::on(audited_plane(), &flags);
+    let service = migrating(&world, "overlap");
+    let (first, second) = (writer(&service), Operator::start(&world, "second", &flags));
+    until("the second has looked more than once", || second.passes() > 2);
+    assert_eq!(writer(&service), first);
+
+    world.operator().process.set_paused(true);
+    until("the second has taken over", || writer(&service) != first);
+    finish_migration(&service);
+
+    // The first wakes up in the middle of what is no longer its change.
+    let (written, passes) = (writes(&service).len(), world.operator().passes());
+    world.operator().process.set_paused(false);
+    until("the first has gone on", || world.operator().passes() > passes);
+    assert_eq!(writes(service.pass()).len(), written);
+}
+
+#[test]
+fn without_a_lease_it_works_and_takes_a_change_over_after_the_time_out() {
+    let plane = audited_plane();
+    let no_leases = json!({
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": [{"apiGroups": ["coordination.k8s.io"], "apiVersions": ["*"], "operations": ["*"], "resources": ["leases"]}]},
+        "validations": [{"expression": "request.userInfo.username != 'operator'", "reason": "Forbidden"}],
+    });
+    let binding = json!({"policyName": "no-leases", "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", no_leases), ("ValidatingAdmissionPolicyBinding", binding)] {
+        let metadata = json!({"name": "no-leases"});
+        plane.api.apply(
+            &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}),
+        );
+    }
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trial"}});
+    let arguments = ["create", "-f=-", "--dry-run=server", "--token=operator"];
+    until("Leases are refused", || plane.kubectl(&arguments, &lease.to_string()).code != 0);
+
+    let world = World::on(plane, &["--settle-time=0", "--pending-timeout=3s"]);
+    let service = migrating(&world, "unleased");
+    assert!(text(&writer(&service)).starts_with('/'));
+    world.restart_operator();
+    finish_migration(&service);
+}

@@ -1,0 +1,131 @@
+//! The cluster refuses a write, or fails for a while.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::*;
+
+const UPDATE_FAILS: &str = "ErrorUpdateService";
+
+/// A server for reviews of any kind. `answer` gets the request, and gives the response or else none for a 503.
+/// Its `clientConfig` is returned too.
+fn webhook(answer: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> (Server, Value) {
+    let authority = Authority::default();
+    let server = Server::start_with(Some(authority.server_config(false)), move |request| {
+        let review: Value = serde_json::from_slice(&request.body).unwrap();
+        let Some(response) = answer(&review["request"]) else { return Reply::status(503) };
+        let response = with(response, json!({"uid": review["request"]["uid"]}));
+        let body = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
+        Reply::ok(body.to_string()).header("content-type", "application/json".into())
+    });
+    let config = json!({"url": server.url, "caBundle": base64(authority.pem())});
+    (server, config)
+}
+
+/// It judges the updates of the ConfigMaps in one namespace.
+fn admission(namespace: &str, config: Value) -> Value {
+    let hook = json!({
+        "name": format!("{namespace}.example.test"),
+        "clientConfig": config,
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}],
+    });
+    let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": namespace}));
+    json!({"apiVersion": version, "kind": "ValidatingWebhookConfiguration", "metadata": metadata, "webhooks": [hook]})
+}
+
+fn await_webhook(service: &Handle, server: &Server) {
+    until("the webhook is called", || {
+        let _ = service.world.api.try_patch("ConfigMap", &service.own(), &json!({"metadata": {"labels": {"a": "b"}}}));
+        !server.requests().is_empty()
+    });
+}
+
+/// Whether the image of the service's Deployment is `broken`, for a webhook that its Pods are to serve.
+fn is_broken(name: &str) -> bool {
+    let deployment = World::shared().api.find("Deployment", &format!("{name}/{name}")).unwrap_or_default();
+    deployment["spec"]["template"]["spec"]["containers"][0]["image"] == "broken"
+}
+
+#[test]
+fn a_refused_upgrade_changes_nothing_and_runs_no_hook() {
+    let service = World::shared().installed("refused-whole", json!({"replicas": 0}));
+    service.set_values(json!({"replicas": -1, "greeting": "new", "hooks": {"pre-upgrade": "slow"}}));
+    assert_contains(&service.wait_for_message("Install", UPDATE_FAILS, "spec.replicas"), "nothing has been changed");
+    assert_eq!((service.revision(), &service.rendered()["replicas"]), (1, &json!(0)));
+    assert!(service.world.api.find("Job", &service.at("pre-upgrade")).is_none());
+}
+
+#[test]
+fn only_what_has_changed_is_written() {
+    let service = World::shared().installed("frugal", json!({"replicas": 0, "objects": [claim("data")]}));
+    let earlier = service.world.operator_writes().len();
+    greet(&service, "new").ready_at(2);
+    let mut writes = service.world.operator_writes().split_off(earlier);
+    writes.retain(|write| write.contains("/namespaces/frugal/") && !write.contains("sh.helm.release"));
+    assert!(writes.iter().all(|write| write.contains("/configmaps/") || write.contains("/secrets")), "{writes:?}");
+}
+
+#[test]
+fn a_webhook_that_is_down_for_a_while_is_not_held_against_the_revision() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let seen = is_down.clone();
+    let (server, config) = webhook(move |_| (!seen.load(Ordering::SeqCst)).then(|| json!({"allowed": true})));
+    let service = judged(World::shared(), "outage", json!({}));
+    service.world.api.apply(&admission("outage", config));
+    await_webhook(&service, &server);
+
+    greet(&service, "new").wait_for_message("Install", UPDATE_FAILS, "goes on when that has passed");
+    is_down.store(false, Ordering::SeqCst);
+    assert_eq!(service.rollout_is("Verified", 2).history(), [(1, "superseded".into()), (2, "deployed".into())]);
+}
+
+#[test]
+fn a_release_can_mend_the_webhook_that_denies_its_objects() {
+    let (server, config) = webhook(|_| Some(json!({"allowed": !is_broken("denier")})));
+    let values = json!({"replicas": 0, "image": "broken", "objects": [admission("denier", config)]});
+    let service = World::shared().installed("denier", values);
+    await_webhook(&service, &server);
+    assert_eq!(service.set(json!({"customvalues": {"image": "mended"}})).ready_at(2).rendered()["image"], "mended");
+}
+
+#[test]
+fn a_release_can_mend_the_webhook_that_converts_its_objects() {
+    let (_server, config) = webhook(|request| {
+        let convert = |object: &Value| with(object.clone(), json!({"apiVersion": request["desiredAPIVersion"]}));
+        let converted: Value = items(&request["objects"]).iter().map(convert).collect();
+        (!is_broken("converter")).then(|| json!({"result": {"status": "Success"}, "convertedObjects": converted}))
+    });
+    let mut definition = crd("Convertible", "v1", json!({}));
+    let served = with(definition["spec"]["versions"][0].clone(), json!({"name": "v2", "storage": false}));
+    definition["spec"]["versions"].as_array_mut().unwrap().push(served);
+    let conversion = json!({"conversionReviewVersions": ["v1"], "clientConfig": config});
+    definition["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": conversion});
+    let _repository = publish("converter", [Chart::app("1.0.0").file("crds/it.yaml", definition.to_string())]);
+    let object = json!({"apiVersion": "example.test/v2", "kind": "Convertible", "metadata": {"name": "mine"}});
+    let spec = json!({"reponame": "converter", "customvalues": {"replicas": 0, "objects": [object]}});
+    let service = World::shared().service("converter", spec);
+
+    service.ready().set(json!({"customvalues": {"image": "broken"}})).wait("Install", UPDATE_FAILS);
+    assert_eq!(service.set(json!({"customvalues": {"image": "mended"}})).ready().rendered()["image"], "mended");
+}
+
+#[test]
+fn an_aggregated_api_that_is_down_holds_up_no_uninstall() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.installed("leaving", json!({"objects": [namespace("leaving-too")]}));
+    // There is no such Service, so nothing is dialled.
+    let spec = json!({
+        "group": "down.example.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
+    });
+    let metadata = json!({"name": "v1.down.example.test"});
+    world.api.apply(
+        &json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec}),
+    );
+    until("it is down", || matches!(world.api.read("/apis/down.example.test/v1"), Err((503, _))));
+    service.set(json!({"mode": "absent"}));
+    world.api.wait_until_gone("ConfigMap", &service.own());
+}
