@@ -11,9 +11,12 @@ use serde_json::{Value, json};
 
 use self::differences::{Volatile, compare_objects, compare_releases, documents};
 use self::writes::{Trail, Write};
-use crate::{ControlPlane, Handle, PublicChart, World, eventually, items, run, source, stored_release, text};
+use crate::{
+    ControlPlane, Handle, PublicChart, World, condition, eventually, items, run, source, stored_release, text,
+};
 
 const TIMEOUT: &str = "--timeout=20s";
+const CLIENT_SIDE: [&str; 2] = ["helm", "--server-side=false"];
 
 /// Two clusters that have had the same changes. One chart after another can be tried on them.
 pub struct Twins {
@@ -31,8 +34,6 @@ struct Trial<'a> {
     volatile: OnceCell<Volatile>,
     /// The path of every object that either has written.
     touched: BTreeSet<String>,
-    /// Whether Helm has had to do without server-side apply.
-    is_client_side: bool,
 }
 
 impl Twins {
@@ -51,8 +52,7 @@ impl Twins {
     pub fn compare(&self, chart: &PublicChart, helms: &[&str]) -> Result<(), String> {
         chart.publish(&self.ours.charts);
         let (service, volatile) = (self.ours.handle(&chart.name), OnceCell::new());
-        let mut trial =
-            Trial { twins: self, chart, service, volatile, touched: BTreeSet::new(), is_client_side: false };
+        let mut trial = Trial { twins: self, chart, service, volatile, touched: BTreeSet::new() };
         let result = trial.live_through().and_then(|()| helms.iter().try_for_each(|helm| trial.hand_over(helm)));
         trial.clear();
         result
@@ -61,7 +61,7 @@ impl Twins {
 
 impl Trial<'_> {
     fn live_through(&mut self) -> Result<(), String> {
-        self.step("install", |trial| trial.deploy(0))?;
+        self.step("install", |trial| trial.deploy(0)).map_err(|cause| self.try_alone() + &cause)?;
         self.step("upgrade", |trial| trial.deploy(1))?;
         self.step("rollback", |trial| {
             trial.service.annotate("rollback-to", "1/compare");
@@ -70,15 +70,31 @@ impl Trial<'_> {
         self.step("uninstall", |trial| trial.service.delete().gone())
     }
 
+    /// Says what the operator makes of a chart that Helm cannot install.
+    fn try_alone(&self) -> String {
+        self.request(0);
+        eventually("the install has ended", || match text(&condition(&self.service.object(), "Install")["reason"]) {
+            "Installed" => Ok("(the operator succeeds) ".into()),
+            "ErrorInstallService" => Ok(String::new()),
+            other => Err(other.to_owned()),
+        })
+    }
+
     /// Has Helm do it, and then the operator.
     fn step(&mut self, verb: &str, ours: impl FnOnce(&Self)) -> Result<(), String> {
         if verb == "upgrade" {
             self.update_crds();
         }
-        self.helm(&self.twins.helms, "helm", verb).or_else(|_| self.retry_client_side(verb))?;
-        let helms_writes = self.twins.trails[1].news();
+        let mut helms_writes = Vec::new();
+        if self.helm(&self.twins.helms, &["helm"], verb).is_err() {
+            helms_writes = self.twins.trails[1].news(&self.chart.name);
+            self.touched.extend(helms_writes.iter().map(Write::path));
+            helms_writes.retain(|write| !write.is_run());
+            self.retry_client_side(verb)?;
+        }
+        helms_writes.extend(self.twins.trails[1].news(&self.chart.name));
         ours(self);
-        let our_writes = self.twins.trails[0].news();
+        let our_writes = self.twins.trails[0].news(&self.chart.name);
         self.touched.extend(our_writes.iter().chain(&helms_writes).map(Write::path));
 
         let heading = format!("{}, after the {verb}", self.chart.name);
@@ -91,30 +107,25 @@ impl Trial<'_> {
     }
 
     /// Helm has to be told to do without server-side apply, where the operator falls back by itself.
-    fn retry_client_side(&mut self, verb: &str) -> Result<(), String> {
+    fn retry_client_side(&self, verb: &str) -> Result<(), String> {
         let (helms, name) = (&self.twins.helms, &self.chart.name);
         for failed in helms.api.list("Secret", name, "labelSelector=owner%3Dhelm,status%3Dfailed") {
             helms.api.delete("Secret", &format!("{name}/{}", text(&failed["metadata"]["name"])));
         }
-        self.is_client_side = true;
-        self.touched.extend(self.twins.trails[1].news().iter().map(Write::path));
-        self.helm(helms, "helm", verb)
+        self.helm(helms, &CLIENT_SIDE, verb)
     }
 
-    fn helm(&self, plane: &ControlPlane, program: &str, verb: &str) -> Result<(), String> {
+    /// `program` is Helm, with any flags of its own.
+    fn helm(&self, plane: &ControlPlane, program: &[&str], verb: &str) -> Result<(), String> {
         let (PublicChart { name, versions, values }, kubeconfig) = (self.chart, plane.kubeconfig("operator"));
-        let mut command = plane.command(program, &[verb, name, "--namespace", name, TIMEOUT]);
+        let mut command = plane.command(program[0], &[verb, name, "--namespace", name, TIMEOUT]);
         match verb {
             "install" => command.arg(&versions[0].1).args(["--values=-", "--create-namespace"]),
             "upgrade" => command.arg(&versions[1].1).arg("--values=-"),
             "rollback" => command.arg("1"),
             _ => &mut command,
         };
-        let is_client_side = self.is_client_side && program == "helm" && verb != "uninstall";
-        let ran = run(
-            command.args(is_client_side.then_some("--server-side=false")).env("KUBECONFIG", kubeconfig),
-            values.to_string(),
-        );
+        let ran = run(command.args(&program[1..]).env("KUBECONFIG", kubeconfig), values.to_string());
         let cause = ran.stderr.lines().find(|line| line.starts_with("Error")).unwrap_or_default();
         (ran.code == 0).then_some(()).ok_or(format!("{verb}: {cause:.300}"))
     }
@@ -136,21 +147,26 @@ impl Trial<'_> {
         }
     }
 
+    /// In a namespace in which `lookup` finds nothing.
     fn template(&self, archive: &str, flags: &[&str]) -> String {
         let PublicChart { name, values, .. } = self.chart;
-        let mut command = self.twins.helms.command("helm", &["template", name, archive, "--namespace", name]);
+        let mut command = self.twins.helms.command("helm", &["template", name, archive, "--namespace=default"]);
         run(command.args(["--values=-", "--dry-run=server", "--is-upgrade"]).args(flags), values.to_string()).ok()
     }
 
-    /// Asks for one of the two versions. Data is not spared, since Helm does not spare it.
     fn deploy(&self, which: usize) {
+        self.request(which);
+        self.await_revision(which as u64 + 1);
+    }
+
+    /// Asks for one of the two versions. Data is not spared, since Helm does not spare it.
+    fn request(&self, which: usize) {
         let PublicChart { name, versions, values } = self.chart;
         let spec = json!({"chart": name, "version": versions[which].0, "customvalues": values});
         let mut manifest = World::service_manifest(name, spec);
         manifest["metadata"]["annotations"] =
             json!({"ops.shturval.tech/prune": "all", "ops.shturval.tech/drift": "warn"});
         self.twins.ours.api.apply(&manifest);
-        self.await_revision(which as u64 + 1);
     }
 
     fn await_revision(&self, revision: u64) {
@@ -190,11 +206,15 @@ impl Trial<'_> {
         let listed = run(&mut ours.command(helm, &["list", "--namespace", name, "--output=json"]), "").json();
         assert_eq!((items(&listed).len(), text(&listed[0]["status"])), (1, "deployed"), "{name}: {helm} list");
 
+        let attempt = |plane: &ControlPlane, verb: &str| match self.helm(plane, &[helm], verb) {
+            Err(_) if helm == CLIENT_SIDE[0] && verb != "uninstall" => self.helm(plane, &CLIENT_SIDE, verb),
+            result => result,
+        };
         // It is no fault of the release if this Helm fails on one of its own too.
         for verb in ["upgrade", "rollback", "uninstall"] {
-            let Err(error) = self.helm(ours, helm, verb) else { continue };
+            let Err(error) = attempt(ours, verb) else { continue };
             let on_its_own = ["install", "upgrade", "rollback", "uninstall"];
-            on_its_own.iter().try_for_each(|verb| self.helm(&self.twins.helms, helm, verb))?;
+            on_its_own.iter().try_for_each(|verb| attempt(&self.twins.helms, verb))?;
             panic!("{name}: {helm} fails on the operator's release at the {error}");
         }
         assert_eq!(self.service.history(), [], "{name}");
@@ -207,7 +227,7 @@ impl Trial<'_> {
         if ours.api.find("ShturvalServiceConfig", name).is_some() {
             self.service.annotate("deletion-policy", "Orphan").delete().gone();
         }
-        self.touched.extend(trails.iter().flat_map(Trail::news).map(|write| write.path()));
+        self.touched.extend(trails.iter().flat_map(|trail| trail.news(name)).map(|write| write.path()));
         for api in [&ours.api, &helms.api] {
             let releases = format!("{}?labelSelector=owner%3Dhelm", api.path("Secret", &format!("{name}/")));
             let delete = |path: &str| drop(api.request(Method::DELETE, path, "application/json", String::new()));

@@ -27,6 +27,11 @@ impl Write {
         format!("/{api}/{version}{scope}/{resource}/{name}")
     }
 
+    /// Whether it has made a Job or a Pod.
+    pub fn is_run(&self) -> bool {
+        self.is_creation && ["jobs", "pods"].contains(&self.resource())
+    }
+
     fn resource(&self) -> &str {
         text(&self.object["resource"])
     }
@@ -47,14 +52,14 @@ impl Trail {
         Self(BufReader::new(File::open(plane.audit_log()).unwrap()).into())
     }
 
-    /// The writes since the last call. Those for the bookkeeping of Helm and of the operator are left out.
-    pub fn news(&self) -> Vec<Write> {
+    /// The writes since the last call. The release's own namespace, and the bookkeeping of either, are left out.
+    pub fn news(&self, namespace: &str) -> Vec<Write> {
         let write = |mut event: Value| {
             let (code, object) = (event["responseStatus"]["code"].as_u64()?, event["objectRef"].take());
             let [group, resource, name] = ["apiGroup", "resource", "name"].map(|key| text(&object[key]));
             let is_bookkeeping = ["ops.shturval.tech", "authorization.k8s.io"].contains(&group)
                 || resource == "events"
-                || (resource == "namespaces" && !text(&event["requestURI"]).contains("fieldValidation"))
+                || (resource, name) == ("namespaces", namespace)
                 || ["sh.helm.release.v1.", "shturval-operator-"].iter().any(|start| name.starts_with(start));
             let counts = code < 300 && !is_bookkeeping && !text(&event["requestURI"]).contains("dryRun");
             counts.then(|| Write { is_deletion: event["verb"] == "delete", is_creation: code == 201, object })
@@ -68,7 +73,7 @@ impl Trail {
 /// and deletes have to come in Helm's order, and its Jobs and Pods have to be the very same.
 pub fn assert_same_order(ours: &[Write], helms: &[Write], heading: &str) {
     let [our_runs, helms_runs] = [ours, helms].map(|writes| {
-        let runs = writes.iter().filter(|it| ["jobs", "pods"].contains(&it.resource()) && it.is_creation);
+        let runs = writes.iter().filter(|write| write.is_run());
         runs.map(|write| without_digits(&write.path())).collect::<Vec<_>>()
     });
     assert_eq!(our_runs, helms_runs, "{heading}: the Jobs and Pods that are made");

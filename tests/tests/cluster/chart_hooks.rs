@@ -21,6 +21,17 @@ fn a_failed_hook_is_reported_with_its_last_lines_and_without_its_secrets() {
     let message = service.set_values(json!({"objects": [migration]})).wait("Install", "ErrorUpdateService");
     assert_contains(&message, "Job logged/migrate");
     assert!(message.ends_with("ERROR: column \"id\" exists") && !message.contains("horse"), "{message}");
+
+    // This Pod could have read the release's Secret from the API server.
+    let mut farewell = chart_hook(job("farewell", "broken"), "pre-delete");
+    farewell["spec"]["template"]["spec"]["nodeName"] = "here".into();
+    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {it: correct-{{ lower \"HORSE\" }}-battery} }";
+    let service = world.installed("logged-last", json!({"objects": [farewell], "raw": raw}));
+    service.set(json!({"mode": "absent"}));
+    let message = eventually("the hook has failed", || {
+        Some(service.status().to_string()).filter(|it| it.contains("ERROR")).ok_or("no")
+    });
+    assert!(!message.contains("horse"), "{message}");
 }
 
 #[test]
@@ -40,6 +51,24 @@ fn a_claim_that_is_a_hook_is_kept_however_its_annotations_are_written() {
     let before = uid();
     greet(&service, "new").ready_at(2);
     assert_eq!(uid(), before);
+}
+
+#[test]
+fn without_server_side_apply_an_old_job_does_not_pass_for_a_new_run() {
+    let mut migration = chart_hook(job("migrate", "fine"), "pre-install,pre-upgrade");
+    migration["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "hook-failed".into();
+    let service = World::shared().installed("stale-job", json!({"objects": [migration]}));
+    service.set(json!({"customvalues": {"greeting": "new"}, "extraargs": {"server-side": "false"}}));
+    assert_contains(&service.wait("Install", "ErrorUpdateService"), "exists already");
+}
+
+#[test]
+fn a_hook_does_not_overwrite_the_crd_of_another_release() {
+    let (world, theirs) = (World::shared(), crd("Hooked", "v1", json!({"a": {"type": "string"}})));
+    world.installed("crd-holder", json!({"objects": [theirs]}));
+    let values = json!({"objects": [chart_hook(crd("Hooked", "v1", json!({})), "pre-install")]});
+    let service = world.service("crd-hooker", json!({"customvalues": values}));
+    assert_contains(&service.wait("Install", "ErrorInstallService"), "release crd-holder owns it");
 }
 
 #[test]

@@ -34,10 +34,7 @@ fn ambush(proxy: &Proxy, service: &Handle, number: usize) -> Receiver<String> {
 
 #[test]
 fn killed_after_any_write_it_finishes_the_same_revision_and_repeats_no_hook() {
-    let plane = audited_plane();
-    let proxy = Proxy::start(&plane, "operator");
-    let world =
-        World::on(plane, &["--settle-time=0", "--max-history=9", &format!("--kubeconfig={}", proxy.kubeconfig)]);
+    let (world, proxy) = proxied(audited_plane());
     let hooks: Vec<_> = EVENTS.iter().flat_map(|event| ["pre", "post"].map(|when| format!("{when}-{event}"))).collect();
     let values = |own: &str| {
         let hooks: Value = hooks.iter().map(|hook| (hook.clone(), "fine")).collect();
@@ -80,6 +77,53 @@ fn killed_after_any_write_it_finishes_the_same_revision_and_repeats_no_hook() {
     }
 }
 
+#[test]
+fn a_hook_whose_creation_was_not_answered_runs_once_whatever_its_name_and_lifetime() {
+    let (world, proxy) = proxied(audited_plane());
+    let service = world.installed("unanswered", json!({}));
+    let mut migration = chart_hook(job("", "fine"), "pre-upgrade");
+    migration["metadata"].as_object_mut().unwrap().remove("name");
+    (migration["metadata"]["generateName"], migration["spec"]["ttlSecondsAfterFinished"]) =
+        ("migrate-".into(), 0.into());
+    let is_creation = |line: &str| line.contains("/jobs") && !line.contains(" GET ") && !line.contains("dryRun");
+    let sprung = proxy.fail_next(Failure::Unanswered, is_creation);
+    service.set_values(json!({"objects": [migration]}));
+    sprung.recv_timeout(PATIENCE).unwrap();
+    until("the Job has come and gone", || world.api.list("Job", &service.name, "").is_empty());
+    world.restart_operator();
+    assert_eq!((jobs_made(service.ready_at(2)).len(), service.revision()), (1, 2));
+}
+
+#[test]
+fn a_change_that_goes_on_keeps_what_it_has_made_and_ends_as_it_would_have() {
+    let world = World::start(&["--settle-time=0"]);
+    for (version, field) in [("3.0.0", "old"), ("4.0.0", "new")] {
+        let definition = crd("Resumed", "v1", json!({field: {"type": "string"}}));
+        world.charts.add(&Chart::app(version).file("crds/it.yaml", definition.to_string()));
+    }
+    let mut early = chart_hook(config_map("both", json!({})), "pre-upgrade");
+    early["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "hook-succeeded".into();
+    let slow = json!({"replicas": 1, "image": "slow", "objects": [early, config_map("both", json!({}))]});
+    let upgraded = world.service("upgraded", json!({"version": "3.0.0"}));
+    upgraded.ready().set(json!({"version": "4.0.0", "customvalues": slow, "extraargs": {"wait": "true"}}));
+    let hooks = json!({"hooks": {"pre-install": "slow", "post-install": "broken"}});
+    let atomic = world.service("atomic", json!({"customvalues": hooks, "extraargs": {"atomic": "true"}}));
+    let pod = eventually("the upgrade waits", || world.api.list("Pod", "upgraded", "").pop().ok_or("no Pod"));
+    hook_pod(&atomic, "pre-install");
+    let uid = || world.api.uid("ConfigMap", "upgraded/both").unwrap();
+    let before = uid();
+
+    world.restart_operator();
+    let pod = upgraded.at(text(&pod["metadata"]["name"]));
+    world.api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": "fine"}}}));
+    upgraded.ready_at(2);
+    assert_eq!(uid(), before);
+    let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+    assert_eq!(world.api.get(CRD, "resumeds.example.test").pointer(fields), Some(&json!({"new": {"type": "string"}})));
+    finish_hook(&atomic, "pre-install");
+    atomic.told("ErrorInstallService", "the release has been uninstalled");
+}
+
 /// A service in the middle of an upgrade, which waits for its hook and would then drop a claim.
 fn migrating<'a>(world: &'a World, name: &str) -> Handle<'a> {
     let service = world.installed(name, json!({"objects": [claim("data")]}));
@@ -110,12 +154,13 @@ fn another_operator_leaves_a_change_alone_until_its_writer_has_gone_silent() {
     until("the second has looked more than once", || second.passes() > 2);
     assert_eq!(writer(&service), first);
 
+    let passes = world.operator().passes();
     world.operator().process.set_paused(true);
     until("the second has taken over", || writer(&service) != first);
     finish_migration(&service);
 
     // The first wakes up in the middle of what is no longer its change.
-    let (written, passes) = (writes(&service).len(), world.operator().passes());
+    let written = writes(&service).len();
     world.operator().process.set_paused(false);
     until("the first has gone on", || world.operator().passes() > passes);
     assert_eq!(writes(service.pass()).len(), written);

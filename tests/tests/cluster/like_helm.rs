@@ -31,6 +31,8 @@ fn chart(version: &str, own: &str) -> Chart {
         claim("data"),
     ];
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {key: {{ randAlpha 9 }} }\n";
+    let key = "apiVersion: v1\nkind: Secret\nmetadata: {name: post-install, annotations: {helm.sh/hook: post-install} }\n\
+               stringData:\n  tagged: !!binary aGk=\n  block: |\n    END";
     let seen = "{{ if lookup \"v1\" \"Service\" .Release.Namespace \"web\" }}again{{ end }}";
     Chart::new("mirror", version)
         .file("templates/all.yaml", documents(&objects))
@@ -39,6 +41,7 @@ fn chart(version: &str, own: &str) -> Chart {
             "templates/seen.yaml",
             format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: seen}}\ndata: {{it: '{seen}'}}"),
         )
+        .file("templates/key.yaml", format!("{key}\n---\n{}", key.replace("post-install", "post-upgrade")))
         .file("templates/NOTES.txt", "revision {{ .Release.Revision }}")
 }
 

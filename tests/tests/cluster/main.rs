@@ -256,6 +256,13 @@ fn grant(plane: &ControlPlane, rules: &str) {
     plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
 }
 
+/// A world whose operator goes through a proxy.
+fn proxied(plane: ControlPlane) -> (World, Proxy) {
+    let proxy = Proxy::start(&plane, "operator");
+    let flags = ["--settle-time=0", "--max-history=9", &format!("--kubeconfig={}", proxy.kubeconfig)];
+    (World::on(plane, &flags), proxy)
+}
+
 /// A world whose operator finds this shell script as `helm`. Its path is returned too.
 fn world_with_helm(script: &str, flags: &[&str]) -> (World, String) {
     let plane = ControlPlane::start();

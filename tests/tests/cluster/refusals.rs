@@ -52,8 +52,11 @@ fn is_broken(name: &str) -> bool {
 #[test]
 fn a_refused_upgrade_changes_nothing_and_runs_no_hook() {
     let service = World::shared().installed("refused-whole", json!({"replicas": 0}));
-    service.set_values(json!({"replicas": -1, "greeting": "new", "hooks": {"pre-upgrade": "slow"}}));
-    assert_contains(&service.wait_for_message("Install", UPDATE_FAILS, "spec.replicas"), "nothing has been changed");
+    let (number, quantity) = (json!({"replicas": -1}), json!({"resources": {"limits": {"memory": "1GB"}}}));
+    for (flaw, cause) in [(number, "spec.replicas"), (quantity, "quantities must match")] {
+        service.set_values(with(json!({"replicas": 0, "greeting": "new", "hooks": {"pre-upgrade": "slow"}}), flaw));
+        assert_contains(&service.wait_for_message("Install", UPDATE_FAILS, cause), "nothing has been changed");
+    }
     assert_eq!((service.revision(), &service.rendered()["replicas"]), (1, &json!(0)));
     assert!(service.world.api.find("Job", &service.at("pre-upgrade")).is_none());
 }
@@ -80,6 +83,31 @@ fn a_webhook_that_is_down_for_a_while_is_not_held_against_the_revision() {
     greet(&service, "new").wait_for_message("Install", UPDATE_FAILS, "goes on when that has passed");
     is_down.store(false, Ordering::SeqCst);
     assert_eq!(service.rollout_is("Verified", 2).history(), [(1, "superseded".into()), (2, "deployed".into())]);
+}
+
+#[test]
+fn what_follows_from_a_passing_fault_neither_fails_the_revision_nor_loses_a_field() {
+    let (world, proxy) = proxied(ControlPlane::start());
+    let objects = |fields: Value, spec: Value| {
+        let object =
+            json!({"apiVersion": "example.test/v1", "kind": "Grown", "metadata": {"name": "it"}, "spec": spec});
+        format!("{}\n---\n{}", crd("Grown", "v1", fields), object).replace("}}", "} }").replace("}}", "} }")
+    };
+    let fail_once = |part: &'static str| {
+        proxy.fail_next(Failure::Refused(503), move |it| {
+            it.contains(" PATCH ") && it.contains(part) && !it.contains("dryRun")
+        })
+    };
+    let service = world.installed("knock-on", json!({"raw": objects(json!({}), json!({}))}));
+    let (grown, sprung) =
+        (objects(json!({"size": {"type": "integer"}}), json!({"size": 3})), fail_once("/growns.example"));
+    service.set_values(json!({"raw": grown})).ready_at(2);
+    assert_eq!((sprung.try_iter().count(), &world.api.get("Grown", "knock-on/it")["spec"]), (1, &json!({"size": 3})));
+
+    let inside = with_metadata(config_map("inside", json!({})), "namespace", json!("annex"));
+    let sprung = fail_once("/namespaces/annex?");
+    service.set(json!({"customvalues": {"objects": [namespace("annex"), inside]}})).ready_at(3);
+    assert_eq!((sprung.try_iter().count(), service.events(UPDATE_FAILS)), (1, vec![]));
 }
 
 #[test]

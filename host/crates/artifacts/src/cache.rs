@@ -33,8 +33,9 @@ pub struct Archive {
     pub version: String,
     /// Whether the chart or a subchart may bring CRDs: some folder in it is named `crds`.
     pub has_crds: bool,
+    /// Of the `.tgz` file, in bytes.
+    pub size: u64,
     digest: String,
-    size: u64,
     used: Mutex<Instant>,
     unpacked: tokio::sync::Mutex<Weak<ChartFolder>>,
 }

@@ -9,6 +9,7 @@ use shturval_api::Address;
 use shturval_util::json::text;
 
 use crate::client::Cluster;
+use crate::error::ApiResult;
 use crate::request::collection;
 
 /// In seconds. After each watch the object is read, in case the connection has gone silent.
@@ -53,13 +54,20 @@ impl Cluster {
             match end {
                 End::Verdict(verdict) => return verdict,
                 End::Time => {}
-                End::Expired => since = self.present_version(address).await,
+                End::Expired => since = self.present_version(address).await.ok(),
                 End::Failure => tokio::time::sleep(POLL).await,
             }
             if let Some(verdict) = is_gone.then(|| judge(None)).flatten() {
                 return verdict;
             }
         }
+    }
+
+    /// Whether the object is there, or has been since this version, as far as the API server remembers.
+    pub async fn has_existed(&self, address: &Address, since: &str) -> ApiResult<bool> {
+        let mut any_event = |_: Option<&Value>| Some(());
+        Ok(self.metadata(address).await?.is_some()
+            || matches!(self.follow(address, &mut since.into(), REPLAY_TIME, &mut any_event).await, End::Verdict(())))
     }
 
     /// One watch. `version` moves along with it.
@@ -100,10 +108,11 @@ impl Cluster {
         tokio::time::timeout(longest, watching).await.ok().flatten().unwrap_or(End::Failure)
     }
 
-    async fn present_version(&self, address: &Address) -> Option<String> {
+    /// A resource version from which a watch shows all that happens to the object from now on.
+    pub async fn present_version(&self, address: &Address) -> ApiResult<String> {
         let filter = ListParams::default().fields(&only(address));
-        let list: Value = self.send(collection(&address.kind, &address.namespace).list(&filter)).await.ok()?;
-        Some(version_of(&list))
+        let list: Value = self.send(collection(&address.kind, &address.namespace).list(&filter)).await?;
+        Ok(version_of(&list))
     }
 }
 

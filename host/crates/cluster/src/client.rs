@@ -284,10 +284,12 @@ impl Cluster {
 
     /// Server-side apply, taking over fields that others own.
     pub async fn apply(&self, address: &Address, object: &Value, writer: Writer<'_>) -> ApiResult<Value> {
-        // The server reads this body as YAML.
-        let body = RawValue::from_string(yaml::as_json(object)).map_err(invalid)?;
-        let request = collection(&address.kind, &address.namespace);
-        self.send(request.patch(&address.name, &writer.patching().force(), &Patch::Apply(body))).await
+        self.send(application(address, object, writer)?).await
+    }
+
+    /// The same, and returns only the metadata.
+    pub async fn apply_briefly(&self, address: &Address, object: &Value, writer: Writer<'_>) -> ApiResult<ObjectMeta> {
+        self.send_briefly(application(address, object, writer)?).await
     }
 
     /// A JSON merge patch. Returns the patched object.
@@ -464,4 +466,11 @@ fn refused(error: kube::core::request::Error) -> ApiError {
 
 fn invalid(error: impl std::fmt::Display) -> ApiError {
     ApiError::unanswered(format!("invalid request: {error}"))
+}
+
+fn application(address: &Address, object: &Value, writer: Writer) -> ApiResult<Built> {
+    // The server reads this body as YAML.
+    let body = RawValue::from_string(yaml::as_json(object)).map_err(invalid)?;
+    let request = collection(&address.kind, &address.namespace);
+    Ok(request.patch(&address.name, &writer.patching().force(), &Patch::Apply(body)))
 }

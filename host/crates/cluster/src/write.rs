@@ -1,5 +1,7 @@
 //! Writes one object of a change in Helm's name: by server-side apply, or another way if only that objects.
 
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 use shturval_policy::managers;
 use shturval_policy::plan::{Method, Write};
@@ -9,9 +11,15 @@ use crate::client::Cluster;
 use crate::error::{ApiError, ApiResult};
 use crate::request::Writer;
 
+/// For how long an API server may go by the old schema of a CRD that has just been written. A field that it drops
+/// meanwhile would be lost.
+const SCHEMA_LAG: Duration = Duration::from_secs(3);
+/// What the list of them follows in the refusal of a strict write.
+const UNKNOWN_FIELDS: &str = "strict decoding error: ";
+
 /// A write that has gone through.
 pub struct Written {
-    /// The object as the API server has it now, or would after a dry run.
+    /// After the dry run of a write that has suspects, the object as it would be.
     pub object: Value,
     /// Why it was not written as its method first asks. It may quote a secret.
     pub fallback: Option<String>,
@@ -19,21 +27,53 @@ pub struct Written {
 
 /// Makes the write, or only tries it.
 pub async fn send(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Written> {
-    // An apply needs a name.
-    if matches!(write.method, Method::Merge | Method::Replace) || write.address.name.is_empty() {
-        return plainly(cluster, write, dry_run).await;
-    }
-    if !dry_run {
+    let is_apply = write.method.is_apply() && !write.address.name.is_empty();
+    if is_apply && !dry_run {
         hand_fields_over(cluster, write).await;
     }
-    match cluster.apply(&write.address, &write.object, Writer::helm(dry_run)).await {
-        // If the object is valid by itself, the fault is in what the apply has merged it with.
-        Err(refusal) if write.method == Method::Apply && (refusal.defies_apply() || refusal.code == 422) => {
-            let Written { object, fallback } = plainly(cluster, write, dry_run).await?;
-            Ok(Written { object, fallback: fallback.or(Some(format!("server-side apply refuses it: {refusal}"))) })
+    let may_have_new_schema = !dry_run && write.address.kind.group().contains('.');
+    let deadline = Instant::now() + if may_have_new_schema { SCHEMA_LAG } else { Duration::ZERO };
+    let refusal = loop {
+        let result =
+            if is_apply { apply(cluster, write, dry_run).await } else { strictly(cluster, write, dry_run).await };
+        match result {
+            Ok(object) => return Ok(Written { object, fallback: None }),
+            Err(error) if misfits(&error) && Instant::now() < deadline => tokio::time::sleep(SCHEMA_LAG / 10).await,
+            Err(error) => break error,
         }
-        applied => applied.map(|object| Written { object, fallback: None }),
+    };
+    if !is_apply {
+        return leniently(cluster, write, refusal, dry_run).await;
     }
+    // If the object is valid by itself, the fault is in what the apply has merged it with.
+    if write.method == Method::Apply && misfits(&refusal) {
+        return match strictly(cluster, write, dry_run).await {
+            Ok(object) => Ok(Written { object, fallback: Some(format!("server-side apply refuses it: {refusal}")) }),
+            Err(refusal) => leniently(cluster, write, refusal, dry_run).await,
+        };
+    }
+    // An apply answers a malformed quantity as it does an outage. A plain write tells the two apart.
+    if refusal.code == 500
+        && let Err(verdict) = strictly(cluster, write, true).await
+        && verdict.code == 400
+        && !verdict.message.contains(UNKNOWN_FIELDS)
+    {
+        return Err(verdict);
+    }
+    Err(refusal)
+}
+
+/// Whether the object does not fit the schema that the API server has.
+fn misfits(error: &ApiError) -> bool {
+    error.defies_apply() || error.code == 422 || error.message.contains(UNKNOWN_FIELDS)
+}
+
+async fn apply(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Value> {
+    let (address, writer) = (&write.address, Writer::helm(dry_run));
+    if dry_run && !write.suspects.is_empty() {
+        return cluster.apply(address, &write.object, writer).await;
+    }
+    cluster.apply_briefly(address, &write.object, writer).await.map(|_| Value::Null)
 }
 
 /// An apply removes only the fields that it alone owns.
@@ -48,19 +88,24 @@ async fn hand_fields_over(cluster: &Cluster, write: &Write) {
     }
 }
 
-/// A create or an update. It drops the unknown fields that are the chart's own.
-async fn plainly(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Written> {
+/// The body of a create or an update.
+async fn plain_body(cluster: &Cluster, write: &Write) -> ApiResult<Value> {
     // Since the survey, the object's status may have moved on, or its fields have been handed over.
     let live = match write.live {
         Some(_) => cluster.get(&write.address).await?.map(Into::into),
         None => None,
     };
-    let (body, writer) = (Write { live, ..write.clone() }.plain(), Writer::helm(dry_run));
-    let refusal = match cluster.write_strictly(&write.address, &body, writer).await {
-        Ok(object) => return Ok(Written { object, fallback: None }),
-        Err(refusal) => refusal,
-    };
-    let Some((_, fields)) = refusal.message.split_once("strict decoding error: ") else { return Err(refusal) };
+    Ok(Write { live, ..write.clone() }.plain())
+}
+
+/// A create or an update that fails on an unknown field.
+async fn strictly(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Value> {
+    cluster.write_strictly(&write.address, &plain_body(cluster, write).await?, Writer::helm(dry_run)).await
+}
+
+/// What follows the `refusal` of that: the unknown fields are dropped, if they are the chart's own.
+async fn leniently(cluster: &Cluster, write: &Write, refusal: ApiError, dry_run: bool) -> ApiResult<Written> {
+    let Some((_, fields)) = refusal.message.split_once(UNKNOWN_FIELDS) else { return Err(refusal) };
     if let Some(field) = write.typo(fields) {
         let message = format!(
             "it has the unknown field {field}, which is named like a key of the service's values; correct that key, or \
@@ -68,6 +113,7 @@ async fn plainly(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<W
         );
         return Err(ApiError { code: 400, message });
     }
-    let object = cluster.write_plainly(&write.address, &body, writer).await?;
+    let object =
+        cluster.write_plainly(&write.address, &plain_body(cluster, write).await?, Writer::helm(dry_run)).await?;
     Ok(Written { object, fallback: Some(format!("the API server drops what it does not know: {fields}")) })
 }

@@ -16,7 +16,9 @@ pub async fn create(cluster: &Cluster, namespace: &str) -> Result<()> {
     if cluster.metadata(&address).await?.is_some() {
         return Ok(());
     }
-    let object = json!({"metadata": {"name": namespace, "labels": {SYSTEM_NAMESPACE_LABEL: "true"}}});
+    // Helm gives it the label `name`, by which charts select it.
+    let object =
+        json!({"metadata": {"name": namespace, "labels": {"name": namespace, SYSTEM_NAMESPACE_LABEL: "true"}}});
     match cluster.create(&address.kind, "", &object).await {
         Err(error) if error.code == 409 => Ok(()),
         created => created.map(drop).with_context(|| format!("cannot create {address}")),

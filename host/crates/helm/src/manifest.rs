@@ -1,5 +1,7 @@
 //! A release's manifest: YAML documents, as Helm joins and parses them.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use shturval_util::{json, yaml};
@@ -35,7 +37,9 @@ pub fn rendered_objects(manifest: &str) -> Result<Vec<Value>> {
 }
 
 fn parse(document: &str) -> Result<Value> {
-    yaml::parse(document).with_context(|| format!("cannot read {}", source(document)))
+    // Helm stores a hook without its last line feed, and reads it with one. That may be a part of a block scalar.
+    let terminated = if document.ends_with('\n') { Cow::from(document) } else { format!("{document}\n").into() };
+    yaml::parse(&terminated).with_context(|| format!("cannot read {}", source(document)))
 }
 
 fn source(document: &str) -> &str {
@@ -130,6 +134,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_block_scalar_at_the_very_end_keeps_its_line_feed() {
+        assert_eq!(rendered_objects("kind: Secret\nkey: |\n  END").unwrap()[0]["key"], "END\n");
+    }
 
     #[test]
     fn lists_are_flattened_and_empty_documents_dropped() {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use shturval_cluster::Connection;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+use tokio::sync::Mutex;
 
 /// Releases are stored as this version does it, and its templates have functions that Helm 3 lacks.
 const OLDEST_MAJOR: u32 = 4;
@@ -16,12 +17,17 @@ const OLDEST_MAJOR: u32 = 4;
 const MAX_STDOUT: u64 = 256 << 20;
 /// In bytes. Only Helm's error is wanted from it.
 const MAX_STDERR: u64 = 4 << 20;
+/// In bytes. For an archive beyond this, Helm takes 100 MiB and more.
+const LARGE_CHART: u64 = 100 << 10;
+/// A Helm that hangs must not hold the other large charts up.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
 
 /// The Helm binary, and the settings that all of its runs share.
 pub struct Helm {
     pub(super) home: PathBuf,
     pub(super) timeout: Duration,
     connection: Connection,
+    large_charts: Mutex<()>,
 }
 
 impl Helm {
@@ -35,7 +41,19 @@ impl Helm {
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         let major = version.trim_start_matches('v').split('.').next().and_then(|major| major.parse::<u32>().ok());
         ensure!(major.is_some_and(|major| major >= OLDEST_MAJOR), "{needed}, but `helm version` says {version:?}");
-        Ok(Self { home: home.into(), timeout, connection })
+        Ok(Self { home: home.into(), timeout, connection, large_charts: Mutex::default() })
+    }
+
+    /// Does the work for an archive of this size. Large charts take turns, which keeps the operator within its memory.
+    pub(super) async fn in_turn<T>(&self, size: u64, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        if size > LARGE_CHART {
+            let _turn = self.large_charts.lock().await;
+            if let Ok(done) = tokio::time::timeout(LONGEST_TURN, &mut work).await {
+                return done;
+            }
+        }
+        work.await
     }
 
     /// A command that sees the same cluster as the operator, and none of the user's settings for Helm.

@@ -99,10 +99,12 @@ impl Helm {
         Ok(file)
     }
 
-    async fn finish(&self, command: Command, Request { values, extra, secrets, .. }: Request<'_>) -> Result<Vec<u8>> {
+    async fn finish(&self, command: Command, request: Request<'_>) -> Result<Vec<u8>> {
+        let Request { archive, values, extra, secrets, .. } = request;
         // Helm silently drops a last line that has no line feed and exactly fills its buffer.
         let input = yaml::as_json(&Value::Object(values.clone())) + "\n";
-        let printed = process::run(command, input, self.timeout.max(extra.timeout.unwrap_or_default())).await;
+        let timeout = self.timeout.max(extra.timeout.unwrap_or_default());
+        let printed = self.in_turn(archive.size, process::run(command, input, timeout)).await;
         printed.map_err(|error| anyhow!(redact::message(&format!("{error:#}"), values, secrets)))
     }
 }

@@ -27,11 +27,11 @@ struct Document {
 impl Documents {
     /// Fails if any cannot be read.
     pub fn of(payload: &Payload) -> Result<Self> {
-        let of_manifest = manifest::documents(&payload.manifest).map(manifest::split_source);
-        let of_hooks = payload.hooks.iter().map(|hook| (hook.path.as_str(), hook.manifest.as_str()));
+        let of_manifest = manifest::documents(&payload.manifest).map(manifest::split_source).map(|it| (it, "\n"));
+        let of_hooks = payload.hooks.iter().map(|hook| ((hook.path.as_str(), hook.manifest.as_str()), ""));
         let mut documents = Vec::new();
-        for (path, text) in of_manifest.chain(of_hooks) {
-            let objects = manifest::rendered_objects(&format!("# Source: {path}\n{text}"))?;
+        for ((path, text), end) in of_manifest.chain(of_hooks) {
+            let objects = manifest::rendered_objects(&format!("# Source: {path}\n{text}{end}"))?;
             let text = (objects.len() == 1).then_some(text);
             let document = |object| Document { path: path.into(), text: text.map(String::from), object };
             documents.extend(objects.into_iter().map(document));

@@ -37,6 +37,11 @@ pub enum Writer {
 }
 
 impl History {
+    /// The number of the newest revision. 0 if there is none.
+    pub fn newest_number(&self) -> u32 {
+        self.records.last().map_or(0, |newest| newest.revision)
+    }
+
     /// The newest revision, if the operator has begun it and not finished it.
     pub fn own_pending(&self) -> Option<&Arc<Release>> {
         self.newest.as_ref().filter(|newest| newest.state.is_pending() && self.writer.is_some())

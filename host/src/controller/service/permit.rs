@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Blocker, Service};
@@ -21,6 +21,9 @@ use super::state::ServiceState;
 use crate::controller::context::{Context, Settings};
 use crate::controller::queue::Ticket;
 
+/// A shorter wait in the queue is not worth a write of the status.
+const QUIET_QUEUE: Duration = Duration::from_secs(10);
+
 /// The operator does not exit while one exists.
 pub struct Permit {
     pub mandate: Mandate,
@@ -33,12 +36,14 @@ pub struct Permit {
 pub struct Place {
     ticket: Option<Ticket>,
     is_wanted: bool,
+    /// When a pass first had to wait for its turn.
+    since: Option<Instant>,
 }
 
 impl Place {
     pub fn end_pass(&mut self) {
         if !std::mem::take(&mut self.is_wanted) {
-            self.ticket = None;
+            (self.ticket, self.since) = (None, None);
         }
     }
 
@@ -47,7 +52,17 @@ impl Place {
         self.is_wanted = true;
         self.ticket.take_if(|ticket| ticket.demand() != demand);
         self.ticket.get_or_insert_with(|| context.queue.join(demand, wake));
-        self.ticket.take_if(|ticket| ticket.is_admitted())
+        self.ticket.take_if(|ticket| ticket.is_admitted()).inspect(|_| self.since = None)
+    }
+
+    /// What the status says while it waits.
+    fn describe(&mut self, mut progress: Blocker) -> Blocker {
+        if let Some(left) = QUIET_QUEUE.checked_sub(self.since.get_or_insert_with(Instant::now).elapsed()) {
+            return progress.retry_in(left);
+        }
+        let waiting = if progress.reason.is_progress() { "it" } else { "the next attempt" };
+        progress.message += &format!("; {waiting} is queued until other Helm operations have ended");
+        progress
     }
 }
 
@@ -76,9 +91,7 @@ pub async fn request(
         return Ok(ControlFlow::Break(Outcome::Waiting(progress.retry_in(left))));
     }
     let Some(ticket) = place.take_turn(context, Demand::of(service), wake) else {
-        let waiting = if progress.reason.is_progress() { "it" } else { "the next attempt" };
-        progress.message += &format!("; {waiting} is queued until other Helm operations have ended");
-        return Ok(ControlFlow::Break(Outcome::Waiting(progress)));
+        return Ok(ControlFlow::Break(Outcome::Waiting(place.describe(progress))));
     };
     let permit =
         Permit { _ticket: ticket, _work: context.helm_work.token(), mandate: context.authority.mandate().await };

@@ -1,14 +1,14 @@
 //! Runs one hook of a chart, once, however often the change is cut off.
 //!
 //! The old object goes first. Then the journal says that the hook has begun, and only then is the new one made. So
-//! whoever finds that note knows that an object of this name is the one to wait for.
+//! whoever finds that note knows that an object of this name is the one to wait for, even if it has come and gone.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use shturval_api::Address;
+use shturval_cluster::ApiError;
 use shturval_policy::plan::readiness::{self, Readiness};
-use shturval_policy::plan::{Created, Fault, FaultKind, HookRun, HookStep, Phase, Until, Write, runs_to_completion};
-use shturval_util::json::text;
+use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Until, Write, runs_to_completion};
 use tokio::time::Instant;
 
 use super::{Executor, Journal};
@@ -18,7 +18,8 @@ impl Executor<'_> {
         let is_resumed = journal.progress.run(step.hook, phase).is_some();
         if !is_resumed {
             self.make_way(step).await?;
-            journal.progress.runs.push(HookRun::new(step.hook, phase, Timestamp::now()));
+            let since = self.present_version(&step.write).await?;
+            journal.progress.runs.push(HookRun { since, ..HookRun::new(step.hook, phase, Timestamp::now()) });
         }
         journal.flush().await?;
         let result = self.make_and_await(step, is_resumed, journal).await;
@@ -30,7 +31,7 @@ impl Executor<'_> {
             (run.completed, run.failed) = (Some(Timestamp::now()), result.is_err());
         }
         if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Failed) {
-            for address in step.clean_up.iter().filter(|address| !address.name.is_empty()) {
+            for address in &step.clean_up {
                 if let Err(error) = self.delete_as_found(address, None).await {
                     tracing::warn!(code = error.code, "cannot delete {address} after a hook has failed");
                 }
@@ -39,49 +40,48 @@ impl Executor<'_> {
         result
     }
 
-    async fn make_way(&self, HookStep { write: Write { address, .. }, renews, .. }: &HookStep) -> Result<(), Fault> {
-        let failed =
-            |error: shturval_cluster::ApiError| error.fault().during(format!("cannot replace the hook {address}"));
-        if address.name.is_empty() {
-            return Ok(());
-        }
+    async fn make_way(&self, HookStep { write, renews, .. }: &HookStep) -> Result<(), Fault> {
+        let address = &write.address;
+        let failed = |error: ApiError| error.fault().during(format!("cannot replace the hook {address}"));
         let Some(old) = self.cluster.metadata(address).await.map_err(failed)? else { return Ok(()) };
         if *renews {
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
-            return Ok(());
+            // As in Helm, only an apply takes an old run for this one.
+            let is_in_the_way = runs_to_completion(&write.object) && !write.method.is_apply();
+            let refusal = format!("the hook {address} exists already, and its delete policy keeps it");
+            return if is_in_the_way { Err(FaultKind::Refused.because(refusal)) } else { Ok(()) };
         }
         self.wait(address, Until::Gone, Instant::now() + self.timeout).await
     }
 
-    async fn make_and_await(&self, step: &HookStep, is_resumed: bool, journal: &mut Journal<'_>) -> Result<(), Fault> {
-        let known = journal.progress.runs.last().and_then(|run| run.created.clone());
-        let created = match known {
-            Some(created) => created,
-            None => {
-                let object = self.make(step, is_resumed).await?;
-                if !runs_to_completion(&step.write.object) {
-                    return Ok(());
-                }
-                let [name, version] = ["name", "resourceVersion"].map(|key| text(&object["metadata"][key]).into());
-                let created = Created { name, version };
-                journal.progress.runs.last_mut().into_iter().for_each(|run| run.created = Some(created.clone()));
-                journal.flush().await?;
-                created
-            }
-        };
-        let address = Address { name: created.name, ..step.write.address.clone() };
-        self.await_end(&address, created.version).await.map_err(|fault| fault.during(format!("the hook {address}")))
+    async fn present_version(&self, Write { address, object, .. }: &Write) -> Result<String, Fault> {
+        let version =
+            if runs_to_completion(object) { self.cluster.present_version(address).await } else { Ok("".into()) };
+        version.map_err(|error| error.fault().during(format!("cannot read the hook {address}")))
     }
 
-    async fn make(&self, HookStep { write, renews, .. }: &HookStep, is_resumed: bool) -> Result<Value, Fault> {
-        let address = &write.address;
-        let may_exist = (is_resumed || !renews) && !address.name.is_empty();
-        let live = if may_exist { self.cluster.get(address).await } else { Ok(None) };
-        match live.map_err(|error| error.fault().during(format!("cannot read the hook {address}")))? {
-            Some(running) if is_resumed && runs_to_completion(&running) => Ok(running),
-            live => Ok(self.write(&Write { live: live.map(Into::into), ..write.clone() }).await?.0),
+    async fn make_and_await(&self, step: &HookStep, is_resumed: bool, journal: &mut Journal<'_>) -> Result<(), Fault> {
+        let Write { address, object, .. } = &step.write;
+        let (true, Some(run)) = (runs_to_completion(object), journal.progress.runs.last_mut()) else {
+            return self.make(step, is_resumed).await;
+        };
+        let since = run.since.clone();
+        if !run.is_made {
+            let unreadable = |error: ApiError| error.fault().during(format!("cannot read the hook {address}"));
+            if !is_resumed || !self.cluster.has_existed(address, &since).await.map_err(unreadable)? {
+                self.make(step, false).await?;
+            }
+            run.is_made = true;
+            journal.flush().await?;
         }
+        self.await_end(address, since).await.map_err(|fault| fault.during(format!("the hook {address}")))
+    }
+
+    async fn make(&self, HookStep { write, renews, .. }: &HookStep, may_be_made: bool) -> Result<(), Fault> {
+        let live = if may_be_made || !renews { self.cluster.get(&write.address).await } else { Ok(None) };
+        let live = live.map_err(|error| error.fault().during(format!("cannot read the hook {}", write.address)))?;
+        self.write(&Write { live: live.map(Into::into), ..write.clone() }).await.map(drop)
     }
 
     async fn await_end(&self, address: &Address, since: String) -> Result<(), Fault> {

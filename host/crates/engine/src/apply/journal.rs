@@ -21,10 +21,11 @@ impl<'a> Journal<'a> {
         Self { noted: progress.clone(), progress, revision: None, cluster, writer }
     }
 
-    /// Writes the progress if a hook has moved on. Any other step can be repeated without harm.
+    /// Writes the progress if a hook has moved on, or the phase after one. Any other step can be repeated without harm.
     pub async fn flush(&mut self) -> Result<(), Fault> {
-        let is_noted =
-            (&self.noted.runs, self.noted.stalled_since) == (&self.progress.runs, self.progress.stalled_since);
+        let (noted, now) = (&self.noted, &self.progress);
+        let is_noted = (&noted.runs, noted.stalled_since) == (&now.runs, now.stalled_since)
+            && (noted.phase == now.phase || now.runs.is_empty());
         if is_noted { Ok(()) } else { self.write().await }
     }
 

@@ -55,9 +55,13 @@ impl Executor<'_> {
         for batch in stage.steps.chunk_by(may_overlap) {
             let steps: Vec<_> = batch.iter().map(|step| self.step(step, deadline)).collect();
             let results: Vec<_> = futures::stream::iter(steps).buffer_unordered(AT_ONCE).collect().await;
+            // What has failed for the moment may be the namespace or the CRD of these objects.
+            let is_in_doubt = faults.iter().any(|fault: &Fault| fault.kind == FaultKind::Passing);
             for result in results {
                 match result {
                     Ok(Effect::None) => {}
+                    Ok(Effect::Written { has_fallen_back: true, .. }) if is_in_doubt => {}
+                    Err(fault) if fault.kind == FaultKind::Refused && is_in_doubt => {}
                     Ok(Effect::Written { position, has_fallen_back }) => {
                         journal.progress.written.insert(position);
                         journal.progress.has_fallen_back |= has_fallen_back;
@@ -73,7 +77,7 @@ impl Executor<'_> {
     async fn step(&self, step: &Step, deadline: Instant) -> Result<Effect, Fault> {
         let effect = match &step.action {
             Action::Apply(position, write) => {
-                Effect::Written { position: *position, has_fallen_back: self.write(write).await?.1 }
+                Effect::Written { position: *position, has_fallen_back: self.write(write).await? }
             }
             Action::Adopt(address, marks) => {
                 let applied = self.cluster.apply(address, marks, OPERATOR).await;
@@ -98,12 +102,12 @@ impl Executor<'_> {
         Ok(effect)
     }
 
-    /// Returns the object, and whether it had to be written another way.
-    async fn write(&self, write: &Write) -> Result<(serde_json::Value, bool), Fault> {
+    /// Returns whether it had to be written another way.
+    async fn write(&self, write: &Write) -> Result<bool, Fault> {
         let written = write::send(self.cluster, write, false).await;
         let written = written.map_err(|error| error.fault().during(format!("cannot write {}", write.address)))?;
         written.fallback.iter().for_each(|why| (self.notify)(fallback_notice(&write.address, why)));
-        Ok((written.object, written.fallback.is_some()))
+        Ok(written.fallback.is_some())
     }
 
     async fn delete(&self, Deletion { address, uid, can_wait }: &Deletion) -> Result<Effect, Fault> {

@@ -122,7 +122,7 @@ impl PreparedDeploy<'_> {
 
     /// The same for a revision that will not be made.
     pub(crate) async fn dry_run(&self, pass: &Pass<'_>, answers: &mut HookAnswers) -> Result<Rendered> {
-        let (previous, started) = (pass.snapshot.history.records.last().map_or(0, |it| it.revision), Instant::now());
+        let (previous, started) = (pass.snapshot.history.newest_number(), Instant::now());
         let rendered = self.render(pass, previous, answers).await;
         METRICS.helm_ran("dry-run", rendered.is_ok(), started.elapsed());
         rendered

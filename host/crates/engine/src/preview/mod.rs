@@ -66,7 +66,9 @@ pub async fn preview(
         let (objects, hooks) = unserved::render(pass, prepared, &all_crds, &mut answers, &mut warnings).await?;
         let draft =
             Draft::new(pass.sharing(), chart_crds.as_ref(), prepared.deploy.verb().into(), &prepared.deploy.extra);
-        let draft = draft.with_objects(objects, &prepared.event.values).with_hooks(&hooks)?;
+        let draft = draft
+            .with_objects(objects, &prepared.event.values)
+            .with_hooks(&hooks, pass.snapshot.history.newest_number().saturating_add(1))?;
         let mut draft = draft.after_history(&pass.snapshot.history, None).await?;
         let plan = plan_of(&mut draft, read_claims).await;
         let coming: Vec<_> = due_crds.iter().map(|(crd, _)| crd).chain(&earlier.applied).cloned().collect();
@@ -84,8 +86,9 @@ pub async fn preview_uninstall(
     read_claims: impl Future<Output = ()>,
 ) -> Result<Plan> {
     let history = &pass.snapshot.history;
-    let hooks = pass.payload(history.records.last().map_or(0, |newest| newest.revision)).await?.hooks;
-    let draft = Draft::new(pass.sharing(), None, Operation::Uninstall, extra).with_hooks(&hooks)?;
+    let hooks = pass.payload(history.newest_number()).await?.hooks;
+    let draft =
+        Draft::new(pass.sharing(), None, Operation::Uninstall, extra).with_hooks(&hooks, history.newest_number())?;
     Ok(plan_of(&mut draft.after_history(history, None).await?, read_claims).await)
 }
 

@@ -97,9 +97,9 @@ impl Survey<'_> {
         Ok(found.map(|(address, live)| (address, live.map(metadata))))
     }
 
-    /// A Job or Pod has to be made anew in order to run, and Helm never deletes a CRD. So neither is read.
+    /// A Job or Pod has to be made anew in order to run, so it is not read.
     async fn place_of_hook(&self, object: &Value) -> Result<Place, Fault> {
-        if !runs_to_completion(object) && object["kind"] != "CustomResourceDefinition" {
+        if !runs_to_completion(object) {
             return self.place(object, false).await;
         }
         let address = self.sharing.cluster.locate(object, &self.sharing.release.namespace).await;

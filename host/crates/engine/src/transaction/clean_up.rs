@@ -88,7 +88,7 @@ impl Transaction<'_> {
     /// have yet to run also need the one that was replaced.
     fn needed(&self, revisions: &[Arc<Release>]) -> BTreeSet<u32> {
         let worked = self.history.deployed.as_ref().map(|deployed| deployed.revision);
-        let mut needed: BTreeSet<_> = worked.into_iter().chain([self.newest_revision()]).collect();
+        let mut needed: BTreeSet<_> = worked.into_iter().chain([self.history.newest_number()]).collect();
         let owes_hooks =
             self.history.newest.as_ref().is_some_and(|it| it.labels.contains_key(names::AFTER_HOOKS_LABEL));
         needed.extend(self.history.replaced().filter(|_| owes_hooks));

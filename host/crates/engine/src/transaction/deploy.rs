@@ -1,11 +1,12 @@
 //! An install or an upgrade: the chart's `crds/`, the rendering, and the new revision.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
-use shturval_api::{Reason, names};
+use shturval_api::{Constraint, ExtraArgs, Reason, Repo, names};
+use shturval_cluster::Reads;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::defined_kinds;
-use shturval_policy::release::{Labels, Verb};
+use shturval_policy::release::{Labels, Release, Verb};
 use shturval_policy::transforms;
 
 use super::Transaction;
@@ -14,6 +15,7 @@ use super::revise::NewRevision;
 use crate::crds::{Applied, ChartCrds, Stage};
 use crate::hooks::{HookAnswers, writes};
 use crate::prepare::{PreparedDeploy, Rendered};
+use crate::repository;
 
 impl<'a> Transaction<'a> {
     /// Installs or upgrades. An upgrade writes nothing, `crds/` included, until its objects have passed their dry runs.
@@ -57,7 +59,7 @@ impl<'a> Transaction<'a> {
         if let Some(revision) = prepared.deploy.ends_rejection {
             self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), None)])).await?;
         }
-        Box::pin(self.revise(new, checked)).await?;
+        Box::pin(self.revise(NewRevision { has_widened_crds: applied.is_partial, ..new }, checked)).await?;
 
         if let Some(crds) = crds.filter(|_| applied.is_partial)
             && let Err(error) = crds.apply(Stage::AfterSuccess).await
@@ -65,6 +67,25 @@ impl<'a> Transaction<'a> {
             self.notify(Notice::warning(Reason::CrdSkipped, error));
         }
         Ok(())
+    }
+
+    /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.
+    pub(super) async fn narrow_crds(
+        &self,
+        revision: &Release,
+        deployed: Option<&Release>,
+        extra: &ExtraArgs,
+    ) -> Result<()> {
+        let (sharing, pass_credentials) = (self.sharing(), extra.pass_credentials);
+        let name = &sharing.service.spec.reponame;
+        let repo = sharing.cluster.all::<Repo>().await?.into_iter().find(|it| it.metadata.name.as_ref() == Some(name));
+        let repo = repo.with_context(|| format!("there is no ShturvalRepoConfig {name}"))?;
+        let repository = &repository::open(name, &repo.spec, &Reads::once(sharing.cluster)).await?;
+        let version = Constraint::parse(&revision.version)?;
+        let archive = &repository.fetch(sharing.charts, &revision.chart, &version, pass_credentials).await?;
+        let (values, parsed) = (&revision.values, Default::default());
+        let crds = ChartCrds { sharing, archive, values, deployed, repository, pass_credentials, parsed };
+        crds.apply(Stage::AfterSuccess).await.map(drop)
     }
 
     async fn apply_crds(&self, crds: Option<&ChartCrds<'_>>, stage: Stage) -> Result<Applied> {
@@ -92,11 +113,13 @@ impl<'a> Transaction<'a> {
     where
         'a: 'b,
     {
-        let (previous, deploy) = (self.newest_revision(), prepared.deploy);
+        let (previous, deploy) = (self.history.newest_number(), prepared.deploy);
         let mut answers = HookAnswers::default();
         let Rendered { payload, objects } = prepared.render(self.pass, previous, &mut answers).await?;
         let draft = Draft::new(self.sharing(), crds, deploy.verb().into(), &deploy.extra);
-        let draft = draft.with_objects(objects, &prepared.event.values).with_hooks(&payload.hooks)?;
+        let draft = draft
+            .with_objects(objects, &prepared.event.values)
+            .with_hooks(&payload.hooks, previous.saturating_add(1))?;
         let draft = draft.after_history(&self.history, None).await?;
 
         let mut labels = prepared.labels.clone();
@@ -107,6 +130,6 @@ impl<'a> Transaction<'a> {
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        Ok((NewRevision { draft, payload, labels, rolls_back_to: None }, answers))
+        Ok((NewRevision { draft, payload, labels, rolls_back_to: None, has_widened_crds: false }, answers))
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 use shturval_api::ExtraArgs;
 use shturval_cluster::trial;
 use shturval_cluster::write::Written;
@@ -65,12 +65,15 @@ impl<'a> Draft<'a> {
         self
     }
 
-    /// The same with those of a revision's hooks that are for its operation.
-    pub fn with_hooks(mut self, hooks: &[Hook]) -> Result<Self> {
+    /// The same with those hooks that are for its operation, of the revision that has or gets this number.
+    pub fn with_hooks(mut self, hooks: &[Hook], revision: u32) -> Result<Self> {
         let events = [Phase::Before, Phase::After].map(|phase| self.target.operation.event(phase));
         for (position, hook) in hooks.iter().enumerate() {
             if events.iter().flatten().any(|event| hook.is_for(event)) {
-                let objects = manifest::rendered_objects(&format!("# Source: {}\n{}", hook.path, hook.manifest))?;
+                let mut objects = manifest::rendered_objects(&format!("# Source: {}\n{}", hook.path, hook.manifest))?;
+                for (item, object) in objects.iter_mut().enumerate() {
+                    plan::name_generated(object, &json!([self.target.release.name, revision, events, position, item]));
+                }
                 let chart_hook = |object: Value| ChartHook { position, hook: hook.clone(), object: object.into() };
                 self.target.hooks.extend(objects.into_iter().map(chart_hook));
             }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Stage, Target, Until};
 use shturval_util::json::{entries, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets};
@@ -93,7 +94,7 @@ impl Transaction<'_> {
             release: &target.release,
             timeout: self.timeout(target),
             notify: &|notice| self.notify(notice),
-            mask: &|log| rendered_secrets(target).mask(&self.mask(log)),
+            mask: &|log| self.rendered_secrets(target).mask(&self.mask(log)),
         };
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
@@ -106,6 +107,21 @@ impl Transaction<'_> {
         let is_outdated = stages().any(outdates_the_survey);
         *plan = (!is_outdated).then_some(current);
         Ok(())
+    }
+
+    /// What the Secrets of the release and of its hooks hold, before and after the change.
+    fn rendered_secrets(&self, target: &Target) -> Secrets {
+        let former: Vec<Value> = self.history.live_revisions().iter().flat_map(|it| it.parsed_objects()).collect();
+        let new = target.objects.iter().chain(target.hooks.iter().map(|hook| &hook.object)).map(AsRef::as_ref);
+        let secrets = Secrets::default();
+        for secret in new.chain(&former).filter(|object| object["kind"] == "Secret") {
+            let decoded = entries(&secret["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
+            let plain = entries(&secret["stringData"]).map(|(_, value)| text(value).into());
+            for value in decoded.chain(plain).filter(|value| value.len() >= SHORTEST_SECRET) {
+                secrets.add(String::from_utf8_lossy(&value).trim());
+            }
+        }
+        secrets
     }
 
     /// For each hook, and for the wait.
@@ -129,25 +145,13 @@ impl Transaction<'_> {
 
 /// Whether the cluster may be quite another one after this stage.
 fn outdates_the_survey(stage: &Stage) -> bool {
-    let is_far_reaching = |action: &Action| {
-        matches!(
-            action,
-            Action::Hook(_) | Action::Adopt(..) | Action::Unpin(..) | Action::Wait(_, Until::Ready(_) | Until::Gone)
-        )
+    let is_far_reaching = |action: &Action| match action {
+        Action::Hook(_) | Action::Adopt(..) | Action::Unpin(..) | Action::Wait(_, Until::Ready(_) | Until::Gone) => {
+            true
+        }
+        // A hook may share its name with an object of the manifest.
+        Action::Delete(deletion) => deletion.uid.is_none(),
+        _ => false,
     };
     stage.steps.iter().any(|step| is_far_reaching(&step.action))
-}
-
-/// What the Secrets of a revision hold.
-fn rendered_secrets(target: &Target) -> Secrets {
-    let (all, secrets) =
-        (target.objects.iter().chain(target.hooks.iter().map(|hook| &hook.object)), Secrets::default());
-    for secret in all.filter(|object| object["kind"] == "Secret") {
-        let decoded = entries(&secret["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
-        let plain = entries(&secret["stringData"]).map(|(_, value)| text(value).into());
-        for value in decoded.chain(plain).filter(|value| value.len() >= SHORTEST_SECRET) {
-            secrets.add(String::from_utf8_lossy(&value).trim());
-        }
-    }
-    secrets
 }

@@ -171,11 +171,6 @@ impl<'a> Transaction<'a> {
         Storage::new(&self.mandate.cluster, self.release())
     }
 
-    /// 0 if there is none.
-    fn newest_revision(&self) -> u32 {
-        self.history.records.last().map_or(0, |newest| newest.revision)
-    }
-
     /// Reads a revision in order to write it. Fails if somebody else has got there first.
     async fn open(&self, revision: u32) -> Result<StoredRevision> {
         let stored = StoredRevision::fetch(&self.mandate.cluster, &self.release().secret(revision)).await?;

@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{ExtraArgs, names};
+use shturval_api::{ExtraArgs, Reason, names};
 use shturval_helm::{Claim, Payload, StoredRevision, manifest};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Resume;
+use shturval_policy::notices::Notice;
 use shturval_policy::plan::{self, Fault, FaultKind, Found, Live, Operation, Phase, Plan, Progress, Target};
 use shturval_policy::release::{Labels, Release, State};
 use shturval_util::text;
@@ -37,6 +38,8 @@ pub(super) struct NewRevision<'a> {
     pub labels: BTreeMap<String, String>,
     /// The revision that a rollback goes back to.
     pub rolls_back_to: Option<u32>,
+    /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
+    pub has_widened_crds: bool,
 }
 
 /// A plan to which the API server has no lasting objection.
@@ -81,10 +84,11 @@ impl<'a> Transaction<'a> {
             Some(checked) => checked,
             None => self.mandate.bound(self.check(&mut new, &[])).await?,
         };
-        let NewRevision { mut draft, payload, labels, rolls_back_to } = new;
-        let (mandate, is_first) = (self.mandate, !plan.finds_objects);
+        let NewRevision { mut draft, payload, labels, rolls_back_to, has_widened_crds } = new;
+        let (mandate, progress) =
+            (self.mandate, Progress { is_first: !plan.finds_objects, has_widened_crds, ..progress });
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
-        if !is_first && (rollback_on_failure || cleanup_on_fail) {
+        if !progress.is_first && (rollback_on_failure || cleanup_on_fail) {
             tokio::time::sleep(CLOCK_TICK).await;
         }
         self.hold_shared_objects(&draft.target).await;
@@ -100,7 +104,7 @@ impl<'a> Transaction<'a> {
         self.absorb(&stored, Some(objects))?;
         draft.target.began = self.history.newest.as_ref().map(|newest| newest.created);
         journal.revision = Some(stored);
-        self.finish(&draft, journal, plan, is_first, true).await
+        self.finish(&draft, journal, plan, true).await
     }
 
     /// Goes on with the pending revision that a process of the operator has left.
@@ -118,7 +122,12 @@ impl<'a> Transaction<'a> {
         journal.revision = Some(stored);
         journal.write().await?;
         self.hold_shared_objects(&draft.target).await;
-        self.finish(&draft, journal, None, false, *is_wanted).await
+        let (has_widened_crds, former) = (journal.progress.has_widened_crds, self.history.deployed.clone());
+        self.finish(&draft, journal, None, *is_wanted).await?;
+        if has_widened_crds && let Err(error) = self.narrow_crds(revision, former.as_deref(), extra).await {
+            self.notify(Notice::warning(Reason::CrdSkipped, error));
+        }
+        Ok(())
     }
 
     /// Goes back to the revision with this number. The new one has its labels, with these changes.
@@ -133,7 +142,8 @@ impl<'a> Transaction<'a> {
         let ended = [names::LEFTOVERS_LABEL, names::UNINSTALL_LABEL];
         labels.retain(|key, _| !changes.contains_key(key) && !ended.contains(&key.as_str()));
         labels.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        Box::pin(self.revise(NewRevision { draft, payload, labels, rolls_back_to: Some(number) }, None)).await
+        let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), has_widened_crds: false };
+        Box::pin(self.revise(new, None)).await
     }
 
     async fn stored_draft(
@@ -149,7 +159,8 @@ impl<'a> Transaction<'a> {
         }
         let objects = revision.parsed_objects().map(Arc::new).collect();
         let draft = Draft::new(self.sharing(), None, operation, extra).with_objects(objects, &revision.values);
-        draft.with_hooks(&payload.hooks)?.after_history(&self.history, pending).await
+        let number = pending.unwrap_or(self.history.newest_number().saturating_add(1));
+        draft.with_hooks(&payload.hooks, number)?.after_history(&self.history, pending).await
     }
 
     async fn hold_shared_objects(&mut self, target: &Target) {
@@ -181,7 +192,7 @@ impl<'a> Transaction<'a> {
         payload.info.extend([("first_deployed".into(), first), ("last_deployed".into(), now)]);
         payload.set_state(state, Some(&description));
         payload.set_server_side(target.extra.is_server_side());
-        payload.version = self.newest_revision().checked_add(1).context("the release has too many revisions")?;
+        payload.version = self.history.newest_number().checked_add(1).context("the release has too many revisions")?;
         labels.insert(names::OPERATION_LABEL.into(), payload.operation_label(target.operation, rolls_back_to));
 
         self.confirm().await?;
@@ -202,14 +213,13 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Carries out a pending revision, and stores what has come of it. `is_first` says that none of its objects were
-    /// there before, and `is_wanted` that a passing fault is worth waiting out.
+    /// Carries out a pending revision, and stores what has come of it. `is_wanted` says that a passing fault is
+    /// worth waiting out.
     async fn finish(
         &mut self,
         draft: &Draft<'_>,
         mut journal: Journal<'_>,
         plan: Option<Plan>,
-        is_first: bool,
         is_wanted: bool,
     ) -> Result<()> {
         let (target, started) = (&draft.target, Instant::now());
@@ -217,7 +227,7 @@ impl<'a> Transaction<'a> {
         match &fault {
             Some(fault) if fault.kind == FaultKind::Lost => return Err(fault.clone().into()),
             Some(fault) if is_wanted && self.stalls(fault, target, &mut journal).await => {
-                bail!("{fault}; revision {} goes on when that has passed", self.newest_revision());
+                bail!("{fault}; revision {} goes on when that has passed", self.history.newest_number());
             }
             _ => {}
         }
@@ -228,7 +238,7 @@ impl<'a> Transaction<'a> {
             pauses.after(crate::survey::fault_of(error)).await.inspect_err(|_| self.ending = Some(Ending::Stalled))?;
         }
         let result = match fault {
-            Some(fault) => Err(Box::pin(self.undo(fault, target, is_first)).await),
+            Some(fault) => Err(Box::pin(self.undo(fault, target, journal.progress.is_first)).await),
             None => Ok(()),
         };
         if let Err(error) = self.prune_history().await {

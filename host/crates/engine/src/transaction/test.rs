@@ -15,13 +15,13 @@ use crate::apply::Journal;
 impl Transaction<'_> {
     /// Runs the tests of the newest revision, if it has any. One that cannot even be made has not failed.
     pub async fn test(&mut self, extra: &ExtraArgs) -> Result<()> {
-        let (mandate, started, mut stored) = (self.mandate, Instant::now(), self.open(self.newest_revision()).await?);
-        let mut draft = Draft::new(self.sharing(), None, Operation::Test, extra).with_hooks(&stored.payload.hooks)?;
+        let (mandate, started, mut stored) =
+            (self.mandate, Instant::now(), self.open(self.history.newest_number()).await?);
+        let draft = Draft::new(self.sharing(), None, Operation::Test, extra)
+            .with_hooks(&stored.payload.hooks, stored.payload.version)?;
         if draft.target.hooks.is_empty() {
             return Ok(());
         }
-        // A test may print what the release's Secrets hold.
-        draft.target.objects = self.history.newest.iter().flat_map(|it| it.parsed_objects()).map(Into::into).collect();
         let progress = Progress { phase: Phase::Before, ..Progress::default() };
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
         let result = self.drive(&draft, &mut journal, None, Phase::Objects).await;

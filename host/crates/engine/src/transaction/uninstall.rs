@@ -23,9 +23,10 @@ impl Transaction<'_> {
         if let Some(service) = self.sharing().unreadable() {
             bail!(schedule::unreadable_neighbour(&service).message);
         }
-        let (mandate, started, mut stored) = (self.mandate, Instant::now(), self.open(self.newest_revision()).await?);
-        let mut draft =
-            Draft::new(self.sharing(), None, Operation::Uninstall, extra).with_hooks(&stored.payload.hooks)?;
+        let (mandate, started, mut stored) =
+            (self.mandate, Instant::now(), self.open(self.history.newest_number()).await?);
+        let mut draft = Draft::new(self.sharing(), None, Operation::Uninstall, extra)
+            .with_hooks(&stored.payload.hooks, stored.payload.version)?;
         draft.target.purpose = purpose;
         let draft = draft.after_history(&self.history, None).await?;
 

@@ -12,7 +12,7 @@ use super::fault::FaultKind;
 use super::inventory::{Former, Inventory};
 use super::live::{Found, Live, Ownership, Sighting};
 use super::one_way;
-use super::progress::Progress;
+use super::progress::{Phase, Progress};
 use super::readiness::Strategy;
 use super::refusals::defined_kinds;
 use super::step::{Action, Obstacle, Step, Until};
@@ -129,7 +129,7 @@ pub(super) fn writes(target: &Target, inventory: &Inventory, live: &Live, progre
             Found::Known(sighting) if last.get(&sighting.address).is_some_and(|last| *last != index) => continue,
             Found::Known(sighting) => sighting,
             Found::Unserved => {
-                steps.push(unserved(target, object));
+                steps.push(unserved(target, object, Phase::Objects));
                 continue;
             }
             Found::Unreadable(fault) => {
@@ -153,11 +153,12 @@ pub(super) fn writes(target: &Target, inventory: &Inventory, live: &Live, progre
     steps
 }
 
-/// The step of an object or hook whose kind the cluster does not serve.
-pub(super) fn unserved(target: &Target, object: &Value) -> Step {
+/// The step of an object or hook whose kind the cluster does not serve. It is due in this phase.
+pub(super) fn unserved(target: &Target, object: &Value, phase: Phase) -> Step {
     let ObjectRef { api_version, kind, .. } = ObjectRef::of(object);
     let reason = format!("the cluster does not serve {kind} in {api_version}, the kind of {}", ObjectRef::of(object));
-    let mut all = target.objects.iter().chain(target.hooks.iter().map(|hook| &hook.object));
+    let mut all =
+        target.objects.iter().filter(|_| phase >= Phase::Objects).chain(target.hooks.iter().map(|hook| &hook.object));
     let is_coming = all.any(|crd| defined_kinds(crd).contains(&(api_version.clone(), kind.clone())));
     Step::blocked(object, if is_coming { Obstacle::Fault(FaultKind::Passing) } else { Obstacle::Unserved }, reason)
 }
@@ -224,8 +225,15 @@ fn drifted_fields(write: &Write, live: &Value, release: &ReleaseName) -> Vec<Str
 }
 
 /// The wait that `extraargs` ask for.
-pub(super) fn waits(target: &Target, live: &Live) -> Vec<Step> {
+pub(super) fn waits(target: &Target, live: &Live, progress: &Progress) -> Vec<Step> {
     let Some(strategy) = Strategy::of(&target.extra) else { return Vec::new() };
-    let addresses = live.objects.iter().filter_map(Found::known).map(|it| &it.address).filter(|it| !it.name.is_empty());
-    addresses.map(|it| Step::at(it, Action::Wait(it.clone(), Until::Ready(strategy)), "it has to be ready")).collect()
+    let wait = |(index, (object, found)): (usize, (&Arc<Value>, &Found<Sighting>))| match found {
+        Found::Known(Sighting { address, .. }) if !address.name.is_empty() => {
+            Some(Step::at(address, Action::Wait(address.clone(), Until::Ready(strategy)), "it has to be ready"))
+        }
+        // Any other that cannot be read has failed among the writes.
+        Found::Unreadable(fault) if progress.written.contains(&index) => Some(Step::unreadable(object, fault)),
+        _ => None,
+    };
+    target.objects.iter().zip(&live.objects).enumerate().filter_map(wait).collect()
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shturval_api::group_of;
+use shturval_util::digest;
 use shturval_util::json::{Values, text};
 
 /// The annotation that makes an object a hook, and lists its events.
@@ -18,6 +19,8 @@ const KNOWN_EVENTS: [&str; 9] = [
     "post-delete",
     "test",
 ];
+/// In characters: what the API server keeps of a `generateName`.
+const MAX_PREFIX: usize = 58;
 /// The delete policy that a hook has unless it names another.
 pub(super) const BEFORE_CREATION: &str = "before-hook-creation";
 pub(super) const ON_SUCCESS: &str = "hook-succeeded";
@@ -103,6 +106,17 @@ impl Hook {
 /// Whether a rendered object is one of the chart's hooks, and so no part of the release's manifest.
 pub fn is_hook(object: &Value) -> bool {
     object["metadata"]["annotations"][EVENTS].is_string()
+}
+
+/// Gives a hook's object the name that the API server would make up, but the same one for the same `occasion`. So
+/// whoever goes on with a change finds the object, even if its creation was never answered.
+pub fn name_generated(object: &mut Value, occasion: &Value) {
+    if text(&object["metadata"]["name"]).is_empty()
+        && let Some(prefix) = object["metadata"]["generateName"].as_str()
+    {
+        let name = format!("{prefix:.MAX_PREFIX$}{:.5}", digest::fingerprint(occasion));
+        object["metadata"]["name"] = name.into();
+    }
 }
 
 /// Whether this is a Job or a Pod. As a hook it has to end well, whereas any other object only has to exist.

@@ -37,16 +37,13 @@ pub(super) fn add(
             _ if is_over => continue,
             // A Job may bring the kind. Its phase is planned again once this has been found out.
             _ if has_run_a_job || phase > progress.phase.max(Phase::Before) => {
-                let mut step = unserved(target, object);
+                let mut step = unserved(target, object, phase);
                 step.action = Action::Blocked(Obstacle::Fault(FaultKind::Passing));
                 return plan.add(phase, vec![step]);
             }
-            _ => return plan.add(phase, vec![unserved(target, object)]),
+            _ => return plan.add(phase, vec![unserved(target, object, phase)]),
         };
-        let mut address = found.address.clone();
-        if let Some(created) = run.and_then(|run| run.created.as_ref()) {
-            address.name.clone_from(&created.name);
-        }
+        let address = found.address.clone();
         let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
         // The operator has made the namespace itself.
         plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
@@ -56,8 +53,8 @@ pub(super) fn add(
             let former = inventory.hook_at(&address);
             let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
             // A chart may keep a test that has failed, which would then fail the tests of every later revision.
-            let renews =
-                is_deleted(BEFORE_CREATION) || (target.operation == Operation::Test && runs_to_completion(object));
+            let is_always_new = target.operation == Operation::Test || hook.name.is_empty();
+            let renews = is_deleted(BEFORE_CREATION) || (is_always_new && runs_to_completion(object));
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
             let run = HookStep { hook: index, write, renews, clean_up };
             let step = Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook"));
@@ -82,7 +79,7 @@ fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<Kee
         return Step::blocked(&hook.object, Obstacle::Foreign(address.clone()), reason);
     }
     let message = format!("the hook {address} is not made anew, because {keep}");
-    let notice = Some(Notice::warning(Reason::ObjectKept, message));
+    let notice = (!deletion::is_crd(&address.kind)).then(|| Notice::warning(Reason::ObjectKept, message));
     // An update would fail on a claim that has grown, and a stored hook may be older than what is there.
     match is_rendered && !deletion::is_storage(&address.kind) {
         true => Step { notice, ..step },

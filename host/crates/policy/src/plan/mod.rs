@@ -26,10 +26,10 @@ mod write;
 
 pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
 pub use self::fault::{Fault, FaultKind};
-pub use self::hook::{Hook, is_hook, runs_to_completion};
+pub use self::hook::{Hook, is_hook, name_generated, runs_to_completion};
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
-pub use self::progress::{Created, HookRun, Phase, Progress};
+pub use self::progress::{HookRun, Phase, Progress};
 pub use self::refusals::{Objection, ObjectionKind, defined_kinds, may_be_cured};
 pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
@@ -48,7 +48,7 @@ pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Prog
     }
     if progress.phase <= Phase::Objects {
         let (writes, deletions) = (applies::writes(target, inventory, live, progress), removals::steps(target, live));
-        let waits = [applies::waits(target, live), removals::waits(target, &deletions)].concat();
+        let waits = [applies::waits(target, live, progress), removals::waits(target, &deletions)].concat();
         [writes, deletions, waits].into_iter().for_each(|steps| plan.add(Phase::Objects, steps));
     }
     if progress.phase <= Phase::After {

@@ -56,6 +56,12 @@ pub struct Progress {
     /// Whether an object that should have been deleted may still be there.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_leftovers: bool,
+    /// Whether none of the release's objects were there before.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_first: bool,
+    /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_widened_crds: bool,
     /// The positions of the target's objects that are as they should be. Writing one again does no harm, so this is not
     /// stored.
     #[serde(skip)]
@@ -71,9 +77,13 @@ pub struct HookRun {
     pub phase: Phase,
     /// From this time on, the object of an earlier run is gone.
     pub started: Timestamp,
-    /// Set once its Job or Pod is known to have been made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub created: Option<Created>,
+    /// For a Job or Pod, a resource version from before it is made. A watch from there shows its end even if it has been
+    /// removed since.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub since: String,
+    /// Whether its Job or Pod is known to have been made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_made: bool,
     /// None while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completed: Option<Timestamp>,
@@ -82,19 +92,10 @@ pub struct HookRun {
     pub failed: bool,
 }
 
-/// The Job or Pod of a hook, as it was made.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Created {
-    /// Its name, which the API server may have made up.
-    pub name: String,
-    /// Its resource version then. A watch from there shows its end even if it has been removed since.
-    pub version: String,
-}
-
 impl HookRun {
     /// One that begins now.
     pub fn new(hook: usize, phase: Phase, started: Timestamp) -> Self {
-        Self { hook, phase, started, created: None, completed: None, failed: false }
+        Self { hook, phase, started, since: String::new(), is_made: false, completed: None, failed: false }
     }
 }
 

@@ -41,7 +41,7 @@ pub fn of_hook(object: &Value) -> Readiness {
         ("Job", _) if is_true(object, "Complete") => Ready,
         ("Job", _) if is_true(object, "Failed") => Failed(explain(object, "Failed")),
         ("Pod", "Succeeded") => Ready,
-        ("Pod", "Failed") => Failed("the Pod has failed".into()),
+        ("Pod", "Failed") => Failed("its phase is Failed".into()),
         _ => Waiting("it has not finished".into()),
     }
 }

@@ -215,10 +215,27 @@ fn an_object_that_cannot_be_read_holds_up_no_other() {
 }
 
 #[test]
+fn a_written_object_that_cannot_be_read_is_not_taken_for_ready() {
+    let scene = Scene::upgrade("", "Pod/p")
+        .with(|it| (it.target.extra.wait, it.progress.written) = (Some("watcher"), [0].into()));
+    let plan =
+        scene.plan_with(|live| live.objects[0] = Found::Unreadable(FaultKind::Passing.because("too many requests")));
+    assert_eq!(outline(&plan), "blocked p");
+}
+
+#[test]
 fn a_kind_that_is_not_served_is_refused_unless_the_change_brings_it() {
     let refusals = |scene: Scene| scene.plan_with(|live| live.objects[1] = Found::Unserved).refusals().count();
     assert_eq!(refusals(Scene::upgrade("", "ConfigMap/c Widget/w")), 1);
     assert_eq!(refusals(Scene::upgrade("", "CustomResourceDefinition/c Widget/w").with(defines_widgets)), 0);
+}
+
+#[test]
+fn a_hook_cannot_wait_for_a_kind_that_comes_after_it() {
+    let scene = Scene::upgrade("", "CustomResourceDefinition/c").with(defines_widgets);
+    let plan =
+        scene.hook("Widget/w", "pre-upgrade", 0, None).plan_with(|live| _ = live.hooks.insert(0, Found::Unserved));
+    assert_eq!(plan.refusals().count(), 1);
 }
 
 fn defines_widgets(scene: &mut Scene) {

@@ -26,6 +26,11 @@ pub enum Method {
 }
 
 impl Method {
+    /// Whether it begins with a server-side apply.
+    pub fn is_apply(self) -> bool {
+        matches!(self, Self::Apply | Self::ApplyOnly)
+    }
+
     fn of(extra: &ExtraArgs) -> Self {
         match (extra.force_replace, extra.client_side, extra.server_side_only) {
             (true, ..) => Self::Replace,

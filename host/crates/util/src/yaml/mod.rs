@@ -177,8 +177,9 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
         let (value, anchor) = match event {
             Event::Scalar(text, _, anchor, _) if self.scalars == Scalars::Text => (text.as_ref().into(), anchor),
             Event::Scalar(text, style, anchor, tag) => {
-                let tag = tag.as_ref().map(|tag| tag.core_suffix().unwrap_or("str"));
-                (scalar::resolve(&text, style == ScalarStyle::Plain, tag).map_err(|cause| self.error(cause))?, anchor)
+                let tag = tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or("str".into()));
+                let value = scalar::resolve(&text, style == ScalarStyle::Plain, tag.as_deref());
+                (value.map_err(|cause| self.error(cause))?, anchor)
             }
             Event::SequenceStart(_, anchor, _) => (self.sequence(pointer, depth)?, anchor),
             Event::MappingStart(_, anchor, _) => (self.mapping(pointer, depth)?, anchor),
