@@ -115,7 +115,9 @@ pub fn compare_releases(histories: [Vec<(Value, Value)>; 2]) -> Vec<Difference> 
             .into_iter()
             .chain([Difference { kind: TEXT.into(), ..difference }])
             .collect(),
-        _ if difference.pointer == "/info/notes" => vec![Difference { kind: TEXT.into(), ..difference }],
+        _ if ["/info/notes", "/hooks/*/name"].iter().any(|it| difference.is_at(it)) => {
+            vec![Difference { kind: TEXT.into(), ..difference }]
+        }
         _ => vec![difference],
     };
     compare_lists(records).into_iter().filter(|difference| !is_time(difference)).flat_map(in_detail).collect()

@@ -82,9 +82,6 @@ impl Trial<'_> {
 
     /// Has Helm do it, and then the operator.
     fn step(&mut self, verb: &str, ours: impl FnOnce(&Self)) -> Result<(), String> {
-        if verb == "upgrade" {
-            self.update_crds();
-        }
         let mut helms_writes = Vec::new();
         if self.helm(&self.twins.helms, &["helm"], verb).is_err() {
             helms_writes = self.twins.trails[1].news(&self.chart.name);
@@ -118,6 +115,9 @@ impl Trial<'_> {
     /// `program` is Helm, with any flags of its own.
     fn helm(&self, plane: &ControlPlane, program: &[&str], verb: &str) -> Result<(), String> {
         let (PublicChart { name, versions, values }, kubeconfig) = (self.chart, plane.kubeconfig("operator"));
+        if verb == "upgrade" {
+            self.update_crds(plane);
+        }
         let mut command = plane.command(program[0], &[verb, name, "--namespace", name, TIMEOUT]);
         match verb {
             "install" => command.arg(&versions[0].1).args(["--values=-", "--create-namespace"]),
@@ -131,18 +131,18 @@ impl Trial<'_> {
     }
 
     /// The operator updates the chart's `crds/`, which Helm leaves to its user.
-    fn update_crds(&self) {
-        let (helms, newer) = (&self.twins.helms, self.chart.versions[1].1.display().to_string());
+    fn update_crds(&self, plane: &ControlPlane) {
+        let newer = self.chart.versions[1].1.display().to_string();
         let rendered = |flags: &[&str]| documents(&self.template(&newer, flags));
-        if !helms.helm(&["show", "crds", &newer]).ok().trim().is_empty() {
+        if !plane.helm(&["show", "crds", &newer]).ok().trim().is_empty() {
             let templates = rendered(&[]);
             let is_from_crds =
                 |object: &Value| object["kind"] == "CustomResourceDefinition" && !templates.contains(object);
             let crds: Vec<_> = rendered(&["--include-crds"]).into_iter().filter(is_from_crds).collect();
             for crd in crds {
-                let path = helms.api.path("CustomResourceDefinition", text(&crd["metadata"]["name"]));
+                let path = plane.api.path("CustomResourceDefinition", text(&crd["metadata"]["name"]));
                 let path = format!("{path}?fieldManager=helm&force=true");
-                helms.api.request(Method::PATCH, &path, "application/apply-patch+yaml", crd.to_string()).unwrap();
+                plane.api.request(Method::PATCH, &path, "application/apply-patch+yaml", crd.to_string()).unwrap();
             }
         }
     }
