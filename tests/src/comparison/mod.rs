@@ -133,7 +133,7 @@ impl Trial<'_> {
     /// The operator updates the chart's `crds/`, which Helm leaves to its user.
     fn update_crds(&self, plane: &ControlPlane) {
         let newer = self.chart.versions[1].1.display().to_string();
-        let rendered = |flags: &[&str]| documents(&self.template(&newer, flags));
+        let rendered = |flags: &[&str]| documents(&self.template(plane, &newer, flags));
         if !plane.helm(&["show", "crds", &newer]).ok().trim().is_empty() {
             let templates = rendered(&[]);
             let is_from_crds =
@@ -148,9 +148,9 @@ impl Trial<'_> {
     }
 
     /// In a namespace in which `lookup` finds nothing.
-    fn template(&self, archive: &str, flags: &[&str]) -> String {
+    fn template(&self, plane: &ControlPlane, archive: &str, flags: &[&str]) -> String {
         let PublicChart { name, values, .. } = self.chart;
-        let mut command = self.twins.helms.command("helm", &["template", name, archive, "--namespace=default"]);
+        let mut command = plane.command("helm", &["template", name, archive, "--namespace=default"]);
         run(command.args(["--values=-", "--dry-run=server", "--is-upgrade"]).args(flags), values.to_string()).ok()
     }
 
@@ -193,7 +193,13 @@ impl Trial<'_> {
     }
 
     fn find_volatile(&self) -> Volatile {
-        let both = || self.chart.versions.iter().map(|(_, it)| self.template(&it.display().to_string(), &[])).collect();
+        let both = || {
+            self.chart
+                .versions
+                .iter()
+                .map(|(_, it)| self.template(&self.twins.helms, &it.display().to_string(), &[]))
+                .collect()
+        };
         Volatile::between(both)
     }
 

@@ -10,7 +10,7 @@ use shturval_cluster::{Cluster, Event, Scope, WatchState};
 use shturval_policy::release::{Record, ReleaseName};
 use tokio_util::sync::CancellationToken;
 
-use crate::storage::SecretMeta;
+use crate::revision::SecretMeta;
 
 /// The revisions of every release in the cluster.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use k8s_openapi::jiff::Timestamp;
-use kube::core::ObjectMeta;
+use kube::core::{ObjectMeta, PartialObjectMeta};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use shturval_api::{Address, names};
@@ -20,7 +20,8 @@ use shturval_policy::release::{Labels, Record, Release, ReleaseName};
 
 use crate::manifest;
 use crate::payload::Payload;
-use crate::storage::SecretMeta;
+
+pub(crate) type SecretMeta = PartialObjectMeta<k8s_openapi::api::core::v1::Secret>;
 
 /// In bytes: what a Secret holds.
 const MAX_SIZE: usize = 1 << 20;

@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::PartialObjectMeta;
+use k8s_openapi::api::core::v1::ConfigMap;
 use shturval_api::Kind;
 use shturval_cluster::Cluster;
 use shturval_policy::history::{self, History};
 use shturval_policy::release::{Record, Release, ReleaseName};
 
-use crate::revision::StoredRevision;
-
-pub(crate) type SecretMeta = PartialObjectMeta<Secret>;
+use crate::revision::{SecretMeta, StoredRevision};
 
 /// Up to this many revisions, fetching each by name is cheaper than a list, which reads the whole namespace.
 const MAX_PROBED: usize = 4;

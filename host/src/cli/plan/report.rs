@@ -4,8 +4,7 @@ use serde::Serialize;
 use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason, Writes};
 use shturval_engine::HookAnswers;
 
-use super::diff::{ObjectChange, ValueChange};
-use super::steps::ShownStep;
+use super::diff::{self, ObjectChange, ValueChange};
 use crate::cli::applying::Pruned;
 use crate::cli::health;
 use crate::cli::input::Item;
@@ -56,6 +55,31 @@ struct Hook {
     plugin: String,
     decision: &'static str,
     reason: String,
+}
+
+/// One step of a change.
+#[derive(Serialize)]
+pub struct ShownStep {
+    /// `hook`, `apply`, `wait`, `delete` or `keep`.
+    pub action: &'static str,
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    pub reason: String,
+    /// For a hook of an upgrade: how it differs from that of the deployed revision. Unified, without headers.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub diff: String,
+}
+
+impl ShownStep {
+    /// What a person is told. Only a hook has a line: any other step shows among the objects.
+    pub fn headline(&self) -> Option<String> {
+        (self.action == "hook").then(|| format!("{}: run, because {}", self.object, self.reason))
+    }
+
+    /// The lines of its diff.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        diff::lines(&self.diff)
+    }
 }
 
 impl Plan {

@@ -1,6 +1,5 @@
 //! Shows the steps that the operator would take.
 
-use serde::Serialize;
 use serde_json::Value;
 use shturval_api::ObjectRef;
 use shturval_engine::Write;
@@ -9,32 +8,7 @@ use shturval_policy::plan::{self, Action, Phase, Step};
 use shturval_util::json;
 
 use super::diff::{self, ObjectChange};
-use super::report::Plan;
-
-/// One step of a change.
-#[derive(Serialize)]
-pub struct ShownStep {
-    /// `hook`, `apply`, `wait`, `delete` or `keep`.
-    pub action: &'static str,
-    #[serde(flatten)]
-    pub object: ObjectRef,
-    pub reason: String,
-    /// For a hook of an upgrade: how it differs from that of the deployed revision. Unified, without headers.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub diff: String,
-}
-
-impl ShownStep {
-    /// What a person is told. Only a hook has a line: any other step shows among the objects.
-    pub fn headline(&self) -> Option<String> {
-        (self.action == "hook").then(|| format!("{}: run, because {}", self.object, self.reason))
-    }
-
-    /// The lines of its diff.
-    pub fn lines(&self) -> impl Iterator<Item = &str> {
-        diff::lines(&self.diff)
-    }
-}
+use super::report::{Plan, ShownStep};
 
 /// The objects of the chart's hooks that would run, each with that of the deployed revision.
 pub fn hook_writes(steps: &plan::Plan) -> Vec<Write> {

@@ -250,7 +250,7 @@ impl<'a> Transaction<'a> {
     /// As in Helm, the old revision is superseded first. A crash in between leaves the new one to be finished.
     async fn conclude(&mut self, target: &Target, journal: &mut Journal<'_>, fault: Option<&Fault>) -> Result<()> {
         let (progress, stored) = (&journal.progress, journal.revision.as_mut().context("no revision is stored")?);
-        progress.note_runs(target, &mut stored.payload.hooks);
+        target.note_runs(progress, &mut stored.payload.hooks);
         stored.payload.set_server_side(target.extra.is_server_side() && !progress.has_fallen_back);
         let subject = match target.operation {
             Operation::Install => "Release",

@@ -27,7 +27,7 @@ impl Transaction<'_> {
         let result = self.drive(&draft, &mut journal, None, Phase::Objects).await;
         METRICS.helm_ran(Operation::Test.name(), result.is_ok(), started.elapsed());
 
-        journal.progress.note_runs(&draft.target, &mut stored.payload.hooks);
+        draft.target.note_runs(&journal.progress, &mut stored.payload.hooks);
         stored.store(&mandate.cluster, &Labels::new(), Claim::default()).await?;
         self.absorb(&stored, None)?;
         self.ending = result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Failed).then_some(Ending::Broken);

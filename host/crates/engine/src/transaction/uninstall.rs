@@ -54,7 +54,7 @@ impl Transaction<'_> {
         METRICS.helm_ran(Operation::Uninstall.name(), result.is_ok(), started.elapsed());
 
         let (mut stored, mut progress) = (journal.revision.context("no revision is stored")?, journal.progress);
-        progress.note_runs(&draft.target, &mut stored.payload.hooks);
+        draft.target.note_runs(&progress, &mut stored.payload.hooks);
         progress.stalled_since = None;
         // As in Helm, the release is gone even if its last hooks fail.
         if progress.phase >= Phase::After {

@@ -4,10 +4,6 @@ use std::collections::HashSet;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-
-use super::hook::Hook;
-use super::target::Target;
 
 /// The parts of a change, in order.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -103,17 +99,5 @@ impl Progress {
     /// The run of a hook in a phase, if it has begun.
     pub fn run(&self, hook: usize, phase: Phase) -> Option<&HookRun> {
         self.runs.iter().find(|run| run.hook == hook && run.phase == phase)
-    }
-
-    /// Writes each run into the `last_run` of the revision's `hooks`.
-    pub fn note_runs(&self, target: &Target, hooks: &mut [Hook]) {
-        for run in &self.runs {
-            let Some(hook) = target.hooks.get(run.hook).and_then(|it| hooks.get_mut(it.position)) else { continue };
-            let phase = if run.failed { "Failed" } else { "Succeeded" };
-            hook.note_run(match run.completed {
-                Some(completed) => json!({"started_at": run.started, "completed_at": completed, "phase": phase}),
-                None => json!({"started_at": run.started, "phase": "Unknown"}),
-            });
-        }
     }
 }

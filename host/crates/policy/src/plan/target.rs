@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, PrunePolicy};
 
 use super::hook::Hook;
-use super::progress::Phase;
+use super::progress::{Phase, Progress};
 use crate::deletion::Purpose;
 use crate::release::{ReleaseName, Verb};
 
@@ -114,5 +114,17 @@ impl Target {
         let mut due: Vec<_> = self.hooks.iter().enumerate().filter(|(_, it)| it.hook.is_for(event)).collect();
         due.sort_by_key(|(_, it)| (it.hook.weight, &it.hook.name));
         due
+    }
+
+    /// Writes each run into the `last_run` of the revision's `hooks`.
+    pub fn note_runs(&self, progress: &Progress, hooks: &mut [Hook]) {
+        for run in &progress.runs {
+            let Some(hook) = self.hooks.get(run.hook).and_then(|it| hooks.get_mut(it.position)) else { continue };
+            let phase = if run.failed { "Failed" } else { "Succeeded" };
+            hook.note_run(match run.completed {
+                Some(completed) => json!({"started_at": run.started, "completed_at": completed, "phase": phase}),
+                None => json!({"started_at": run.started, "phase": "Unknown"}),
+            });
+        }
     }
 }
