@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 use shturval_api::condition::{ACCEPTED, APPLIED, PATCH};
-use shturval_api::{Blocker, Patch, PatchStatus, Reason, Service, names, rules};
+use shturval_api::{Blocker, Kind, Patch, PatchStatus, Reason, Service, names, rules};
 use shturval_cluster::ApiResult;
 use tokio::sync::Notify;
 
@@ -70,7 +70,12 @@ impl PatchActor {
             *self.context.last_stale_owner.lock() = Some(Instant::now());
         }
         if !owners.iter().any(is_ours) {
-            owners.extend(service.filter(|service| !service.is_deleted()).and_then(|service| service.owner_ref(&())));
+            match service.filter(|service| !service.is_deleted()) {
+                Some(service) if self.still_exists(service).await? => owners.extend(service.owner_ref(&())),
+                // The watch lags, and wakes this patch when it has caught up.
+                Some(_) => owners = patch.owner_references().to_vec(),
+                None => {}
+            }
         }
         let label = Some(patch.target()).filter(|target| rules::is_label_value(target));
         if owners != patch.owner_references() || patch.labels().get(names::TARGET_LABEL).map(String::as_str) != label {
@@ -82,6 +87,12 @@ impl PatchActor {
             .await?;
         }
         Ok(())
+    }
+
+    /// Asks the API server, since Kubernetes deletes a patch that is tied to a service that has gone.
+    async fn still_exists(&self, service: &Service) -> ApiResult<bool> {
+        let live = self.context.engine.cluster.metadata(&Kind::of::<Service>(false).at("", service.name())).await?;
+        Ok(live.is_some_and(|live| live.uid == service.metadata.uid && live.deletion_timestamp.is_none()))
     }
 
     fn conclude(&mut self, patch: &Patch, service: Option<&Service>) {

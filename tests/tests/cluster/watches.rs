@@ -76,6 +76,27 @@ fn nothing_is_repaired_after_a_switch_to_manual_that_the_watch_has_yet_to_delive
 }
 
 #[test]
+fn a_patch_is_not_tied_to_a_service_whose_deletion_the_watch_has_yet_to_deliver() {
+    let (service_kind, patch_kind) = ("ShturvalServiceConfig", "ShturvalServicePatch");
+    let plane = ControlPlane::start();
+    let relay = Relay::start(&plane, "operator");
+    let world = World::on(plane, &[&relay.flag]);
+    let service = world.installed("replaced", json!({}));
+    relay.silence_watch_of(|| _ = service.annotate("deletion-policy", "Orphan"));
+    service.delete();
+    world.api.patch(service_kind, "replaced", json!({"metadata": {"finalizers": null}}));
+    service.gone();
+    let uid = world.service("replaced", json!({})).object()["metadata"]["uid"].take();
+
+    // Kubernetes deletes a patch that names the former service as its owner.
+    service.patch("replaced", json!({"customvalues": {"greeting": "patched"}}));
+    let patch = world.api.wait(patch_kind, "replaced", "/metadata/labels/ops.shturval.tech~1ssc", "replaced");
+    assert!(items(&patch["metadata"]["ownerReferences"]).iter().all(|owner| owner["uid"] == uid), "{patch}");
+    relay.cut();
+    world.api.wait(patch_kind, "replaced", "/metadata/ownerReferences/0/uid", uid);
+}
+
+#[test]
 fn a_restored_etcd_is_followed() {
     let world = World::start(&["--settle-time=0"]);
     let service = world.installed("restored", json!({"greeting": "before"}));

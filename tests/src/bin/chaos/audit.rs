@@ -84,6 +84,8 @@ fn check_deletion(stage: &Stage, write: &Write, agent: &str) {
         ("customresourcedefinitions", CRD) | ("things", _) => ("a CRD with objects is deleted", "things"),
         ("namespaces", _) => ("a namespace is deleted", write.name),
         ("clusterroles", SHARED) => ("a shared object is deleted", ""),
+        // Its user may have deleted its service, so this only helps to explain a finding.
+        ("shturvalservicepatches", name) => return stage.ledger.note(name, format!("its patch is deleted by {agent}")),
         _ => return,
     };
     stage.ledger.find(kind, service, format!("{} {}, by {agent}", write.resource, write.name));
