@@ -82,19 +82,21 @@ impl Trial<'_> {
 
     /// Has Helm do it, and then the operator.
     fn step(&mut self, verb: &str, ours: impl FnOnce(&Self)) -> Result<(), String> {
-        let mut helms_writes = Vec::new();
+        let mut failed_attempt = Vec::new();
         if self.helm(&self.twins.helms, &["helm"], verb).is_err() {
-            helms_writes = self.twins.trails[1].news(&self.chart.name);
-            self.touched.extend(helms_writes.iter().map(Write::path));
-            helms_writes.retain(|write| !write.is_run());
+            failed_attempt = self.twins.trails[1].news(&self.chart.name);
+            self.touched.extend(failed_attempt.iter().map(Write::path));
             self.retry_client_side(verb)?;
         }
-        helms_writes.extend(self.twins.trails[1].news(&self.chart.name));
+        let mut helms_writes = self.twins.trails[1].news(&self.chart.name);
         ours(self);
         let our_writes = self.twins.trails[0].news(&self.chart.name);
         self.touched.extend(our_writes.iter().chain(&helms_writes).map(Write::path));
 
         let heading = format!("{}, after the {verb}", self.chart.name);
+        writes::assert_same_runs(&our_writes, &helms_writes, &heading);
+        // Helm's second attempt does not write again what its first has written.
+        helms_writes.splice(..0, failed_attempt);
         writes::assert_same_order(&our_writes, &helms_writes, &heading);
         // The garbage collector and the finalizers take their time.
         crate::within(crate::PATIENCE / 9, &format!("there are no differences for {heading}"), || {

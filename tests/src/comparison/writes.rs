@@ -28,7 +28,7 @@ impl Write {
     }
 
     /// Whether it has made a Job or a Pod.
-    pub fn is_run(&self) -> bool {
+    fn is_run(&self) -> bool {
         self.is_creation && ["jobs", "pods"].contains(&self.resource())
     }
 
@@ -69,15 +69,18 @@ impl Trail {
     }
 }
 
-/// Helm writes what has not changed too, and the objects of one kind in any order. So the kinds that the operator makes
-/// and deletes have to come in Helm's order, and its Jobs and Pods have to be the very same.
-pub fn assert_same_order(ours: &[Write], helms: &[Write], heading: &str) {
+/// The operator has to make the very Jobs and Pods that Helm makes, in the same order.
+pub fn assert_same_runs(ours: &[Write], helms: &[Write], heading: &str) {
     let [our_runs, helms_runs] = [ours, helms].map(|writes| {
         let runs = writes.iter().filter(|write| write.is_run());
         runs.map(|write| without_digits(&write.path())).collect::<Vec<_>>()
     });
     assert_eq!(our_runs, helms_runs, "{heading}: the Jobs and Pods that are made");
+}
 
+/// Helm writes what has not changed too, and the objects of one kind in any order. So the kinds that the operator makes
+/// and deletes have to come in Helm's order.
+pub fn assert_same_order(ours: &[Write], helms: &[Write], heading: &str) {
     let [ours, helms] = [ours, helms].map(|writes| {
         // The operator updates those in `crds/` too.
         let writes = writes.iter().filter(|write| write.resource() != "customresourcedefinitions");
