@@ -62,6 +62,28 @@ fn a_refused_upgrade_changes_nothing_and_runs_no_hook() {
 }
 
 #[test]
+fn a_change_counts_in_the_metrics_wherever_it_fails() {
+    let world = World::start(&["--settle-time=0"]);
+    let count = |operation: &str, result: &str| {
+        let labels = format!("operation=\"{operation}\",result=\"{result}\"");
+        world.operator().metric("shturval_helm_operations_total", &labels)
+    };
+    world.charts.add(&Chart::app("3.0.0").file("templates/bad.yaml", "{{ fail \"unrenderable\" }}"));
+    let unrenderable = world.service("unrenderable", json!({"version": "3.0.0"}));
+    unrenderable.wait_for_message("Install", "ErrorInstallService", "unrenderable");
+    assert!(count("install", "error") > 0.0);
+
+    let service = world.installed("counted", json!({}));
+    service.set_values(json!({"replicas": -1})).wait("Install", UPDATE_FAILS);
+    assert!(count("upgrade", "error") > 0.0);
+
+    service.set(json!({"extraargs": {"atomic": "true"}})).set_values(json!({"hooks": {"post-upgrade": "broken"}}));
+    service.told(UPDATE_FAILS, "rolled back");
+    assert!(count("rollback", "success") > 0.0);
+    assert_eq!([count("install", "success"), count("upgrade", "success"), count("rollback", "error")], [1.0, 0.0, 0.0]);
+}
+
+#[test]
 fn only_what_has_changed_is_written() {
     let service = World::shared().installed("frugal", json!({"replicas": 0, "objects": [claim("data")]}));
     let earlier = service.world.operator_writes().len();

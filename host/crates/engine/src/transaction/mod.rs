@@ -19,11 +19,12 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use shturval_api::{Blocker, Reason};
 use shturval_helm::{Storage, StoredRevision, redact};
+use shturval_metrics::METRICS;
 use shturval_policy::action::Outcome;
 use shturval_policy::backoff;
 use shturval_policy::history::History;
 use shturval_policy::notices::Notice;
-use shturval_policy::plan::{Fault, FaultKind};
+use shturval_policy::plan::{Fault, FaultKind, Operation};
 use shturval_policy::release::{Record, ReleaseName};
 use shturval_policy::schedule::CATCH_UP;
 use shturval_util::json::Values;
@@ -56,6 +57,8 @@ pub(crate) struct Transaction<'a> {
     held: Held,
     /// How it has left a revision that it has not finished.
     ending: Option<Ending>,
+    /// The operation that is under way, and since when, for the metrics.
+    running: Option<(Operation, Instant)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,17 +111,20 @@ impl<'a> Transaction<'a> {
         let history = tracker.history().clone();
         let values = history.live_revisions().iter().map(|revision| revision.values.clone()).collect();
         let (notices, held) = Default::default();
-        Self { pass, mandate, history, confirmed: mandate.granted, values, notices, held, ending: None }
+        Self { pass, mandate, history, confirmed: mandate.granted, values, notices, held, ending: None, running: None }
     }
 
     /// Hands the history to the tracker, and tells the user what has been done.
-    pub async fn end<T>(self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
+    pub async fn end<T>(mut self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
         self.publish_notices();
         let result = result.map_err(|error| Setback {
             message: self.mask(&format!("{error:#}")),
             kind: error.downcast_ref::<Fault>().map(|fault| fault.kind),
             ending: self.ending,
         });
+        if result.as_ref().err().is_none_or(Setback::is_final) {
+            self.note_end(result.is_ok());
+        }
         // After a failure, there is no telling whether the last write has arrived.
         tracker.absorb(self.history, result.is_ok());
         // The shared objects stay locked until the other services know that this release has them.
@@ -126,6 +132,16 @@ impl<'a> Transaction<'a> {
             let _ = tracker.refresh(self.pass.engine, &self.pass.snapshot.service).await;
         }
         result
+    }
+
+    fn note_start(&mut self, operation: Operation) {
+        self.running = Some((operation, Instant::now()));
+    }
+
+    fn note_end(&mut self, is_ok: bool) {
+        if let Some((operation, started)) = self.running.take() {
+            METRICS.helm_ran(operation.name(), is_ok, started.elapsed());
+        }
     }
 
     fn publish_notices(&self) {

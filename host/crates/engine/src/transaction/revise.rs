@@ -10,7 +10,6 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, Reason, names};
 use shturval_helm::{Claim, Payload, StoredRevision, manifest};
-use shturval_metrics::METRICS;
 use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{self, Fault, FaultKind, Found, Live, Operation, Phase, Plan, Progress, Target};
@@ -115,6 +114,7 @@ impl<'a> Transaction<'a> {
             State::PendingRollback => Operation::Rollback,
             _ => Operation::Upgrade,
         };
+        self.note_start(operation);
         let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(revision.revision)).await?;
         draft.target.began = Some(revision.created);
         let progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
@@ -132,6 +132,7 @@ impl<'a> Transaction<'a> {
 
     /// Goes back to the revision with this number. The new one has its labels, with these changes.
     pub async fn roll_back(&mut self, number: u32, extra: &ExtraArgs, changes: Labels) -> Result<()> {
+        self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
         let wanted = self.storage().revision(number, &self.history).await?;
         self.values.push(wanted.values.clone());
@@ -222,7 +223,7 @@ impl<'a> Transaction<'a> {
         plan: Option<Plan>,
         is_wanted: bool,
     ) -> Result<()> {
-        let (target, started) = (&draft.target, Instant::now());
+        let target = &draft.target;
         let fault = self.drive(draft, &mut journal, plan, Phase::Done).await.err();
         match &fault {
             Some(fault) if fault.kind == FaultKind::Lost => return Err(fault.clone().into()),
@@ -231,7 +232,6 @@ impl<'a> Transaction<'a> {
             }
             _ => {}
         }
-        METRICS.helm_ran(target.operation.name(), fault.is_none(), started.elapsed());
         let mut pauses = Pauses::new();
         while let Err(error) = self.conclude(target, &mut journal, fault.as_ref()).await {
             // The revision is still pending, so the next pass comes here again.

@@ -3,10 +3,8 @@
 use anyhow::Result;
 use shturval_api::ExtraArgs;
 use shturval_helm::Claim;
-use shturval_metrics::METRICS;
 use shturval_policy::plan::{FaultKind, Operation, Phase, Progress};
 use shturval_policy::release::Labels;
-use tokio::time::Instant;
 
 use super::draft::Draft;
 use super::{Ending, Transaction};
@@ -15,17 +13,16 @@ use crate::apply::Journal;
 impl Transaction<'_> {
     /// Runs the tests of the newest revision, if it has any. One that cannot even be made has not failed.
     pub async fn test(&mut self, extra: &ExtraArgs) -> Result<()> {
-        let (mandate, started, mut stored) =
-            (self.mandate, Instant::now(), self.open(self.history.newest_number()).await?);
+        let (mandate, mut stored) = (self.mandate, self.open(self.history.newest_number()).await?);
         let draft = Draft::new(self.sharing(), None, Operation::Test, extra)
             .with_hooks(&stored.payload.hooks, stored.payload.version)?;
         if draft.target.hooks.is_empty() {
             return Ok(());
         }
+        self.note_start(Operation::Test);
         let progress = Progress { phase: Phase::Before, ..Progress::default() };
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
         let result = self.drive(&draft, &mut journal, None, Phase::Objects).await;
-        METRICS.helm_ran(Operation::Test.name(), result.is_ok(), started.elapsed());
 
         draft.target.note_runs(&journal.progress, &mut stored.payload.hooks);
         stored.store(&mandate.cluster, &Labels::new(), Claim::default()).await?;

@@ -14,7 +14,9 @@ impl Transaction<'_> {
     /// For the newest revision, which has just failed. Returns its failure, with what has been done about it.
     /// `is_first` says that none of its objects were there before.
     pub(super) async fn undo(&mut self, fault: Fault, target: &Target, is_first: bool) -> Error {
+        self.note_end(false);
         let undone = self.take_back(target, is_first).await;
+        self.note_end(undone.is_ok());
         self.ending = fault.kind.is_revisions().then_some(Ending::Broken);
         match undone {
             Ok(None) => fault.into(),

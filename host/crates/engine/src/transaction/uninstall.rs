@@ -5,12 +5,10 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use shturval_api::{ExtraArgs, names};
 use shturval_helm::Claim;
-use shturval_metrics::METRICS;
 use shturval_policy::deletion::Purpose;
 use shturval_policy::plan::{FaultKind, Operation, Phase, Progress};
 use shturval_policy::release::{Labels, State, UninstallMark};
 use shturval_policy::schedule;
-use tokio::time::Instant;
 
 use super::Transaction;
 use super::draft::Draft;
@@ -23,8 +21,8 @@ impl Transaction<'_> {
         if let Some(service) = self.sharing().unreadable() {
             bail!(schedule::unreadable_neighbour(&service).message);
         }
-        let (mandate, started, mut stored) =
-            (self.mandate, Instant::now(), self.open(self.history.newest_number()).await?);
+        self.note_start(Operation::Uninstall);
+        let (mandate, mut stored) = (self.mandate, self.open(self.history.newest_number()).await?);
         let mut draft = Draft::new(self.sharing(), None, Operation::Uninstall, extra)
             .with_hooks(&stored.payload.hooks, stored.payload.version)?;
         draft.target.purpose = purpose;
@@ -51,7 +49,6 @@ impl Transaction<'_> {
         {
             return Err(fault.clone().into());
         }
-        METRICS.helm_ran(Operation::Uninstall.name(), result.is_ok(), started.elapsed());
 
         let (mut stored, mut progress) = (journal.revision.context("no revision is stored")?, journal.progress);
         draft.target.note_runs(&progress, &mut stored.payload.hooks);
