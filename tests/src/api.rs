@@ -62,10 +62,10 @@ impl Api {
 
     fn discover(&self) {
         let groups = self.read("/apis").unwrap_or_default();
-        let preferred = items(&groups["groups"])
-            .iter()
-            .map(|group| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"])));
-        for prefix in ["/api/v1".into(), "/apis/ops.shturval.tech/v1alpha1".into()].into_iter().chain(preferred) {
+        // A group lists its preferred version first.
+        let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
+        let prefixes = versions.map(|version| format!("/apis/{}", text(&version["groupVersion"])));
+        for prefix in std::iter::once("/api/v1".into()).chain(prefixes) {
             for found in items(&self.read(&prefix).unwrap_or_default()["resources"])
                 .iter()
                 .filter(|it| !text(&it["name"]).contains('/'))

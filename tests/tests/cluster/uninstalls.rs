@@ -95,6 +95,23 @@ fn an_uninstall_keeps_what_would_take_along_what_has_to_stay_or_is_marked_by_han
 }
 
 #[test]
+fn a_namespace_stays_for_an_object_whose_kind_is_not_in_the_preferred_version_of_its_group() {
+    let world = World::shared();
+    for (kind, version) in [("Veteran", "v1"), ("Novice", "v1alpha3")] {
+        world.api.apply(&crd(kind, version, json!({})));
+        world.api.list(kind, "", "");
+    }
+    let service = world.installed("mentor", json!({"objects": [namespace("host-of-novice")]}));
+    let metadata = json!({"name": "one", "namespace": "host-of-novice"});
+    let novice = json!({"apiVersion": "example.test/v1alpha3", "kind": "Novice", "metadata": metadata});
+    install_by_hand(&world.handle("pupil"), &json!({"objects": [novice]}), &[]);
+
+    service.delete().gone();
+    assert!(world.api.find("Novice", "host-of-novice/one").is_some());
+    service.told("ObjectKept", "Novice host-of-novice/one of release pupil would go with it");
+}
+
+#[test]
 fn the_history_that_somebody_else_has_kept_is_left_alone() {
     let service = World::shared().handle("kept-history");
     install_by_hand(&service, &json!({}), &[]);

@@ -1,6 +1,7 @@
 //! Requests to the API server. kube builds them. They are sent here, so that they queue, time out, and are parsed
 //! without a reply ever reaching the log.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -144,16 +145,19 @@ impl Cluster {
         Ok(self.all_kinds().await?.into_iter().filter(|kind| kind.namespaced).collect())
     }
 
-    /// Every kind, in the preferred version of its group. An API that is down is left out.
+    /// Every kind, in the most preferred version that has it. An API that is down is left out.
     pub async fn all_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
         let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
         let mut kinds = kinds_in("v1", self.resources("v1").await)?;
-        for api_version in groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)) {
+        // A group lists its versions in the order of preference.
+        for api_version in groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version) {
             match self.impatient().resources(&api_version).await {
                 Err(error) if error.code == 503 => {}
                 answer => kinds.extend(kinds_in(&api_version, answer)?),
             }
         }
+        let mut seen = HashSet::new();
+        kinds.retain(|kind| seen.insert((kind.group().to_owned(), kind.plural.clone())));
         Ok(kinds)
     }
 
