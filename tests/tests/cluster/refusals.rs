@@ -163,7 +163,7 @@ fn a_release_can_mend_the_webhook_that_converts_its_objects() {
 }
 
 #[test]
-fn an_aggregated_api_that_is_down_holds_up_no_uninstall() {
+fn an_aggregated_api_that_is_down_holds_up_only_the_deletion_of_a_namespace() {
     let world = World::start(&["--settle-time=0"]);
     let service = world.installed("leaving", json!({"objects": [namespace("leaving-too")]}));
     // There is no such Service, so nothing is dialled.
@@ -178,4 +178,11 @@ fn an_aggregated_api_that_is_down_holds_up_no_uninstall() {
     until("it is down", || matches!(world.api.read("/apis/down.example.test/v1"), Err((503, _))));
     service.set(json!({"mode": "absent"}));
     world.api.wait_until_gone("ConfigMap", &service.own());
+
+    // Another release may have objects of that API in it.
+    service.told("ObjectKept", "Namespace leaving-too is kept, because its objects in down.example.test/v1");
+    assert!(world.api.get("Namespace", "leaving-too")["metadata"]["deletionTimestamp"].is_null());
+    world.api.delete("APIService", "v1.down.example.test");
+    service.wait("Uninstall", "Uninstalled");
+    assert!(world.api.find("Namespace", "leaving-too").is_none());
 }

@@ -20,7 +20,7 @@ use shturval_util::json::text;
 use shturval_util::yaml;
 use tokio::sync::Semaphore;
 
-use crate::discovery::{Discovery, kinds_in};
+use crate::discovery::{Discovered, Discovery, kinds_in};
 use crate::error::{ApiError, ApiResult, found};
 use crate::lenient::{Brief, BriefMetadata, Lenient};
 use crate::pool::Pool;
@@ -140,25 +140,20 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Those of [`Cluster::all_kinds`] that have namespaces.
-    pub async fn namespaced_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
-        Ok(self.all_kinds().await?.into_iter().filter(|kind| kind.namespaced).collect())
-    }
-
-    /// Every kind, in the most preferred version that has it. An API that is down is left out.
-    pub async fn all_kinds(&self) -> ApiResult<Vec<Arc<Kind>>> {
+    /// Asks every API of the cluster for its kinds.
+    pub async fn discover(&self) -> ApiResult<Discovered> {
         let groups = self.queued(async { self.client().list_api_groups().await }).await?.groups;
-        let mut kinds = kinds_in("v1", self.resources("v1").await)?;
+        let (mut kinds, mut unavailable) = (kinds_in("v1", self.resources("v1").await)?, Vec::new());
         // A group lists its versions in the order of preference.
         for api_version in groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version) {
             match self.impatient().resources(&api_version).await {
-                Err(error) if error.code == 503 => {}
+                Err(error) if error.code == 503 => unavailable.push(api_version),
                 answer => kinds.extend(kinds_in(&api_version, answer)?),
             }
         }
         let mut seen = HashSet::new();
         kinds.retain(|kind| seen.insert((kind.group().to_owned(), kind.plural.clone())));
-        Ok(kinds)
+        Ok(Discovered { kinds, unavailable })
     }
 
     async fn resources(&self, api_version: &str) -> ApiResult<APIResourceList> {

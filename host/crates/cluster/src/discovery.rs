@@ -11,6 +11,14 @@ use crate::error::{ApiResult, found};
 
 type Kinds = tokio::sync::Mutex<Vec<Arc<Kind>>>;
 
+/// What all the APIs of a cluster serve.
+pub struct Discovered {
+    /// Every kind, in the most preferred version that has it.
+    pub kinds: Vec<Arc<Kind>>,
+    /// The API versions that are down, and whose kinds are therefore missing.
+    pub unavailable: Vec<String>,
+}
+
 /// The kinds that the cluster is known to serve, by API version.
 #[derive(Default)]
 pub(super) struct Discovery {

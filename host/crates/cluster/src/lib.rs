@@ -22,6 +22,7 @@ pub mod write;
 
 pub use self::client::{Cluster, Precondition};
 pub use self::connection::Connection;
+pub use self::discovery::Discovered;
 pub use self::error::{ApiError, ApiResult, found};
 pub use self::lenient::{BriefMetadata, Lenient};
 pub use self::objects::{Interest, Live, Objects};

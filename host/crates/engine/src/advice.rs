@@ -87,7 +87,7 @@ pub async fn unserved(
             (None, _) => {
                 let served = match served {
                     Some(served) => served,
-                    None => served.insert(cluster.all_kinds().await?),
+                    None => served.insert(cluster.discover().await?.kinds),
                 };
                 let namesake = served.iter().find(|other| other.name == *kind).filter(|_| api_version.is_some());
                 let kinds = served.iter().map(|kind| (kind.group().into(), kind.name.clone())).collect();

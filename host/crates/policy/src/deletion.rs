@@ -35,8 +35,8 @@ pub struct ObjectFacts {
     pub dependent_data: Option<String>,
     /// A service whose chart has it in `crds/`.
     pub applier: Option<String>,
-    /// Something in it, or of its kind, that is another release's or says `keep`.
-    pub kept_content: Option<String>,
+    /// Why it has to stay for what is in it, or of its kind.
+    pub kept_content: Option<KeepReason>,
     /// Another service whose release cannot be read, and so may have it too.
     pub unreadable_service: Option<String>,
 }
@@ -66,7 +66,7 @@ pub enum KeepReason {
     Contains(String),
     /// The release of this service cannot be read, and may have it too. It stays only until that can be read.
     InDoubt(String),
-    /// It cannot be read, for this reason. It stays only until it can.
+    /// It or its content cannot be read, for this reason. It stays only until it can.
     Unreadable(String),
 }
 
@@ -140,7 +140,7 @@ pub fn reason_to_keep(facts: &ObjectFacts, purpose: Purpose, prune: PrunePolicy)
         facts.dependent_data.clone().filter(|_| spares_data).map(KeepReason::OwnsData),
         (facts.predates_attempt && purpose == Purpose::Change).then_some(KeepReason::PredatesAttempt),
         facts.applier.clone().map(KeepReason::AppliedBy),
-        facts.kept_content.clone().map(KeepReason::Contains),
+        facts.kept_content.clone(),
         facts.unreadable_service.clone().map(KeepReason::InDoubt),
     ];
     reasons.into_iter().flatten().next()
@@ -165,7 +165,7 @@ mod tests {
             (ObjectFacts { is_shared: true, ..plain() }, [true, true, true]),
             (ObjectFacts { has_keep_policy: true, ..plain() }, [true, true, true]),
             (ObjectFacts { applier: other(), ..plain() }, [true, true, true]),
-            (ObjectFacts { kept_content: other(), ..plain() }, [true, true, true]),
+            (ObjectFacts { kept_content: other().map(KeepReason::Contains), ..plain() }, [true, true, true]),
             (ObjectFacts { unreadable_service: other(), ..plain() }, [true, true, true]),
         ] {
             let operations = [

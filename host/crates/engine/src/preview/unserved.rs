@@ -59,7 +59,7 @@ async fn without_cluster(
     answers: &mut HookAnswers,
 ) -> Result<Vec<Value>> {
     let cluster = &pass.engine.cluster;
-    let served = cluster.all_kinds().await?.into_iter().map(|kind| (kind.api_version.clone(), kind.name.clone()));
+    let served = cluster.discover().await?.kinds.into_iter().map(|kind| (kind.api_version.clone(), kind.name.clone()));
     let kube_version = Some(cluster.client().apiserver_version().await?.git_version);
     let mut capabilities = Capabilities { kube_version, ..Default::default() };
     capabilities.add_kinds(served.chain(pending.iter().cloned()));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use shturval_api::{Address, Kind, names};
-use shturval_cluster::{ApiResult, BriefMetadata, Cluster};
-use shturval_policy::deletion;
+use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Discovered};
+use shturval_policy::deletion::{self, KeepReason};
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{items, text};
 
@@ -59,8 +59,8 @@ async fn add_owners(
     Ok(())
 }
 
-/// Something that has to stay, and is in this Namespace or of the kind that this CRD defines.
-pub async fn kept_content(cluster: &Cluster, address: &Address, release: &ReleaseName) -> Result<Option<String>> {
+/// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.
+pub async fn kept_content(cluster: &Cluster, address: &Address, release: &ReleaseName) -> Result<Option<KeepReason>> {
     if deletion::is_crd(&address.kind) {
         let crd = cluster.get(address).await?.unwrap_or_default();
         let spec = &crd["spec"];
@@ -69,16 +69,23 @@ pub async fn kept_content(cluster: &Cluster, address: &Address, release: &Releas
         let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(None) };
         let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
         let kind = cluster.kind(&api_version, text(&spec["names"]["kind"])).await?;
-        return kept_object(cluster, kind.as_slice(), "", release).await;
+        return Ok(kept_object(cluster, kind.as_slice(), "", release).await?.map(KeepReason::Contains));
     }
     if !deletion::is_namespace(&address.kind) {
         return Ok(None);
     }
     let records = cluster.list_metadata(&Kind::secret(), &address.name, "owner=helm").await?;
-    match records.iter().find_map(|record| record.labels.get("name")) {
-        Some(name) => Ok(Some(format!("release {name}"))),
-        None => kept_object(cluster, &cluster.namespaced_kinds().await?, &address.name, release).await,
+    if let Some(name) = records.iter().find_map(|record| record.labels.get("name")) {
+        return Ok(Some(KeepReason::Contains(format!("release {name}"))));
     }
+    let Discovered { mut kinds, unavailable } = cluster.discover().await?;
+    kinds.retain(|kind| kind.namespaced);
+    if let Some(object) = kept_object(cluster, &kinds, &address.name, release).await? {
+        return Ok(Some(KeepReason::Contains(object)));
+    }
+    // Waiting costs nothing, since Kubernetes cannot finish deleting a Namespace while any API is down.
+    let doubt = |api| KeepReason::Unreadable(format!("its objects in {api} cannot be read until that API is back"));
+    Ok(unavailable.first().map(doubt))
 }
 
 async fn kept_object(
