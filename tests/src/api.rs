@@ -60,6 +60,22 @@ impl Api {
         })
     }
 
+    /// Waits until every version of a new CRD can be discovered. Before that, a lesser one may pass for the preferred.
+    pub fn await_versions(&self, crd: &Value) {
+        let spec = &crd["spec"];
+        for version in items(&spec["versions"]).iter().filter(|version| version["served"] == true) {
+            let path = format!("/apis/{}/{}", text(&spec["group"]), text(&version["name"]));
+            eventually(&format!("{path} has {}", spec["names"]["kind"]), || {
+                let listed = self.read(&path).unwrap_or_default();
+                items(&listed["resources"])
+                    .iter()
+                    .any(|it| it["kind"] == spec["names"]["kind"])
+                    .then_some(())
+                    .ok_or("no")
+            });
+        }
+    }
+
     fn discover(&self) {
         let groups = self.read("/apis").unwrap_or_default();
         // A group lists its preferred version first.

@@ -80,6 +80,7 @@ impl ControlPlane {
         let (server, api) = (workspace.spawn("kube-apiserver", &mut command), Api::new(client(Some(&authority)), &url));
         wait_until_ready(&api, &server);
         crds.iter().for_each(|crd| drop(api.apply(crd)));
+        crds.iter().for_each(|crd| api.await_versions(crd));
         crds.iter().for_each(|crd| drop(api.list(text(&crd["spec"]["names"]["kind"]), "", "")));
 
         // After the CRDs, or its garbage collector would take half a minute to learn of them.
