@@ -78,7 +78,7 @@ fn is_rollout(conditions: &Conditions, condition: &Condition) -> bool {
     let is_named = conditions.get(PROGRESSING).is_some_and(|it| it.holds() && it.reason == condition.reason);
     // A change that is under way has `Progressing` to itself.
     let is_hidden = conditions.get(PROGRESSING).is_some_and(Condition::holds) && conditions.failing(DEGRADED).is_some();
-    condition.kind == HEALTHY && !condition.holds() && (is_named || is_hidden)
+    [HEALTHY, READY].contains(&&*condition.kind) && !condition.holds() && (is_named || is_hidden)
 }
 
 #[cfg(test)]
@@ -112,6 +112,11 @@ mod tests {
             ("", "Install!WaitingInstallDependency Degraded!Settled", "WaitingInstallDependency"),
             ("", "Healthy!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy", "ErrorServiceNotHealthy"),
             ("", "Healthy!ErrorServiceNotHealthy Progressing!Settled", "ErrorServiceNotHealthy!"),
+            (
+                "Ready!Installing",
+                "Ready!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy Healthy!ErrorServiceNotHealthy",
+                "ErrorServiceNotHealthy",
+            ),
             ("", "Healthy!ErrorServiceNotHealthy Progressing=Upgrading Degraded!Settled", "ErrorServiceNotHealthy"),
             (
                 "Healthy!ErrorServiceNotHealthy Progressing=ErrorServiceNotHealthy Degraded!Settled",
