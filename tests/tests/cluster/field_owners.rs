@@ -123,3 +123,44 @@ fn blank_items_that_helm_has_piled_up_and_a_claims_volume_are_no_drift() {
     service.pass().wait("Sync", "InSync");
     assert_eq!((pod(), service.events("DriftRepaired").len()), (before, 1));
 }
+
+#[test]
+fn a_field_of_a_failed_revision_goes_even_if_that_revision_has_been_pruned() {
+    let service = World::shared().installed("stale-field", json!({"objects": [deployment(json!({}), json!({}))]}));
+    let values =
+        |container: Value, hooks: Value| json!({"objects": [deployment(json!({}), container)], "hooks": hooks});
+    service.set_values(values(json!({"args": ["--no-auth"]}), json!({"post-upgrade": "broken"})));
+    service.wait_for_message("Install", "ErrorUpdateService", "post-upgrade");
+    service.set_values(values(json!({}), json!({"pre-upgrade": "broken"})));
+    service.wait_for_message("Install", "ErrorUpdateService", "pre-upgrade");
+    until("only the newest failure is left", || service.history().len() == 2);
+    service.set_values(values(json!({}), json!({}))).ready();
+    assert_eq!(arguments(&service), Value::Null);
+}
+
+fn arguments(service: &Handle) -> Value {
+    service.world.api.get("Deployment", &service.at("web"))["spec"]["template"]["spec"]["containers"][0]["args"].take()
+}
+
+#[test]
+fn a_field_that_was_written_client_side_goes_although_its_hand_over_fails() {
+    let (world, proxy) = proxied(ControlPlane::start());
+    let values = |container: Value| json!({"objects": [deployment(json!({}), container)]});
+    let adopted = |name: &str| {
+        let old = values(json!({"args": ["--no-auth"]}));
+        install_by_hand(&world.handle(name), &old, &["--server-side=false"]);
+        world.installed(name, old)
+    };
+
+    let service = adopted("blip");
+    let is_write = |line: &str| line.contains(" PATCH ") && line.contains("/deployments/") && !line.contains("dryRun");
+    let sprung = proxy.fail_next(Failure::Refused(500), is_write);
+    service.set_values(values(json!({}))).ready_at(2);
+    assert_eq!((sprung.try_iter().count(), arguments(&service)), (1, Value::Null));
+
+    let service = adopted("policed");
+    enforce(&service, "!has(object.spec.template.spec.containers[0].args)", None);
+    let touch = json!({"metadata": {"labels": {"a": "b"}}});
+    until("the policy is in force", || world.api.try_patch("Deployment", &service.at("web"), &touch).is_err());
+    assert_eq!(arguments(service.set_values(values(json!({}))).ready_at(2)), Value::Null);
+}

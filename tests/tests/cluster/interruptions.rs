@@ -124,6 +124,40 @@ fn a_change_that_goes_on_keeps_what_it_has_made_and_ends_as_it_would_have() {
     atomic.told("ErrorInstallService", "the release has been uninstalled");
 }
 
+#[test]
+fn a_change_that_has_been_withdrawn_waits_for_its_hook_and_touches_no_object() {
+    let world = World::start(&["--settle-time=0"]);
+    let values = json!({"objects": [config_map("precious", json!({}))]});
+    let service = world.installed("withdrawn", values.clone());
+    let uid = || world.api.uid("ConfigMap", &service.at("precious"));
+    let before = uid();
+    hook_pod(service.set_values(json!({"hooks": {"pre-upgrade": "slow"}})), "pre-upgrade");
+    service.set_values(values);
+    world.restart_operator();
+    finish_hook(&service, "pre-upgrade");
+    service.ready_at(3);
+    assert_eq!(uid(), before);
+    assert!(world.api.find("Job", &service.at("pre-upgrade")).is_none());
+}
+
+#[test]
+fn a_job_of_the_manifest_that_has_come_and_gone_is_not_made_again() {
+    let (world, proxy) = proxied(audited_plane());
+    let service = world.installed("short-lived", json!({}));
+    let mut migration = job("migrate", "fine");
+    migration["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    let is_later = |line: &str| line.contains(" PATCH ") && line.contains("/ingresses/") && !line.contains("dryRun");
+    let sprung = proxy.fail_next(Failure::Unanswered, is_later);
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let metadata = json!({"name": "web", "annotations": {"ops.shturval.tech/health": "ignore"}});
+    let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata});
+    service.set_values(json!({"objects": [migration, with(ingress, json!({"spec": {"defaultBackend": backend}}))]}));
+    sprung.recv_timeout(PATIENCE).unwrap();
+    until("the Job has come and gone", || world.api.list("Job", &service.name, "").is_empty());
+    world.restart_operator();
+    assert_eq!(jobs_made(service.ready_at(2)), ["migrate"]);
+}
+
 /// A service in the middle of an upgrade, which waits for its hook and would then drop a claim.
 fn migrating<'a>(world: &'a World, name: &str) -> Handle<'a> {
     let service = world.installed(name, json!({"objects": [claim("data")]}));

@@ -256,6 +256,27 @@ fn grant(plane: &ControlPlane, rules: &str) {
     plane.api.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}));
 }
 
+/// Makes this expression a rule for the Deployments in the service's namespace. `parameters` names a ConfigMap there.
+fn enforce(service: &Handle, expression: &str, parameters: Option<&str>) {
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": expression}],
+        "paramKind": parameters.map(|_| json!({"apiVersion": "v1", "kind": "ConfigMap"})),
+    });
+    let binding = json!({
+        "policyName": service.name,
+        "validationActions": ["Deny"],
+        "matchResources": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": service.name}}},
+        "paramRef": parameters.map(|name| json!({"name": name, "parameterNotFoundAction": "Allow"})),
+    });
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": service.name}));
+        service.world.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
+    }
+}
+
 /// A world whose operator goes through a proxy.
 fn proxied(plane: ControlPlane) -> (World, Proxy) {
     let proxy = Proxy::start(&plane, "operator");

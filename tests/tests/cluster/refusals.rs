@@ -62,6 +62,52 @@ fn a_refused_upgrade_changes_nothing_and_runs_no_hook() {
 }
 
 #[test]
+fn an_upgrade_can_raise_the_limit_that_a_policy_holds_it_to() {
+    let values = |limit: u32, wanted: u32| {
+        let limits = config_map("limits", json!({"most": limit.to_string()}));
+        json!({"objects": [limits, deployment(json!({"minReadySeconds": wanted}), json!({}))]})
+    };
+    let service = World::shared().installed("limited", values(1, 1));
+    enforce(&service, "object.spec.minReadySeconds <= int(params.data.most)", Some("limits"));
+    let excess = json!({"spec": {"minReadySeconds": 9}});
+    until("the policy is in force", || service.world.api.try_patch("Deployment", &service.at("web"), &excess).is_err());
+    service.set_values(values(1, 2)).wait_for_message("Install", UPDATE_FAILS, "nothing has been changed");
+    assert!(service.set_values(values(2, 2)).ready().revision() > 1);
+}
+
+#[test]
+fn a_service_does_not_stand_in_the_way_of_its_own_port() {
+    let exposed = |name: &str, port: u16, spec: Value| {
+        let spec = with(json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]}), spec);
+        let metadata = json!({"name": name, "annotations": {"ops.shturval.tech/health": "ignore"}});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+    };
+    let values = |class: &str| {
+        let hook = chart_hook(exposed("hook", 30011, json!({})), "pre-install,pre-upgrade");
+        let balancer = exposed("web", 30012, json!({"type": "LoadBalancer", "loadBalancerClass": class}));
+        json!({"objects": [hook, balancer], "hooks": {"pre-upgrade": "slow"}})
+    };
+    let service = World::shared().installed("own-port", values("example.test/a"));
+    hook_pod(service.set_values(values("example.test/b")), "pre-upgrade");
+    // That is what such a hook is for.
+    service.world.api.delete("Service", &service.at("web"));
+    finish_hook(&service, "pre-upgrade");
+    service.ready_at(2);
+}
+
+#[test]
+fn a_refusal_shows_no_password_that_the_chart_has_made_up() {
+    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {it: {{ upper \"tr0ub4dor\" }}, user: made-up} }
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: init}, spec: {template: {spec: {restartPolicy: Never, containers:
+  [{name: it, image: {{ .Values.image }}, env: [{name: LOGIN, value: {{ upper \"tr0ub4dor\" }} }]}]} } } }";
+    let service = World::shared().installed("made-up", json!({"raw": raw}));
+    let message = service.set(json!({"customvalues": {"image": "other"}})).wait("Install", UPDATE_FAILS);
+    assert_contains(&message, "Job made-up/init");
+    assert!(message.contains("LOGIN") && !message.contains("TR0UB4DOR"), "{message}");
+}
+
+#[test]
 fn a_change_counts_in_the_metrics_wherever_it_fails() {
     let world = World::start(&["--settle-time=0"]);
     let count = |operation: &str, result: &str| {

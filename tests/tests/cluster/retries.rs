@@ -33,3 +33,17 @@ fn a_new_value_ends_a_helm_run_that_hangs() {
     hook_pod(service.delete(), "pre-delete");
     service.set(json!({"extraargs": {"no-hooks": "true"}})).annotate("retry", "now").gone();
 }
+
+#[test]
+fn a_second_attempt_at_an_install_keeps_the_password_and_replaces_the_broken_job() {
+    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: pre-install} },
+        stringData: {it: a{{ randAlphaNum 12 }} } }";
+    let values = |image: &str| json!({"objects": [claim("data"), job("migrate", image)], "raw": raw, "hooks": {"post-install": image}});
+    let service = World::shared().service("second-attempt", json!({"customvalues": values("broken")}));
+    service.wait("Install", "ErrorInstallService");
+    let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
+    let first = password();
+    service.set_values(values("fine")).ready();
+    assert_eq!(password(), first);
+    service.told("ObjectKept", "the password to the data of PersistentVolumeClaim second-attempt/data");
+}

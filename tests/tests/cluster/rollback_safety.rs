@@ -63,6 +63,20 @@ fn it_does_not_take_back_an_object_that_has_moved_to_another_release() {
 }
 
 #[test]
+fn it_does_not_overwrite_what_somebody_has_made_since() {
+    let (made, hook) = (config_map("db", json!({"by": "chart"})), config_map("early", json!({})));
+    let service = World::shared().installed("back-foreign", json!({"objects": [made, hook]}));
+    service.set_values(json!({"objects": [chart_hook(hook, "post-upgrade")]})).ready_at(2);
+    let own = with_metadata(config_map("db", json!({"by": "hand"})), "namespace", json!("back-foreign"));
+    service.world.api.apply(&own);
+    let message = service.annotate("rollback-to", "1/a").wait("Install", "ErrorRollbackService");
+    assert_contains(&message, "ConfigMap back-foreign/db exists");
+    assert_eq!(service.world.api.get("ConfigMap", &service.at("db"))["data"]["by"], "hand");
+    service.world.api.delete("ConfigMap", &service.at("db"));
+    until("it has gone back", || service.history().last() == Some(&(3, "deployed".into())));
+}
+
+#[test]
 fn its_failure_shows_no_old_password_and_leaves_a_failed_revision_failed() {
     let world = World::shared();
     let raw = "{apiVersion: v1, kind: ConfigMap, metadata: {name: login}, data: {it: '{{ .Values.password }}'}}";

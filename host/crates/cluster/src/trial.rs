@@ -1,8 +1,9 @@
 //! Asks the API server by dry runs whether it would take a write.
 
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use serde_json::Value;
 use shturval_api::Kind;
-use shturval_policy::plan::{Method, Objection, ObjectionKind, Write};
+use shturval_policy::plan::{Method, Objection, ObjectionKind, Write, is_taken};
 use shturval_util::json::map_at;
 
 use crate::client::Cluster;
@@ -36,6 +37,7 @@ pub async fn attempt(cluster: &Cluster, write: &Write) -> Result<Written, Object
     } else if error.is_passing() || error.code == 404 || NO_VERDICT.iter().any(|it| error.message.contains(it)) {
         ObjectionKind::Untried(error.code)
     } else if is_denial(&error) {
+        error.message += &parameters(cluster, &error.message).await.unwrap_or_default();
         ObjectionKind::Denied
     } else if write.live.is_some() && error.code == 422 && flaw(cluster, write).await.is_none() {
         ObjectionKind::Immutable
@@ -59,10 +61,18 @@ fn is_denial(error: &ApiError) -> bool {
     error.code == 403 || error.message.contains("denied")
 }
 
+/// A ValidatingAdmissionPolicy does not name the object that has its parameters, though a change to that may be the cure.
+async fn parameters(cluster: &Cluster, denial: &str) -> Option<String> {
+    let (binding, _) = denial.split_once("' with binding '")?.1.split_once('\'')?;
+    let binding = cluster.get(&Kind::of::<ValidatingAdmissionPolicyBinding>(false).at("", binding)).await.ok()??;
+    Some(format!(" (the policy's parameters are in {})", binding["spec"]["paramRef"]["name"].as_str()?))
+}
+
 /// Why the object could not even be created.
 async fn flaw(cluster: &Cluster, write: &Write) -> Option<ApiError> {
     let error = write::send(cluster, &creation(write), true).await.err()?;
-    (matches!(error.code, 400 | 422) && !is_denial(&error)).then_some(error)
+    // The object that is there may have the port itself.
+    (matches!(error.code, 400 | 422) && !is_denial(&error) && !is_taken(&error.message)).then_some(error)
 }
 
 async fn invalidity(cluster: &Cluster, write: &Write) -> ObjectionKind {

@@ -28,25 +28,26 @@ pub struct Written {
 /// Makes the write, or only tries it.
 pub async fn send(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Written> {
     let is_apply = write.method.is_apply() && !write.address.name.is_empty();
-    if is_apply && !dry_run {
-        hand_fields_over(cluster, write).await;
-    }
-    let may_have_new_schema = !dry_run && write.address.kind.group().contains('.');
-    let deadline = Instant::now() + if may_have_new_schema { SCHEMA_LAG } else { Duration::ZERO };
-    let refusal = loop {
-        let result =
-            if is_apply { apply(cluster, write, dry_run).await } else { strictly(cluster, write, dry_run).await };
-        match result {
-            Ok(object) => return Ok(Written { object, fallback: None }),
-            Err(error) if misfits(&error) && Instant::now() < deadline => tokio::time::sleep(SCHEMA_LAG / 10).await,
-            Err(error) => break error,
+    // An apply removes only the fields that it alone owns.
+    let is_shared = |live: &&Value| is_apply && managers::united(live, write.data_fields(live)).is_some();
+    let to_hand_over = write.live.as_deref().filter(is_shared);
+    let first_choice = async {
+        if let Some(live) = to_hand_over.filter(|_| !dry_run) {
+            unite_owners(cluster, &write.address, live.clone(), |live| write.data_fields(live)).await?;
         }
+        once_schema_is_current(cluster, write, is_apply, dry_run).await
+    };
+    let refusal = match first_choice.await {
+        Ok(object) => return Ok(Written { object, fallback: None }),
+        Err(refusal) => refusal,
     };
     if !is_apply {
         return leniently(cluster, write, refusal, dry_run).await;
     }
+    // A policy may object to a field that is to go. The hand-over still has that, and so has a dry run without it.
+    let may_be_about_old_fields = to_hand_over.is_some() && !refusal.is_passing();
     // If the object is valid by itself, the fault is in what the apply has merged it with.
-    if write.method == Method::Apply && misfits(&refusal) {
+    if write.method == Method::Apply && (misfits(&refusal) || may_be_about_old_fields) {
         return match strictly(cluster, write, dry_run).await {
             Ok(object) => Ok(Written { object, fallback: Some(format!("server-side apply refuses it: {refusal}")) }),
             Err(refusal) => leniently(cluster, write, refusal, dry_run).await,
@@ -63,6 +64,20 @@ pub async fn send(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<
     Err(refusal)
 }
 
+/// An apply or a strict write, which is sent again while the API server may go by an old schema.
+async fn once_schema_is_current(cluster: &Cluster, write: &Write, is_apply: bool, dry_run: bool) -> ApiResult<Value> {
+    let may_have_new_schema = !dry_run && write.address.kind.group().contains('.');
+    let deadline = Instant::now() + if may_have_new_schema { SCHEMA_LAG } else { Duration::ZERO };
+    loop {
+        let result =
+            if is_apply { apply(cluster, write, dry_run).await } else { strictly(cluster, write, dry_run).await };
+        match result {
+            Err(error) if misfits(&error) && Instant::now() < deadline => tokio::time::sleep(SCHEMA_LAG / 10).await,
+            result => return result,
+        }
+    }
+}
+
 /// Whether the object does not fit the schema that the API server has.
 fn misfits(error: &ApiError) -> bool {
     error.defies_apply() || error.code == 422 || error.message.contains(UNKNOWN_FIELDS)
@@ -74,18 +89,6 @@ async fn apply(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Val
         return cluster.apply(address, &write.object, writer).await;
     }
     cluster.apply_briefly(address, &write.object, writer).await.map(|_| Value::Null)
-}
-
-/// An apply removes only the fields that it alone owns.
-async fn hand_fields_over(cluster: &Cluster, write: &Write) {
-    let Some(live) = write.live.as_deref().filter(|live| managers::united(live, write.data_fields(live)).is_some())
-    else {
-        return;
-    };
-    // The change may be the very one that mends the webhook which refuses this.
-    if let Err(error) = unite_owners(cluster, &write.address, live.clone(), |live| write.data_fields(live)).await {
-        tracing::warn!(code = error.code, "cannot hand the fields of {} over to Helm's apply", write.address);
-    }
 }
 
 /// The body of a create or an update.

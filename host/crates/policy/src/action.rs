@@ -278,7 +278,7 @@ pub struct Resume {
     pub revision: Arc<Release>,
     /// The arguments for the rest of it.
     pub extra: ExtraArgs,
-    /// Whether it is still what the service asks for. If not, it gives way at the first fault.
+    /// Whether it is still what the service asks for. If not, it gives way to that.
     pub is_wanted: bool,
     /// Whether it has to be verified.
     pub is_rollout: bool,

@@ -11,7 +11,7 @@ pub(crate) struct Journal<'a> {
     pub revision: Option<StoredRevision>,
     cluster: &'a Cluster,
     writer: &'a str,
-    /// The hooks' part of the progress, as it was last written.
+    /// The progress, as it was last written.
     noted: Progress,
 }
 
@@ -21,10 +21,11 @@ impl<'a> Journal<'a> {
         Self { noted: progress.clone(), progress, revision: None, cluster, writer }
     }
 
-    /// Writes the progress if a hook has moved on, or the phase after one. Any other step can be repeated without harm.
+    /// Writes the progress if a hook has moved on, or the phase after one, or if a Job has been made. Any other step can
+    /// be repeated without harm.
     pub async fn flush(&mut self) -> Result<(), Fault> {
         let (noted, now) = (&self.noted, &self.progress);
-        let is_noted = (&noted.runs, noted.stalled_since) == (&now.runs, now.stalled_since)
+        let is_noted = (&noted.runs, &noted.made, noted.stalled_since) == (&now.runs, &now.made, now.stalled_since)
             && (noted.phase == now.phase || now.runs.is_empty());
         if is_noted { Ok(()) } else { self.write().await }
     }

@@ -38,7 +38,7 @@ pub(crate) struct Executor<'a> {
 /// What a step has to add to the progress of its change.
 enum Effect {
     None,
-    Written { position: usize, has_fallen_back: bool },
+    Written { position: usize, is_one_off: bool, has_fallen_back: bool },
     Leftover,
 }
 
@@ -62,14 +62,16 @@ impl Executor<'_> {
                     Ok(Effect::None) => {}
                     Ok(Effect::Written { has_fallen_back: true, .. }) if is_in_doubt => {}
                     Err(fault) if fault.kind == FaultKind::Refused && is_in_doubt => {}
-                    Ok(Effect::Written { position, has_fallen_back }) => {
+                    Ok(Effect::Written { position, is_one_off, has_fallen_back }) => {
                         journal.progress.written.insert(position);
+                        journal.progress.made.extend(is_one_off.then_some(position));
                         journal.progress.has_fallen_back |= has_fallen_back;
                     }
                     Ok(Effect::Leftover) => journal.progress.has_leftovers = true,
                     Err(fault) => faults.push(fault),
                 }
             }
+            faults.extend(journal.flush().await.err());
         }
         gravest(faults).map_or(Ok(()), Err)
     }
@@ -77,7 +79,8 @@ impl Executor<'_> {
     async fn step(&self, step: &Step, deadline: Instant) -> Result<Effect, Fault> {
         let effect = match &step.action {
             Action::Apply(position, write) => {
-                Effect::Written { position: *position, has_fallen_back: self.write(write).await? }
+                let has_fallen_back = self.write(write).await?;
+                Effect::Written { position: *position, is_one_off: write.is_one_off(), has_fallen_back }
             }
             Action::Adopt(address, marks) => {
                 let applied = self.cluster.apply(address, marks, OPERATOR).await;

@@ -6,12 +6,8 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
 use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Stage, Target, Until};
-use shturval_util::json::{entries, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets};
 use tokio::time::Instant;
 
 use super::Transaction;
@@ -55,6 +51,7 @@ impl Transaction<'_> {
         mut plan: Option<Plan>,
         end: Phase,
     ) -> Result<Option<Plan>, Fault> {
+        self.quotable.note_target(&draft.target);
         let (mut pauses, mut has_second_chance) = (Pauses::new(), true);
         let work = async {
             while journal.progress.phase < end {
@@ -94,7 +91,7 @@ impl Transaction<'_> {
             release: &target.release,
             timeout: self.timeout(target),
             notify: &|notice| self.notify(notice),
-            mask: &|log| self.rendered_secrets(target).mask(&self.mask(log)),
+            mask: &|log| self.mask(log),
         };
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
@@ -107,21 +104,6 @@ impl Transaction<'_> {
         let is_outdated = stages().any(outdates_the_survey);
         *plan = (!is_outdated).then_some(current);
         Ok(())
-    }
-
-    /// What the Secrets of the release and of its hooks hold, before and after the change.
-    fn rendered_secrets(&self, target: &Target) -> Secrets {
-        let former: Vec<Value> = self.history.live_revisions().iter().flat_map(|it| it.parsed_objects()).collect();
-        let new = target.objects.iter().chain(target.hooks.iter().map(|hook| &hook.object)).map(AsRef::as_ref);
-        let secrets = Secrets::default();
-        for secret in new.chain(&former).filter(|object| object["kind"] == "Secret") {
-            let decoded = entries(&secret["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
-            let plain = entries(&secret["stringData"]).map(|(_, value)| text(value).into());
-            for value in decoded.chain(plain).filter(|value| value.len() >= SHORTEST_SECRET) {
-                secrets.add(String::from_utf8_lossy(&value).trim());
-            }
-        }
-        secrets
     }
 
     /// For each hook, and for the wait.

@@ -8,6 +8,7 @@ mod deploy;
 mod draft;
 mod drive;
 mod mandate;
+mod quotable;
 mod revise;
 mod test;
 mod undo;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use parking_lot::Mutex;
 use shturval_api::{Blocker, Reason};
-use shturval_helm::{Storage, StoredRevision, redact};
+use shturval_helm::{Storage, StoredRevision};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Outcome;
 use shturval_policy::backoff;
@@ -27,10 +28,10 @@ use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Fault, FaultKind, Operation};
 use shturval_policy::release::{Record, ReleaseName};
 use shturval_policy::schedule::CATCH_UP;
-use shturval_util::json::Values;
 use shturval_util::text;
 use tokio::time::Instant;
 
+use self::quotable::Quotable;
 use crate::pass::Pass;
 use crate::shared::{Held, Sharing};
 use crate::tracker::Tracker;
@@ -50,8 +51,7 @@ pub(crate) struct Transaction<'a> {
     history: History,
     /// When the API server has last said that nobody else has changed it.
     confirmed: Instant,
-    /// The values that a message may quote, and whose secrets it must not show.
-    values: Vec<Values>,
+    quotable: Quotable,
     notices: Mutex<Vec<Notice>>,
     /// The shared objects that it writes.
     held: Held,
@@ -108,10 +108,20 @@ impl Setback {
 impl<'a> Transaction<'a> {
     /// The tracker's history has to be current.
     pub fn begin(pass: &'a Pass<'a>, mandate: &'a Mandate, tracker: &Tracker) -> Self {
-        let history = tracker.history().clone();
-        let values = history.live_revisions().iter().map(|revision| revision.values.clone()).collect();
+        let (history, quotable) = (tracker.history().clone(), Quotable::default());
+        history.live_revisions().into_iter().for_each(|revision| quotable.note_revision(revision));
         let (notices, held) = Default::default();
-        Self { pass, mandate, history, confirmed: mandate.granted, values, notices, held, ending: None, running: None }
+        Self {
+            pass,
+            mandate,
+            history,
+            confirmed: mandate.granted,
+            quotable,
+            notices,
+            held,
+            ending: None,
+            running: None,
+        }
     }
 
     /// Hands the history to the tracker, and tells the user what has been done.
@@ -171,8 +181,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn mask(&self, message: &str) -> String {
-        let all = self.values.iter().enumerate().map(|(index, values)| (index.to_string(), values.clone().into()));
-        redact::message(message, &all.collect(), &self.pass.secrets)
+        self.quotable.mask(message, &self.pass.secrets)
     }
 
     fn release(&self) -> &'a ReleaseName {

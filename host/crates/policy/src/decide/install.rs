@@ -140,7 +140,10 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
         // A range has been resolved to the pending version, even if another is deployed.
         let range = Constraint::parse(&snapshot.service.spec.version).ok();
         let version = Some(pending.version.as_str()).filter(|version| range.is_some_and(|it| it.keeps(version)));
-        return Ok(Need::Resume(pending, difference(pending, snapshot, version, values, desired).is_none()));
+        let is_same = difference(pending, snapshot, version, values, desired).is_none();
+        // An input that is lost or a plugin that is out of order is no edit.
+        let is_skipped = desired.merge.skipped.is_some() || matches!(desired.hooks, HooksState::Skipped(_));
+        return Ok(Need::Resume(pending, is_same || is_skipped || desired.missing.blocker().is_some()));
     }
     let Some(deployed) = deployed else { return Ok(need_of_unfinished(&snapshot.history, timing)) };
     if is_forced {

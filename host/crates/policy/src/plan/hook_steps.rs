@@ -3,13 +3,15 @@
 //! Helm deletes a hook's object before it makes it, whoever owns it and whatever its resource policy says. A claim or
 //! Namespace that is a hook would be emptied by every run, so such an object is spared.
 
+use serde_json::Value;
 use shturval_api::{Address, Reason};
+use shturval_util::json::items;
 
 use super::applies::unserved;
 use super::fault::FaultKind;
-use super::hook::{BEFORE_CREATION, ON_FAILURE, ON_SUCCESS, runs_to_completion};
+use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_completion};
 use super::inventory::Inventory;
-use super::live::{Found, HookObject, Live};
+use super::live::{Found, HookObject, Live, Sighting};
 use super::progress::{Phase, Progress};
 use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step};
 use super::target::{ChartHook, Operation, Target};
@@ -45,6 +47,7 @@ pub(super) fn add(
         };
         let address = found.address.clone();
         let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
+        let keep = keep.or_else(|| unlocks(target, hook, found, live).filter(|_| phase == Phase::Before && !is_over));
         // The operator has made the namespace itself.
         plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
         // Helm itself never deletes a hook that is a CRD.
@@ -70,6 +73,19 @@ pub(super) fn add(
     plan.add(phase, done_with.iter().rev().map(delete).collect());
 }
 
+/// A Secret that a chart makes only when it is installed has to outlast a second attempt, if the first has left data.
+fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Option<KeepReason> {
+    let is_made_once = target.operation == Operation::Install && !hook.is_for("pre-upgrade");
+    let is_at_risk = is_made_once && hook.kind == "Secret" && found.facts.is_some();
+    let has_claims = |live: &Value| !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
+    let has_data = |it: &&Sighting| {
+        it.live.as_ref().is_some_and(|live| deletion::is_storage(&it.address.kind) || has_claims(live))
+    };
+    let holder = live.objects.iter().filter_map(Found::known).find(has_data)?;
+    let is_spared = is_at_risk && deletion::spares_data(target.purpose, target.prune);
+    is_spared.then(|| KeepReason::Unlocks(holder.address.to_string()))
+}
+
 /// What is left of a hook's step if its object is there, and has to stay.
 fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<KeepReason>, step: Step) -> Step {
     let (Some(keep), address) = (keep, &found.address) else { return step };
@@ -81,7 +97,7 @@ fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<Kee
     let message = format!("the hook {address} is not made anew, because {keep}");
     let notice = (!deletion::is_crd(&address.kind)).then(|| Notice::warning(Reason::ObjectKept, message));
     // An update would fail on a claim that has grown, and a stored hook may be older than what is there.
-    match is_rendered && !deletion::is_storage(&address.kind) {
+    match is_rendered && !deletion::is_storage(&address.kind) && !matches!(keep, KeepReason::Unlocks(_)) {
         true => Step { notice, ..step },
         false => Step { notice, reason: keep.to_string(), action: Action::Keep(keep), ..step },
     }

@@ -27,7 +27,7 @@ impl Former {
         self.worked.as_ref().or(self.copies.last())
     }
 
-    /// Whether every revision that may have written the object declares just this.
+    /// Whether every known revision that may have written the object declares just this.
     pub(super) fn is_only(&self, object: &Value) -> bool {
         self.worked.is_some() && self.copies.iter().all(|copy| **copy == *object)
     }
@@ -43,12 +43,16 @@ pub struct Inventory {
     /// The hooks of the last revision that worked.
     hooks: HashMap<Identity, Arc<Value>>,
     namespace: String,
+    /// Whether a revision after the last that worked has been pruned, so that nobody knows what it has written.
+    pub(super) has_gaps: bool,
 }
 
 impl Inventory {
     /// `revisions` are oldest first, and `worked` is the number of the last that worked.
     pub fn new(revisions: &[Arc<Release>], worked: Option<u32>, namespace: &str) -> Self {
-        let mut inventory = Self { namespace: namespace.into(), ..Self::default() };
+        let since_worked = revisions.iter().map(|it| it.revision).filter(|number| Some(*number) >= worked);
+        let has_gaps = worked.is_some_and(|worked| since_worked.zip(worked..).any(|(found, next)| found != next));
+        let mut inventory = Self { namespace: namespace.into(), has_gaps, ..Self::default() };
         for revision in revisions {
             let has_worked_last = worked == Some(revision.revision);
             let has_worked = has_worked_last || matches!(revision.state, State::Deployed | State::Superseded);

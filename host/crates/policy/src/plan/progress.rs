@@ -1,6 +1,6 @@
 //! How far a change has come. It is noted on the pending revision, so that another process can go on.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -58,8 +58,11 @@ pub struct Progress {
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_widened_crds: bool,
-    /// The positions of the target's objects that are as they should be. Writing one again does no harm, so this is not
-    /// stored.
+    /// The positions of the target's objects that must not be written twice. See [`Write::is_one_off`](super::Write).
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub made: BTreeSet<usize>,
+    /// The positions of all its objects that are as they should be. Writing any other again does no harm, so this is
+    /// not stored.
     #[serde(skip)]
     pub written: HashSet<usize>,
 }
@@ -96,6 +99,11 @@ impl HookRun {
 }
 
 impl Progress {
+    /// Whether the object at this position in the target needs no more writing.
+    pub(super) fn has_written(&self, position: usize) -> bool {
+        self.written.contains(&position) || self.made.contains(&position)
+    }
+
     /// The run of a hook in a phase, if it has begun.
     pub fn run(&self, hook: usize, phase: Phase) -> Option<&HookRun> {
         self.runs.iter().find(|run| run.hook == hook && run.phase == phase)

@@ -4,7 +4,7 @@
 use serde_json::Value;
 use shturval_util::json::{items, text};
 
-use super::hook::runs_to_completion;
+use super::hook::{is_hook, runs_to_completion};
 use super::progress::Phase;
 use super::step::{Action, Plan, Step};
 use super::target::Target;
@@ -71,8 +71,10 @@ pub fn may_be_cured(write: &Write, objection: &Objection, target: &Target, plan:
     match kind {
         ObjectionKind::Untried(_) => true,
         _ if gets_new_schema => true,
+        // Its own last run may be in the way, or what the steps before it remove.
+        _ if is_hook(&write.object) && (is_taken(message) || message.contains("exceeded quota")) => true,
         // Another Service may give its port or address up.
-        ObjectionKind::Invalid if message.contains("already allocated") => {
+        _ if is_taken(message) => {
             follows_a_job || others().any(|other| other.address.kind == write.address.kind && other.live.is_some())
         }
         ObjectionKind::Invalid => false,
@@ -87,6 +89,11 @@ pub fn may_be_cured(write: &Write, objection: &Objection, target: &Target, plan:
                 || (is_denied_by_own_webhook(message, target) && others().next().is_some())
         }
     }
+}
+
+/// Whether a refusal is about a port or an address that some Service has.
+pub fn is_taken(message: &str) -> bool {
+    message.contains("already allocated")
 }
 
 /// Whether a hook of the same name deletes the object first.

@@ -93,6 +93,8 @@ pub struct Target {
     pub prune: PrunePolicy,
     /// When the change began, once its revision is stored.
     pub began: Option<Timestamp>,
+    /// Whether the service has asked for something else since it began.
+    pub is_withdrawn: bool,
 }
 
 /// One object of a hook.

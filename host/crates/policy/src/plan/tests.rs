@@ -92,6 +92,15 @@ impl Scene {
         self.with(|it| it.progress.phase = phase)
     }
 
+    fn is_running(self, hook: usize) -> Self {
+        let run = HookRun { is_made: true, ..HookRun::new(hook, Phase::Before, Timestamp::UNIX_EPOCH) };
+        self.with(|it| it.progress.runs.push(run))
+    }
+
+    fn withdrawn(self, phase: Phase) -> Self {
+        self.with(|it| (it.target.is_withdrawn, it.progress.phase) = (true, phase))
+    }
+
     fn inventory(&self) -> Inventory {
         let objects = self.former.iter().map(|object| object.to_string().into()).collect();
         let revision = Release { revision: 1, state: State::Deployed, objects, ..Release::default() };
@@ -196,6 +205,14 @@ fn the_steps_are_helms_without_the_needless_and_the_harmful() {
         ),
         (migration().with(|it| it.progress.phase = Phase::Objects), rest.into()),
         (migration().has_run(0, Phase::After), "".into()),
+        (migration().withdrawn(Phase::Before), "delete migrate, delete key | blocked key".into()),
+        (
+            migration().has_run(2, Phase::Before).is_running(3).withdrawn(Phase::Before),
+            "hook backup | delete migrate, delete key | blocked migrate".into(),
+        ),
+        (migration().withdrawn(Phase::Objects), "blocked a".into()),
+        (migration().withdrawn(Phase::After), "hook seed".into()),
+        (Scene::upgrade("", "Job/a Job/b").with(|it| it.progress.made = [0].into()), "apply b".into()),
         (claim(), "hook data | delete data".into()),
         (claim().beside("PersistentVolumeClaim/data"), "keep data".into()),
     ] {
@@ -278,6 +295,9 @@ fn a_refusal_counts_unless_another_step_may_cure_it() {
         (Scene::upgrade("ResourceQuota/q", "ResourceQuota/q Pod/x"), Denied, "exceeded quota", false),
         (Scene::upgrade("Service/a", "Service/a=2 Service/x"), Invalid, "port is already allocated", true),
         (alone("Service/x"), Invalid, "port is already allocated", false),
+        (alone("").hook("Service/x", "pre-upgrade", 0, None), Invalid, "port is already allocated", true),
+        (alone("").hook("Job/x", "post-upgrade", 0, None), Denied, "exceeded quota", true),
+        (alone("").hook("Job/x", "post-upgrade", 0, None), Denied, "violates PodSecurity", false),
     ] {
         let plan = scene.plan();
         let write = plan.steps().filter_map(Step::write).filter(|write| write.address.name == "x").last().unwrap();

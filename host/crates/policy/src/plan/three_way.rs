@@ -8,13 +8,19 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 use shturval_util::json::{self, entries, items, map_at, text};
 
 /// `live` with the change from any of the `former` copies to `new`.
 pub(super) fn merge(former: &[Arc<Value>], new: &Value, live: &Value) -> Value {
     let former: Vec<_> = former.iter().map(AsRef::as_ref).collect();
     let mut merged = merge_value(&former, new, live);
+    // Any other map that is dropped goes whole, since the server's defaults in it are not valid alone.
+    for key in ["data", "binaryData"].into_iter().filter(|key| live["apiVersion"] == "v1" && new[key].is_null()) {
+        let former: Vec<_> = former.iter().map(|it| &it[key]).collect();
+        let of_others = Some(merge_value(&former, &json!({}), &live[key])).filter(|it| entries(it).next().is_some());
+        map_at(&mut merged, &[]).extend(of_others.map(|entries| (key.into(), entries)));
+    }
     // A manifest may mention what the API server keeps, as in `creationTimestamp: null`.
     for key in ["creationTimestamp", "managedFields", "uid"] {
         map_at(&mut merged, &["metadata"]).extend(live["metadata"].get(key).map(|kept| (key.into(), kept.clone())));
@@ -84,6 +90,8 @@ mod tests {
     fn what_was_declared_goes_and_what_others_have_added_stays() {
         for (former, new, live, expected) in [
             ("{a: 1, b: 1}", "{a: 2}", "{a: 1, b: 1, c: 1}", "{a: 2, c: 1}"),
+            ("{data: {a: x}}", "{}", "{apiVersion: v1, data: {a: x, b: z}}", "{apiVersion: v1, data: {b: z}}"),
+            ("{probe: {path: x}}", "{}", "{probe: {path: x, timeout: 1}}", "{}"),
             ("{}", "{a: null}", "{a: 1}", "{}"),
             ("{l: [1, 2]}", "{l: [2]}", "{l: [1, 2, 3]}", "{l: [2]}"),
             (

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use shturval_api::{Address, ExtraArgs, names};
 use shturval_util::json::{Values, entries, map_at};
 
+use super::hook::runs_to_completion;
 use super::inventory::Former;
 use super::target::{Operation, Target};
 use super::{three_way, unknown_fields};
@@ -74,6 +75,12 @@ impl Write {
             suspects: Vec::new(),
             value_keys,
         }
+    }
+
+    /// Whether a second write could make a second object: a Job or Pod may have come and gone, and a name that the API
+    /// server has made up is not known.
+    pub fn is_one_off(&self) -> bool {
+        self.live.is_none() && (runs_to_completion(&self.object) || self.address.name.is_empty())
     }
 
     /// The body of a create or an update.
