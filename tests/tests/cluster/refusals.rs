@@ -67,7 +67,7 @@ fn an_upgrade_can_raise_the_limit_that_a_policy_holds_it_to() {
         let limits = config_map("limits", json!({"most": limit.to_string()}));
         json!({"objects": [limits, deployment(json!({"minReadySeconds": wanted}), json!({}))]})
     };
-    let service = World::shared().installed("limited", values(1, 1));
+    let service = World::shared().installed("policy-limit", values(1, 1));
     enforce(&service, "object.spec.minReadySeconds <= int(params.data.most)", Some("limits"));
     let excess = json!({"spec": {"minReadySeconds": 9}});
     until("the policy is in force", || service.world.api.try_patch("Deployment", &service.at("web"), &excess).is_err());
