@@ -61,7 +61,7 @@ fn is_denial(error: &ApiError) -> bool {
     error.code == 403 || error.message.contains("denied")
 }
 
-/// A ValidatingAdmissionPolicy does not name the object that has its parameters, though a change to that may be the cure.
+/// A ValidatingAdmissionPolicy does not name the object with its parameters, though a change to that may be the cure.
 async fn parameters(cluster: &Cluster, denial: &str) -> Option<String> {
     let (binding, _) = denial.split_once("' with binding '")?.1.split_once('\'')?;
     let binding = cluster.get(&Kind::of::<ValidatingAdmissionPolicyBinding>(false).at("", binding)).await.ok()??;

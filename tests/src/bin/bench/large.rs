@@ -33,7 +33,10 @@ pub fn value() {
             world.service(STACK, json!({"chart": STACK, "version": version, "customvalues": values(revision)}));
         let mut statuses = world.api.watch("ShturvalServiceConfig");
         while service.status()["revision"] != revision {
-            statuses.next();
+            let event = statuses.next().unwrap_or_default();
+            let has_failed = |it: &Value| it["type"] == "Degraded" && it["status"] == "True";
+            let failure = items(&event["object"]["status"]["conditions"]).iter().find(|it| has_failed(it));
+            assert!(failure.is_none_or(|it| it["reason"] == "ErrorServiceNotHealthy"), "{failure:?}");
         }
     };
     let helms = |revision: usize| {
