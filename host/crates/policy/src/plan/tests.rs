@@ -92,7 +92,7 @@ impl Scene {
         self.with(|it| it.progress.phase = phase)
     }
 
-    fn is_running(self, hook: usize) -> Self {
+    fn running(self, hook: usize) -> Self {
         let run = HookRun { is_made: true, ..HookRun::new(hook, Phase::Before, Timestamp::UNIX_EPOCH) };
         self.with(|it| it.progress.runs.push(run))
     }
@@ -207,7 +207,7 @@ fn the_steps_are_helms_without_the_needless_and_the_harmful() {
         (migration().has_run(0, Phase::After), "".into()),
         (migration().withdrawn(Phase::Before), "delete migrate, delete key | blocked key".into()),
         (
-            migration().has_run(2, Phase::Before).is_running(3).withdrawn(Phase::Before),
+            migration().has_run(2, Phase::Before).running(3).withdrawn(Phase::Before),
             "hook backup | delete migrate, delete key | blocked migrate".into(),
         ),
         (migration().withdrawn(Phase::Objects), "blocked a".into()),
