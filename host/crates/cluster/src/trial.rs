@@ -3,7 +3,7 @@
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use serde_json::Value;
 use shturval_api::Kind;
-use shturval_policy::plan::{Method, Objection, ObjectionKind, Write, is_taken};
+use shturval_policy::plan::{Method, Objection, ObjectionKind, Write, is_already_allocated};
 use shturval_util::json::map_at;
 
 use crate::client::Cluster;
@@ -72,7 +72,7 @@ async fn parameters(cluster: &Cluster, denial: &str) -> Option<String> {
 async fn flaw(cluster: &Cluster, write: &Write) -> Option<ApiError> {
     let error = write::send(cluster, &creation(write), true).await.err()?;
     // The object that is there may have the port itself.
-    (matches!(error.code, 400 | 422) && !is_denial(&error) && !is_taken(&error.message)).then_some(error)
+    (matches!(error.code, 400 | 422) && !is_denial(&error) && !is_already_allocated(&error.message)).then_some(error)
 }
 
 async fn invalidity(cluster: &Cluster, write: &Write) -> ObjectionKind {

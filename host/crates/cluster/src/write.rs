@@ -29,8 +29,8 @@ pub struct Written {
 pub async fn send(cluster: &Cluster, write: &Write, dry_run: bool) -> ApiResult<Written> {
     let is_apply = write.method.is_apply() && !write.address.name.is_empty();
     // An apply removes only the fields that it alone owns.
-    let is_shared = |live: &&Value| is_apply && managers::united(live, write.data_fields(live)).is_some();
-    let to_hand_over = write.live.as_deref().filter(is_shared);
+    let needs_hand_over = |live: &&Value| is_apply && managers::united(live, write.data_fields(live)).is_some();
+    let to_hand_over = write.live.as_deref().filter(needs_hand_over);
     let first_choice = async {
         if let Some(live) = to_hand_over.filter(|_| !dry_run) {
             unite_owners(cluster, &write.address, live.clone(), |live| write.data_fields(live)).await?;

@@ -55,6 +55,11 @@ pub fn is_applied_by_helm(object: &Value, field: &str) -> bool {
     of(object).iter().any(|it| is_helms(it) && it["operation"] == "Apply" && it["fieldsV1"].pointer(field).is_some())
 }
 
+/// Whether Helm has written any field of the object, in any way.
+pub(crate) fn is_written_by_helm(object: &Value) -> bool {
+    of(object).iter().any(|entry| Author::of(entry) == Author::Helm)
+}
+
 fn is_helms(entry: &Value) -> bool {
     Author::of(entry) == Author::Helm && entry["subresource"].is_null()
 }

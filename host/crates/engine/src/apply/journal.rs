@@ -21,8 +21,8 @@ impl<'a> Journal<'a> {
         Self { noted: progress.clone(), progress, revision: None, cluster, writer }
     }
 
-    /// Writes the progress if a hook has moved on, or the phase after one, or if a Job has been made. Any other step can
-    /// be repeated without harm.
+    /// Writes the progress if a hook has moved on, or the phase after one, or if a Job has been made. Any other step
+    /// can be repeated without harm.
     pub async fn flush(&mut self) -> Result<(), Fault> {
         let (noted, now) = (&self.noted, &self.progress);
         let is_noted = (&noted.runs, &noted.made, noted.stalled_since) == (&now.runs, &now.made, now.stalled_since)

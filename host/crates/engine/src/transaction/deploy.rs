@@ -21,7 +21,7 @@ impl<'a> Transaction<'a> {
     /// Installs or upgrades. An upgrade writes nothing, `crds/` included, until its objects have passed their dry runs.
     pub async fn deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
         self.note_start(prepared.deploy.verb().into());
-        self.quotable.note_values(&prepared.event.values);
+        self.redactor.note_values(&prepared.event.values);
         self.call_off_uninstall().await?;
         let (mandate, crds) = (self.mandate, prepared.crds(self.pass, self.sharing()));
         let crds = crds.as_ref();

@@ -51,7 +51,7 @@ impl Transaction<'_> {
         mut plan: Option<Plan>,
         end: Phase,
     ) -> Result<Option<Plan>, Fault> {
-        self.quotable.note_target(&draft.target);
+        self.redactor.note_target(&draft.target);
         let (mut pauses, mut has_second_chance) = (Pauses::new(), true);
         let work = async {
             while journal.progress.phase < end {

@@ -8,7 +8,7 @@ mod deploy;
 mod draft;
 mod drive;
 mod mandate;
-mod quotable;
+mod redactor;
 mod revise;
 mod test;
 mod undo;
@@ -31,7 +31,7 @@ use shturval_policy::schedule::CATCH_UP;
 use shturval_util::text;
 use tokio::time::Instant;
 
-use self::quotable::Quotable;
+use self::redactor::Redactor;
 use crate::pass::Pass;
 use crate::shared::{Held, Sharing};
 use crate::tracker::Tracker;
@@ -51,7 +51,7 @@ pub(crate) struct Transaction<'a> {
     history: History,
     /// When the API server has last said that nobody else has changed it.
     confirmed: Instant,
-    quotable: Quotable,
+    redactor: Redactor,
     notices: Mutex<Vec<Notice>>,
     /// The shared objects that it writes.
     held: Held,
@@ -108,15 +108,15 @@ impl Setback {
 impl<'a> Transaction<'a> {
     /// The tracker's history has to be current.
     pub fn begin(pass: &'a Pass<'a>, mandate: &'a Mandate, tracker: &Tracker) -> Self {
-        let (history, quotable) = (tracker.history().clone(), Quotable::default());
-        history.live_revisions().into_iter().for_each(|revision| quotable.note_revision(revision));
+        let (history, redactor) = (tracker.history().clone(), Redactor::default());
+        history.live_revisions().into_iter().for_each(|revision| redactor.note_revision(revision));
         let (notices, held) = Default::default();
         Self {
             pass,
             mandate,
             history,
             confirmed: mandate.granted,
-            quotable,
+            redactor,
             notices,
             held,
             ending: None,
@@ -181,7 +181,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn mask(&self, message: &str) -> String {
-        self.quotable.mask(message, &self.pass.secrets)
+        self.redactor.mask(message, &self.pass.secrets)
     }
 
     fn release(&self) -> &'a ReleaseName {

@@ -51,9 +51,9 @@ impl<'a> Transaction<'a> {
     /// Plans the revision and tries its writes. Nothing is changed. `crds` are applied before it.
     pub(super) async fn check(&self, new: &mut NewRevision<'_>, crds: &[Value]) -> Result<Checked> {
         let (mut progress, draft) = (Progress::default(), &mut new.draft);
-        self.quotable.note_target(&draft.target);
+        self.redactor.note_target(&draft.target);
         // An install's hook may have made the Secret whose password an upgrade looks up.
-        self.quotable.note_objects(&new.payload.hook_objects());
+        self.redactor.note_objects(&new.payload.hook_objects());
         let live = draft.survey(&progress).await;
         let is_amended = plan::keep_adopted(&mut draft.target, &live);
         if let Some(objects) = in_served_versions(&draft.target, &live, is_amended) {
@@ -120,7 +120,7 @@ impl<'a> Transaction<'a> {
         self.note_start(operation);
         let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(revision.revision)).await?;
         draft.target.began = Some(revision.created);
-        // A rollback is away from what the service asks for, and is wanted all the same.
+        // A rollback always differs from the service's spec, and has to finish all the same.
         draft.target.is_withdrawn = !is_wanted && operation != Operation::Rollback;
         let progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
@@ -140,7 +140,7 @@ impl<'a> Transaction<'a> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
         let wanted = self.storage().revision(number, &self.history).await?;
-        self.quotable.note_values(&wanted.values);
+        self.redactor.note_values(&wanted.values);
         let payload = self.open(number).await?.payload;
         let draft = self.stored_draft(Operation::Rollback, &wanted, &payload, extra, None).await?;
         let mut labels = wanted.foreign_labels.clone();

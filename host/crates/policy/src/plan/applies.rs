@@ -3,24 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use shturval_api::{Address, ObjectRef, Reason, names};
-use shturval_util::json::{items, map_at, text};
+use shturval_util::json::{items, map_at};
 
 use super::fault::FaultKind;
-use super::hook::runs_to_completion;
 use super::inventory::{Former, Inventory};
 use super::live::{Found, Live, Ownership, Sighting};
-use super::one_way;
 use super::progress::{Phase, Progress};
 use super::readiness::Strategy;
 use super::refusals::defined_kinds;
-use super::step::{Action, Deletion, Obstacle, Step, Until};
+use super::step::{Action, Obstacle, Step, Until};
 use super::target::{Operation, Target};
 use super::write::{Method, Write, marked};
+use super::{one_way, recreation};
 use crate::drift::{self, Declared};
-use crate::managers::Author;
 use crate::notices::Notice;
 use crate::release::ReleaseName;
 use crate::replicas::{self, Replicas};
@@ -119,33 +116,6 @@ fn unpin(address: &Address, declared: &Value) -> Step {
     Step::at(address, Action::Unpin(address.clone(), patch), "it still has a temporary resource policy")
 }
 
-/// Whether this is a Job or Pod that a failed revision has made, and that is now to do something else. Neither can be
-/// changed, so it is made anew.
-fn is_failed_attempts(target: &Target, inventory: &Inventory, object: &Value, sighting: &Sighting) -> bool {
-    let (Some(former), Some(live)) = (inventory.at(&sighting.address), &sighting.live) else { return false };
-    let Some((attempted, created)) = former.attempted.zip(created(live)) else { return false };
-    runs_to_completion(object)
-        && ReleaseName::owning(live).as_ref() == Some(&target.release)
-        && created >= attempted
-        && target.began.is_none_or(|began| created < began)
-        && former.declared().is_some_and(|declared| declared["spec"] != object["spec"])
-        && live["metadata"]["annotations"][names::RESOURCE_POLICY].is_null()
-}
-
-/// The deletions of such objects, and then the waits until they are gone.
-pub(super) fn renewals(target: &Target, inventory: &Inventory, live: &Live, progress: &Progress) -> [Vec<Step>; 2] {
-    let (mut deletions, mut waits) = (Vec::new(), Vec::new());
-    for (index, (object, found)) in target.objects.iter().zip(&live.objects).enumerate() {
-        let is_due = |it: &&Sighting| !progress.has_written(index) && is_failed_attempts(target, inventory, object, it);
-        let Some(Sighting { address, live: Some(live), .. }) = found.known().filter(is_due) else { continue };
-        let uid = Some(text(&live["metadata"]["uid"]).into());
-        let deletion = Deletion { address: address.clone(), uid, can_wait: false };
-        deletions.push(Step::at(address, Action::Delete(deletion), "a failed revision has made it with another spec"));
-        waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it is made anew"));
-    }
-    [deletions, waits]
-}
-
 /// The writes, in the order of the manifest.
 pub(super) fn writes(target: &Target, inventory: &Inventory, live: &Live, progress: &Progress) -> Vec<Step> {
     // Of an object that is rendered twice, the last copy counts.
@@ -192,10 +162,9 @@ pub(super) fn unserved(target: &Target, object: &Value, phase: Phase) -> Step {
     Step::blocked(object, if is_coming { Obstacle::Fault(FaultKind::Passing) } else { Obstacle::Unserved }, reason)
 }
 
-fn refusal(target: &Target, object: &Value, Sighting { address, live, ownership, .. }: &Sighting) -> Option<Step> {
-    let live = live.as_ref()?;
-    let is_helms = managers::of(live).iter().any(|entry| Author::of(entry) == Author::Helm);
-    let reason = match (ownership.as_ref()?, target.operation) {
+fn refusal(target: &Target, object: &Value, sighting: &Sighting) -> Option<Step> {
+    let (address, live) = (&sighting.address, sighting.live.as_ref()?);
+    let reason = match (sighting.ownership.as_ref()?, target.operation) {
         (Ownership::Release(owner), Operation::Rollback) => {
             format!("the revision has {address}, which now belongs to release {owner}")
         }
@@ -204,16 +173,12 @@ fn refusal(target: &Target, object: &Value, Sighting { address, live, ownership,
         }
         (Ownership::Shared | Ownership::Adoptable, _) => return None,
         // What has since become a hook, or has moved to `crds/`, has no marks.
-        (_, Operation::Rollback) if is_helms || target.extra.take_ownership => return None,
+        (_, Operation::Rollback) if managers::is_written_by_helm(live) || target.extra.take_ownership => return None,
         // One of the change's own hooks has made it.
-        _ if target.began.is_some_and(|began| created(live) >= Some(began)) => return None,
+        _ if target.began.is_some_and(|began| sighting.created() >= Some(began)) => return None,
         (Ownership::Foreign(why), _) => format!("{address} exists, and is not this release's: {why}"),
     };
     Some(Step::blocked(object, Obstacle::Foreign(address.clone()), reason))
-}
-
-fn created(live: &Value) -> Option<Timestamp> {
-    text(&live["metadata"]["creationTimestamp"]).parse().ok()
 }
 
 /// None for an object that is unchanged and in sync.
@@ -234,7 +199,7 @@ fn write(target: &Target, inventory: &Inventory, index: usize, sighting: &Sighti
     if rendered["apiVersion"] != address.kind.api_version {
         write.method = Method::ApplyOnly;
     }
-    if is_failed_attempts(target, inventory, rendered, sighting) {
+    if recreation::is_needed(target, inventory, rendered, sighting) {
         // Only a create can be tried while the old one is there.
         (write.live, write.method) = (None, Method::Merge);
     }

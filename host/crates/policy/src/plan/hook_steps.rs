@@ -77,13 +77,15 @@ pub(super) fn add(
 fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Option<KeepReason> {
     let is_made_once = target.operation == Operation::Install && !hook.is_for("pre-upgrade");
     let is_at_risk = is_made_once && hook.kind == "Secret" && found.facts.is_some();
+    if !is_at_risk || !deletion::spares_data(target.purpose, target.prune) {
+        return None;
+    }
     let has_claims = |live: &Value| !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
     let has_data = |it: &&Sighting| {
         it.live.as_ref().is_some_and(|live| deletion::is_storage(&it.address.kind) || has_claims(live))
     };
     let holder = live.objects.iter().filter_map(Found::known).find(has_data)?;
-    let is_spared = is_at_risk && deletion::spares_data(target.purpose, target.prune);
-    is_spared.then(|| KeepReason::Unlocks(holder.address.to_string()))
+    Some(KeepReason::Unlocks(holder.address.to_string()))
 }
 
 /// What is left of a hook's step if its object is there, and has to stay.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use shturval_api::Address;
+use shturval_util::json::text;
 
 use super::fault::Fault;
 use crate::deletion::ObjectFacts;
@@ -50,6 +51,13 @@ pub struct Sighting {
     pub is_autoscaled: bool,
     /// Only found out for an object that is there without being the release's.
     pub ownership: Option<Ownership>,
+}
+
+impl Sighting {
+    /// When the live object was made.
+    pub(super) fn created(&self) -> Option<Timestamp> {
+        text(&self.live.as_ref()?["metadata"]["creationTimestamp"]).parse().ok()
+    }
 }
 
 /// Whose an object is that the release would take over.

@@ -14,6 +14,7 @@ mod one_way;
 pub mod order;
 mod progress;
 pub mod readiness;
+mod recreation;
 mod refusals;
 mod removals;
 mod step;
@@ -31,7 +32,7 @@ pub use self::hook::{Hook, is_hook, name_generated, runs_to_completion};
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
 pub use self::progress::{HookRun, Phase, Progress};
-pub use self::refusals::{Objection, ObjectionKind, defined_kinds, is_taken, may_be_cured};
+pub use self::refusals::{Objection, ObjectionKind, defined_kinds, is_already_allocated, may_be_cured};
 pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
@@ -50,13 +51,13 @@ pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Prog
     if progress.phase <= Phase::Objects {
         let (writes, deletions) = (applies::writes(target, inventory, live, progress), removals::steps(target, live));
         let waits = [applies::waits(target, live, progress), removals::waits(target, &deletions)].concat();
-        let stages = applies::renewals(target, inventory, live, progress).into_iter().chain([writes, deletions, waits]);
+        let stages = recreation::steps(target, inventory, live, progress).into_iter().chain([writes, deletions, waits]);
         stages.for_each(|steps| plan.add(Phase::Objects, steps));
     }
     if progress.phase <= Phase::After {
         hook_steps::add(&mut plan, Phase::After, target, inventory, live, progress);
     }
-    // Once the objects are as the revision has them, its last hooks are owed to them.
+    // Once every object has been written, the hooks that follow still run.
     if target.is_withdrawn && progress.phase <= Phase::Objects {
         withdrawal::cut_short(&mut plan, progress);
     }

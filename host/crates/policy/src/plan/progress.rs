@@ -58,7 +58,7 @@ pub struct Progress {
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_widened_crds: bool,
-    /// The positions of the target's objects that must not be written twice. See [`Write::is_one_off`](super::Write).
+    /// The positions of the target's objects that must not be written twice, such as Jobs, and have been.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub made: BTreeSet<usize>,
     /// The positions of all its objects that are as they should be. Writing any other again does no harm, so this is

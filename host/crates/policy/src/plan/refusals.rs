@@ -72,9 +72,9 @@ pub fn may_be_cured(write: &Write, objection: &Objection, target: &Target, plan:
         ObjectionKind::Untried(_) => true,
         _ if gets_new_schema => true,
         // Its own last run may be in the way, or what the steps before it remove.
-        _ if is_hook(&write.object) && (is_taken(message) || message.contains("exceeded quota")) => true,
+        _ if is_hook(&write.object) && (is_already_allocated(message) || message.contains("exceeded quota")) => true,
         // Another Service may give its port or address up.
-        _ if is_taken(message) => {
+        _ if is_already_allocated(message) => {
             follows_a_job || others().any(|other| other.address.kind == write.address.kind && other.live.is_some())
         }
         ObjectionKind::Invalid => false,
@@ -92,7 +92,7 @@ pub fn may_be_cured(write: &Write, objection: &Objection, target: &Target, plan:
 }
 
 /// Whether a refusal is about a port or an address that some Service has.
-pub fn is_taken(message: &str) -> bool {
+pub fn is_already_allocated(message: &str) -> bool {
     message.contains("already allocated")
 }
 

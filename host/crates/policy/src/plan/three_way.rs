@@ -15,7 +15,8 @@ use shturval_util::json::{self, entries, items, map_at, text};
 pub(super) fn merge(former: &[Arc<Value>], new: &Value, live: &Value) -> Value {
     let former: Vec<_> = former.iter().map(AsRef::as_ref).collect();
     let mut merged = merge_value(&former, new, live);
-    // Any other map that is dropped goes whole, since the server's defaults in it are not valid alone.
+    // Others' keys in these maps stay even if the chart drops the map. Any other map goes whole, since the server's
+    // defaults in it are not valid alone.
     for key in ["data", "binaryData"].into_iter().filter(|key| live["apiVersion"] == "v1" && new[key].is_null()) {
         let former: Vec<_> = former.iter().map(|it| &it[key]).collect();
         let of_others = Some(merge_value(&former, &json!({}), &live[key])).filter(|it| entries(it).next().is_some());

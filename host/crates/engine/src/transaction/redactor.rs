@@ -15,7 +15,7 @@ use shturval_util::secrets::{SHORTEST_SECRET, Secrets};
 
 /// The values and the rendered Secrets of the revisions that a change deals with.
 #[derive(Default)]
-pub(super) struct Quotable(Mutex<Sources>);
+pub(super) struct Redactor(Mutex<Sources>);
 
 #[derive(Default)]
 struct Sources {
@@ -23,11 +23,11 @@ struct Sources {
     /// Their objects are searched only once there is a message.
     revisions: Vec<Arc<Release>>,
     secrets: BTreeSet<String>,
-    /// A Secret often has one as a user or host, and a message is of no use without them.
+    /// The objects' names. They stay readable even if a Secret holds one, as a user or a host.
     names: BTreeSet<String>,
 }
 
-impl Quotable {
+impl Redactor {
     pub fn note_values(&self, values: &Values) {
         self.0.lock().values.push(values.clone());
     }
