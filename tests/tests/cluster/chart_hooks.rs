@@ -54,12 +54,29 @@ fn a_claim_that_is_a_hook_is_kept_however_its_annotations_are_written() {
 }
 
 #[test]
-fn without_server_side_apply_an_old_job_does_not_pass_for_a_new_run() {
+fn a_job_that_its_policy_has_kept_does_not_pass_for_a_new_run() {
     let mut migration = chart_hook(job("migrate", "fine"), "pre-install,pre-upgrade");
     migration["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "hook-failed".into();
     let service = World::shared().installed("stale-job", json!({"objects": [migration]}));
-    service.set(json!({"customvalues": {"greeting": "new"}, "extraargs": {"server-side": "false"}}));
-    assert_contains(&service.wait("Install", "ErrorUpdateService"), "exists already");
+    let live = || service.world.api.get("Job", &service.at("migrate"));
+    let first = live();
+    greet(&service, "new").ready_at(2);
+    assert_ne!(live()["metadata"]["uid"], first["metadata"]["uid"]);
+
+    // The chart has not asked for this deletion, so it must not cost any data.
+    create_owned(claim("data"), "stale-job", &live());
+    let message = greet(&service, "newer").wait("Install", "ErrorUpdateService");
+    assert_contains(&message, "Job stale-job/migrate, but PersistentVolumeClaim stale-job/data would go with it");
+    assert_eq!(service.revision(), 2);
+}
+
+#[test]
+fn a_hook_does_not_delete_the_job_of_another_release() {
+    let (world, place) = (World::shared(), |it| with_metadata(it, "namespace", json!("job-holder")));
+    world.installed("job-holder", json!({"objects": [job("setup", "fine")]}));
+    let values = json!({"objects": [place(chart_hook(job("setup", "fine"), "pre-install"))]});
+    let service = world.service("job-hooker", json!({"customvalues": values}));
+    assert_contains(&service.wait("Install", "ErrorInstallService"), "release job-holder owns it");
 }
 
 #[test]

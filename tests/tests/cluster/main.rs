@@ -22,6 +22,7 @@ mod jobs;
 mod lifecycle;
 mod lifecycle_hooks;
 mod like_helm;
+mod long_hooks;
 mod monitoring;
 mod moving_in;
 mod not_drift;
@@ -275,6 +276,28 @@ fn enforce(service: &Handle, expression: &str, parameters: Option<&str>) {
         let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": service.name}));
         service.world.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
     }
+}
+
+/// Creates `object` in the shared world as a controller would, with this live owner.
+fn create_owned(object: Value, namespace: &str, owner: &Value) -> Value {
+    let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
+    let reference = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);
+    let owned = with_metadata(object, "ownerReferences", reference);
+    World::shared().api.apply(&with_metadata(owned, "namespace", json!(namespace)))
+}
+
+/// Registers the aggregated API `down.example.test/v1`, which nothing serves.
+fn add_api_that_is_down(world: &World) {
+    // There is no such Service, so nothing is dialled.
+    let spec = json!({
+        "group": "down.example.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
+    });
+    let metadata = json!({"name": "v1.down.example.test"});
+    world.api.apply(
+        &json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec}),
+    );
+    until("it is down", || matches!(world.api.read("/apis/down.example.test/v1"), Err((503, _))));
 }
 
 /// A world whose operator goes through a proxy.

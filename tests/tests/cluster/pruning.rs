@@ -72,17 +72,6 @@ fn a_misspelt_prune_policy_deletes_nothing() {
     );
 }
 
-/// Creates `object` as a controller would, with this live owner.
-fn create_owned(object: Value, namespace: &str, owner: &Value) -> Value {
-    let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
-    let reference = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);
-    World::shared().api.apply(&with_metadata(
-        with_metadata(object, "ownerReferences", reference),
-        "namespace",
-        json!(namespace),
-    ))
-}
-
 fn hook(object: Value) -> Value {
     with_metadata(object, "annotations", json!({"helm.sh/hook": "pre-install,pre-upgrade,pre-rollback"}))
 }
@@ -240,4 +229,24 @@ fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
     service.set(json!({"version": "1.1.0"})).ready();
     world.api.delete("ValidatingAdmissionPolicyBinding", "undeletable");
     world.api.wait_until_gone("ConfigMap", &service.at("undeletable"));
+}
+
+#[test]
+fn an_object_that_may_own_data_through_an_api_that_is_down_waits_for_that_api() {
+    let world = World::start(&["--settle-time=0"]);
+    let role = |name: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
+    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hook(role("hooked"))]}));
+    add_api_that_is_down(&world);
+    let owner = json!([{"apiVersion": "down.example.test/v1", "kind": "Database", "name": "db", "uid": "0123"}]);
+    world.api.apply(&with_metadata(
+        with_metadata(claim("data"), "ownerReferences", owner),
+        "namespace",
+        json!("default"),
+    ));
+
+    service.set_values(json!({"objects": [hook(role("hooked"))]})).ready_at(2);
+    assert!(world.api.uid("ClusterRole", "leaving").is_some());
+    service.told("ObjectKept", "default/data might go with it: its owner Database db cannot be read");
+    world.api.delete("APIService", "v1.down.example.test");
+    world.api.wait_until_gone("ClusterRole", "leaving");
 }

@@ -108,6 +108,30 @@ fn a_refusal_shows_no_password_that_the_chart_has_made_up() {
 }
 
 #[test]
+fn a_repair_and_a_verdict_show_no_password_that_the_chart_has_made_up() {
+    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {it: {{ upper \"tr0ub4dor\" }} } }
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: init}, spec: {template: {spec: {restartPolicy: Never, containers:
+  [{name: it, image: fine, env: [{name: LOGIN, value: {{ upper \"tr0ub4dor\" }} }]}]} } } }";
+    let service =
+        World::shared().installed("made-up-later", json!({"raw": raw, "objects": [deployment(json!({}), json!({}))]}));
+    let (api, place) = (&service.world.api, service.at("init"));
+    // Another Job takes its place, and cannot be changed back.
+    service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
+    let marks = api.get("Job", &place)["metadata"].take();
+    api.delete("Job", &place);
+    api.wait_until_gone("Job", &place);
+    let metadata = json!({"name": "init", "namespace": service.name, "labels": marks["labels"], "annotations": marks["annotations"]});
+    api.apply(&with(job("init", "other"), json!({"metadata": metadata})));
+    let message = service.set(json!({"mode": "auto"})).wait_for_message("Sync", "ErrorCheckDrift", "LOGIN");
+    assert!(!message.contains("TR0UB4DOR"), "{message}");
+
+    let check = json!({"apiVersion": "apps/v1", "kind": "Deployment", "failed": "true", "message": "'no login with ' + 'TR0UB' + '4DOR'"});
+    service.world.plugin(&service.name, cel(json!([with(check, json!({"current": "true"}))])));
+    service.wait_for_message("Healthy", ILL, "no login with ***");
+}
+
+#[test]
 fn a_change_counts_in_the_metrics_wherever_it_fails() {
     let world = World::start(&["--settle-time=0"]);
     let count = |operation: &str, result: &str| {
@@ -212,16 +236,7 @@ fn a_release_can_mend_the_webhook_that_converts_its_objects() {
 fn an_aggregated_api_that_is_down_holds_up_only_the_deletion_of_a_namespace() {
     let world = World::start(&["--settle-time=0"]);
     let service = world.installed("leaving", json!({"objects": [namespace("leaving-too")]}));
-    // There is no such Service, so nothing is dialled.
-    let spec = json!({
-        "group": "down.example.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
-        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
-    });
-    let metadata = json!({"name": "v1.down.example.test"});
-    world.api.apply(
-        &json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec}),
-    );
-    until("it is down", || matches!(world.api.read("/apis/down.example.test/v1"), Err((503, _))));
+    add_api_that_is_down(&world);
     service.set(json!({"mode": "absent"}));
     world.api.wait_until_gone("ConfigMap", &service.own());
 

@@ -47,3 +47,15 @@ fn a_second_attempt_at_an_install_keeps_the_password_and_replaces_the_broken_job
     assert_eq!(password(), first);
     service.told("ObjectKept", "the password to the data of PersistentVolumeClaim second-attempt/data");
 }
+
+#[test]
+fn the_job_of_a_failed_attempt_is_not_replaced_if_a_claim_would_go_with_it() {
+    let values = |image: &str| json!({"objects": [job("migrate", image)], "hooks": {"post-install": image}});
+    let service = World::shared().service("job-with-claim", json!({"customvalues": values("broken")}));
+    service.wait("Install", "ErrorInstallService");
+    let api = &service.world.api;
+    let data = create_owned(claim("data"), &service.name, &api.get("Job", &service.at("migrate")));
+    service.set_values(values("fine")).wait_for_message("Install", "ErrorInstallService", "immutable");
+    assert_eq!(api.get(CLAIM, &service.at("data"))["metadata"]["uid"], data["metadata"]["uid"]);
+    assert!(api.uid("Job", &service.at("migrate")).is_some());
+}

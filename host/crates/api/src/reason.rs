@@ -185,6 +185,8 @@ reasons! {
     // Events alone.
     /// An upgrade has finished.
     Upgraded,
+    /// An install or upgrade has given way to a later edit.
+    ChangeWithdrawn,
     /// An upgrade has undone somebody's `helm rollback`.
     RollbackUndone,
     /// The annotation `rollback-to` names no revision that the release can go back to.

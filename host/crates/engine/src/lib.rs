@@ -21,6 +21,7 @@ mod pass;
 pub mod plugin_source;
 mod prepare;
 mod preview;
+mod redactor;
 pub mod repository;
 mod resolve;
 mod shared;

@@ -13,7 +13,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use shturval_api::names;
 use shturval_artifacts::ChartFile;
-use shturval_policy::plan::{Hook, Operation};
+use shturval_policy::plan::{GIVES_WAY, Hook, Operation};
 use shturval_policy::release::{Release, State};
 use shturval_util::json::{self, Values};
 use shturval_util::units::Bytes;
@@ -169,6 +169,7 @@ impl Payload {
             first_deployed: self.info("first_deployed").clone(),
             is_upgrade: operation != Operation::Install,
             is_rollback: operation == Operation::Rollback,
+            has_given_way: state == State::Failed && json::text(self.info("description")).ends_with(GIVES_WAY),
             rolled_back_to: target.filter(|_| state != State::Failed),
             labels,
             foreign_labels,

@@ -33,6 +33,8 @@ pub struct ObjectFacts {
     pub predates_attempt: bool,
     /// An object that holds data, and that Kubernetes would delete along with it.
     pub dependent_data: Option<String>,
+    /// Why there is no telling whether it has such a dependent.
+    pub possible_data: Option<String>,
     /// A service whose chart has it in `crds/`.
     pub applier: Option<String>,
     /// Why it has to stay for what is in it, or of its kind.
@@ -144,6 +146,7 @@ pub fn reason_to_keep(facts: &ObjectFacts, purpose: Purpose, prune: PrunePolicy)
         (facts.predates_attempt && purpose == Purpose::Change).then_some(KeepReason::PredatesAttempt),
         facts.applier.clone().map(KeepReason::AppliedBy),
         facts.kept_content.clone(),
+        facts.possible_data.clone().filter(|_| spares_data).map(KeepReason::Unreadable),
         facts.unreadable_service.clone().map(KeepReason::InDoubt),
     ];
     reasons.into_iter().flatten().next()
@@ -161,6 +164,7 @@ mod tests {
             (plain(), [false, false, false]),
             (ObjectFacts { holds_data: true, ..plain() }, [true, false, false]),
             (ObjectFacts { dependent_data: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { possible_data: other(), ..plain() }, [true, false, false]),
             (ObjectFacts { predates_attempt: true, ..plain() }, [true, true, false]),
             (ObjectFacts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
             (ObjectFacts { other_owner: other(), ..plain() }, [true, true, true]),

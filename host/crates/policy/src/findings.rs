@@ -28,6 +28,13 @@ impl Check {
     pub fn retry(&self) -> Option<Duration> {
         if let Self::Unmet(blocker) = self { blocker.retry } else { None }
     }
+
+    fn message_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Met(_, message) | Self::Unmet(Blocker { message, .. }) => Some(message),
+            Self::Skipped | Self::NotApplicable => None,
+        }
+    }
 }
 
 /// What the monitor publishes.
@@ -44,13 +51,7 @@ pub struct Findings {
 impl Findings {
     /// The texts that may quote the release's objects.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let Health { check, unhealthy, checks, .. } = &mut self.health;
-        let conditions = [&mut self.sync, check].into_iter().filter_map(|check| match check {
-            Check::Met(_, message) | Check::Unmet(Blocker { message, .. }) => Some(message),
-            Check::Skipped | Check::NotApplicable => None,
-        });
-        let objects = unhealthy.iter_mut().flat_map(|object| [&mut object.name, &mut object.message]);
-        conditions.chain(objects).chain(checks.iter_mut().map(|check| &mut check.message))
+        self.sync.message_mut().into_iter().chain(self.health.texts_mut())
     }
 }
 
@@ -73,6 +74,13 @@ pub struct Health {
 pub type Attributed<'a> = (&'a Verdict, &'a str);
 
 impl Health {
+    /// The texts that may quote the release's objects.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let objects = self.unhealthy.iter_mut().flat_map(|object| [&mut object.name, &mut object.message]);
+        let checks = self.checks.iter_mut().map(|check| &mut check.message);
+        self.check.message_mut().into_iter().chain(objects).chain(checks)
+    }
+
     /// For when there is no telling.
     pub fn unknown(blocker: Blocker) -> Self {
         Self { check: Check::Unmet(blocker), ..Self::default() }

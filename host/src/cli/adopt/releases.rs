@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::PartialObjectMeta;
@@ -16,6 +15,7 @@ use shturval_engine::repository;
 use shturval_helm::{Storage, StoredRevision};
 use shturval_policy::release::{Record, Release, ReleaseName, State};
 use shturval_util::json::{self, entries, text};
+use shturval_util::secrets::held_by;
 use shturval_util::yaml;
 
 use super::arguments::Arguments;
@@ -150,11 +150,9 @@ async fn draft(cluster: &Cluster, release: &ReleaseName, repos: &[Opened], chart
 fn secret_texts(release: &Release) -> BTreeSet<String> {
     let mut texts = BTreeSet::new();
     for secret in release.parsed_objects().filter(|object| object["kind"] == "Secret") {
-        texts.extend(entries(&secret["stringData"]).map(|(_, plain)| text(plain).to_owned()));
-        for (_, encoded) in entries(&secret["data"]) {
-            texts.extend(BASE64_STANDARD.decode(text(encoded)).ok().and_then(|bytes| String::from_utf8(bytes).ok()));
-            texts.insert(text(encoded).into());
-        }
+        texts.extend(held_by(&secret));
+        // A chart may take a value that is encoded already.
+        texts.extend(entries(&secret["data"]).map(|(_, encoded)| text(encoded).to_owned()));
     }
     texts.retain(|text| text.len() >= SHORTEST_IN_SECRET);
     texts

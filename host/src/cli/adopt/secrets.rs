@@ -81,7 +81,9 @@ impl Search<'_> {
                 list.iter().enumerate().any(|(index, it)| self.finds(key_of_item(list, index, key), it))
             }
             Value::Number(_) => is_named_so,
-            Value::String(text) => !text.is_empty() && (is_named_so || self.known.contains(text) || shows_secret(text)),
+            Value::String(text) => {
+                !text.is_empty() && (is_named_so || self.known.contains(text.trim()) || shows_secret(text))
+            }
             _ => false,
         }
     }

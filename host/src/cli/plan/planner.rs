@@ -114,7 +114,16 @@ impl<'a> Planner<'a> {
         let reads = Arc::new(Reads::once(&self.engine.cluster));
         let secrets = Secrets::default();
         secrecy::renew(&secrets, &snapshot, Memory::load(service).values());
-        let pass = Pass { engine: &self.engine, snapshot, selection, secrets, reads, notify: &|_| {}, spare: &|_| {} };
+        let pass = Pass {
+            engine: &self.engine,
+            snapshot,
+            selection,
+            secrets,
+            reads,
+            notify: &|_| {},
+            spare: &|_| {},
+            latest: &|| None,
+        };
         if let Err(blocker) = self.follow_the_controller(&pass, plan).await {
             plan.stop(blocker);
         }

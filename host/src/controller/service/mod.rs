@@ -126,8 +126,9 @@ impl ServiceActor {
         let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));
         let secrets = context.engine.secrets_of(&service);
         secrecy::renew(&secrets, &snapshot, self.state.memory.values());
-        let pass =
-            Pass { engine: &context.engine, snapshot, selection, secrets, reads, notify: &notify, spare: &spare };
+        let latest = || Some((context.services.get(service.name())?, context.patches_of(service.name())));
+        let (engine, notify, spare, latest) = (&context.engine, &notify, &spare, &latest);
+        let pass = Pass { engine, snapshot, selection, secrets, reads, notify, spare, latest };
 
         let next = self.reconcile(&pass, &basis).await;
         self._hook_reads = Some(pass.reads);

@@ -26,11 +26,13 @@ impl Executor<'_> {
         if result.as_ref().is_err_and(|fault| matches!(fault.kind, FaultKind::Passing | FaultKind::Lost)) {
             return result;
         }
+        let fault_kind = result.as_ref().err().map(|fault| fault.kind);
         // A hook that has begun is the last, until it has ended.
         if let Some(run) = journal.progress.runs.last_mut() {
             (run.completed, run.failed) = (Some(Timestamp::now()), result.is_err());
+            run.runs_on = fault_kind == Some(FaultKind::Overdue);
         }
-        if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Failed) {
+        if fault_kind == Some(FaultKind::Failed) {
             for address in &step.clean_up {
                 if let Err(error) = self.delete_as_found(address, None).await {
                     tracing::warn!(code = error.code, "cannot delete {address} after a hook has failed");
@@ -47,10 +49,7 @@ impl Executor<'_> {
         if *renews {
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
-            // As in Helm, only an apply takes an old run for this one.
-            let is_in_the_way = runs_to_completion(&write.object) && !write.method.is_apply();
-            let refusal = format!("the hook {address} exists already, and its delete policy keeps it");
-            return if is_in_the_way { Err(FaultKind::Refused.because(refusal)) } else { Ok(()) };
+            return Ok(());
         }
         self.wait(address, Until::Gone, Instant::now() + self.timeout).await
     }
@@ -101,9 +100,13 @@ impl Executor<'_> {
         let fault = match ended {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(fault)) => fault,
-            Err(_) => self.overdue(address, format!("it has not finished in {:?}", self.timeout)).await,
+            Err(_) => match self.overdue(address, format!("it has not finished in {:?}", self.timeout)).await {
+                Fault { kind: FaultKind::Failed, message } if self.is_tried_again => FaultKind::Overdue
+                    .because(format!("{message}; the next attempt waits for it, and a retry starts it anew")),
+                fault => fault,
+            },
         };
-        let logged = if fault.kind == FaultKind::Failed { self.last_words(&last_seen).await } else { None };
+        let logged = if fault.kind.is_revisions() { self.last_words(&last_seen).await } else { None };
         Err(Fault { message: fault.message + &logged.unwrap_or_default(), ..fault })
     }
 }

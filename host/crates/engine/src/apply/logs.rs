@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use serde_json::Value;
@@ -11,7 +10,7 @@ use shturval_api::Kind;
 use shturval_helm::redact;
 use shturval_policy::pods::Workload;
 use shturval_util::json::{entries, items, text};
-use shturval_util::secrets::Secrets;
+use shturval_util::secrets::{Secrets, held_by};
 
 use super::Executor;
 
@@ -44,8 +43,7 @@ impl Executor<'_> {
         let secrets = Secrets::default();
         for name in secret_names(&pod["spec"]) {
             let secret = self.cluster.get(&Kind::secret().at(namespace, name)).await.ok()?.unwrap_or_default();
-            let values = entries(&secret["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
-            values.for_each(|value| secrets.add(String::from_utf8_lossy(&value).trim()));
+            held_by(&secret).iter().for_each(|text| secrets.add(text));
         }
         let masked = redact::message(&(self.mask)(&log), pod["spec"].as_object()?, &secrets);
         Some(format!("; {address} has logged: {}", tail(&masked)?))

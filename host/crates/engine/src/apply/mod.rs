@@ -29,6 +29,8 @@ pub(crate) struct Executor<'a> {
     pub release: &'a ReleaseName,
     /// For each hook, and for the wait.
     pub timeout: Duration,
+    /// Whether another attempt follows a failure. A hook that outlasts the time-out is left running for it.
+    pub is_tried_again: bool,
     /// Tells the user. It masks the message.
     pub notify: &'a (dyn Fn(Notice) + Sync),
     /// Masks what a Pod has logged.

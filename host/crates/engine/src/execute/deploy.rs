@@ -1,5 +1,7 @@
 //! An install or an upgrade, and the way on with one that has been cut off.
 
+use std::time::Duration;
+
 use shturval_api::{Blocker, Reason};
 use shturval_policy::action::{Outcome, Recovery};
 use shturval_policy::notices::Notice;
@@ -23,8 +25,10 @@ pub(super) async fn run(
     let is_plugins = result.as_ref().is_err_and(|error| error.is::<CallError>());
     if let Err(setback) = transaction.end(result, tracker).await {
         let reason = if is_plugins { Reason::ErrorRenderManifests } else { prepared.deploy.failure() };
-        let describe = |message| Blocker::new(reason, message);
-        return after_failure(pass, prepared.chart.source(), &prepared.event, setback, describe).await;
+        let (describe, is_withdrawal) = (|message| Blocker::new(reason, message), setback.is_withdrawal());
+        // The hooks are told in any case, since they may have something to take back.
+        let outcome = after_failure(pass, prepared.chart.source(), &prepared.event, setback, describe).await;
+        return if is_withdrawal { give_way(pass) } else { outcome };
     }
     announce_success(pass, tracker);
     if prepared.deploy.undoes_rollback {
@@ -52,13 +56,19 @@ pub(super) async fn recover(pass: &Pass<'_>, recovery: &Recovery, tracker: &mut 
             Box::pin(transaction.resume(resume)).await
         }
     };
-    if let Err(setback) = transaction.end(result, tracker).await {
-        return setback.outcome(|message| Blocker::new(reason, message));
-    }
-    if reason != Reason::ErrorRollbackService {
-        announce_success(pass, tracker);
+    match transaction.end(result, tracker).await {
+        Err(setback) if setback.is_withdrawal() => return give_way(pass),
+        Err(setback) => return setback.outcome(|message| Blocker::new(reason, message)),
+        Ok(()) if reason == Reason::ErrorRollbackService => {}
+        Ok(()) => announce_success(pass, tracker),
     }
     Outcome::Changed
+}
+
+fn give_way(pass: &Pass) -> Outcome {
+    let message = "a change has been given up, because the service has been edited since it began";
+    (pass.notify)(Notice::normal(Reason::ChangeWithdrawn, message));
+    Outcome::Postponed(Duration::ZERO)
 }
 
 fn announce_success(pass: &Pass, tracker: &Tracker) {

@@ -171,7 +171,7 @@ impl<'a> Round<'a> {
             "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
             _ => {
                 let secrets = self.shared.engine.secrets_of(&self.view.assignment.snapshot.service);
-                redact::message(&format!("{error:#}"), &self.view.release.values, &secrets)
+                self.view.secrets().mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets))
             }
         };
         let failure = Blocker::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}"));

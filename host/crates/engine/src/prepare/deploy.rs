@@ -36,8 +36,7 @@ pub struct PreparedDeploy<'a> {
     /// The plugins that want to see the rendered objects.
     pub(crate) transformers: Vec<Arc<Plugin>>,
     repository: Arc<Repository>,
-    /// The labels of its revision that are known before it is rendered.
-    pub(crate) labels: Labels,
+    labels: Labels,
 }
 
 /// A new revision, as Helm and the transforms have made it.
@@ -93,6 +92,11 @@ pub(super) async fn prepare<'a>(
 }
 
 impl PreparedDeploy<'_> {
+    /// The labels that are known before it is rendered, for the revision with this number.
+    pub(crate) fn labels_of(&self, revision: u32) -> Labels {
+        self.labels.clone().into_iter().chain(self.deploy.stamp.labels(revision)).collect()
+    }
+
     /// What Helm is to render.
     pub(crate) fn request<'a>(&'a self, pass: &'a Pass) -> Request<'a> {
         Request {

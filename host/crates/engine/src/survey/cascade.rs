@@ -1,62 +1,78 @@
 //! What Kubernetes would delete along with an object.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Discovered};
 use shturval_policy::deletion::{self, KeepReason};
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{items, text};
 
-/// By uid, the objects whose deletion the garbage collector would pass on to one that holds data, each with that one.
-pub type DataOwners = HashMap<String, String>;
+/// The objects whose deletion the garbage collector would pass on to one that holds data.
+#[derive(Default)]
+pub struct DataOwners {
+    /// By uid, each with the object that holds data.
+    pub known: HashMap<String, String>,
+    /// By the namespace of such an object, why one of its owners cannot be read. Anything may own that one in turn.
+    doubts: BTreeMap<String, String>,
+}
 
-/// Finds at least those that are among `suspects`.
-pub async fn data_owners(cluster: &Cluster, suspects: Vec<&Address>) -> Result<DataOwners> {
-    let (claims, mut owners) = (Kind::of::<PersistentVolumeClaim>(true), DataOwners::new());
-    let namespaces: BTreeSet<_> = suspects.iter().map(|address| address.namespace.as_str()).collect();
-    // An owner in a namespace can own nothing outside it.
-    for namespace in namespaces.iter().filter(|namespace| !namespace.is_empty()) {
-        for claim in list(cluster, &claims, namespace, "").await? {
-            add_owners(cluster, &claims, claim, &mut owners).await?;
+impl DataOwners {
+    /// Finds at least those that are among `suspects`.
+    pub async fn find(cluster: &Cluster, suspects: Vec<&Address>) -> Result<Self> {
+        let (claims, mut owners) = (Kind::of::<PersistentVolumeClaim>(true), Self::default());
+        let namespaces: BTreeSet<_> = suspects.iter().map(|address| address.namespace.as_str()).collect();
+        let everywhere =
+            [claims.clone(), Kind::of::<PersistentVolume>(false), Kind::of::<Namespace>(false), Kind::crd()];
+        // An owner in a namespace can own nothing outside it.
+        let places: Vec<_> = match namespaces.contains("") {
+            true => everywhere.iter().map(|kind| (kind, "")).collect(),
+            false => namespaces.into_iter().map(|namespace| (&claims, namespace)).collect(),
+        };
+        for (kind, namespace) in places {
+            for object in list(cluster, kind, namespace, "").await? {
+                owners.follow(cluster, &kind.at(&object.namespace, &object.name), object.owner_references).await;
+            }
         }
+        Ok(owners)
     }
-    if !namespaces.contains("") {
-        return Ok(owners);
+
+    /// Why the object at this address may be among them without being known.
+    pub fn doubt_about(&self, address: &Address) -> Option<String> {
+        let is_within_reach = |(namespace, _): &(&String, &String)| ["", namespace].contains(&&*address.namespace);
+        self.doubts.iter().find(is_within_reach).map(|(_, doubt)| doubt.clone())
     }
-    for kind in [claims, Kind::of::<PersistentVolume>(false), Kind::of::<Namespace>(false), Kind::crd()] {
-        for object in list(cluster, &kind, "", "").await? {
-            // An API that is down somewhere in the cluster must not block every upgrade, its own repair included.
-            if let Err(error) = add_owners(cluster, &kind, object, &mut owners).await {
-                tracing::warn!(%error, "cannot follow the owners of a {}", kind.name);
+
+    async fn follow(&mut self, cluster: &Cluster, data: &Address, mut pending: Vec<OwnerReference>) {
+        while let Some(owner) = pending.pop() {
+            // A Pod's own claim is an ephemeral volume, which is meant to go with it.
+            let is_pod = owner.api_version == "v1" && owner.kind == "Pod";
+            if is_pod || self.known.insert(owner.uid.clone(), data.to_string()).is_some() {
+                continue;
+            }
+            match owners_of(cluster, &owner, &data.namespace).await {
+                Ok(owners) => pending.extend(owners),
+                // An API that is down must not block an upgrade, which may be its repair.
+                Err(error) => {
+                    let OwnerReference { kind, name, .. } = owner;
+                    let doubt = format!("{data} might go with it: its owner {kind} {name} cannot be read ({error})");
+                    self.doubts.insert(data.namespace.clone(), doubt);
+                }
             }
         }
     }
-    Ok(owners)
 }
 
-async fn add_owners(
-    cluster: &Cluster,
-    kind: &Arc<Kind>,
-    object: BriefMetadata,
-    owners: &mut DataOwners,
-) -> ApiResult<()> {
-    let (address, mut pending) = (kind.at(&object.namespace, &object.name), object.owner_references);
-    while let Some(owner) = pending.pop() {
-        // A Pod's own claim is an ephemeral volume, which is meant to go with it.
-        let is_pod = owner.api_version == "v1" && owner.kind == "Pod";
-        if is_pod || owners.insert(owner.uid, address.to_string()).is_some() {
-            continue;
-        }
-        if let Some(kind) = cluster.kind(&owner.api_version, &owner.kind).await? {
-            let live = cluster.metadata(&kind.at(&address.namespace, &owner.name)).await?;
-            pending.extend(live.into_iter().flat_map(|live| live.owner_references));
-        }
-    }
-    Ok(())
+async fn owners_of(cluster: &Cluster, object: &OwnerReference, namespace: &str) -> ApiResult<Vec<OwnerReference>> {
+    let Some(kind) = cluster.kind_in_any_version(&object.api_version, &object.kind).await? else {
+        return Ok(Vec::new());
+    };
+    let live = cluster.metadata(&kind.at(namespace, &object.name)).await?;
+    Ok(live.map(|live| live.owner_references).unwrap_or_default())
 }
 
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.

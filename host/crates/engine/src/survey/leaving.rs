@@ -1,4 +1,5 @@
-//! Gathers the facts about the objects that a change may delete: those that leave the release, and those of hooks.
+//! Gathers the facts about the objects that a change may delete: those that leave the release or have to be made anew,
+//! and those of hooks.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,12 +9,11 @@ use serde_json::Value;
 use shturval_api::{Address, Identity, names};
 use shturval_cluster::BriefMetadata;
 use shturval_policy::deletion::{self, ObjectFacts, Purpose};
-use shturval_policy::plan::{
-    self, Fault, Former, Found, HookObject, Inventory, Leaving, Phase, Progress, Target, runs_to_completion,
-};
+use shturval_policy::plan::{self, Fault, Former, Found, HookObject, Inventory, Leaving, Phase, Progress, Target};
 
+use super::cascade::{self, DataOwners};
 use super::crd_users::CrdUsers;
-use super::{Survey, cascade, fault_of, in_parallel};
+use super::{Survey, fault_of, in_parallel};
 use crate::crds::Appliers;
 use crate::shared;
 
@@ -74,15 +74,16 @@ impl Survey<'_> {
     pub(super) async fn hook_objects(&self, target: &Target, progress: &Progress) -> HashMap<usize, Found<HookObject>> {
         let phases = [Phase::Before, Phase::After].into_iter().filter(|phase| *phase >= progress.phase);
         let due: HashMap<_, _> = phases.flat_map(|phase| target.hooks_of(phase)).collect();
-        let places = in_parallel(due.values().map(|hook| self.place_of_hook(&hook.object)).collect()).await;
+        let places = in_parallel(due.values().map(|hook| self.place(&hook.object, false)).collect()).await;
         let existing = places.iter().filter_map(|place| match place {
             Ok(Some((address, Some(live)))) => Some(Candidate { address, live, former: None }),
             _ => None,
         });
         let mut facts = self.facts(target, existing.collect()).await.into_iter();
+        let is_foreign = |live: BriefMetadata| live.release().is_none() && live.annotation(plan::HOOK_EVENTS).is_none();
         let found = places.into_iter().map(|place| match place {
-            Ok(Some((address, live))) => match live.and_then(|_| facts.next()).transpose() {
-                Ok(facts) => Found::Known(HookObject { address, facts }),
+            Ok(Some((address, live))) => match live.as_ref().and_then(|_| facts.next()).transpose() {
+                Ok(facts) => Found::Known(HookObject { address, facts, is_foreign: live.is_some_and(is_foreign) }),
                 Err(fault) => Found::Unreadable(fault),
             },
             Ok(None) => Found::Unserved,
@@ -92,30 +93,33 @@ impl Survey<'_> {
     }
 
     async fn place(&self, object: &Value, any_version: bool) -> Result<Place, Fault> {
-        let metadata = |live: Value| BriefMetadata::deserialize(&live["metadata"]).unwrap_or_default();
         let found = self.find(object, any_version).await.map_err(fault_of)?;
-        Ok(found.map(|(address, live)| (address, live.map(metadata))))
+        Ok(found.map(|(address, live)| (address, live.as_ref().map(metadata_of))))
     }
 
-    /// A Job or Pod has to be made anew in order to run, so it is not read.
-    async fn place_of_hook(&self, object: &Value) -> Result<Place, Fault> {
-        if !runs_to_completion(object) {
-            return self.place(object, false).await;
-        }
-        let address = self.sharing.cluster.locate(object, &self.sharing.release.namespace).await;
-        Ok(address.map_err(|error| error.fault())?.map(|address| (address, None)))
+    /// The facts about one object of the manifest.
+    pub(super) async fn facts_about(
+        &self,
+        target: &Target,
+        former: &Former,
+        address: &Address,
+        live: &Value,
+    ) -> Result<ObjectFacts> {
+        let candidate = Candidate { address, live: &metadata_of(live), former: Some(former) };
+        Ok(self.facts(target, vec![candidate]).await.pop().context("it has not been judged")??)
     }
 
     async fn facts(&self, target: &Target, candidates: Vec<Candidate<'_>>) -> Vec<Result<ObjectFacts, Fault>> {
         let may_own_data =
             |it: &&Address| deletion::spares_data(target.purpose, target.prune) && !deletion::holds_data(&it.kind);
         let suspects = candidates.iter().map(|it| it.address).filter(may_own_data).collect();
-        let owners = cascade::data_owners(self.sharing.cluster, suspects).await.map_err(fault_of);
+        let owners = DataOwners::find(self.sharing.cluster, suspects).await.map_err(fault_of);
         let judge = async |candidate: &Candidate<'_>| {
             let mut facts = self.plain_facts(target, candidate).await;
             if may_own_data(&candidate.address) {
                 let owners = owners.as_ref().map_err(Clone::clone)?;
-                facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.get(uid)).cloned();
+                facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
+                facts.possible_data = owners.doubt_about(candidate.address);
             }
             // These cost requests, so they are found out only where they decide.
             if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()
@@ -166,4 +170,8 @@ impl Survey<'_> {
         facts.kept_content = content.with_context(|| format!("cannot tell what would go with {address}"))?;
         Ok(())
     }
+}
+
+fn metadata_of(object: &Value) -> BriefMetadata {
+    BriefMetadata::deserialize(&object["metadata"]).unwrap_or_default()
 }

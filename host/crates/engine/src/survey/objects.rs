@@ -37,7 +37,13 @@ impl Survey<'_> {
             let found = self.ownership(&address, object, live).await;
             ownership = Some(found.with_context(|| format!("cannot tell whose {address} is"))?);
         }
-        Ok(Some(Sighting { address, live: live.map(Into::into), is_autoscaled, ownership }))
+        let mut sighting = Sighting { address, live: live.map(Into::into), is_autoscaled, ownership, facts: None };
+        if let Some((former, live)) = former.zip(sighting.live.as_ref())
+            && plan::is_outdated(target, inventory, object, &sighting)
+        {
+            sighting.facts = Some(self.facts_about(target, former, &sighting.address, live).await?);
+        }
+        Ok(Some(sighting))
     }
 
     async fn ownership(&self, address: &Address, object: &Value, live: &Value) -> Result<Ownership> {

@@ -1,13 +1,17 @@
 //! An install or an upgrade: the chart's `crds/`, the rendering, and the new revision.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow};
-use serde_json::Value;
+use serde_json::{Value, json};
 use shturval_api::{Constraint, ExtraArgs, Reason, Repo, names};
 use shturval_cluster::Reads;
+use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::defined_kinds;
 use shturval_policy::release::{Labels, Release, Verb};
 use shturval_policy::transforms;
+use shturval_util::json;
 
 use super::Transaction;
 use super::draft::Draft;
@@ -23,6 +27,9 @@ impl<'a> Transaction<'a> {
         self.note_start(prepared.deploy.verb().into());
         self.redactor.note_values(&prepared.event.values);
         self.call_off_uninstall().await?;
+        if let Some(reopened) = self.reopen_deployment(prepared).await? {
+            return Box::pin(self.resume(&reopened)).await;
+        }
         let (mandate, crds) = (self.mandate, prepared.crds(self.pass, self.sharing()));
         let crds = crds.as_ref();
 
@@ -68,6 +75,19 @@ impl<'a> Transaction<'a> {
             self.notify(Notice::warning(Reason::CrdSkipped, error));
         }
         Ok(())
+    }
+
+    /// It leaves the values out, since anybody who can list Secrets' metadata could test guesses against the hash.
+    fn request_of(&self, prepared: &PreparedDeploy<'_>) -> String {
+        let chart = prepared.chart.archive();
+        self.request(json!([chart.name, chart.version, self.pass.selection.transforms()]))
+    }
+
+    async fn reopen_deployment(&mut self, prepared: &PreparedDeploy<'_>) -> Result<Option<Resume>> {
+        let has_values = |newest: &&Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
+        let Some(newest) = self.history.newest.as_ref().filter(has_values) else { return Ok(None) };
+        let labels = prepared.labels_of(newest.revision);
+        self.reopen(&self.request_of(prepared), None, &labels, &prepared.deploy.extra).await
     }
 
     /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.
@@ -123,14 +143,14 @@ impl<'a> Transaction<'a> {
             .with_hooks(&payload.hooks, previous.saturating_add(1))?;
         let draft = draft.after_history(&self.history, None).await?;
 
-        let mut labels = prepared.labels.clone();
-        labels.extend(deploy.stamp.labels(previous.saturating_add(1)));
+        let mut labels = prepared.labels_of(previous.saturating_add(1));
         // Without this, the next change to the transform plugins may upgrade the release although it changes nothing.
         let effect = answers.effect().on_own_revision();
         labels.extend(transforms::labels(self.pass.selection.transforms().as_deref(), Some(&effect)));
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        Ok((NewRevision { draft, payload, labels, rolls_back_to: None, has_widened_crds: false }, answers))
+        let request = self.request_of(prepared);
+        Ok((NewRevision { draft, payload, labels, request, rolls_back_to: None, has_widened_crds: false }, answers))
     }
 }

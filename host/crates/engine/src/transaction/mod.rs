@@ -8,7 +8,7 @@ mod deploy;
 mod draft;
 mod drive;
 mod mandate;
-mod redactor;
+mod resume;
 mod revise;
 mod test;
 mod undo;
@@ -31,8 +31,8 @@ use shturval_policy::schedule::CATCH_UP;
 use shturval_util::text;
 use tokio::time::Instant;
 
-use self::redactor::Redactor;
 use crate::pass::Pass;
+use crate::redactor::Redactor;
 use crate::shared::{Held, Sharing};
 use crate::tracker::Tracker;
 
@@ -87,6 +87,11 @@ impl Setback {
     /// Whether the change has come to an end, and is not just to go on later or elsewhere.
     pub fn is_final(&self) -> bool {
         self.kind != Some(FaultKind::Lost) && self.ending != Some(Ending::Stalled)
+    }
+
+    /// Whether the change has given way to an edit, which is no failure.
+    pub fn is_withdrawal(&self) -> bool {
+        self.kind == Some(FaultKind::Withdrawn)
     }
 
     /// What has come of the change. `describe` makes the condition of the message.

@@ -8,10 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{ExtraArgs, Reason, names};
+use shturval_api::{ExtraArgs, names};
 use shturval_helm::{Claim, Payload, StoredRevision, manifest};
-use shturval_policy::action::Resume;
-use shturval_policy::notices::Notice;
 use shturval_policy::plan::{self, Fault, FaultKind, Found, Live, Operation, Phase, Plan, Progress, Target};
 use shturval_policy::release::{Labels, Release, State};
 use shturval_util::text;
@@ -35,6 +33,8 @@ pub(super) struct NewRevision<'a> {
     pub payload: Payload,
     /// The labels besides Helm's own.
     pub labels: BTreeMap<String, String>,
+    /// What has been asked for. See [`Transaction::request`].
+    pub request: String,
     /// The revision that a rollback goes back to.
     pub rolls_back_to: Option<u32>,
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
@@ -86,9 +86,9 @@ impl<'a> Transaction<'a> {
             Some(checked) => checked,
             None => self.mandate.bound(self.check(&mut new, &[])).await?,
         };
-        let NewRevision { mut draft, payload, labels, rolls_back_to, has_widened_crds } = new;
+        let NewRevision { mut draft, payload, labels, request, rolls_back_to, has_widened_crds } = new;
         let (mandate, progress) =
-            (self.mandate, Progress { is_first: !plan.finds_objects, has_widened_crds, ..progress });
+            (self.mandate, Progress { request, is_first: !plan.finds_objects, has_widened_crds, ..progress });
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
         if !progress.is_first && (rollback_on_failure || cleanup_on_fail) {
             tokio::time::sleep(CLOCK_TICK).await;
@@ -109,36 +109,14 @@ impl<'a> Transaction<'a> {
         self.finish(&draft, journal, plan, true).await
     }
 
-    /// Goes on with the pending revision that a process of the operator has left.
-    pub async fn resume(&mut self, Resume { revision, extra, is_wanted, .. }: &Resume) -> Result<()> {
-        let (mandate, stored) = (self.mandate, self.open(revision.revision).await?);
-        let operation = match revision.state {
-            State::PendingInstall => Operation::Install,
-            State::PendingRollback => Operation::Rollback,
-            _ => Operation::Upgrade,
-        };
-        self.note_start(operation);
-        let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(revision.revision)).await?;
-        draft.target.began = Some(revision.created);
-        // A rollback always differs from the service's spec, and has to finish all the same.
-        draft.target.is_withdrawn = !is_wanted && operation != Operation::Rollback;
-        let progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
-        let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
-        journal.revision = Some(stored);
-        journal.write().await?;
-        self.hold_shared_objects(&draft.target).await;
-        let (has_widened_crds, former) = (journal.progress.has_widened_crds, self.history.deployed.clone());
-        self.finish(&draft, journal, None, *is_wanted).await?;
-        if has_widened_crds && let Err(error) = self.narrow_crds(revision, former.as_deref(), extra).await {
-            self.notify(Notice::warning(Reason::CrdSkipped, error));
-        }
-        Ok(())
-    }
-
     /// Goes back to the revision with this number. The new one has its labels, with these changes.
     pub async fn roll_back(&mut self, number: u32, extra: &ExtraArgs, changes: Labels) -> Result<()> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
+        let request = self.request(json!(number));
+        if let Some(reopened) = self.reopen(&request, Some(number), &changes, extra).await? {
+            return Box::pin(self.resume(&reopened)).await;
+        }
         let wanted = self.storage().revision(number, &self.history).await?;
         self.redactor.note_values(&wanted.values);
         let payload = self.open(number).await?.payload;
@@ -148,11 +126,11 @@ impl<'a> Transaction<'a> {
         let ended = [names::LEFTOVERS_LABEL, names::UNINSTALL_LABEL];
         labels.retain(|key, _| !changes.contains_key(key) && !ended.contains(&key.as_str()));
         labels.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), has_widened_crds: false };
+        let new = NewRevision { draft, payload, labels, request, rolls_back_to: Some(number), has_widened_crds: false };
         Box::pin(self.revise(new, None)).await
     }
 
-    async fn stored_draft(
+    pub(super) async fn stored_draft(
         &self,
         operation: Operation,
         revision: &Release,
@@ -169,7 +147,7 @@ impl<'a> Transaction<'a> {
         draft.with_hooks(&payload.hooks, number)?.after_history(&self.history, pending).await
     }
 
-    async fn hold_shared_objects(&mut self, target: &Target) {
+    pub(super) async fn hold_shared_objects(&mut self, target: &Target) {
         // Taking more locks later could leave two releases waiting for each other.
         if self.held.is_empty() {
             self.held = self.sharing().lock_shared(&target.objects).await;
@@ -184,19 +162,12 @@ impl<'a> Transaction<'a> {
         rolls_back_to: Option<u32>,
         progress: &Progress,
     ) -> Result<StoredRevision> {
-        let (state, description) = match rolls_back_to {
-            Some(number) => (State::PendingRollback, format!("Rollback to {number}")),
-            None if target.operation == Operation::Install => {
-                (State::PendingInstall, "Initial install underway".into())
-            }
-            None => (State::PendingUpgrade, "Preparing upgrade".into()),
-        };
-        let (now, earlier) =
-            (json!(Timestamp::now()), self.history.current().filter(|_| state != State::PendingInstall));
-        let first = earlier.map(|it| it.first_deployed.clone()).filter(Value::is_string).unwrap_or(now.clone());
+        let is_install = target.operation == Operation::Install;
         payload.info.retain(|key, _| key == "notes");
-        payload.info.extend([("first_deployed".into(), first), ("last_deployed".into(), now)]);
-        payload.set_state(state, Some(&description));
+        set_pending(&mut payload, is_install, rolls_back_to);
+        let earlier = self.history.current().filter(|it| !is_install && it.first_deployed.is_string());
+        let first = earlier.map_or(&payload.info["last_deployed"], |it| &it.first_deployed).clone();
+        payload.info.insert("first_deployed".into(), first);
         payload.set_server_side(target.extra.is_server_side());
         payload.version = self.history.newest_number().checked_add(1).context("the release has too many revisions")?;
         labels.insert(names::OPERATION_LABEL.into(), payload.operation_label(target.operation, rolls_back_to));
@@ -221,7 +192,7 @@ impl<'a> Transaction<'a> {
 
     /// Carries out a pending revision, and stores what has come of it. `is_wanted` says that a passing fault is
     /// worth waiting out.
-    async fn finish(
+    pub(super) async fn finish(
         &mut self,
         draft: &Draft<'_>,
         mut journal: Journal<'_>,
@@ -243,6 +214,10 @@ impl<'a> Transaction<'a> {
             pauses.after(crate::survey::fault_of(error)).await.inspect_err(|_| self.ending = Some(Ending::Stalled))?;
         }
         let result = match fault {
+            // Nothing has been touched, so there is nothing to undo.
+            Some(fault) if fault.kind == FaultKind::Withdrawn && journal.progress.phase == Phase::Before => {
+                Err(fault.into())
+            }
             Some(fault) => Err(Box::pin(self.undo(fault, target, journal.progress.is_first)).await),
             None => Ok(()),
         };
@@ -275,9 +250,8 @@ impl<'a> Transaction<'a> {
             stored.payload.set_state(State::Deployed, description);
         }
         let leftovers = (fault.is_none() && progress.has_leftovers).then(|| "true".into());
-        stored
-            .store(&self.mandate.cluster, &[(names::LEFTOVERS_LABEL.into(), leftovers)].into(), Claim::default())
-            .await?;
+        let claim = Claim { writer: None, progress: Some(progress).filter(|it| it.has_running_hook()) };
+        stored.store(&self.mandate.cluster, &[(names::LEFTOVERS_LABEL.into(), leftovers)].into(), claim).await?;
         self.confirmed = Instant::now();
         self.absorb(stored, None)
     }
@@ -298,6 +272,17 @@ impl<'a> Transaction<'a> {
         stored.store(&self.mandate.cluster, &Labels::new(), Claim::default()).await?;
         self.absorb(&stored, None)
     }
+}
+
+/// Says as Helm would that the change of a revision begins now.
+pub(super) fn set_pending(payload: &mut Payload, is_install: bool, rolls_back_to: Option<u32>) {
+    let (state, description) = match rolls_back_to {
+        Some(number) => (State::PendingRollback, format!("Rollback to {number}")),
+        None if is_install => (State::PendingInstall, "Initial install underway".into()),
+        None => (State::PendingUpgrade, "Preparing upgrade".into()),
+    };
+    payload.info.insert("last_deployed".into(), json!(Timestamp::now()));
+    payload.set_state(state, Some(&description));
 }
 
 /// The objects to store, if they are not those of the manifest. Plain Helm can read only versions that are served.

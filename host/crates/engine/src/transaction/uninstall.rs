@@ -28,8 +28,10 @@ impl Transaction<'_> {
         draft.target.purpose = purpose;
         let draft = draft.after_history(&self.history, None).await?;
 
+        let request = self.request(json!(Operation::Uninstall.name()));
         let earlier = stored.progress().filter(|_| stored.payload.state() == State::Uninstalling);
-        let progress = earlier.unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
+        let earlier = earlier.and_then(|it| if it.has_running_hook() { it.reopened(&request) } else { Some(it) });
+        let progress = earlier.unwrap_or(Progress { request, phase: Phase::Before, ..Progress::default() });
         let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
         let mark =
             Labels::from([(names::UNINSTALL_LABEL.into(), Some(UninstallMark { worked, key: key.into() }.label()))]);
@@ -58,7 +60,8 @@ impl Transaction<'_> {
             stored.payload.set_state(State::Uninstalled, Some("Uninstallation complete"));
         }
         // The next attempt runs the first hooks again only if they have failed.
-        let claim = Claim { writer: None, progress: Some(&progress).filter(|it| it.phase == Phase::Objects) };
+        let goes_on = progress.phase == Phase::Objects || progress.has_running_hook();
+        let claim = Claim { writer: None, progress: goes_on.then_some(&progress) };
         stored.store(&mandate.cluster, &Labels::new(), claim).await?;
         self.absorb(&stored, None)?;
         if progress.phase >= Phase::After {

@@ -16,12 +16,16 @@ pub struct Fault {
 pub enum FaultKind {
     /// The same step may work in a moment.
     Passing,
+    /// The change gives way to the one that the service now asks for.
+    Withdrawn,
     /// The change ends, through no fault of its revision.
     Inconclusive,
     /// The release does not fit its Secret, which no retry will change.
     TooLarge,
     /// The cluster does not take an object.
     Refused,
+    /// A hook has outlasted the time-out, and is still running.
+    Overdue,
     /// A hook has failed, or an object has not become ready.
     Failed,
     /// The change is no longer this process's, which writes nothing more for it.
@@ -36,7 +40,7 @@ impl FaultKind {
 
     /// Whether the revision is to blame.
     pub fn is_revisions(self) -> bool {
-        matches!(self, Self::Refused | Self::Failed)
+        matches!(self, Self::Refused | Self::Overdue | Self::Failed)
     }
 }
 

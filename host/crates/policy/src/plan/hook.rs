@@ -7,7 +7,7 @@ use shturval_util::digest;
 use shturval_util::json::{Values, text};
 
 /// The annotation that makes an object a hook, and lists its events.
-const EVENTS: &str = "helm.sh/hook";
+pub const EVENTS: &str = "helm.sh/hook";
 const KNOWN_EVENTS: [&str; 9] = [
     "pre-install",
     "post-install",

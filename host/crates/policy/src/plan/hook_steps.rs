@@ -2,6 +2,10 @@
 //!
 //! Helm deletes a hook's object before it makes it, whoever owns it and whatever its resource policy says. A claim or
 //! Namespace that is a hook would be emptied by every run, so such an object is spared.
+//!
+//! Helm takes the old result of a Job or Pod that its delete policy has kept. Here that is made anew, so that it runs.
+
+use std::fmt::Display;
 
 use serde_json::Value;
 use shturval_api::{Address, Reason};
@@ -47,6 +51,11 @@ pub(super) fn add(
         };
         let address = found.address.clone();
         let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
+        let is_job = runs_to_completion(object);
+        if let Some(objection) = objection_to_run(hook, found, keep.as_ref()).filter(|_| is_job && run.is_none()) {
+            return plan.add(phase, vec![refusal(object, &address, objection)]);
+        }
+        let keep = keep.filter(|_| !is_job);
         let keep = keep.or_else(|| unlocks(target, hook, found, live).filter(|_| phase == Phase::Before && !is_over));
         // The operator has made the namespace itself.
         plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
@@ -55,14 +64,12 @@ pub(super) fn add(
         if !is_over {
             let former = inventory.hook_at(&address);
             let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
-            // A chart may keep a test that has failed, which would then fail the tests of every later revision.
-            let is_always_new = target.operation == Operation::Test || hook.name.is_empty();
-            let renews = is_deleted(BEFORE_CREATION) || (is_always_new && runs_to_completion(object));
+            let renews = is_job || is_deleted(BEFORE_CREATION);
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
             let run = HookStep { hook: index, write, renews, clean_up };
             let step = Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook"));
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
-            has_run_a_job |= runs_to_completion(object);
+            has_run_a_job |= is_job;
         }
         done_with.extend(is_deleted(ON_SUCCESS).then(|| address.clone()));
     }
@@ -71,6 +78,22 @@ pub(super) fn add(
         Step::at(address, Action::Delete(deletion), format!("the {event} hooks have succeeded"))
     };
     plan.add(phase, done_with.iter().rev().map(delete).collect());
+}
+
+/// Why the Job or Pod that is there may not make way for a new run.
+fn objection_to_run(hook: &Hook, found: &HookObject, keep: Option<&KeepReason>) -> Option<String> {
+    match keep {
+        Some(keep @ KeepReason::OwnedBy(_)) => Some(keep.to_string()),
+        // The chart asks for that, whatever its Job has come to own.
+        _ if hook.has_policy(BEFORE_CREATION) => None,
+        Some(keep) => Some(keep.to_string()),
+        None => found.is_foreign.then(|| "no chart has made it".into()),
+    }
+}
+
+fn refusal(object: &Value, address: &Address, objection: impl Display) -> Step {
+    let reason = format!("a hook of the chart would replace {address}, but {objection}");
+    Step::blocked(object, Obstacle::Foreign(address.clone()), reason)
 }
 
 /// A Secret that a chart makes only when it is installed has to outlast a second attempt, if the first has left data.
@@ -91,10 +114,9 @@ fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Opt
 /// What is left of a hook's step if its object is there, and has to stay.
 fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<KeepReason>, step: Step) -> Step {
     let (Some(keep), address) = (keep, &found.address) else { return step };
-    let is_rendered = matches!(target.operation, Operation::Install | Operation::Upgrade);
+    let is_rendered = target.operation.is_rendered();
     if is_rendered && matches!(keep, KeepReason::OwnedBy(_)) {
-        let reason = format!("a hook of the chart would replace {address}, but {keep}");
-        return Step::blocked(&hook.object, Obstacle::Foreign(address.clone()), reason);
+        return refusal(&hook.object, address, keep);
     }
     let message = format!("the hook {address} is not made anew, because {keep}");
     let notice = (!deletion::is_crd(&address.kind)).then(|| Notice::warning(Reason::ObjectKept, message));

@@ -51,6 +51,8 @@ pub struct Sighting {
     pub is_autoscaled: bool,
     /// Only found out for an object that is there without being the release's.
     pub ownership: Option<Ownership>,
+    /// What may keep the live object from being deleted. Only found out for one that has to be made anew.
+    pub facts: Option<ObjectFacts>,
 }
 
 impl Sighting {
@@ -101,6 +103,8 @@ pub struct Leaving {
 pub struct HookObject {
     /// Where it belongs.
     pub address: Address,
-    /// What may keep an object that is there from being deleted. None if there is none, or if it is a Job or a Pod.
+    /// What may keep an object that is there from being deleted. None if there is none.
     pub facts: Option<ObjectFacts>,
+    /// Whether the object that is there is neither a hook nor any release's.
+    pub is_foreign: bool,
 }

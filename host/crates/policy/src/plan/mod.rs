@@ -28,15 +28,17 @@ mod write;
 
 pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
 pub use self::fault::{Fault, FaultKind};
-pub use self::hook::{Hook, is_hook, name_generated, runs_to_completion};
+pub use self::hook::{EVENTS as HOOK_EVENTS, Hook, is_hook, name_generated, runs_to_completion};
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
 pub use self::progress::{HookRun, Phase, Progress};
+pub use self::recreation::is_outdated;
 pub use self::refusals::{Objection, ObjectionKind, defined_kinds, is_already_allocated, may_be_cured};
 pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
 pub use self::unknown_fields::value_keys;
+pub use self::withdrawal::GIVES_WAY;
 pub use self::write::{Method, Write};
 
 /// The steps that are left of a change that has come this far.
@@ -58,7 +60,7 @@ pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Prog
         hook_steps::add(&mut plan, Phase::After, target, inventory, live, progress);
     }
     // Once every object has been written, the hooks that follow still run.
-    if target.is_withdrawn && progress.phase <= Phase::Objects {
+    if progress.is_withdrawn && progress.phase <= Phase::Objects {
         withdrawal::cut_short(&mut plan, progress);
     }
     plan

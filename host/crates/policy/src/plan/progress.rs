@@ -38,6 +38,9 @@ impl Phase {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
+    /// A hash of what has been asked for. Only the same request goes on with a change that has failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub request: String,
     /// The first phase that is not over.
     pub phase: Phase,
     /// The hooks that have begun, in order.
@@ -65,10 +68,13 @@ pub struct Progress {
     /// not stored.
     #[serde(skip)]
     pub written: HashSet<usize>,
+    /// Whether the service has asked for something else since the change began. Each process finds that out anew.
+    #[serde(skip)]
+    pub is_withdrawn: bool,
 }
 
 /// One run of a hook.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct HookRun {
     /// Its position among the target's hooks.
     pub hook: usize,
@@ -89,12 +95,15 @@ pub struct HookRun {
     /// Whether it has ended badly.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// Whether it has only outlasted the time-out, and has been left running for the next attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_on: bool,
 }
 
 impl HookRun {
     /// One that begins now.
     pub fn new(hook: usize, phase: Phase, started: Timestamp) -> Self {
-        Self { hook, phase, started, since: String::new(), is_made: false, completed: None, failed: false }
+        Self { hook, phase, started, ..Self::default() }
     }
 }
 
@@ -102,6 +111,18 @@ impl Progress {
     /// Whether the object at this position in the target needs no more writing.
     pub(super) fn has_written(&self, position: usize) -> bool {
         self.written.contains(&position) || self.made.contains(&position)
+    }
+
+    /// Whether the change has failed for a hook that has been left running.
+    pub fn has_running_hook(&self) -> bool {
+        self.runs.last().is_some_and(|run| run.runs_on)
+    }
+
+    /// The progress from which the next attempt waits for that hook. None if it has to begin anew.
+    pub fn reopened(mut self, request: &str) -> Option<Self> {
+        let run = self.runs.last_mut().filter(|run| run.runs_on && self.request == request)?;
+        (run.completed, run.failed, run.runs_on) = (None, false, false);
+        Some(self)
     }
 
     /// The run of a hook in a phase, if it has begun.

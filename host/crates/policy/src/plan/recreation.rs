@@ -1,7 +1,6 @@
 //! Makes way for a Job or Pod that a failed revision has left with another spec. Neither can be changed in place.
 
 use serde_json::Value;
-use shturval_api::names;
 use shturval_util::json::text;
 
 use super::hook::runs_to_completion;
@@ -10,10 +9,11 @@ use super::live::{Live, Sighting};
 use super::progress::Progress;
 use super::step::{Action, Deletion, Step, Until};
 use super::target::Target;
+use crate::deletion;
 use crate::release::ReleaseName;
 
 /// Whether this is a Job or Pod that a failed revision has made, and whose spec has changed since.
-pub(super) fn is_needed(target: &Target, inventory: &Inventory, object: &Value, sighting: &Sighting) -> bool {
+pub fn is_outdated(target: &Target, inventory: &Inventory, object: &Value, sighting: &Sighting) -> bool {
     let (Some(former), Some(live)) = (inventory.at(&sighting.address), &sighting.live) else { return false };
     let Some((attempted, created)) = former.attempted.zip(sighting.created()) else { return false };
     runs_to_completion(object)
@@ -21,7 +21,12 @@ pub(super) fn is_needed(target: &Target, inventory: &Inventory, object: &Value, 
         && created >= attempted
         && target.began.is_none_or(|began| created < began)
         && former.declared().is_some_and(|declared| declared["spec"] != object["spec"])
-        && live["metadata"]["annotations"][names::RESOURCE_POLICY].is_null()
+}
+
+/// Whether such a one is made anew. One that has to stay is written as it is, which the API server may refuse.
+pub(super) fn is_needed(target: &Target, inventory: &Inventory, object: &Value, sighting: &Sighting) -> bool {
+    let may_go = |facts| deletion::reason_to_keep(facts, target.purpose, target.prune).is_none();
+    is_outdated(target, inventory, object, sighting) && sighting.facts.as_ref().is_some_and(may_go)
 }
 
 /// The deletions of such objects, and then the waits until they are gone.

@@ -4,6 +4,7 @@ use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 
 use super::fault::{Fault, FaultKind};
+use super::hook::runs_to_completion;
 use super::progress::Phase;
 use super::readiness::Strategy;
 use super::write::Write;
@@ -131,6 +132,11 @@ impl Step {
             Action::Delete(_) => "delete",
             Action::Keep(_) => "keep",
         }
+    }
+
+    /// Whether it runs a hook's Job or Pod, which may take long.
+    pub fn runs_a_job(&self) -> bool {
+        matches!(&self.action, Action::Hook(hook) if runs_to_completion(&hook.write.object))
     }
 
     /// Whether it fails because the object is somebody else's.

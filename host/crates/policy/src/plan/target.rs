@@ -66,6 +66,11 @@ impl Operation {
         }
     }
 
+    /// Whether it renders the chart anew, from what the service asks for.
+    pub fn is_rendered(self) -> bool {
+        matches!(self, Self::Install | Self::Upgrade)
+    }
+
     /// Whether it makes a revision, and writes its objects.
     pub fn writes_objects(self) -> bool {
         matches!(self, Self::Install | Self::Upgrade | Self::Rollback)
@@ -93,8 +98,6 @@ pub struct Target {
     pub prune: PrunePolicy,
     /// When the change began, once its revision is stored.
     pub began: Option<Timestamp>,
-    /// Whether the service has asked for something else since it began.
-    pub is_withdrawn: bool,
 }
 
 /// One object of a hook.

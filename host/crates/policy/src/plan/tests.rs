@@ -98,7 +98,7 @@ impl Scene {
     }
 
     fn withdrawn(self, phase: Phase) -> Self {
-        self.with(|it| (it.target.is_withdrawn, it.progress.phase) = (true, phase))
+        self.with(|it| (it.progress.is_withdrawn, it.progress.phase) = (true, phase))
     }
 
     fn inventory(&self) -> Inventory {
@@ -114,7 +114,8 @@ impl Scene {
             let (address, live) = (address(object), find(&address(object)));
             let is_foreign = live.is_some_and(|live| ReleaseName::owning(live).is_none());
             let ownership = is_foreign.then(|| Ownership::Foreign("it has no marks".into()));
-            Found::Known(Sighting { live: live.cloned().map(Arc::new), address, is_autoscaled: false, ownership })
+            let live = live.cloned().map(Arc::new);
+            Found::Known(Sighting { live, address, is_autoscaled: false, ownership, facts: None })
         };
         let leaving = |declared: &Value| Leaving {
             declared: declared.clone().into(),
@@ -129,8 +130,8 @@ impl Scene {
         };
         let hook = |(index, hook): (usize, &ChartHook)| {
             let address = address(&hook.object);
-            let facts = find(&address).filter(|live| !runs_to_completion(live)).map(|_| facts(&address));
-            (index, Found::Known(HookObject { address, facts }))
+            let (facts, is_foreign) = (find(&address).map(|_| facts(&address)), find(&address).is_some());
+            (index, Found::Known(HookObject { address, facts, is_foreign }))
         };
         let is_leaving = |former: &&Value| self.target.objects.iter().all(|it| address(it) != address(former));
         Live {
@@ -174,6 +175,7 @@ fn migration() -> Scene {
 fn the_steps_are_helms_without_the_needless_and_the_harmful() {
     let rest = "apply a | delete old | hook seed";
     let claim = || Scene::upgrade("", "").hook("PersistentVolumeClaim/data", "pre-upgrade", 0, Some("hook-succeeded"));
+    let job = |policy| Scene::upgrade("", "").hook("Job/it", "pre-upgrade", 0, Some(policy));
     let uninstall = "Namespace/n Widget/w ConfigMap/c PersistentVolumeClaim/p Pod/d Service/s";
     for (scene, expected) in [
         (Scene::new(Operation::Install, "", "Secret/s ConfigMap/c"), "apply s, apply c".to_owned()),
@@ -215,6 +217,9 @@ fn the_steps_are_helms_without_the_needless_and_the_harmful() {
         (Scene::upgrade("", "Job/a Job/b").with(|it| it.progress.made = [0].into()), "apply b".into()),
         (claim(), "hook data | delete data".into()),
         (claim().beside("PersistentVolumeClaim/data"), "keep data".into()),
+        (job("before-hook-creation").beside("Job/it"), "hook it".into()),
+        (job("hook-failed").beside("Job/it"), "blocked it".into()),
+        (job("hook-failed").beside("Job/it").running(0), "hook it".into()),
     ] {
         assert_eq!(outline(&scene.plan()), expected);
     }

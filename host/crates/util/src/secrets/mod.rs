@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::RwLock;
 use serde_json::Value;
 
@@ -146,6 +147,17 @@ impl Secrets {
     pub fn mask_all<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
         texts.into_iter().for_each(|text| *text = self.mask(text));
     }
+}
+
+/// The texts that an object holds if it is a Secret, without the white space around them.
+pub fn held_by(object: &Value) -> Vec<String> {
+    if object["kind"] != "Secret" {
+        return Vec::new();
+    }
+    let decoded =
+        json::entries(&object["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(json::text(value)).ok());
+    let plain = json::entries(&object["stringData"]).map(|(_, value)| json::text(value).into());
+    decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).collect()
 }
 
 /// Where a short secret stands in quotes, or is the value of a line of YAML.

@@ -1,21 +1,20 @@
-//! What a message about a change may quote, and must not show. A chart can make a password up or look it up, so the
+//! What a message about a release may quote, and must not show. A chart can make a password up or look it up, so the
 //! values do not have them all.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::Value;
 use shturval_helm::redact;
 use shturval_policy::plan::Target;
 use shturval_policy::release::Release;
-use shturval_util::json::{Values, entries, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets};
+use shturval_util::json::{Values, text};
+use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by};
 
 /// The values and the rendered Secrets of the revisions that a change deals with.
 #[derive(Default)]
-pub(super) struct Redactor(Mutex<Sources>);
+pub(crate) struct Redactor(Mutex<Sources>);
 
 #[derive(Default)]
 struct Sources {
@@ -23,7 +22,6 @@ struct Sources {
     /// Their objects are searched only once there is a message.
     revisions: Vec<Arc<Release>>,
     secrets: BTreeSet<String>,
-    /// The objects' names. They stay readable even if a Secret holds one, as a user or a host.
     names: BTreeSet<String>,
 }
 
@@ -54,8 +52,7 @@ impl Redactor {
         for revision in std::mem::take(&mut sources.revisions) {
             revision.parsed_objects().for_each(|object| sources.add(&object));
         }
-        let rendered = Secrets::default();
-        rendered.renew(sources.secrets.clone(), BTreeSet::new(), sources.names.clone());
+        let rendered = rendered_secrets(sources.secrets.clone(), sources.names.clone());
         let values = sources.values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
         rendered.mask(&redact::message(message, &values.collect(), known))
     }
@@ -64,12 +61,15 @@ impl Redactor {
 impl Sources {
     fn add(&mut self, object: &Value) {
         self.names.insert(text(&object["metadata"]["name"]).into());
-        if object["kind"] != "Secret" {
-            return;
-        }
-        let decoded = entries(&object["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(text(value)).ok());
-        let plain = entries(&object["stringData"]).map(|(_, value)| text(value).into());
-        let contents = decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-        self.secrets.extend(contents.filter(|content| content.len() >= SHORTEST_SECRET));
+        self.secrets.extend(held_by(object));
     }
+}
+
+/// The mask for the `texts` that a release's Secrets hold. The `names` of its objects stay readable, even if a Secret
+/// holds a part of one, as a user or a host.
+pub(crate) fn rendered_secrets(mut texts: BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
+    texts.retain(|text| text.len() >= SHORTEST_SECRET && !names.iter().any(|name| name.contains(text)));
+    let secrets = Secrets::default();
+    secrets.renew(texts, BTreeSet::new(), names);
+    secrets
 }

@@ -1,0 +1,72 @@
+//! Goes on with a revision that is stored already: one that a process has left pending, or one that has failed only
+//! because a hook has outlasted the time-out. A new revision would start that hook again, and a long migration would
+//! never end.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use shturval_api::{ExtraArgs, Reason, names};
+use shturval_helm::Claim;
+use shturval_policy::action::Resume;
+use shturval_policy::notices::Notice;
+use shturval_policy::plan::{Operation, Phase, Progress};
+use shturval_policy::release::{Labels, State};
+use shturval_util::digest;
+
+use super::Transaction;
+use super::revise::set_pending;
+use crate::apply::Journal;
+
+impl Transaction<'_> {
+    /// Goes on with the pending revision that a process of the operator has left.
+    pub async fn resume(&mut self, Resume { revision, extra, is_wanted, .. }: &Resume) -> Result<()> {
+        let (mandate, stored) = (self.mandate, self.open(revision.revision).await?);
+        let operation = match revision.state {
+            State::PendingInstall => Operation::Install,
+            State::PendingRollback => Operation::Rollback,
+            _ => Operation::Upgrade,
+        };
+        self.note_start(operation);
+        let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(revision.revision)).await?;
+        draft.target.began = Some(revision.created);
+        let mut progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
+        // A rollback always differs from the service's spec, and has to finish all the same.
+        progress.is_withdrawn = !is_wanted && operation.is_rendered();
+        let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
+        journal.revision = Some(stored);
+        journal.write().await?;
+        self.hold_shared_objects(&draft.target).await;
+        let (has_widened_crds, former) = (journal.progress.has_widened_crds, self.history.deployed.clone());
+        self.finish(&draft, journal, None, *is_wanted).await?;
+        if has_widened_crds && let Err(error) = self.narrow_crds(revision, former.as_deref(), extra).await {
+            self.notify(Notice::warning(Reason::CrdSkipped, error));
+        }
+        Ok(())
+    }
+
+    /// A hash of the `goal` of a change, and of the annotations that ask for a fresh start.
+    pub(super) fn request(&self, goal: Value) -> String {
+        let service = &self.pass.snapshot.service;
+        digest::fingerprint(&json!([goal, service.annotation(names::RETRY), service.annotation(names::FORCE)]))
+    }
+
+    /// Makes the newest revision pending again, if the same request has failed with it and has left a hook running.
+    pub(super) async fn reopen(
+        &mut self,
+        request: &str,
+        rolls_back_to: Option<u32>,
+        labels: &Labels,
+        extra: &ExtraArgs,
+    ) -> Result<Option<Resume>> {
+        let Some(failed) = self.history.newest.clone().filter(|it| it.state == State::Failed) else { return Ok(None) };
+        let mut stored = self.open(failed.revision).await?;
+        let Some(progress) = stored.progress().and_then(|it| it.reopened(request)) else { return Ok(None) };
+        set_pending(&mut stored.payload, !failed.is_upgrade, rolls_back_to);
+        self.confirm().await?;
+        let claim = Claim { writer: Some(&self.mandate.tenure.writer), progress: Some(&progress) };
+        stored.store(&self.mandate.cluster, labels, claim).await?;
+        self.absorb(&stored, None)?;
+        let is_rollout = stored.record().marks.is_verifying();
+        let resume = |revision| Resume { revision, extra: extra.clone(), is_wanted: true, is_rollout };
+        Ok(self.history.newest.clone().map(resume))
+    }
+}
