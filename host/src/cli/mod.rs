@@ -139,6 +139,8 @@ fn start(arguments: Arguments) -> Result<Exit> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .max_blocking_threads(8)
+        // The undoing of a change runs inside that change, which comes close to the default of 2 MiB in a debug build.
+        .thread_stack_size(8 << 20)
         .enable_all()
         .build()?;
     let result = runtime.block_on(async {

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use shturval_api::{Blocker, Patch, Repo, RollbackPolicy, Service, ShturvalPlugin};
 use shturval_artifacts::Repository;
 use shturval_cluster::{Objects, Queries, WatchState};
-use shturval_engine::{Authority, Engine, Watches};
+use shturval_engine::{Authority, Engine, Latest, Watches};
 use shturval_policy::dependencies::{Fleet, Peer};
 use shturval_policy::holders::Holders;
 use shturval_policy::notices::Notice;
@@ -168,6 +168,12 @@ impl Context {
     /// The patches of a service, in order.
     pub fn patches_of(&self, service: &str) -> Vec<Arc<Patch>> {
         patches_of(service, &self.patches.matching(|patch| patch.target() == service))
+    }
+
+    /// The service of this name as it is now.
+    pub fn latest(&self, name: &str) -> Option<Latest> {
+        let (service, settle_time) = (self.services.get(name)?, self.settings.settle_time);
+        Some(Latest { patches: self.patches_of(name), selection: self.selection(&service), service, settle_time })
     }
 
     /// Runs `body` on all services as they are now.

@@ -135,8 +135,8 @@ fn a_change_that_has_been_withdrawn_waits_for_its_hook_and_touches_no_object() {
     service.set_values(values);
     world.restart_operator();
     finish_hook(&service, "pre-upgrade");
-    service.ready_at(3);
-    assert_eq!(uid(), before);
+    service.event("ChangeWithdrawn");
+    assert_eq!((service.ready_at(1).revision(), uid()), (1, before));
     assert!(world.api.find("Job", &service.at("pre-upgrade")).is_none());
 }
 

@@ -2,7 +2,7 @@
 
 use crate::*;
 
-const OVERDUE: &str = "the next attempt waits for it";
+const OVERDUE: &str = "another attempt waits for it";
 
 /// The values with a Job `migrate` that does not end by itself, and an account that it needs. Helm would delete both
 /// when the time is up.
@@ -65,7 +65,38 @@ fn a_retry_an_edit_or_an_undoing_ends_a_hook_that_has_outlasted_the_time_out() {
 }
 
 #[test]
-fn an_edit_that_is_taken_back_during_a_hook_touches_no_object_and_causes_no_warning() {
+fn a_hook_that_has_been_left_running_ends_with_its_change() {
+    let mut values = migrating("pre-upgrade");
+    values["objects"][1]["metadata"]["name"] = "migrate-2".into();
+    values["objects"].as_array_mut().unwrap().push(chart_hook(job("wipe", "slow"), "pre-delete"));
+    let service = World::shared().service("abandoned", json!({"customvalues": values, "extraargs": {"timeout": "1s"}}));
+    let jobs = || service.world.api.list("Job", &service.name, "").len();
+    service.ready().set(json!({"mode": "absent"})).wait_for_message("Uninstall", "ErrorRemoveService", OVERDUE);
+    service.set(json!({"mode": "auto"})).wait_for_message("Install", "ErrorUpdateService", OVERDUE);
+    assert_eq!((jobs(), service.world.api.uid("Job", &service.at("wipe"))), (1, None));
+    service.set_values(json!({})).ready();
+    assert_eq!((jobs(), uids(&service)), (0, [None, None]));
+}
+
+#[test]
+fn the_running_hook_of_another_release_is_waited_for() {
+    let (world, mut migration) = (World::shared(), chart_hook(job("migrate", "slow"), "pre-install"));
+    migration["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "hook-failed".into();
+    migration["metadata"]["namespace"] = "first-migrator".into();
+    let values = json!({"objects": [migration]});
+    let first = world.service("first-migrator", json!({"customvalues": values}));
+    hook_pod(&first, "migrate");
+    let before = uids(&first);
+    let second = world.service("second-migrator", json!({"customvalues": values, "extraargs": {"timeout": "1s"}}));
+    second.wait_for_message("Install", "ErrorInstallService", "an earlier run");
+    assert_eq!(uids(&first), before);
+    finish_hook(&first, "migrate");
+    first.ready_at(1);
+    second.set(json!({"mode": "manual"}));
+}
+
+#[test]
+fn an_edit_that_is_taken_back_during_a_hook_leaves_no_revision_and_causes_no_warning() {
     for (name, atomic) in [("taken-back", "false"), ("taken-back-atomic", "true")] {
         let values = json!({"objects": [config_map("precious", json!({}))]});
         let service = World::shared().service(name, json!({"customvalues": values, "extraargs": {"atomic": atomic}}));
@@ -74,11 +105,34 @@ fn an_edit_that_is_taken_back_during_a_hook_touches_no_object_and_causes_no_warn
         let before = metadata();
         hook_pod(service.set_values(json!({"greeting": "new", "hooks": {"pre-upgrade": "slow"}})), "pre-upgrade");
         finish_hook(service.set_values(values), "pre-upgrade");
-        service.ready_at(3);
-        assert_eq!(metadata(), before);
         service.event("ChangeWithdrawn");
-        assert_eq!((service.events("ErrorUpdateService"), service.revision()), (vec![], 3));
+        assert_eq!(service.pass().ready_at(1).history(), [(1, "deployed".into())]);
+        assert_eq!((metadata(), service.events("ErrorUpdateService")), (before, vec![]));
     }
+}
+
+#[test]
+fn a_change_gives_way_when_its_transform_is_removed_and_not_when_its_patch_is_replaced() {
+    let world = World::start(&["--settle-time=100ms"]);
+    let service = world.installed("settling", json!({"hooks": {"pre-upgrade": "slow"}}));
+    let greeting = json!({"customvalues": {"greeting": "new"}});
+    service.patch("greeting", greeting.clone());
+    hook_pod(&service, "pre-upgrade");
+    world.api.delete("ShturvalServicePatch", "greeting");
+    finish_hook(&service, "pre-upgrade");
+    until("the hook has ended", || {
+        service.world.api.list("Job", "settling", "fieldSelector=status.successful%3D0").is_empty()
+    });
+    service.patch("greeting", greeting);
+    assert_eq!(service.ready_at(2).events("ChangeWithdrawn"), [""; 0]);
+
+    let patches = json!([{"target": {"kind": "ConfigMap"}, "patch": "data: {stray: here}"}]);
+    builtin(&world, "settling", "patch", json!({"settings": {"patches": patches}}));
+    hook_pod(&service, "pre-upgrade");
+    world.api.delete("ShturvalPlugin", "settling");
+    finish_hook(&service, "pre-upgrade");
+    service.event("ChangeWithdrawn");
+    assert_eq!((service.ready_at(2).revision(), &service.rendered()["stray"]), (2, &Value::Null));
 }
 
 #[test]

@@ -235,18 +235,20 @@ fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
 fn an_object_that_may_own_data_through_an_api_that_is_down_waits_for_that_api() {
     let world = World::start(&["--settle-time=0"]);
     let role = |name: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
-    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hook(role("hooked"))]}));
+    let kept_job = json!({"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "hook-failed"});
+    let hooks = [hook(role("hooked")), with_metadata(job("certificates", "fine"), "annotations", kept_job)];
+    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hooks[0], hooks[1]]}));
     add_api_that_is_down(&world);
     let owner = json!([{"apiVersion": "down.example.test/v1", "kind": "Database", "name": "db", "uid": "0123"}]);
     world.api.apply(&with_metadata(
         with_metadata(claim("data"), "ownerReferences", owner),
         "namespace",
-        json!("default"),
+        json!("in-doubt"),
     ));
 
-    service.set_values(json!({"objects": [hook(role("hooked"))]})).ready_at(2);
+    service.set_values(json!({"objects": hooks})).ready_at(2);
     assert!(world.api.uid("ClusterRole", "leaving").is_some());
-    service.told("ObjectKept", "default/data might go with it: its owner Database db cannot be read");
+    service.told("ObjectKept", "in-doubt/data might go with it: its owner Database db cannot be read");
     world.api.delete("APIService", "v1.down.example.test");
     world.api.wait_until_gone("ClusterRole", "leaving");
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::*;
 
 const UPDATE_FAILS: &str = "ErrorUpdateService";
@@ -129,6 +131,28 @@ fn a_repair_and_a_verdict_show_no_password_that_the_chart_has_made_up() {
     let check = json!({"apiVersion": "apps/v1", "kind": "Deployment", "failed": "true", "message": "'no login with ' + 'TR0UB' + '4DOR'"});
     service.world.plugin(&service.name, cel(json!([with(check, json!({"current": "true"}))])));
     service.wait_for_message("Healthy", ILL, "no login with ***");
+}
+
+#[test]
+fn a_verdict_shows_no_password_of_an_earlier_revision_or_of_a_hook() {
+    let secret = |name: &str, annotations: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: {name}, annotations: {{ {annotations} }} }}, stringData: {{it: x{{{{ randAlphaNum 15 }}}} }} }}"
+        )
+    };
+    let raw = format!("{}\n---\n{}", secret("rotating", ""), secret("once", "helm.sh/hook: pre-install"));
+    let service = World::shared().installed("former-password", json!({"raw": raw}));
+    let password = |name: &str| {
+        let encoded = service.world.api.get("Secret", &service.at(name))["data"]["it"].take();
+        String::from_utf8(BASE64_STANDARD.decode(text(&encoded)).unwrap()).unwrap()
+    };
+    greet(&service, "second").ready_at(2);
+    let message = format!("'no login with {} or {}'", password("rotating"), password("once"));
+    greet(&service, "third").ready_at(3);
+    let check =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "failed": "true", "current": "true", "message": message});
+    service.world.plugin(&service.name, cel(json!([check])));
+    service.wait_for_message("Healthy", ILL, "no login with *** or ***");
 }
 
 #[test]

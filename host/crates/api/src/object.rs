@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kube::core::ApiResource;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use shturval_util::json::text;
 
@@ -136,7 +136,7 @@ impl fmt::Display for Address {
 }
 
 /// Names an object as a manifest does. Unlike an [`Address`], it needs no discovery.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
     /// `group/version`, or only the version for the core group.

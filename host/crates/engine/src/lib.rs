@@ -10,6 +10,7 @@
 pub mod advice;
 mod apply;
 mod crds;
+mod edits;
 mod execute;
 pub mod health;
 mod hooks;
@@ -31,6 +32,7 @@ mod tracker;
 mod transaction;
 pub mod values_from;
 
+pub use self::edits::Latest;
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;
 pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};

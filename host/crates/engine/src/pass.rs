@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_api::{Address, Patch, Service};
+use shturval_api::{Address, Service};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::{Cluster, Reads};
 use shturval_helm::{Helm, Payload, Storage, StoredRevision};
@@ -16,6 +16,7 @@ use shturval_sandbox::{Defaults, Selection, Subject};
 use shturval_util::secrets::Secrets;
 use tokio::sync::Semaphore;
 
+use crate::edits::Latest;
 use crate::hooks::Hooks;
 use crate::outside::{ChartSource, LiveCluster};
 use crate::shared::{Claims, Sharing};
@@ -76,12 +77,9 @@ pub struct Pass<'a> {
     pub notify: &'a (dyn Fn(Notice) + Sync),
     /// Is told of each object before a hook deletes it, so that no repair puts it back.
     pub spare: &'a (dyn Fn(&Address) + Sync),
-    /// The service and its patches as they are now. None if it is gone, or if nobody watches it.
-    pub latest: &'a (dyn Fn() -> Option<Manifests> + Sync),
+    /// The service as it is now. None if it is gone, or if nobody watches it.
+    pub latest: &'a (dyn Fn() -> Option<Latest> + Sync),
 }
-
-/// A service and its patches, in the order in which they apply.
-pub type Manifests = (Arc<Service>, Vec<Arc<Patch>>);
 
 impl Pass<'_> {
     /// The service's dealings with the objects that it may share.

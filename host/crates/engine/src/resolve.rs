@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::json;
-use shturval_api::{Blocker, Constraint, Interface, Kind, Merged, Patch, Reason, Service, names};
-use shturval_cluster::Reads;
+use shturval_api::{Blocker, Interface, Kind, Merged, Patch, Reason, Service, names};
 use shturval_policy::decide::kept_revision;
 use shturval_policy::desired::{Desired, HooksState, Merge};
 use shturval_policy::memory::Memory;
@@ -14,14 +13,14 @@ use shturval_policy::provenance::{self, Missing};
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
 use shturval_policy::transforms::Effect;
-use shturval_policy::values_from::{Layers, record};
+use shturval_policy::values_from::record;
 use shturval_sandbox::{CallError, Selection};
 use shturval_util::digest;
 use shturval_util::json::{self, Values};
 
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
-use crate::values_from::{self, pruning_crds};
+use crate::values_from::pruning_crds;
 
 /// What is desired, with what the hooks have said on the way.
 pub struct Resolved {
@@ -66,28 +65,6 @@ pub async fn merge_patches(
         }
     }
     Ok((selection.defaults.merge.merge(service, patches).await?, skipped))
-}
-
-/// Whether the service has been edited since the pass began, and now asks for another chart or other values, or no
-/// longer allows this version. An edit that cannot be carried out asks for nothing.
-pub(crate) async fn asks_for_something_else(pass: &Pass<'_>, version: &str) -> bool {
-    let (Pass { engine, snapshot, selection, .. }, Some((service, patches))) = (pass, (pass.latest)()) else {
-        return false;
-    };
-    let (former, spec) = (&snapshot.service.spec, &service.spec);
-    let excludes_version = Constraint::parse(&spec.version).is_ok_and(|range| !range.keeps(version));
-    if spec.chart != former.chart || (spec.version != former.version && excludes_version) {
-        return true;
-    }
-    let values = async |service: &Service, patches: &[Arc<Patch>], layers: &Layers| {
-        let (merged, skipped) = merge_patches(service, patches, selection).await.ok()?;
-        let layers = layers.applied(&merged.applied, None);
-        (skipped.is_none() && layers.failure().is_none()).then(|| layers.lay_around(&merged.values))
-    };
-    let layers = values_from::read(Some(&Reads::once(&engine.cluster)), &[], &service, &patches).await;
-    let before = values(&snapshot.service, &snapshot.patches, &snapshot.layers).await;
-    let now = values(&service, &patches, &layers).await;
-    before.zip(now).is_some_and(|(before, now)| !json::same_values(&before, &now))
 }
 
 /// The second half: the transforms. It needs no repository.

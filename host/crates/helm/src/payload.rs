@@ -13,7 +13,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use shturval_api::names;
 use shturval_artifacts::ChartFile;
-use shturval_policy::plan::{GIVES_WAY, Hook, Operation};
+use shturval_policy::plan::{Hook, Operation};
 use shturval_policy::release::{Release, State};
 use shturval_util::json::{self, Values};
 use shturval_util::units::Bytes;
@@ -126,6 +126,14 @@ impl Payload {
         self.hooks.iter().flat_map(|hook| manifest::readable_objects(&hook.manifest)).collect()
     }
 
+    /// The Secrets among its objects and hooks. Only documents that may be one are parsed.
+    pub fn secrets(&self) -> Vec<Value> {
+        let documents = manifest::documents(&self.manifest).chain(self.hooks.iter().map(|hook| &*hook.manifest));
+        let has_kind = |line: &str| line.split_once("kind").is_some_and(|(_, rest)| rest.contains("Secret"));
+        let objects = documents.filter(|it| it.lines().any(has_kind)).flat_map(manifest::readable_objects);
+        objects.filter(|object| object["kind"] == "Secret").collect()
+    }
+
     /// Helm's status of the revision.
     pub fn state(&self) -> State {
         State::deserialize(self.info("status")).unwrap_or_default()
@@ -169,7 +177,6 @@ impl Payload {
             first_deployed: self.info("first_deployed").clone(),
             is_upgrade: operation != Operation::Install,
             is_rollback: operation == Operation::Rollback,
-            has_given_way: state == State::Failed && json::text(self.info("description")).ends_with(GIVES_WAY),
             rolled_back_to: target.filter(|_| state != State::Failed),
             labels,
             foreign_labels,

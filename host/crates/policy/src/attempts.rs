@@ -103,7 +103,7 @@ impl Attempts {
         waiting.or(self.changes.failures.last(attempt)).cloned().unwrap_or(progress)
     }
 
-    /// Takes in what has come of a change. A failure comes back with its delay.
+    /// Takes in what has come of a change. A failure comes back with its delay, which grows unless it has asked for none.
     pub fn note_outcome(&mut self, attempt: Attempt, change: &Change, outcome: Outcome, now: Instant) -> Outcome {
         let changes = &mut self.changes;
         if let Some((verb, extra)) = change.deployment() {
@@ -125,6 +125,9 @@ impl Attempts {
             }
             (Outcome::Failed(blocker), _) => {
                 changes.waiting = None;
+                if blocker.retry == Some(Duration::ZERO) {
+                    changes.failures.clear();
+                }
                 // A plugin that fails stops a rollout's clock.
                 changes.after_hooks.take_if(|_| matches!(change, Change::FollowUp(_)));
                 return Outcome::Failed(changes.failures.fail(attempt, blocker.clone(), now));

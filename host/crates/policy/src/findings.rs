@@ -81,6 +81,11 @@ impl Health {
         self.check.message_mut().into_iter().chain(objects).chain(checks)
     }
 
+    /// Whether it tells of no object, no check and no fault of the service.
+    pub fn quotes_nothing(&self) -> bool {
+        self.unhealthy.is_empty() && self.checks.is_empty() && self.status.is_none_or(|it| it == Status::Healthy)
+    }
+
     /// For when there is no telling.
     pub fn unknown(blocker: Blocker) -> Self {
         Self { check: Check::Unmet(blocker), ..Self::default() }

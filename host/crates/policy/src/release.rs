@@ -141,8 +141,6 @@ pub struct Release {
     pub is_upgrade: bool,
     /// Whether a rollback has made it.
     pub is_rollback: bool,
-    /// Whether it has failed only by giving way to a later edit.
-    pub has_given_way: bool,
     /// The revision that it goes back to, if it is a rollback that has not failed.
     pub rolled_back_to: Option<u32>,
     /// The labels that others have put on its Secret, which an upgrade inherits.

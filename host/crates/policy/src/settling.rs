@@ -35,6 +35,11 @@ impl std::fmt::Display for Caution {
     }
 }
 
+/// How long an edit has to last before a change that is under way gives way to it.
+pub fn patience(settle_time: Duration, has_lost_input: bool) -> Duration {
+    if has_lost_input && !settle_time.is_zero() { FULL_WAIT } else { settle_time }
+}
+
 /// One service's wait for its inputs.
 #[derive(Default)]
 pub struct Settling {

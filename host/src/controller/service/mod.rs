@@ -126,7 +126,7 @@ impl ServiceActor {
         let reads = Arc::new(Reads::followed(&context.watches.queries, &self.wake));
         let secrets = context.engine.secrets_of(&service);
         secrecy::renew(&secrets, &snapshot, self.state.memory.values());
-        let latest = || Some((context.services.get(service.name())?, context.patches_of(service.name())));
+        let latest = || context.latest(service.name());
         let (engine, notify, spare, latest) = (&context.engine, &notify, &spare, &latest);
         let pass = Pass { engine, snapshot, selection, secrets, reads, notify, spare, latest };
 
@@ -349,8 +349,12 @@ impl ServiceActor {
         if !tracker.confirm(&pass.engine.cluster).await.unwrap_or(false) {
             return Some(CATCH_UP);
         }
-        let failure = shturval_engine::clean_up(pass, tracker, &mandate).await.err()?;
-        (pass.notify)(Notice::warning(failure.reason, &failure.message));
+        let failure = shturval_engine::clean_up(pass, tracker, &mandate).await.err();
+        failure.iter().for_each(|failure| (pass.notify)(Notice::warning(failure.reason, &failure.message)));
+        // Nothing announces that an object which is kept for now can be judged.
+        let is_unfinished = tracker.history().newest.as_ref()?.labels.contains_key(names::LEFTOVERS_LABEL);
+        let failure =
+            failure.or(is_unfinished.then(|| Blocker::new(Reason::ObjectKept, "an object is kept for now")))?;
         attempts.clean_ups.fail(release.revision, failure, Instant::now()).retry
     }
 }

@@ -5,10 +5,10 @@
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
-use shturval_api::Address;
+use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
 use shturval_policy::plan::readiness::{self, Readiness};
-use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Until, Write, runs_to_completion};
+use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, runs_to_completion};
 use tokio::time::Instant;
 
 use super::{Executor, Journal};
@@ -23,14 +23,14 @@ impl Executor<'_> {
         }
         journal.flush().await?;
         let result = self.make_and_await(step, is_resumed, journal).await;
-        if result.as_ref().is_err_and(|fault| matches!(fault.kind, FaultKind::Passing | FaultKind::Lost)) {
+        let fault_kind = result.as_ref().err().map(|fault| fault.kind);
+        if matches!(fault_kind, Some(FaultKind::Passing | FaultKind::Lost | FaultKind::Overdue)) {
             return result;
         }
-        let fault_kind = result.as_ref().err().map(|fault| fault.kind);
+        journal.progress.running.clear();
         // A hook that has begun is the last, until it has ended.
         if let Some(run) = journal.progress.runs.last_mut() {
             (run.completed, run.failed) = (Some(Timestamp::now()), result.is_err());
-            run.runs_on = fault_kind == Some(FaultKind::Overdue);
         }
         if fault_kind == Some(FaultKind::Failed) {
             for address in &step.clean_up {
@@ -42,16 +42,40 @@ impl Executor<'_> {
         result
     }
 
-    async fn make_way(&self, HookStep { write, renews, .. }: &HookStep) -> Result<(), Fault> {
-        let address = &write.address;
+    /// Deletes these objects of a hook that is running, and waits until they are gone.
+    pub async fn stop_hook(&self, objects: &[ObjectRef]) -> Result<(), Fault> {
+        for object @ ObjectRef { api_version, kind, namespace, name } in objects {
+            let failed = |error: ApiError| error.fault().during(format!("cannot stop the hook {object}"));
+            let Some(kind) = self.cluster.kind(api_version, kind).await.map_err(failed)? else { continue };
+            let address = kind.at(namespace.as_deref().unwrap_or_default(), name);
+            self.delete_as_found(&address, None).await.map_err(failed)?;
+            self.wait(&address, Until::Gone, Instant::now() + self.timeout).await?;
+        }
+        Ok(())
+    }
+
+    async fn make_way(&self, step: &HookStep) -> Result<(), Fault> {
+        let address = &step.write.address;
         let failed = |error: ApiError| error.fault().during(format!("cannot replace the hook {address}"));
         let Some(old) = self.cluster.metadata(address).await.map_err(failed)? else { return Ok(()) };
-        if *renews {
+        if step.awaits_earlier_run {
+            self.await_earlier_run(address).await?;
+        }
+        if step.renews {
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
             return Ok(());
         }
         self.wait(address, Until::Gone, Instant::now() + self.timeout).await
+    }
+
+    /// It may be the hook of another release, since hooks have no marks.
+    async fn await_earlier_run(&self, address: &Address) -> Result<(), Fault> {
+        let is_running = |object: &Value| matches!(readiness::of_hook(object), Readiness::Waiting(_));
+        let judge = |object: Option<&Value>| (!object.is_some_and(is_running)).then_some(());
+        let ended = tokio::time::timeout(self.timeout, self.cluster.await_object(address, None, judge)).await;
+        let refusal = format!("an earlier run of the hook {address} has not ended, and its delete policy keeps it");
+        ended.map_err(|_| FaultKind::Inconclusive.because(refusal))
     }
 
     async fn present_version(&self, Write { address, object, .. }: &Write) -> Result<String, Fault> {
@@ -62,7 +86,8 @@ impl Executor<'_> {
 
     async fn make_and_await(&self, step: &HookStep, is_resumed: bool, journal: &mut Journal<'_>) -> Result<(), Fault> {
         let Write { address, object, .. } = &step.write;
-        let (true, Some(run)) = (runs_to_completion(object), journal.progress.runs.last_mut()) else {
+        let Progress { runs, running, .. } = &mut journal.progress;
+        let (true, Some(run)) = (runs_to_completion(object), runs.last_mut()) else {
             return self.make(step, is_resumed).await;
         };
         let since = run.since.clone();
@@ -72,9 +97,24 @@ impl Executor<'_> {
                 self.make(step, false).await?;
             }
             run.is_made = true;
+            let companions = step.clean_up.iter().filter(|companion| *companion != address);
+            *running = [address].into_iter().chain(companions).map(ObjectRef::at).collect();
             journal.flush().await?;
         }
-        self.await_end(address, since).await.map_err(|fault| fault.during(format!("the hook {address}")))
+        let result = self.await_end(step, since).await;
+        if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Overdue) {
+            self.renew_version(address, &mut journal.progress).await;
+        }
+        result.map_err(|fault| fault.during(format!("the hook {address}")))
+    }
+
+    /// The API server forgets old versions, and the next attempt would miss the end of a Job that is removed at once.
+    async fn renew_version(&self, address: &Address, progress: &mut Progress) {
+        if let (Some(run), Ok(version)) = (progress.runs.last_mut(), self.cluster.present_version(address).await)
+            && matches!(self.cluster.metadata(address).await, Ok(Some(_)))
+        {
+            run.since = version;
+        }
     }
 
     async fn make(&self, HookStep { write, renews, .. }: &HookStep, may_be_made: bool) -> Result<(), Fault> {
@@ -83,8 +123,8 @@ impl Executor<'_> {
         self.write(&Write { live: live.map(Into::into), ..write.clone() }).await.map(drop)
     }
 
-    async fn await_end(&self, address: &Address, since: String) -> Result<(), Fault> {
-        let mut last_seen = Value::Null;
+    async fn await_end(&self, step: &HookStep, since: String) -> Result<(), Fault> {
+        let (address, mut last_seen) = (&step.write.address, Value::Null);
         let judge = |object: Option<&Value>| {
             let Some(object) = object else {
                 return Some(Err(FaultKind::Inconclusive.because("it has been deleted, and its result is unknown")));
@@ -101,8 +141,8 @@ impl Executor<'_> {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(fault)) => fault,
             Err(_) => match self.overdue(address, format!("it has not finished in {:?}", self.timeout)).await {
-                Fault { kind: FaultKind::Failed, message } if self.is_tried_again => FaultKind::Overdue
-                    .because(format!("{message}; the next attempt waits for it, and a retry starts it anew")),
+                Fault { kind: FaultKind::Failed, message } if step.may_run_on => FaultKind::Overdue
+                    .because(format!("{message}; another attempt waits for it, and an edit or a retry ends it")),
                 fault => fault,
             },
         };

@@ -29,12 +29,10 @@ pub(crate) struct Executor<'a> {
     pub release: &'a ReleaseName,
     /// For each hook, and for the wait.
     pub timeout: Duration,
-    /// Whether another attempt follows a failure. A hook that outlasts the time-out is left running for it.
-    pub is_tried_again: bool,
     /// Tells the user. It masks the message.
-    pub notify: &'a (dyn Fn(Notice) + Sync),
+    pub notify: Box<dyn Fn(Notice) + Send + Sync + 'a>,
     /// Masks what a Pod has logged.
-    pub mask: &'a (dyn Fn(&str) -> String + Sync),
+    pub mask: Box<dyn Fn(&str) -> String + Send + Sync + 'a>,
 }
 
 /// What a step has to add to the progress of its change.
@@ -48,7 +46,7 @@ impl Executor<'_> {
     /// Tries every step of the stage, even after one has failed: a later one may be its cure.
     pub async fn run(&self, stage: &Stage, journal: &mut Journal<'_>) -> Result<(), Fault> {
         if let [step @ Step { action: Action::Hook(hook), .. }] = &stage.steps[..] {
-            step.notice.iter().cloned().for_each(self.notify);
+            step.notice.iter().cloned().for_each(&self.notify);
             return self.run_hook(hook, stage.phase, journal).await;
         }
         // A hook's object may be deleted now, and with it the only sign that the hook has run.
@@ -103,7 +101,7 @@ impl Executor<'_> {
             Action::Blocked(Obstacle::Fault(kind)) => return Err(kind.because(&step.reason)),
             Action::Blocked(_) => return Err(FaultKind::Refused.because(&step.reason)),
         };
-        step.notice.iter().cloned().for_each(self.notify);
+        step.notice.iter().cloned().for_each(&self.notify);
         Ok(effect)
     }
 

@@ -171,7 +171,8 @@ impl<'a> Round<'a> {
             "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
             _ => {
                 let secrets = self.shared.engine.secrets_of(&self.view.assignment.snapshot.service);
-                self.view.secrets().mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets))
+                let passwords = self.shared.passwords.of(&self.shared.engine.cluster, self.view).await;
+                passwords.mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets))
             }
         };
         let failure = Blocker::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}"));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use shturval_api::{Blocker, Reason};
 use shturval_policy::action::Monitoring;
-use shturval_policy::findings::{Check, Health};
+use shturval_policy::findings::Health;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -49,8 +49,10 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     never = withdraw_at(deadline, shared, &view) => match never {},
                 };
                 if let Some(mut health) = health {
-                    if matches!(health.check, Check::Unmet(_)) {
-                        view.secrets().mask_all(health.texts_mut());
+                    if health.quotes_nothing() {
+                        shared.passwords.forget();
+                    } else {
+                        shared.passwords.of(&shared.engine.cluster, &view).await.mask_all(health.texts_mut());
                     }
                     shared.channels.report_health(view.number, health);
                 }

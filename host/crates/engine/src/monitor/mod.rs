@@ -13,6 +13,7 @@ mod inquiries;
 mod judge;
 mod observer;
 mod orders;
+mod passwords;
 mod pods;
 mod removed;
 mod repairer;
@@ -43,8 +44,8 @@ pub struct Monitor(Arc<Channels>);
 impl Monitor {
     /// Does the work, for ever.
     pub async fn run(&self, engine: &Engine, watches: &Watches, supervisor: &dyn Supervisor) -> Infallible {
-        let (views, settled) = Default::default();
-        let shared = Shared { engine, watches, supervisor, channels: &self.0, views, settled };
+        let (views, settled, passwords) = Default::default();
+        let shared = Shared { engine, watches, supervisor, channels: &self.0, views, settled, passwords };
         tokio::select! {
             never = observer::run(&shared) => never,
             never = repairer::run(&shared) => never,

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 
 use super::inquiries::Inquiries;
 use super::orders::{Assignment, Channels};
+use super::passwords::Passwords;
 use super::view::View;
 use crate::pass::Engine;
 
@@ -46,6 +47,7 @@ pub(super) struct Shared<'a> {
     pub views: watch::Sender<Option<Arc<View>>>,
     /// The serial of the last view in which the repairer has put nothing back.
     pub settled: watch::Sender<u64>,
+    pub passwords: Passwords,
 }
 
 /// Waits for the next view, for `wake`, or for this long.

@@ -8,13 +8,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use shturval_api::{DriftPolicy, ObjectRef, ServiceStatus};
 use shturval_cluster::{Interest, Live};
-use shturval_policy::release::{Release, ReleaseName};
+use shturval_policy::release::Release;
 use shturval_policy::summarize;
 use shturval_util::digest;
-use shturval_util::secrets::{Secrets, held_by};
 
 use super::orders::Assignment;
-use crate::redactor::rendered_secrets;
 
 /// One observation of a release's objects.
 #[derive(Clone)]
@@ -50,15 +48,6 @@ impl View {
     pub fn terms(&self, plugins: &str) -> String {
         let service = &self.assignment.snapshot.service;
         digest::fingerprint(&json!([plugins, service.generation(), service.labels(), service.annotations()]))
-    }
-
-    /// What the revision's own Secrets hold. An object's status or the refusal of a repair may quote it.
-    pub fn secrets(&self) -> Secrets {
-        let secrets = self.objects.iter().filter(|object| object.reference.kind == "Secret");
-        let texts = secrets.flat_map(|secret| held_by(&secret.parse_declared(&self.release)));
-        let ReleaseName { namespace, name } = &self.assignment.snapshot.release;
-        let names = self.objects.iter().map(|object| &object.reference.name).chain([namespace, name]);
-        rendered_secrets(texts.collect(), names.cloned().collect())
     }
 
     /// Whether what people have added counts as drift.

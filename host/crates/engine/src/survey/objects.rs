@@ -41,7 +41,7 @@ impl Survey<'_> {
         if let Some((former, live)) = former.zip(sighting.live.as_ref())
             && plan::is_outdated(target, inventory, object, &sighting)
         {
-            sighting.facts = Some(self.facts_about(target, former, &sighting.address, live).await?);
+            sighting.facts = Some(Box::pin(self.facts_about(target, former, &sighting.address, live)).await?);
         }
         Ok(Some(sighting))
     }

@@ -105,7 +105,7 @@ impl Transaction<'_> {
         needed
     }
 
-    async fn delete_revisions(&mut self, revisions: Vec<u32>) -> Result<()> {
+    pub(super) async fn delete_revisions(&mut self, revisions: Vec<u32>) -> Result<()> {
         for record in self.history.records.clone().iter().filter(|record| revisions.contains(&record.revision)) {
             // Another process may have installed the release anew, and its numbers begin at 1 again.
             let (secret, version) = (self.release().secret(record.revision), record.resource_version.to_string());

@@ -84,10 +84,10 @@ impl<'a> Transaction<'a> {
     }
 
     async fn reopen_deployment(&mut self, prepared: &PreparedDeploy<'_>) -> Result<Option<Resume>> {
-        let has_values = |newest: &&Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
-        let Some(newest) = self.history.newest.as_ref().filter(has_values) else { return Ok(None) };
-        let labels = prepared.labels_of(newest.revision);
-        self.reopen(&self.request_of(prepared), None, &labels, &prepared.deploy.extra).await
+        let has_values = |newest: &Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
+        let request = self.history.newest.as_ref().is_some_and(has_values).then(|| self.request_of(prepared));
+        let labels = prepared.labels_of(self.history.newest_number());
+        self.reopen(request.as_deref(), None, &labels, &prepared.deploy.extra).await
     }
 
     /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.

@@ -7,13 +7,13 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_policy::plan::{Action, Fault, FaultKind, Operation, Phase, Plan, Progress, Stage, Step, Target, Until};
+use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Progress, Stage, Step, Target, Until};
 use tokio::time::Instant;
 
 use super::Transaction;
 use super::draft::Draft;
 use crate::apply::{Executor, Journal};
-use crate::resolve::asks_for_something_else;
+use crate::edits::asks_for_something_else;
 
 /// For how long passing faults are waited out here. Beyond that the status tells of them, and a later pass goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -87,17 +87,9 @@ impl Transaction<'_> {
             None if phase == Phase::After && target.hooks_of(phase).is_empty() => Plan::default(),
             None => draft.plan(&journal.progress).await,
         };
-        let executor = Executor {
-            cluster: &self.mandate.cluster,
-            release: &target.release,
-            timeout: self.timeout(target),
-            is_tried_again: self.is_tried_again(target, phase),
-            notify: &|notice| self.notify(notice),
-            mask: &|log| self.mask(log),
-        };
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
-            executor.run(stage, journal).await?;
+            self.executor(self.timeout(target)).run(stage, journal).await?;
             if self.is_newly_withdrawn(target, stage, &journal.progress).await {
                 journal.progress.is_withdrawn = true;
                 return Box::pin(self.run_phase(draft, journal, plan)).await;
@@ -117,21 +109,15 @@ impl Transaction<'_> {
         let has_waited = stage.phase == Phase::Before && stage.steps.iter().any(Step::runs_a_job);
         let is_due = has_waited && target.operation.is_rendered() && !progress.is_withdrawn;
         match self.history.newest.as_ref().filter(|_| is_due) {
-            Some(pending) => asks_for_something_else(self.pass, &pending.version).await,
+            Some(pending) => Box::pin(asks_for_something_else(self.pass, &pending.version)).await,
             None => false,
         }
     }
 
-    /// Whether a failure in this phase is followed by another attempt at the same change, and not by its undoing.
-    fn is_tried_again(&self, Target { operation, extra, .. }: &Target, phase: Phase) -> bool {
-        let is_on_trial = self.history.records.last().is_some_and(|newest| newest.marks.is_verifying());
-        match operation {
-            Operation::Install => !extra.rollback_on_failure,
-            Operation::Upgrade => !extra.rollback_on_failure && !extra.cleanup_on_fail && !is_on_trial,
-            Operation::Rollback => true,
-            Operation::Uninstall => phase == Phase::Before,
-            Operation::Test | Operation::CleanUp => false,
-        }
+    /// One that gives each hook, and the wait, this long.
+    pub(super) fn executor(&self, timeout: Duration) -> Executor<'_> {
+        let (notify, mask) = (Box::new(|notice| self.notify(notice)), Box::new(|log: &str| self.mask(log)));
+        Executor { cluster: &self.mandate.cluster, release: self.release(), timeout, notify, mask }
     }
 
     /// For each hook, and for the wait.

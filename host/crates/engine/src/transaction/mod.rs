@@ -15,6 +15,7 @@ mod undo;
 mod uninstall;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -32,7 +33,7 @@ use shturval_util::text;
 use tokio::time::Instant;
 
 use crate::pass::Pass;
-use crate::redactor::Redactor;
+use crate::redactor::{Redactor, stored_secrets};
 use crate::shared::{Held, Sharing};
 use crate::tracker::Tracker;
 
@@ -100,7 +101,12 @@ impl Setback {
             tracing::warn!("the change is given up: {}", self.message);
             return Outcome::Postponed(CATCH_UP);
         }
-        match (describe(self.message), self.ending) {
+        let mut blocker = describe(self.message);
+        if self.kind == Some(FaultKind::Overdue) {
+            // The next attempt only waits, and must not miss the hook's end.
+            blocker = blocker.retry_in(Duration::ZERO);
+        }
+        match (blocker, self.ending) {
             (blocker, Some(Ending::Broken)) => Outcome::Broken(blocker),
             (blocker, _) if self.kind == Some(FaultKind::TooLarge) => {
                 Outcome::Failed(blocker.retry_in(backoff::LONGEST))
@@ -131,6 +137,10 @@ impl<'a> Transaction<'a> {
 
     /// Hands the history to the tracker, and tells the user what has been done.
     pub async fn end<T>(mut self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
+        let has_message = result.is_err() || self.notices.lock().iter().any(|notice| notice.is_warning);
+        if has_message {
+            self.note_stored_secrets().await;
+        }
         self.publish_notices();
         let result = result.map_err(|error| Setback {
             message: self.mask(&format!("{error:#}")),
@@ -183,6 +193,11 @@ impl<'a> Transaction<'a> {
         if !notices.contains(&notice) {
             notices.push(notice);
         }
+    }
+
+    async fn note_stored_secrets(&self) {
+        let texts = stored_secrets(&self.pass.engine.cluster, self.release(), &self.history.records).await;
+        self.redactor.note_texts(texts.unwrap_or_default());
     }
 
     fn mask(&self, message: &str) -> String {

@@ -114,7 +114,7 @@ impl<'a> Transaction<'a> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
         let request = self.request(json!(number));
-        if let Some(reopened) = self.reopen(&request, Some(number), &changes, extra).await? {
+        if let Some(reopened) = self.reopen(Some(&request), Some(number), &changes, extra).await? {
             return Box::pin(self.resume(&reopened)).await;
         }
         let wanted = self.storage().revision(number, &self.history).await?;
@@ -203,6 +203,12 @@ impl<'a> Transaction<'a> {
         let fault = self.drive(draft, &mut journal, plan, Phase::Done).await.err();
         match &fault {
             Some(fault) if fault.kind == FaultKind::Lost => return Err(fault.clone().into()),
+            // The release is still what the revision before says. As a failed one, this would call for an upgrade.
+            Some(fault) if fault.kind == FaultKind::Withdrawn && journal.progress.is_untouched() => {
+                journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
+                self.delete_revisions(vec![self.history.newest_number()]).await?;
+                return Err(fault.clone().into());
+            }
             Some(fault) if is_wanted && self.stalls(fault, target, &mut journal).await => {
                 bail!("{fault}; revision {} goes on when that has passed", self.history.newest_number());
             }
@@ -214,11 +220,7 @@ impl<'a> Transaction<'a> {
             pauses.after(crate::survey::fault_of(error)).await.inspect_err(|_| self.ending = Some(Ending::Stalled))?;
         }
         let result = match fault {
-            // Nothing has been touched, so there is nothing to undo.
-            Some(fault) if fault.kind == FaultKind::Withdrawn && journal.progress.phase == Phase::Before => {
-                Err(fault.into())
-            }
-            Some(fault) => Err(Box::pin(self.undo(fault, target, journal.progress.is_first)).await),
+            Some(fault) => Err(Box::pin(self.undo(fault, target, &journal.progress)).await),
             None => Ok(()),
         };
         if let Err(error) = self.prune_history().await {
@@ -238,6 +240,7 @@ impl<'a> Transaction<'a> {
             _ => "Upgrade",
         };
         if let Some(fault) = fault {
+            self.note_stored_secrets().await;
             let description = format!("{subject} {:?} failed: {}", target.release.name, self.mask(&fault.message));
             stored.payload.set_state(State::Failed, Some(&text::one_line(&description, MAX_DESCRIPTION)));
         } else {
@@ -250,7 +253,7 @@ impl<'a> Transaction<'a> {
             stored.payload.set_state(State::Deployed, description);
         }
         let leftovers = (fault.is_none() && progress.has_leftovers).then(|| "true".into());
-        let claim = Claim { writer: None, progress: Some(progress).filter(|it| it.has_running_hook()) };
+        let claim = Claim { writer: None, progress: Some(progress).filter(|it| !it.running.is_empty()) };
         stored.store(&self.mandate.cluster, &[(names::LEFTOVERS_LABEL.into(), leftovers)].into(), claim).await?;
         self.confirmed = Instant::now();
         self.absorb(stored, None)

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result, anyhow};
 use shturval_policy::deletion::Purpose;
-use shturval_policy::plan::{Fault, Operation, Target};
+use shturval_policy::plan::{Fault, Operation, Phase, Progress, Target};
 use shturval_policy::release::Labels;
 
 use super::{Ending, Transaction};
@@ -12,10 +12,9 @@ const NO_KEY: &str = "undo";
 
 impl Transaction<'_> {
     /// For the newest revision, which has just failed. Returns its failure, with what has been done about it.
-    /// `is_first` says that none of its objects were there before.
-    pub(super) async fn undo(&mut self, fault: Fault, target: &Target, is_first: bool) -> Error {
+    pub(super) async fn undo(&mut self, fault: Fault, target: &Target, progress: &Progress) -> Error {
         self.note_end(false);
-        let undone = self.take_back(target, is_first).await;
+        let undone = self.take_back(target, progress).await;
         self.note_end(undone.is_ok());
         self.ending = fault.kind.is_revisions().then_some(Ending::Broken);
         match undone {
@@ -25,7 +24,7 @@ impl Transaction<'_> {
         }
     }
 
-    async fn take_back(&mut self, target: &Target, is_first: bool) -> Result<Option<String>> {
+    async fn take_back(&mut self, target: &Target, progress: &Progress) -> Result<Option<String>> {
         let Target { operation, extra, .. } = target;
         let (is_atomic, is_upgrade) = (extra.rollback_on_failure, *operation == Operation::Upgrade);
         let is_wanted = is_atomic || (is_upgrade && extra.cleanup_on_fail);
@@ -39,10 +38,14 @@ impl Transaction<'_> {
             return Ok(Some(format!("the release has been rolled back to revision {}", worked.revision)));
         }
         // A chart's hooks for an uninstall may destroy data, so they run only if there was nothing before.
-        if !is_upgrade && is_first && !self.pass.snapshot.service.spec.iscritical {
+        if !is_upgrade && progress.is_first && !self.pass.snapshot.service.spec.iscritical {
             self.uninstall(extra, Purpose::Change, NO_KEY).await?;
             self.purge().await?;
             return Ok(Some("the release has been uninstalled".into()));
+        }
+        // The next attempt cannot go on after writes that have been taken back.
+        if is_atomic || progress.phase > Phase::Before {
+            self.stop_newest_hook().await?;
         }
         let failed: Vec<_> = self.history.newest.iter().cloned().collect();
         self.remove(&failed, worked.as_deref(), Purpose::Change).await?;

@@ -30,7 +30,10 @@ impl Transaction<'_> {
 
         let request = self.request(json!(Operation::Uninstall.name()));
         let earlier = stored.progress().filter(|_| stored.payload.state() == State::Uninstalling);
-        let earlier = earlier.and_then(|it| if it.has_running_hook() { it.reopened(&request) } else { Some(it) });
+        let earlier = earlier.filter(|it| it.running.is_empty() || it.request == request);
+        if earlier.is_none() {
+            self.stop_hook(&mut stored).await?;
+        }
         let progress = earlier.unwrap_or(Progress { request, phase: Phase::Before, ..Progress::default() });
         let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
         let mark =
@@ -60,7 +63,8 @@ impl Transaction<'_> {
             stored.payload.set_state(State::Uninstalled, Some("Uninstallation complete"));
         }
         // The next attempt runs the first hooks again only if they have failed.
-        let goes_on = progress.phase == Phase::Objects || progress.has_running_hook();
+        let goes_on =
+            progress.phase == Phase::Objects || (progress.phase == Phase::Before && !progress.running.is_empty());
         let claim = Claim { writer: None, progress: goes_on.then_some(&progress) };
         stored.store(&mandate.cluster, &Labels::new(), claim).await?;
         self.absorb(&stored, None)?;
@@ -79,7 +83,9 @@ impl Transaction<'_> {
             return Ok(());
         };
         let has_worked = self.history.deployed.as_ref().is_some_and(|it| it.revision == newest.revision);
-        self.set_state(newest.revision, if has_worked { State::Superseded } else { State::Failed }).await?;
+        let (revision, state) = (newest.revision, if has_worked { State::Superseded } else { State::Failed });
+        self.stop_newest_hook().await?;
+        self.set_state(revision, state).await?;
         self.settle_history().await
     }
 }

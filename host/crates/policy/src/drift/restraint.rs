@@ -26,8 +26,7 @@ pub fn reason_not_to_look(service: &Service, history: &History) -> Option<Check>
         Ok(DriftPolicy::Correct | DriftPolicy::Strict | DriftPolicy::Warn) => {}
     }
     let newest = history.newest.as_ref().filter(|newest| newest.state != State::Deployed)?;
-    let has_failed = newest.state == State::Failed && !newest.has_given_way;
-    let reason = if has_failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
+    let reason = if newest.state == State::Failed { Reason::ErrorUpdateService } else { Reason::ReleasePending };
     let message = format!("drift is not repaired while revision {} is {}", newest.revision, newest.state);
     Some(Check::Unmet(Blocker::new(reason, message)))
 }

@@ -52,6 +52,8 @@ pub(super) fn add(
         let address = found.address.clone();
         let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
         let is_job = runs_to_completion(object);
+        // A mere doubt must not block the change, which may be the repair of what cannot be read.
+        let keep = keep.filter(|keep| !keep.is_for_now() || !(is_job || object["immutable"] == true));
         if let Some(objection) = objection_to_run(hook, found, keep.as_ref()).filter(|_| is_job && run.is_none()) {
             return plan.add(phase, vec![refusal(object, &address, objection)]);
         }
@@ -66,7 +68,10 @@ pub(super) fn add(
             let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
             let renews = is_job || is_deleted(BEFORE_CREATION);
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
-            let run = HookStep { hook: index, write, renews, clean_up };
+            let is_test = target.operation == Operation::Test;
+            let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
+            let may_run_on = !is_test && (target.operation, phase) != (Operation::Uninstall, Phase::After);
+            let run = HookStep { hook: index, write, renews, awaits_earlier_run, may_run_on, clean_up };
             let step = Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook"));
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;

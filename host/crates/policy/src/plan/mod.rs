@@ -38,7 +38,6 @@ pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
 pub use self::unknown_fields::value_keys;
-pub use self::withdrawal::GIVES_WAY;
 pub use self::write::{Method, Write};
 
 /// The steps that are left of a change that has come this far.
@@ -61,7 +60,7 @@ pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Prog
     }
     // Once every object has been written, the hooks that follow still run.
     if progress.is_withdrawn && progress.phase <= Phase::Objects {
-        withdrawal::cut_short(&mut plan, progress);
+        withdrawal::cut_short(&mut plan, target, progress);
     }
     plan
 }

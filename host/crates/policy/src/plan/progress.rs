@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use shturval_api::ObjectRef;
 
 /// The parts of a change, in order.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -46,6 +47,9 @@ pub struct Progress {
     /// The hooks that have begun, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<HookRun>,
+    /// The Job or Pod of a hook that has not been seen to end, and the objects that go if it fails.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<ObjectRef>,
     /// Since when passing faults have held the change up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stalled_since: Option<Timestamp>,
@@ -95,9 +99,6 @@ pub struct HookRun {
     /// Whether it has ended badly.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
-    /// Whether it has only outlasted the time-out, and has been left running for the next attempt.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub runs_on: bool,
 }
 
 impl HookRun {
@@ -113,16 +114,9 @@ impl Progress {
         self.written.contains(&position) || self.made.contains(&position)
     }
 
-    /// Whether the change has failed for a hook that has been left running.
-    pub fn has_running_hook(&self) -> bool {
-        self.runs.last().is_some_and(|run| run.runs_on)
-    }
-
-    /// The progress from which the next attempt waits for that hook. None if it has to begin anew.
-    pub fn reopened(mut self, request: &str) -> Option<Self> {
-        let run = self.runs.last_mut().filter(|run| run.runs_on && self.request == request)?;
-        (run.completed, run.failed, run.runs_on) = (None, false, false);
-        Some(self)
+    /// Whether none of the release's objects has been written. The phase is noted only once a hook has run.
+    pub fn is_untouched(&self) -> bool {
+        self.phase == Phase::Before && !self.runs.is_empty()
     }
 
     /// The run of a hook in a phase, if it has begun.

@@ -72,6 +72,10 @@ pub struct HookStep {
     pub write: Write,
     /// Whether an object that is there is deleted first.
     pub renews: bool,
+    /// Whether an earlier run has to end before that, because the chart has not asked for its deletion.
+    pub awaits_earlier_run: bool,
+    /// Whether it is left running if it outlasts the time-out, because another attempt may follow.
+    pub may_run_on: bool,
     /// What is deleted if it fails.
     pub clean_up: Vec<Address>,
 }

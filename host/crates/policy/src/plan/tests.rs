@@ -212,6 +212,7 @@ fn the_steps_are_helms_without_the_needless_and_the_harmful() {
             migration().has_run(2, Phase::Before).running(3).withdrawn(Phase::Before),
             "hook backup | delete migrate, delete key | blocked migrate".into(),
         ),
+        (job("hook-failed").has_run(0, Phase::Before).withdrawn(Phase::Before), "blocked it".into()),
         (migration().withdrawn(Phase::Objects), "blocked a".into()),
         (migration().withdrawn(Phase::After), "hook seed".into()),
         (Scene::upgrade("", "Job/a Job/b").with(|it| it.progress.made = [0].into()), "apply b".into()),
