@@ -1,7 +1,6 @@
 //! Tells whether a service still asks for the change that a pass is making.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use shturval_api::{Constraint, Interface, Patch, Service};
 use shturval_cluster::Reads;
@@ -10,21 +9,9 @@ use shturval_policy::values_from::Layers;
 use shturval_sandbox::Selection;
 use shturval_util::json::{self, Values};
 
-use crate::pass::Pass;
+use crate::pass::{Latest, Pass};
 use crate::resolve::merge_patches;
 use crate::values_from;
-
-/// What the watches show of a service.
-pub struct Latest {
-    /// Its object.
-    pub service: Arc<Service>,
-    /// Its patches, in the order in which they apply.
-    pub patches: Vec<Arc<Patch>>,
-    /// Its plugins.
-    pub selection: Selection,
-    /// How long its edits are left to settle.
-    pub settle_time: Duration,
-}
 
 /// Whether the service now asks for another chart, other values or other transforms, or no longer allows this version.
 /// An edit that is taken back while it settles does not count, nor do values that cannot be put together.

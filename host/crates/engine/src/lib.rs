@@ -32,12 +32,11 @@ mod tracker;
 mod transaction;
 pub mod values_from;
 
-pub use self::edits::Latest;
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;
 pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};
 pub use self::offline::{Offline, Rendering};
-pub use self::pass::{Engine, Pass};
+pub use self::pass::{Engine, Latest, Pass};
 pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };

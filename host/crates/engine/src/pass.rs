@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_api::{Address, Service};
+use shturval_api::{Address, Patch, Service};
 use shturval_artifacts::ChartCache;
 use shturval_cluster::{Cluster, Reads};
 use shturval_helm::{Helm, Payload, Storage, StoredRevision};
@@ -16,7 +17,6 @@ use shturval_sandbox::{Defaults, Selection, Subject};
 use shturval_util::secrets::Secrets;
 use tokio::sync::Semaphore;
 
-use crate::edits::Latest;
 use crate::hooks::Hooks;
 use crate::outside::{ChartSource, LiveCluster};
 use crate::shared::{Claims, Sharing};
@@ -79,6 +79,18 @@ pub struct Pass<'a> {
     pub spare: &'a (dyn Fn(&Address) + Sync),
     /// The service as it is now. None if it is gone, or if nobody watches it.
     pub latest: &'a (dyn Fn() -> Option<Latest> + Sync),
+}
+
+/// What the watches show of a service.
+pub struct Latest {
+    /// Its object.
+    pub service: Arc<Service>,
+    /// Its patches, in the order in which they apply.
+    pub patches: Vec<Arc<Patch>>,
+    /// Its plugins.
+    pub selection: Selection,
+    /// How long its edits are left to settle.
+    pub settle_time: Duration,
 }
 
 impl Pass<'_> {
