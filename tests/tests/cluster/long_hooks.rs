@@ -47,9 +47,7 @@ fn a_hook_that_outlasts_the_time_out_runs_on_and_counts_for_its_revision() {
 
 #[test]
 fn a_retry_an_edit_or_an_undoing_ends_a_hook_that_has_outlasted_the_time_out() {
-    let service = World::shared().installed("hung-hook", json!({}));
-    service.set(json!({"customvalues": migrating("pre-upgrade"), "extraargs": {"timeout": "1s"}}));
-    service.wait_for_message("Install", "ErrorUpdateService", OVERDUE);
+    let service = overdue(World::shared(), "hung-hook");
     let job = || uids(&service)[0].clone();
     let is_renewed_by = |ask: &dyn Fn()| {
         let before = job();
@@ -143,4 +141,78 @@ fn an_edit_that_asks_for_the_same_release_lets_the_change_finish() {
     service.patch("same-wish", json!({"customvalues": {"greeting": "new"}}));
     finish_hook(service.set_values(hooks).set(json!({"version": "~1.0"})), "pre-upgrade");
     assert_eq!(service.ready_at(2).pass().revision(), 2);
+}
+
+/// A service whose upgrade has failed for its migration, which runs on.
+fn overdue<'a>(world: &'a World, name: &str) -> Handle<'a> {
+    let service = world.installed(name, json!({}));
+    service.set(json!({"customvalues": migrating("pre-upgrade"), "extraargs": {"timeout": "1s"}}));
+    service.wait_for_message("Install", "ErrorUpdateService", OVERDUE);
+    service
+}
+
+#[test]
+fn stopping_a_hook_costs_no_data_and_nobody_elses_object() {
+    let service = overdue(World::shared(), "careful-stop");
+    let (api, migration) = (&service.world.api, service.at("migrate"));
+    service.annotate("suspend", "true").wait("Install", "Suspended");
+    create_owned(claim("data"), &service.name, &api.get("Job", &migration));
+    api.patch("ServiceAccount", &service.at("a-migrator"), json!({"metadata": {"annotations": null}}));
+    let before = uids(&service);
+    service.set_values(json!({"greeting": "new"})).world.cli(&["resume", &service.name], "").ok();
+    service.ready().told("ChangeWithdrawn", "Job careful-stop/migrate has been stopped");
+    assert_eq!((uids(&service), &api.get("Job", &migration)["spec"]["suspend"]), (before, &json!(true)));
+}
+
+#[test]
+fn an_edit_that_is_refused_stops_no_hook() {
+    let service = overdue(World::shared(), "typo-meanwhile");
+    service.annotate("suspend", "true").wait("Install", "Suspended");
+    let before = uids(&service);
+    service.set(json!({"customvalues": {"replicas": -1}})).world.cli(&["resume", &service.name], "").ok();
+    service.wait_for_message("Install", "ErrorUpdateService", "nothing has been changed");
+    assert_eq!(uids(&service), before);
+}
+
+#[test]
+fn an_attempt_that_only_waits_for_its_hook_holds_up_no_other_service() {
+    let world = World::start(&["--settle-time=0", "--max-concurrent-reconciles=1"]);
+    let service = overdue(&world, "waiting");
+    service.set(json!({"extraargs": {"timeout": "1h"}}));
+    until("it waits for long", || {
+        let object = service.object();
+        object["status"]["observedGeneration"] == object["metadata"]["generation"]
+            && service.history().last() == Some(&(2, "pending-upgrade".into()))
+    });
+    world.installed("next", json!({}));
+}
+
+#[test]
+fn an_edit_that_is_taken_back_leaves_no_revision_if_its_hook_hangs() {
+    let service = World::shared().installed("hangs-and-back", json!({}));
+    hook_pod(service.set(json!({"customvalues": migrating("pre-upgrade"), "extraargs": {"timeout": "1h"}})), "migrate");
+    service.set_values(json!({})).annotate("retry", "1").told("ChangeWithdrawn", "given up");
+    assert_eq!((service.pass().ready_at(1).revision(), uids(&service)), (1, [None, None]));
+}
+
+#[test]
+fn a_hooks_object_that_a_withdrawn_change_has_written_is_put_back() {
+    let values = |host: &str, hooks: Value| {
+        let settings = chart_hook(config_map("a-database", json!({"host": host})), "pre-install,pre-upgrade");
+        json!({"objects": [settings], "hooks": hooks})
+    };
+    let service = World::shared().installed("hook-settings", values("right", json!({})));
+    hook_pod(service.set_values(values("wrong", json!({"pre-upgrade": "slow"}))), "pre-upgrade");
+    finish_hook(service.set_values(values("right", json!({}))), "pre-upgrade");
+    service.ready_at(3).world.api.wait("ConfigMap", &service.at("a-database"), "/data/host", "right");
+}
+
+#[test]
+fn an_edit_that_is_taken_back_leaves_a_rejection_standing() {
+    let service = World::shared().installed("still-rejected", json!({}));
+    greet(&service, "bad").ready_at(2).annotate("rollback-to", "1/a").wait("Install", REJECTED);
+    hook_pod(service.set_values(json!({"greeting": "mended", "hooks": {"pre-upgrade": "slow"}})), "pre-upgrade");
+    finish_hook(service.set_values(json!({"greeting": "bad"})), "pre-upgrade");
+    service.told("ChangeWithdrawn", "given up").pass().wait("Install", REJECTED);
+    assert_eq!((service.revision(), &service.rendered()["greeting"]), (3, &json!("hello")));
 }

@@ -185,7 +185,7 @@ reasons! {
     // Events alone.
     /// An upgrade has finished.
     Upgraded,
-    /// An install or upgrade has given way to a later edit.
+    /// An install or upgrade has given way to a later edit, or its hook has been stopped.
     ChangeWithdrawn,
     /// An upgrade has undone somebody's `helm rollback`.
     RollbackUndone,

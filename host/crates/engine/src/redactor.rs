@@ -117,7 +117,10 @@ fn hiding(mut texts: BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
 
 /// The same for only the passwords among them. The words of a file or a connection string would garble a verdict.
 pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
-    hiding(texts.iter().flat_map(|text| passwords_in(text)).map(String::from).collect(), names)
+    let secrets = hiding(texts.iter().flat_map(|text| passwords_in(text)).map(String::from).collect(), names);
+    let has_words = |password: &&str| password.contains(['-', '_', '.', ';', ',']) && secrets.contains(password);
+    texts.iter().flat_map(|text| passwords_in(text)).filter(has_words).for_each(|it| secrets.add_whole(it));
+    secrets
 }
 
 fn passwords_in(text: &str) -> Vec<&str> {
@@ -135,7 +138,8 @@ mod tests {
     #[test]
     fn a_verdict_loses_its_passwords_and_keeps_its_words() {
         let texts = [
-            "n4zVDiQl;=lZWsTR",
+            "n4zVDiQl+=lZWsTR",
+            "container-admin",
             "default",
             "postgres",
             "container=backups;AccountKey=c2VjcmV0a2V5",
@@ -144,7 +148,7 @@ mod tests {
         ];
         let mask = hiding_passwords(&texts.map(String::from).into(), ["shop-postgresql".into()].into());
         for (message, expected) in [
-            ("login n4zVDiQl;=lZWsTR, n4zVDiQl;=…", "login ***, ***…"),
+            ("container-admin n4zVDiQl+=lZWsTR, n4zVDiQl+=…", "*** ***, ***…"),
             ("c2VjcmV0a2V5 tr0ub4dor h0rsebattery", "*** *** ***"),
             ("container postgres is in CrashLoopBackOff (default-health)", ""),
         ] {

@@ -27,7 +27,6 @@ const QUIET_QUEUE: Duration = Duration::from_secs(10);
 /// The operator does not exit while one exists.
 pub struct Permit {
     pub mandate: Mandate,
-    _ticket: Ticket,
     _work: TaskTrackerToken,
 }
 
@@ -94,7 +93,7 @@ pub async fn request(
         return Ok(ControlFlow::Break(Outcome::Waiting(place.describe(progress))));
     };
     let permit =
-        Permit { _ticket: ticket, _work: context.helm_work.token(), mandate: context.authority.mandate().await };
+        Permit { _work: context.helm_work.token(), mandate: context.authority.mandate().await.holding(ticket) };
     let (is_fresh, is_unchanged) =
         tokio::join!(freshness::is_fresh(context, pass), state.tracker.confirm(&context.engine.cluster));
     if !is_fresh? || !is_unchanged.unwrap_or(false) || context.stopping.is_cancelled() {

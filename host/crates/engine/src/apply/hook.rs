@@ -42,18 +42,6 @@ impl Executor<'_> {
         result
     }
 
-    /// Deletes these objects of a hook that is running, and waits until they are gone.
-    pub async fn stop_hook(&self, objects: &[ObjectRef]) -> Result<(), Fault> {
-        for object @ ObjectRef { api_version, kind, namespace, name } in objects {
-            let failed = |error: ApiError| error.fault().during(format!("cannot stop the hook {object}"));
-            let Some(kind) = self.cluster.kind(api_version, kind).await.map_err(failed)? else { continue };
-            let address = kind.at(namespace.as_deref().unwrap_or_default(), name);
-            self.delete_as_found(&address, None).await.map_err(failed)?;
-            self.wait(&address, Until::Gone, Instant::now() + self.timeout).await?;
-        }
-        Ok(())
-    }
-
     async fn make_way(&self, step: &HookStep) -> Result<(), Fault> {
         let address = &step.write.address;
         let failed = |error: ApiError| error.fault().during(format!("cannot replace the hook {address}"));
@@ -92,13 +80,13 @@ impl Executor<'_> {
         };
         let since = run.since.clone();
         if !run.is_made {
+            let companions = step.clean_up.iter().filter(|companion| *companion != address);
+            *running = [address].into_iter().chain(companions).map(ObjectRef::at).collect();
             let unreadable = |error: ApiError| error.fault().during(format!("cannot read the hook {address}"));
             if !is_resumed || !self.cluster.has_existed(address, &since).await.map_err(unreadable)? {
                 self.make(step, false).await?;
             }
             run.is_made = true;
-            let companions = step.clean_up.iter().filter(|companion| *companion != address);
-            *running = [address].into_iter().chain(companions).map(ObjectRef::at).collect();
             journal.flush().await?;
         }
         let result = self.await_end(step, since).await;

@@ -74,7 +74,13 @@ impl Survey<'_> {
     pub(super) async fn hook_objects(&self, target: &Target, progress: &Progress) -> HashMap<usize, Found<HookObject>> {
         let phases = [Phase::Before, Phase::After].into_iter().filter(|phase| *phase >= progress.phase);
         let due: HashMap<_, _> = phases.flat_map(|phase| target.hooks_of(phase)).collect();
-        let places = in_parallel(due.values().map(|hook| self.place(&hook.object, false)).collect()).await;
+        let found = self.places_of_hooks(target, due.values().map(|hook| &*hook.object).collect()).await;
+        due.keys().copied().zip(found).collect()
+    }
+
+    /// What is in the places of these hooks' objects.
+    pub async fn places_of_hooks(&self, target: &Target, objects: Vec<&Value>) -> Vec<Found<HookObject>> {
+        let places = in_parallel(objects.into_iter().map(|object| self.place(object, false)).collect()).await;
         let existing = places.iter().filter_map(|place| match place {
             Ok(Some((address, Some(live)))) => Some(Candidate { address, live, former: None }),
             _ => None,
@@ -83,13 +89,16 @@ impl Survey<'_> {
         let is_foreign = |live: BriefMetadata| live.release().is_none() && live.annotation(plan::HOOK_EVENTS).is_none();
         let found = places.into_iter().map(|place| match place {
             Ok(Some((address, live))) => match live.as_ref().and_then(|_| facts.next()).transpose() {
-                Ok(facts) => Found::Known(HookObject { address, facts, is_foreign: live.is_some_and(is_foreign) }),
+                Ok(facts) => {
+                    let uid = live.as_ref().and_then(|live| live.uid.clone());
+                    Found::Known(HookObject { address, facts, uid, is_foreign: live.is_some_and(is_foreign) })
+                }
                 Err(fault) => Found::Unreadable(fault),
             },
             Ok(None) => Found::Unserved,
             Err(fault) => Found::Unreadable(fault),
         });
-        due.keys().copied().zip(found).collect()
+        found.collect()
     }
 
     async fn place(&self, object: &Value, any_version: bool) -> Result<Place, Fault> {

@@ -8,7 +8,7 @@ use shturval_api::{Constraint, ExtraArgs, Reason, Repo, names};
 use shturval_cluster::Reads;
 use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
-use shturval_policy::plan::defined_kinds;
+use shturval_policy::plan::{Progress, defined_kinds};
 use shturval_policy::release::{Labels, Release, Verb};
 use shturval_policy::transforms;
 use shturval_util::json;
@@ -53,7 +53,7 @@ impl<'a> Transaction<'a> {
         }
 
         let applied = mandate.bound(self.apply_crds(crds.filter(|_| has_crds_to_write), Stage::Before)).await?;
-        let (new, answers, checked) = match tried {
+        let (mut new, answers, checked) = match tried {
             Some((new, answers, checked)) => (new, answers, (!has_crds_to_write).then_some(checked)),
             None => {
                 let (new, answers) = mandate.bound(Box::pin(self.render(prepared, crds))).await?;
@@ -64,10 +64,13 @@ impl<'a> Transaction<'a> {
         let checked = checked.filter(|_| transform_writes.is_empty());
         writes::apply(self.pass, transform_writes).await.map_err(|failure| anyhow!(failure.message))?;
         answers.skipped.iter().for_each(|error| self.notify(Notice::warning(Reason::PluginSkipped, error)));
+        new.progress.has_widened_crds = applied.is_partial;
         if let Some(revision) = prepared.deploy.ends_rejection {
+            let target = self.storage().revision(revision, &self.history).await.ok();
+            new.progress.lifted = target.and_then(|it| Some((revision, it.labels.get(names::REJECTED_LABEL)?.clone())));
             self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), None)])).await?;
         }
-        Box::pin(self.revise(NewRevision { has_widened_crds: applied.is_partial, ..new }, checked)).await?;
+        Box::pin(self.revise(new, checked)).await?;
 
         if let Some(crds) = crds.filter(|_| applied.is_partial)
             && let Err(error) = crds.apply(Stage::AfterSuccess).await
@@ -84,10 +87,10 @@ impl<'a> Transaction<'a> {
     }
 
     async fn reopen_deployment(&mut self, prepared: &PreparedDeploy<'_>) -> Result<Option<Resume>> {
-        let has_values = |newest: &Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
-        let request = self.history.newest.as_ref().is_some_and(has_values).then(|| self.request_of(prepared));
-        let labels = prepared.labels_of(self.history.newest_number());
-        self.reopen(request.as_deref(), None, &labels, &prepared.deploy.extra).await
+        let has_values = |newest: &&Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
+        let Some(newest) = self.history.newest.as_ref().filter(has_values) else { return Ok(None) };
+        let labels = prepared.labels_of(newest.revision);
+        self.reopen(&self.request_of(prepared), None, &labels, &prepared.deploy.extra).await
     }
 
     /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.
@@ -150,7 +153,7 @@ impl<'a> Transaction<'a> {
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        let request = self.request_of(prepared);
-        Ok((NewRevision { draft, payload, labels, request, rolls_back_to: None, has_widened_crds: false }, answers))
+        let progress = Progress { request: self.request_of(prepared), ..Progress::default() };
+        Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress }, answers))
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shturval_api::ExtraArgs;
+use shturval_api::{ExtraArgs, ObjectRef};
 use shturval_cluster::trial;
 use shturval_cluster::write::Written;
 use shturval_helm::{Storage, StoredRevision, manifest};
 use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
 use shturval_policy::plan::{
-    self, Action, ChartHook, Hook, Inventory, Live, Objection, Operation, Phase, Plan, Progress, Step, Target, Write,
+    self, Action, ChartHook, Fault, Found, Hook, Inventory, Live, Objection, Operation, Phase, Plan, Progress, Step,
+    Target, Write,
 };
 use shturval_policy::release::Release;
 use shturval_util::json::Values;
@@ -114,6 +115,25 @@ impl<'a> Draft<'a> {
     /// The steps that are left, as the cluster is now.
     pub async fn plan(&self, progress: &Progress) -> Plan {
         self.plan_from(&self.survey(progress).await, progress)
+    }
+
+    /// Whether a change that has come this far has left the release as it was.
+    pub fn is_as_before(&self, progress: &Progress) -> bool {
+        plan::is_as_before(&self.target, &self.inventory, progress)
+    }
+
+    /// The steps that stop a hook of an earlier change, of which these objects are left.
+    pub async fn plan_stop(&self, running: &[ObjectRef]) -> Result<Plan, Fault> {
+        let outline = |ObjectRef { api_version, kind, namespace, name }: &ObjectRef| json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
+        let (objects, mut known): (Vec<_>, _) = (running.iter().map(outline).collect(), Vec::new());
+        for found in self.survey.places_of_hooks(&self.target, objects.iter().collect()).await {
+            match found {
+                Found::Known(object) => known.push(object),
+                Found::Unserved => {}
+                Found::Unreadable(fault) => return Err(fault),
+            }
+        }
+        Ok(plan::stop(&self.target, &known))
     }
 
     /// Tries the writes that are `wanted`. `crds` are applied before the plan.

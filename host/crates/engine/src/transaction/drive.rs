@@ -7,13 +7,12 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Progress, Stage, Step, Target, Until};
+use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Stage, Step, Target, Until};
 use tokio::time::Instant;
 
 use super::Transaction;
 use super::draft::Draft;
 use crate::apply::{Executor, Journal};
-use crate::edits::asks_for_something_else;
 
 /// For how long passing faults are waited out here. Beyond that the status tells of them, and a later pass goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -53,6 +52,10 @@ impl Transaction<'_> {
         end: Phase,
     ) -> Result<Option<Plan>, Fault> {
         self.redactor.note_target(&draft.target);
+        if !journal.progress.running.is_empty() {
+            // It has had its turn, and a hook that hangs would keep the others waiting again and again.
+            self.mandate.leave_queue();
+        }
         let (mut pauses, mut has_second_chance) = (Pauses::new(), true);
         let work = async {
             while journal.progress.phase < end {
@@ -90,7 +93,9 @@ impl Transaction<'_> {
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
             self.executor(self.timeout(target)).run(stage, journal).await?;
-            if self.is_newly_withdrawn(target, stage, &journal.progress).await {
+            // A Job may run for minutes, and the service may have been edited by then.
+            let has_waited = phase == Phase::Before && stage.steps.iter().any(Step::runs_a_job);
+            if has_waited && !journal.progress.is_withdrawn && self.is_withdrawn(target, &journal.progress).await {
                 journal.progress.is_withdrawn = true;
                 return Box::pin(self.run_phase(draft, journal, plan)).await;
             }
@@ -102,16 +107,6 @@ impl Transaction<'_> {
         let is_outdated = stages().any(outdates_the_survey);
         *plan = (!is_outdated).then_some(current);
         Ok(())
-    }
-
-    /// A Job may run for minutes, and the edit that has begun the change may have been taken back by then.
-    async fn is_newly_withdrawn(&self, target: &Target, stage: &Stage, progress: &Progress) -> bool {
-        let has_waited = stage.phase == Phase::Before && stage.steps.iter().any(Step::runs_a_job);
-        let is_due = has_waited && target.operation.is_rendered() && !progress.is_withdrawn;
-        match self.history.newest.as_ref().filter(|_| is_due) {
-            Some(pending) => Box::pin(asks_for_something_else(self.pass, &pending.version)).await,
-            None => false,
-        }
     }
 
     /// One that gives each hook, and the wait, this long.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use shturval_cluster::{Cluster, Presence, Tenure};
 use shturval_policy::plan::{Fault, FaultKind};
 use tokio::time::Instant;
@@ -45,6 +46,7 @@ impl Authority {
             granted: Instant::now(),
             timeout: self.timeout,
             max_history: self.max_history,
+            ticket: Mutex::default(),
         }
     }
 }
@@ -59,9 +61,20 @@ pub struct Mandate {
     pub(super) granted: Instant,
     pub(super) timeout: Duration,
     pub(super) max_history: u32,
+    /// Its place among the changes that run at once.
+    ticket: Mutex<Option<Box<dyn Send>>>,
 }
 
 impl Mandate {
+    /// The same, which holds this ticket for as long as it needs its place in the queue.
+    pub fn holding(self, ticket: impl Send + 'static) -> Self {
+        Self { ticket: Mutex::new(Some(Box::new(ticket))), ..self }
+    }
+
+    pub(super) fn leave_queue(&self) {
+        self.ticket.lock().take();
+    }
+
     /// Abandons the work if the change is interrupted, or the mandate ends.
     pub(super) async fn bound<T, E: From<Fault>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let lapse = async {

@@ -13,6 +13,7 @@ mod revise;
 mod test;
 mod undo;
 mod uninstall;
+mod withdrawal;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,7 +5,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, Reason, names};
-use shturval_helm::{Claim, StoredRevision};
+use shturval_helm::Claim;
 use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Operation, Phase, Progress};
@@ -50,19 +50,16 @@ impl Transaction<'_> {
     }
 
     /// Makes the newest revision pending again, if the same request has failed with it and has left a hook running.
-    /// Any other request stops that hook.
     pub(super) async fn reopen(
         &mut self,
-        request: Option<&str>,
+        request: &str,
         rolls_back_to: Option<u32>,
         labels: &Labels,
         extra: &ExtraArgs,
     ) -> Result<Option<Resume>> {
         let Some(failed) = self.history.newest.clone().filter(|it| it.state == State::Failed) else { return Ok(None) };
         let mut stored = self.open(failed.revision).await?;
-        let Some(progress) = stored.progress().filter(|it| Some(&*it.request) == request) else {
-            return self.stop_hook(&mut stored).await.map(|()| None);
-        };
+        let Some(progress) = stored.progress().filter(|it| it.request == request) else { return Ok(None) };
         let progress = Progress { stalled_since: None, ..progress };
         set_pending(&mut stored.payload, !failed.is_upgrade, rolls_back_to);
         self.confirm().await?;
@@ -72,21 +69,5 @@ impl Transaction<'_> {
         let is_rollout = stored.record().marks.is_verifying();
         let resume = |revision| Resume { revision, extra: extra.clone(), is_wanted: true, is_rollout };
         Ok(self.history.newest.clone().map(resume))
-    }
-
-    /// Stops a hook that this revision's change has left running, and with which nobody will go on.
-    pub(super) async fn stop_hook(&mut self, stored: &mut StoredRevision) -> Result<()> {
-        let Some(Progress { running, .. }) = stored.progress().filter(|it| !it.running.is_empty()) else {
-            return Ok(());
-        };
-        self.mandate.bound(Box::pin(self.executor(self.mandate.timeout).stop_hook(&running))).await?;
-        stored.note(&self.mandate.cluster, Claim::default()).await?;
-        self.absorb(stored, None)
-    }
-
-    /// The same for the newest revision.
-    pub(super) async fn stop_newest_hook(&mut self) -> Result<()> {
-        let mut stored = self.open(self.history.newest_number()).await?;
-        self.stop_hook(&mut stored).await
     }
 }

@@ -33,12 +33,10 @@ pub(super) struct NewRevision<'a> {
     pub payload: Payload,
     /// The labels besides Helm's own.
     pub labels: BTreeMap<String, String>,
-    /// What has been asked for. See [`Transaction::request`].
-    pub request: String,
     /// The revision that a rollback goes back to.
     pub rolls_back_to: Option<u32>,
-    /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
-    pub has_widened_crds: bool,
+    /// What has been asked for, and what has been done before it is planned.
+    pub progress: Progress,
 }
 
 /// A plan to which the API server has no lasting objection.
@@ -86,9 +84,13 @@ impl<'a> Transaction<'a> {
             Some(checked) => checked,
             None => self.mandate.bound(self.check(&mut new, &[])).await?,
         };
-        let NewRevision { mut draft, payload, labels, request, rolls_back_to, has_widened_crds } = new;
+        let NewRevision { mut draft, payload, labels, rolls_back_to, progress: begun } = new;
+        let Progress { written, has_fallen_back, .. } = progress;
         let (mandate, progress) =
-            (self.mandate, Progress { request, is_first: !plan.finds_objects, has_widened_crds, ..progress });
+            (self.mandate, Progress { is_first: !plan.finds_objects, written, has_fallen_back, ..begun });
+        if self.history.newest.as_ref().is_some_and(|newest| newest.state == State::Failed) {
+            self.stop_newest_hook().await?;
+        }
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
         if !progress.is_first && (rollback_on_failure || cleanup_on_fail) {
             tokio::time::sleep(CLOCK_TICK).await;
@@ -114,7 +116,7 @@ impl<'a> Transaction<'a> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
         let request = self.request(json!(number));
-        if let Some(reopened) = self.reopen(Some(&request), Some(number), &changes, extra).await? {
+        if let Some(reopened) = self.reopen(&request, Some(number), &changes, extra).await? {
             return Box::pin(self.resume(&reopened)).await;
         }
         let wanted = self.storage().revision(number, &self.history).await?;
@@ -126,7 +128,8 @@ impl<'a> Transaction<'a> {
         let ended = [names::LEFTOVERS_LABEL, names::UNINSTALL_LABEL];
         labels.retain(|key, _| !changes.contains_key(key) && !ended.contains(&key.as_str()));
         labels.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        let new = NewRevision { draft, payload, labels, request, rolls_back_to: Some(number), has_widened_crds: false };
+        let progress = Progress { request, ..Progress::default() };
+        let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), progress };
         Box::pin(self.revise(new, None)).await
     }
 
@@ -203,14 +206,11 @@ impl<'a> Transaction<'a> {
         let fault = self.drive(draft, &mut journal, plan, Phase::Done).await.err();
         match &fault {
             Some(fault) if fault.kind == FaultKind::Lost => return Err(fault.clone().into()),
-            // The release is still what the revision before says. As a failed one, this would call for an upgrade.
-            Some(fault) if fault.kind == FaultKind::Withdrawn && journal.progress.is_untouched() => {
-                journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
-                self.delete_revisions(vec![self.history.newest_number()]).await?;
-                return Err(fault.clone().into());
-            }
             Some(fault) if is_wanted && self.stalls(fault, target, &mut journal).await => {
                 bail!("{fault}; revision {} goes on when that has passed", self.history.newest_number());
+            }
+            Some(fault) if Box::pin(self.discard(fault, draft, &journal)).await? => {
+                return Err(FaultKind::Withdrawn.because(fault).into());
             }
             _ => {}
         }

@@ -17,7 +17,7 @@ use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_complet
 use super::inventory::Inventory;
 use super::live::{Found, HookObject, Live, Sighting};
 use super::progress::{Phase, Progress};
-use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step};
+use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step, Until};
 use super::target::{ChartHook, Operation, Target};
 use super::write::{Write, placed};
 use crate::deletion::{self, KeepReason};
@@ -83,6 +83,28 @@ pub(super) fn add(
         Step::at(address, Action::Delete(deletion), format!("the {event} hooks have succeeded"))
     };
     plan.add(phase, done_with.iter().rev().map(delete).collect());
+}
+
+/// The steps that stop a hook which has been left running. `found` are its Job or Pod, and the objects that go with it.
+/// Any of them may have been replaced since, or have come to own data.
+pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
+    let (mut steps, mut waits) = (Vec::new(), Vec::new());
+    for found in found {
+        let HookObject { address, facts: Some(facts), uid, is_foreign: false } = found else { continue };
+        let is_job = address.kind.name == "Job";
+        let action = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
+            Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => Action::Suspend(address.clone()),
+            Some(_) => continue,
+            None => Action::Delete(Deletion { address: address.clone(), uid: uid.clone(), can_wait: false }),
+        };
+        let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
+        let notice = (is_job || address.kind.name == "Pod").then_some(notice);
+        steps.push(Step { notice, ..Step::at(address, action, "its change does not go on") });
+        waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
+    }
+    let mut plan = Plan::default();
+    [steps, waits].into_iter().for_each(|stage| plan.add(Phase::Before, stage));
+    plan
 }
 
 /// Why the Job or Pod that is there may not make way for a new run.

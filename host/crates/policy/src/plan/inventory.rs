@@ -99,6 +99,11 @@ impl Inventory {
         Former { copies: worked.iter().cloned().collect(), worked, attempted: None }
     }
 
+    /// The copy that the last revision that worked has of this hook's object.
+    pub(super) fn former_hook(&self, object: &Value) -> Option<&Arc<Value>> {
+        self.hooks.get(&Identity::possible(object, &self.namespace)[0])
+    }
+
     /// The objects that may not be among `staying`. One without a namespace may be there under its other identity.
     pub fn without<'a>(&'a self, staying: &'a HashSet<Identity>) -> impl Iterator<Item = &'a Former> {
         let stays = |object: &Value| staying.contains(&Identity::possible(object, &self.namespace)[0]);

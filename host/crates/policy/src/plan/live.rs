@@ -105,6 +105,8 @@ pub struct HookObject {
     pub address: Address,
     /// What may keep an object that is there from being deleted. None if there is none.
     pub facts: Option<ObjectFacts>,
+    /// That of the object that is there.
+    pub uid: Option<String>,
     /// Whether the object that is there is neither a hook nor any release's.
     pub is_foreign: bool,
 }

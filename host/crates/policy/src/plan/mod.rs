@@ -29,6 +29,7 @@ mod write;
 pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
 pub use self::fault::{Fault, FaultKind};
 pub use self::hook::{EVENTS as HOOK_EVENTS, Hook, is_hook, name_generated, runs_to_completion};
+pub use self::hook_steps::stop;
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
 pub use self::progress::{HookRun, Phase, Progress};
@@ -38,6 +39,7 @@ pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
 pub use self::unknown_fields::value_keys;
+pub use self::withdrawal::is_as_before;
 pub use self::write::{Method, Write};
 
 /// The steps that are left of a change that has come this far.

@@ -65,6 +65,9 @@ pub struct Progress {
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_widened_crds: bool,
+    /// The rejection that the change has lifted: the number of the revision that had its label, and that label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifted: Option<(u32, String)>,
     /// The positions of the target's objects that must not be written twice, such as Jobs, and have been.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub made: BTreeSet<usize>,
@@ -114,8 +117,8 @@ impl Progress {
         self.written.contains(&position) || self.made.contains(&position)
     }
 
-    /// Whether none of the release's objects has been written. The phase is noted only once a hook has run.
-    pub fn is_untouched(&self) -> bool {
+    /// Whether none of the manifest's objects has been written. The phase is noted only once a hook has run.
+    pub(super) fn is_untouched(&self) -> bool {
         self.phase == Phase::Before && !self.runs.is_empty()
     }
 

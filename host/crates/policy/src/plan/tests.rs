@@ -131,7 +131,7 @@ impl Scene {
         let hook = |(index, hook): (usize, &ChartHook)| {
             let address = address(&hook.object);
             let (facts, is_foreign) = (find(&address).map(|_| facts(&address)), find(&address).is_some());
-            (index, Found::Known(HookObject { address, facts, is_foreign }))
+            (index, Found::Known(HookObject { address, facts, uid: None, is_foreign }))
         };
         let is_leaving = |former: &&Value| self.target.objects.iter().all(|it| address(it) != address(former));
         Live {

@@ -3,9 +3,11 @@
 use shturval_api::ObjectRef;
 
 use super::fault::FaultKind;
+use super::hook::{ON_SUCCESS, runs_to_completion};
+use super::inventory::Inventory;
 use super::progress::{Phase, Progress};
 use super::step::{Action, Obstacle, Plan, Stage, Step};
-use super::target::Target;
+use super::target::{ChartHook, Target};
 
 /// Leaves only the wait for a hook that is running and the removal of the hooks' objects. Then the change gives way,
 /// unless it is past its first hooks and has nothing left to do.
@@ -26,4 +28,14 @@ pub(super) fn cut_short(plan: &mut Plan, target: &Target, progress: &Progress) {
     };
     // It ends in the phase that it is in, so that no hook which has been left out counts as over.
     plan.add(progress.phase, object.into_iter().map(give_way).collect());
+}
+
+/// Whether the release is still as its last working revision has made it. An app may read a Secret or ConfigMap that is
+/// a hook, so one that has been given other content counts.
+pub fn is_as_before(target: &Target, inventory: &Inventory, progress: &Progress) -> bool {
+    let has_replaced = |ChartHook { hook, object, .. }: &ChartHook| {
+        let is_lasting = !runs_to_completion(object) && !hook.has_policy(ON_SUCCESS);
+        is_lasting && inventory.former_hook(object).is_some_and(|former| former != object)
+    };
+    progress.is_untouched() && !progress.runs.iter().filter_map(|run| target.hooks.get(run.hook)).any(has_replaced)
 }

@@ -87,6 +87,11 @@ impl Secrets {
         self.0.write().add(secret);
     }
 
+    /// The same for a text of ordinary words, which is masked only where it stands whole.
+    pub fn add_whole(&self, secret: &str) {
+        self.0.write().known.insert(secret.into(), Spellings { in_parts: Vec::new(), ..Spellings::of(secret) });
+    }
+
     /// Adds what is `known`, and replaces what is `suspected` and what is `public`, all in one step.
     pub fn renew(&self, known: BTreeSet<String>, suspected: BTreeSet<String>, public: BTreeSet<String>) {
         let texts = &mut *self.0.write();

@@ -1,0 +1,74 @@
+//! The end of a change that the service no longer asks for, and of a hook that such a change has left running.
+
+use anyhow::Result;
+use shturval_api::{ExtraArgs, ObjectRef, Reason, names};
+use shturval_helm::{Claim, StoredRevision};
+use shturval_policy::notices::Notice;
+use shturval_policy::plan::{Fault, FaultKind, Operation, Progress, Target};
+use shturval_policy::release::Labels;
+
+use super::Transaction;
+use super::draft::Draft;
+use crate::apply::Journal;
+use crate::edits::asks_for_something_else;
+
+impl Transaction<'_> {
+    /// Whether the edit that has begun an install or upgrade has been taken back, or has been followed by another.
+    pub(super) async fn is_withdrawn(&self, target: &Target, progress: &Progress) -> bool {
+        match self.history.newest.as_ref().filter(|_| target.operation.is_rendered() && !progress.is_withdrawn) {
+            Some(pending) => Box::pin(asks_for_something_else(self.pass, &pending.version)).await,
+            None => progress.is_withdrawn,
+        }
+    }
+
+    /// Deletes the revision of a change that this fault has ended, if the change is withdrawn and has left the release
+    /// as it was. As a failed one, it would call for an upgrade. Returns whether it has been deleted.
+    pub(super) async fn discard(&mut self, fault: &Fault, draft: &Draft<'_>, journal: &Journal<'_>) -> Result<bool> {
+        let (target, progress) = (&draft.target, &journal.progress);
+        // The chart's hooks for a rollback may have to undo what a failed one has done.
+        let is_undone = target.extra.rollback_on_failure && fault.kind == FaultKind::Failed;
+        let may_go = draft.is_as_before(progress) && !is_undone && fault.kind != FaultKind::Passing;
+        let is_discarded = may_go && self.is_withdrawn(target, progress).await;
+        if !is_discarded && fault.kind != FaultKind::Withdrawn {
+            return Ok(false);
+        }
+        journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
+        // Without its rejection, a return to the former inputs would deploy them.
+        if let Some((revision, label)) = progress.lifted.clone() {
+            self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), Some(label))])).await?;
+        }
+        if is_discarded {
+            if fault.kind.is_revisions() {
+                self.notify(Notice::warning(Reason::ChangeWithdrawn, fault));
+            }
+            self.stop(&progress.running).await?;
+            self.delete_revisions(vec![self.history.newest_number()]).await?;
+        }
+        Ok(is_discarded)
+    }
+
+    /// Stops a hook that this revision's change has left running, and with which nobody will go on.
+    pub(super) async fn stop_hook(&mut self, stored: &mut StoredRevision) -> Result<()> {
+        let Some(Progress { running, .. }) = stored.progress().filter(|it| !it.running.is_empty()) else {
+            return Ok(());
+        };
+        self.stop(&running).await?;
+        stored.note(&self.mandate.cluster, Claim::default()).await?;
+        self.absorb(stored, None)
+    }
+
+    /// The same for the newest revision.
+    pub(super) async fn stop_newest_hook(&mut self) -> Result<()> {
+        let mut stored = self.open(self.history.newest_number()).await?;
+        self.stop_hook(&mut stored).await
+    }
+
+    async fn stop(&self, running: &[ObjectRef]) -> Result<(), Fault> {
+        let draft = Draft::new(self.sharing(), None, Operation::CleanUp, &ExtraArgs::default());
+        let mut journal = Journal::new(&self.mandate.cluster, &self.mandate.tenure.writer, Progress::default());
+        for stage in Box::pin(draft.plan_stop(running)).await?.stages {
+            Box::pin(self.executor(self.mandate.timeout).run(&stage, &mut journal)).await?;
+        }
+        Ok(())
+    }
+}
