@@ -95,7 +95,7 @@ fn the_running_hook_of_another_release_is_waited_for() {
 
 #[test]
 fn an_edit_that_is_taken_back_during_a_hook_leaves_no_revision_and_causes_no_warning() {
-    for (name, atomic) in [("taken-back", "false"), ("taken-back-atomic", "true")] {
+    for (name, atomic) in [("edit-undone", "false"), ("edit-undone-atomic", "true")] {
         let values = json!({"objects": [config_map("precious", json!({}))]});
         let service = World::shared().service(name, json!({"customvalues": values, "extraargs": {"atomic": atomic}}));
         let metadata = || service.world.api.get("ConfigMap", &service.at("precious"))["metadata"].take();
@@ -209,7 +209,7 @@ fn a_hooks_object_that_a_withdrawn_change_has_written_is_put_back() {
 
 #[test]
 fn an_edit_that_is_taken_back_leaves_a_rejection_standing() {
-    let service = World::shared().installed("still-rejected", json!({}));
+    let service = World::shared().installed("rejection-stands", json!({}));
     greet(&service, "bad").ready_at(2).annotate("rollback-to", "1/a").wait("Install", REJECTED);
     hook_pod(service.set_values(json!({"greeting": "mended", "hooks": {"pre-upgrade": "slow"}})), "pre-upgrade");
     finish_hook(service.set_values(json!({"greeting": "bad"})), "pre-upgrade");

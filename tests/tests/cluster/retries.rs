@@ -27,7 +27,8 @@ fn a_new_value_ends_a_helm_run_that_hangs() {
     let service = World::shared().installed("retry-hung", json!({}));
     service.set_values(json!({"hooks": {"pre-upgrade": "slow"}}));
     hook_pod(&service, "pre-upgrade");
-    service.set_values(json!({})).annotate("retry", "now").ready_at(3);
+    service.set_values(json!({"greeting": "new"})).annotate("retry", "now").ready_at(2);
+    assert_eq!(service.rendered()["greeting"], "new");
 
     let service = World::shared().installed("retry-hung-uninstall", json!({"hooks": {"pre-delete": "slow"}}));
     hook_pod(service.delete(), "pre-delete");
