@@ -200,24 +200,50 @@ fn another_operator_leaves_a_change_alone_until_its_writer_has_gone_silent() {
     assert_eq!(writes(service.pass()).len(), written);
 }
 
+/// Has the API server refuse the writes that fail `expression`, of which `sample` is one. The policy is named `rule`.
+fn refuse(plane: &ControlPlane, resource: &str, expression: &str, sample: Value) {
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": expression, "reason": "Forbidden"}],
+    });
+    let binding = json!({"policyName": "rule", "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": "rule"}));
+        plane.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
+    }
+    let arguments = ["create", "-f=-", "--dry-run=server", "--token=operator"];
+    until("the policy is in force", || plane.kubectl(&arguments, &sample.to_string()).code != 0);
+}
+
+#[test]
+fn another_operator_does_not_repeat_a_failed_rollout_that_its_writer_has_yet_to_reject() {
+    let (plane, flags) = (audited_plane(), ["--settle-time=0"]);
+    let metadata = json!({"name": "trial", "labels": {"ops.shturval.tech/rejected": "1"}});
+    let rejected = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+    refuse(&plane, "secrets", "!object.metadata.?labels['ops.shturval.tech/rejected'].hasValue()", rejected);
+    let world = World::on(plane, &flags);
+    let service = world.installed("undecided", json!({}));
+    service.verify_upgrades("1h", "1s").set_values(json!({"hooks": {"pre-upgrade": "slow"}}));
+    let pod = hook_pod(&service, "pre-upgrade");
+    let second = Operator::start(&world, "second", &flags);
+    world.api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": "broken"}}}));
+    until("the first has tried to reject it", || writes(&service).iter().any(|it| it["responseStatus"]["code"] == 403));
+    let passes = second.passes();
+    until("the second has looked again, or acted", || second.passes() > passes + 2 || service.revision() > 2);
+    assert_eq!(service.revision(), 2);
+
+    world.api.delete("ValidatingAdmissionPolicyBinding", "rule");
+    service.rollout_is("Rejected", 2).wait("Install", REJECTED);
+    assert_eq!((service.revision(), jobs_made(&service)), (3, vec!["pre-upgrade".into()]));
+}
+
 #[test]
 fn without_a_lease_it_works_and_takes_a_change_over_after_the_time_out() {
     let plane = audited_plane();
-    let no_leases = json!({
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [{"apiGroups": ["coordination.k8s.io"], "apiVersions": ["*"], "operations": ["*"], "resources": ["leases"]}]},
-        "validations": [{"expression": "request.userInfo.username != 'operator'", "reason": "Forbidden"}],
-    });
-    let binding = json!({"policyName": "no-leases", "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", no_leases), ("ValidatingAdmissionPolicyBinding", binding)] {
-        let metadata = json!({"name": "no-leases"});
-        plane.api.apply(
-            &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}),
-        );
-    }
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trial"}});
-    let arguments = ["create", "-f=-", "--dry-run=server", "--token=operator"];
-    until("Leases are refused", || plane.kubectl(&arguments, &lease.to_string()).code != 0);
+    refuse(&plane, "leases", "request.userInfo.username != 'operator'", lease);
 
     let world = World::on(plane, &["--settle-time=0", "--pending-timeout=3s"]);
     let service = migrating(&world, "unleased");

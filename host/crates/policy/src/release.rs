@@ -194,7 +194,7 @@ pub struct Record {
     pub has_leftovers: bool,
     /// Whether some of its values have come from a Secret.
     pub has_secrets: bool,
-    /// The operator's process that has begun a change to it, and has not finished that.
+    /// The operator's process that has begun a change to it, and has not finished that or has to judge its failure.
     pub writer: Option<String>,
     /// What rollouts have noted.
     pub marks: Marks,

@@ -253,7 +253,12 @@ impl<'a> Transaction<'a> {
             stored.payload.set_state(State::Deployed, description);
         }
         let leftovers = (fault.is_none() && progress.has_leftovers).then(|| "true".into());
-        let claim = Claim { writer: None, progress: Some(progress).filter(|it| !it.running.is_empty()) };
+        // Only this process knows whether the failure rejects the rollout. Any other would try it again meanwhile.
+        let owes_verdict = fault.is_some() && stored.record().marks.is_verifying();
+        let claim = Claim {
+            writer: owes_verdict.then_some(&self.mandate.tenure.writer),
+            progress: Some(progress).filter(|it| !it.running.is_empty()),
+        };
         stored.store(&self.mandate.cluster, &[(names::LEFTOVERS_LABEL.into(), leftovers)].into(), claim).await?;
         self.confirmed = Instant::now();
         self.absorb(stored, None)

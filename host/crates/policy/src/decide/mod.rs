@@ -47,7 +47,7 @@ pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
     suspension::restrain(&facts.snapshot.service, Decision { goal, action, monitoring, rollout })
 }
 
-/// Another process of the operator is left to finish its change, however long that takes.
+/// Another process of the operator is left to finish its change, or to judge a failed rollout, however long that takes.
 fn yield_to_writer(history: &History, action: Action) -> Action {
     match (&action, history.records.last()) {
         (Action::Change(_), Some(newest)) if history.writer == Some(Writer::Alive) => {
