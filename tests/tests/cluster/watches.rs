@@ -76,6 +76,29 @@ fn nothing_is_repaired_after_a_switch_to_manual_that_the_watch_has_yet_to_delive
 }
 
 #[test]
+fn an_operator_whose_watch_has_missed_a_bad_edit_does_not_end_its_rejection() {
+    let world = World::on(ControlPlane::start(), &["--settle-time=0", "--max-history=9"]);
+    let service = world.installed("behind", json!({}));
+    service.verify_upgrades("1h", "1s");
+    let relay = Relay::start(&world, "operator");
+    let second = Operator::start(&world, "second", &[&relay.flag, "--settle-time=0"]);
+    second.wait_until_verified(1);
+    let note = json!({"metadata": {"annotations": {"note": "1"}}});
+    relay.silence_watch_of(|| _ = world.api.patch("ShturvalServiceConfig", "behind", note));
+    let passes = second.passes();
+    second.process.set_paused(true);
+    service.set_values(json!({"hooks": {"pre-upgrade": "broken"}}));
+    service.wait("Install", REJECTED);
+
+    // To the second, the restored revision is just what the service asks for.
+    second.process.set_paused(false);
+    until("the second has looked", || second.passes() > passes);
+    let target = world.api.get("Secret", &service.at("sh.helm.release.v1.behind.v1"));
+    assert!(target["metadata"]["labels"]["ops.shturval.tech/rejected"].is_string());
+    assert_eq!(service.pass().revision(), 3);
+}
+
+#[test]
 fn a_patch_is_not_tied_to_a_service_whose_deletion_the_watch_has_yet_to_deliver() {
     let (service_kind, patch_kind) = ("ShturvalServiceConfig", "ShturvalServicePatch");
     let plane = ControlPlane::start();

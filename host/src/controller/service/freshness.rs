@@ -7,10 +7,16 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use shturval_api::{Kind, Patch, Service, ShturvalPlugin, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Lenient, Reads, found};
-use shturval_engine::{Pass, values_from};
+use shturval_engine::{Pass, Tracker, values_from};
 use shturval_policy::snapshot::Snapshot;
 
 use crate::controller::context::Context;
+
+/// Whether the inputs and the release are still what the pass has seen, so that it may write to the release.
+pub async fn may_write(context: &Context, pass: &Pass<'_>, tracker: &mut Tracker) -> ApiResult<bool> {
+    let (is_fresh, is_unchanged) = tokio::join!(is_fresh(context, pass), tracker.confirm(&context.engine.cluster));
+    Ok(is_fresh? && is_unchanged.unwrap_or(false))
+}
 
 /// Whether the service, its patches, their `valuesFrom` and the plugins are still what the pass has seen.
 pub async fn is_fresh(context: &Context, Pass { snapshot, selection, .. }: &Pass<'_>) -> ApiResult<bool> {

@@ -155,8 +155,13 @@ impl ServiceActor {
             self.inquired = inquiry.await.map(|()| Instant::now());
             return Ok(Some(Duration::ZERO));
         }
+        // To a watch that has missed a bad edit, the restored revision looks as if that edit had been taken back.
+        let has_marks = !decision.rollout.marks.is_empty();
+        if has_marks && !freshness::may_write(&context, pass, &mut self.state.tracker).await? {
+            return Ok(Some(CATCH_UP));
+        }
         self.state.note_decision(pass, merge, &decision);
-        if !decision.rollout.marks.is_empty() {
+        if has_marks {
             return Ok(self.write_marks(pass, merge, &decision).await.retry());
         }
         let mut next = recheck(&self.state.facts(&pass.snapshot, &context.settings, None), merge, &decision);
@@ -305,7 +310,11 @@ impl ServiceActor {
             Upkeep::Relabel(more) => labels.extend(more),
         }
         let revision = pass.snapshot.current().filter(|_| !labels.is_empty())?.revision;
-        let error = self.state.tracker.set_labels(&pass.engine.cluster, revision, &labels).await.err()?;
+        let error = match freshness::may_write(&self.context, pass, &mut self.state.tracker).await {
+            Ok(true) => self.state.tracker.set_labels(&pass.engine.cluster, revision, &labels).await.err()?,
+            Ok(false) => return Some(CATCH_UP),
+            Err(error) => error,
+        };
         tracing::warn!(%error, "cannot record the service's inputs on revision {revision}");
         Some(RECHECK)
     }

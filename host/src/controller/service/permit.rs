@@ -94,9 +94,7 @@ pub async fn request(
     };
     let permit =
         Permit { _work: context.helm_work.token(), mandate: context.authority.mandate().await.holding(ticket) };
-    let (is_fresh, is_unchanged) =
-        tokio::join!(freshness::is_fresh(context, pass), state.tracker.confirm(&context.engine.cluster));
-    if !is_fresh? || !is_unchanged.unwrap_or(false) || context.stopping.is_cancelled() {
+    if !freshness::may_write(context, pass, &mut state.tracker).await? || context.stopping.is_cancelled() {
         return Ok(ControlFlow::Break(Outcome::Postponed(CATCH_UP)));
     }
     Ok(ControlFlow::Continue(permit))
