@@ -57,7 +57,7 @@ fn each_job_runs_once_for_each_change_over_restarts_and_is_cleaned_up() {
     service.set(json!({"version": "1.1.0"}));
     end(&service, "Install", "first", "fine");
     for (entry, revision) in [("second", 1), ("last", 2)] {
-        service.wait_for_message("Install", "HookWaiting", entry);
+        service.wait_for_message("Install", "HookWaiting", &format!("tidy-{entry}-"));
         world.restart_operator();
         assert_eq!(service.revision(), revision);
         end(&service, "Install", entry, "fine");

@@ -194,10 +194,12 @@ fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
         assert_eq!(exist(), [true; 3]);
         if name == "orphans-success" {
             let values = json!({"objects": [config_map("first", json!({}))]});
-            assert_eq!(
-                planned(&plan(&service, json!({"customvalues": values}))),
-                ["data kept", "orphans-success changed", "second removed", "third removed"]
-            );
+            // While a retry is under way, a plan starts from its success.
+            eventually("the plan starts from the failed revisions", || {
+                let found = planned(&plan(&service, json!({"customvalues": values})));
+                let expected = ["data kept", "orphans-success changed", "second removed", "third removed"];
+                if found == expected { Ok(()) } else { Err(found) }
+            });
             service.set_values(values).ready().told("ObjectKept", "orphans-success/data");
             assert_eq!((exist(), service.history().len()), ([true, false, false], 2));
         } else {

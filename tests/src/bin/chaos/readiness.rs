@@ -42,6 +42,8 @@ impl Readiness {
 
     pub fn note(&mut self, write: &Write) {
         match write.resource {
+            // The operator asks for a reply without the status. The controller's next write has it.
+            _ if write.object["kind"] == "PartialObjectMetadata" => {}
             "shturvalserviceconfigs" => self.of(write.name).is_ready = is_ready(write.object),
             "deployments" => self.of(write.name).is_available = is_available(write.object),
             _ => {}
