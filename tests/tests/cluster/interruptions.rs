@@ -208,11 +208,7 @@ fn refuse(plane: &ControlPlane, resource: &str, expression: &str, sample: Value)
         "matchConstraints": {"resourceRules": [rule]},
         "validations": [{"expression": expression, "reason": "Forbidden"}],
     });
-    let binding = json!({"policyName": "rule", "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": "rule"}));
-        plane.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
-    }
+    apply_policy(plane, "rule", policy, json!({}));
     let arguments = ["create", "-f=-", "--dry-run=server", "--token=operator"];
     until("the policy is in force", || plane.kubectl(&arguments, &sample.to_string()).code != 0);
 }

@@ -266,15 +266,19 @@ fn enforce(service: &Handle, expression: &str, parameters: Option<&str>) {
         "validations": [{"expression": expression}],
         "paramKind": parameters.map(|_| json!({"apiVersion": "v1", "kind": "ConfigMap"})),
     });
-    let binding = json!({
-        "policyName": service.name,
-        "validationActions": ["Deny"],
+    let scope = json!({
         "matchResources": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": service.name}}},
         "paramRef": parameters.map(|name| json!({"name": name, "parameterNotFoundAction": "Allow"})),
     });
+    apply_policy(service.world, &service.name, policy, scope);
+}
+
+/// Applies an admission policy of this name, and a binding that denies what fails it. `scope` is the rest of the binding.
+fn apply_policy(plane: &ControlPlane, name: &str, policy: Value, scope: Value) {
+    let binding = with(json!({"policyName": name, "validationActions": ["Deny"]}), scope);
     for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": service.name}));
-        service.world.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
+        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": name}));
+        plane.api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
     }
 }
 
