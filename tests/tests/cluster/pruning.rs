@@ -213,13 +213,10 @@ fn what_only_failed_revisions_had_goes_at_the_next_success_or_the_uninstall() {
 fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
     let world = World::shared();
     let policy = yaml(
-        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: undeletable}, spec: {\
-         matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps], \
-         resourceNames: [undeletable]}]}, validations: [{expression: 'false', message: not now}]}}",
+        "{matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps], \
+         resourceNames: [undeletable]}]}, validations: [{expression: 'false', message: not now}]}",
     );
-    let binding = json!({"kind": "ValidatingAdmissionPolicyBinding", "spec": {"policyName": "undeletable", "validationActions": ["Deny"]}});
-    world.api.apply(&policy);
-    world.api.apply(&with(policy, binding));
+    apply_policy(world, "undeletable", policy, json!({}));
     let service = world.installed("refused-clean-up", json!({}));
     service.set_values(failing(json!({"objects": [config_map("undeletable", json!({}))]})));
     service.wait("Install", "ErrorUpdateService");

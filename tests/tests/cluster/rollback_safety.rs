@@ -86,23 +86,12 @@ fn its_failure_shows_no_old_password_and_leaves_a_failed_revision_failed() {
         .wait("Install", "ErrorUpdateService");
     service.annotate("suspend", "true").wait("Install", "Suspended");
     let failed = service.revision();
-    let policy = |kind: &str, spec: Value| {
-        let head =
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": service.name}});
-        world.api.apply(&with(head, json!({"spec": spec})));
-    };
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"], "resourceNames": ["login"]});
     let validation =
         json!({"expression": "!object.data.it.contains('old')", "messageExpression": "'not ' + object.data.it"});
-    policy(
-        "ValidatingAdmissionPolicy",
-        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
-    );
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
     let selector = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": service.name}}});
-    policy(
-        "ValidatingAdmissionPolicyBinding",
-        json!({"policyName": service.name, "validationActions": ["Deny"], "matchResources": selector}),
-    );
+    apply_policy(world, &service.name, policy, json!({"matchResources": selector}));
     let dry_run = ["-n", "back-refused", "patch", "cm/login", "--dry-run=server", "-p", r#"{"data": {"it": "old"}}"#];
     until("the policy is in force", || world.kubectl(&dry_run, "").code != 0);
 
