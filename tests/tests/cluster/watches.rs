@@ -92,7 +92,10 @@ fn an_operator_whose_watch_has_missed_a_bad_edit_does_not_end_its_rejection() {
 
     // To the second, the restored revision is just what the service asks for.
     second.process.set_paused(false);
-    until("the second has looked", || second.passes() > passes);
+    until("the second has looked at the whole history", || {
+        service.pass();
+        second.passes() > passes + 3
+    });
     let target = world.api.get("Secret", &service.at("sh.helm.release.v1.behind.v1"));
     assert!(target["metadata"]["labels"]["ops.shturval.tech/rejected"].is_string());
     assert_eq!(service.pass().revision(), 3);

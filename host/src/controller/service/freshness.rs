@@ -8,6 +8,7 @@ use kube::core::ObjectMeta;
 use shturval_api::{Kind, Patch, Service, ShturvalPlugin, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Lenient, Reads, found};
 use shturval_engine::{Pass, Tracker, values_from};
+use shturval_policy::release::Labels;
 use shturval_policy::snapshot::Snapshot;
 
 use crate::controller::context::Context;
@@ -16,6 +17,20 @@ use crate::controller::context::Context;
 pub async fn may_write(context: &Context, pass: &Pass<'_>, tracker: &mut Tracker) -> ApiResult<bool> {
     let (is_fresh, is_unchanged) = tokio::join!(is_fresh(context, pass), tracker.confirm(&context.engine.cluster));
     Ok(is_fresh? && is_unchanged.unwrap_or(false))
+}
+
+/// Changes the labels of a revision, if the pass [may write](may_write). Returns whether it has.
+pub async fn label(
+    context: &Context,
+    pass: &Pass<'_>,
+    tracker: &mut Tracker,
+    revision: u32,
+    labels: &Labels,
+) -> ApiResult<bool> {
+    if !may_write(context, pass, tracker).await? {
+        return Ok(false);
+    }
+    tracker.set_labels(&pass.engine.cluster, revision, labels).await.map(|()| true)
 }
 
 /// Whether the service, its patches, their `valuesFrom` and the plugins are still what the pass has seen.

@@ -310,9 +310,8 @@ impl ServiceActor {
             Upkeep::Relabel(more) => labels.extend(more),
         }
         let revision = pass.snapshot.current().filter(|_| !labels.is_empty())?.revision;
-        let error = match freshness::may_write(&self.context, pass, &mut self.state.tracker).await {
-            Ok(true) => self.state.tracker.set_labels(&pass.engine.cluster, revision, &labels).await.err()?,
-            Ok(false) => return Some(CATCH_UP),
+        let error = match freshness::label(&self.context, pass, &mut self.state.tracker, revision, &labels).await {
+            Ok(is_noted) => return (!is_noted).then_some(CATCH_UP),
             Err(error) => error,
         };
         tracing::warn!(%error, "cannot record the service's inputs on revision {revision}");
@@ -330,12 +329,14 @@ impl ServiceActor {
         let note = async {
             let repository = Some(self.context.repository(&pass.snapshot.service.spec.reponame)?);
             let labels = find_effect(pass, resolved, &trial, ChartSupply { repository, fetched: None }).await?;
-            tracker
-                .set_labels(&pass.engine.cluster, revision, &labels)
+            freshness::label(&self.context, pass, tracker, revision, &labels)
                 .await
                 .map_err(Reason::ErrCheckSscStatus.because())
         };
-        let failure = Box::pin(note).await.err()?;
+        let failure = match Box::pin(note).await {
+            Ok(is_noted) => return (!is_noted).then_some(CATCH_UP),
+            Err(failure) => failure,
+        };
         tracing::debug!("cannot find out what the transforms do: {}", pass.secrets.mask(&failure.message));
         attempts.trials.fail(revision, failure, Instant::now()).retry
     }
