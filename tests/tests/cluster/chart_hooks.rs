@@ -62,12 +62,40 @@ fn a_job_that_its_policy_has_kept_does_not_pass_for_a_new_run() {
     let first = live();
     greet(&service, "new").ready_at(2);
     assert_ne!(live()["metadata"]["uid"], first["metadata"]["uid"]);
+}
 
-    // The chart has not asked for this deletion, so it must not cost any data.
-    create_owned(claim("data"), "stale-job", &live());
-    let message = greet(&service, "newer").wait("Install", "ErrorUpdateService");
-    assert_contains(&message, "Job stale-job/migrate, but PersistentVolumeClaim stale-job/data would go with it");
-    assert_eq!(service.revision(), 2);
+#[test]
+fn no_deletion_of_a_hook_takes_a_claim_along() {
+    for (name, policy, outcome) in [
+        ("owning-renewed", "before-hook-creation", "fine"),
+        ("owning-kept", "hook-failed", "fine"),
+        ("owning-succeeded", "hook-succeeded", "fine"),
+        ("owning-failed", "hook-failed", "broken"),
+    ] {
+        let values = |image| {
+            let mut backup = chart_hook(job("backup", image), "pre-upgrade");
+            backup["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = policy.into();
+            json!({"objects": [backup], "greeting": image})
+        };
+        let service = World::shared().installed(name, json!({}));
+        let (api, pod) = (&service.world.api, hook_pod(service.set_values(values("slow")), "backup"));
+        let owner = api.get("Job", &service.at("backup"));
+        create_owned(claim("direct"), name, &owner);
+        create_owned(claim("indirect"), name, &create_owned(config_map("database", json!({})), name, &owner));
+        let scratch = create_owned(config_map("scratch", json!({})), name, &owner);
+        api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": outcome}}}));
+        if outcome == "fine" {
+            service.ready_at(2).set_values(values("fine")).ready_at(3);
+        }
+
+        let is_collected = || api.uid("ConfigMap", &service.at(text(&scratch["metadata"]["name"]))).is_none();
+        until("what holds no data has gone with the Job", is_collected);
+        for (kind, freed) in [(CLAIM, "direct"), ("ConfigMap", "database")] {
+            assert!(items(&api.get(kind, &service.at(freed))["metadata"]["ownerReferences"]).is_empty(), "{name}");
+            service.told("ObjectKept", &format!("{kind} {name}/{freed} is kept"));
+        }
+        assert_eq!(api.get(CLAIM, &service.at("indirect"))["metadata"]["ownerReferences"][0]["name"], "database");
+    }
 }
 
 #[test]

@@ -33,13 +33,20 @@ impl Executor<'_> {
             (run.completed, run.failed) = (Some(Timestamp::now()), result.is_err());
         }
         if fault_kind == Some(FaultKind::Failed) {
-            for address in &step.clean_up {
-                if let Err(error) = self.delete_as_found(address, None).await {
-                    tracing::warn!(code = error.code, "cannot delete {address} after a hook has failed");
-                }
-            }
+            self.clean_up(&step.clean_up).await;
         }
         result
+    }
+
+    async fn clean_up(&self, hooks: &[Address]) {
+        if self.orphan_data(hooks.iter().collect()).await.is_err() {
+            return tracing::warn!("the objects of a failed hook stay, because they may own data");
+        }
+        for address in hooks {
+            if let Err(error) = self.delete_as_found(address, None).await {
+                tracing::warn!(code = error.code, "cannot delete {address} after a hook has failed");
+            }
+        }
     }
 
     async fn make_way(&self, step: &HookStep) -> Result<(), Fault> {
@@ -50,6 +57,7 @@ impl Executor<'_> {
             self.await_earlier_run(address).await?;
         }
         if step.renews {
+            self.orphan_data(vec![address]).await?;
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
             return Ok(());

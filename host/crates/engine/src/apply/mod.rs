@@ -3,6 +3,7 @@
 mod hook;
 mod journal;
 mod logs;
+mod orphans;
 mod wait;
 
 use std::time::Duration;
@@ -30,6 +31,8 @@ pub(crate) struct Executor<'a> {
     pub release: &'a ReleaseName,
     /// For each hook, and for the wait.
     pub timeout: Duration,
+    /// Whether data has to outlast the deletion of a hook that owns it.
+    pub spares_data: bool,
     /// Tells the user. It masks the message.
     pub notify: Box<dyn Fn(Notice) + Send + Sync + 'a>,
     /// Masks what a Pod has logged.
@@ -52,6 +55,7 @@ impl Executor<'_> {
         }
         // A hook's object may be deleted now, and with it the only sign that the hook has run.
         journal.flush().await?;
+        self.orphan_data(stage.steps.iter().filter_map(Step::deleted_hook).collect()).await?;
         let (deadline, mut faults) = (Instant::now() + self.timeout, Vec::new());
         for batch in stage.steps.chunk_by(may_overlap) {
             let steps: Vec<_> = batch.iter().map(|step| self.step(step, deadline)).collect();

@@ -19,6 +19,8 @@ pub struct DataOwners {
     pub known: HashMap<String, String>,
     /// By the namespace of such an object, why one of its owners cannot be read. Anything may own that one in turn.
     doubts: BTreeMap<String, String>,
+    /// The references that lead to them, each as the owner's uid and the object that it owns.
+    links: Vec<(String, Address)>,
 }
 
 impl DataOwners {
@@ -47,11 +49,20 @@ impl DataOwners {
         self.doubts.iter().find(is_within_reach).map(|(_, doubt)| doubt.clone())
     }
 
-    async fn follow(&mut self, cluster: &Cluster, data: &Address, mut pending: Vec<OwnerReference>) {
-        while let Some(owner) = pending.pop() {
+    /// The objects that the one with this uid owns itself, and that hold data or own some.
+    pub fn dependents_of(&self, uid: &str) -> Vec<&Address> {
+        self.links.iter().filter(|(owner, _)| owner == uid).map(|(_, dependent)| dependent).collect()
+    }
+
+    async fn follow(&mut self, cluster: &Cluster, data: &Address, owners: Vec<OwnerReference>) {
+        let mut pending: Vec<_> = owners.into_iter().map(|owner| (owner, data.clone())).collect();
+        while let Some((owner, dependent)) = pending.pop() {
             // A Pod's own claim is an ephemeral volume, which is meant to go with it.
-            let is_pod = owner.api_version == "v1" && owner.kind == "Pod";
-            if is_pod || self.known.insert(owner.uid.clone(), data.to_string()).is_some() {
+            if owner.api_version == "v1" && owner.kind == "Pod" {
+                continue;
+            }
+            self.links.push((owner.uid.clone(), dependent));
+            if self.known.insert(owner.uid.clone(), data.to_string()).is_some() {
                 continue;
             }
             match owners_of(cluster, &owner, &data.namespace).await {
@@ -67,12 +78,18 @@ impl DataOwners {
     }
 }
 
-async fn owners_of(cluster: &Cluster, object: &OwnerReference, namespace: &str) -> ApiResult<Vec<OwnerReference>> {
+/// The owners of an owner, each with the address of the latter.
+async fn owners_of(
+    cluster: &Cluster,
+    object: &OwnerReference,
+    namespace: &str,
+) -> ApiResult<Vec<(OwnerReference, Address)>> {
     let Some(kind) = cluster.kind_in_any_version(&object.api_version, &object.kind).await? else {
         return Ok(Vec::new());
     };
-    let live = cluster.metadata(&kind.at(namespace, &object.name)).await?;
-    Ok(live.map(|live| live.owner_references).unwrap_or_default())
+    let address = kind.at(namespace, &object.name);
+    let owners = cluster.metadata(&address).await?.map(|live| live.owner_references).unwrap_or_default();
+    Ok(owners.into_iter().map(|owner| (owner, address.clone())).collect())
 }
 
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.

@@ -15,6 +15,7 @@ use shturval_cluster::ApiError;
 use shturval_policy::plan::{Fault, FaultKind, Inventory, Live, Operation, Phase, Progress, Target};
 use tokio::sync::OnceCell;
 
+pub(crate) use self::cascade::DataOwners;
 use self::crd_users::CrdUsers;
 use crate::crds::ChartCrds;
 use crate::shared::Sharing;

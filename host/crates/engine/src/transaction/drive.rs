@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use shturval_policy::deletion;
 use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Stage, Step, Target, Until};
 use tokio::time::Instant;
 
@@ -92,7 +93,7 @@ impl Transaction<'_> {
         };
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
-            self.executor(self.timeout(target)).run(stage, journal).await?;
+            self.executor(target).run(stage, journal).await?;
             // A Job may run for minutes, and the service may have been edited by then.
             let has_waited = phase == Phase::Before && stage.steps.iter().any(Step::runs_a_job);
             if has_waited && !journal.progress.is_withdrawn && self.is_withdrawn(target, &journal.progress).await {
@@ -109,10 +110,10 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// One that gives each hook, and the wait, this long.
-    pub(super) fn executor(&self, timeout: Duration) -> Executor<'_> {
+    pub(super) fn executor(&self, target: &Target) -> Executor<'_> {
+        let (timeout, spares_data) = (self.timeout(target), deletion::spares_data(target.purpose, target.prune));
         let (notify, mask) = (Box::new(|notice| self.notify(notice)), Box::new(|log: &str| self.mask(log)));
-        Executor { cluster: &self.mandate.cluster, release: self.release(), timeout, notify, mask }
+        Executor { cluster: &self.mandate.cluster, release: self.release(), timeout, spares_data, notify, mask }
     }
 
     /// For each hook, and for the wait.

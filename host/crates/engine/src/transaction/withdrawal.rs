@@ -67,7 +67,7 @@ impl Transaction<'_> {
         let draft = Draft::new(self.sharing(), None, Operation::CleanUp, &ExtraArgs::default());
         let mut journal = Journal::new(&self.mandate.cluster, &self.mandate.tenure.writer, Progress::default());
         for stage in Box::pin(draft.plan_stop(running)).await?.stages {
-            Box::pin(self.executor(self.mandate.timeout).run(&stage, &mut journal)).await?;
+            Box::pin(self.executor(&draft.target).run(&stage, &mut journal)).await?;
         }
         Ok(())
     }

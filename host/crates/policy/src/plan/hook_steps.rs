@@ -111,10 +111,8 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
 fn objection_to_run(hook: &Hook, found: &HookObject, keep: Option<&KeepReason>) -> Option<String> {
     match keep {
         Some(keep @ KeepReason::OwnedBy(_)) => Some(keep.to_string()),
-        // The chart asks for that, whatever its Job has come to own.
-        _ if hook.has_policy(BEFORE_CREATION) => None,
-        Some(keep) => Some(keep.to_string()),
-        None => found.is_foreign.then(|| "no chart has made it".into()),
+        // The data that it owns is no objection, since that is orphaned first.
+        _ => (found.is_foreign && !hook.has_policy(BEFORE_CREATION)).then(|| "no chart has made it".into()),
     }
 }
 

@@ -120,6 +120,11 @@ impl Step {
         Self { object: ObjectRef::at(address), action, reason: reason.into(), notice: None }
     }
 
+    /// The object of a hook that this step deletes without its having been judged.
+    pub fn deleted_hook(&self) -> Option<&Address> {
+        if let Action::Delete(Deletion { address, uid: None, .. }) = &self.action { Some(address) } else { None }
+    }
+
     /// `reason` is a whole sentence that names the object.
     pub(super) fn blocked(object: &Value, obstacle: Obstacle, reason: String) -> Self {
         Self { object: ObjectRef::of(object), action: Action::Blocked(obstacle), reason, notice: None }
