@@ -50,6 +50,21 @@ fn a_second_attempt_at_an_install_keeps_the_password_and_replaces_the_broken_job
 }
 
 #[test]
+fn a_second_attempt_at_an_install_keeps_the_password_to_a_claim_that_is_a_hook() {
+    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: pre-install} },
+        stringData: {it: a{{ randAlphaNum 12 }} } }";
+    let hooks = [chart_hook(claim("data"), "pre-install")];
+    let values = |image: &str| json!({"objects": hooks, "raw": raw, "hooks": {"pre-install": image}});
+    let service = World::shared().service("hooked-password", json!({"customvalues": values("slow")}));
+    hook_pod(&service, "pre-install");
+    let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
+    let first = password();
+    finish_hook(service.set_values(values("fine")), "pre-install");
+    service.ready().told("ObjectKept", "the password to the data of PersistentVolumeClaim hooked-password/data");
+    assert_eq!(password(), first);
+}
+
+#[test]
 fn the_job_of_a_failed_attempt_is_not_replaced_if_a_claim_would_go_with_it() {
     let values = |image: &str| json!({"objects": [job("migrate", image)], "hooks": {"post-install": image}});
     let service = World::shared().service("job-with-claim", json!({"customvalues": values("broken")}));

@@ -15,7 +15,7 @@ use super::applies::unserved;
 use super::fault::FaultKind;
 use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_completion};
 use super::inventory::Inventory;
-use super::live::{Found, HookObject, Live, Sighting};
+use super::live::{Found, HookObject, Live};
 use super::progress::{Phase, Progress};
 use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step, Until};
 use super::target::{ChartHook, Operation, Target};
@@ -128,12 +128,22 @@ fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Opt
     if !is_at_risk || !deletion::spares_data(target.purpose, target.prune) {
         return None;
     }
-    let has_claims = |live: &Value| !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
-    let has_data = |it: &&Sighting| {
-        it.live.as_ref().is_some_and(|live| deletion::is_storage(&it.address.kind) || has_claims(live))
+    data_holder(target, live).map(KeepReason::Unlocks)
+}
+
+/// A claim, a volume or a StatefulSet with claims that is there, be it in the manifest, a hook, or owned by a hook.
+fn data_holder(target: &Target, live: &Live) -> Option<String> {
+    let holder = |address: &Address, object: &Value| {
+        let has_claims = !items(&object["spec"]["volumeClaimTemplates"]).is_empty();
+        (has_claims || deletion::is_storage(&address.kind)).then(|| address.to_string())
     };
-    let holder = live.objects.iter().filter_map(Found::known).find(has_data)?;
-    Some(KeepReason::Unlocks(holder.address.to_string()))
+    let of_hook = |(index, hook): (usize, &ChartHook)| {
+        let HookObject { address, facts, .. } = live.hooks.get(&index)?.known()?;
+        facts.as_ref()?.dependent_data.clone().or_else(|| holder(address, &hook.object))
+    };
+    let of_manifest =
+        live.objects.iter().filter_map(Found::known).find_map(|it| holder(&it.address, it.live.as_ref()?));
+    of_manifest.or_else(|| target.hooks.iter().enumerate().find_map(of_hook))
 }
 
 /// What is left of a hook's step if its object is there, and has to stay.
