@@ -1,6 +1,7 @@
 //! The only writes to our own objects: the status, and our own part of the metadata.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
@@ -8,10 +9,13 @@ use serde_json::{Value, json};
 use shturval_api::condition::{Conditions, Stamp};
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, Lenient, OPERATOR};
-use shturval_util::digest;
+use shturval_util::{digest, json};
 
 use super::context::Context;
 use super::intake::{self, CustomKind};
+
+/// Two operators without election that disagree would otherwise overwrite each other as fast as they can.
+const RESTORE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Writes a status only if it has changed. A CRD may prune our fields, so the new status is compared with the last
 /// one that was sent, and the stored one with what the server made of that.
@@ -19,10 +23,25 @@ pub struct StatusWriter {
     sent: String,
     echo: String,
     conditions: Conditions,
+    /// When it has last put back a status that somebody else had overwritten.
+    restored: Option<Instant>,
 }
 
 fn fingerprint(status: impl serde::Serialize) -> String {
     digest::fingerprint(&json!(status))
+}
+
+/// A fingerprint without the times and wordings in which two operators may differ although they agree.
+fn gist(status: impl serde::Serialize) -> String {
+    let mut status = json!(status);
+    json::remove(&mut status, "/rollout/message");
+    for list in ["/conditions", "/checks"] {
+        let entries = status.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for entry in entries.filter_map(Value::as_object_mut) {
+            entry.retain(|key, _| !["lastTransitionTime", "toleratedSince", "message"].contains(&key.as_str()));
+        }
+    }
+    digest::fingerprint(&status)
 }
 
 fn address<K: Resource<DynamicType = ()>>(object: &K) -> Address {
@@ -31,35 +50,43 @@ fn address<K: Resource<DynamicType = ()>>(object: &K) -> Address {
 
 impl StatusWriter {
     pub fn new(stored: Option<impl serde::Serialize>, conditions: &Conditions) -> Self {
-        let stored = fingerprint(stored);
-        Self { sent: stored.clone(), echo: stored, conditions: conditions.clone() }
+        Self { sent: fingerprint(&stored), echo: gist(&stored), conditions: conditions.clone(), restored: None }
     }
 
+    /// Returns when to call again, if the write has been put off.
     pub async fn write<K: CustomKind>(
         &mut self,
         context: &Context,
         object: &K,
         status: &K::Status,
         conditions: &Conditions,
-    ) -> ApiResult<()> {
+    ) -> ApiResult<Option<Duration>> {
         let Some(stored) = K::store(context).get(&object.name_any()).filter(|it| it.meta().uid == object.meta().uid)
         else {
-            return Ok(());
+            return Ok(None);
         };
         let sent = fingerprint(status);
-        if sent == self.sent && fingerprint(stored.status()) == self.echo {
-            return Ok(());
+        if sent == self.sent {
+            if gist(stored.status()) == self.echo {
+                return Ok(None);
+            }
+            let is_falsely_ready = json!(stored.status())["ready"] == true && json!(status)["ready"] != true;
+            let pause = self.restored.and_then(|at| RESTORE_INTERVAL.checked_sub(at.elapsed()));
+            if pause.is_some() && !is_falsely_ready {
+                return Ok(pause);
+            }
+            self.restored = Some(Instant::now());
         }
         // A merge patch would keep removed values and drop null ones.
         let patch = json!([{"op": "test", "path": "/metadata/uid", "value": object.meta().uid}, {"op": "add", "path": "/status", "value": status}]);
         let reply: Lenient<K> = context.engine.cluster.json_patch(&address(object), Some("status"), patch).await?;
-        (self.sent, self.echo) = (sent, fingerprint(reply.0.status()));
+        (self.sent, self.echo) = (sent, gist(reply.0.status()));
         intake::offer(context, reply.0);
         shturval_policy::notices::transitions(&self.conditions, conditions)
             .into_iter()
             .for_each(|notice| context.events.emit(object, notice));
         self.conditions = conditions.clone();
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -80,4 +107,34 @@ pub async fn patch_metadata<K: CustomKind>(context: &Context, object: &K, mut me
 pub fn finalizers(object: &impl Resource, with_ours: bool) -> Vec<&str> {
     let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
     others.chain(with_ours.then_some(names::FINALIZER)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_statuses_have_one_gist_unless_they_differ_in_more_than_times_and_wordings() {
+        let condition = json!({"status": "True", "reason": "Installed", "message": "a", "lastTransitionTime": "a"});
+        let status = json!({
+            "ready": true,
+            "conditions": [condition],
+            "rollout": {"phase": "Rejected", "message": "a"},
+            "appliedCustomValues": {"message": "a"},
+        });
+        for (pointer, is_same) in [
+            ("/conditions/0/lastTransitionTime", true),
+            ("/conditions/0/message", true),
+            ("/rollout/message", true),
+            ("/conditions/0/status", false),
+            ("/conditions/0/reason", false),
+            ("/rollout/phase", false),
+            ("/appliedCustomValues/message", false),
+            ("/ready", false),
+        ] {
+            let mut other = status.clone();
+            *other.pointer_mut(pointer).unwrap() = "b".into();
+            assert_eq!(gist(&other) == gist(&status), is_same, "{pointer}");
+        }
+    }
 }
