@@ -60,7 +60,14 @@ pub async fn run(flags: Flags) -> Result<()> {
     let engine = Engine::new(cluster.clone(), helm, charts, defaults);
     let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| cluster.client().default_namespace().into());
     let presence = Presence::new(&cluster, &namespace, &identity.name, &identity.holder);
-    let authority = Authority::new(&cluster, presence.clone(), flags.helm_timeout, flags.max_history, abort.clone());
+    let authority = Authority::new(
+        &cluster,
+        presence.clone(),
+        flags.helm_timeout,
+        flags.max_history,
+        stopping.clone(),
+        abort.clone(),
+    );
     let controllers = controller::run(engine, authority, runtime, settings, stopping.clone());
 
     let renewals = tokio::spawn(show_presence(presence.clone(), folders.killed.clone()));

@@ -236,6 +236,45 @@ fn another_operator_does_not_repeat_a_failed_rollout_that_its_writer_has_yet_to_
 }
 
 #[test]
+fn a_stopping_operator_does_not_hold_on_to_a_failed_rollout() {
+    let world = World::start(&["--settle-time=0"]);
+    let (failing, lasting) = (world.installed("failing", json!({})), migrating(&world, "lasting"));
+    failing.verify_upgrades("1h", "1s").set_values(json!({"hooks": {"pre-upgrade": "slow"}}));
+    let pod = hook_pod(&failing, "pre-upgrade");
+    let _second = Operator::start(&world, "second", &["--settle-time=0"]);
+    world.operator().process.terminate();
+    until("the first is stopping", || world.operator().process.log().contains("stopping"));
+    world.api.patch("Pod", &pod, json!({"metadata": {"annotations": {"outcome": "broken"}}}));
+    until("the second has gone on", || failing.revision() > 2);
+    assert_eq!(lasting.history().last(), Some(&(2, "pending-upgrade".into())));
+}
+
+#[test]
+fn an_edit_that_comes_back_after_a_crash_lets_its_change_finish() {
+    let world = World::on(audited_plane(), &["--settle-time=0"]);
+    let (service, values) = (world.installed("back-again", json!({})), json!({"hooks": {"pre-upgrade": "slow"}}));
+    hook_pod(service.set_values(values.clone()), "pre-upgrade");
+    let first = writer(&service);
+    service.set_values(json!({}));
+    world.restart_operator();
+    until("it is taken over", || writer(&service) != first);
+    finish_hook(service.set_values(values), "pre-upgrade");
+    until("the change is over", || service.status()["ready"] == true || jobs_made(&service).len() > 1);
+    assert_eq!((service.revision(), jobs_made(&service)), (2, vec!["pre-upgrade".into()]));
+}
+
+#[test]
+fn a_status_that_another_operator_keeps_overwriting_is_put_back_at_intervals() {
+    let (service, start) = (World::shared().installed("shared-status", json!({})), std::time::Instant::now());
+    for _ in 0..2 {
+        let patch = json!({"status": {"currentVersion": "0.0.1"}});
+        service.world.api.patch("ShturvalServiceConfig", "/shared-status/status", patch);
+        until("it is put back", || service.status()["currentVersion"] != "0.0.1");
+    }
+    assert!(start.elapsed().as_secs() >= 10);
+}
+
+#[test]
 fn without_a_lease_it_works_and_takes_a_change_over_after_the_time_out() {
     let plane = audited_plane();
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trial"}});

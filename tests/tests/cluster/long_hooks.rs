@@ -178,12 +178,7 @@ fn an_edit_that_is_refused_stops_no_hook() {
 fn an_attempt_that_only_waits_for_its_hook_holds_up_no_other_service() {
     let world = World::start(&["--settle-time=0", "--max-concurrent-reconciles=1"]);
     let service = overdue(&world, "waiting");
-    service.set(json!({"extraargs": {"timeout": "1h"}}));
-    until("it waits for long", || {
-        let object = service.object();
-        object["status"]["observedGeneration"] == object["metadata"]["generation"]
-            && service.history().last() == Some(&(2, "pending-upgrade".into()))
-    });
+    await_attempt(&service, "1h");
     world.installed("next", json!({}));
 }
 
@@ -215,4 +210,98 @@ fn an_edit_that_is_taken_back_leaves_a_rejection_standing() {
     finish_hook(service.set_values(json!({"greeting": "bad"})), "pre-upgrade");
     service.told("ChangeWithdrawn", "given up").pass().wait("Install", REJECTED);
     assert_eq!((service.revision(), &service.rendered()["greeting"]), (3, &json!("hello")));
+}
+
+/// Has the next attempt wait for a while, and returns when it does.
+fn await_attempt(service: &Handle, timeout: &str) {
+    service.set(json!({"extraargs": {"timeout": timeout}}));
+    until("an attempt waits", || {
+        let object = service.object();
+        object["status"]["observedGeneration"] == object["metadata"]["generation"]
+            && service.history().last() == Some(&(2, "pending-upgrade".into()))
+    });
+}
+
+#[test]
+fn a_typo_that_arrives_while_an_attempt_waits_stops_no_hook() {
+    let service = overdue(World::shared(), "typo-in-attempt");
+    await_attempt(&service, "4s");
+    let before = uids(&service);
+    service.set(json!({"customvalues": {"replicas": -1}}));
+    service.wait_for_message("Install", "ErrorUpdateService", "nothing has been changed");
+    assert_eq!(uids(&service), before);
+    finish_hook(service.set_values(migrating("pre-upgrade")), "migrate");
+    service.ready_at(2);
+}
+
+#[test]
+fn an_edit_that_is_taken_back_between_two_attempts_causes_no_upgrade() {
+    for (name, is_rejected) in [("back-in-gap", false), ("back-to-rejected", true)] {
+        let (service, former) = (World::shared().installed(name, json!({})), json!({"greeting": "former"}));
+        service.set_values(former.clone()).ready_at(2);
+        if is_rejected {
+            service.annotate("rollback-to", "1/a").wait("Install", REJECTED);
+        }
+        let revision = service.revision();
+        let extra = json!({"timeout": "1s", "cleanup-on-fail": "true"});
+        service.set_values(migrating("pre-upgrade")).set(json!({"extraargs": extra}));
+        let message = service.wait_for_message("Install", "ErrorUpdateService", OVERDUE);
+        assert!(!message.contains("have been removed"), "{message}");
+        service.annotate("suspend", "true").wait("Install", "Suspended");
+        service.set_values(former).world.cli(&["resume", name], "").ok();
+        service.told("ChangeWithdrawn", "given up").wait("Install", if is_rejected { REJECTED } else { "Installed" });
+        assert_eq!((service.pass().revision(), uids(&service)), (revision, [None, None]), "{name}");
+    }
+}
+
+#[test]
+fn removing_an_old_request_does_not_start_a_hook_again() {
+    let service = World::shared().installed("old-requests", json!({}));
+    service.annotate("retry", "1").annotate("force", "1").ready_at(2);
+    service.set(json!({"customvalues": migrating("pre-upgrade"), "extraargs": {"timeout": "1s"}}));
+    service.wait_for_message("Install", "ErrorUpdateService", OVERDUE);
+    service.annotate("suspend", "true").wait("Install", "Suspended");
+    finish_hook(&service, "migrate");
+    let annotations = json!({"ops.shturval.tech/retry": null, "ops.shturval.tech/force": null});
+    service.world.api.patch("ShturvalServiceConfig", &service.name, json!({"metadata": {"annotations": annotations}}));
+    service.world.cli(&["resume", &service.name], "").ok();
+    until("it has gone on", || service.history().last() != Some(&(3, "failed".into())));
+    assert_eq!(service.revision(), 3);
+    service.ready_at(3);
+}
+
+#[test]
+fn turning_hooks_off_stops_the_one_that_runs() {
+    let service = overdue(World::shared(), "hooks-off");
+    service.set(json!({"extraargs": {"no-hooks": "true"}})).ready_at(2);
+    assert_eq!(uids(&service), [None, None]);
+}
+
+#[test]
+fn the_next_migration_waits_for_the_pod_of_one_that_is_stopped() {
+    let service = overdue(World::shared(), "slow-to-stop");
+    let (api, pod, before) = (&service.world.api, hook_pod(&service, "migrate"), uids(&service));
+    api.patch("Pod", &pod, json!({"metadata": {"finalizers": ["example.test/terminating"]}}));
+    greet(&service, "new");
+    until("the Job is going", || api.get("Job", &service.at("migrate"))["metadata"]["deletionTimestamp"].is_string());
+    until("its Pod is going", || api.get("Pod", &pod)["metadata"]["deletionTimestamp"].is_string());
+    assert_eq!(api.get("Job", &service.at("migrate"))["metadata"]["uid"].as_str(), before[0].as_deref());
+    assert_eq!(api.list("Pod", &service.name, "labelSelector=job-name").len(), 1);
+    api.patch("Pod", &pod, json!({"metadata": {"finalizers": null}}));
+    until("the hook starts anew", || uids(&service)[0].is_some() && uids(&service)[0] != before[0]);
+}
+
+#[test]
+fn a_hook_with_a_generated_name_does_not_replace_that_of_a_withdrawn_change() {
+    let mut backup = chart_hook(job("", "slow"), "pre-upgrade");
+    (backup["metadata"]["name"], backup["metadata"]["generateName"]) = (Value::Null, "backup-".into());
+    let service = World::shared().installed("two-backups", json!({}));
+    let names = || -> Vec<String> {
+        service.world.api.list("Job", &service.name, "").iter().map(|it| text(&it["metadata"]["name"]).into()).collect()
+    };
+    service.set_values(json!({"objects": [backup]}));
+    let first = eventually("the hook runs", || names().pop().ok_or("no Job"));
+    finish_hook(greet(&service, "new"), &first);
+    until("another has been made beside it", || names().len() == 2);
+    assert_eq!(service.revision(), 2);
 }

@@ -392,9 +392,10 @@ impl Cluster {
         self.delete_with(address, &DeleteParams::background()).await
     }
 
-    /// The same, but the object stays until those that it owns are gone.
-    pub async fn delete_in_foreground(&self, address: &Address) -> ApiResult<()> {
-        self.delete_with(address, &DeleteParams::foreground()).await
+    /// The same, but the object stays until those that it owns are gone. With a `uid`, it has to be that object.
+    pub async fn delete_in_foreground(&self, address: &Address, uid: Option<&str>) -> ApiResult<()> {
+        let preconditions = Preconditions { uid: uid.map(Into::into), resource_version: None };
+        self.delete_with(address, &DeleteParams::foreground().preconditions(preconditions)).await
     }
 
     async fn delete_with(&self, address: &Address, options: &DeleteParams) -> ApiResult<()> {

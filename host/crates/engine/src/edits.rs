@@ -14,8 +14,9 @@ use crate::resolve::merge_patches;
 use crate::values_from;
 
 /// Whether the service now asks for another chart, other values or other transforms, or no longer allows this version.
-/// An edit that is taken back while it settles does not count, nor do values that cannot be put together.
-pub(crate) async fn asks_for_something_else(pass: &Pass<'_>, version: &str) -> bool {
+/// Without one, any edit of the version counts. An edit that is taken back while it settles does not, nor do values that
+/// cannot be put together.
+pub(crate) async fn asks_for_something_else(pass: &Pass<'_>, version: Option<&str>) -> bool {
     let Some(latest) = (pass.latest)() else { return false };
     if !differs(pass, &latest, version).await {
         return false;
@@ -29,9 +30,10 @@ pub(crate) async fn asks_for_something_else(pass: &Pass<'_>, version: &str) -> b
     }
 }
 
-async fn differs(Pass { engine, snapshot, selection, .. }: &Pass<'_>, latest: &Latest, version: &str) -> bool {
+async fn differs(Pass { engine, snapshot, selection, .. }: &Pass<'_>, latest: &Latest, version: Option<&str>) -> bool {
     let (former, spec) = (&snapshot.service.spec, &latest.service.spec);
-    let excludes_version = Constraint::parse(&spec.version).is_ok_and(|range| !range.keeps(version));
+    let excludes_version =
+        Constraint::parse(&spec.version).is_ok_and(|range| !version.is_some_and(|it| range.keeps(it)));
     let has_other_version = spec.version != former.version && excludes_version;
     if spec.chart != former.chart || has_other_version || latest.selection.transforms() != selection.transforms() {
         return true;

@@ -260,13 +260,15 @@ impl Deploy {
     }
 }
 
-/// The way out of a pending revision.
+/// The way out of a revision that is not finished.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Recovery {
     /// Go back to the last revision that worked, which has this number.
     RollBack(u32, ExtraArgs),
     /// Mark the revision with this number as failed, so that it can be tried again.
     MarkFailed(u32),
+    /// Delete the failed revision with this number, which has only run hooks, and stop the one that still runs.
+    Discard(u32),
     /// Go on with a change that the operator has begun.
     Resume(Resume),
 }

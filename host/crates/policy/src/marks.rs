@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use shturval_api::{Service, names};
 use shturval_util::digest;
 
@@ -186,8 +186,20 @@ impl Requests {
     }
 }
 
+/// Hashes of the `goal` of a change, and of the annotations that ask for a fresh start.
+pub fn request(goal: &Value, service: &Service) -> String {
+    let force = token(service, names::FORCE).unwrap_or_else(|| NONE.into());
+    format!("{}.{}.{force}", hash(goal), retry_hash(service))
+}
+
+/// Whether a change with this `goal` is one more attempt at an earlier [`request`].
+pub fn repeats(request: &str, goal: &Value, service: &Service) -> bool {
+    let [earlier, retry, force] = request.split('.').collect::<Vec<_>>()[..] else { return false };
+    earlier == hash(goal) && !is_new(service, names::RETRY, retry) && !is_new(service, names::FORCE, force)
+}
+
 /// A hash that fits into a label beside others.
-pub(crate) fn hash(value: &serde_json::Value) -> String {
+pub(crate) fn hash(value: &Value) -> String {
     digest::fingerprint(value)[..HASH_LENGTH].into()
 }
 

@@ -196,6 +196,8 @@ pub struct Record {
     pub has_secrets: bool,
     /// The operator's process that has begun a change to it, and has not finished that or has to judge its failure.
     pub writer: Option<String>,
+    /// How far its change had come, as JSON, if that has failed and has left a hook running.
+    pub progress: Option<String>,
     /// What rollouts have noted.
     pub marks: Marks,
 }
@@ -214,6 +216,7 @@ impl Record {
     /// The record in the metadata of a Secret, and the release that it belongs to. None if it is no revision.
     pub fn of(secret: &ObjectMeta) -> Option<(ReleaseName, Self)> {
         let label = |name: &str| secret.labels.as_ref()?.get(name);
+        let annotation = |name: &str| secret.annotations.as_ref()?.get(name);
         let state = serde_json::from_value(label("status")?.as_str().into()).ok()?;
         let uninstall = label(names::UNINSTALL_LABEL).and_then(|label| UninstallMark::parse(label));
         let revision = label("version")?.parse().ok()?;
@@ -229,7 +232,8 @@ impl Record {
             uninstall: uninstall.filter(|_| matches!(state, State::Uninstalling | State::Uninstalled)),
             has_leftovers: label(names::LEFTOVERS_LABEL).is_some(),
             has_secrets: label(names::SECRET_VALUES_LABEL).is_some(),
-            writer: secret.annotations.as_ref().and_then(|annotations| annotations.get(names::WRITER)).cloned(),
+            writer: annotation(names::WRITER).cloned(),
+            progress: annotation(names::PROGRESS).filter(|_| state == State::Failed).cloned(),
             marks: Marks::parse(secret.labels.as_ref()?, revision),
         };
         let release = ReleaseName::new(secret.namespace.as_ref()?, label("name")?);

@@ -67,8 +67,7 @@ impl Executor<'_> {
 
     /// It may be the hook of another release, since hooks have no marks.
     async fn await_earlier_run(&self, address: &Address) -> Result<(), Fault> {
-        let is_running = |object: &Value| matches!(readiness::of_hook(object), Readiness::Waiting(_));
-        let judge = |object: Option<&Value>| (!object.is_some_and(is_running)).then_some(());
+        let judge = |object: Option<&Value>| (!object.is_some_and(readiness::is_running)).then_some(());
         let ended = tokio::time::timeout(self.timeout, self.cluster.await_object(address, None, judge)).await;
         let refusal = format!("an earlier run of the hook {address} has not ended, and its delete policy keeps it");
         ended.map_err(|_| FaultKind::Inconclusive.because(refusal))

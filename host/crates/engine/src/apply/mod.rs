@@ -13,7 +13,7 @@ use serde_json::json;
 use shturval_api::{Address, Reason};
 use shturval_cluster::{ApiResult, Cluster, OPERATOR, Precondition, write};
 use shturval_policy::notices::Notice;
-use shturval_policy::plan::{Action, Deletion, Fault, FaultKind, Obstacle, Stage, Step, Until, Write};
+use shturval_policy::plan::{Action, Deletion, Fault, FaultKind, Obstacle, Stage, Step, Until, Write, readiness};
 use shturval_policy::release::ReleaseName;
 use shturval_util::text;
 use tokio::time::Instant;
@@ -148,7 +148,17 @@ impl Executor<'_> {
         if judged.is_some_and(|judged| judged != uid || is_claimed) {
             return Ok(false);
         }
-        self.cluster.delete_if(address, Precondition::Uid(uid)).await.map(|()| true)
+        match self.is_running_job(address).await? {
+            // The next Job must not start while the Pods of this one are still at work.
+            true => self.cluster.delete_in_foreground(address, Some(uid)).await?,
+            false => self.cluster.delete_if(address, Precondition::Uid(uid)).await?,
+        }
+        Ok(true)
+    }
+
+    async fn is_running_job(&self, address: &Address) -> ApiResult<bool> {
+        let is_job = (address.kind.group(), &*address.kind.name) == ("batch", "Job");
+        Ok(is_job && self.cluster.get(address).await?.is_some_and(|job| readiness::is_running(&job)))
     }
 }
 

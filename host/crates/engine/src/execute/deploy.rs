@@ -47,6 +47,10 @@ pub(super) async fn recover(pass: &Pass<'_>, recovery: &Recovery, tracker: &mut 
     let result = match recovery {
         Recovery::RollBack(revision, extra) => Box::pin(transaction.roll_back(*revision, extra, Labels::new())).await,
         Recovery::MarkFailed(revision) => transaction.set_state(*revision, State::Failed).await,
+        Recovery::Discard(_) => {
+            reason = Reason::ErrorUpdateService;
+            Box::pin(transaction.discard_failed()).await
+        }
         Recovery::Resume(resume) => {
             reason = match resume.revision.state {
                 State::PendingInstall => Reason::ErrorInstallService,
@@ -59,6 +63,7 @@ pub(super) async fn recover(pass: &Pass<'_>, recovery: &Recovery, tracker: &mut 
     match transaction.end(result, tracker).await {
         Err(setback) if setback.is_withdrawal() => return give_way(pass),
         Err(setback) => return setback.outcome(|message| Blocker::new(reason, message)),
+        Ok(()) if matches!(recovery, Recovery::Discard(_)) => return give_way(pass),
         Ok(()) if reason == Reason::ErrorRollbackService => {}
         Ok(()) => announce_success(pass, tracker),
     }

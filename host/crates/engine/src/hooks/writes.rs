@@ -47,7 +47,7 @@ async fn write(
         spare(&address);
         let deleted = match (kind.group(), kind.name.as_str()) {
             // The next Job must not start while the Pods of this one are still at work.
-            ("batch", "Job") => cluster.delete_in_foreground(&address).await,
+            ("batch", "Job") => cluster.delete_in_foreground(&address, None).await,
             _ => cluster.delete(&address).await,
         };
         deleted.with_context(|| format!("cannot delete {address}"))?;

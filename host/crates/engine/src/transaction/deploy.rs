@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use shturval_api::{Constraint, ExtraArgs, Reason, Repo, names};
 use shturval_cluster::Reads;
@@ -80,17 +81,17 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// It leaves the values out, since anybody who can list Secrets' metadata could test guesses against the hash.
-    fn request_of(&self, prepared: &PreparedDeploy<'_>) -> String {
+    /// It leaves the values out, since anybody who can list Secrets' metadata could test guesses against its hash.
+    fn goal_of(&self, prepared: &PreparedDeploy<'_>) -> Value {
         let chart = prepared.chart.archive();
-        self.request(json!([chart.name, chart.version, self.pass.selection.transforms()]))
+        json!([chart.name, chart.version, self.pass.selection.transforms()])
     }
 
     async fn reopen_deployment(&mut self, prepared: &PreparedDeploy<'_>) -> Result<Option<Resume>> {
         let has_values = |newest: &&Arc<Release>| json::same_values(&newest.values, &prepared.event.values);
         let Some(newest) = self.history.newest.as_ref().filter(has_values) else { return Ok(None) };
         let labels = prepared.labels_of(newest.revision);
-        self.reopen(&self.request_of(prepared), None, &labels, &prepared.deploy.extra).await
+        self.reopen(&self.goal_of(prepared), None, &labels, &prepared.deploy.extra).await
     }
 
     /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.
@@ -140,10 +141,13 @@ impl<'a> Transaction<'a> {
         let (previous, deploy) = (self.history.newest_number(), prepared.deploy);
         let mut answers = HookAnswers::default();
         let Rendered { payload, objects } = prepared.render(self.pass, previous, &mut answers).await?;
+        let salt = Timestamp::now().to_string();
         let draft = Draft::new(self.sharing(), crds, deploy.verb().into(), &deploy.extra);
-        let draft = draft
-            .with_objects(objects, &prepared.event.values)
-            .with_hooks(&payload.hooks, previous.saturating_add(1))?;
+        let draft = draft.with_objects(objects, &prepared.event.values).with_salted_hooks(
+            &payload.hooks,
+            previous.saturating_add(1),
+            &salt,
+        )?;
         let draft = draft.after_history(&self.history, None).await?;
 
         let mut labels = prepared.labels_of(previous.saturating_add(1));
@@ -153,7 +157,7 @@ impl<'a> Transaction<'a> {
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        let progress = Progress { request: self.request_of(prepared), ..Progress::default() };
+        let progress = Progress { salt, ..self.fresh_progress(&self.goal_of(prepared)) };
         Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress }, answers))
     }
 }

@@ -67,13 +67,19 @@ impl<'a> Draft<'a> {
     }
 
     /// The same with those hooks that are for its operation, of the revision that has or gets this number.
-    pub fn with_hooks(mut self, hooks: &[Hook], revision: u32) -> Result<Self> {
+    pub fn with_hooks(self, hooks: &[Hook], revision: u32) -> Result<Self> {
+        self.with_salted_hooks(hooks, revision, "")
+    }
+
+    /// The same, for a revision whose number may have been used before.
+    pub fn with_salted_hooks(mut self, hooks: &[Hook], revision: u32, salt: &str) -> Result<Self> {
         let events = [Phase::Before, Phase::After].map(|phase| self.target.operation.event(phase));
         for (position, hook) in hooks.iter().enumerate() {
             if events.iter().flatten().any(|event| hook.is_for(event)) {
                 let mut objects = manifest::rendered_objects(&format!("# Source: {}\n{}", hook.path, hook.manifest))?;
                 for (item, object) in objects.iter_mut().enumerate() {
-                    plan::name_generated(object, &json!([self.target.release.name, revision, events, position, item]));
+                    let occasion = json!([self.target.release.name, revision, salt, events, position, item]);
+                    plan::name_generated(object, &occasion);
                 }
                 let chart_hook = |object: Value| ChartHook { position, hook: hook.clone(), object: object.into() };
                 self.target.hooks.extend(objects.into_iter().map(chart_hook));

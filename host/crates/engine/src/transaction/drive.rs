@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::Transaction;
 use super::draft::Draft;
 use crate::apply::{Executor, Journal};
+use crate::edits::asks_for_something_else;
 
 /// For how long passing faults are waited out here. Beyond that the status tells of them, and a later pass goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -96,6 +97,11 @@ impl Transaction<'_> {
             self.executor(target).run(stage, journal).await?;
             // A Job may run for minutes, and the service may have been edited by then.
             let has_waited = phase == Phase::Before && stage.steps.iter().any(Step::runs_a_job);
+            if has_waited && journal.progress.is_withdrawn && Box::pin(asks_for_something_else(self.pass, None)).await {
+                // The edit may have come back, which only a new pass can tell.
+                journal.flush().await?;
+                return Err(FaultKind::Lost.because("the service has been edited again"));
+            }
             if has_waited && !journal.progress.is_withdrawn && self.is_withdrawn(target, &journal.progress).await {
                 journal.progress.is_withdrawn = true;
                 return Box::pin(self.run_phase(draft, journal, plan)).await;

@@ -19,20 +19,23 @@ pub struct Authority {
     cluster: Cluster,
     timeout: Duration,
     max_history: u32,
+    stopping: CancellationToken,
     abort: CancellationToken,
 }
 
 impl Authority {
-    /// `timeout` is for a service that names none. Cancelling `abort` leaves every change to the next process.
+    /// `timeout` is for a service that names none. Once `stopping` is cancelled, the process makes no further pass.
+    /// Cancelling `abort` leaves every change to the next process.
     pub fn new(
         cluster: &Cluster,
         presence: Arc<Presence>,
         timeout: Duration,
         max_history: u32,
+        stopping: CancellationToken,
         abort: CancellationToken,
     ) -> Self {
         // The writes of a large chart must not delay a repair.
-        Self { presence, cluster: cluster.with_own_queue().impatient(), timeout, max_history, abort }
+        Self { presence, cluster: cluster.with_own_queue().impatient(), timeout, max_history, stopping, abort }
     }
 
     /// For one change. It has to be asked for before the reads that the change rests on.
@@ -46,6 +49,7 @@ impl Authority {
             granted: Instant::now(),
             timeout: self.timeout,
             max_history: self.max_history,
+            stopping: self.stopping.clone(),
             ticket: Mutex::default(),
         }
     }
@@ -61,6 +65,7 @@ pub struct Mandate {
     pub(super) granted: Instant,
     pub(super) timeout: Duration,
     pub(super) max_history: u32,
+    pub(super) stopping: CancellationToken,
     /// Its place among the changes that run at once.
     ticket: Mutex<Option<Box<dyn Send>>>,
 }

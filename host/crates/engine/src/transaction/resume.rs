@@ -3,14 +3,14 @@
 //! end.
 
 use anyhow::Result;
-use serde_json::{Value, json};
-use shturval_api::{ExtraArgs, Reason, names};
+use serde_json::Value;
+use shturval_api::{ExtraArgs, Reason};
 use shturval_helm::Claim;
 use shturval_policy::action::Resume;
+use shturval_policy::marks;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Operation, Phase, Progress};
 use shturval_policy::release::{Labels, State};
-use shturval_util::digest;
 
 use super::Transaction;
 use super::revise::set_pending;
@@ -26,14 +26,19 @@ impl Transaction<'_> {
             _ => Operation::Upgrade,
         };
         self.note_start(operation);
-        let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(revision.revision)).await?;
-        draft.target.began = Some(revision.created);
         let mut progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
+        let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(&progress)).await?;
+        draft.target.began = Some(revision.created);
         // A rollback always differs from the service's spec, and has to finish all the same.
         progress.is_withdrawn = !is_wanted && operation.is_rendered();
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
         journal.revision = Some(stored);
         journal.write().await?;
+        if extra.no_hooks {
+            // No step will wait for it.
+            self.stop(&journal.progress.running).await?;
+            journal.progress.running.clear();
+        }
         self.hold_shared_objects(&draft.target).await;
         let (has_widened_crds, former) = (journal.progress.has_widened_crds, self.history.deployed.clone());
         self.finish(&draft, journal, None, *is_wanted).await?;
@@ -43,24 +48,28 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// A hash of the `goal` of a change, and of the annotations that ask for a fresh start.
-    pub(super) fn request(&self, goal: Value) -> String {
-        let service = &self.pass.snapshot.service;
-        digest::fingerprint(&json!([goal, service.annotation(names::RETRY), service.annotation(names::FORCE)]))
+    /// The progress of a change with this `goal` that has yet to begin.
+    pub(super) fn fresh_progress(&self, goal: &Value) -> Progress {
+        Progress { request: marks::request(goal, &self.pass.snapshot.service), ..Progress::default() }
     }
 
-    /// Makes the newest revision pending again, if the same request has failed with it and has left a hook running.
+    /// Whether a change with this `goal` is one more attempt at the one that has come this far.
+    pub(super) fn repeats(&self, goal: &Value, earlier: &Progress) -> bool {
+        marks::repeats(&earlier.request, goal, &self.pass.snapshot.service)
+    }
+
+    /// Makes the newest revision pending again, if it has failed at the same `goal` and has left a hook running.
     pub(super) async fn reopen(
         &mut self,
-        request: &str,
+        goal: &Value,
         rolls_back_to: Option<u32>,
         labels: &Labels,
         extra: &ExtraArgs,
     ) -> Result<Option<Resume>> {
         let Some(failed) = self.history.newest.clone().filter(|it| it.state == State::Failed) else { return Ok(None) };
         let mut stored = self.open(failed.revision).await?;
-        let Some(progress) = stored.progress().filter(|it| it.request == request) else { return Ok(None) };
-        let progress = Progress { stalled_since: None, ..progress };
+        let Some(progress) = stored.progress().filter(|it| self.repeats(goal, it)) else { return Ok(None) };
+        let progress = Progress { stalled_since: None, is_as_before: false, ..progress };
         set_pending(&mut stored.payload, !failed.is_upgrade, rolls_back_to);
         self.confirm().await?;
         let claim = Claim { writer: Some(&self.mandate.tenure.writer), progress: Some(&progress) };

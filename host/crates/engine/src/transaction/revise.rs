@@ -115,8 +115,8 @@ impl<'a> Transaction<'a> {
     pub async fn roll_back(&mut self, number: u32, extra: &ExtraArgs, changes: Labels) -> Result<()> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
-        let request = self.request(json!(number));
-        if let Some(reopened) = self.reopen(&request, Some(number), &changes, extra).await? {
+        let goal = json!(number);
+        if let Some(reopened) = self.reopen(&goal, Some(number), &changes, extra).await? {
             return Box::pin(self.resume(&reopened)).await;
         }
         let wanted = self.storage().revision(number, &self.history).await?;
@@ -128,26 +128,30 @@ impl<'a> Transaction<'a> {
         let ended = [names::LEFTOVERS_LABEL, names::UNINSTALL_LABEL];
         labels.retain(|key, _| !changes.contains_key(key) && !ended.contains(&key.as_str()));
         labels.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        let progress = Progress { request, ..Progress::default() };
+        let progress = self.fresh_progress(&goal);
         let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), progress };
         Box::pin(self.revise(new, None)).await
     }
 
+    /// The draft of a rollback to a revision, or of the rest of one that is `pending` with this progress.
     pub(super) async fn stored_draft(
         &self,
         operation: Operation,
         revision: &Release,
         payload: &Payload,
         extra: &ExtraArgs,
-        pending: Option<u32>,
+        pending: Option<&Progress>,
     ) -> Result<Draft<'a>> {
         if let Some(cause) = &revision.unreadable {
             bail!("revision {} cannot be applied: {cause}", revision.revision);
         }
         let objects = revision.parsed_objects().map(Arc::new).collect();
         let draft = Draft::new(self.sharing(), None, operation, extra).with_objects(objects, &revision.values);
-        let number = pending.unwrap_or(self.history.newest_number().saturating_add(1));
-        draft.with_hooks(&payload.hooks, number)?.after_history(&self.history, pending).await
+        let draft = match pending {
+            Some(progress) => draft.with_salted_hooks(&payload.hooks, revision.revision, &progress.salt)?,
+            None => draft.with_hooks(&payload.hooks, self.history.newest_number().saturating_add(1))?,
+        };
+        draft.after_history(&self.history, pending.map(|_| revision.revision)).await
     }
 
     pub(super) async fn hold_shared_objects(&mut self, target: &Target) {
@@ -204,15 +208,24 @@ impl<'a> Transaction<'a> {
     ) -> Result<()> {
         let target = &draft.target;
         let fault = self.drive(draft, &mut journal, plan, Phase::Done).await.err();
-        match &fault {
-            Some(fault) if fault.kind == FaultKind::Lost => return Err(fault.clone().into()),
-            Some(fault) if is_wanted && self.stalls(fault, target, &mut journal).await => {
+        let mut gives_way = false;
+        if let Some(fault) = &fault {
+            if fault.kind == FaultKind::Lost {
+                return Err(fault.clone().into());
+            }
+            if is_wanted && self.stalls(fault, target, &mut journal).await {
                 bail!("{fault}; revision {} goes on when that has passed", self.history.newest_number());
             }
-            Some(fault) if Box::pin(self.discard(fault, draft, &journal)).await? => {
-                return Err(FaultKind::Withdrawn.because(fault).into());
+            journal.progress.is_as_before = draft.is_as_before(&journal.progress);
+            gives_way = Box::pin(self.gives_way(fault, target, &journal.progress)).await;
+            journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
+            // A hook that still runs is left to the next change, which may well be refused.
+            if gives_way && journal.progress.running.is_empty() {
+                return Err(Box::pin(self.discard_after(fault, &journal.progress)).await?.into());
             }
-            _ => {}
+            if gives_way || fault.kind == FaultKind::Withdrawn {
+                self.restore_rejection(&journal.progress).await?;
+            }
         }
         let mut pauses = Pauses::new();
         while let Err(error) = self.conclude(target, &mut journal, fault.as_ref()).await {
@@ -220,6 +233,7 @@ impl<'a> Transaction<'a> {
             pauses.after(crate::survey::fault_of(error)).await.inspect_err(|_| self.ending = Some(Ending::Stalled))?;
         }
         let result = match fault {
+            Some(fault) if gives_way => return Err(FaultKind::Withdrawn.because(fault).into()),
             Some(fault) => Err(Box::pin(self.undo(fault, target, &journal.progress)).await),
             None => Ok(()),
         };
@@ -254,7 +268,8 @@ impl<'a> Transaction<'a> {
         }
         let leftovers = (fault.is_none() && progress.has_leftovers).then(|| "true".into());
         // Only this process knows whether the failure rejects the rollout. Any other would try it again meanwhile.
-        let owes_verdict = fault.is_some() && stored.record().marks.is_verifying();
+        let is_on_trial = fault.is_some() && stored.record().marks.is_verifying();
+        let owes_verdict = is_on_trial && !self.mandate.stopping.is_cancelled();
         let claim = Claim {
             writer: owes_verdict.then_some(&self.mandate.tenure.writer),
             progress: Some(progress).filter(|it| !it.running.is_empty()),

@@ -28,7 +28,9 @@ impl Transaction<'_> {
         let Target { operation, extra, .. } = target;
         let (is_atomic, is_upgrade) = (extra.rollback_on_failure, *operation == Operation::Upgrade);
         let is_wanted = is_atomic || (is_upgrade && extra.cleanup_on_fail);
-        if !is_wanted || *operation == Operation::Rollback || self.mandate.interrupt.is_cancelled() {
+        // Nothing has been made yet, and the next attempt is to follow at once.
+        let only_waits = !is_atomic && progress.phase == Phase::Before && !progress.running.is_empty();
+        if !is_wanted || only_waits || *operation == Operation::Rollback || self.mandate.interrupt.is_cancelled() {
             return Ok(None);
         }
         let extra = &extra.clone().without_rollback();

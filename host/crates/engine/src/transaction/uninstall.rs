@@ -28,13 +28,13 @@ impl Transaction<'_> {
         draft.target.purpose = purpose;
         let draft = draft.after_history(&self.history, None).await?;
 
-        let request = self.request(json!(Operation::Uninstall.name()));
+        let goal = json!(Operation::Uninstall.name());
         let earlier = stored.progress().filter(|_| stored.payload.state() == State::Uninstalling);
-        let earlier = earlier.filter(|it| it.running.is_empty() || it.request == request);
+        let earlier = earlier.filter(|it| it.running.is_empty() || self.repeats(&goal, it));
         if earlier.is_none() {
             self.stop_hook(&mut stored).await?;
         }
-        let progress = earlier.unwrap_or(Progress { request, phase: Phase::Before, ..Progress::default() });
+        let progress = earlier.unwrap_or(Progress { phase: Phase::Before, ..self.fresh_progress(&goal) });
         let worked = self.history.deployed.as_ref().map_or(0, |deployed| deployed.revision);
         let mark =
             Labels::from([(names::UNINSTALL_LABEL.into(), Some(UninstallMark { worked, key: key.into() }.label()))]);

@@ -16,35 +16,45 @@ impl Transaction<'_> {
     /// Whether the edit that has begun an install or upgrade has been taken back, or has been followed by another.
     pub(super) async fn is_withdrawn(&self, target: &Target, progress: &Progress) -> bool {
         match self.history.newest.as_ref().filter(|_| target.operation.is_rendered() && !progress.is_withdrawn) {
-            Some(pending) => Box::pin(asks_for_something_else(self.pass, &pending.version)).await,
+            Some(pending) => Box::pin(asks_for_something_else(self.pass, Some(&pending.version))).await,
             None => progress.is_withdrawn,
         }
     }
 
-    /// Deletes the revision of a change that this fault has ended, if the change is withdrawn and has left the release
-    /// as it was. As a failed one, it would call for an upgrade. Returns whether it has been deleted.
-    pub(super) async fn discard(&mut self, fault: &Fault, draft: &Draft<'_>, journal: &Journal<'_>) -> Result<bool> {
-        let (target, progress) = (&draft.target, &journal.progress);
+    /// Whether a change that this fault has ended is withdrawn, and has left the release as it was. Nothing has to be
+    /// undone then, and the fault is no longer of interest.
+    pub(super) async fn gives_way(&self, fault: &Fault, target: &Target, progress: &Progress) -> bool {
         // The chart's hooks for a rollback may have to undo what a failed one has done.
         let is_undone = target.extra.rollback_on_failure && fault.kind == FaultKind::Failed;
-        let may_go = draft.is_as_before(progress) && !is_undone && fault.kind != FaultKind::Passing;
-        let is_discarded = may_go && self.is_withdrawn(target, progress).await;
-        if !is_discarded && fault.kind != FaultKind::Withdrawn {
-            return Ok(false);
+        let may_go = progress.is_as_before && !is_undone && fault.kind != FaultKind::Passing;
+        may_go && self.is_withdrawn(target, progress).await
+    }
+
+    /// Deletes the pending revision of such a change. Returns the fault that says so.
+    pub(super) async fn discard_after(&mut self, fault: &Fault, progress: &Progress) -> Result<Fault> {
+        if fault.kind.is_revisions() {
+            self.notify(Notice::warning(Reason::ChangeWithdrawn, fault));
         }
-        journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
-        // Without its rejection, a return to the former inputs would deploy them.
-        if let Some((revision, label)) = progress.lifted.clone() {
-            self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), Some(label))])).await?;
-        }
-        if is_discarded {
-            if fault.kind.is_revisions() {
-                self.notify(Notice::warning(Reason::ChangeWithdrawn, fault));
-            }
-            self.stop(&progress.running).await?;
-            self.delete_revisions(vec![self.history.newest_number()]).await?;
-        }
-        Ok(is_discarded)
+        self.discard(progress).await.map(|()| FaultKind::Withdrawn.because(fault))
+    }
+
+    /// Deletes the newest revision, which has failed with a hook that still runs.
+    pub async fn discard_failed(&mut self) -> Result<()> {
+        let stored = self.open(self.history.newest_number()).await?;
+        self.discard(&stored.progress().unwrap_or_default()).await
+    }
+
+    /// As a failed one, the newest revision would call for an upgrade.
+    async fn discard(&mut self, progress: &Progress) -> Result<()> {
+        self.restore_rejection(progress).await?;
+        self.stop(&progress.running).await?;
+        self.delete_revisions(vec![self.history.newest_number()]).await
+    }
+
+    /// Without its rejection, a return to the former inputs would deploy them.
+    pub(super) async fn restore_rejection(&mut self, progress: &Progress) -> Result<()> {
+        let Some((revision, label)) = progress.lifted.clone() else { return Ok(()) };
+        self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), Some(label))])).await
     }
 
     /// Stops a hook that this revision's change has left running, and with which nobody will go on.
@@ -63,7 +73,7 @@ impl Transaction<'_> {
         self.stop_hook(&mut stored).await
     }
 
-    async fn stop(&self, running: &[ObjectRef]) -> Result<(), Fault> {
+    pub(super) async fn stop(&self, running: &[ObjectRef]) -> Result<(), Fault> {
         let draft = Draft::new(self.sharing(), None, Operation::CleanUp, &ExtraArgs::default());
         let mut journal = Journal::new(&self.mandate.cluster, &self.mandate.tenure.writer, Progress::default());
         for stage in Box::pin(draft.plan_stop(running)).await?.stages {

@@ -137,13 +137,7 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
     }
     let values = desired.values.as_ref().map_err(|failure| failure.clone().retry_in(RECHECK))?;
     if let Some(pending) = snapshot.history.own_pending() {
-        // A range has been resolved to the pending version, even if another is deployed.
-        let range = Constraint::parse(&snapshot.service.spec.version).ok();
-        let version = Some(pending.version.as_str()).filter(|version| range.is_some_and(|it| it.keeps(version)));
-        let is_same = difference(pending, snapshot, version, values, desired).is_none();
-        // An input that is lost or a plugin that is out of order is no edit.
-        let is_skipped = desired.merge.skipped.is_some() || matches!(desired.hooks, HooksState::Skipped(_));
-        return Ok(Need::Resume(pending, is_same || is_skipped || desired.missing.blocker().is_some()));
+        return Ok(Need::Resume(pending, is_wanted(pending, snapshot, values, desired)));
     }
     let Some(deployed) = deployed else { return Ok(need_of_unfinished(&snapshot.history, timing)) };
     if is_forced {
@@ -163,6 +157,17 @@ fn need<'a>(facts: &Facts<'a>, desired: &Desired, kept: Option<&str>) -> Result<
         _ if attempts.is_looping(desired) => Need::Nothing(deployed, Comparison::Unstable(difference)),
         _ => Need::Deploy(Some(difference)),
     })
+}
+
+/// Whether the service still asks for a revision that is not finished.
+pub(super) fn is_wanted(unfinished: &Release, snapshot: &Snapshot, values: &Values, desired: &Desired) -> bool {
+    // A range has been resolved to its version, even if another is deployed.
+    let range = Constraint::parse(&snapshot.service.spec.version).ok();
+    let version = Some(unfinished.version.as_str()).filter(|version| range.is_some_and(|it| it.keeps(version)));
+    let is_same = difference(unfinished, snapshot, version, values, desired).is_none();
+    // An input that is lost or a plugin that is out of order is no edit.
+    let is_skipped = desired.merge.skipped.is_some() || matches!(desired.hooks, HooksState::Skipped(_));
+    is_same || is_skipped || desired.missing.blocker().is_some()
 }
 
 fn difference(

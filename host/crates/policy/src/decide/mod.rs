@@ -1,6 +1,6 @@
 //! The one decision of a pass. This file picks the goal, and `install` and `uninstall` the next action towards theirs.
-//! `rollout` and `rejection` stand between it and `install`, `after_hooks` may go first, and `suspension` has the last
-//! word.
+//! `rollout` and `rejection` stand between it and `install`, `withdrawal` or `after_hooks` may go first, and
+//! `suspension` has the last word.
 
 mod after_hooks;
 mod facts;
@@ -10,6 +10,7 @@ mod rollout;
 mod suspension;
 mod uninstall;
 mod version;
+mod withdrawal;
 
 use std::time::Duration;
 
@@ -39,7 +40,8 @@ pub fn decide(facts: &Facts, desired: Result<&Desired, &Blocker>) -> Decision {
     let action = action.unwrap_or_else(|| match desired {
         Err(failure) => Action::Blocked(failure.clone()),
         Ok(desired) if goal == Goal::Uninstalled => uninstall::next_action(facts, desired),
-        Ok(desired) => rollout::next_action(facts, desired, &mut rollout).unwrap_or_else(Action::Blocked),
+        Ok(desired) => withdrawal::next_action(facts, desired)
+            .unwrap_or_else(|| rollout::next_action(facts, desired, &mut rollout).unwrap_or_else(Action::Blocked)),
     });
     let action = yield_to_writer(&facts.snapshot.history, action);
     // With no change to come, there is nothing for repairs to wait for.

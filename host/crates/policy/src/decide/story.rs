@@ -156,7 +156,9 @@ impl Story {
             Change::RollBack(rollback) => self.roll_back(rollback.target),
             Change::Recover(Recovery::RollBack(target, _)) => self.roll_back(*target),
             Change::Recover(Recovery::MarkFailed(_)) => self.revisions.last_mut().unwrap().state = State::Failed,
-            Change::Recover(Recovery::Resume(_)) => panic!("no revision of a story names a writer"),
+            Change::Recover(Recovery::Resume(_) | Recovery::Discard(_)) => {
+                panic!("no revision of a story has progress")
+            }
             Change::Test(..) if self.fails_tests => {
                 return Outcome::Broken(Blocker::new(Reason::RolloutFailed, "pod smoke failed"));
             }

@@ -21,6 +21,7 @@ pub(super) fn describe(action: &Action) -> String {
             None => format!("install {versions}").replace('"', ""),
         },
         Action::Change(Change::Recover(Recovery::RollBack(revision, _))) => format!("roll back to {revision}"),
+        Action::Change(Change::Recover(Recovery::Discard(revision))) => format!("discard {revision}"),
         Action::Change(Change::Recover(Recovery::MarkFailed(revision))) => format!("mark {revision} failed"),
         Action::Change(Change::Recover(Recovery::Resume(it))) => {
             format!("resume {}{}", it.revision.revision, if it.is_wanted { "" } else { ", unwanted" })

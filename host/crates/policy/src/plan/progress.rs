@@ -6,6 +6,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use shturval_api::ObjectRef;
 
+use crate::release::Record;
+
 /// The parts of a change, in order.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,9 +41,12 @@ impl Phase {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
-    /// A hash of what has been asked for. Only the same request goes on with a change that has failed.
+    /// What has been [asked for](crate::marks::request). Only the same request goes on with a change that has failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub request: String,
+    /// Sets the generated names of its hooks apart from those of a deleted revision that had its number.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub salt: String,
     /// The first phase that is not over.
     pub phase: Phase,
     /// The hooks that have begun, in order.
@@ -62,6 +67,9 @@ pub struct Progress {
     /// Whether none of the release's objects were there before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_first: bool,
+    /// Whether it has failed and left the release as it was, so that its revision may be deleted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_as_before: bool,
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_widened_crds: bool,
@@ -112,6 +120,11 @@ impl HookRun {
 }
 
 impl Progress {
+    /// That of a revision which has failed and has left a hook running.
+    pub fn of_failed(record: &Record) -> Option<Self> {
+        serde_json::from_str(record.progress.as_ref()?).ok()
+    }
+
     /// Whether the object at this position in the target needs no more writing.
     pub(super) fn has_written(&self, position: usize) -> bool {
         self.written.contains(&position) || self.made.contains(&position)

@@ -46,6 +46,11 @@ pub fn of_hook(object: &Value) -> Readiness {
     }
 }
 
+/// Whether a Job or Pod has yet to end.
+pub fn is_running(object: &Value) -> bool {
+    matches!(of_hook(object), Waiting(_))
+}
+
 /// Whether an object of the manifest is ready.
 pub fn of(object: &Value, strategy: Strategy) -> Readiness {
     let (spec, status) = (&object["spec"], &object["status"]);

@@ -374,6 +374,7 @@ fn execute(
             Reason::ErrorRemoveService
         }
         _ if luck != Luck::Success => Reason::PluginFailed,
+        Change::Recover(Recovery::Discard(_)) => panic!("no hook of the simulation outlasts its time-out"),
         Change::Recover(Recovery::MarkFailed(_)) => {
             helm::fail(cluster, name);
             return Some(Outcome::Changed);
@@ -411,6 +412,7 @@ fn name_of(change: &Change) -> &'static str {
         Change::RollBack(_) => "take back",
         Change::Recover(Recovery::RollBack(..)) => "roll back",
         Change::Recover(Recovery::MarkFailed(_)) => "mark failed",
+        Change::Recover(Recovery::Discard(_)) => "discard",
         Change::Recover(Recovery::Resume(_)) => "resume",
         Change::Uninstall(_) => "uninstall",
         Change::FollowUp(FollowUp::AfterDeploy(..)) => "after deploy",
