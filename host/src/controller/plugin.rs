@@ -227,7 +227,7 @@ impl PluginActor {
         status.conditions.report(READY, failure.as_ref().map_or(Ok((Reason::Loaded, &loaded)), Err), stamp(object));
         (status.ready, status.observed_generation) = (failure.is_none(), generation);
         METRICS.plugin_is(&self.name, Some(status.ready));
-        self.writer.write(&self.context, object, &self.status, &self.status.conditions).await.map(drop)
+        self.writer.write(&self.context, object, &self.status, &self.status.conditions).await
     }
 }
 

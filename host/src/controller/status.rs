@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
-use shturval_api::condition::{Conditions, Stamp};
+use shturval_api::condition::{Conditions, READY, Stamp};
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, Lenient, OPERATOR};
 use shturval_util::{digest, json};
@@ -44,6 +44,13 @@ fn gist(status: impl serde::Serialize) -> String {
     digest::fingerprint(&status)
 }
 
+/// Some tools read the field, and others the condition.
+fn signs_of_readiness(status: impl serde::Serialize) -> usize {
+    let status = json!(status);
+    let is_ready = |condition: &&Value| condition["type"] == READY && condition["status"] == "True";
+    json::items(&status["conditions"]).iter().filter(is_ready).count() + usize::from(status["ready"] == true)
+}
+
 fn address<K: Resource<DynamicType = ()>>(object: &K) -> Address {
     Kind::of::<K>(false).at("", &object.name_any())
 }
@@ -53,27 +60,26 @@ impl StatusWriter {
         Self { sent: fingerprint(&stored), echo: gist(&stored), conditions: conditions.clone(), restored: None }
     }
 
-    /// Returns when to call again, if the write has been put off.
     pub async fn write<K: CustomKind>(
         &mut self,
         context: &Context,
         object: &K,
         status: &K::Status,
         conditions: &Conditions,
-    ) -> ApiResult<Option<Duration>> {
+    ) -> ApiResult<()> {
         let Some(stored) = K::store(context).get(&object.name_any()).filter(|it| it.meta().uid == object.meta().uid)
         else {
-            return Ok(None);
+            return Ok(());
         };
         let sent = fingerprint(status);
         if sent == self.sent {
             if gist(stored.status()) == self.echo {
-                return Ok(None);
+                return Ok(());
             }
-            let is_falsely_ready = json!(stored.status())["ready"] == true && json!(status)["ready"] != true;
             let pause = self.restored.and_then(|at| RESTORE_INTERVAL.checked_sub(at.elapsed()));
-            if pause.is_some() && !is_falsely_ready {
-                return Ok(pause);
+            if let Some(pause) = pause.filter(|_| signs_of_readiness(stored.status()) <= signs_of_readiness(status)) {
+                K::store(context).wake_in(&object.name_any(), pause);
+                return Ok(());
             }
             self.restored = Some(Instant::now());
         }
@@ -86,7 +92,7 @@ impl StatusWriter {
             .into_iter()
             .for_each(|notice| context.events.emit(object, notice));
         self.conditions = conditions.clone();
-        Ok(None)
+        Ok(())
     }
 }
 

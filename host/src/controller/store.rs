@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
@@ -48,6 +49,14 @@ impl<K> Store<K> {
 
     pub fn wake(&self, name: &str) {
         self.wakers.lock().get(name).inspect(|wake| wake.notify_one());
+    }
+
+    pub fn wake_in(&self, name: &str, delay: Duration) {
+        let Some(wake) = self.wakers.lock().get(name).cloned() else { return };
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            wake.notify_one();
+        });
     }
 
     pub fn wake_matching(&self, is_wanted: impl Fn(&K) -> bool) {

@@ -265,11 +265,17 @@ fn an_edit_that_comes_back_after_a_crash_lets_its_change_finish() {
 
 #[test]
 fn a_status_that_another_operator_keeps_overwriting_is_put_back_at_intervals() {
-    let (service, start) = (World::shared().installed("shared-status", json!({})), std::time::Instant::now());
-    for _ in 0..2 {
-        let patch = json!({"status": {"currentVersion": "0.0.1"}});
-        service.world.api.patch("ShturvalServiceConfig", "/shared-status/status", patch);
-        until("it is put back", || service.status()["currentVersion"] != "0.0.1");
+    let service = World::shared().installed("shared-status", json!({}));
+    service.patch("shared-status", json!({}));
+    let (api, start) = (&service.world.api, std::time::Instant::now());
+    let kinds = ["ShturvalServiceConfig", "ShturvalServicePatch"];
+    let generation = |kind| api.get(kind, "shared-status")["status"]["observedGeneration"].take();
+    until("both have a status", || kinds.map(generation).iter().all(Value::is_number));
+    for _ in 0..3 {
+        for kind in kinds {
+            api.patch(kind, "/shared-status/status", json!({"status": {"observedGeneration": 99}}));
+        }
+        until("they are put back", || !kinds.map(generation).contains(&json!(99)));
     }
     assert!(start.elapsed().as_secs() >= 10);
 }

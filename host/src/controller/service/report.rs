@@ -164,16 +164,15 @@ impl Reporter {
             self.tell_peers(&conclusion, Standing { is_ready: false, is_serving: false, is_sound });
         }
         let quiet = conclusion.began.and_then(|began| QUIET_START.checked_sub(began.elapsed()));
-        let mut pause = quiet.filter(|_| without_messages(&status) == without_messages(&written.status));
-        if pause.is_none() {
+        let quiet = quiet.filter(|_| without_messages(&status) == without_messages(&written.status));
+        if quiet.is_none() {
             self.tell_observers(written, service, &status, &findings);
-            let notices;
-            (notices, pause) = written.write(&self.context, material).await?;
+            let notices = written.write(&self.context, material).await?;
             notices.into_iter().for_each(|notice| self.context.tell(service, notice));
         }
         // After the write, so that no dependent starts before its dependency is seen to be ready.
         self.tell_peers(&conclusion, Standing { is_ready: status.ready, is_serving, is_sound });
-        Ok(pause)
+        Ok(quiet)
     }
 
     /// It comes before the write, so that it does not depend on the API server.
@@ -219,24 +218,23 @@ impl Written {
     }
 
     /// A status that does not fit into etcd is written without the values. If that does not fit either, the service has
-    /// to do without one. Also returns when to call again, if the write has been put off.
-    async fn write(&mut self, context: &Context, material: Material<'_>) -> ApiResult<(Vec<Notice>, Option<Duration>)> {
+    /// to do without one.
+    async fn write(&mut self, context: &Context, material: Material<'_>) -> ApiResult<Vec<Notice>> {
         let service = &*material.conclusion.snapshot.service;
         loop {
             let (status, notices) = self.next_status(material);
-            let pause = match self.writer.write(context, service, &status, &status.conditions).await {
+            match self.writer.write(context, service, &status, &status.conditions).await {
                 Err(error) if error.is_too_large() => {
                     if self.full_at.replace(service.generation()) != self.full_at {
                         continue;
                     }
                     tracing::warn!(%error, "the object has no room for its status; make its values smaller");
-                    None
                 }
-                Err(ApiError { code: 404, .. }) => None,
-                result => result?,
-            };
+                Ok(()) | Err(ApiError { code: 404, .. }) => {}
+                Err(error) => return Err(error),
+            }
             self.status = status;
-            return Ok((notices, pause));
+            return Ok(notices);
         }
     }
 }
