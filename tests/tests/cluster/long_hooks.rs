@@ -161,7 +161,8 @@ fn stopping_a_hook_costs_no_data_and_nobody_elses_object() {
     let before = uids(&service);
     service.set_values(json!({"greeting": "new"})).world.cli(&["resume", &service.name], "").ok();
     service.ready().told("ChangeWithdrawn", "Job careful-stop/migrate has been stopped");
-    assert_eq!((uids(&service), &api.get("Job", &migration)["spec"]["suspend"]), (before, &json!(true)));
+    assert_eq!(uids(&service), [None, before[1].clone()]);
+    assert!(items(&api.get(CLAIM, &service.at("data"))["metadata"]["ownerReferences"]).is_empty());
 }
 
 #[test]
@@ -278,17 +279,29 @@ fn turning_hooks_off_stops_the_one_that_runs() {
 }
 
 #[test]
-fn the_next_migration_waits_for_the_pod_of_one_that_is_stopped() {
-    let service = overdue(World::shared(), "slow-to-stop");
-    let (api, pod, before) = (&service.world.api, hook_pod(&service, "migrate"), uids(&service));
+fn a_change_waits_for_the_pod_of_a_stopped_hook_outside_the_queue_and_may_be_taken_back_meanwhile() {
+    let world = World::start(&["--settle-time=0", "--max-concurrent-reconciles=1"]);
+    let service = overdue(&world, "slow-to-stop");
+    let (api, pod) = (&world.api, hook_pod(&service, "migrate"));
     api.patch("Pod", &pod, json!({"metadata": {"finalizers": ["example.test/terminating"]}}));
-    greet(&service, "new");
-    until("the Job is going", || api.get("Job", &service.at("migrate"))["metadata"]["deletionTimestamp"].is_string());
-    until("its Pod is going", || api.get("Pod", &pod)["metadata"]["deletionTimestamp"].is_string());
-    assert_eq!(api.get("Job", &service.at("migrate"))["metadata"]["uid"].as_str(), before[0].as_deref());
+    service.set_values(json!({"greeting": "new", "hooks": {"pre-upgrade": "fine"}}));
+    until("the Pod is going", || api.get("Pod", &pod)["metadata"]["deletionTimestamp"].is_string());
+    world.installed("next", json!({}));
     assert_eq!(api.list("Pod", &service.name, "labelSelector=job-name").len(), 1);
+
+    service.set_values(json!({}));
     api.patch("Pod", &pod, json!({"metadata": {"finalizers": null}}));
-    until("the hook starts anew", || uids(&service)[0].is_some() && uids(&service)[0] != before[0]);
+    assert_eq!(service.ready().pass().history(), [(1, "deployed".into())]);
+    assert_eq!(api.list("Job", &service.name, ""), [Value::Null; 0]);
+}
+
+#[test]
+fn two_edits_that_are_taken_back_during_their_hooks_cause_no_upgrade() {
+    let service = overdue(World::shared(), "two-edits");
+    let first = uids(&service)[0].clone();
+    greet(&service, "new");
+    until("the hook starts anew", || uids(&service)[0].is_some() && uids(&service)[0] != first);
+    assert_eq!(service.set_values(json!({})).ready().pass().history(), [(1, "deployed".into())]);
 }
 
 #[test]

@@ -2,6 +2,10 @@
 
 use crate::*;
 
+/// The template of a Secret that an install makes, with another password each time.
+const PASSWORD: &str = "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: pre-install} },
+    stringData: {it: a{{ randAlphaNum 12 }} } }";
+
 #[test]
 fn each_new_value_ends_a_back_off_once() {
     let (world, mut random) = (World::shared(), fastrand::Rng::with_seed(2));
@@ -37,9 +41,7 @@ fn a_new_value_ends_a_helm_run_that_hangs() {
 
 #[test]
 fn a_second_attempt_at_an_install_keeps_the_password_and_replaces_the_broken_job() {
-    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: pre-install} },
-        stringData: {it: a{{ randAlphaNum 12 }} } }";
-    let values = |image: &str| json!({"objects": [claim("data"), job("migrate", image)], "raw": raw, "hooks": {"post-install": image}});
+    let values = |image: &str| json!({"objects": [claim("data"), job("migrate", image)], "raw": PASSWORD, "hooks": {"post-install": image}});
     let service = World::shared().service("second-attempt", json!({"customvalues": values("broken")}));
     service.wait("Install", "ErrorInstallService");
     let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
@@ -51,10 +53,8 @@ fn a_second_attempt_at_an_install_keeps_the_password_and_replaces_the_broken_job
 
 #[test]
 fn a_second_attempt_at_an_install_keeps_the_password_to_a_claim_that_is_a_hook() {
-    let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: pre-install} },
-        stringData: {it: a{{ randAlphaNum 12 }} } }";
     let hooks = [chart_hook(claim("data"), "pre-install")];
-    let values = |image: &str| json!({"objects": hooks, "raw": raw, "hooks": {"pre-install": image}});
+    let values = |image: &str| json!({"objects": hooks, "raw": PASSWORD, "hooks": {"pre-install": image}});
     let service = World::shared().service("hooked-password", json!({"customvalues": values("slow")}));
     hook_pod(&service, "pre-install");
     let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
@@ -62,6 +62,31 @@ fn a_second_attempt_at_an_install_keeps_the_password_to_a_claim_that_is_a_hook()
     finish_hook(service.set_values(values("fine")), "pre-install");
     service.ready().told("ObjectKept", "the password to the data of PersistentVolumeClaim hooked-password/data");
     assert_eq!(password(), first);
+}
+
+#[test]
+fn every_later_attempt_at_an_install_keeps_the_password_to_a_claim_that_a_hook_has_made() {
+    for (name, field, other) in
+        [("made-by-hook", "name", "generateName"), ("made-by-generated", "generateName", "name")]
+    {
+        let values = |image: &str| {
+            let mut setup = chart_hook(job("", image), "pre-install");
+            (setup["metadata"][field], setup["metadata"][other]) = ("setup".into(), Value::Null);
+            setup["metadata"]["annotations"]["helm.sh/hook-weight"] = "1".into();
+            json!({"objects": [setup], "raw": PASSWORD})
+        };
+        let service = World::shared().service(name, json!({"customvalues": values("slow")}));
+        let api = &service.world.api;
+        let owner = eventually("the hook runs", || api.list("Job", name, "").pop().ok_or("no Job"));
+        let job_name = text(&owner["metadata"]["name"]);
+        create_owned(claim("data"), name, &api.get("Job", &service.at(job_name)));
+        let password = || api.get("Secret", &service.at("db"))["data"].take();
+        let first = password();
+        finish_hook(service.set_values(values("broken")), job_name);
+        service.wait("Install", "ErrorInstallService");
+        service.set_values(values("fine")).ready();
+        assert_eq!(password(), first, "{name}");
+    }
 }
 
 #[test]

@@ -14,8 +14,8 @@ use crate::resolve::merge_patches;
 use crate::values_from;
 
 /// Whether the service now asks for another chart, other values or other transforms, or no longer allows this version.
-/// Without one, any edit of the version counts. An edit that is taken back while it settles does not, nor do values that
-/// cannot be put together.
+/// Without one, any edit of the version counts. An edit that is taken back while it settles does not, nor do values
+/// that cannot be put together.
 pub(crate) async fn asks_for_something_else(pass: &Pass<'_>, version: Option<&str>) -> bool {
     let Some(latest) = (pass.latest)() else { return false };
     if !differs(pass, &latest, version).await {

@@ -9,7 +9,6 @@ mod wait;
 use std::time::Duration;
 
 use futures::StreamExt;
-use serde_json::json;
 use shturval_api::{Address, Reason};
 use shturval_cluster::{ApiResult, Cluster, OPERATOR, Precondition, write};
 use shturval_policy::notices::Notice;
@@ -98,12 +97,6 @@ impl Executor<'_> {
                     tracing::warn!(code = error.code, "the pin on {address} stays until the next change");
                 }
                 Effect::None
-            }
-            Action::Suspend(address) => {
-                let patched = self.cluster.patch(address, &json!({"spec": {"suspend": true}})).await;
-                patched
-                    .map(|_| Effect::None)
-                    .map_err(|error| error.fault().during(format!("cannot suspend {address}")))?
             }
             Action::Wait(address, until) => self.wait(address, *until, deadline).await.map(|()| Effect::None)?,
             Action::Delete(deletion) => self.delete(deletion).await?,

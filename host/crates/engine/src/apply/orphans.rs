@@ -4,14 +4,14 @@
 //! this is found out just before the deletion. Kubernetes' own policy `Orphan` would leave the Job's Pods too.
 
 use serde_json::json;
-use shturval_api::{Address, Reason};
-use shturval_cluster::ApiResult;
+use shturval_api::{Address, Reason, names};
+use shturval_cluster::{ApiResult, found};
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::Fault;
 use shturval_util::json::items;
 
 use super::Executor;
-use crate::survey::{DataOwners, fault_of};
+use crate::survey::{DataOwners, Link, fault_of};
 
 impl Executor<'_> {
     /// Takes the references to these hooks off the objects that hold data, or own some.
@@ -29,7 +29,10 @@ impl Executor<'_> {
 
     async fn orphan_dependents(&self, hook: &Address, owners: &DataOwners) -> ApiResult<()> {
         let Some(uid) = self.cluster.metadata(hook).await?.and_then(|live| live.uid) else { return Ok(()) };
-        for dependent in owners.dependents_of(&uid) {
+        for Link { dependent, data, .. } in owners.links_to(&uid) {
+            // Another attempt at an install has to know that this is data of its release.
+            let mark = json!({"metadata": {"labels": {names::ORPHANED_BY_LABEL: self.release.name}}});
+            found(self.cluster.patch(data, &mark).await)?;
             let Some(live) = self.cluster.get(dependent).await? else { continue };
             let (references, version) = (&live["metadata"]["ownerReferences"], &live["metadata"]["resourceVersion"]);
             let others: Vec<_> = items(references).iter().filter(|owner| owner["uid"] != *uid).collect();

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Discovered};
 use shturval_policy::deletion::{self, KeepReason};
+use shturval_policy::plan::ChartHook;
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{items, text};
 
@@ -19,8 +20,17 @@ pub struct DataOwners {
     pub known: HashMap<String, String>,
     /// By the namespace of such an object, why one of its owners cannot be read. Anything may own that one in turn.
     doubts: BTreeMap<String, String>,
-    /// The references that lead to them, each as the owner's uid and the object that it owns.
-    links: Vec<(String, Address)>,
+    links: Vec<Link>,
+}
+
+/// An owner reference on the way to an object that holds data.
+pub struct Link {
+    /// The uid that it names.
+    owner: String,
+    /// The object that has it.
+    pub dependent: Address,
+    /// That object again, or one that it owns in turn.
+    pub data: Address,
 }
 
 impl DataOwners {
@@ -49,9 +59,9 @@ impl DataOwners {
         self.doubts.iter().find(is_within_reach).map(|(_, doubt)| doubt.clone())
     }
 
-    /// The objects that the one with this uid owns itself, and that hold data or own some.
-    pub fn dependents_of(&self, uid: &str) -> Vec<&Address> {
-        self.links.iter().filter(|(owner, _)| owner == uid).map(|(_, dependent)| dependent).collect()
+    /// The references to the object with this uid that lead to data.
+    pub fn links_to(&self, uid: &str) -> Vec<&Link> {
+        self.links.iter().filter(|link| link.owner == uid).collect()
     }
 
     async fn follow(&mut self, cluster: &Cluster, data: &Address, owners: Vec<OwnerReference>) {
@@ -61,7 +71,7 @@ impl DataOwners {
             if owner.api_version == "v1" && owner.kind == "Pod" {
                 continue;
             }
-            self.links.push((owner.uid.clone(), dependent));
+            self.links.push(Link { owner: owner.uid.clone(), dependent, data: data.clone() });
             if self.known.insert(owner.uid.clone(), data.to_string()).is_some() {
                 continue;
             }
@@ -90,6 +100,19 @@ async fn owners_of(
     let address = kind.at(namespace, &object.name);
     let owners = cluster.metadata(&address).await?.map(|live| live.owner_references).unwrap_or_default();
     Ok(owners.into_iter().map(|owner| (owner, address.clone())).collect())
+}
+
+/// A claim of an earlier run of these hooks that none of them owns any more.
+pub async fn left_by_hooks(cluster: &Cluster, release: &ReleaseName, hooks: &[ChartHook]) -> Result<Option<Address>> {
+    let prefixes: Vec<_> = hooks.iter().filter_map(|hook| hook.object["metadata"]["generateName"].as_str()).collect();
+    let is_earlier_run = |owner: &OwnerReference| prefixes.iter().any(|prefix| owner.name.starts_with(prefix));
+    let is_left = |claim: &BriefMetadata| {
+        claim.labels.get(names::ORPHANED_BY_LABEL) == Some(&release.name)
+            || claim.owner_references.iter().any(is_earlier_run)
+    };
+    let kind = Kind::of::<PersistentVolumeClaim>(true);
+    let claims = list(cluster, &kind, &release.namespace, "").await?;
+    Ok(claims.into_iter().find(is_left).map(|claim| kind.at(&claim.namespace, &claim.name)))
 }
 
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.

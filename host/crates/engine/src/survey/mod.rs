@@ -12,10 +12,10 @@ use futures::StreamExt;
 use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
-use shturval_policy::plan::{Fault, FaultKind, Inventory, Live, Operation, Phase, Progress, Target};
+use shturval_policy::plan::{Fault, FaultKind, Found, HookObject, Inventory, Live, Operation, Phase, Progress, Target};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::cascade::DataOwners;
+pub(crate) use self::cascade::{DataOwners, Link};
 use self::crd_users::CrdUsers;
 use crate::crds::ChartCrds;
 use crate::shared::Sharing;
@@ -44,7 +44,19 @@ impl<'a> Survey<'a> {
         }
         let (objects, leaving, hooks) =
             tokio::join!(self.objects(target, inventory), self.leaving(target, inventory), hooks);
-        Live { objects, leaving, hooks }
+        let has_secret = |hook: &HookObject| hook.facts.is_some() && hook.address.kind.name == "Secret";
+        let is_at_risk =
+            target.operation == Operation::Install && hooks.values().filter_map(Found::known).any(has_secret);
+        let left_by_hooks = if is_at_risk { self.left_by_hooks(target).await } else { None };
+        Live { objects, leaving, hooks, left_by_hooks }
+    }
+
+    /// In doubt, there is such a claim.
+    async fn left_by_hooks(&self, target: &Target) -> Option<String> {
+        match cascade::left_by_hooks(self.sharing.cluster, &target.release, &target.hooks).await {
+            Ok(claim) => claim.map(|claim| claim.to_string()),
+            Err(error) => Some(format!("a claim ({error:#})")),
+        }
     }
 
     /// Where an object is, and what is there. None if its kind is not served.

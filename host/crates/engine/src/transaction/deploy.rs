@@ -61,6 +61,12 @@ impl<'a> Transaction<'a> {
                 (new, answers, None)
             }
         };
+        if let Some(earlier) = self.history.records.last().and_then(Progress::of_failed) {
+            if checked.is_none() {
+                mandate.bound(self.check(&mut new, &[])).await?;
+            }
+            return Err(Box::pin(self.end_earlier_change(&earlier)).await?.into());
+        }
         let transform_writes = answers.due_writes();
         let checked = checked.filter(|_| transform_writes.is_empty());
         writes::apply(self.pass, transform_writes).await.map_err(|failure| anyhow!(failure.message))?;

@@ -100,7 +100,7 @@ impl Transaction<'_> {
             if has_waited && journal.progress.is_withdrawn && Box::pin(asks_for_something_else(self.pass, None)).await {
                 // The edit may have come back, which only a new pass can tell.
                 journal.flush().await?;
-                return Err(FaultKind::Lost.because("the service has been edited again"));
+                return Err(FaultKind::Outdated.because("the service has been edited again"));
             }
             if has_waited && !journal.progress.is_withdrawn && self.is_withdrawn(target, &journal.progress).await {
                 journal.progress.is_withdrawn = true;

@@ -88,7 +88,7 @@ impl std::fmt::Display for Setback {
 impl Setback {
     /// Whether the change has come to an end, and is not just to go on later or elsewhere.
     pub fn is_final(&self) -> bool {
-        self.kind != Some(FaultKind::Lost) && self.ending != Some(Ending::Stalled)
+        !self.kind.is_some_and(FaultKind::is_handover) && self.ending != Some(Ending::Stalled)
     }
 
     /// Whether the change has given way to an edit, which is no failure.
@@ -98,6 +98,9 @@ impl Setback {
 
     /// What has come of the change. `describe` makes the condition of the message.
     pub fn outcome(self, describe: impl FnOnce(String) -> Blocker) -> Outcome {
+        if self.kind == Some(FaultKind::Outdated) {
+            return Outcome::Postponed(Duration::ZERO);
+        }
         if self.kind == Some(FaultKind::Lost) {
             tracing::warn!("the change is given up: {}", self.message);
             return Outcome::Postponed(CATCH_UP);

@@ -88,7 +88,7 @@ impl<'a> Transaction<'a> {
         let Progress { written, has_fallen_back, .. } = progress;
         let (mandate, progress) =
             (self.mandate, Progress { is_first: !plan.finds_objects, written, has_fallen_back, ..begun });
-        if self.history.newest.as_ref().is_some_and(|newest| newest.state == State::Failed) {
+        if self.history.records.last().and_then(Progress::of_failed).is_some() {
             self.stop_newest_hook().await?;
         }
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
@@ -210,7 +210,7 @@ impl<'a> Transaction<'a> {
         let fault = self.drive(draft, &mut journal, plan, Phase::Done).await.err();
         let mut gives_way = false;
         if let Some(fault) = &fault {
-            if fault.kind == FaultKind::Lost {
+            if fault.kind.is_handover() {
                 return Err(fault.clone().into());
             }
             if is_wanted && self.stalls(fault, target, &mut journal).await {

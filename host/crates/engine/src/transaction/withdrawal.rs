@@ -44,6 +44,16 @@ impl Transaction<'_> {
         self.discard(&stored.progress().unwrap_or_default()).await
     }
 
+    /// Ends the change of such a revision, for one that has passed its dry runs. Its hook may take minutes to stop, so
+    /// the fault that it returns has the service read again.
+    pub(super) async fn end_earlier_change(&mut self, earlier: &Progress) -> Result<Fault> {
+        match earlier.is_as_before {
+            true => self.discard_failed().await?,
+            false => self.stop_newest_hook().await?,
+        }
+        Ok(FaultKind::Outdated.because("the hook of an earlier change has been stopped"))
+    }
+
     /// As a failed one, the newest revision would call for an upgrade.
     async fn discard(&mut self, progress: &Progress) -> Result<()> {
         self.restore_rejection(progress).await?;
@@ -74,11 +84,19 @@ impl Transaction<'_> {
     }
 
     pub(super) async fn stop(&self, running: &[ObjectRef]) -> Result<(), Fault> {
+        if running.is_empty() {
+            return Ok(());
+        }
+        // A Pod on a dead node never ends, and must not keep other services waiting.
+        self.mandate.leave_queue();
         let draft = Draft::new(self.sharing(), None, Operation::CleanUp, &ExtraArgs::default());
         let mut journal = Journal::new(&self.mandate.cluster, &self.mandate.tenure.writer, Progress::default());
-        for stage in Box::pin(draft.plan_stop(running)).await?.stages {
-            Box::pin(self.executor(&draft.target).run(&stage, &mut journal)).await?;
-        }
-        Ok(())
+        let stopping = async {
+            for stage in draft.plan_stop(running).await?.stages {
+                self.executor(&draft.target).run(&stage, &mut journal).await?;
+            }
+            Ok(())
+        };
+        self.mandate.bound(Box::pin(stopping)).await
     }
 }

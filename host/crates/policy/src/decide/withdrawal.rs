@@ -1,7 +1,7 @@
 //! An edit that is taken back while a hook of its upgrade outlasts the time-out.
 //!
-//! The upgrade's revision has failed by then, which alone would call for another upgrade. But if it has changed nothing,
-//! and the release would be kept without it, it is deleted.
+//! The upgrade's revision has failed by then, which alone would call for another upgrade. But if it has changed
+//! nothing, and the release would be kept without it, it is deleted.
 
 use shturval_api::names;
 

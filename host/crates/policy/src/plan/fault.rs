@@ -28,6 +28,8 @@ pub enum FaultKind {
     Overdue,
     /// A hook has failed, or an object has not become ready.
     Failed,
+    /// What the pass has read is too old. The next one goes on.
+    Outdated,
     /// The change is no longer this process's, which writes nothing more for it.
     Lost,
 }
@@ -36,6 +38,11 @@ impl FaultKind {
     /// A fault of this kind.
     pub fn because(self, message: impl fmt::Display) -> Fault {
         Fault { kind: self, message: format!("{message:#}") }
+    }
+
+    /// Whether the change is left as it is, for another pass or process.
+    pub fn is_handover(self) -> bool {
+        matches!(self, Self::Outdated | Self::Lost)
     }
 
     /// Whether the revision is to blame.

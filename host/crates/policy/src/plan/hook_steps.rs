@@ -92,11 +92,13 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
     for found in found {
         let HookObject { address, facts: Some(facts), uid, is_foreign: false } = found else { continue };
         let is_job = address.kind.name == "Job";
-        let action = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
-            Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => Action::Suspend(address.clone()),
+        let uid = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
+            // It goes like any hook, and so without its data.
+            Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => None,
             Some(_) => continue,
-            None => Action::Delete(Deletion { address: address.clone(), uid: uid.clone(), can_wait: false }),
+            None => uid.clone(),
         };
+        let action = Action::Delete(Deletion { address: address.clone(), uid, can_wait: false });
         let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
         let notice = (is_job || address.kind.name == "Pod").then_some(notice);
         steps.push(Step { notice, ..Step::at(address, action, "its change does not go on") });
@@ -131,7 +133,7 @@ fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Opt
     data_holder(target, live).map(KeepReason::Unlocks)
 }
 
-/// A claim, a volume or a StatefulSet with claims that is there, be it in the manifest, a hook, or owned by a hook.
+/// A claim, a volume or a StatefulSet with claims that is there, be it in the manifest, a hook, or made by a hook.
 fn data_holder(target: &Target, live: &Live) -> Option<String> {
     let holder = |address: &Address, object: &Value| {
         let has_claims = !items(&object["spec"]["volumeClaimTemplates"]).is_empty();
@@ -143,7 +145,7 @@ fn data_holder(target: &Target, live: &Live) -> Option<String> {
     };
     let of_manifest =
         live.objects.iter().filter_map(Found::known).find_map(|it| holder(&it.address, it.live.as_ref()?));
-    of_manifest.or_else(|| target.hooks.iter().enumerate().find_map(of_hook))
+    of_manifest.or_else(|| target.hooks.iter().enumerate().find_map(of_hook)).or_else(|| live.left_by_hooks.clone())
 }
 
 /// What is left of a hook's step if its object is there, and has to stay.

@@ -20,6 +20,8 @@ pub struct Live {
     pub leaving: Vec<Leaving>,
     /// By the hook's position in the target.
     pub hooks: HashMap<usize, Found<HookObject>>,
+    /// A claim that an earlier run of a hook has left. Only found out for an install that may replace a Secret.
+    pub left_by_hooks: Option<String>,
 }
 
 /// The result of looking an object up.

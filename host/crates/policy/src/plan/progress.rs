@@ -122,7 +122,7 @@ impl HookRun {
 impl Progress {
     /// That of a revision which has failed and has left a hook running.
     pub fn of_failed(record: &Record) -> Option<Self> {
-        serde_json::from_str(record.progress.as_ref()?).ok()
+        serde_json::from_str(record.progress.as_ref()?).ok().filter(|it: &Self| !it.running.is_empty())
     }
 
     /// Whether the object at this position in the target needs no more writing.

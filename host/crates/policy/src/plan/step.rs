@@ -53,8 +53,6 @@ pub enum Action {
     Adopt(Address, Value),
     /// Takes off a temporary `keep`, by this merge patch. That may fail.
     Unpin(Address, Value),
-    /// Suspends a Job, which ends its Pods.
-    Suspend(Address),
     /// Waits for the object, until the change's time-out.
     Wait(Address, Until),
     /// The object cannot be dealt with, so the step fails.
@@ -138,7 +136,7 @@ impl Step {
     pub fn verb(&self) -> &'static str {
         match self.action {
             Action::Hook(_) => "hook",
-            Action::Apply(..) | Action::Adopt(..) | Action::Unpin(..) | Action::Suspend(_) => "apply",
+            Action::Apply(..) | Action::Adopt(..) | Action::Unpin(..) => "apply",
             Action::Wait(..) | Action::Blocked(_) => "wait",
             Action::Delete(_) => "delete",
             Action::Keep(_) => "keep",
