@@ -236,6 +236,31 @@ fn another_operator_does_not_repeat_a_failed_rollout_that_its_writer_has_yet_to_
 }
 
 #[test]
+fn a_change_neither_passes_nor_lifts_a_rejection_that_has_been_made_while_it_rendered() {
+    let world = World::start(&["--settle-time=0"]);
+    for (name, was_rejected) in [("newly-rejected", false), ("rejected-again", true)] {
+        let service = world.installed(name, json!({}));
+        if was_rejected {
+            greet(&service, "bad").ready_at(2).annotate("rollback-to", "1/a").wait("Install", REJECTED);
+        }
+        let (revision, target) = (service.revision(), service.at(&format!("sh.helm.release.v1.{name}.v1")));
+        service.set_values(json!({"raw": "{{ range until 10 }}{{ $_ := htpasswd \"slow\" \"render\" }}{{ end }}"}));
+        until("Helm renders", || !world.operator().process.children().is_empty());
+        world.operator().process.set_paused(true);
+        // The suspension stands in for inputs that match the label, and shows when the pass is over.
+        let labels = json!({"ops.shturval.tech/rejected": "1.1.atomic.0123456789ab.none"});
+        world.api.patch("Secret", &target, json!({"metadata": {"labels": labels}}));
+        service.annotate("suspend", "true");
+        world.operator().process.set_paused(false);
+        until("the pass is over", || {
+            service.revision() > revision || service.status().to_string().contains("Suspended")
+        });
+        assert_eq!(service.revision(), revision, "{name}");
+        assert!(world.api.get("Secret", &target)["metadata"]["labels"]["ops.shturval.tech/rejected"].is_string());
+    }
+}
+
+#[test]
 fn a_stopping_operator_does_not_hold_on_to_a_failed_rollout() {
     let world = World::start(&["--settle-time=0"]);
     let (failing, lasting) = (world.installed("failing", json!({})), migrating(&world, "lasting"));

@@ -120,7 +120,7 @@ impl Tracker {
     /// Changes the labels of a revision.
     pub async fn set_labels(&mut self, cluster: &Cluster, revision: u32, labels: &Labels) -> ApiResult<()> {
         self.freshness = Freshness::Outdated;
-        shturval_helm::set_labels(cluster, &self.release.secret(revision), labels).await
+        shturval_helm::set_labels(cluster, &self.release.secret(revision), labels, None).await
     }
 
     /// Takes in the history that a transaction has ended with.

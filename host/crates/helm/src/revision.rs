@@ -169,8 +169,12 @@ impl StoredRevision {
 }
 
 /// Sets or removes labels on a revision's Secret. Helm carries a revision's labels along when it rewrites it.
-pub async fn set_labels(cluster: &Cluster, address: &Address, labels: &Labels) -> ApiResult<()> {
-    let patch = json!({"metadata": {"labels": labels}});
+/// With a resource `version`, it fails with a conflict unless the Secret is still at that.
+pub async fn set_labels(cluster: &Cluster, address: &Address, labels: &Labels, version: Option<u64>) -> ApiResult<()> {
+    let mut patch = json!({"metadata": {"labels": labels}});
+    if let Some(version) = version {
+        patch["metadata"]["resourceVersion"] = version.to_string().into();
+    }
     cluster.merge_briefly(address, &patch, shturval_cluster::OPERATOR).await.map(drop)
 }
 

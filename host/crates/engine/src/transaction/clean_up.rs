@@ -119,14 +119,17 @@ impl Transaction<'_> {
         self.settle_history().await
     }
 
-    /// Changes the labels of a revision.
+    /// Changes the labels of a revision, unless somebody else has written it since it was read.
     pub(super) async fn label(&mut self, revision: u32, labels: Labels) -> Result<()> {
         let secret = self.release().secret(revision);
-        let labelled = shturval_helm::set_labels(&self.mandate.cluster, &secret, &labels).await;
+        let known = self.history.records.iter().find(|record| record.revision == revision);
+        let version = known.map(|record| record.resource_version);
+        let lost = || plan::FaultKind::Lost.because("somebody else has changed the release");
+        let labelled = shturval_helm::set_labels(&self.mandate.cluster, &secret, &labels, version).await;
+        ensure!(!labelled.as_ref().is_err_and(|error| error.code == 409), lost());
         labelled.with_context(|| format!("cannot label {secret}"))?;
         let records = self.storage().probe(&self.history.records).await?;
-        let is_same = shturval_policy::history::same_revisions(&records, &self.history.records);
-        ensure!(is_same, plan::FaultKind::Lost.because("somebody else has changed the release"));
+        ensure!(shturval_policy::history::same_revisions(&records, &self.history.records), lost());
         self.history = self.storage().load_history(records, &self.history).await?;
         Ok(())
     }

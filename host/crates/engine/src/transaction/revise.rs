@@ -22,8 +22,8 @@ use crate::apply::{Journal, fallback_notice};
 
 /// Creation times are to the second. After this pause, whatever exists is older than the attempt's revision.
 const CLOCK_TICK: Duration = Duration::from_secs(1);
-/// Within this time, no other process can have made and pruned whole revisions.
-const RECENT: Duration = Duration::from_secs(2);
+/// A read that is younger than this is about as fresh as a new one would be on arrival.
+const RECENT: Duration = Duration::from_millis(100);
 /// In bytes, of the failure that `helm history` shows.
 const MAX_DESCRIPTION: usize = 1024;
 
@@ -185,11 +185,15 @@ impl<'a> Transaction<'a> {
     }
 
     /// Makes sure that the history is still current, unless that is recent news. The number of the next revision being
-    /// free is no proof, since old revisions are deleted.
+    /// free is no proof, since old revisions are deleted, and a rejection by `atomic` makes no revision.
     pub(super) async fn confirm(&mut self) -> Result<()> {
         if self.confirmed.elapsed() > RECENT {
             let (now, records) = (Instant::now(), self.storage().probe(&self.history.records).await?);
-            if !shturval_policy::history::same_revisions(&records, &self.history.records) {
+            let has_new_rejection = records
+                .iter()
+                .zip(&self.history.records)
+                .any(|(now, known)| now.marks.rejection != known.marks.rejection);
+            if has_new_rejection || !shturval_policy::history::same_revisions(&records, &self.history.records) {
                 return Err(FaultKind::Lost.because("somebody else has changed the release").into());
             }
             self.confirmed = now;
