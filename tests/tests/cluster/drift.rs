@@ -78,14 +78,27 @@ fn a_reinstall_brings_back_the_version_that_was_there() {
 
 #[test]
 fn of_an_object_that_is_rendered_twice_the_last_copy_counts() {
-    let (world, copies) = (World::shared(), ["first", "last"].map(|copy| config_map("both", json!({"copy": copy}))));
-    let service = world.installed("two-copies", json!({"objects": copies}));
-    world.api.patch("ConfigMap", &service.at("both"), json!({"data": {"copy": "edited"}}));
-    world.api.wait("ConfigMap", &service.at("both"), "/data/copy", "last");
-    let version = || world.api.get("ConfigMap", &service.at("both"))["metadata"]["resourceVersion"].take();
-    let repaired = version();
-    service.pass().pass().wait("Sync", "InSync");
-    assert_eq!(version(), repaired);
+    // Charts give a namespace even to objects that have none.
+    let role = |copy: &str| {
+        let metadata = json!({"name": "two-roles", "namespace": copy, "labels": {"copy": copy}});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata})
+    };
+    let settings = |copy: &str| with_metadata(config_map("both", json!({})), "labels", json!({"copy": copy}));
+    for (name, kind, place, copies) in [
+        ("two-roles", "ClusterRole", "two-roles", ["first", "last"].map(role)),
+        ("two-copies", "ConfigMap", "two-copies/both", ["first", "last"].map(settings)),
+    ] {
+        let (service, api) = (World::shared().installed(name, json!({"objects": copies})), &World::shared().api);
+        api.patch(kind, place, json!({"metadata": {"labels": {"copy": "edited"}}}));
+        api.wait(kind, place, "/metadata/labels/copy", "last");
+        let version = || api.get(kind, place)["metadata"]["resourceVersion"].take();
+        let repaired = version();
+        service.pass().pass().wait("Sync", "InSync");
+        assert_eq!(version(), repaired, "{name}");
+
+        let planned = plan(&service, json!({"customvalues": {"objects": copies, "greeting": "other"}}));
+        assert_eq!([&planned["objects"], &planned["steps"]].map(|it| items(it).len()), [1, 1], "{planned:#}");
+    }
 }
 
 #[test]

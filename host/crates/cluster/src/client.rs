@@ -1,7 +1,7 @@
 //! Requests to the API server. kube builds them. They are sent here, so that they queue, time out, and are parsed
 //! without a reply ever reaching the log.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ use kube::core::{ObjectMeta, PartialObjectMeta};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use shturval_api::{Address, Kind, namespace_of};
-use shturval_util::json::text;
+use shturval_api::{Address, Kind, ObjectRef, namespace_of};
+use shturval_util::json::{self, text};
 use shturval_util::yaml;
 use tokio::sync::Semaphore;
 
@@ -170,6 +170,19 @@ impl Cluster {
     pub async fn locate(&self, object: &Value, default_namespace: &str) -> ApiResult<Option<Address>> {
         let kind = self.kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
         Ok(kind.map(|kind| kind.at(namespace_of(object, default_namespace), text(&object["metadata"]["name"]))))
+    }
+
+    /// The objects of a manifest as they are written: with the last copy of one that is rendered twice, and with no
+    /// namespace if their kind has none.
+    pub async fn distinct(&self, objects: impl IntoIterator<Item = Value>, default_namespace: &str) -> Vec<Value> {
+        let mut distinct = BTreeMap::new();
+        for mut object in objects {
+            if matches!(self.locate(&object, default_namespace).await, Ok(Some(address)) if !address.kind.namespaced) {
+                json::remove(&mut object, "/metadata/namespace");
+            }
+            distinct.insert(ObjectRef::of(&object).key(default_namespace), object);
+        }
+        distinct.into_values().collect()
     }
 
     /// Where an object of a manifest is, and what is there. None if the cluster does not serve its kind. With

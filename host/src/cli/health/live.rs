@@ -1,6 +1,6 @@
 //! A service and the objects of its release, as the cluster has them now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -98,10 +98,9 @@ pub struct Object {
 impl Object {
     /// Reads the objects of a revision from the cluster.
     async fn all_of(cluster: &Cluster, release: &Release, namespace: &str) -> Result<Vec<Self>> {
-        let declared = release.parsed_objects().map(|object| (ObjectRef::of(&object), object));
-        let named = declared.filter(|(reference, _)| !reference.name.is_empty());
-        let distinct: BTreeMap<_, _> = named.map(|(reference, object)| (reference.key(namespace), object)).collect();
-        try_join_all(distinct.into_values().map(|declared| Self::read(cluster, declared, namespace))).await
+        let named = release.parsed_objects().filter(|object| !ObjectRef::of(object).name.is_empty());
+        let distinct = cluster.distinct(named, namespace).await;
+        try_join_all(distinct.into_iter().map(|declared| Self::read(cluster, declared, namespace))).await
     }
 
     async fn read(cluster: &Cluster, declared: Value, namespace: &str) -> Result<Self> {

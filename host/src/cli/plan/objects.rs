@@ -37,7 +37,7 @@ pub async fn show_deploy(
     plan.show_hooks(&answers);
 
     let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
-    let old: Vec<_> = current.iter().flat_map(|current| current.parsed_objects()).collect();
+    let old = pass.engine.cluster.distinct(current.iter().flat_map(|it| it.parsed_objects()), namespace).await;
     let new = revision.as_ref().map_or(&[][..], |revision| &revision.objects);
     let writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
     let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();

@@ -66,10 +66,9 @@ impl Observer<'_> {
         let must_fetch = (orders.changes, orders.resets) != (self.last.changes, self.last.resets)
             || (previous.is_some() && same.is_none());
         self.serial += 1;
-        let (first, mut objects) = same.map_or_else(
-            || (self.serial, Observed::all_of(&release, namespace)),
-            |old| (old.first, old.objects.clone()),
-        );
+        let (first, mut objects) =
+            same.map_or_else(|| (self.serial, Observed::all_of(&release)), |old| (old.first, old.objects.clone()));
+        let has_unlocated = objects.iter().any(|object| object.interest.is_none());
         for object in objects.iter_mut().filter(|object| object.interest.is_none()) {
             let located = self.shared.engine.cluster.locate(&object.parse_declared(&release), namespace).await;
             object.failure = located.as_ref().err().map(ToString::to_string);
@@ -77,6 +76,9 @@ impl Observer<'_> {
                 object.reference = Arc::new(ObjectRef::at(&address));
                 object.interest = Some(Arc::new(self.shared.watches.objects.follow(address, &self.wake)));
             }
+        }
+        if has_unlocated {
+            Observed::drop_earlier_copies(&mut objects, namespace);
         }
         for object in &mut objects {
             self.read(object, must_fetch).await;

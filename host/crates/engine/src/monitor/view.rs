@@ -77,7 +77,7 @@ pub(super) struct Observed {
 
 impl Observed {
     /// The objects of a revision, which have yet to be looked up.
-    pub fn all_of(release: &Release, namespace: &str) -> Vec<Self> {
+    pub fn all_of(release: &Release) -> Vec<Self> {
         let unseen = |(index, object): (usize, Value)| Self {
             index,
             reference: Arc::new(ObjectRef::of(&object)),
@@ -86,12 +86,14 @@ impl Observed {
             live: None,
         };
         // An object with a generated name cannot be found again.
-        let mut objects: Vec<_> =
-            release.parsed_objects().enumerate().map(unseen).filter(|it| !it.reference.name.is_empty()).collect();
-        // Of an object that is rendered twice the last copy counts, or each would be repaired to undo the other.
+        release.parsed_objects().enumerate().map(unseen).filter(|it| !it.reference.name.is_empty()).collect()
+    }
+
+    /// Of an object that is rendered twice the last copy counts, or each would be repaired to undo the other. Only
+    /// those that have been looked up are known to be the same, since a manifest may give a namespace to any.
+    pub fn drop_earlier_copies(objects: &mut Vec<Self>, namespace: &str) {
         let last: HashMap<_, _> = objects.iter().map(|it| (it.reference.key(namespace), it.index)).collect();
         objects.retain(|it| last.get(&it.reference.key(namespace)) == Some(&it.index));
-        objects
     }
 
     pub fn declared<'a>(&self, release: &'a Release) -> &'a str {

@@ -33,30 +33,32 @@ impl Write {
     }
 }
 
-/// What a revision with the `new` objects does, after one with the `old`.
+/// What a revision with the `new` objects does, after one with the `old`, which have to be
+/// [distinct](shturval_cluster::Cluster::distinct).
 pub async fn writes(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: &Earlier) -> Vec<Write> {
+    let new = &pass.engine.cluster.distinct(new.iter().cloned(), &pass.snapshot.release.namespace).await;
     compare(pass, old, new, Some(earlier)).await
 }
 
 /// What the repair of drift does to a release that has these objects.
 pub async fn repairs(pass: &Pass<'_>, objects: &[Value]) -> Vec<Write> {
+    let objects = &pass.engine.cluster.distinct(objects.iter().cloned(), &pass.snapshot.release.namespace).await;
     compare(pass, objects, objects, None).await
 }
 
 async fn compare(pass: &Pass<'_>, old: &[Value], new: &[Value], earlier: Option<&Earlier>) -> Vec<Write> {
     let key = |object: &Value| ObjectRef::of(object).key(&pass.snapshot.release.namespace);
-    // Of an object that is rendered twice, the last copy counts.
-    let [old, distinct] = [old, new].map(|all| all.iter().map(|it| (key(it), it)).collect::<BTreeMap<_, _>>());
+    let old: BTreeMap<_, _> = old.iter().map(|it| (key(it), it)).collect();
     let ignore_rules = pass.snapshot.service.ignore_rules().unwrap_or_default();
     let comparison = Comparison { pass, objects: new, earlier, ignore_rules };
-    let one = async |(key, new): (_, &Value)| {
-        let old = old.get(&key).copied();
+    let one = async |new: &Value| {
+        let old = old.get(&key(new)).copied();
         comparison
             .of(old, new)
             .await
             .unwrap_or_else(|error| Write { unread: Some(error.code), ..Write::declared(old, new) })
     };
-    futures::stream::iter(distinct).map(one).buffered(AT_ONCE).collect().await
+    futures::stream::iter(new).map(one).buffered(AT_ONCE).collect().await
 }
 
 struct Comparison<'a> {

@@ -57,7 +57,13 @@ impl Inventory {
             let has_worked_last = worked == Some(revision.revision);
             let has_worked = has_worked_last || matches!(revision.state, State::Deployed | State::Superseded);
             // An object with a generated name cannot be found again.
-            for object in revision.known_objects().filter(|it| !text(&it["metadata"]["name"]).is_empty()) {
+            let objects: Vec<_> =
+                revision.known_objects().filter(|it| !text(&it["metadata"]["name"]).is_empty()).collect();
+            let identities: Vec<_> = objects.iter().map(|it| Identity::possible(it, namespace)).collect();
+            // Of an object that is rendered twice, only the last copy has been written.
+            let last: HashMap<_, _> = identities.iter().zip(0..).collect();
+            let is_last = identities.iter().zip(0..).map(|(identity, index)| last[identity] == index);
+            for (object, _) in objects.into_iter().zip(is_last).filter(|(_, is_last)| *is_last) {
                 let (former, object) = (inventory.entry(&object, revision.created), Arc::new(object));
                 former.attempted.take_if(|_| has_worked);
                 former.copies.retain(|copy| *copy != object);
