@@ -32,7 +32,7 @@ fn fingerprint(status: impl serde::Serialize) -> String {
 }
 
 /// A fingerprint without the times and wordings in which two operators may differ although they agree.
-fn gist(status: impl serde::Serialize) -> String {
+fn loose_fingerprint(status: impl serde::Serialize) -> String {
     let mut status = json!(status);
     json::remove(&mut status, "/rollout/message");
     for list in ["/conditions", "/checks"] {
@@ -57,7 +57,12 @@ fn address<K: Resource<DynamicType = ()>>(object: &K) -> Address {
 
 impl StatusWriter {
     pub fn new(stored: Option<impl serde::Serialize>, conditions: &Conditions) -> Self {
-        Self { sent: fingerprint(&stored), echo: gist(&stored), conditions: conditions.clone(), restored: None }
+        Self {
+            sent: fingerprint(&stored),
+            echo: loose_fingerprint(&stored),
+            conditions: conditions.clone(),
+            restored: None,
+        }
     }
 
     pub async fn write<K: CustomKind>(
@@ -73,7 +78,7 @@ impl StatusWriter {
         };
         let sent = fingerprint(status);
         if sent == self.sent {
-            if gist(stored.status()) == self.echo {
+            if loose_fingerprint(stored.status()) == self.echo {
                 return Ok(());
             }
             let pause = self.restored.and_then(|at| RESTORE_INTERVAL.checked_sub(at.elapsed()));
@@ -86,7 +91,7 @@ impl StatusWriter {
         // A merge patch would keep removed values and drop null ones.
         let patch = json!([{"op": "test", "path": "/metadata/uid", "value": object.meta().uid}, {"op": "add", "path": "/status", "value": status}]);
         let reply: Lenient<K> = context.engine.cluster.json_patch(&address(object), Some("status"), patch).await?;
-        (self.sent, self.echo) = (sent, gist(reply.0.status()));
+        (self.sent, self.echo) = (sent, loose_fingerprint(reply.0.status()));
         intake::offer(context, reply.0);
         shturval_policy::notices::transitions(&self.conditions, conditions)
             .into_iter()
@@ -120,7 +125,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn two_statuses_have_one_gist_unless_they_differ_in_more_than_times_and_wordings() {
+    fn two_statuses_count_as_one_unless_they_differ_in_more_than_times_and_wordings() {
         let condition = json!({"status": "True", "reason": "Installed", "message": "a", "lastTransitionTime": "a"});
         let status = json!({
             "ready": true,
@@ -140,7 +145,7 @@ mod tests {
         ] {
             let mut other = status.clone();
             *other.pointer_mut(pointer).unwrap() = "b".into();
-            assert_eq!(gist(&other) == gist(&status), is_same, "{pointer}");
+            assert_eq!(loose_fingerprint(&other) == loose_fingerprint(&status), is_same, "{pointer}");
         }
     }
 }
