@@ -261,6 +261,32 @@ fn a_change_neither_passes_nor_lifts_a_rejection_that_has_been_made_while_it_ren
 }
 
 #[test]
+fn a_change_that_has_stored_no_revision_leaves_a_rejection_standing() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.installed("never-stored", json!({}));
+    greet(&service, "bad").ready_at(2).annotate("rollback-to", "1/a").wait("Install", REJECTED);
+    let pending = json!({"name": "trial", "labels": {"status": "pending-upgrade"}});
+    let sample = json!({"apiVersion": "v1", "kind": "Secret", "metadata": pending});
+    refuse(&world, "secrets", "object.metadata.?labels.status.orValue('') != 'pending-upgrade'", sample);
+    greet(&service, "mended").wait_for_message("Install", "ErrorUpdateService", "rule");
+    greet(&service, "bad").wait_for_message("Install", REJECTED, "is back at revision 1");
+    assert_eq!(service.revision(), 3);
+}
+
+#[test]
+fn an_edit_that_is_taken_back_after_a_crash_leaves_a_rejection_standing() {
+    let world = World::start(&["--settle-time=0"]);
+    let service = world.installed("crash-after-rejection", json!({}));
+    greet(&service, "bad").ready_at(2).annotate("rollback-to", "1/a").wait("Install", REJECTED);
+    hook_pod(service.set_values(json!({"greeting": "mended", "hooks": {"pre-upgrade": "slow"}})), "pre-upgrade");
+    service.set_values(json!({"greeting": "bad"}));
+    world.restart_operator();
+    finish_hook(&service, "pre-upgrade");
+    service.told("ChangeWithdrawn", "given up").pass().wait("Install", REJECTED);
+    assert_eq!(service.revision(), 3);
+}
+
+#[test]
 fn a_stopping_operator_does_not_hold_on_to_a_failed_rollout() {
     let world = World::start(&["--settle-time=0"]);
     let (failing, lasting) = (world.installed("failing", json!({})), migrating(&world, "lasting"));

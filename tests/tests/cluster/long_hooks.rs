@@ -256,6 +256,40 @@ fn an_edit_that_is_taken_back_between_two_attempts_causes_no_upgrade() {
 }
 
 #[test]
+fn an_edit_that_is_taken_back_after_its_first_hook_has_failed_causes_no_upgrade() {
+    let world = World::start(&["--settle-time=0", "--max-history=2"]);
+    for (name, is_rejected) in [("back-after-failure", false), ("failed-after-rejection", true)] {
+        let (service, former) = (world.installed(name, json!({})), json!({"greeting": "former"}));
+        service.set_values(former.clone()).ready_at(2);
+        if is_rejected {
+            service.annotate("rollback-to", "1/a").wait("Install", REJECTED);
+        }
+        let revision = service.revision();
+        // So many that the first of them are pruned.
+        for attempt in 1..=4 {
+            service.set_values(json!({"greeting": attempt.to_string(), "hooks": {"pre-upgrade": "broken"}}));
+            until("it has failed", || {
+                service.history().iter().any(|it| it.0 >= revision + attempt && it.1 == "failed")
+            });
+        }
+        service.set_values(former).told("ChangeWithdrawn", "given up");
+        service.wait("Install", if is_rejected { REJECTED } else { "Installed" });
+        assert_eq!(service.pass().history().pop(), Some((revision, "deployed".into())), "{name}");
+    }
+}
+
+#[test]
+fn a_failed_hook_does_not_hide_what_an_earlier_attempt_has_written() {
+    let service = World::shared().installed("written-earlier", json!({}));
+    service.set_values(failing(json!({"greeting": "written"}))).wait("Install", "ErrorUpdateService");
+    service.set_values(json!({"hooks": {"pre-upgrade": "broken"}}));
+    service.wait_for_message("Install", "ErrorUpdateService", "Job written-earlier/pre-upgrade");
+    service.set_values(json!({})).ready();
+    assert!(service.revision() > 3);
+    assert_eq!(service.rendered()["greeting"], "hello");
+}
+
+#[test]
 fn removing_an_old_request_does_not_start_a_hook_again() {
     let service = World::shared().installed("old-requests", json!({}));
     service.annotate("retry", "1").annotate("force", "1").ready_at(2);

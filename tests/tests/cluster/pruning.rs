@@ -230,22 +230,40 @@ fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
     world.api.wait_until_gone("ConfigMap", &service.at("undeletable"));
 }
 
+fn add_claim_of_unreadable_owner(service: &Handle) -> Value {
+    let owner = json!([{"apiVersion": "down.example.test/v1", "kind": "Database", "name": "db", "uid": "0123"}]);
+    let owned = with_metadata(claim("data"), "ownerReferences", owner);
+    service.world.api.apply(&with_metadata(owned, "namespace", json!(service.name)))
+}
+
+#[test]
+fn a_hook_that_may_have_made_a_claim_through_an_api_that_is_down_is_not_deleted() {
+    let world = World::start(&["--settle-time=0"]);
+    let values = |greeting| json!({"greeting": greeting, "objects": [hook(job("setup", "fine"))]});
+    let (service, api) = (world.installed("hook-in-doubt", values("first")), &world.api);
+    add_api_that_is_down(&world);
+    let (data, first) = (add_claim_of_unreadable_owner(&service), api.uid("Job", &service.at("setup")));
+    service.set_values(values("second"));
+    service.wait_for_message("Install", "ErrorUpdateService", "its owner Database db cannot be read");
+    assert_eq!(api.uid("Job", &service.at("setup")), first);
+
+    // A Job that is younger than the claim has not made it, and so holds up no repair.
+    api.delete("Job", &service.at("setup"));
+    service.ready_at(2);
+    let made = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
+    assert!(made(&api.get("Job", &service.at("setup"))) > made(&data));
+    service.set_values(values("third")).ready_at(3);
+}
+
 #[test]
 fn an_object_that_may_own_data_through_an_api_that_is_down_waits_for_that_api() {
     let world = World::start(&["--settle-time=0"]);
     let role = |name: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
-    let kept_job = json!({"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "hook-failed"});
-    let hooks = [hook(role("hooked")), with_metadata(job("certificates", "fine"), "annotations", kept_job)];
-    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hooks[0], hooks[1]]}));
+    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hook(role("hooked"))]}));
     add_api_that_is_down(&world);
-    let owner = json!([{"apiVersion": "down.example.test/v1", "kind": "Database", "name": "db", "uid": "0123"}]);
-    world.api.apply(&with_metadata(
-        with_metadata(claim("data"), "ownerReferences", owner),
-        "namespace",
-        json!("in-doubt"),
-    ));
+    add_claim_of_unreadable_owner(&service);
 
-    service.set_values(json!({"objects": hooks})).ready_at(2);
+    service.set_values(json!({"objects": [hook(role("hooked"))]})).ready_at(2);
     assert!(world.api.uid("ClusterRole", "leaving").is_some());
     service.told("ObjectKept", "in-doubt/data might go with it: its owner Database db cannot be read");
     world.api.delete("APIService", "v1.down.example.test");

@@ -66,27 +66,61 @@ fn a_second_attempt_at_an_install_keeps_the_password_to_a_claim_that_is_a_hook()
 
 #[test]
 fn every_later_attempt_at_an_install_keeps_the_password_to_a_claim_that_a_hook_has_made() {
-    for (name, field, other) in
-        [("made-by-hook", "name", "generateName"), ("made-by-generated", "generateName", "name")]
-    {
+    for (name, is_owned) in [("made-unowned", false), ("made-by-hook", true)] {
         let values = |image: &str| {
-            let mut setup = chart_hook(job("", image), "pre-install");
-            (setup["metadata"][field], setup["metadata"][other]) = ("setup".into(), Value::Null);
+            let mut setup = chart_hook(job("setup", image), "pre-install");
             setup["metadata"]["annotations"]["helm.sh/hook-weight"] = "1".into();
             json!({"objects": [setup], "raw": PASSWORD})
         };
         let service = World::shared().service(name, json!({"customvalues": values("slow")}));
         let api = &service.world.api;
-        let owner = eventually("the hook runs", || api.list("Job", name, "").pop().ok_or("no Job"));
-        let job_name = text(&owner["metadata"]["name"]);
-        create_owned(claim("data"), name, &api.get("Job", &service.at(job_name)));
+        hook_pod(&service, "setup");
+        match is_owned {
+            true => create_owned(claim("data"), name, &api.get("Job", &service.at("setup"))),
+            false => api.apply(&with_metadata(claim("data"), "namespace", json!(name))),
+        };
         let password = || api.get("Secret", &service.at("db"))["data"].take();
         let first = password();
-        finish_hook(service.set_values(values("broken")), job_name);
+        finish_hook(service.set_values(values("broken")), "setup");
         service.wait("Install", "ErrorInstallService");
         service.set_values(values("fine")).ready();
         assert_eq!(password(), first, "{name}");
     }
+}
+
+#[test]
+fn a_second_attempt_at_an_install_keeps_only_what_the_chart_makes_up_and_only_beside_data() {
+    for (name, objects) in [("mended-host", vec![claim("data")]), ("without-data", Vec::new())] {
+        let values = |host: &str, image: &str| {
+            let secret = PASSWORD.replace("stringData: {", &format!("stringData: {{host: {host}, "));
+            json!({"objects": objects, "raw": secret, "hooks": {"post-install": image}})
+        };
+        let service = World::shared().service(name, json!({"customvalues": values("wrong", "broken")}));
+        service.wait("Install", "ErrorInstallService");
+        let data = || service.world.api.get("Secret", &service.at("db"))["data"].take();
+        let first = data();
+        service.set_values(values("right", "fine")).ready();
+        assert_eq!(data()["host"], base64("right"), "{name}");
+        assert_eq!(data()["it"] == first["it"], !objects.is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn an_install_that_goes_on_with_an_earlier_hook_still_keeps_the_password() {
+    let values = |image: &str| {
+        let check = chart_hook(job("check", image), "pre-install");
+        json!({"objects": [claim("data"), check], "raw": PASSWORD, "hooks": {"post-install": "broken"}})
+    };
+    let service = World::shared().service("password-resumed", json!({"customvalues": values("fine")}));
+    service.wait("Install", "ErrorInstallService");
+    let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
+    let (first, mut mended) = (password(), values("slow"));
+    mended["hooks"] = json!({});
+    service.set_values(mended).set(json!({"extraargs": {"timeout": "1s"}}));
+    service.wait_for_message("Install", "ErrorInstallService", "another attempt waits for it");
+    finish_hook(&service, "check");
+    service.ready();
+    assert_eq!(password(), first);
 }
 
 #[test]

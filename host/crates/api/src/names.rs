@@ -31,8 +31,6 @@ pub const EFFECT_LABEL: &str = "ops.shturval.tech/transforms-effect";
 pub const AFTER_HOOKS_LABEL: &str = "ops.shturval.tech/after-hooks";
 /// On a release that the operator uninstalls: the last revision that worked, and the key of the hooks.
 pub const UNINSTALL_LABEL: &str = "ops.shturval.tech/uninstall";
-/// On a claim that has outlasted the hook that owned it. The value is the name of that hook's release.
-pub const ORPHANED_BY_LABEL: &str = "ops.shturval.tech/orphaned-by";
 /// On a release whose earlier revisions may have left objects that are still to be removed.
 pub const LEFTOVERS_LABEL: &str = "ops.shturval.tech/leftovers";
 /// On a release: the uid of the service that it belongs to.

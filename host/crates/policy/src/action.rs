@@ -174,8 +174,8 @@ pub struct Deploy {
     pub extra: ExtraArgs,
     /// What the new revision is marked with.
     pub stamp: Stamp,
-    /// The revision that has a rejection which this change ends.
-    pub ends_rejection: Option<u32>,
+    /// Whether it comes after a rejection, which ends with it.
+    pub follows_rejection: bool,
     /// Whether only the plugins that transform objects differ, so that it may turn out to change nothing.
     pub may_be_needless: bool,
     /// Whether it undoes somebody's `helm rollback`.

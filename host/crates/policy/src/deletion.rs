@@ -52,8 +52,6 @@ pub enum KeepReason {
     HoldsData,
     /// Kubernetes would delete this dependent object, which holds data, along with it.
     OwnsData(String),
-    /// It is a Secret, and may have the password to the data of this object.
-    Unlocks(String),
     /// The live object names this other release as its owner.
     OwnedBy(String),
     /// It is marked as an object that several releases may render.
@@ -91,7 +89,6 @@ impl fmt::Display for KeepReason {
         match self {
             Self::OwnNamespace => write!(out, "it is the release's own namespace"),
             Self::HoldsData => write!(out, "it may hold data"),
-            Self::Unlocks(object) => write!(out, "it may have the password to the data of {object}"),
             Self::OwnedBy(release) => write!(out, "release {release} owns it"),
             Self::Shared => write!(out, "it is shared"),
             Self::Policy => write!(out, "its resource policy says so"),

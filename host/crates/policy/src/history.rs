@@ -8,6 +8,7 @@ use shturval_util::json::Values;
 use shturval_util::text;
 
 use crate::marks::{Rejection, Requests};
+use crate::plan::Progress;
 use crate::release::{Record, Release, State};
 
 /// A release as it was read at one moment.
@@ -45,6 +46,19 @@ impl History {
     /// The newest revision, if the operator has begun it and not finished it.
     pub fn own_pending(&self) -> Option<&Arc<Release>> {
         self.newest.as_ref().filter(|newest| newest.state.is_pending() && self.writer.is_some())
+    }
+
+    /// How far the newest revision had come, if it has failed and has left a hook running.
+    pub fn running_hook(&self) -> Option<Progress> {
+        self.records.last().and_then(Progress::after_failure).filter(|progress| !progress.running.is_empty())
+    }
+
+    /// The deployed revision, if the release is just as that has made it: any later ones have only run hooks.
+    pub fn untouched(&self) -> Option<u32> {
+        let (newest, deployed) = (self.records.last()?, self.records.iter().rfind(|it| it.state != State::Failed)?);
+        let base = || Progress::after_failure(newest).filter(|it| it.has_changed_nothing)?.base;
+        let is_untouched = newest.revision == deployed.revision || base() == Some(deployed.revision);
+        (is_untouched && deployed.state == State::Deployed).then_some(deployed.revision)
     }
 
     /// Takes in a revision that has just been written.
@@ -113,6 +127,12 @@ impl History {
     /// The last rejection, which may no longer be in force, with the number of the revision to go back to.
     pub fn rejection(&self) -> Option<(u32, &Rejection)> {
         self.own_records().iter().rev().find_map(|record| Some((record.revision, record.marks.rejection.as_ref()?)))
+    }
+
+    /// The revision with a rejection that the newest one ends, by being a later install or upgrade.
+    pub fn overcome_rejection(&self) -> Option<u32> {
+        let (newest, (target, rejection)) = (self.newest.as_ref()?, self.rejection()?);
+        (newest.revision > rejection.revision && !newest.is_rollback).then_some(target)
     }
 
     /// The requests that have acted. An upgrade that has not succeeded has carried out none.

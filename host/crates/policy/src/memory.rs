@@ -259,9 +259,9 @@ impl Memory {
         {
             self.installed = None;
         }
-        // An attempt that made no revision has changed nothing, unless it took the stored rejection away.
+        // An attempt that made no revision has changed nothing. Where a rejection is stored, that alone counts.
         let has_made_one = change.deployment().is_some() && matches!(outcome, Outcome::Changed | Outcome::Broken(_));
-        if has_made_one || matches!(change, Change::Deploy(deploy) if deploy.ends_rejection.is_some()) {
+        if has_made_one || matches!(change, Change::Deploy(deploy) if deploy.follows_rejection) {
             self.rejected_inputs = None;
         }
     }

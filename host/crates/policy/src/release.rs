@@ -196,7 +196,7 @@ pub struct Record {
     pub has_secrets: bool,
     /// The operator's process that has begun a change to it, and has not finished that or has to judge its failure.
     pub writer: Option<String>,
-    /// How far its change had come, as JSON, if that has failed and has left a hook running.
+    /// How far its change had come, as JSON, if that has failed, and has left a hook running or changed nothing.
     pub progress: Option<String>,
     /// What rollouts have noted.
     pub marks: Marks,

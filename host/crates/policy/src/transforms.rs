@@ -133,7 +133,7 @@ pub fn trial(Snapshot { service, .. }: &Snapshot, decision: &Decision) -> Option
         versions: Constraint::parse(&release.version).ok()?,
         extra: ExtraArgs::parse(&service.spec.extraargs).ok()?,
         stamp: Default::default(),
-        ends_rejection: None,
+        follows_rejection: false,
         may_be_needless: true,
         undoes_rollback: false,
     };

@@ -8,7 +8,9 @@ use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
 use shturval_policy::plan::readiness::{self, Readiness};
-use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, runs_to_completion};
+use shturval_policy::plan::{
+    Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, passwords, runs_to_completion,
+};
 use tokio::time::Instant;
 
 use super::{Executor, Journal};
@@ -112,10 +114,13 @@ impl Executor<'_> {
         }
     }
 
-    async fn make(&self, HookStep { write, renews, .. }: &HookStep, may_be_made: bool) -> Result<(), Fault> {
+    async fn make(&self, step: &HookStep, may_be_made: bool) -> Result<(), Fault> {
+        let HookStep { write, renews, kept_keys, .. } = step;
         let live = if may_be_made || !renews { self.cluster.get(&write.address).await } else { Ok(None) };
         let live = live.map_err(|error| error.fault().during(format!("cannot read the hook {}", write.address)))?;
-        self.write(&Write { live: live.map(Into::into), ..write.clone() }).await.map(drop)
+        let mut object = Value::clone(&write.object);
+        live.iter().for_each(|live| passwords::keep_keys(&mut object, live, kept_keys));
+        self.write(&Write { object: object.into(), live: live.map(Into::into), ..write.clone() }).await.map(drop)
     }
 
     async fn await_end(&self, step: &HookStep, since: String) -> Result<(), Fault> {

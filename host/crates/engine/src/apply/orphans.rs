@@ -2,16 +2,19 @@
 //!
 //! A hook's Job has to make way for its next run, and any hook may come to own a claim after the change was planned. So
 //! this is found out just before the deletion. Kubernetes' own policy `Orphan` would leave the Job's Pods too.
+//!
+//! An owner that cannot be read cannot be freed either, so a hook that may have made it has to stay. One that is younger
+//! than the data has not, and must not hold up a change that may be the repair of that owner's API.
 
 use serde_json::json;
-use shturval_api::{Address, Reason, names};
-use shturval_cluster::{ApiResult, found};
+use shturval_api::{Address, Reason};
+use shturval_cluster::{ApiError, ApiResult};
 use shturval_policy::notices::Notice;
-use shturval_policy::plan::Fault;
+use shturval_policy::plan::{Fault, FaultKind};
 use shturval_util::json::items;
 
 use super::Executor;
-use crate::survey::{DataOwners, Link, fault_of};
+use crate::survey::{DataOwners, fault_of};
 
 impl Executor<'_> {
     /// Takes the references to these hooks off the objects that hold data, or own some.
@@ -21,18 +24,19 @@ impl Executor<'_> {
         }
         let owners = DataOwners::find(self.cluster, hooks.clone()).await.map_err(fault_of)?;
         for hook in hooks.into_iter().filter(|_| !owners.known.is_empty()) {
-            let orphaned = self.orphan_dependents(hook, &owners).await;
-            orphaned.map_err(|error| error.fault().during(format!("cannot keep the data that {hook} owns")))?;
+            let failed = |error: ApiError| error.fault().during(format!("cannot keep the data that {hook} owns"));
+            let Some(live) = self.cluster.metadata(hook).await.map_err(failed)? else { continue };
+            if let Some(doubt) = owners.doubt_about(hook, live.created()).filter(|_| !live.is_deleted()) {
+                let remedy = "delete it by hand if it does not own that one";
+                return Err(FaultKind::Passing.because(format!("the hook {hook} stays, because {doubt}; {remedy}")));
+            }
+            self.orphan_dependents(hook, &live.uid.unwrap_or_default(), &owners).await.map_err(failed)?;
         }
         Ok(())
     }
 
-    async fn orphan_dependents(&self, hook: &Address, owners: &DataOwners) -> ApiResult<()> {
-        let Some(uid) = self.cluster.metadata(hook).await?.and_then(|live| live.uid) else { return Ok(()) };
-        for Link { dependent, data, .. } in owners.links_to(&uid) {
-            // Another attempt at an install has to know that this is data of its release.
-            let mark = json!({"metadata": {"labels": {names::ORPHANED_BY_LABEL: self.release.name}}});
-            found(self.cluster.patch(data, &mark).await)?;
+    async fn orphan_dependents(&self, hook: &Address, uid: &str, owners: &DataOwners) -> ApiResult<()> {
+        for dependent in owners.dependents_of(uid) {
             let Some(live) = self.cluster.get(dependent).await? else { continue };
             let (references, version) = (&live["metadata"]["ownerReferences"], &live["metadata"]["resourceVersion"]);
             let others: Vec<_> = items(references).iter().filter(|owner| owner["uid"] != *uid).collect();

@@ -38,7 +38,7 @@ pub async fn fetch(
 ) -> Result<Chart, Blocker> {
     let name = &snapshot.service.spec.chart;
     // A mended chart may have been published since. If the index cannot be fetched, the known one has to do.
-    if deploy.ends_rejection.is_some() {
+    if deploy.follows_rejection {
         let _ = repository.refresh(&engine.charts).await;
     }
     let fetched = repository.fetch(&engine.charts, name, &deploy.versions, deploy.extra.pass_credentials).await;

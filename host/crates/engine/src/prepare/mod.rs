@@ -124,10 +124,9 @@ impl Prepared<'_> {
                 };
                 (reason, format!("going on with revision {}, which was not finished", revision.revision))
             }
-            Self::Recover(Recovery::Discard(revision)) => (
-                Reason::Upgrading,
-                format!("giving up revision {revision}, once the Pods of its hook have been stopped"),
-            ),
+            Self::Recover(Recovery::Discard(revision)) => {
+                (Reason::Upgrading, format!("giving up revision {revision}, once its hooks have no Pods running"))
+            }
             Self::Recover(Recovery::MarkFailed(_)) => {
                 (Reason::ReleaseRollback, "an operation was cut off; it is marked as failed and tried again".into())
             }

@@ -69,7 +69,10 @@ pub async fn preview(
         let draft = draft
             .with_objects(objects, &prepared.event.values)
             .with_hooks(&hooks, pass.snapshot.history.newest_number().saturating_add(1))?;
-        let mut draft = draft.after_history(&pass.snapshot.history, None).await?;
+        let again = async {
+            Ok(unserved::render(pass, prepared, &all_crds, &mut HookAnswers::default(), &mut Vec::new()).await?.1)
+        };
+        let mut draft = draft.after_history(&pass.snapshot.history, None).await?.with_generated_keys(again).await?;
         let plan = plan_of(&mut draft, read_claims).await;
         let coming: Vec<_> = due_crds.iter().map(|(crd, _)| crd).chain(&earlier.applied).cloned().collect();
         let trials = draft.try_out(&plan, &coming, |_| true).await;

@@ -1,15 +1,15 @@
 //! What Kubernetes would delete along with an object.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Discovered};
 use shturval_policy::deletion::{self, KeepReason};
-use shturval_policy::plan::ChartHook;
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{items, text};
 
@@ -18,19 +18,23 @@ use shturval_util::json::{items, text};
 pub struct DataOwners {
     /// By uid, each with the object that holds data.
     pub known: HashMap<String, String>,
-    /// By the namespace of such an object, why one of its owners cannot be read. Anything may own that one in turn.
-    doubts: BTreeMap<String, String>,
+    doubts: Vec<Doubt>,
     links: Vec<Link>,
 }
 
+/// An object that holds data, and has an owner that cannot be read. Anything may own that one in turn.
+struct Doubt {
+    namespace: String,
+    created: Timestamp,
+    message: String,
+}
+
 /// An owner reference on the way to an object that holds data.
-pub struct Link {
+struct Link {
     /// The uid that it names.
     owner: String,
     /// The object that has it.
-    pub dependent: Address,
-    /// That object again, or one that it owns in turn.
-    pub data: Address,
+    dependent: Address,
 }
 
 impl DataOwners {
@@ -46,32 +50,36 @@ impl DataOwners {
             false => namespaces.into_iter().map(|namespace| (&claims, namespace)).collect(),
         };
         for (kind, namespace) in places {
-            for object in list(cluster, kind, namespace, "").await? {
-                owners.follow(cluster, &kind.at(&object.namespace, &object.name), object.owner_references).await;
+            let mut objects = list(cluster, kind, namespace, "").await?;
+            // An owner is followed once, and a doubt about it has to name the youngest of its dependents.
+            objects.sort_by_key(|object| std::cmp::Reverse(object.created()));
+            for object in objects {
+                owners.follow(cluster, &kind.at(&object.namespace, &object.name), object).await;
             }
         }
         Ok(owners)
     }
 
-    /// Why the object at this address may be among them without being known.
-    pub fn doubt_about(&self, address: &Address) -> Option<String> {
-        let is_within_reach = |(namespace, _): &(&String, &String)| ["", namespace].contains(&&*address.namespace);
-        self.doubts.iter().find(is_within_reach).map(|(_, doubt)| doubt.clone())
+    /// Why the object at this address may be among them without being known, for data that has been made `since`.
+    pub fn doubt_about(&self, address: &Address, since: Timestamp) -> Option<String> {
+        let is_within_reach = |doubt: &&Doubt| ["", &doubt.namespace].contains(&&*address.namespace);
+        self.doubts.iter().filter(is_within_reach).find(|it| it.created >= since).map(|it| it.message.clone())
     }
 
-    /// The references to the object with this uid that lead to data.
-    pub fn links_to(&self, uid: &str) -> Vec<&Link> {
-        self.links.iter().filter(|link| link.owner == uid).collect()
+    /// The dependents of the object with this uid that hold data, or own some.
+    pub fn dependents_of(&self, uid: &str) -> Vec<&Address> {
+        self.links.iter().filter(|link| link.owner == uid).map(|link| &link.dependent).collect()
     }
 
-    async fn follow(&mut self, cluster: &Cluster, data: &Address, owners: Vec<OwnerReference>) {
-        let mut pending: Vec<_> = owners.into_iter().map(|owner| (owner, data.clone())).collect();
+    async fn follow(&mut self, cluster: &Cluster, data: &Address, live: BriefMetadata) {
+        let created = live.created();
+        let mut pending: Vec<_> = live.owner_references.into_iter().map(|owner| (owner, data.clone())).collect();
         while let Some((owner, dependent)) = pending.pop() {
             // A Pod's own claim is an ephemeral volume, which is meant to go with it.
             if owner.api_version == "v1" && owner.kind == "Pod" {
                 continue;
             }
-            self.links.push(Link { owner: owner.uid.clone(), dependent, data: data.clone() });
+            self.links.push(Link { owner: owner.uid.clone(), dependent });
             if self.known.insert(owner.uid.clone(), data.to_string()).is_some() {
                 continue;
             }
@@ -80,8 +88,8 @@ impl DataOwners {
                 // An API that is down must not block an upgrade, which may be its repair.
                 Err(error) => {
                     let OwnerReference { kind, name, .. } = owner;
-                    let doubt = format!("{data} might go with it: its owner {kind} {name} cannot be read ({error})");
-                    self.doubts.insert(data.namespace.clone(), doubt);
+                    let message = format!("{data} might go with it: its owner {kind} {name} cannot be read ({error})");
+                    self.doubts.push(Doubt { namespace: data.namespace.clone(), created, message });
                 }
             }
         }
@@ -102,17 +110,15 @@ async fn owners_of(
     Ok(owners.into_iter().map(|owner| (owner, address.clone())).collect())
 }
 
-/// A claim of an earlier run of these hooks that none of them owns any more.
-pub async fn left_by_hooks(cluster: &Cluster, release: &ReleaseName, hooks: &[ChartHook]) -> Result<Option<Address>> {
-    let prefixes: Vec<_> = hooks.iter().filter_map(|hook| hook.object["metadata"]["generateName"].as_str()).collect();
-    let is_earlier_run = |owner: &OwnerReference| prefixes.iter().any(|prefix| owner.name.starts_with(prefix));
-    let is_left = |claim: &BriefMetadata| {
-        claim.labels.get(names::ORPHANED_BY_LABEL) == Some(&release.name)
-            || claim.owner_references.iter().any(is_earlier_run)
-    };
+/// Some claim in one of these namespaces.
+pub async fn any_claim(cluster: &Cluster, namespaces: BTreeSet<&str>) -> Result<Option<Address>> {
     let kind = Kind::of::<PersistentVolumeClaim>(true);
-    let claims = list(cluster, &kind, &release.namespace, "").await?;
-    Ok(claims.into_iter().find(is_left).map(|claim| kind.at(&claim.namespace, &claim.name)))
+    for namespace in namespaces {
+        if let Some(claim) = list(cluster, &kind, namespace, "").await?.first() {
+            return Ok(Some(kind.at(namespace, &claim.name)));
+        }
+    }
+    Ok(None)
 }
 
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.

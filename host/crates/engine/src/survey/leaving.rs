@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use shturval_api::{Address, Identity, names};
@@ -128,7 +129,7 @@ impl Survey<'_> {
             if may_own_data(&candidate.address) {
                 let owners = owners.as_ref().map_err(Clone::clone)?;
                 facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
-                facts.possible_data = owners.doubt_about(candidate.address);
+                facts.possible_data = owners.doubt_about(candidate.address, Timestamp::MIN);
             }
             // These cost requests, so they are found out only where they decide.
             if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()

@@ -12,10 +12,10 @@ use futures::StreamExt;
 use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
-use shturval_policy::plan::{Fault, FaultKind, Found, HookObject, Inventory, Live, Operation, Phase, Progress, Target};
+use shturval_policy::plan::{Fault, FaultKind, Inventory, Live, Operation, Phase, Progress, Target};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::cascade::{DataOwners, Link};
+pub(crate) use self::cascade::DataOwners;
 use self::crd_users::CrdUsers;
 use crate::crds::ChartCrds;
 use crate::shared::Sharing;
@@ -39,21 +39,21 @@ impl<'a> Survey<'a> {
     /// What the rest of a change depends on.
     pub async fn live(&self, target: &Target, inventory: &Inventory, progress: &Progress) -> Live {
         let hooks = self.hook_objects(target, progress);
+        let nearby_claim = self.nearby_claim(target).await;
         if progress.phase > Phase::Objects || target.operation == Operation::Test {
-            return Live { hooks: hooks.await, ..Live::default() };
+            return Live { hooks: hooks.await, nearby_claim, ..Live::default() };
         }
         let (objects, leaving, hooks) =
             tokio::join!(self.objects(target, inventory), self.leaving(target, inventory), hooks);
-        let has_secret = |hook: &HookObject| hook.facts.is_some() && hook.address.kind.name == "Secret";
-        let is_at_risk =
-            target.operation == Operation::Install && hooks.values().filter_map(Found::known).any(has_secret);
-        let left_by_hooks = if is_at_risk { self.left_by_hooks(target).await } else { None };
-        Live { objects, leaving, hooks, left_by_hooks }
+        Live { objects, leaving, hooks, nearby_claim }
     }
 
     /// In doubt, there is such a claim.
-    async fn left_by_hooks(&self, target: &Target) -> Option<String> {
-        match cascade::left_by_hooks(self.sharing.cluster, &target.release, &target.hooks).await {
+    async fn nearby_claim(&self, target: &Target) -> Option<String> {
+        let home = target.release.namespace.as_str();
+        let secrets = target.generated_keys.keys().filter_map(|index| target.hooks.get(*index));
+        let namespaces = secrets.flat_map(|secret| [home, shturval_api::namespace_of(&secret.object, home)]);
+        match cascade::any_claim(self.sharing.cluster, namespaces.collect()).await {
             Ok(claim) => claim.map(|claim| claim.to_string()),
             Err(error) => Some(format!("a claim ({error:#})")),
         }

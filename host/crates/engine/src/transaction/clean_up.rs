@@ -71,10 +71,7 @@ impl Transaction<'_> {
     /// some object would be forgotten.
     pub(super) async fn prune_history(&mut self) -> Result<()> {
         self.settle_history().await?;
-        let mut targets = self.history.rollback_targets();
-        // A change that may yet be withdrawn would put back the rejection that it has lifted.
-        let lifted = self.history.records.last().and_then(|newest| Progress::of_failed(newest)?.lifted);
-        targets.extend(lifted.map(|(target, _)| target));
+        let targets = self.history.rollback_targets();
         let mut revisions: Vec<_> = self.history.records.iter().map(|record| record.revision).collect();
         revisions.retain(|revision| !targets.contains(revision));
         let excess = revisions.len().saturating_sub(self.mandate.max_history as usize);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{Constraint, ExtraArgs, Reason, Repo, names};
+use shturval_api::{Constraint, ExtraArgs, Reason, Repo};
 use shturval_cluster::Reads;
 use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Progress, defined_kinds};
-use shturval_policy::release::{Labels, Release, Verb};
+use shturval_policy::release::{Release, Verb};
 use shturval_policy::transforms;
 use shturval_util::json;
 
@@ -61,7 +61,7 @@ impl<'a> Transaction<'a> {
                 (new, answers, None)
             }
         };
-        if let Some(earlier) = self.history.records.last().and_then(Progress::of_failed) {
+        if let Some(earlier) = self.history.running_hook() {
             if checked.is_none() {
                 mandate.bound(self.check(&mut new, &[])).await?;
             }
@@ -72,11 +72,6 @@ impl<'a> Transaction<'a> {
         writes::apply(self.pass, transform_writes).await.map_err(|failure| anyhow!(failure.message))?;
         answers.skipped.iter().for_each(|error| self.notify(Notice::warning(Reason::PluginSkipped, error)));
         new.progress.has_widened_crds = applied.is_partial;
-        if let Some(revision) = prepared.deploy.ends_rejection {
-            let target = self.storage().revision(revision, &self.history).await.ok();
-            new.progress.lifted = target.and_then(|it| Some((revision, it.labels.get(names::REJECTED_LABEL)?.clone())));
-            self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), None)])).await?;
-        }
         Box::pin(self.revise(new, checked)).await?;
 
         if let Some(crds) = crds.filter(|_| applied.is_partial)
@@ -154,7 +149,8 @@ impl<'a> Transaction<'a> {
             previous.saturating_add(1),
             &salt,
         )?;
-        let draft = draft.after_history(&self.history, None).await?;
+        let again = async { Ok(prepared.dry_run(self.pass, &mut HookAnswers::default()).await?.payload.hooks) };
+        let draft = draft.after_history(&self.history, None).await?.with_generated_keys(again).await?;
 
         let mut labels = prepared.labels_of(previous.saturating_add(1));
         // Without this, the next change to the transform plugins may upgrade the release although it changes nothing.
@@ -163,7 +159,8 @@ impl<'a> Transaction<'a> {
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        let progress = Progress { salt, ..self.fresh_progress(&self.goal_of(prepared)) };
+        let generated_keys = draft.target.generated_keys.clone();
+        let progress = Progress { salt, generated_keys, ..self.fresh_progress(&self.goal_of(prepared)) };
         Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress }, answers))
     }
 }

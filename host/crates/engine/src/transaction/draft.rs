@@ -13,7 +13,7 @@ use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
 use shturval_policy::plan::{
     self, Action, ChartHook, Fault, Found, Hook, Inventory, Live, Objection, Operation, Phase, Plan, Progress, Step,
-    Target, Write,
+    Target, Write, passwords,
 };
 use shturval_policy::release::Release;
 use shturval_util::json::Values;
@@ -108,6 +108,20 @@ impl<'a> Draft<'a> {
         Ok(self)
     }
 
+    /// Finds out which passwords the chart makes up, if an earlier install has left a Secret that may have one.
+    /// `render_again` is awaited only then.
+    pub async fn with_generated_keys(mut self, render_again: impl Future<Output = Result<Vec<Hook>>>) -> Result<Self> {
+        let secrets = passwords::made_once(&self.target).map(|(_, hook)| &*hook.object).collect();
+        let found = self.survey.places_of_hooks(&self.target, secrets).await;
+        if found.iter().any(|it| it.known().is_none_or(|secret| secret.facts.is_some())) {
+            let again = Self::new(self.sharing, None, self.target.operation, &self.target.extra);
+            let again = again.with_hooks(&Box::pin(render_again).await?, 0)?.target.hooks;
+            let objects: Vec<_> = again.iter().map(|hook| Value::clone(&hook.object)).collect();
+            self.target.generated_keys = passwords::generated_keys(&self.target, &objects);
+        }
+        Ok(self)
+    }
+
     /// Reads the cluster.
     pub async fn survey(&self, progress: &Progress) -> Live {
         Box::pin(self.survey.live(&self.target, &self.inventory, progress)).await
@@ -124,8 +138,8 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether a change that has come this far has left the release as it was.
-    pub fn is_as_before(&self, progress: &Progress) -> bool {
-        plan::is_as_before(&self.target, &self.inventory, progress)
+    pub fn has_changed_nothing(&self, progress: &Progress) -> bool {
+        plan::has_changed_nothing(&self.target, &self.inventory, progress)
     }
 
     /// The steps that stop a hook of an earlier change, of which these objects are left.

@@ -29,6 +29,7 @@ impl Transaction<'_> {
         let mut progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
         let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(&progress)).await?;
         draft.target.began = Some(revision.created);
+        draft.target.generated_keys.clone_from(&progress.generated_keys);
         // A rollback always differs from the service's spec, and has to finish all the same.
         progress.is_withdrawn = !is_wanted && operation.is_rendered();
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);
@@ -50,7 +51,8 @@ impl Transaction<'_> {
 
     /// The progress of a change with this `goal` that has yet to begin.
     pub(super) fn fresh_progress(&self, goal: &Value) -> Progress {
-        Progress { request: marks::request(goal, &self.pass.snapshot.service), ..Progress::default() }
+        let request = marks::request(goal, &self.pass.snapshot.service);
+        Progress { request, base: self.history.untouched(), ..Progress::default() }
     }
 
     /// Whether a change with this `goal` is one more attempt at the one that has come this far.
@@ -66,10 +68,10 @@ impl Transaction<'_> {
         labels: &Labels,
         extra: &ExtraArgs,
     ) -> Result<Option<Resume>> {
-        let Some(failed) = self.history.newest.clone().filter(|it| it.state == State::Failed) else { return Ok(None) };
+        let progress = self.history.running_hook().filter(|earlier| self.repeats(goal, earlier));
+        let (Some(progress), Some(failed)) = (progress, self.history.newest.clone()) else { return Ok(None) };
         let mut stored = self.open(failed.revision).await?;
-        let Some(progress) = stored.progress().filter(|it| self.repeats(goal, it)) else { return Ok(None) };
-        let progress = Progress { stalled_since: None, is_as_before: false, ..progress };
+        let progress = Progress { stalled_since: None, has_changed_nothing: false, ..progress };
         set_pending(&mut stored.payload, !failed.is_upgrade, rolls_back_to);
         self.confirm().await?;
         let claim = Claim { writer: Some(&self.mandate.tenure.writer), progress: Some(&progress) };

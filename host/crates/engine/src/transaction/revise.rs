@@ -88,7 +88,7 @@ impl<'a> Transaction<'a> {
         let Progress { written, has_fallen_back, .. } = progress;
         let (mandate, progress) =
             (self.mandate, Progress { is_first: !plan.finds_objects, written, has_fallen_back, ..begun });
-        if self.history.records.last().and_then(Progress::of_failed).is_some() {
+        if self.history.running_hook().is_some() {
             self.stop_newest_hook().await?;
         }
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
@@ -220,16 +220,21 @@ impl<'a> Transaction<'a> {
             if is_wanted && self.stalls(fault, target, &mut journal).await {
                 bail!("{fault}; revision {} goes on when that has passed", self.history.newest_number());
             }
-            journal.progress.is_as_before = draft.is_as_before(&journal.progress);
+            // The chart's hooks for a rollback may have to undo what a failed one has done.
+            let is_undone = target.extra.rollback_on_failure && fault.kind == FaultKind::Failed;
+            journal.progress.has_changed_nothing = !is_undone && draft.has_changed_nothing(&journal.progress);
             gives_way = Box::pin(self.gives_way(fault, target, &journal.progress)).await;
             journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
             // A hook that still runs is left to the next change, which may well be refused.
             if gives_way && journal.progress.running.is_empty() {
                 return Err(Box::pin(self.discard_after(fault, &journal.progress)).await?.into());
             }
-            if gives_way || fault.kind == FaultKind::Withdrawn {
-                self.restore_rejection(&journal.progress).await?;
-            }
+        }
+        let may_be_discarded = journal.progress.has_changed_nothing && !target.extra.rollback_on_failure;
+        let is_withdrawn = gives_way || fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Withdrawn);
+        // As long as the change may come to nothing, a return to the rejected inputs must not deploy them.
+        if !may_be_discarded && !is_withdrawn {
+            self.end_rejection(&journal).await?;
         }
         let mut pauses = Pauses::new();
         while let Err(error) = self.conclude(target, &mut journal, fault.as_ref()).await {
@@ -245,6 +250,15 @@ impl<'a> Transaction<'a> {
             tracing::warn!(error = format!("{error:#}"), "old revisions stay until the next change");
         }
         result
+    }
+
+    /// Takes away the rejection that this change has come after.
+    async fn end_rejection(&mut self, journal: &Journal<'_>) -> Result<()> {
+        let Some(target) = self.history.overcome_rejection() else { return Ok(()) };
+        journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
+        let labelled = self.label(target, Labels::from([(names::REJECTED_LABEL.into(), None)])).await;
+        // The revision is still pending, so the next pass comes here again.
+        labelled.inspect_err(|_| self.ending = Some(Ending::Stalled))
     }
 
     /// As in Helm, the old revision is superseded first. A crash in between leaves the new one to be finished.
@@ -276,7 +290,7 @@ impl<'a> Transaction<'a> {
         let owes_verdict = is_on_trial && !self.mandate.stopping.is_cancelled();
         let claim = Claim {
             writer: owes_verdict.then_some(&self.mandate.tenure.writer),
-            progress: Some(progress).filter(|it| !it.running.is_empty()),
+            progress: Some(progress).filter(|it| it.outlasts_change()),
         };
         stored.store(&self.mandate.cluster, &[(names::LEFTOVERS_LABEL.into(), leftovers)].into(), claim).await?;
         self.confirmed = Instant::now();

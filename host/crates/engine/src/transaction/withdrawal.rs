@@ -1,11 +1,10 @@
 //! The end of a change that the service no longer asks for, and of a hook that such a change has left running.
 
-use anyhow::Result;
-use shturval_api::{ExtraArgs, ObjectRef, Reason, names};
+use anyhow::{Context, Result};
+use shturval_api::{ExtraArgs, ObjectRef, Reason};
 use shturval_helm::{Claim, StoredRevision};
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Fault, FaultKind, Operation, Progress, Target};
-use shturval_policy::release::Labels;
 
 use super::Transaction;
 use super::draft::Draft;
@@ -24,9 +23,7 @@ impl Transaction<'_> {
     /// Whether a change that this fault has ended is withdrawn, and has left the release as it was. Nothing has to be
     /// undone then, and the fault is no longer of interest.
     pub(super) async fn gives_way(&self, fault: &Fault, target: &Target, progress: &Progress) -> bool {
-        // The chart's hooks for a rollback may have to undo what a failed one has done.
-        let is_undone = target.extra.rollback_on_failure && fault.kind == FaultKind::Failed;
-        let may_go = progress.is_as_before && !is_undone && fault.kind != FaultKind::Passing;
+        let may_go = progress.has_changed_nothing && fault.kind != FaultKind::Passing;
         may_go && self.is_withdrawn(target, progress).await
     }
 
@@ -35,36 +32,32 @@ impl Transaction<'_> {
         if fault.kind.is_revisions() {
             self.notify(Notice::warning(Reason::ChangeWithdrawn, fault));
         }
-        self.discard(progress).await.map(|()| FaultKind::Withdrawn.because(fault))
+        self.discard(progress, self.history.newest_number()).await.map(|()| FaultKind::Withdrawn.because(fault))
     }
 
-    /// Deletes the newest revision, which has failed with a hook that still runs.
+    /// Deletes the failed revisions after the deployed one, none of which has changed anything.
     pub async fn discard_failed(&mut self) -> Result<()> {
-        let stored = self.open(self.history.newest_number()).await?;
-        self.discard(&stored.progress().unwrap_or_default()).await
+        let base = self.history.untouched().context("the release has been changed")?;
+        let progress = self.open(self.history.newest_number()).await?.progress().unwrap_or_default();
+        self.discard(&progress, base + 1).await
     }
 
-    /// Ends the change of such a revision, for one that has passed its dry runs. Its hook may take minutes to stop, so
+    /// Ends the change that has left a hook running, for one that has passed its dry runs. Its hook may take minutes to stop, so
     /// the fault that it returns has the service read again.
     pub(super) async fn end_earlier_change(&mut self, earlier: &Progress) -> Result<Fault> {
-        match earlier.is_as_before {
-            true => self.discard_failed().await?,
+        match earlier.has_changed_nothing {
+            true => self.discard(earlier, self.history.newest_number()).await?,
             false => self.stop_newest_hook().await?,
         }
         Ok(FaultKind::Outdated.because("the hook of an earlier change has been stopped"))
     }
 
-    /// As a failed one, the newest revision would call for an upgrade.
-    async fn discard(&mut self, progress: &Progress) -> Result<()> {
-        self.restore_rejection(progress).await?;
+    /// Deletes the revisions from `first` on, which would call for an upgrade. The newest has this `progress`, and goes
+    /// last, since it vouches for the others.
+    async fn discard(&mut self, progress: &Progress, first: u32) -> Result<()> {
         self.stop(&progress.running).await?;
-        self.delete_revisions(vec![self.history.newest_number()]).await
-    }
-
-    /// Without its rejection, a return to the former inputs would deploy them.
-    pub(super) async fn restore_rejection(&mut self, progress: &Progress) -> Result<()> {
-        let Some((revision, label)) = progress.lifted.clone() else { return Ok(()) };
-        self.label(revision, Labels::from([(names::REJECTED_LABEL.into(), Some(label))])).await
+        let numbers = self.history.records.iter().map(|record| record.revision);
+        self.delete_revisions(numbers.filter(|number| *number >= first).collect()).await
     }
 
     /// Stops a hook that this revision's change has left running, and with which nobody will go on.

@@ -65,7 +65,7 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
             let is_unchanged = memory.pinned_version(&desired.merge).is_some();
             Action::Change(Change::Deploy(Deploy {
                 stamp: Stamp { is_rollout: false, requests: history.requests().with_those_of(&snapshot.service) },
-                ends_rejection: history.rejection().map(|(target, _)| target),
+                follows_rejection: history.rejection().is_some(),
                 undoes_rollback: is_rollback && is_unchanged && difference != Some(FORCED),
                 may_be_needless: difference == Some(OTHER_TRANSFORMS),
                 difference,

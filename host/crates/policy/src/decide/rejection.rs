@@ -7,7 +7,7 @@ use shturval_api::{Blocker, ExtraArgs, Reason, RolloutPhase, RolloutStatus, name
 use shturval_util::text;
 
 use super::facts::Facts;
-use super::install::{UNINSTALL_GRACE, corrects_drift, is_forced, resume, wait_for_helm};
+use super::install::{UNINSTALL_GRACE, corrects_drift, is_forced, is_wanted, resume, wait_for_helm};
 use crate::action::{Action, Change, Comparison, Keep, Recovery, Rollback, Rollout};
 use crate::desired::Desired;
 use crate::history::Writer;
@@ -34,12 +34,21 @@ pub(super) fn in_force(Facts { snapshot, memory, .. }: &Facts, desired: &Desired
     let lacks_merge = desired.merge.skipped.is_some() && memory.lacks_values();
     let is_in_doubt = lacks_merge || desired.merge.layers.failure().is_some();
     let has_changed = rejection.inputs != desired.merge.rejected_inputs(rejection.cause) && !is_in_doubt;
-    if has_changed || marks::is_new(&snapshot.service, names::RETRY, &rejection.retry) || is_forced(snapshot) {
+    let is_retried = marks::is_new(&snapshot.service, names::RETRY, &rejection.retry) || is_forced(snapshot);
+    if has_changed || is_retried || is_being_overcome(snapshot, desired) {
         return None;
     }
     let headline = headline(rejection, target);
     let verdict = memory.verdict(&headline).map_or(headline, String::from);
     Some(Rejected { target, rejection: rejection.clone(), verdict })
+}
+
+/// Whether a later upgrade is under way, or is to be tried again. It ends the rejection once it touches the release.
+fn is_being_overcome(snapshot @ Snapshot { history, .. }: &Snapshot, desired: &Desired) -> bool {
+    let Some(newest) = history.overcome_rejection().and(history.newest.as_ref()) else { return false };
+    let has_failed = history.records.last().is_some_and(|record| record.progress.is_some());
+    let is_still_wanted = || desired.values.as_ref().ok().is_none_or(|it| is_wanted(newest, snapshot, it, desired));
+    history.own_pending().is_some() || (has_failed && is_still_wanted())
 }
 
 /// Whether the inputs were rejected, but the revision with the record of that has been deleted.

@@ -139,7 +139,7 @@ impl Story {
     fn execute(&mut self, change: &Change) -> Outcome {
         match change {
             Change::Deploy(deploy) => {
-                if let Some(revision) = deploy.ends_rejection {
+                if let Some((revision, _)) = self.case.snapshot.history.rejection() {
                     self.revisions[revision as usize - 1].labels.remove(names::REJECTED_LABEL);
                 }
                 let values = self.case.desired().values.unwrap();

@@ -9,13 +9,13 @@ use std::fmt::Display;
 
 use serde_json::Value;
 use shturval_api::{Address, Reason};
-use shturval_util::json::items;
 
 use super::applies::unserved;
 use super::fault::FaultKind;
 use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_completion};
 use super::inventory::Inventory;
 use super::live::{Found, HookObject, Live};
+use super::passwords;
 use super::progress::{Phase, Progress};
 use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step, Until};
 use super::target::{ChartHook, Operation, Target};
@@ -52,13 +52,12 @@ pub(super) fn add(
         let address = found.address.clone();
         let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
         let is_job = runs_to_completion(object);
-        // A mere doubt must not block the change, which may be the repair of what cannot be read.
+        // What cannot be updated has to be deleted, and any doubt is looked into again just before that.
         let keep = keep.filter(|keep| !keep.is_for_now() || !(is_job || object["immutable"] == true));
         if let Some(objection) = objection_to_run(hook, found, keep.as_ref()).filter(|_| is_job && run.is_none()) {
             return plan.add(phase, vec![refusal(object, &address, objection)]);
         }
         let keep = keep.filter(|_| !is_job);
-        let keep = keep.or_else(|| unlocks(target, hook, found, live).filter(|_| phase == Phase::Before && !is_over));
         // The operator has made the namespace itself.
         plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
         // Helm itself never deletes a hook that is a CRD.
@@ -66,13 +65,16 @@ pub(super) fn add(
         if !is_over {
             let former = inventory.hook_at(&address);
             let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
-            let renews = is_job || is_deleted(BEFORE_CREATION);
+            let kept = found.facts.as_ref().and_then(|_| passwords::kept_keys(target, index, &address, live));
+            let (kept_keys, notice) = kept.map_or((Vec::new(), None), |(keys, notice)| (keys, Some(notice)));
+            plan.finds_objects |= !kept_keys.is_empty();
+            let renews = is_job || (is_deleted(BEFORE_CREATION) && kept_keys.is_empty());
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
             let is_test = target.operation == Operation::Test;
             let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
             let may_run_on = !is_test && (target.operation, phase) != (Operation::Uninstall, Phase::After);
-            let run = HookStep { hook: index, write, renews, awaits_earlier_run, may_run_on, clean_up };
-            let step = Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook"));
+            let run = HookStep { hook: index, write, renews, kept_keys, awaits_earlier_run, may_run_on, clean_up };
+            let step = Step { notice, ..Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook")) };
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;
         }
@@ -91,7 +93,7 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
     let (mut steps, mut waits) = (Vec::new(), Vec::new());
     for found in found {
         let HookObject { address, facts: Some(facts), uid, is_foreign: false } = found else { continue };
-        let is_job = address.kind.name == "Job";
+        let is_job = matches!(&*address.kind.name, "Job" | "Pod");
         let uid = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
             // It goes like any hook, and so without its data.
             Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => None,
@@ -100,7 +102,7 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
         };
         let action = Action::Delete(Deletion { address: address.clone(), uid, can_wait: false });
         let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
-        let notice = (is_job || address.kind.name == "Pod").then_some(notice);
+        let notice = is_job.then_some(notice);
         steps.push(Step { notice, ..Step::at(address, action, "its change does not go on") });
         waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
     }
@@ -123,31 +125,6 @@ fn refusal(object: &Value, address: &Address, objection: impl Display) -> Step {
     Step::blocked(object, Obstacle::Foreign(address.clone()), reason)
 }
 
-/// A Secret that a chart makes only when it is installed has to outlast a second attempt, if the first has left data.
-fn unlocks(target: &Target, hook: &Hook, found: &HookObject, live: &Live) -> Option<KeepReason> {
-    let is_made_once = target.operation == Operation::Install && !hook.is_for("pre-upgrade");
-    let is_at_risk = is_made_once && hook.kind == "Secret" && found.facts.is_some();
-    if !is_at_risk || !deletion::spares_data(target.purpose, target.prune) {
-        return None;
-    }
-    data_holder(target, live).map(KeepReason::Unlocks)
-}
-
-/// A claim, a volume or a StatefulSet with claims that is there, be it in the manifest, a hook, or made by a hook.
-fn data_holder(target: &Target, live: &Live) -> Option<String> {
-    let holder = |address: &Address, object: &Value| {
-        let has_claims = !items(&object["spec"]["volumeClaimTemplates"]).is_empty();
-        (has_claims || deletion::is_storage(&address.kind)).then(|| address.to_string())
-    };
-    let of_hook = |(index, hook): (usize, &ChartHook)| {
-        let HookObject { address, facts, .. } = live.hooks.get(&index)?.known()?;
-        facts.as_ref()?.dependent_data.clone().or_else(|| holder(address, &hook.object))
-    };
-    let of_manifest =
-        live.objects.iter().filter_map(Found::known).find_map(|it| holder(&it.address, it.live.as_ref()?));
-    of_manifest.or_else(|| target.hooks.iter().enumerate().find_map(of_hook)).or_else(|| live.left_by_hooks.clone())
-}
-
 /// What is left of a hook's step if its object is there, and has to stay.
 fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<KeepReason>, step: Step) -> Step {
     let (Some(keep), address) = (keep, &found.address) else { return step };
@@ -158,7 +135,7 @@ fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<Kee
     let message = format!("the hook {address} is not made anew, because {keep}");
     let notice = (!deletion::is_crd(&address.kind)).then(|| Notice::warning(Reason::ObjectKept, message));
     // An update would fail on a claim that has grown, and a stored hook may be older than what is there.
-    match is_rendered && !deletion::is_storage(&address.kind) && !matches!(keep, KeepReason::Unlocks(_)) {
+    match is_rendered && !deletion::is_storage(&address.kind) {
         true => Step { notice, ..step },
         false => Step { notice, reason: keep.to_string(), action: Action::Keep(keep), ..step },
     }

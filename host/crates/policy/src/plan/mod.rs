@@ -12,6 +12,7 @@ mod inventory;
 mod live;
 mod one_way;
 pub mod order;
+pub mod passwords;
 mod progress;
 pub mod readiness;
 mod recreation;
@@ -39,7 +40,7 @@ pub use self::removals::{has_keep_policy, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
 pub use self::unknown_fields::value_keys;
-pub use self::withdrawal::is_as_before;
+pub use self::withdrawal::has_changed_nothing;
 pub use self::write::{Method, Write};
 
 /// The steps that are left of a change that has come this far.

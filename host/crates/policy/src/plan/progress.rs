@@ -1,6 +1,6 @@
 //! How far a change has come. It is noted on the pending revision, so that another process can go on.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,9 @@ pub struct Progress {
     /// Sets the generated names of its hooks apart from those of a deleted revision that had its number.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub salt: String,
+    /// Those of its [target](super::Target::generated_keys), since a stored revision cannot be rendered again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub generated_keys: BTreeMap<usize, BTreeSet<String>>,
     /// The first phase that is not over.
     pub phase: Phase,
     /// The hooks that have begun, in order.
@@ -69,13 +72,13 @@ pub struct Progress {
     pub is_first: bool,
     /// Whether it has failed and left the release as it was, so that its revision may be deleted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_as_before: bool,
+    pub has_changed_nothing: bool,
+    /// The deployed revision, if no change between that and this one has touched the release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<u32>,
     /// Whether a CRD from `crds/` has kept something that it is to lose after the success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_widened_crds: bool,
-    /// The rejection that the change has lifted: the number of the revision that had its label, and that label.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lifted: Option<(u32, String)>,
     /// The positions of the target's objects that must not be written twice, such as Jobs, and have been.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub made: BTreeSet<usize>,
@@ -120,9 +123,14 @@ impl HookRun {
 }
 
 impl Progress {
-    /// That of a revision which has failed and has left a hook running.
-    pub fn of_failed(record: &Record) -> Option<Self> {
-        serde_json::from_str(record.progress.as_ref()?).ok().filter(|it: &Self| !it.running.is_empty())
+    /// That of a revision which has failed, if it has left a hook running or has changed nothing.
+    pub fn after_failure(record: &Record) -> Option<Self> {
+        serde_json::from_str(record.progress.as_ref()?).ok()
+    }
+
+    /// Whether it has to stay on the revision after its end.
+    pub fn outlasts_change(&self) -> bool {
+        !self.running.is_empty() || (self.has_changed_nothing && self.base.is_some())
     }
 
     /// Whether the object at this position in the target needs no more writing.

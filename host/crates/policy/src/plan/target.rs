@@ -1,6 +1,6 @@
 //! What a change is to bring about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -77,6 +77,9 @@ impl Operation {
     }
 }
 
+/// By the position of a Secret among a target's hooks, the keys that have other content in each rendering.
+pub type GeneratedKeys = BTreeMap<usize, BTreeSet<String>>;
+
 /// One change to one release.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
@@ -88,6 +91,8 @@ pub struct Target {
     pub objects: Vec<Arc<Value>>,
     /// The objects of the hooks that have one of the operation's events.
     pub hooks: Vec<ChartHook>,
+    /// What the chart makes up in those that are Secrets. Only found out for an install that finds one of them.
+    pub generated_keys: GeneratedKeys,
     /// The service's `extraargs`.
     pub extra: ExtraArgs,
     /// Every key of the user's values, at any depth.

@@ -32,7 +32,7 @@ pub(super) fn cut_short(plan: &mut Plan, target: &Target, progress: &Progress) {
 
 /// Whether the release is still as its last working revision has made it. An app may read a Secret or ConfigMap that is
 /// a hook, so one that has been given other content counts.
-pub fn is_as_before(target: &Target, inventory: &Inventory, progress: &Progress) -> bool {
+pub fn has_changed_nothing(target: &Target, inventory: &Inventory, progress: &Progress) -> bool {
     let has_replaced = |ChartHook { hook, object, .. }: &ChartHook| {
         let is_lasting = !runs_to_completion(object) && !hook.has_policy(ON_SUCCESS);
         is_lasting && inventory.former_hook(object).is_some_and(|former| former != object)

@@ -328,9 +328,6 @@ fn execute(
             checks::may_deploy(cluster, name, &version, &values);
             let mut labels = provenance::labels(snapshot);
             labels.insert(names::AFTER_HOOKS_LABEL.into(), Some("upgrade.key".into()));
-            if let Some(revision) = deploy.ends_rejection {
-                helm::set_labels(cluster, name, revision, [(names::REJECTED_LABEL.into(), None)].into());
-            }
             helm::call_off_uninstall(cluster, name);
             labels.extend(deploy.stamp.labels(helm::next_revision(cluster, name)));
             let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
@@ -398,6 +395,9 @@ fn execute(
 }
 
 fn end_revision(cluster: &mut Cluster, name: &str, luck: Luck) {
+    if let Some(target) = cluster.history(name).overcome_rejection().filter(|_| luck != Luck::Crash) {
+        helm::set_labels(cluster, name, target, [(names::REJECTED_LABEL.into(), None)].into());
+    }
     match luck {
         Luck::Success => helm::succeed(cluster, name),
         Luck::Failure => helm::fail(cluster, name),
