@@ -116,7 +116,7 @@ fn an_install_that_goes_on_with_an_earlier_hook_still_keeps_the_password() {
     let password = || service.world.api.get("Secret", &service.at("db"))["data"].take();
     let (first, mut mended) = (password(), values("slow"));
     mended["hooks"] = json!({});
-    service.set_values(mended).set(json!({"extraargs": {"timeout": "1s"}}));
+    service.set(json!({"extraargs": {"timeout": "1s"}})).set_values(mended);
     service.wait_for_message("Install", "ErrorInstallService", "another attempt waits for it");
     finish_hook(&service, "check");
     service.ready();

@@ -7,7 +7,7 @@ use shturval_api::{Mode, RolloutPhase, Service, ServiceStatus};
 use shturval_util::json::{self, Values};
 use shturval_util::units::Bytes;
 
-use crate::action::{Action, Change, Comparison, Decision, FollowUp, Goal, Keep, Monitoring, Outcome};
+use crate::action::{Action, Change, Comparison, Decision, FollowUp, Goal, Keep, Monitoring, Outcome, Recovery};
 use crate::desired::Merge;
 use crate::rejected_inputs::RejectedInputs;
 use crate::release::Release;
@@ -206,6 +206,8 @@ impl Memory {
                 let is_in_doubt = self.rejected_inputs.as_ref().is_some_and(|it| it.is_in_doubt(merge));
                 (is_in_doubt && keep.comparison == Comparison::Same) || !self.has_rejected(&snapshot.service, merge)
             }
+            // The process that began this change has not lived to forget them.
+            Action::Change(Change::Recover(Recovery::Resume(_))) => snapshot.history.overcome_rejection().is_some(),
             _ => false,
         };
         if rejected.is_some() && is_whole {

@@ -76,3 +76,47 @@ pub fn keep_keys(secret: &mut Value, live: &Value, keys: &[String]) {
         map_at(secret, &["data"]).insert(key.clone(), content.clone());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use shturval_api::PrunePolicy;
+
+    use super::*;
+    use crate::plan::Hook;
+
+    fn secret(events: &str, kind: &str, random: &str) -> Value {
+        let metadata = json!({"name": "db", "annotations": {"helm.sh/hook": events}});
+        let (data, text) = (json!({"key": random, "user": "YQ=="}), json!({"password": random, "host": "db"}));
+        json!({"apiVersion": "v1", "kind": "Secret", "type": kind, "metadata": metadata, "data": data, "stringData": text})
+    }
+
+    #[test]
+    fn only_what_an_install_makes_up_for_good_counts() {
+        for (operation, prune, events, kind, counts) in [
+            (Operation::Install, PrunePolicy::Safe, "pre-install", "Opaque", true),
+            (Operation::Install, PrunePolicy::Safe, "post-install", "kubernetes.io/basic-auth", true),
+            (Operation::Install, PrunePolicy::Safe, "pre-install", "kubernetes.io/tls", false),
+            (Operation::Install, PrunePolicy::Safe, "pre-install,pre-upgrade", "Opaque", false),
+            (Operation::Install, PrunePolicy::All, "pre-install", "Opaque", false),
+            (Operation::Rollback, PrunePolicy::Safe, "pre-rollback", "Opaque", false),
+        ] {
+            let object = secret(events, kind, "first");
+            let hook = Hook::of(&object, "a hook", String::new()).unwrap();
+            let hooks = vec![ChartHook { position: 0, hook, object: object.into() }];
+            let target = Target { operation, prune, hooks, ..Target::default() };
+            let found = generated_keys(&target, &[secret(events, kind, "second")]);
+            assert_eq!(json!(found), if counts { json!({"0": ["key", "password"]}) } else { json!({}) }, "{events}");
+            assert!(generated_keys(&target, &[secret(events, kind, "first")]).is_empty());
+        }
+    }
+
+    #[test]
+    fn a_key_is_kept_only_if_the_live_secret_has_it() {
+        let mut secret = secret("pre-install", "Opaque", "new");
+        let live = json!({"data": {"password": "old", "host": "old", "user": "old"}});
+        keep_keys(&mut secret, &live, &["key".into(), "password".into()]);
+        assert_eq!(secret["data"], json!({"key": "new", "password": "old", "user": "YQ=="}));
+        assert_eq!(secret["stringData"], json!({"host": "db"}));
+    }
+}

@@ -56,7 +56,8 @@ pub fn next_revision(cluster: &Cluster, name: &str) -> u32 {
 pub fn begin_rollback(cluster: &mut Cluster, name: &str, target: u32) {
     call_off_uninstall(cluster, name);
     let wanted = cluster.releases[name].iter().find(|it| it.record.revision == target).unwrap().clone();
-    let release = Release { state: State::PendingRollback, rolled_back_to: Some(target), ..(*wanted.release).clone() };
+    let (state, rolled_back_to) = (State::PendingRollback, Some(target));
+    let release = Release { state, is_rollback: true, rolled_back_to, ..(*wanted.release).clone() };
     begin(cluster, name, release, wanted.is_by_hand);
 }
 
