@@ -279,6 +279,29 @@ fn an_edit_that_is_taken_back_after_its_first_hook_has_failed_causes_no_upgrade(
 }
 
 #[test]
+fn an_object_that_the_hooks_of_a_failed_edit_have_deleted_or_taken_over_is_put_back() {
+    let settings = |host: &str| config_map("a-database", json!({"host": host}));
+    let passing =
+        json!({"helm.sh/hook": "pre-upgrade", "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded"});
+    for (name, before, edited) in [
+        (
+            "hook-made-passing",
+            chart_hook(settings("right"), "pre-install,pre-upgrade"),
+            with_metadata(settings("right"), "annotations", passing),
+        ),
+        ("object-made-hook", settings("right"), chart_hook(settings("wrong"), "pre-upgrade")),
+    ] {
+        let service = World::shared().installed(name, json!({"objects": [before]}));
+        service
+            .annotate("drift", "ignore")
+            .set_values(json!({"objects": [edited], "hooks": {"pre-upgrade": "broken"}}));
+        service.wait("Install", "ErrorUpdateService");
+        service.set_values(json!({"objects": [before]})).ready();
+        assert_eq!(service.world.api.get("ConfigMap", &service.at("a-database"))["data"]["host"], "right", "{name}");
+    }
+}
+
+#[test]
 fn a_failed_hook_does_not_hide_what_an_earlier_attempt_has_written() {
     let service = World::shared().installed("written-earlier", json!({}));
     service.set_values(failing(json!({"greeting": "written"}))).wait("Install", "ErrorUpdateService");

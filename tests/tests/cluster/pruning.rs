@@ -246,10 +246,13 @@ fn a_hook_that_may_have_made_a_claim_through_an_api_that_is_down_is_not_deleted(
     service.set_values(values("second"));
     service.wait_for_message("Install", "ErrorUpdateService", "its owner Database db cannot be read");
     assert_eq!(api.uid("Job", &service.at("setup")), first);
+    assert_eq!(service.set_values(values("first")).told("ChangeWithdrawn", "given up").ready().revision(), 1);
+    let notes = plan(&service, json!({"customvalues": values("second")}))["notes"].to_string();
+    assert_contains(&notes, "the hook Job hook-in-doubt/setup has to wait");
 
     // A Job that is younger than the claim has not made it, and so holds up no repair.
     api.delete("Job", &service.at("setup"));
-    service.ready_at(2);
+    service.set_values(values("second")).ready_at(2);
     let made = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
     assert!(made(&api.get("Job", &service.at("setup"))) > made(&data));
     service.set_values(values("third")).ready_at(3);

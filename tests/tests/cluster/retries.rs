@@ -106,6 +106,27 @@ fn a_second_attempt_at_an_install_keeps_only_what_the_chart_makes_up_and_only_be
 }
 
 #[test]
+fn a_kept_password_is_the_revisions_own_and_the_rest_of_its_secret_is_as_new() {
+    for (name, is_immutable) in [("password-replayed", false), ("password-immutable", true)] {
+        let values = |key: &str, image: &str| {
+            let secret =
+                PASSWORD.replace("stringData: {", &format!("immutable: {is_immutable}, stringData: {{{key}: x, "));
+            let secret = secret.replace("pre-install", "'pre-install,pre-rollback'");
+            json!({"objects": [claim("data")], "raw": secret, "hooks": {"post-install": image}})
+        };
+        let service = World::shared().service(name, json!({"customvalues": values("dropped", "broken")}));
+        service.wait("Install", "ErrorInstallService");
+        let data = || service.world.api.get("Secret", &service.at("db"))["data"].take();
+        let expected = json!({"it": data()["it"], "added": base64("x")});
+        let revision = service.set_values(values("added", "fine")).ready().revision();
+        assert_eq!(data(), expected, "{name}");
+        greet(&service, "later").ready_at(revision + 1).annotate("rollback-to", &format!("{revision}/a"));
+        service.wait("Install", REJECTED);
+        assert_eq!(data(), expected, "{name}");
+    }
+}
+
+#[test]
 fn an_install_that_goes_on_with_an_earlier_hook_still_keeps_the_password() {
     let values = |image: &str| {
         let check = chart_hook(job("check", image), "pre-install");

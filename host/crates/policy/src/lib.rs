@@ -31,6 +31,7 @@ pub mod marks;
 pub mod memory;
 pub mod notices;
 pub mod outbox;
+pub mod passwords;
 pub mod plan;
 pub mod pods;
 pub mod provenance;

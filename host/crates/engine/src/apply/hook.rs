@@ -7,10 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
+use shturval_policy::passwords;
 use shturval_policy::plan::readiness::{self, Readiness};
-use shturval_policy::plan::{
-    Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, passwords, runs_to_completion,
-};
+use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, runs_to_completion};
 use tokio::time::Instant;
 
 use super::{Executor, Journal};
@@ -19,7 +18,8 @@ impl Executor<'_> {
     pub(super) async fn run_hook(&self, step: &HookStep, phase: Phase, journal: &mut Journal<'_>) -> Result<(), Fault> {
         let is_resumed = journal.progress.run(step.hook, phase).is_some();
         if !is_resumed {
-            self.make_way(step).await?;
+            journal.progress.has_reached_hooks = true;
+            self.make_way(step, &mut journal.progress).await?;
             let since = self.present_version(&step.write).await?;
             journal.progress.runs.push(HookRun { since, ..HookRun::new(step.hook, phase, Timestamp::now()) });
         }
@@ -51,15 +51,18 @@ impl Executor<'_> {
         }
     }
 
-    async fn make_way(&self, step: &HookStep) -> Result<(), Fault> {
+    async fn make_way(&self, step: &HookStep, progress: &mut Progress) -> Result<(), Fault> {
         let address = &step.write.address;
         let failed = |error: ApiError| error.fault().during(format!("cannot replace the hook {address}"));
         let Some(old) = self.cluster.metadata(address).await.map_err(failed)? else { return Ok(()) };
         if step.awaits_earlier_run {
             self.await_earlier_run(address).await?;
         }
-        if step.renews {
+        // A password is safest where it is.
+        let secret = if step.has_password { self.cluster.get(address).await.map_err(failed)? } else { None };
+        if step.renews && !secret.is_some_and(|live| passwords::can_be_updated(&live, &step.write.object)) {
             self.orphan_data(vec![address]).await?;
+            progress.last_cleared = Some(step.hook);
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
             return Ok(());
@@ -115,12 +118,11 @@ impl Executor<'_> {
     }
 
     async fn make(&self, step: &HookStep, may_be_made: bool) -> Result<(), Fault> {
-        let HookStep { write, renews, kept_keys, .. } = step;
-        let live = if may_be_made || !renews { self.cluster.get(&write.address).await } else { Ok(None) };
+        let HookStep { write, renews, has_password, .. } = step;
+        let may_be_there = may_be_made || !renews || *has_password;
+        let live = if may_be_there { self.cluster.get(&write.address).await } else { Ok(None) };
         let live = live.map_err(|error| error.fault().during(format!("cannot read the hook {}", write.address)))?;
-        let mut object = Value::clone(&write.object);
-        live.iter().for_each(|live| passwords::keep_keys(&mut object, live, kept_keys));
-        self.write(&Write { object: object.into(), live: live.map(Into::into), ..write.clone() }).await.map(drop)
+        self.write(&Write { live: live.map(Into::into), ..write.clone() }).await.map(drop)
     }
 
     async fn await_end(&self, step: &HookStep, since: String) -> Result<(), Fault> {

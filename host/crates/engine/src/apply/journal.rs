@@ -26,7 +26,7 @@ impl<'a> Journal<'a> {
     pub async fn flush(&mut self) -> Result<(), Fault> {
         let (noted, now) = (&self.noted, &self.progress);
         let is_noted = (&noted.runs, &noted.made, noted.stalled_since) == (&now.runs, &now.made, now.stalled_since)
-            && (noted.phase == now.phase || now.runs.is_empty());
+            && (noted.phase == now.phase || !now.has_reached_hooks);
         if is_noted { Ok(()) } else { self.write().await }
     }
 

@@ -10,6 +10,7 @@ use shturval_artifacts::Repository;
 use shturval_helm::{Documents, Payload, Request, manifest};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Deploy;
+use shturval_policy::deletion::{self, Purpose};
 use shturval_policy::provenance;
 use shturval_policy::release::{Labels, Verb};
 use shturval_policy::values_from::{record, secrecy};
@@ -17,6 +18,7 @@ use shturval_sandbox::Plugin;
 use shturval_util::digest;
 
 use super::chart::{Chart, ChartSupply, fetch};
+use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
@@ -44,6 +46,7 @@ pub(crate) struct Rendered {
     pub payload: Payload,
     /// The objects of its manifest.
     pub objects: Vec<Arc<Value>>,
+    pub kept: Kept,
 }
 
 /// Its `before` hooks have yet to be asked.
@@ -111,20 +114,31 @@ impl PreparedDeploy<'_> {
 
     /// The revision after the one with the number `previous`. What the transforms want written is added to `answers`.
     pub(crate) async fn render(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Rendered> {
+        let (mut payload, mut kept) = (self.transformed(pass, previous, answers).await?, Kept::default());
+        let prune = pass.snapshot.service.prune_policy().unwrap_or_default();
+        if self.deploy.verb() == Verb::Install && deletion::spares_data(Purpose::Change, prune) {
+            let again = async { self.transformed(pass, previous, &mut HookAnswers::default()).await };
+            let home = &pass.snapshot.release.namespace;
+            kept = Box::pin(passwords::keep(&pass.engine.cluster, home, &mut payload, again)).await?;
+        }
+        let parse = move || {
+            let objects = manifest::rendered_objects(&payload.manifest)?.into_iter().map(Arc::new).collect();
+            Ok(Rendered { payload, objects, kept })
+        };
+        tokio::task::spawn_blocking(parse).await?
+    }
+
+    async fn transformed(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Payload> {
         let mut payload = pass.engine.helm.render(self.request(pass), previous).await?;
         if !self.transformers.is_empty() {
             let (documents, hooks) = (Documents::of(&payload)?, pass.hooks(self.chart.source()));
             let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
             documents.replace(objects, &mut payload)?;
         }
-        let parse = move || {
-            let objects = manifest::rendered_objects(&payload.manifest)?.into_iter().map(Arc::new).collect();
-            Ok(Rendered { payload, objects })
-        };
-        tokio::task::spawn_blocking(parse).await?
+        Ok(payload)
     }
 
-    /// The same for a revision that will not be made.
+    /// [`Self::render`] for a revision that will not be made.
     pub(crate) async fn dry_run(&self, pass: &Pass<'_>, answers: &mut HookAnswers) -> Result<Rendered> {
         let (previous, started) = (pass.snapshot.history.newest_number(), Instant::now());
         let rendered = self.render(pass, previous, answers).await;

@@ -3,6 +3,7 @@
 mod chart;
 mod deploy;
 mod needless;
+mod passwords;
 mod rollback;
 
 use shturval_api::{Blocker, ExtraArgs, HookEvent, Reason};

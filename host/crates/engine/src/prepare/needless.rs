@@ -22,7 +22,7 @@ pub(super) async fn labels_instead(pass: &Pass<'_>, prepared: &PreparedDeploy<'_
 }
 
 async fn effect_if_same(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, deployed: &Release) -> Option<Effect> {
-    let (Rendered { payload, objects }, answers) = dry_run(pass, prepared).await.ok()?;
+    let (Rendered { payload, objects, .. }, answers) = dry_run(pass, prepared).await.ok()?;
     if !answers.has_only_an_effect() {
         return None;
     }

@@ -7,6 +7,7 @@ mod unserved;
 use anyhow::Result;
 use serde_json::Value;
 use shturval_api::{Blocker, ExtraArgs};
+use shturval_helm::Storage;
 use shturval_policy::plan::{self, Action, Operation, Plan, Progress};
 
 use crate::crds::Stage;
@@ -69,10 +70,12 @@ pub async fn preview(
         let draft = draft
             .with_objects(objects, &prepared.event.values)
             .with_hooks(&hooks, pass.snapshot.history.newest_number().saturating_add(1))?;
-        let again = async {
-            Ok(unserved::render(pass, prepared, &all_crds, &mut HookAnswers::default(), &mut Vec::new()).await?.1)
-        };
-        let mut draft = draft.after_history(&pass.snapshot.history, None).await?.with_generated_keys(again).await?;
+        // The operator may have pruned a revision since the history was read.
+        let (known, storage) = (&pass.snapshot.history, Storage::new(&pass.engine.cluster, &pass.snapshot.release));
+        let mut history = known.clone();
+        let left = storage.probe(&known.records).await?;
+        history.records.retain(|record| left.iter().any(|it| it.revision == record.revision));
+        let mut draft = draft.after_history(&history, None).await?;
         let plan = plan_of(&mut draft, read_claims).await;
         let coming: Vec<_> = due_crds.iter().map(|(crd, _)| crd).chain(&earlier.applied).cloned().collect();
         let trials = draft.try_out(&plan, &coming, |_| true).await;

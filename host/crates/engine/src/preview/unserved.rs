@@ -28,6 +28,7 @@ pub(super) async fn render(
     }
     let Some(group) = asked_about(prepared, &pending).await else {
         let rendered = prepared.dry_run(pass, answers).await?;
+        warnings.extend(rendered.kept.warnings);
         return Ok((rendered.objects, rendered.payload.hooks));
     };
     warnings.push(format!(

@@ -110,17 +110,6 @@ async fn owners_of(
     Ok(owners.into_iter().map(|owner| (owner, address.clone())).collect())
 }
 
-/// Some claim in one of these namespaces.
-pub async fn any_claim(cluster: &Cluster, namespaces: BTreeSet<&str>) -> Result<Option<Address>> {
-    let kind = Kind::of::<PersistentVolumeClaim>(true);
-    for namespace in namespaces {
-        if let Some(claim) = list(cluster, &kind, namespace, "").await?.first() {
-            return Ok(Some(kind.at(namespace, &claim.name)));
-        }
-    }
-    Ok(None)
-}
-
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.
 pub async fn kept_content(cluster: &Cluster, address: &Address, release: &ReleaseName) -> Result<Option<KeepReason>> {
     if deletion::is_crd(&address.kind) {

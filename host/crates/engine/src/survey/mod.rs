@@ -39,24 +39,12 @@ impl<'a> Survey<'a> {
     /// What the rest of a change depends on.
     pub async fn live(&self, target: &Target, inventory: &Inventory, progress: &Progress) -> Live {
         let hooks = self.hook_objects(target, progress);
-        let nearby_claim = self.nearby_claim(target).await;
         if progress.phase > Phase::Objects || target.operation == Operation::Test {
-            return Live { hooks: hooks.await, nearby_claim, ..Live::default() };
+            return Live { hooks: hooks.await, ..Live::default() };
         }
         let (objects, leaving, hooks) =
             tokio::join!(self.objects(target, inventory), self.leaving(target, inventory), hooks);
-        Live { objects, leaving, hooks, nearby_claim }
-    }
-
-    /// In doubt, there is such a claim.
-    async fn nearby_claim(&self, target: &Target) -> Option<String> {
-        let home = target.release.namespace.as_str();
-        let secrets = target.generated_keys.keys().filter_map(|index| target.hooks.get(*index));
-        let namespaces = secrets.flat_map(|secret| [home, shturval_api::namespace_of(&secret.object, home)]);
-        match cascade::any_claim(self.sharing.cluster, namespaces.collect()).await {
-            Ok(claim) => claim.map(|claim| claim.to_string()),
-            Err(error) => Some(format!("a claim ({error:#})")),
-        }
+        Live { objects, leaving, hooks }
     }
 
     /// Where an object is, and what is there. None if its kind is not served.

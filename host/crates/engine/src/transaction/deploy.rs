@@ -141,7 +141,7 @@ impl<'a> Transaction<'a> {
     {
         let (previous, deploy) = (self.history.newest_number(), prepared.deploy);
         let mut answers = HookAnswers::default();
-        let Rendered { payload, objects } = prepared.render(self.pass, previous, &mut answers).await?;
+        let Rendered { payload, objects, kept } = prepared.render(self.pass, previous, &mut answers).await?;
         let salt = Timestamp::now().to_string();
         let draft = Draft::new(self.sharing(), crds, deploy.verb().into(), &deploy.extra);
         let draft = draft.with_objects(objects, &prepared.event.values).with_salted_hooks(
@@ -149,8 +149,9 @@ impl<'a> Transaction<'a> {
             previous.saturating_add(1),
             &salt,
         )?;
-        let again = async { Ok(prepared.dry_run(self.pass, &mut HookAnswers::default()).await?.payload.hooks) };
-        let draft = draft.after_history(&self.history, None).await?.with_generated_keys(again).await?;
+        let mut draft = draft.after_history(&self.history, None).await?;
+        kept.warnings.iter().for_each(|warning| self.notify(Notice::warning(Reason::ObjectKept, warning)));
+        draft.target.kept_secrets.clone_from(&kept.secrets);
 
         let mut labels = prepared.labels_of(previous.saturating_add(1));
         // Without this, the next change to the transform plugins may upgrade the release although it changes nothing.
@@ -159,8 +160,7 @@ impl<'a> Transaction<'a> {
         let inherited = self.history.newest.iter().filter(|_| deploy.verb() == Verb::Upgrade);
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
-        let generated_keys = draft.target.generated_keys.clone();
-        let progress = Progress { salt, generated_keys, ..self.fresh_progress(&self.goal_of(prepared)) };
+        let progress = Progress { salt, kept_secrets: kept.secrets, ..self.fresh_progress(&self.goal_of(prepared)) };
         Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress }, answers))
     }
 }

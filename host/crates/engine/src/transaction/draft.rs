@@ -13,7 +13,7 @@ use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
 use shturval_policy::plan::{
     self, Action, ChartHook, Fault, Found, Hook, Inventory, Live, Objection, Operation, Phase, Plan, Progress, Step,
-    Target, Write, passwords,
+    Target, Write,
 };
 use shturval_policy::release::Release;
 use shturval_util::json::Values;
@@ -104,20 +104,6 @@ impl<'a> Draft<'a> {
         if let Some(worked) = history.deployed.as_ref().filter(|_| has_new_hooks) {
             let stored = StoredRevision::fetch(cluster, &release.secret(worked.revision)).await?;
             self.inventory = self.inventory.with_hooks(stored.payload.hook_objects());
-        }
-        Ok(self)
-    }
-
-    /// Finds out which passwords the chart makes up, if an earlier install has left a Secret that may have one.
-    /// `render_again` is awaited only then.
-    pub async fn with_generated_keys(mut self, render_again: impl Future<Output = Result<Vec<Hook>>>) -> Result<Self> {
-        let secrets = passwords::made_once(&self.target).map(|(_, hook)| &*hook.object).collect();
-        let found = self.survey.places_of_hooks(&self.target, secrets).await;
-        if found.iter().any(|it| it.known().is_none_or(|secret| secret.facts.is_some())) {
-            let again = Self::new(self.sharing, None, self.target.operation, &self.target.extra);
-            let again = again.with_hooks(&Box::pin(render_again).await?, 0)?.target.hooks;
-            let objects: Vec<_> = again.iter().map(|hook| Value::clone(&hook.object)).collect();
-            self.target.generated_keys = passwords::generated_keys(&self.target, &objects);
         }
         Ok(self)
     }

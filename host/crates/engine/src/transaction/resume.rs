@@ -29,7 +29,7 @@ impl Transaction<'_> {
         let mut progress = stored.progress().unwrap_or(Progress { phase: Phase::Before, ..Progress::default() });
         let mut draft = self.stored_draft(operation, revision, &stored.payload, extra, Some(&progress)).await?;
         draft.target.began = Some(revision.created);
-        draft.target.generated_keys.clone_from(&progress.generated_keys);
+        draft.target.kept_secrets.clone_from(&progress.kept_secrets);
         // A rollback always differs from the service's spec, and has to finish all the same.
         progress.is_withdrawn = !is_wanted && operation.is_rendered();
         let mut journal = Journal::new(&mandate.cluster, &mandate.tenure.writer, progress);

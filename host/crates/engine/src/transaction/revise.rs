@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{ExtraArgs, names};
+use shturval_api::{ExtraArgs, ObjectRef, names};
 use shturval_helm::{Claim, Payload, StoredRevision, manifest};
-use shturval_policy::plan::{self, Fault, FaultKind, Found, Live, Operation, Phase, Plan, Progress, Target};
+use shturval_policy::plan::{self, Fault, FaultKind, Found, Live, Operation, Phase, Plan, Progress, Target, Write};
 use shturval_policy::release::{Labels, Release, State};
 use shturval_util::text;
 use tokio::time::Instant;
@@ -67,7 +67,9 @@ impl<'a> Transaction<'a> {
         }
         // A first install has nothing to leave half changed.
         let is_install = draft.target.operation == Operation::Install;
-        let trials = draft.try_out(&plan, crds, |write| !is_install || write.live.is_some()).await;
+        let replaces_password = |write: &Write| draft.target.kept_secrets.contains(&ObjectRef::at(&write.address));
+        let is_tried = |write: &Write| !is_install || write.live.is_some() || replaces_password(write);
+        let trials = draft.try_out(&plan, crds, is_tried).await;
         let refusals: Vec<_> = trials.iter().filter_map(Trial::refusal).collect();
         ensure!(refusals.is_empty(), "{}; nothing has been changed", text::listed(refusals, 3, "; "));
         for trial in trials.iter().filter(|trial| trial.is_needless && !plan.has_early_hooks() && crds.is_empty()) {

@@ -8,18 +8,17 @@
 use std::fmt::Display;
 
 use serde_json::Value;
-use shturval_api::{Address, Reason};
+use shturval_api::{Address, ObjectRef, Reason};
 
 use super::applies::unserved;
 use super::fault::FaultKind;
 use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_completion};
 use super::inventory::Inventory;
 use super::live::{Found, HookObject, Live};
-use super::passwords;
 use super::progress::{Phase, Progress};
 use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step, Until};
 use super::target::{ChartHook, Operation, Target};
-use super::write::{Write, placed};
+use super::write::{Method, Write, placed};
 use crate::deletion::{self, KeepReason};
 use crate::notices::Notice;
 
@@ -50,10 +49,10 @@ pub(super) fn add(
             _ => return plan.add(phase, vec![unserved(target, object, phase)]),
         };
         let address = found.address.clone();
-        let keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
+        let mut keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
         let is_job = runs_to_completion(object);
         // What cannot be updated has to be deleted, and any doubt is looked into again just before that.
-        let keep = keep.filter(|keep| !keep.is_for_now() || !(is_job || object["immutable"] == true));
+        let doubt = keep.take_if(|keep| keep.is_for_now() && (is_job || object["immutable"] == true));
         if let Some(objection) = objection_to_run(hook, found, keep.as_ref()).filter(|_| is_job && run.is_none()) {
             return plan.add(phase, vec![refusal(object, &address, objection)]);
         }
@@ -64,16 +63,22 @@ pub(super) fn add(
         let is_deleted = |policy| hook.has_policy(policy) && keep.is_none() && !deletion::is_crd(&address.kind);
         if !is_over {
             let former = inventory.hook_at(&address);
-            let write = Write::new(target, address.clone(), placed(object, &address).into(), former);
-            let kept = found.facts.as_ref().and_then(|_| passwords::kept_keys(target, index, &address, live));
-            let (kept_keys, notice) = kept.map_or((Vec::new(), None), |(keys, notice)| (keys, Some(notice)));
-            plan.finds_objects |= !kept_keys.is_empty();
-            let renews = is_job || (is_deleted(BEFORE_CREATION) && kept_keys.is_empty());
+            let mut write = Write::new(target, address.clone(), placed(object, &address).into(), former);
+            let has_password = target.kept_secrets.contains(&ObjectRef::at(&address));
+            if has_password {
+                // Like a new one, it has only the keys that the chart renders now.
+                write.method = Method::Replace;
+            }
+            plan.finds_objects |= has_password;
+            let renews = is_job || is_deleted(BEFORE_CREATION);
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
             let is_test = target.operation == Operation::Test;
             let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
             let may_run_on = !is_test && (target.operation, phase) != (Operation::Uninstall, Phase::After);
-            let run = HookStep { hook: index, write, renews, kept_keys, awaits_earlier_run, may_run_on, clean_up };
+            let run = HookStep { hook: index, write, renews, has_password, awaits_earlier_run, may_run_on, clean_up };
+            let wait =
+                |doubt| Notice::warning(Reason::ObjectKept, format!("the hook {address} has to wait, because {doubt}"));
+            let notice = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(wait);
             let step = Step { notice, ..Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook")) };
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;

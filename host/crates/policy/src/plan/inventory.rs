@@ -105,6 +105,11 @@ impl Inventory {
         Former { copies: worked.iter().cloned().collect(), worked, attempted: None }
     }
 
+    /// Whether some revision has had this object in its manifest.
+    pub(super) fn has_had(&self, object: &Value) -> bool {
+        self.positions.contains_key(&Identity::possible(object, &self.namespace)[0])
+    }
+
     /// The copy that the last revision that worked has of this hook's object.
     pub(super) fn former_hook(&self, object: &Value) -> Option<&Arc<Value>> {
         self.hooks.get(&Identity::possible(object, &self.namespace)[0])

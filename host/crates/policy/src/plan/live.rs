@@ -20,8 +20,6 @@ pub struct Live {
     pub leaving: Vec<Leaving>,
     /// By the hook's position in the target.
     pub hooks: HashMap<usize, Found<HookObject>>,
-    /// Any claim in the namespace of the release or of a Secret with generated keys. Only found out if there are such.
-    pub nearby_claim: Option<String>,
 }
 
 /// The result of looking an object up.

@@ -12,7 +12,6 @@ mod inventory;
 mod live;
 mod one_way;
 pub mod order;
-pub mod passwords;
 mod progress;
 pub mod readiness;
 mod recreation;

@@ -1,6 +1,6 @@
 //! How far a change has come. It is noted on the pending revision, so that another process can go on.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -47,11 +47,17 @@ pub struct Progress {
     /// Sets the generated names of its hooks apart from those of a deleted revision that had its number.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub salt: String,
-    /// Those of its [target](super::Target::generated_keys), since a stored revision cannot be rendered again.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub generated_keys: BTreeMap<usize, BTreeSet<String>>,
+    /// Those of its [target](super::Target::kept_secrets).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_secrets: Vec<ObjectRef>,
     /// The first phase that is not over.
     pub phase: Phase,
+    /// Whether it has come to a hook, be it one that could not begin. From then on, each phase is noted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_reached_hooks: bool,
+    /// The position of the last hook whose old object has been deleted to make way for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_cleared: Option<usize>,
     /// The hooks that have begun, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<HookRun>,
@@ -138,9 +144,9 @@ impl Progress {
         self.written.contains(&position) || self.made.contains(&position)
     }
 
-    /// Whether none of the manifest's objects has been written. The phase is noted only once a hook has run.
+    /// Whether none of the manifest's objects has been written.
     pub(super) fn is_untouched(&self) -> bool {
-        self.phase == Phase::Before && !self.runs.is_empty()
+        self.phase == Phase::Before && self.has_reached_hooks
     }
 
     /// The run of a hook in a phase, if it has begun.

@@ -72,8 +72,8 @@ pub struct HookStep {
     pub write: Write,
     /// Whether an object that is there is deleted first.
     pub renews: bool,
-    /// The keys of a Secret that keep the content which is there.
-    pub kept_keys: Vec<String>,
+    /// Whether it is a Secret whose password is kept. That is deleted only if it cannot be updated.
+    pub has_password: bool,
     /// Whether an earlier run has to end before that, because the chart has not asked for its deletion.
     pub awaits_earlier_run: bool,
     /// Whether it is left running if it outlasts the time-out, because another attempt may follow.

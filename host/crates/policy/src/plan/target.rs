@@ -1,11 +1,11 @@
 //! What a change is to bring about.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{ExtraArgs, PrunePolicy};
+use shturval_api::{ExtraArgs, ObjectRef, PrunePolicy};
 
 use super::hook::Hook;
 use super::progress::{Phase, Progress};
@@ -77,9 +77,6 @@ impl Operation {
     }
 }
 
-/// By the position of a Secret among a target's hooks, the keys that have other content in each rendering.
-pub type GeneratedKeys = BTreeMap<usize, BTreeSet<String>>;
-
 /// One change to one release.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
@@ -91,8 +88,8 @@ pub struct Target {
     pub objects: Vec<Arc<Value>>,
     /// The objects of the hooks that have one of the operation's events.
     pub hooks: Vec<ChartHook>,
-    /// What the chart makes up in those that are Secrets. Only found out for an install that finds one of them.
-    pub generated_keys: GeneratedKeys,
+    /// The Secrets among them that have been given the [password](crate::passwords) of an earlier install.
+    pub kept_secrets: Vec<ObjectRef>,
     /// The service's `extraargs`.
     pub extra: ExtraArgs,
     /// Every key of the user's values, at any depth.

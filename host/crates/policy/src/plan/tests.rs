@@ -138,7 +138,6 @@ impl Scene {
             objects: self.target.objects.iter().map(sighting).collect(),
             leaving: self.former.iter().filter(is_leaving).map(leaving).collect(),
             hooks: self.target.hooks.iter().enumerate().map(hook).collect(),
-            nearby_claim: None,
         }
     }
 

@@ -1,9 +1,12 @@
 //! The steps that are left of a change which the service no longer asks for.
 
+use std::sync::Arc;
+
+use serde_json::Value;
 use shturval_api::ObjectRef;
 
 use super::fault::FaultKind;
-use super::hook::{ON_SUCCESS, runs_to_completion};
+use super::hook::{Hook, ON_SUCCESS, runs_to_completion};
 use super::inventory::Inventory;
 use super::progress::{Phase, Progress};
 use super::step::{Action, Obstacle, Plan, Stage, Step};
@@ -31,11 +34,18 @@ pub(super) fn cut_short(plan: &mut Plan, target: &Target, progress: &Progress) {
 }
 
 /// Whether the release is still as its last working revision has made it. An app may read a Secret or ConfigMap that is
-/// a hook, so one that has been given other content counts.
+/// a hook, so one that has been given other content, or has been deleted, counts.
 pub fn has_changed_nothing(target: &Target, inventory: &Inventory, progress: &Progress) -> bool {
-    let has_replaced = |ChartHook { hook, object, .. }: &ChartHook| {
-        let is_lasting = !runs_to_completion(object) && !hook.has_policy(ON_SUCCESS);
-        is_lasting && inventory.former_hook(object).is_some_and(|former| former != object)
+    let lasts = |object: &Value| {
+        let is_deleted = Hook::of(object, "", String::new()).is_some_and(|hook| hook.has_policy(ON_SUCCESS));
+        !runs_to_completion(object) && !is_deleted
     };
-    progress.is_untouched() && !progress.runs.iter().filter_map(|run| target.hooks.get(run.hook)).any(has_replaced)
+    let has_changed = |(index, ChartHook { object, .. }): (usize, &ChartHook)| {
+        let run = progress.run(index, Phase::Before);
+        let is_made = run.is_some_and(|run| run.completed.is_some() && !run.failed);
+        let is_replaced = |former: &Arc<Value>| (lasts(former) || lasts(object)) && (former != object || !is_made);
+        let is_touched = run.is_some() || progress.last_cleared == Some(index);
+        is_touched && (inventory.has_had(object) || inventory.former_hook(object).is_some_and(is_replaced))
+    };
+    progress.is_untouched() && !target.hooks.iter().enumerate().any(has_changed)
 }
