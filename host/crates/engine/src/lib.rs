@@ -41,6 +41,7 @@ pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
 pub use self::preview::{Earlier, Forecast, Preview, Write, preview, preview_uninstall, repairs, writes};
+pub use self::redactor::passwords_of;
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};

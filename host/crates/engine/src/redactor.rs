@@ -123,6 +123,13 @@ pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>
     secrets
 }
 
+/// The passwords that the Secrets among these objects hold, other than those that are a part of an object's name.
+pub fn passwords_of(objects: &[&Value]) -> Vec<String> {
+    let is_name = |password: &str| objects.iter().any(|it| text(&it["metadata"]["name"]).contains(password));
+    let texts: Vec<_> = objects.iter().flat_map(|object| held_by(object)).collect();
+    texts.iter().flat_map(|text| passwords_in(text)).filter(|it| !is_name(it)).map(String::from).collect()
+}
+
 fn passwords_in(text: &str) -> Vec<&str> {
     let is_one_word = |line: &&str| line.len() >= SHORTEST_PASSWORD && !line.contains(char::is_whitespace);
     // A connection string is one word too, and so is a heading in YAML.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use shturval_engine::Write;
+use shturval_engine::{Write, passwords_of};
 use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret};
 use shturval_util::json::{self, Values, entries, text};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, embedded, mask_embedded};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, decode_data, embedded, mask_embedded};
 
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
@@ -18,6 +18,8 @@ const SHORTEST_IN_OBJECTS: usize = 6;
 pub struct Mask {
     /// The content of the release's Secrets, a value to a line.
     in_secrets: String,
+    /// The passwords among it, plain and in base64. The chart may have made one up, or have looked it up.
+    passwords: Vec<String>,
     /// What `valuesFrom` and the hooks have read from Secrets.
     read: Secrets,
     /// Without the rendered objects, there is no telling which text is bound for a Secret.
@@ -27,13 +29,16 @@ pub struct Mask {
 impl Mask {
     pub fn new<'a>(objects: impl Iterator<Item = &'a Value>, read: &Secrets, hides_all_text: bool) -> Self {
         let mut in_secrets = String::new();
-        for secret in objects.filter(|object| object["kind"] == "Secret") {
+        let objects: Vec<_> = objects.collect();
+        for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
             for (_, value) in SECRET_FIELDS.iter().flat_map(|field| entries(&secret[field])) {
-                let decoded = BASE64_STANDARD.decode(text(value)).unwrap_or_default();
+                let decoded = decode_data(value).unwrap_or_default();
                 in_secrets += &format!("{}\n{}\n", text(value), String::from_utf8_lossy(&decoded));
             }
         }
-        Self { in_secrets, read: read.clone(), hides_all_text }
+        let mut passwords = passwords_of(&objects);
+        passwords.extend(passwords.clone().iter().map(|password| BASE64_STANDARD.encode(password)));
+        Self { in_secrets, passwords, read: read.clone(), hides_all_text }
     }
 
     /// Where a hook puts what it has read from a Secret, the release has what that Secret held before.
@@ -97,7 +102,7 @@ impl Mask {
         values: impl Iterator<Item = &'a Values>,
         writes: &[Write],
     ) {
-        let mut hidden = Vec::new();
+        let mut hidden = self.passwords.clone();
         for before in writes.iter().filter_map(|write| write.before.as_ref().filter(|it| **it != write.after)) {
             find_secrets(before, "", &mut hidden);
         }

@@ -154,13 +154,17 @@ impl Secrets {
     }
 }
 
+/// The bytes of an entry in the `data` of a manifest's Secret. The API server skips line breaks in it.
+pub fn decode_data(value: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(json::text(value).replace(['\r', '\n'], "")).ok()
+}
+
 /// The texts that an object holds if it is a Secret, without the white space around them.
 pub fn held_by(object: &Value) -> Vec<String> {
     if object["kind"] != "Secret" {
         return Vec::new();
     }
-    let decoded =
-        json::entries(&object["data"]).filter_map(|(_, value)| BASE64_STANDARD.decode(json::text(value)).ok());
+    let decoded = json::entries(&object["data"]).filter_map(|(_, value)| decode_data(value));
     let plain = json::entries(&object["stringData"]).map(|(_, value)| json::text(value).into());
     decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).collect()
 }
