@@ -127,6 +127,26 @@ fn a_kept_password_is_the_revisions_own_and_the_rest_of_its_secret_is_as_new() {
 }
 
 #[test]
+fn a_plan_does_not_show_the_copies_of_a_kept_password() {
+    let copy = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: script}, data: {it: "login {{ $it }} now"} }"#;
+    let secret = PASSWORD.replace("a{{ randAlphaNum 12 }}", "{{ $it }}");
+    let raw = format!("{{{{ $it := randAlpha 16 }}}}\n{secret}\n---\n{copy}");
+    let values = json!({"objects": [claim("data")], "raw": raw});
+    let service = World::shared().installed("password-planned", values.clone());
+    let api = &service.world.api;
+    let script = api.get("ConfigMap", &service.at("script"))["data"]["it"].take();
+    service.delete().gone();
+    api.apply(&with_metadata(claim("left"), "namespace", json!(service.name)));
+
+    let planned = plan(&service, json!({"customvalues": values})).to_string();
+    assert_contains(&planned, "keeps what it has for it");
+    assert_contains(&planned, "login *** now");
+    assert!(!planned.contains(text(&script)), "{planned}");
+    let service = World::shared().installed(&service.name, values);
+    assert_eq!(api.get("ConfigMap", &service.at("script"))["data"]["it"], script);
+}
+
+#[test]
 fn an_install_that_goes_on_with_an_earlier_hook_still_keeps_the_password() {
     let values = |image: &str| {
         let check = chart_hook(job("check", image), "pre-install");

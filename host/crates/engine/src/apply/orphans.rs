@@ -3,8 +3,8 @@
 //! A hook's Job has to make way for its next run, and any hook may come to own a claim after the change was planned. So
 //! this is found out just before the deletion. Kubernetes' own policy `Orphan` would leave the Job's Pods too.
 //!
-//! An owner that cannot be read cannot be freed either, so a hook that may have made it has to stay. One that is younger
-//! than the data has not, and must not hold up a change that may be the repair of that owner's API.
+//! An owner that cannot be read cannot be freed either, so a hook that may have made it has to stay. One younger than
+//! the data has not, and must not hold up a change that may be the repair of that owner's API.
 
 use serde_json::json;
 use shturval_api::{Address, Reason};

@@ -38,13 +38,18 @@ pub(super) async fn keep(
     }
     let Some(data) = data_near(cluster, live.values(), &objects, home).await? else { return Ok(kept) };
     let again = Documents::of(&render_again.await?)?.objects();
+    // The notes may print a password too.
+    objects.extend(payload.info.get("notes").cloned());
     for (position, keys) in passwords::keep(&mut objects, again, &live)? {
         let (secret, keys) = (ObjectRef::of(&live[&position]), text::listed(keys, 5, ", "));
         kept.warnings.push(format!(
-            "the hook {secret} keeps what the chart has made up for {keys}, which may be the password to the data of \
-             {data}; if it is not, delete the Secret to have it made anew"
+            "the hook {secret} keeps what it has for {keys}, which may be the password to the data of {data}; \
+             if it is not, delete the Secret to have it made anew"
         ));
         kept.secrets.push(secret);
+    }
+    if let Some(notes) = payload.info.get_mut("notes") {
+        *notes = objects.pop().unwrap_or_default();
     }
     documents.replace(objects, payload)?;
     Ok(kept)

@@ -42,8 +42,8 @@ impl Transaction<'_> {
         self.discard(&progress, base + 1).await
     }
 
-    /// Ends the change that has left a hook running, for one that has passed its dry runs. Its hook may take minutes to stop, so
-    /// the fault that it returns has the service read again.
+    /// Ends the change that has left a hook running, for one that has passed its dry runs. The hook may take minutes to
+    /// stop, so the fault that it returns has the service read again.
     pub(super) async fn end_earlier_change(&mut self, earlier: &Progress) -> Result<Fault> {
         match earlier.has_changed_nothing {
             true => self.discard(earlier, self.history.newest_number()).await?,

@@ -88,6 +88,7 @@ impl Scene {
 
     fn has_run(mut self, hook: usize, phase: Phase) -> Self {
         let run = HookRun::new(hook, phase, Timestamp::UNIX_EPOCH);
+        self.progress.has_reached_hooks = true;
         self.progress.runs.push(HookRun { completed: Some(Timestamp::UNIX_EPOCH), ..run });
         self.with(|it| it.progress.phase = phase)
     }
