@@ -65,6 +65,19 @@ fn a_job_that_its_policy_has_kept_does_not_pass_for_a_new_run() {
 }
 
 #[test]
+fn a_claim_outlasts_the_pod_of_a_hook_that_has_made_its_owner() {
+    let service = World::shared().installed("owning-pod", json!({}));
+    let values = |image| json!({"objects": [chart_hook(job("setup", image), "pre-upgrade")], "greeting": image});
+    let (api, pod) = (&service.world.api, hook_pod(service.set_values(values("slow")), "setup"));
+    let database = create_owned(config_map("database", json!({})), &service.name, &api.get("Pod", &pod));
+    create_owned(claim("data"), &service.name, &database);
+    finish_hook(&service, "setup");
+    service.ready_at(2).set_values(values("fine")).ready_at(3).told("ObjectKept", "no longer owns it");
+    assert!(items(&api.get("Pod", &pod)["metadata"]["ownerReferences"]).is_empty());
+    assert!(api.uid(CLAIM, &service.at("data")).is_some());
+}
+
+#[test]
 fn no_deletion_of_a_hook_takes_a_claim_along() {
     for (name, policy, outcome) in [
         ("owning-renewed", "before-hook-creation", "fine"),

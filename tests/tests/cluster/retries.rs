@@ -147,6 +147,31 @@ fn a_plan_does_not_show_the_copies_of_a_kept_password() {
 }
 
 #[test]
+fn what_a_chart_derives_from_a_kept_password_is_derived_again_or_the_install_is_refused() {
+    let values = |derived: &str, image: &str| {
+        let secret = PASSWORD.replace("a{{ randAlphaNum 12 }}", "'{{ $it }}'");
+        let copy = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: derived}}, data: {{ {derived} }} }}");
+        let raw = format!("{{{{ $it := randBytes 16 }}}}\n{secret}\n---\n{copy}");
+        json!({"objects": [claim("data")], "raw": raw, "hooks": {"post-install": image}})
+    };
+    let known =
+        r#"sum: '{{ sha256sum $it }}', url: 'db://a:{{ urlquery $it }}@b', basic: '{{ print "a:" $it | b64enc }}'"#;
+    let service = World::shared().service("password-derived", json!({"customvalues": values(known, "broken")}));
+    service.wait("Install", "ErrorInstallService");
+    let derived = || service.world.api.get("ConfigMap", &service.at("derived"))["data"].take();
+    let first = derived();
+
+    service.set_values(values("sum: '{{ sha256sum $it | trunc 20 }}'", "fine"));
+    service.wait_for_message("Install", "ErrorInstallService", "may have derived /data/sum of ConfigMap");
+    let more = format!("{known}, again: 'x {{{{ print \"a:\" $it | b64enc }}}}'");
+    let planned = plan(&service, json!({"customvalues": values(&more, "fine")})).to_string();
+    assert_contains(&planned, "x ***");
+    assert!(!planned.contains(text(&first["basic"])), "{planned}");
+    service.set_values(values(known, "fine")).ready();
+    assert_eq!(derived(), first);
+}
+
+#[test]
 fn an_install_that_goes_on_with_an_earlier_hook_still_keeps_the_password() {
     let values = |image: &str| {
         let check = chart_hook(job("check", image), "pre-install");

@@ -49,12 +49,12 @@ impl History {
     }
 
     /// How far the newest revision had come, if it has failed and has left a hook running.
-    pub fn running_hook(&self) -> Option<Progress> {
+    pub fn progress_with_running_hook(&self) -> Option<Progress> {
         self.records.last().and_then(Progress::after_failure).filter(|progress| !progress.running.is_empty())
     }
 
     /// The deployed revision, if the release is just as that has made it: any later ones have only run hooks.
-    pub fn untouched(&self) -> Option<u32> {
+    pub fn untouched_revision(&self) -> Option<u32> {
         let (newest, deployed) = (self.records.last()?, self.records.iter().rfind(|it| it.state != State::Failed)?);
         let base = || Progress::after_failure(newest).filter(|it| it.has_changed_nothing)?.base;
         let is_untouched = newest.revision == deployed.revision || base() == Some(deployed.revision);
@@ -130,7 +130,7 @@ impl History {
     }
 
     /// The revision with a rejection that the newest one ends, by being a later install or upgrade.
-    pub fn overcome_rejection(&self) -> Option<u32> {
+    pub fn rejection_ended_by_newest(&self) -> Option<u32> {
         let (newest, (target, rejection)) = (self.newest.as_ref()?, self.rejection()?);
         (newest.revision > rejection.revision && !newest.is_rollback).then_some(target)
     }

@@ -207,7 +207,9 @@ impl Memory {
                 (is_in_doubt && keep.comparison == Comparison::Same) || !self.has_rejected(&snapshot.service, merge)
             }
             // The process that began this change has not lived to forget them.
-            Action::Change(Change::Recover(Recovery::Resume(_))) => snapshot.history.overcome_rejection().is_some(),
+            Action::Change(Change::Recover(Recovery::Resume(_))) => {
+                snapshot.history.rejection_ended_by_newest().is_some()
+            }
             _ => false,
         };
         if rejected.is_some() && is_whole {

@@ -4,6 +4,7 @@
 #![deny(missing_docs)]
 
 pub mod digest;
+pub mod escape;
 pub mod folder;
 pub mod json;
 pub mod secrets;

@@ -1,14 +1,14 @@
 //! Gives an install the [passwords](shturval_policy::passwords) that an earlier one has left beside its data.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 use shturval_api::{Address, Kind, ObjectRef, namespace_of};
 use shturval_cluster::Cluster;
-use shturval_helm::{Documents, Payload};
-use shturval_policy::passwords;
+use shturval_helm::{Documents, Payload, Request, manifest};
+use shturval_policy::passwords::{self, Sources};
 use shturval_util::text;
 
 /// The passwords that a rendering has been given.
@@ -20,39 +20,64 @@ pub(crate) struct Kept {
     pub warnings: Vec<String>,
 }
 
-/// For a release in the namespace `home`. `render_again` is awaited only if there is such a Secret, and some data.
+/// For the `payload` that has been rendered for this request. `render_again` is awaited only if there is such a Secret,
+/// and some data.
 pub(super) async fn keep(
     cluster: &Cluster,
-    home: &str,
+    request: Request<'_>,
     payload: &mut Payload,
     render_again: impl Future<Output = Result<Payload>>,
 ) -> Result<Kept> {
-    let mut kept = Kept::default();
-    if payload.hooks.iter().all(|hook| hook.kind != "Secret") {
-        return Ok(kept);
+    let home = &request.release.namespace;
+    let mut found = HashMap::new();
+    for hook in payload.hooks.iter().filter(|hook| hook.kind == "Secret") {
+        for secret in manifest::readable_objects(&hook.manifest).into_iter().filter(passwords::is_made_once) {
+            let live = find(cluster, &secret, home).await?;
+            found.extend(live.map(|(_, live)| (ObjectRef::of(&secret).to_string(), live)));
+        }
+    }
+    if found.is_empty() {
+        return Ok(Kept::default());
     }
     let documents = Documents::of(payload)?;
-    let (mut objects, mut live) = (documents.objects(), BTreeMap::new());
-    for (position, secret) in objects.iter().enumerate().filter(|(_, it)| passwords::is_made_once(it)) {
-        live.extend(find(cluster, secret, home).await?.map(|(_, live)| (position, live)));
-    }
-    let Some(data) = data_near(cluster, live.values(), &objects, home).await? else { return Ok(kept) };
-    let again = Documents::of(&render_again.await?)?.objects();
+    let mut objects = documents.objects();
+    let Some(data) = data_near(cluster, found.values(), &objects, home).await? else { return Ok(Kept::default()) };
+    let secrets = objects.iter().enumerate().filter(|(_, object)| passwords::is_made_once(object));
+    let live: BTreeMap<_, _> =
+        secrets.filter_map(|(at, it)| Some((at, found.get(&ObjectRef::of(it).to_string())?.clone()))).collect();
+    let names: BTreeMap<_, _> = live.iter().map(|(position, secret)| (*position, ObjectRef::of(secret))).collect();
+    let (again, sources) = (render_again.await?, sources_of(&request).await?);
     // The notes may print a password too.
     objects.extend(payload.info.get("notes").cloned());
-    for (position, keys) in passwords::keep(&mut objects, again, &live)? {
-        let (secret, keys) = (ObjectRef::of(&live[&position]), text::listed(keys, 5, ", "));
-        kept.warnings.push(format!(
-            "the hook {secret} keeps what it has for {keys}, which may be the password to the data of {data}; \
-             if it is not, delete the Secret to have it made anew"
-        ));
-        kept.secrets.push(secret);
-    }
+    let restore = move || {
+        let restored = passwords::keep(&mut objects, Documents::of(&again)?.objects(), &live, &sources)?;
+        anyhow::Ok((objects, restored))
+    };
+    let (mut objects, restored) = tokio::task::spawn_blocking(restore).await??;
+    restored.derived.iter().for_each(|text| request.secrets.add_whole(text));
     if let Some(notes) = payload.info.get_mut("notes") {
         *notes = objects.pop().unwrap_or_default();
     }
     documents.replace(objects, payload)?;
+
+    let mut kept = Kept::default();
+    for (position, keys) in restored.keys {
+        let (secret, keys) = (&names[&position], text::listed(keys, 5, ", "));
+        kept.warnings.push(format!(
+            "the hook {secret} keeps what it has for {keys}, which may be the password to the data of {data}; \
+             if it is not, delete the Secret to have it made anew"
+        ));
+        kept.secrets.push(secret.clone());
+    }
     Ok(kept)
+}
+
+/// With `tpl`, a chart can run any of its files or values as a template.
+async fn sources_of(request: &Request<'_>) -> Result<Sources> {
+    let files = request.archive.files().await?;
+    let texts = files.iter().map(|file| String::from_utf8_lossy(&file.content).into_owned());
+    let values = serde_json::to_string(request.values)?;
+    Ok(Sources(texts.chain([values]).filter(|text| text.contains("{{")).collect()))
 }
 
 /// Something that stores data which one of these Secrets may open. A Job or a controller may have made it.
@@ -63,7 +88,7 @@ async fn data_near(
     home: &str,
 ) -> Result<Option<Address>> {
     let namespaces: BTreeSet<_> = secrets.flat_map(|secret| [home, namespace_of(secret, home)]).collect();
-    for object in objects.iter().filter(|object| !namespaces.is_empty() && passwords::stores_data(object)) {
+    for object in objects.iter().filter(|object| passwords::stores_data(object)) {
         if let Some((address, _)) = find(cluster, object, home).await? {
             return Ok(Some(address));
         }

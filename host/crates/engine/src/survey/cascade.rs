@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{ApiResult, BriefMetadata, Cluster, Discovered};
 use shturval_policy::deletion::{self, KeepReason};
@@ -25,7 +24,6 @@ pub struct DataOwners {
 /// An object that holds data, and has an owner that cannot be read. Anything may own that one in turn.
 struct Doubt {
     namespace: String,
-    created: Timestamp,
     message: String,
 }
 
@@ -50,20 +48,17 @@ impl DataOwners {
             false => namespaces.into_iter().map(|namespace| (&claims, namespace)).collect(),
         };
         for (kind, namespace) in places {
-            let mut objects = list(cluster, kind, namespace, "").await?;
-            // An owner is followed once, and a doubt about it has to name the youngest of its dependents.
-            objects.sort_by_key(|object| std::cmp::Reverse(object.created()));
-            for object in objects {
+            for object in list(cluster, kind, namespace, "").await? {
                 owners.follow(cluster, &kind.at(&object.namespace, &object.name), object).await;
             }
         }
         Ok(owners)
     }
 
-    /// Why the object at this address may be among them without being known, for data that has been made `since`.
-    pub fn doubt_about(&self, address: &Address, since: Timestamp) -> Option<String> {
+    /// Why the object at this address may be among them without being known.
+    pub fn doubt_about(&self, address: &Address) -> Option<String> {
         let is_within_reach = |doubt: &&Doubt| ["", &doubt.namespace].contains(&&*address.namespace);
-        self.doubts.iter().filter(is_within_reach).find(|it| it.created >= since).map(|it| it.message.clone())
+        self.doubts.iter().find(is_within_reach).map(|doubt| doubt.message.clone())
     }
 
     /// The dependents of the object with this uid that hold data, or own some.
@@ -72,11 +67,10 @@ impl DataOwners {
     }
 
     async fn follow(&mut self, cluster: &Cluster, data: &Address, live: BriefMetadata) {
-        let created = live.created();
         let mut pending: Vec<_> = live.owner_references.into_iter().map(|owner| (owner, data.clone())).collect();
         while let Some((owner, dependent)) = pending.pop() {
             // A Pod's own claim is an ephemeral volume, which is meant to go with it.
-            if owner.api_version == "v1" && owner.kind == "Pod" {
+            if owner.api_version == "v1" && owner.kind == "Pod" && dependent == *data {
                 continue;
             }
             self.links.push(Link { owner: owner.uid.clone(), dependent });
@@ -89,7 +83,7 @@ impl DataOwners {
                 Err(error) => {
                     let OwnerReference { kind, name, .. } = owner;
                     let message = format!("{data} might go with it: its owner {kind} {name} cannot be read ({error})");
-                    self.doubts.push(Doubt { namespace: data.namespace.clone(), created, message });
+                    self.doubts.push(Doubt { namespace: data.namespace.clone(), message });
                 }
             }
         }

@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use shturval_api::{Address, Identity, names};
@@ -129,10 +128,7 @@ impl Survey<'_> {
             if may_own_data(&candidate.address) {
                 let owners = owners.as_ref().map_err(Clone::clone)?;
                 facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
-                // Anything else can stay at no cost, but the Job of a hook has to make way for its next run.
-                let is_run = candidate.former.is_none() && matches!(&*candidate.address.kind.name, "Job" | "Pod");
-                let since = if is_run { candidate.live.created() } else { Timestamp::MIN };
-                facts.possible_data = owners.doubt_about(candidate.address, since);
+                facts.possible_data = owners.doubt_about(candidate.address);
             }
             // These cost requests, so they are found out only where they decide.
             if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()

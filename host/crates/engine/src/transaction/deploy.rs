@@ -61,7 +61,7 @@ impl<'a> Transaction<'a> {
                 (new, answers, None)
             }
         };
-        if let Some(earlier) = self.history.running_hook() {
+        if let Some(earlier) = self.history.progress_with_running_hook() {
             if checked.is_none() {
                 mandate.bound(self.check(&mut new, &[])).await?;
             }

@@ -52,7 +52,7 @@ impl Transaction<'_> {
     /// The progress of a change with this `goal` that has yet to begin.
     pub(super) fn fresh_progress(&self, goal: &Value) -> Progress {
         let request = marks::request(goal, &self.pass.snapshot.service);
-        Progress { request, base: self.history.untouched(), ..Progress::default() }
+        Progress { request, base: self.history.untouched_revision(), ..Progress::default() }
     }
 
     /// Whether a change with this `goal` is one more attempt at the one that has come this far.
@@ -68,7 +68,7 @@ impl Transaction<'_> {
         labels: &Labels,
         extra: &ExtraArgs,
     ) -> Result<Option<Resume>> {
-        let progress = self.history.running_hook().filter(|earlier| self.repeats(goal, earlier));
+        let progress = self.history.progress_with_running_hook().filter(|earlier| self.repeats(goal, earlier));
         let (Some(progress), Some(failed)) = (progress, self.history.newest.clone()) else { return Ok(None) };
         let mut stored = self.open(failed.revision).await?;
         let progress = Progress { stalled_since: None, has_changed_nothing: false, ..progress };

@@ -90,7 +90,7 @@ impl<'a> Transaction<'a> {
         let Progress { written, has_fallen_back, .. } = progress;
         let (mandate, progress) =
             (self.mandate, Progress { is_first: !plan.finds_objects, written, has_fallen_back, ..begun });
-        if self.history.running_hook().is_some() {
+        if self.history.progress_with_running_hook().is_some() {
             self.stop_newest_hook().await?;
         }
         let ExtraArgs { rollback_on_failure, cleanup_on_fail, .. } = draft.target.extra;
@@ -256,7 +256,7 @@ impl<'a> Transaction<'a> {
 
     /// Takes away the rejection that this change has come after.
     async fn end_rejection(&mut self, journal: &Journal<'_>) -> Result<()> {
-        let Some(target) = self.history.overcome_rejection() else { return Ok(()) };
+        let Some(target) = self.history.rejection_ended_by_newest() else { return Ok(()) };
         journal.revision.iter().try_for_each(|stored| self.absorb(stored, None))?;
         let labelled = self.label(target, Labels::from([(names::REJECTED_LABEL.into(), None)])).await;
         // The revision is still pending, so the next pass comes here again.

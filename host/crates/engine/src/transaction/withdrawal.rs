@@ -37,7 +37,7 @@ impl Transaction<'_> {
 
     /// Deletes the failed revisions after the deployed one, none of which has changed anything.
     pub async fn discard_failed(&mut self) -> Result<()> {
-        let base = self.history.untouched().context("the release has been changed")?;
+        let base = self.history.untouched_revision().context("the release has been changed")?;
         let progress = self.open(self.history.newest_number()).await?.progress().unwrap_or_default();
         self.discard(&progress, base + 1).await
     }

@@ -45,7 +45,7 @@ pub(super) fn in_force(Facts { snapshot, memory, .. }: &Facts, desired: &Desired
 
 /// Whether a later upgrade is under way, or is to be tried again. It ends the rejection once it touches the release.
 fn is_being_overcome(snapshot @ Snapshot { history, .. }: &Snapshot, desired: &Desired) -> bool {
-    let Some(newest) = history.overcome_rejection().and(history.newest.as_ref()) else { return false };
+    let Some(newest) = history.rejection_ended_by_newest().and(history.newest.as_ref()) else { return false };
     let has_failed = history.records.last().is_some_and(|record| record.progress.is_some());
     let is_still_wanted = || desired.values.as_ref().ok().is_none_or(|it| is_wanted(newest, snapshot, it, desired));
     history.own_pending().is_some() || (has_failed && is_still_wanted())

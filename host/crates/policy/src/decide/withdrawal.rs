@@ -25,7 +25,7 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Option<Action> {
 
 /// The history as it was before its failed revisions, if those have only run hooks.
 fn before_failures(history: &History) -> Option<History> {
-    let base = history.untouched().filter(|base| *base < history.newest_number())?;
+    let base = history.untouched_revision().filter(|base| *base < history.newest_number())?;
     if history.rejection().is_some_and(|(_, rejection)| rejection.revision == history.newest_number()) {
         // It awaits its rollback.
         return None;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 /// How Helm's functions `bcrypt` and `htpasswd` begin a hash, and how long that is.
 const HASH_START: &str = "$2a$10$";
 const HASH_LENGTH: usize = 60;
-/// How many passwords a hash is tried against. Each takes some 60 ms.
-const MAX_GUESSES: usize = 16;
+const COST: u32 = 10;
+/// In bytes, of a password that Helm hashes.
+const MAX_HASHED: usize = 72;
 
 /// The words that two renderings of a key have in common, and that the chart has therefore not made up.
 pub(super) struct FixedText<'a>(HashSet<&'a [u8]>);
@@ -45,10 +46,15 @@ pub(super) fn hashes(content: &[u8]) -> Vec<&str> {
     text.match_indices(HASH_START).filter_map(|(start, _)| text.get(start..start + HASH_LENGTH)).collect()
 }
 
-/// For each hash in `content`, whether it is of none of these passwords. Only its salt is made up then.
-pub(super) fn are_of_values(content: &[u8], passwords: &[&[u8]]) -> Vec<bool> {
-    let is_of = |hash, password: &&[u8]| bcrypt::verify(password, hash).unwrap_or(false);
-    hashes(content).into_iter().map(|hash| !passwords.iter().take(MAX_GUESSES).any(|it| is_of(hash, it))).collect()
+/// It takes some 60 ms.
+pub(super) fn is_hash_of(hash: &str, password: &[u8]) -> bool {
+    password.len() <= MAX_HASHED && bcrypt::verify(password, hash).unwrap_or(false)
+}
+
+/// A hash of the password, with a salt that is drawn from that of another hash.
+pub(super) fn hash_like(other: &str, password: &[u8]) -> Option<String> {
+    let salt = *other.strip_prefix(HASH_START)?.as_bytes().first_chunk()?;
+    Some(bcrypt::hash_with_salt(password, COST, salt).ok()?.format_for_version(bcrypt::Version::TwoA))
 }
 
 /// The `content` in which each chosen hash is the one that stands in the same place in `source`.

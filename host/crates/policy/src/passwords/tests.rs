@@ -1,8 +1,9 @@
 //! Repeated installs of small charts.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use shturval_util::{digest, escape};
 
+use super::copies::Form;
 use super::*;
 
 fn secret(events: &str, content: Value) -> Value {
@@ -12,9 +13,29 @@ fn secret(events: &str, content: Value) -> Value {
 
 /// What comes of a chart that was installed with the value `then`, and is installed again with `now`.
 fn repeated(chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
-    let (mut objects, live) = (chart("second-random", "now"), chart("first-random", "then").remove(0));
-    keep(&mut objects, chart("third-random", "now"), &[(0, live)].into()).map(|_| objects)
+    repeated_with(["first-random", "second-random", "third-random"], "", chart)
 }
+
+/// The same for a chart that makes these passwords up, one after another, and that calls these functions.
+fn repeated_with(random: [&str; 3], functions: &str, chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
+    let (mut objects, live) = (chart(random[1], "now"), chart(random[0], "then").remove(0));
+    keep(&mut objects, chart(random[2], "now"), &[(0, live)].into(), &Sources(vec![functions.into()])).map(|_| objects)
+}
+
+/// A chart whose second object has what `derive` makes of its password.
+fn deriving(derive: impl Fn(&str) -> String) -> impl Fn(&str, &str) -> Vec<Value> {
+    move |random, _| vec![secret("pre-install", json!({"password": random})), json!({"it": derive(random)})]
+}
+
+fn base64(text: &str) -> String {
+    BASE64_STANDARD.encode(text)
+}
+
+fn sha256(text: &str) -> String {
+    digest::sha256(text.as_bytes())
+}
+
+const RANDOM: [&str; 3] = ["Kq7/zW+1mPx\"4Rt9", "u8Y<b+Nw/2LgHs5j", "G3v&Tn/6Ze+0oXyi"];
 
 fn content(secret: &Value, key: &str) -> String {
     String::from_utf8(contents(secret).remove(key).unwrap()).unwrap()
@@ -118,7 +139,7 @@ fn what_a_job_has_filled_in_stays_and_what_the_chart_has_dropped_goes() {
     live["metadata"]["managedFields"] = json!([{"manager": "vault-init", "fieldsV1": fields}, of_helm]);
     let mut objects = [secret("pre-install", json!({"filled": "", "edited": "rendered"}))];
     let again = objects.to_vec();
-    keep(&mut objects, again, &[(0, live)].into()).unwrap();
+    keep(&mut objects, again, &[(0, live)].into(), &Sources(Vec::new())).unwrap();
     let expected = [("added", "a"), ("filled", "b"), ("edited", "rendered")].map(|(key, it)| (key.into(), it.into()));
     assert_eq!(contents(&objects[0]), expected.into());
 }
@@ -150,5 +171,76 @@ fn a_secret_is_updated_unless_the_api_server_would_refuse() {
         (json!({"immutable": true, "type": "other", "stringData": {"it": "a"}}), false),
     ] {
         assert_eq!(can_be_updated(&live, &secret), is_possible, "{secret}");
+    }
+}
+
+#[test]
+fn what_is_derived_from_a_password_is_derived_from_the_first() {
+    let derivations: [Form; 8] = [
+        sha256,
+        |it| format!("{{SHA}}{}", digest::sha1(it.as_bytes())),
+        |it| base64(&digest::sha512(it.as_bytes())),
+        |it| format!("db://a:{}@host", escape::for_query(it)),
+        |it| format!(r#"{{"password":"{}"}}"#, escape::for_go_json(it)),
+        |it| format!("Authorization: Basic {}", base64(&format!("root:{it}"))),
+        |it| base64(&format!("auth={}", base64(&format!("admin:{it}")))),
+        |it| format!("--password={it}"),
+    ];
+    for derive in derivations {
+        let objects = repeated_with(RANDOM, "sha1sum sha256sum sha512sum urlquery toJson", deriving(derive));
+        assert_eq!(objects.unwrap()[1]["it"], derive(RANDOM[0]));
+    }
+    let htpasswd =
+        |it: &str| base64(&format!("admin:{}", mixed::hash_like("$2a$10$0123456789abcdef", it.as_bytes()).unwrap()));
+    let objects = repeated_with(RANDOM, "", deriving(htpasswd)).unwrap();
+    let line = String::from_utf8(BASE64_STANDARD.decode(text(&objects[1]["it"])).unwrap()).unwrap();
+    assert!(bcrypt::verify(RANDOM[0], line.strip_prefix("admin:").unwrap()).unwrap());
+}
+
+#[test]
+fn what_cannot_be_derived_again_is_refused() {
+    let derivations: [(&str, Form); 6] = [
+        ("", str::to_uppercase),
+        ("", |it| base64(&format!("key: {}", &it[..6]))),
+        ("", |it| it.replace('/', "_")),
+        ("sha256sum", |it| sha256(it)[..8].into()),
+        ("sha256sum", |it| format!("md5{}", sha256(&format!("admin{it}")))),
+        ("derivePassword", |it| it.chars().rev().collect()),
+    ];
+    for (function, derive) in derivations {
+        let refusal = repeated_with(RANDOM, function, deriving(derive)).unwrap_err().to_string();
+        assert!(refusal.contains("may have derived /it of"), "{refusal}");
+    }
+    let pem = |label: &str, random: &str| format!("-----BEGIN {label}-----\n{random}\n-----END {label}-----\n");
+    let certified = repeated(|random, _| {
+        vec![secret("pre-install", json!({"key": pem("KEY", random)})), json!({"it": pem("CERTIFICATE", &random[..3])})]
+    });
+    assert!(certified.unwrap_err().to_string().contains("may have derived /it of"));
+}
+
+#[test]
+fn a_copy_that_may_or_may_not_be_escaped_is_refused() {
+    let (random, chart) = ([RANDOM[0], "u8YbNw2LgHs5j", RANDOM[2]], || deriving(|it| format!("db://a:{it}@host")));
+    assert!(repeated_with(random, "urlquery", chart()).unwrap_err().to_string().contains("may have to escape"));
+    assert_eq!(repeated_with(random, "", chart()).unwrap()[1]["it"], format!("db://a:{}@host", RANDOM[0]));
+}
+
+#[test]
+fn what_is_random_by_itself_is_new() {
+    let random = std::cell::RefCell::new(fastrand::Rng::with_seed(1));
+    let word = |length| (0..length).map(|_| random.borrow_mut().alphanumeric()).collect::<String>();
+    let chart = |password: &str, _: &str| {
+        let hex = sha256(&word(8));
+        let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-");
+        let certificate = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----", word(1500));
+        let data = json!({"token": base64(&word(64)), "id": uuid, "ca": base64(&certificate)});
+        let other =
+            json!({"metadata": {"annotations": {"checksum": hex}}, "data": data, "time": random.borrow_mut().u32(..)});
+        vec![secret("pre-install", json!({"password": password})), other]
+    };
+    for _ in 0..200 {
+        let passwords = [16, 16, 16].map(word);
+        let objects = repeated_with(passwords.each_ref().map(String::as_str), "sha256sum urlquery quote", chart);
+        assert_eq!(content(&objects.unwrap()[0], "password"), passwords[0]);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use shturval_api::group_of;
+use shturval_api::{Kind, group_of};
 use shturval_util::digest;
 use shturval_util::json::{Values, text};
 
@@ -19,6 +19,8 @@ const KNOWN_EVENTS: [&str; 9] = [
     "post-delete",
     "test",
 ];
+/// By group and kind.
+const JOB_AND_POD: [(&str, &str); 2] = [("batch", "Job"), ("", "Pod")];
 /// In characters: what the API server keeps of a `generateName`.
 const MAX_PREFIX: usize = 58;
 /// The delete policy that a hook has unless it names another.
@@ -84,6 +86,11 @@ impl Hook {
         })
     }
 
+    /// The same where only its events and policies matter.
+    pub fn declared_by(object: &Value) -> Option<Self> {
+        Self::of(object, "", String::new())
+    }
+
     /// Whether it runs on this event.
     pub fn is_for(&self, event: &str) -> bool {
         self.events.iter().any(|own| own == event)
@@ -114,12 +121,20 @@ pub fn name_generated(object: &mut Value, occasion: &Value) {
     if text(&object["metadata"]["name"]).is_empty()
         && let Some(prefix) = object["metadata"]["generateName"].as_str()
     {
-        let name = format!("{prefix:.MAX_PREFIX$}{:.5}", digest::fingerprint(occasion));
-        object["metadata"]["name"] = name.into();
+        object["metadata"]["name"] = generated_name(prefix, occasion).into();
     }
+}
+
+pub(super) fn generated_name(prefix: &str, occasion: &Value) -> String {
+    format!("{prefix:.MAX_PREFIX$}{:.5}", digest::fingerprint(occasion))
 }
 
 /// Whether this is a Job or a Pod. As a hook it has to end well, whereas any other object only has to exist.
 pub fn runs_to_completion(object: &Value) -> bool {
-    matches!((group_of(text(&object["apiVersion"])), text(&object["kind"])), ("batch", "Job") | ("", "Pod"))
+    JOB_AND_POD.contains(&(group_of(text(&object["apiVersion"])), text(&object["kind"])))
+}
+
+/// The same for a kind.
+pub fn is_job_or_pod(kind: &Kind) -> bool {
+    JOB_AND_POD.contains(&(kind.group(), &kind.name))
 }

@@ -12,7 +12,7 @@ use shturval_api::{Address, ObjectRef, Reason};
 
 use super::applies::unserved;
 use super::fault::FaultKind;
-use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, runs_to_completion};
+use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, is_job_or_pod, runs_to_completion};
 use super::inventory::Inventory;
 use super::live::{Found, HookObject, Live};
 use super::progress::{Phase, Progress};
@@ -52,7 +52,8 @@ pub(super) fn add(
         let mut keep = found.facts.as_ref().and_then(|it| deletion::reason_to_keep(it, target.purpose, target.prune));
         let is_job = runs_to_completion(object);
         // What cannot be updated has to be deleted, and any doubt is looked into again just before that.
-        let doubt = keep.take_if(|keep| keep.is_for_now() && (is_job || object["immutable"] == true));
+        let is_frozen = object["immutable"] == true && inventory.former_hook(object) != Some(object);
+        let doubt = keep.take_if(|keep| keep.is_for_now() && (is_job || is_frozen));
         if let Some(objection) = objection_to_run(hook, found, keep.as_ref()).filter(|_| is_job && run.is_none()) {
             return plan.add(phase, vec![refusal(object, &address, objection)]);
         }
@@ -76,9 +77,9 @@ pub(super) fn add(
             let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
             let may_run_on = !is_test && (target.operation, phase) != (Operation::Uninstall, Phase::After);
             let run = HookStep { hook: index, write, renews, has_password, awaits_earlier_run, may_run_on, clean_up };
-            let wait =
-                |doubt| Notice::warning(Reason::ObjectKept, format!("the hook {address} has to wait, because {doubt}"));
-            let notice = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(wait);
+            let rename = |doubt| format!("the hook {address} runs under another name, because {doubt}");
+            let renaming = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(rename);
+            let notice = renaming.map(|message| Notice::warning(Reason::ObjectKept, message));
             let step = Step { notice, ..Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook")) };
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;
@@ -98,7 +99,7 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
     let (mut steps, mut waits) = (Vec::new(), Vec::new());
     for found in found {
         let HookObject { address, facts: Some(facts), uid, is_foreign: false } = found else { continue };
-        let is_job = matches!(&*address.kind.name, "Job" | "Pod");
+        let is_job = is_job_or_pod(&address.kind);
         let uid = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
             // It goes like any hook, and so without its data.
             Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => None,
@@ -109,7 +110,10 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
         let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
         let notice = is_job.then_some(notice);
         steps.push(Step { notice, ..Step::at(address, action, "its change does not go on") });
-        waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
+        // One that may own more data than can be found is only brought to an end.
+        if facts.possible_data.is_none() {
+            waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
+        }
     }
     let mut plan = Plan::default();
     [steps, waits].into_iter().for_each(|stage| plan.add(Phase::Before, stage));

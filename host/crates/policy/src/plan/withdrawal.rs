@@ -37,7 +37,7 @@ pub(super) fn cut_short(plan: &mut Plan, target: &Target, progress: &Progress) {
 /// a hook, so one that has been given other content, or has been deleted, counts.
 pub fn has_changed_nothing(target: &Target, inventory: &Inventory, progress: &Progress) -> bool {
     let lasts = |object: &Value| {
-        let is_deleted = Hook::of(object, "", String::new()).is_some_and(|hook| hook.has_policy(ON_SUCCESS));
+        let is_deleted = Hook::declared_by(object).is_some_and(|hook| hook.has_policy(ON_SUCCESS));
         !runs_to_completion(object) && !is_deleted
     };
     let has_changed = |(index, ChartHook { object, .. }): (usize, &ChartHook)| {

@@ -395,7 +395,7 @@ fn execute(
 }
 
 fn end_revision(cluster: &mut Cluster, name: &str, luck: Luck) {
-    if let Some(target) = cluster.history(name).overcome_rejection().filter(|_| luck != Luck::Crash) {
+    if let Some(target) = cluster.history(name).rejection_ended_by_newest().filter(|_| luck != Luck::Crash) {
         helm::set_labels(cluster, name, target, [(names::REJECTED_LABEL.into(), None)].into());
     }
     match luck {

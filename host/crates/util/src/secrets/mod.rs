@@ -159,14 +159,17 @@ pub fn decode_data(value: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(json::text(value).replace(['\r', '\n'], "")).ok()
 }
 
+/// What the API server makes of a Secret's `data` and `stringData`.
+pub fn contents(secret: &Value) -> BTreeMap<String, Vec<u8>> {
+    let decode = |(key, value): (&String, &Value)| Some((key.clone(), decode_data(value)?));
+    let plain = json::entries(&secret["stringData"]).map(|(key, value)| (key.clone(), json::text(value).into()));
+    json::entries(&secret["data"]).filter_map(decode).chain(plain).collect()
+}
+
 /// The texts that an object holds if it is a Secret, without the white space around them.
 pub fn held_by(object: &Value) -> Vec<String> {
-    if object["kind"] != "Secret" {
-        return Vec::new();
-    }
-    let decoded = json::entries(&object["data"]).filter_map(|(_, value)| decode_data(value));
-    let plain = json::entries(&object["stringData"]).map(|(_, value)| json::text(value).into());
-    decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).collect()
+    let held = if object["kind"] == "Secret" { contents(object) } else { BTreeMap::new() };
+    held.values().map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned()).collect()
 }
 
 /// Where a short secret stands in quotes, or is the value of a line of YAML.
