@@ -73,7 +73,8 @@ fn a_claim_outlasts_the_pod_of_a_hook_that_has_made_its_owner() {
     create_owned(claim("data"), &service.name, &database);
     finish_hook(&service, "setup");
     service.ready_at(2).set_values(values("fine")).ready_at(3).told("ObjectKept", "no longer owns it");
-    assert!(items(&api.get("Pod", &pod)["metadata"]["ownerReferences"]).is_empty());
+    api.wait_until_gone("Pod", &pod);
+    assert!(items(&api.get("ConfigMap", &service.at("database"))["metadata"]["ownerReferences"]).is_empty());
     assert!(api.uid(CLAIM, &service.at("data")).is_some());
 }
 

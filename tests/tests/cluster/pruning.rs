@@ -230,39 +230,42 @@ fn a_clean_up_that_is_refused_holds_nothing_up_and_is_finished_later() {
     world.api.wait_until_gone("ConfigMap", &service.at("undeletable"));
 }
 
-fn add_claim_of_unreadable_owner(service: &Handle) {
+fn add_claim_of_unreadable_owner(service: &Handle) -> Value {
     let owner = json!([{"apiVersion": "down.example.test/v1", "kind": "Database", "name": "db", "uid": "0123"}]);
     let owned = with_metadata(claim("data"), "ownerReferences", owner);
-    service.world.api.apply(&with_metadata(owned, "namespace", json!(service.name)));
+    service.world.api.apply(&with_metadata(owned, "namespace", json!(service.name)))
 }
 
 #[test]
-fn a_hook_that_may_own_a_claim_through_an_api_that_is_down_stays_and_holds_up_no_change() {
+fn a_hook_that_may_have_made_a_claim_through_an_api_that_is_down_is_not_deleted() {
     let world = World::start(&["--settle-time=0"]);
-    let (service, api) = (world.installed("hook-in-doubt", json!({})), &world.api);
+    let values = |greeting| json!({"greeting": greeting, "objects": [hook(job("setup", "fine"))]});
+    let (service, api) = (world.installed("hook-in-doubt", values("first")), &world.api);
+    let made = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
+    let data = add_claim_of_unreadable_owner(&service);
+    // The garbage collector would not care that the Job is younger than the claim.
+    until("the Job is younger", || {
+        let revision = service.revision();
+        service.annotate("force", &revision.to_string()).ready_at(revision + 1);
+        made(&api.get("Job", &service.at("setup"))) > made(&data)
+    });
     add_api_that_is_down(&world);
-    add_claim_of_unreadable_owner(&service);
-    let values = |greeting: &str, image: &str| {
-        let mut setup = chart_hook(job("setup", image), "pre-upgrade");
-        setup["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "before-hook-creation,hook-succeeded".into();
-        json!({"greeting": greeting, "objects": [setup]})
-    };
-    let jobs = || api.list("Job", &service.name, "");
-    service.set_values(values("second", "fine")).ready_at(2).told("ObjectKept", "its owner Database db cannot be read");
-    let first = api.get("Job", &service.at("setup"))["metadata"]["uid"].take();
+    let (revision, first) = (service.revision(), api.uid("Job", &service.at("setup")));
+    service.set_values(values("second"));
+    service.wait_for_message("Install", "ErrorUpdateService", "its owner Database db cannot be read");
+    assert_eq!(api.uid("Job", &service.at("setup")), first);
+    assert_eq!(service.set_values(values("first")).told("ChangeWithdrawn", "given up").ready().revision(), revision);
+    let notes = plan(&service, json!({"customvalues": values("second")}))["notes"].to_string();
+    assert_contains(&notes, "the hook Job hook-in-doubt/setup has to wait");
 
-    let notes = plan(&service, json!({"customvalues": values("third", "fine")}))["notes"].to_string();
-    assert_contains(&notes, "the hook Job hook-in-doubt/setup runs under another name");
-    service.set_values(values("third", "fine")).ready_at(3);
-    assert_eq!(jobs().iter().filter(|job| job["status"]["succeeded"] == 1).count(), 2);
-
-    // One that hangs is stopped, and stays too.
-    service.set(json!({"extraargs": {"timeout": "5s"}, "customvalues": values("fourth", "slow")}));
-    service.wait_for_message("Install", "ErrorUpdateService", "another attempt waits for it");
-    service.set_values(values("fifth", "fine")).ready();
-    assert_eq!(service.rendered()["greeting"], "fifth");
-    assert_eq!(jobs().iter().filter(|job| job["status"].to_string().contains("DeadlineExceeded")).count(), 1);
-    assert_eq!((jobs().len(), &api.get("Job", &service.at("setup"))["metadata"]["uid"]), (4, &first));
+    // Nothing in that API can name a Job that has been made since it went down, so that holds up no repair.
+    let down = api.get("APIService", "v1.down.example.test")["status"]["conditions"][0]["lastTransitionTime"].take();
+    until("a second has passed", || {
+        api.apply(&namespace(&format!("at-{}", fastrand::u64(..))))["metadata"]["creationTimestamp"].as_str()
+            > down.as_str()
+    });
+    api.delete("Job", &service.at("setup"));
+    service.set_values(values("second")).ready_at(revision + 1).set_values(values("third")).ready_at(revision + 2);
 }
 
 #[test]

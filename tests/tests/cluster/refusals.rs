@@ -249,10 +249,14 @@ fn a_release_can_mend_the_webhook_that_converts_its_objects() {
     definition["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": conversion});
     let _repository = publish("converter", [Chart::app("1.0.0").file("crds/it.yaml", definition.to_string())]);
     let object = json!({"apiVersion": "example.test/v2", "kind": "Convertible", "metadata": {"name": "mine"}});
-    let spec = json!({"reponame": "converter", "customvalues": {"replicas": 0, "objects": [object]}});
+    let objects = [object, chart_hook(job("migrate", "fine"), "pre-install,pre-upgrade")];
+    let spec = json!({"reponame": "converter", "customvalues": {"replicas": 0, "objects": objects}});
     let service = World::shared().service("converter", spec);
+    // The hook might own this claim by way of an object that can be read only in its stored version.
+    let mine = service.ready().world.api.read("/apis/example.test/v2/namespaces/converter/convertibles/mine").unwrap();
+    create_owned(claim("data"), &service.name, &mine);
 
-    service.ready().set(json!({"customvalues": {"image": "broken"}})).wait("Install", UPDATE_FAILS);
+    service.set(json!({"customvalues": {"image": "broken"}})).wait("Install", UPDATE_FAILS);
     assert_eq!(service.set(json!({"customvalues": {"image": "mended"}})).ready().rendered()["image"], "mended");
 }
 

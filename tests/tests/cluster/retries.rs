@@ -147,28 +147,39 @@ fn a_plan_does_not_show_the_copies_of_a_kept_password() {
 }
 
 #[test]
-fn what_a_chart_derives_from_a_kept_password_is_derived_again_or_the_install_is_refused() {
-    let values = |derived: &str, image: &str| {
+fn a_plan_does_not_show_a_password_that_an_upgrade_looks_up_in_a_hook_of_the_install() {
+    let look_up = r#"{{ $it := lookup "v1" "Secret" .Release.Namespace "db" | dig "data" "it" "" | b64dec }}"#;
+    let copy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: {it: 'a {{ $it }} {{ print `a:` $it | b64enc }}'} }";
+    let values = json!({"raw": format!("{look_up}\n{PASSWORD}\n---\n{copy}")});
+    let service = World::shared().installed("password-looked-up", values.clone());
+    let planned = plan(&service, json!({"customvalues": with(values, json!({"greeting": "new"}))})).to_string();
+    assert_contains(&planned, "a *** ***");
+}
+
+#[test]
+fn what_a_chart_derives_from_a_kept_password_is_derived_again_or_needs_an_approval() {
+    let values = |user: &str, more: &str, image: &str| {
         let secret = PASSWORD.replace("a{{ randAlphaNum 12 }}", "'{{ $it }}'");
-        let copy = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: derived}}, data: {{ {derived} }} }}");
-        let raw = format!("{{{{ $it := randBytes 16 }}}}\n{secret}\n---\n{copy}");
+        let data =
+            "sum: '{{ sha256sum $it }}', url: 'db://a:{{ urlquery $it }}@b', basic: '{{ print $user $it | b64enc }}'";
+        let copy =
+            format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: derived}}, data: {{{data}, {more} }} }}");
+        let raw = format!("{{{{ $it := randBytes 16 }}}}{{{{ $user := `{user}:` }}}}\n{secret}\n---\n{copy}");
         json!({"objects": [claim("data")], "raw": raw, "hooks": {"post-install": image}})
     };
-    let known =
-        r#"sum: '{{ sha256sum $it }}', url: 'db://a:{{ urlquery $it }}@b', basic: '{{ print "a:" $it | b64enc }}'"#;
-    let service = World::shared().service("password-derived", json!({"customvalues": values(known, "broken")}));
+    let service = World::shared().service("password-derived", json!({"customvalues": values("a", "", "broken")}));
     service.wait("Install", "ErrorInstallService");
     let derived = || service.world.api.get("ConfigMap", &service.at("derived"))["data"].take();
     let first = derived();
+    let planned = plan(&service, json!({"customvalues": values("root", "", "fine")})).to_string();
+    assert_contains(&planned, "basic: ***");
+    assert!(["sum", "basic"].iter().all(|key| !planned.contains(text(&first[key]))), "{planned}");
 
-    service.set_values(values("sum: '{{ sha256sum $it | trunc 20 }}'", "fine"));
-    service.wait_for_message("Install", "ErrorInstallService", "may have derived /data/sum of ConfigMap");
-    let more = format!("{known}, again: 'x {{{{ print \"a:\" $it | b64enc }}}}'");
-    let planned = plan(&service, json!({"customvalues": values(&more, "fine")})).to_string();
-    assert_contains(&planned, "x ***");
-    assert!(!planned.contains(text(&first["basic"])), "{planned}");
-    service.set_values(values(known, "fine")).ready();
-    assert_eq!(derived(), first);
+    service.set_values(values("a", "token: a{{ randAlpha 9 }}", "fine"));
+    service.wait_for_message("Install", "ErrorInstallService", "may have derived /data/token of ConfigMap");
+    let message = service.wait("Install", "ErrorInstallService");
+    service.annotate("approve", message.rsplit_once("/approve=").unwrap().1).ready();
+    assert_eq!(with(derived(), json!({"token": ""})), with(first, json!({"token": ""})));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use shturval_cluster::Cluster;
 use shturval_helm::{StoredRevision, redact};
 use shturval_policy::plan::{Target, is_hook};
 use shturval_policy::release::{Record, Release, ReleaseName};
+use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{Values, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, embedded, held_by};
 
@@ -123,11 +124,13 @@ pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>
     secrets
 }
 
-/// The passwords that the Secrets among these objects hold, other than those that are a part of an object's name.
-pub fn passwords_of(objects: &[&Value]) -> Vec<String> {
+/// The passwords in the Secrets among these objects and in those that the release has had, other than those that are a
+/// part of an object's name. None if the cluster does not answer.
+pub async fn passwords_of(cluster: &Cluster, snapshot: &Snapshot, objects: &[&Value]) -> Option<Vec<String>> {
     let is_name = |password: &str| objects.iter().any(|it| text(&it["metadata"]["name"]).contains(password));
-    let texts: Vec<_> = objects.iter().flat_map(|object| held_by(object)).collect();
-    texts.iter().flat_map(|text| passwords_in(text)).filter(|it| !is_name(it)).map(String::from).collect()
+    let mut texts = stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await?;
+    texts.extend(objects.iter().flat_map(|object| held_by(object)));
+    Some(texts.iter().flat_map(|text| passwords_in(text)).filter(|it| !is_name(it)).map(String::from).collect())
 }
 
 fn passwords_in(text: &str) -> Vec<&str> {

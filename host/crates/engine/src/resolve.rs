@@ -94,6 +94,7 @@ pub async fn resolve(pass: &Pass<'_>, memory: &Memory, merge: Merge, missing: Mi
     let edit_id = digest::fingerprint(&edit);
     Resolved {
         desired: Desired {
+            approval: snapshot.service.annotation(names::APPROVE).map(String::from),
             merge,
             values,
             transforms: selection.transforms(),

@@ -45,6 +45,11 @@ impl Documents {
         self.0.iter().map(|document| document.object.clone()).collect()
     }
 
+    /// The path of the template of each object.
+    pub fn templates(&self) -> Vec<String> {
+        self.0.iter().map(|document| document.path.clone()).collect()
+    }
+
     /// Makes these objects the payload's. One that has come back unchanged keeps its text.
     pub fn replace(self, objects: Vec<Value>, payload: &mut Payload) -> Result<()> {
         if self.0.iter().map(|document| &document.object).eq(&objects) {

@@ -23,6 +23,7 @@ pub struct Attempt {
     inputs: String,
     /// A hash of the annotation `force`.
     force: Option<String>,
+    approval: Option<String>,
     repository: Option<String>,
 }
 
@@ -31,7 +32,8 @@ impl Attempt {
     /// missing, and new credentials may be the right ones.
     pub fn new(desired: &Desired, repository: Option<String>) -> Self {
         let force = desired.force.as_ref().map(|force| marks::hash(&json!(force)));
-        Self { edit_id: desired.edit_id.clone(), inputs: desired.attempted_inputs(), force, repository }
+        let (edit_id, approval) = (desired.edit_id.clone(), desired.approval.clone());
+        Self { edit_id, inputs: desired.attempted_inputs(), force, approval, repository }
     }
 
     /// A failed install says nothing about an upgrade, so the two are counted apart.

@@ -32,6 +32,8 @@ pub struct Desired {
     pub edit_id: String,
     /// The value of the annotation `force`.
     pub force: Option<String>,
+    /// The value of the annotation `approve`.
+    pub approval: Option<String>,
 }
 
 impl Desired {

@@ -233,6 +233,7 @@ impl Case {
             missing: self.missing.clone(),
             edit_id: merge.inputs.clone(),
             force: service.annotation(names::FORCE).map(String::from),
+            approval: service.annotation(names::APPROVE).map(String::from),
             merge,
         }
     }

@@ -3,6 +3,7 @@
 
 #![deny(missing_docs)]
 
+pub mod base64_runs;
 pub mod digest;
 pub mod escape;
 pub mod folder;

@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use shturval_engine::{Write, passwords_of};
+use shturval_engine::{Pass, Write, passwords_of};
 use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret};
 use shturval_util::json::{self, Values, entries, text};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, decode_data, embedded, mask_embedded};
+use shturval_util::{base64_runs, digest, escape};
 
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
 const SECRET_SECTIONS: [&str; 4] = ["password", "secret", "token", "credential"];
 /// Masking a shorter text wherever it occurs would garble the objects.
 const SHORTEST_IN_OBJECTS: usize = 6;
+const UNREADABLE: &str = "(not shown, because the Secrets of the release cannot be read)";
 
 pub struct Mask {
     /// The content of the release's Secrets, a value to a line.
     in_secrets: String,
-    /// The passwords among it, plain and in base64. The chart may have made one up, or have looked it up.
-    passwords: Vec<String>,
+    /// Its passwords, with their escapes and digests. The chart may have made one up, or have looked it up.
+    /// None if they cannot be read, so that no diff can be shown.
+    passwords: Option<Vec<String>>,
     /// What `valuesFrom` and the hooks have read from Secrets.
     read: Secrets,
     /// Without the rendered objects, there is no telling which text is bound for a Secret.
@@ -27,18 +30,17 @@ pub struct Mask {
 }
 
 impl Mask {
-    pub fn new<'a>(objects: impl Iterator<Item = &'a Value>, read: &Secrets, hides_all_text: bool) -> Self {
+    pub async fn new(pass: &Pass<'_>, objects: Vec<&Value>, hides_all_text: bool) -> Self {
         let mut in_secrets = String::new();
-        let objects: Vec<_> = objects.collect();
         for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
             for (_, value) in SECRET_FIELDS.iter().flat_map(|field| entries(&secret[field])) {
                 let decoded = decode_data(value).unwrap_or_default();
                 in_secrets += &format!("{}\n{}\n", text(value), String::from_utf8_lossy(&decoded));
             }
         }
-        let mut passwords = passwords_of(&objects);
-        passwords.extend(passwords.clone().iter().map(|password| BASE64_STANDARD.encode(password)));
-        Self { in_secrets, passwords, read: read.clone(), hides_all_text }
+        let passwords = passwords_of(&pass.engine.cluster, &pass.snapshot, &objects).await;
+        let passwords = passwords.map(|found| found.iter().flat_map(|password| spellings(password)).collect());
+        Self { in_secrets, passwords, read: pass.secrets.clone(), hides_all_text }
     }
 
     /// Where a hook puts what it has read from a Secret, the release has what that Secret held before.
@@ -102,7 +104,9 @@ impl Mask {
         values: impl Iterator<Item = &'a Values>,
         writes: &[Write],
     ) {
-        let mut hidden = self.passwords.clone();
+        let Some(mut hidden) = self.passwords.clone() else {
+            return diffs.filter(|diff| !diff.is_empty()).for_each(|diff| *diff = UNREADABLE.into());
+        };
         for before in writes.iter().filter_map(|write| write.before.as_ref().filter(|it| **it != write.after)) {
             find_secrets(before, "", &mut hidden);
         }
@@ -110,11 +114,20 @@ impl Mask {
         let mut lines: Vec<_> =
             hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
+        let has_secret = |text: &str| lines.iter().any(|line| text.contains(line)) || !embedded(text).is_empty();
+        let mask_run =
+            |_: &str, inner: &str| (has_secret(inner) || has_secret(&base64_runs::decoded(inner))).then(|| MASK.into());
         for diff in diffs {
-            *diff = mask_embedded(&self.read.mask(diff));
+            *diff = mask_embedded(&self.read.mask(&base64_runs::replace(diff, mask_run)));
             lines.iter().for_each(|line| *diff = diff.replace(line, MASK));
         }
     }
+}
+
+fn spellings(password: &str) -> Vec<String> {
+    let escaped = [escape::for_query, escape::for_go_json].map(|escape| escape(password));
+    let digests = [digest::sha1, digest::sha256, digest::sha512].map(|digest| digest(password.as_bytes()));
+    [&escaped[..], &digests, &[password.into(), BASE64_STANDARD.encode(password)]].concat()
 }
 
 /// An object names Secrets everywhere, so only the keys and variables that stand for a secret itself count.

@@ -41,8 +41,8 @@ pub async fn show_deploy(
     let new = revision.as_ref().map_or(&[][..], |revision| &revision.objects);
     let writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
     let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();
-    let mask =
-        Mask::new(old.iter().chain(both_sides(&writes)).chain(both_sides(&hooks)), &pass.secrets, revision.is_err());
+    let objects = old.iter().chain(both_sides(&writes)).chain(both_sides(&hooks)).collect();
+    let mask = Mask::new(pass, objects, revision.is_err()).await;
     current.inspect(|current| mask.note_replaced(&current.values, &event.values));
     plan.values = diff::values(current.map(|current| &current.values), &event.values, &mask);
     let revision = revision.as_mut().map_err(|error| Blocker::new(prepared.deploy.failure(), error))?;
@@ -98,8 +98,10 @@ pub async fn show_repairs(pass: &Pass<'_>, release: &Release, plan: &mut Plan) {
     let writes = shturval_engine::repairs(pass, &release.parsed_objects().collect::<Vec<_>>()).await;
     plan.objects = diff::objects(&[], &writes, &pass.snapshot.release.namespace);
     plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");
-    let diffs = plan.objects.iter_mut().map(|object| &mut object.diff);
-    Mask::new(both_sides(&writes), &pass.secrets, false).diffs(diffs, [&release.values].into_iter(), &writes);
+    if !plan.objects.is_empty() {
+        let mask = Mask::new(pass, both_sides(&writes).collect(), false).await;
+        mask.diffs(plan.objects.iter_mut().map(|object| &mut object.diff), [&release.values].into_iter(), &writes);
+    }
     plan.notes.extend(obstacles::doubt(&writes, &[]));
 }
 

@@ -9,7 +9,7 @@ use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
 use shturval_policy::passwords;
 use shturval_policy::plan::readiness::{self, Readiness};
-use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, is_job_or_pod};
+use shturval_policy::plan::{Fault, FaultKind, HookRun, HookStep, Phase, Progress, Until, Write, runs_to_completion};
 use tokio::time::Instant;
 
 use super::{Executor, Journal};
@@ -19,13 +19,10 @@ impl Executor<'_> {
         let is_resumed = journal.progress.run(step.hook, phase).is_some();
         if !is_resumed {
             journal.progress.has_reached_hooks = true;
-            let is_place_taken = !self.make_way(step, &mut journal.progress).await?;
+            self.make_way(step, &mut journal.progress).await?;
             let since = self.present_version(&step.write).await?;
-            let run = HookRun { since, is_renamed: is_place_taken, ..HookRun::new(step.hook, phase, Timestamp::now()) };
-            journal.progress.runs.push(run);
+            journal.progress.runs.push(HookRun { since, ..HookRun::new(step.hook, phase, Timestamp::now()) });
         }
-        let renamed = journal.progress.run(step.hook, phase).filter(|run| run.is_renamed).map(|run| step.renamed(run));
-        let step = renamed.as_ref().unwrap_or(step);
         journal.flush().await?;
         let result = self.make_and_await(step, is_resumed, journal).await;
         let fault_kind = result.as_ref().err().map(|fault| fault.kind);
@@ -44,64 +41,53 @@ impl Executor<'_> {
     }
 
     async fn clean_up(&self, hooks: &[Address]) {
-        let Ok(staying) = self.orphan_data(hooks.iter().collect()).await else {
+        if self.orphan_data(hooks.iter().collect()).await.is_err() {
             return tracing::warn!("the objects of a failed hook stay, because they may own data");
-        };
-        for address in hooks.iter().filter(|hook| !staying.contains(hook)) {
+        }
+        for address in hooks {
             if let Err(error) = self.delete_as_found(address, None).await {
                 tracing::warn!(code = error.code, "cannot delete {address} after a hook has failed");
             }
         }
     }
 
-    /// Returns false if the Job or Pod that is there has to stay. The change goes on, since it may mend the cause.
-    async fn make_way(&self, step: &HookStep, progress: &mut Progress) -> Result<bool, Fault> {
+    async fn make_way(&self, step: &HookStep, progress: &mut Progress) -> Result<(), Fault> {
         let address = &step.write.address;
         let failed = |error: ApiError| error.fault().during(format!("cannot replace the hook {address}"));
-        let Some(old) = self.cluster.metadata(address).await.map_err(failed)? else { return Ok(true) };
-        // It may be the hook of another release, since hooks have no marks.
+        let Some(old) = self.cluster.metadata(address).await.map_err(failed)? else { return Ok(()) };
         if step.awaits_earlier_run {
-            self.await_earlier_run(address, "its delete policy keeps it").await?;
+            self.await_earlier_run(address).await?;
         }
         // A password is safest where it is.
         let secret = if step.has_password { self.cluster.get(address).await.map_err(failed)? } else { None };
         if step.renews && !secret.is_some_and(|live| passwords::can_be_updated(&live, &step.write.object)) {
-            if !self.orphan_data(vec![address]).await?.is_empty() {
-                let obstacle = format!(
-                    "the hook {address} has to be made anew, but may own data through an owner that cannot be read; \
-                     delete it by hand if it does not"
-                );
-                return if is_job_or_pod(&address.kind) {
-                    Ok(false)
-                } else {
-                    Err(FaultKind::Passing.because(obstacle))
-                };
-            }
+            self.orphan_data(vec![address]).await?;
             progress.last_cleared = Some(step.hook);
             self.delete_as_found(address, None).await.map_err(failed)?;
         } else if !old.is_deleted() {
-            return Ok(true);
+            return Ok(());
         }
-        self.wait(address, Until::Gone, Instant::now() + self.timeout).await.map(|()| true)
+        self.wait(address, Until::Gone, Instant::now() + self.timeout).await
     }
 
-    pub(super) async fn await_earlier_run(&self, address: &Address, why_it_stays: &str) -> Result<(), Fault> {
+    /// It may be the hook of another release, since hooks have no marks.
+    async fn await_earlier_run(&self, address: &Address) -> Result<(), Fault> {
         let judge = |object: Option<&Value>| (!object.is_some_and(readiness::is_running)).then_some(());
         let ended = tokio::time::timeout(self.timeout, self.cluster.await_object(address, None, judge)).await;
-        let refusal = format!("an earlier run of the hook {address} has not ended, and {why_it_stays}");
+        let refusal = format!("an earlier run of the hook {address} has not ended, and its delete policy keeps it");
         ended.map_err(|_| FaultKind::Inconclusive.because(refusal))
     }
 
-    async fn present_version(&self, Write { address, .. }: &Write) -> Result<String, Fault> {
+    async fn present_version(&self, Write { address, object, .. }: &Write) -> Result<String, Fault> {
         let version =
-            if is_job_or_pod(&address.kind) { self.cluster.present_version(address).await } else { Ok("".into()) };
+            if runs_to_completion(object) { self.cluster.present_version(address).await } else { Ok("".into()) };
         version.map_err(|error| error.fault().during(format!("cannot read the hook {address}")))
     }
 
     async fn make_and_await(&self, step: &HookStep, is_resumed: bool, journal: &mut Journal<'_>) -> Result<(), Fault> {
-        let address = &step.write.address;
+        let Write { address, object, .. } = &step.write;
         let Progress { runs, running, .. } = &mut journal.progress;
-        let (true, Some(run)) = (is_job_or_pod(&address.kind), runs.last_mut()) else {
+        let (true, Some(run)) = (runs_to_completion(object), runs.last_mut()) else {
             return self.make(step, is_resumed).await;
         };
         let since = run.since.clone();

@@ -54,11 +54,10 @@ impl Executor<'_> {
         }
         // A hook's object may be deleted now, and with it the only sign that the hook has run.
         journal.flush().await?;
-        let staying = self.orphan_data(stage.steps.iter().filter_map(Step::deleted_hook).collect()).await?;
-        let is_due = |step: &&Step| step.deleted_hook().is_none_or(|hook| !staying.contains(&hook));
+        self.orphan_data(stage.steps.iter().filter_map(Step::deleted_hook).collect()).await?;
         let (deadline, mut faults) = (Instant::now() + self.timeout, Vec::new());
         for batch in stage.steps.chunk_by(may_overlap) {
-            let steps: Vec<_> = batch.iter().filter(is_due).map(|step| self.step(step, deadline)).collect();
+            let steps: Vec<_> = batch.iter().map(|step| self.step(step, deadline)).collect();
             let results: Vec<_> = futures::stream::iter(steps).buffer_unordered(AT_ONCE).collect().await;
             // What has failed for the moment may be the namespace or the CRD of these objects.
             let is_in_doubt = faults.iter().any(|fault: &Fault| fault.kind == FaultKind::Passing);

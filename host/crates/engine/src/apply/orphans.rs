@@ -9,51 +9,33 @@ use serde_json::json;
 use shturval_api::{Address, Reason};
 use shturval_cluster::{ApiError, ApiResult};
 use shturval_policy::notices::Notice;
-use shturval_policy::plan::readiness::is_running;
-use shturval_policy::plan::{Fault, is_job_or_pod};
+use shturval_policy::plan::{Fault, FaultKind};
 use shturval_util::json::items;
 
 use super::Executor;
 use crate::survey::{DataOwners, fault_of};
 
 impl Executor<'_> {
-    /// Takes the references to these hooks off the objects that hold data, or own some. Returns the hooks that must not
-    /// be deleted all the same. Those have been stopped.
-    pub(super) async fn orphan_data<'a>(&self, hooks: Vec<&'a Address>) -> Result<Vec<&'a Address>, Fault> {
-        let mut staying = Vec::new();
+    /// Takes the references to these hooks off the objects that hold data, or own some.
+    pub(super) async fn orphan_data(&self, hooks: Vec<&Address>) -> Result<(), Fault> {
         if !self.spares_data || hooks.is_empty() {
-            return Ok(staying);
+            return Ok(());
         }
         let owners = DataOwners::find(self.cluster, hooks.clone()).await.map_err(fault_of)?;
         for hook in hooks.into_iter().filter(|_| !owners.known.is_empty()) {
             let failed = |error: ApiError| error.fault().during(format!("cannot keep the data that {hook} owns"));
             let Some(live) = self.cluster.metadata(hook).await.map_err(failed)? else { continue };
-            match owners.doubt_about(hook).filter(|_| !live.is_deleted()) {
-                Some(doubt) => {
-                    let message = format!("the hook {hook} is kept, because {doubt}");
-                    (self.notify)(Notice::warning(Reason::ObjectKept, message));
-                    self.halt(hook).await?;
-                    staying.push(hook);
-                }
-                None => self.orphan_dependents(hook, &live.uid.unwrap_or_default(), &owners).await.map_err(failed)?,
+            if let Some(doubt) = owners.doubt_about(hook, live.created()).filter(|_| !live.is_deleted()) {
+                let remedy = "delete it by hand if it does not own that one";
+                return Err(FaultKind::Passing.because(format!("the hook {hook} stays, because {doubt}; {remedy}")));
             }
-        }
-        Ok(staying)
-    }
-
-    /// Ends a Job or Pod that is running, without deleting it.
-    async fn halt(&self, hook: &Address) -> Result<(), Fault> {
-        let failed = |error: ApiError| error.fault().during(format!("cannot stop the hook {hook}"));
-        if is_job_or_pod(&hook.kind) && self.cluster.get(hook).await.map_err(failed)?.is_some_and(|it| is_running(&it))
-        {
-            self.cluster.patch(hook, &json!({"spec": {"activeDeadlineSeconds": 1}})).await.map_err(failed)?;
-            self.await_earlier_run(hook, "it may own data").await?;
+            self.orphan_dependents(hook, &live.uid.unwrap_or_default(), &owners).await.map_err(failed)?;
         }
         Ok(())
     }
 
     async fn orphan_dependents(&self, hook: &Address, uid: &str, owners: &DataOwners) -> ApiResult<()> {
-        for dependent in owners.dependents_of(uid) {
+        for (dependent, uid) in owners.references_to(uid) {
             let Some(live) = self.cluster.get(dependent).await? else { continue };
             let (references, version) = (&live["metadata"]["ownerReferences"], &live["metadata"]["resourceVersion"]);
             let others: Vec<_> = items(references).iter().filter(|owner| owner["uid"] != *uid).collect();

@@ -118,7 +118,7 @@ impl PreparedDeploy<'_> {
         let prune = pass.snapshot.service.prune_policy().unwrap_or_default();
         if self.deploy.verb() == Verb::Install && deletion::spares_data(Purpose::Change, prune) {
             let again = async { self.transformed(pass, previous, &mut HookAnswers::default()).await };
-            kept = Box::pin(passwords::keep(&pass.engine.cluster, self.request(pass), &mut payload, again)).await?;
+            kept = Box::pin(passwords::keep(pass, self.request(pass), &mut payload, again)).await?;
         }
         let parse = move || {
             let objects = manifest::rendered_objects(&payload.manifest)?.into_iter().map(Arc::new).collect();

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
-use shturval_api::{Address, Kind, ObjectRef, namespace_of};
+use shturval_api::{Address, Kind, ObjectRef, names, namespace_of};
 use shturval_cluster::Cluster;
 use shturval_helm::{Documents, Payload, Request, manifest};
 use shturval_policy::passwords::{self, Sources};
-use shturval_util::text;
+use shturval_util::{json, text};
+
+use crate::pass::Pass;
 
 /// The passwords that a rendering has been given.
 #[derive(Default)]
@@ -23,12 +25,12 @@ pub(crate) struct Kept {
 /// For the `payload` that has been rendered for this request. `render_again` is awaited only if there is such a Secret,
 /// and some data.
 pub(super) async fn keep(
-    cluster: &Cluster,
+    pass: &Pass<'_>,
     request: Request<'_>,
     payload: &mut Payload,
     render_again: impl Future<Output = Result<Payload>>,
 ) -> Result<Kept> {
-    let home = &request.release.namespace;
+    let (cluster, home) = (&pass.engine.cluster, &request.release.namespace);
     let mut found = HashMap::new();
     for hook in payload.hooks.iter().filter(|hook| hook.kind == "Secret") {
         for secret in manifest::readable_objects(&hook.manifest).into_iter().filter(passwords::is_made_once) {
@@ -42,19 +44,31 @@ pub(super) async fn keep(
     let documents = Documents::of(payload)?;
     let mut objects = documents.objects();
     let Some(data) = data_near(cluster, found.values(), &objects, home).await? else { return Ok(Kept::default()) };
-    let secrets = objects.iter().enumerate().filter(|(_, object)| passwords::is_made_once(object));
+    let made_once = objects.iter().enumerate().filter(|(_, object)| passwords::is_made_once(object));
     let live: BTreeMap<_, _> =
-        secrets.filter_map(|(at, it)| Some((at, found.get(&ObjectRef::of(it).to_string())?.clone()))).collect();
-    let names: BTreeMap<_, _> = live.iter().map(|(position, secret)| (*position, ObjectRef::of(secret))).collect();
+        made_once.filter_map(|(at, it)| Some((at, found.get(&ObjectRef::of(it).to_string())?.clone()))).collect();
+    let secrets: BTreeMap<_, _> = live.iter().map(|(position, secret)| (*position, ObjectRef::of(secret))).collect();
     let (again, sources) = (render_again.await?, sources_of(&request).await?);
+    let mut templates = documents.templates();
     // The notes may print a password too.
     objects.extend(payload.info.get("notes").cloned());
+    templates.resize(objects.len(), String::new());
     let restore = move || {
-        let restored = passwords::keep(&mut objects, Documents::of(&again)?.objects(), &live, &sources)?;
+        let mut twins = Documents::of(&again)?.objects();
+        twins.extend(again.info.get("notes").cloned());
+        let restored = passwords::keep(&mut objects, &templates, &mut twins, &live, &sources)?;
         anyhow::Ok((objects, restored))
     };
     let (mut objects, restored) = tokio::task::spawn_blocking(restore).await??;
-    restored.derived.iter().for_each(|text| request.secrets.add_whole(text));
+    let approval = pass.snapshot.approval(&request.archive.version);
+    ensure!(
+        restored.doubts.is_empty() || pass.snapshot.service.annotation(names::APPROVE) == Some(&approval),
+        "a password is kept in the hook {}, and the chart may have derived {} from the one that it has made up instead; \
+         if it has, set the password in the values, and if not, annotate the service with {}={approval}",
+        text::listed(restored.keys.keys().map(|position| &secrets[position]), 3, ", "),
+        text::listed(restored.doubts, 5, ", "),
+        names::APPROVE,
+    );
     if let Some(notes) = payload.info.get_mut("notes") {
         *notes = objects.pop().unwrap_or_default();
     }
@@ -62,10 +76,10 @@ pub(super) async fn keep(
 
     let mut kept = Kept::default();
     for (position, keys) in restored.keys {
-        let (secret, keys) = (&names[&position], text::listed(keys, 5, ", "));
+        let (secret, keys) = (&secrets[&position], text::listed(keys, 5, ", "));
         kept.warnings.push(format!(
             "the hook {secret} keeps what it has for {keys}, which may be the password to the data of {data}; \
-             if it is not, delete the Secret to have it made anew"
+             if it is not, delete each Secret that has it"
         ));
         kept.secrets.push(secret.clone());
     }
@@ -75,9 +89,9 @@ pub(super) async fn keep(
 /// With `tpl`, a chart can run any of its files or values as a template.
 async fn sources_of(request: &Request<'_>) -> Result<Sources> {
     let files = request.archive.files().await?;
-    let texts = files.iter().map(|file| String::from_utf8_lossy(&file.content).into_owned());
-    let values = serde_json::to_string(request.values)?;
-    Ok(Sources(texts.chain([values]).filter(|text| text.contains("{{")).collect()))
+    let texts = files.into_iter().map(|file| (file.path, String::from_utf8_lossy(&file.content).into_owned()));
+    let values = json::scalars(&request.values.clone().into()).into_iter().collect();
+    Ok(Sources(texts.chain([(String::new(), values)]).filter(|(_, text)| text.contains("{{")).collect()))
 }
 
 /// Something that stores data which one of these Secrets may open. A Job or a controller may have made it.

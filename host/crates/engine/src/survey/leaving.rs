@@ -11,8 +11,9 @@ use shturval_cluster::BriefMetadata;
 use shturval_policy::deletion::{self, ObjectFacts, Purpose};
 use shturval_policy::plan::{self, Fault, Former, Found, HookObject, Inventory, Leaving, Phase, Progress, Target};
 
-use super::cascade::{self, DataOwners};
+use super::cascade;
 use super::crd_users::CrdUsers;
+use super::owners::DataOwners;
 use super::{Survey, fault_of, in_parallel};
 use crate::crds::Appliers;
 use crate::shared;
@@ -128,7 +129,7 @@ impl Survey<'_> {
             if may_own_data(&candidate.address) {
                 let owners = owners.as_ref().map_err(Clone::clone)?;
                 facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
-                facts.possible_data = owners.doubt_about(candidate.address);
+                facts.possible_data = owners.doubt_about(candidate.address, candidate.live.created());
             }
             // These cost requests, so they are found out only where they decide.
             if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()

@@ -6,6 +6,7 @@ mod cascade;
 mod crd_users;
 mod leaving;
 mod objects;
+mod owners;
 
 use anyhow::Context;
 use futures::StreamExt;
@@ -15,8 +16,8 @@ use shturval_cluster::ApiError;
 use shturval_policy::plan::{Fault, FaultKind, Inventory, Live, Operation, Phase, Progress, Target};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::cascade::DataOwners;
 use self::crd_users::CrdUsers;
+pub(crate) use self::owners::DataOwners;
 use crate::crds::ChartCrds;
 use crate::shared::Sharing;
 

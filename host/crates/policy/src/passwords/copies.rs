@@ -1,20 +1,17 @@
 //! Puts the kept password wherever a rendering has the discarded one: plain, escaped, hashed or inside base64.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use regex_lite::{Captures, Regex};
 use serde_json::Value;
+use shturval_util::base64_runs::{self, MAX_LAYERS};
 use shturval_util::{digest, escape, yaml};
 
-use super::{Sources, mixed};
+use super::hashes;
+use super::sources::Sources;
 
 /// A shorter text may be in another object by chance.
 const MIN_DISTINCTIVE: usize = 8;
-/// How often a text may have been put through base64.
-pub(super) const MAX_ENCODINGS: usize = 3;
 
 /// What a template function makes of a password.
 pub(super) type Form = fn(&str) -> String;
@@ -31,85 +28,59 @@ const FORMS: [(&str, Form); 8] = [
     ("sha512sum", |it| digest::sha512(it.as_bytes())),
 ];
 
-static BASE64: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("[A-Za-z0-9+/]{6,}={0,2}").ok());
-
-/// Edits the texts of one rendering.
-#[derive(Default)]
-pub(super) struct Editor {
-    /// The encodings and hashes of kept passwords that it has written.
-    pub derived: BTreeSet<String>,
-    /// Whether a copy may have been escaped, which the discarded password is too plain to show.
-    pub has_guessed: bool,
+/// Puts `old` in the place of `new`, in each form that the chart may have given it.
+pub(super) fn replace(objects: &mut [Value], new: &[u8], old: &[u8], sources: &Sources) {
+    if new.len() < MIN_DISTINCTIVE {
+        return;
+    }
+    let mut forms = BTreeMap::from([(BASE64_STANDARD.encode(new), vec![BASE64_STANDARD.encode(old)])]);
+    if let (Ok(new), Ok(old)) = (str::from_utf8(new), str::from_utf8(old)) {
+        forms.insert(new.into(), vec![old.into()]);
+        for (_, form) in FORMS.iter().filter(|(function, _)| sources.mention(function)) {
+            forms.entry(form(new)).or_default().push(form(old));
+        }
+    }
+    // One form may have another in it.
+    let mut forms: Vec<_> = forms.into_iter().collect();
+    forms.sort_by_key(|(from, _)| std::cmp::Reverse(from.len()));
+    edit(objects, |text| {
+        forms.iter().fold(text, |text, (from, candidates)| match &candidates[..] {
+            // If only the old password needs escaping, a copy amid other text does not show whether the chart does it.
+            [to, others @ ..] if text == *from || others.iter().all(|other| other == to) => text.replace(from, to),
+            _ => text,
+        })
+    });
 }
 
-impl Editor {
-    /// Puts `old` in the place of `new`, in each form that the chart may have given it.
-    pub fn replace(&mut self, objects: &mut [Value], new: &[u8], old: &[u8], sources: &Sources) {
-        if new.len() < MIN_DISTINCTIVE {
-            return;
-        }
-        let mut forms = BTreeMap::from([(BASE64_STANDARD.encode(new), vec![BASE64_STANDARD.encode(old)])]);
-        if let (Ok(new), Ok(old)) = (str::from_utf8(new), str::from_utf8(old)) {
-            forms.insert(new.into(), vec![old.into()]);
-            for (_, form) in FORMS.iter().filter(|(function, _)| sources.mention(function)) {
-                forms.entry(form(new)).or_default().push(form(old));
-            }
-        }
-        // One form may have another in it.
-        let mut forms: Vec<_> = forms.into_iter().collect();
-        forms.sort_by_key(|(from, _)| std::cmp::Reverse(from.len()));
-        self.edit(objects, |editor, mut text| {
-            for (from, candidates) in forms.iter() {
-                let Some(to) = candidates.first().filter(|_| text.contains(from)) else { continue };
-                editor.has_guessed |= text != *from && candidates.iter().any(|other| other != to);
-                editor.derived.extend((to.as_bytes() != old && !to.contains(' ')).then(|| to.clone()));
-                text = text.replace(from, to);
-            }
-            text
-        });
-    }
+/// Makes each bcrypt hash of a discarded password one of the password that has taken its place.
+pub(super) fn rehash(objects: &mut [Value], passwords: &BTreeMap<Vec<u8>, Vec<u8>>, salt: [u8; 16]) {
+    edit(objects, |text| {
+        hashes::within(text.as_bytes()).into_iter().fold(text.clone(), |edited, hash| {
+            let old = passwords.iter().find(|(new, _)| hashes::is_of(hash, new)).map(|(_, old)| old);
+            let Some(renewed) = old.and_then(|old| hashes::of(old, salt)) else { return edited };
+            edited.replace(hash, &renewed)
+        })
+    });
+}
 
-    /// Makes each bcrypt hash of a discarded password one of the password that has taken its place.
-    pub fn rehash(&mut self, objects: &mut [Value], passwords: &BTreeMap<Vec<u8>, Vec<u8>>) {
-        self.edit(objects, |editor, text| {
-            mixed::hashes(text.as_bytes()).into_iter().fold(text.clone(), |edited, hash| {
-                let old = passwords.iter().find(|(new, _)| mixed::is_hash_of(hash, new)).map(|(_, old)| old);
-                let Some(renewed) = old.and_then(|old| mixed::hash_like(hash, old)) else { return edited };
-                editor.derived.insert(renewed.clone());
-                edited.replace(hash, &renewed)
-            })
-        });
-    }
-
-    fn edit(&mut self, objects: &mut [Value], change: impl Fn(&mut Self, String) -> String) {
-        let mut pending: Vec<_> = objects.iter_mut().collect();
-        while let Some(value) = pending.pop() {
-            match value {
-                Value::String(text) => *text = self.edit_text(text, MAX_ENCODINGS, &change),
-                Value::Array(items) => pending.extend(items),
-                Value::Object(fields) => pending.extend(fields.values_mut()),
-                _ => {}
-            }
+fn edit(objects: &mut [Value], change: impl Fn(String) -> String) {
+    let mut pending: Vec<_> = objects.iter_mut().collect();
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => *text = edited(text, MAX_LAYERS, &change),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values_mut()),
+            _ => {}
         }
-    }
-
-    fn edit_text(&mut self, text: &str, depth: usize, change: &impl Fn(&mut Self, String) -> String) -> String {
-        let edit_inside = |inner: &str| {
-            let edited = self.edit_text(inner, depth.checked_sub(1)?, change);
-            let encoded = (edited != inner).then(|| BASE64_STANDARD.encode(edited))?;
-            self.derived.insert(encoded.clone());
-            Some(encoded)
-        };
-        let text = replace_base64(text, edit_inside).into_owned();
-        change(self, text)
     }
 }
 
-/// Replaces each run of base64 that stands for text with what `edit` makes of that text, if anything.
-pub(super) fn replace_base64(text: &str, mut edit: impl FnMut(&str) -> Option<String>) -> Cow<'_, str> {
-    let Some(base64) = &*BASE64 else { return text.into() };
-    base64.replace_all(text, |run: &Captures| {
-        let inner = BASE64_STANDARD.decode(&run[0]).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        inner.and_then(|inner| edit(&inner)).unwrap_or_else(|| run[0].into())
-    })
+fn edited(text: &str, layers: usize, change: &impl Fn(String) -> String) -> String {
+    let edit_inside = |run: &str, inner: &str| {
+        let changed = Some(edited(inner, layers.checked_sub(1)?, change)).filter(|changed| changed != inner)?;
+        let encoded = BASE64_STANDARD.encode(changed);
+        // A chart may cut the padding off.
+        Some(if run.len().is_multiple_of(4) { encoded } else { encoded.trim_end_matches('=').into() })
+    };
+    change(base64_runs::replace(text, edit_inside).into_owned())
 }

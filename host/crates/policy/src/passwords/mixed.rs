@@ -2,64 +2,51 @@
 
 use std::collections::HashSet;
 
-/// How Helm's functions `bcrypt` and `htpasswd` begin a hash, and how long that is.
-const HASH_START: &str = "$2a$10$";
-const HASH_LENGTH: usize = 60;
-const COST: u32 = 10;
-/// In bytes, of a password that Helm hashes.
-const MAX_HASHED: usize = 72;
+/// Two random texts hardly have so many bytes in a row in common.
+const BEYOND_CHANCE: usize = 5;
 
-/// The words that two renderings of a key have in common, and that the chart has therefore not made up.
-pub(super) struct FixedText<'a>(HashSet<&'a [u8]>);
+/// Two renderings of a key. The chart has not made up the words that they have in common.
+pub(super) struct FixedText<'a> {
+    renderings: [&'a [u8]; 2],
+    common: HashSet<&'a [u8]>,
+}
 
 impl<'a> FixedText<'a> {
-    pub fn of(one: &'a [u8], other: &[u8]) -> Self {
+    pub fn of(one: &'a [u8], other: &'a [u8]) -> Self {
         let others: HashSet<_> = words(other).collect();
-        Self(words(one).filter(|word| others.contains(word)).collect())
+        Self { renderings: [one, other], common: words(one).filter(|word| others.contains(word)).collect() }
     }
 
     /// The other words of some content.
     pub fn made_up<'b>(&self, content: &'b [u8]) -> Vec<&'b [u8]> {
-        words(content).filter(|word| !self.0.contains(word)).collect()
+        words(content).filter(|word| !self.common.contains(word)).collect()
     }
 
-    /// Whether two contents differ only in what is made up.
-    pub fn is_same_in(&self, one: &[u8], other: &[u8]) -> bool {
-        let outline = |content| {
-            let mut outline: Vec<_> = words(content).map(|word| self.0.contains(word).then_some(word)).collect();
-            // A password may have any number of gaps.
-            outline.dedup_by(|a, b| a.is_none() && b.is_none());
-            outline
+    /// Whether some content differs from the renderings only in what is made up.
+    pub fn fits(&self, content: &[u8]) -> bool {
+        let [one, other] = self.renderings;
+        let outlines = [one, content].map(|it| self.outline(it));
+        // A password that has gaps of its own is known by its length instead.
+        let is_aligned = || {
+            let [of_one, of_other, own] = [one, other, content].map(|it| it.windows(BEYOND_CHANCE));
+            let is_fixed_alike = of_one.zip(of_other).zip(own).all(|((one, other), own)| one != other || one == own);
+            let [expected, found] = [one, content].map(|it| words(it).filter(|word| self.common.contains(word)));
+            one.len() == content.len() && is_fixed_alike && expected.eq(found)
         };
-        outline(one) == outline(other)
+        self.common.is_empty() || outlines[0] == outlines[1] || is_aligned()
+    }
+
+    /// The gaps and the words, with None for each word that is made up.
+    fn outline<'b>(&self, content: &'b [u8]) -> Vec<Option<&'b [u8]>> {
+        let is_fixed = |part: &&[u8]| part.iter().all(is_gap) || self.common.contains(part);
+        content.chunk_by(|a, b| is_gap(a) == is_gap(b)).map(|part| Some(part).filter(is_fixed)).collect()
     }
 }
 
 fn words(content: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_gap = |byte: &u8| byte.is_ascii_whitespace() || b":@,;\"'/?&=".contains(byte);
     content.split(is_gap).filter(|word| !word.is_empty())
 }
 
-/// The bcrypt hashes in some content.
-pub(super) fn hashes(content: &[u8]) -> Vec<&str> {
-    let text = str::from_utf8(content).unwrap_or_default();
-    text.match_indices(HASH_START).filter_map(|(start, _)| text.get(start..start + HASH_LENGTH)).collect()
-}
-
-/// It takes some 60 ms.
-pub(super) fn is_hash_of(hash: &str, password: &[u8]) -> bool {
-    password.len() <= MAX_HASHED && bcrypt::verify(password, hash).unwrap_or(false)
-}
-
-/// A hash of the password, with a salt that is drawn from that of another hash.
-pub(super) fn hash_like(other: &str, password: &[u8]) -> Option<String> {
-    let salt = *other.strip_prefix(HASH_START)?.as_bytes().first_chunk()?;
-    Some(bcrypt::hash_with_salt(password, COST, salt).ok()?.format_for_version(bcrypt::Version::TwoA))
-}
-
-/// The `content` in which each chosen hash is the one that stands in the same place in `source`.
-pub(super) fn with_hashes_of(source: &[u8], content: &[u8], is_chosen: &[bool]) -> Vec<u8> {
-    let Ok(text) = str::from_utf8(content) else { return content.into() };
-    let pairs = hashes(content).into_iter().zip(hashes(source)).zip(is_chosen).filter(|(_, is_chosen)| **is_chosen);
-    pairs.fold(text.to_owned(), |text, ((own, other), _)| text.replace(own, other)).into()
+fn is_gap(byte: &u8) -> bool {
+    byte.is_ascii_whitespace() || b":@,;\"'/?&=<>".contains(byte)
 }

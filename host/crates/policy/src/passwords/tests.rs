@@ -1,5 +1,6 @@
 //! Repeated installs of small charts.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use shturval_util::{digest, escape};
 
@@ -16,10 +17,23 @@ fn repeated(chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
     repeated_with(["first-random", "second-random", "third-random"], "", chart)
 }
 
-/// The same for a chart that makes these passwords up, one after another, and that calls these functions.
+/// The same for a chart of one template that makes these passwords up, one after another, and calls these functions.
 fn repeated_with(random: [&str; 3], functions: &str, chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
     let (mut objects, live) = (chart(random[1], "now"), chart(random[0], "then").remove(0));
-    keep(&mut objects, chart(random[2], "now"), &[(0, live)].into(), &Sources(vec![functions.into()])).map(|_| objects)
+    let (templates, sources) =
+        (vec![String::new(); objects.len()], Sources([(String::new(), functions.into())].into()));
+    let restored = keep(&mut objects, &templates, &mut chart(random[2], "now"), &[(0, live)].into(), &sources)?;
+    anyhow::ensure!(restored.doubts.is_empty(), "in doubt: {:?}", restored.doubts);
+    Ok(objects)
+}
+
+fn pem(label: &str, random: &str) -> String {
+    format!("-----BEGIN {label}-----\n{random}\n-----END {label}-----\n")
+}
+
+fn hash(password: &str, salt: &str) -> String {
+    let salt = *sha256(salt).as_bytes().first_chunk().unwrap();
+    format!("$2y$10${}", hashes::of(password.as_bytes(), salt).unwrap())
 }
 
 /// A chart whose second object has what `derive` makes of its password.
@@ -86,10 +100,12 @@ fn a_password_amid_other_text_is_kept_unless_that_has_changed() {
 
 #[test]
 fn an_edit_anywhere_in_a_mixed_key_is_refused_and_not_dropped() {
-    let texts: [fn(&str, &str) -> String; 3] = [
+    let texts: [fn(&str, &str) -> String; 5] = [
         |random, value| format!("jdbc:postgresql://{value}/app?user=app&password={random}"),
         |random, value| format!("secret: {random}\nhost: {value}\nsalt: {random}-too"),
         |random, value| format!("{}secret: {random}", if value == "then" { "debug: true\n" } else { "" }),
+        |random, value| format!("redis://{}:{random}@redis", if value == "then" { "default" } else { "" }),
+        |random, value| format!("requirepass {random}\n{}", if value == "then" { "maxmemory banana" } else { "" }),
     ];
     for text in texts {
         let refusal = repeated(|random, value| vec![secret("pre-install", json!({"it": text(random, value)}))]);
@@ -109,7 +125,6 @@ fn a_password_inside_an_address_reaches_its_bare_copy() {
 
 #[test]
 fn a_certificate_and_its_key_are_made_anew_and_a_lone_key_is_kept() {
-    let pem = |label: &str, random: &str| format!("-----BEGIN {label}-----\n{random}\n-----END {label}-----\n");
     let with_certificate = repeated(|random, _| {
         let content =
             json!({"crt": pem("CERTIFICATE", &random[..3]), "key": pem("KEY", &random[..4]), "password": random});
@@ -138,8 +153,8 @@ fn what_a_job_has_filled_in_stays_and_what_the_chart_has_dropped_goes() {
     let of_helm = json!({"manager": "helm", "fieldsV1": {"f:data": {"f:dropped": {}}}});
     live["metadata"]["managedFields"] = json!([{"manager": "vault-init", "fieldsV1": fields}, of_helm]);
     let mut objects = [secret("pre-install", json!({"filled": "", "edited": "rendered"}))];
-    let again = objects.to_vec();
-    keep(&mut objects, again, &[(0, live)].into(), &Sources(Vec::new())).unwrap();
+    let mut again = objects.clone();
+    keep(&mut objects, &[], &mut again, &[(0, live)].into(), &Sources::default()).unwrap();
     let expected = [("added", "a"), ("filled", "b"), ("edited", "rendered")].map(|(key, it)| (key.into(), it.into()));
     assert_eq!(contents(&objects[0]), expected.into());
 }
@@ -147,8 +162,7 @@ fn what_a_job_has_filled_in_stays_and_what_the_chart_has_dropped_goes() {
 #[test]
 fn a_hash_goes_with_its_password() {
     let objects = repeated(|random, value| {
-        let salt = random.repeat(2).as_bytes()[..16].try_into().unwrap();
-        let hash = |it| bcrypt::hash_with_salt(it, 10, salt).unwrap().format_for_version(bcrypt::Version::TwoA);
+        let hash = |it| hash(it, random);
         vec![secret(
             "pre-install",
             json!({"password": random, "ours": hash(random), "users": format!("a:{}", hash(value)), "file": format!("{} salt: {}-salt", hash(value), &random[..3])}),
@@ -176,7 +190,7 @@ fn a_secret_is_updated_unless_the_api_server_would_refuse() {
 
 #[test]
 fn what_is_derived_from_a_password_is_derived_from_the_first() {
-    let derivations: [Form; 8] = [
+    let derivations: [Form; 9] = [
         sha256,
         |it| format!("{{SHA}}{}", digest::sha1(it.as_bytes())),
         |it| base64(&digest::sha512(it.as_bytes())),
@@ -184,63 +198,83 @@ fn what_is_derived_from_a_password_is_derived_from_the_first() {
         |it| format!(r#"{{"password":"{}"}}"#, escape::for_go_json(it)),
         |it| format!("Authorization: Basic {}", base64(&format!("root:{it}"))),
         |it| base64(&format!("auth={}", base64(&format!("admin:{it}")))),
+        |it| base64(it).replace('=', ""),
         |it| format!("--password={it}"),
     ];
     for derive in derivations {
         let objects = repeated_with(RANDOM, "sha1sum sha256sum sha512sum urlquery toJson", deriving(derive));
         assert_eq!(objects.unwrap()[1]["it"], derive(RANDOM[0]));
     }
-    let htpasswd =
-        |it: &str| base64(&format!("admin:{}", mixed::hash_like("$2a$10$0123456789abcdef", it.as_bytes()).unwrap()));
-    let objects = repeated_with(RANDOM, "", deriving(htpasswd)).unwrap();
+    let objects = repeated_with(RANDOM, "", deriving(|it| base64(&format!("admin:{}", hash(it, it))))).unwrap();
     let line = String::from_utf8(BASE64_STANDARD.decode(text(&objects[1]["it"])).unwrap()).unwrap();
     assert!(bcrypt::verify(RANDOM[0], line.strip_prefix("admin:").unwrap()).unwrap());
 }
 
 #[test]
-fn what_cannot_be_derived_again_is_refused() {
-    let derivations: [(&str, Form); 6] = [
-        ("", str::to_uppercase),
-        ("", |it| base64(&format!("key: {}", &it[..6]))),
-        ("", |it| it.replace('/', "_")),
-        ("sha256sum", |it| sha256(it)[..8].into()),
-        ("sha256sum", |it| format!("md5{}", sha256(&format!("admin{it}")))),
-        ("derivePassword", |it| it.chars().rev().collect()),
+fn what_cannot_be_derived_again_is_in_doubt() {
+    let derivations: [Form; 6] = [
+        str::to_uppercase,
+        |it| base64(&format!("key: {}", &it[..3])),
+        |it| sha256(it)[..8].into(),
+        |it| format!("md5{}", sha256(&format!("admin{it}"))),
+        |it| hash(&format!("{it}!"), it),
+        |it| it.chars().rev().collect(),
     ];
-    for (function, derive) in derivations {
-        let refusal = repeated_with(RANDOM, function, deriving(derive)).unwrap_err().to_string();
-        assert!(refusal.contains("may have derived /it of"), "{refusal}");
+    for derive in derivations {
+        let refusal = repeated_with(RANDOM, "sha256sum", deriving(derive)).unwrap_err().to_string();
+        assert!(refusal.contains("in doubt: [\"/it of"), "{refusal}");
     }
-    let pem = |label: &str, random: &str| format!("-----BEGIN {label}-----\n{random}\n-----END {label}-----\n");
-    let certified = repeated(|random, _| {
-        vec![secret("pre-install", json!({"key": pem("KEY", random)})), json!({"it": pem("CERTIFICATE", &random[..3])})]
-    });
-    assert!(certified.unwrap_err().to_string().contains("may have derived /it of"));
+    let pairs: [(Form, Form); 2] = [(sha256, |it| it.into()), (|it| pem("KEY", it), |it| pem("CERTIFICATE", &it[..3]))];
+    for (kept, other) in pairs {
+        let chart = |it: &str, _: &str| vec![secret("pre-install", json!({"it": kept(it)})), json!({"it": other(it)})];
+        assert!(repeated(chart).unwrap_err().to_string().contains("in doubt"));
+    }
 }
 
 #[test]
-fn a_copy_that_may_or_may_not_be_escaped_is_refused() {
-    let (random, chart) = ([RANDOM[0], "u8YbNw2LgHs5j", RANDOM[2]], || deriving(|it| format!("db://a:{it}@host")));
-    assert!(repeated_with(random, "urlquery", chart()).unwrap_err().to_string().contains("may have to escape"));
-    assert_eq!(repeated_with(random, "", chart()).unwrap()[1]["it"], format!("db://a:{}@host", RANDOM[0]));
+fn a_copy_that_may_or_may_not_be_escaped_is_in_doubt_unless_a_hook_has_it() {
+    let (random, url) = (["p@ss-word", "u8YbNw2LgHs5j", "G3vTn6Ze0oXyi"], |it: &str| format!("db://a:{it}@host"));
+    assert!(repeated_with(random, "urlquery", deriving(url)).unwrap_err().to_string().contains("in doubt"));
+    assert_eq!(repeated_with(random, "", deriving(url)).unwrap()[1]["it"], url(random[0]));
+    let chart = |it: &str, _: &str| vec![secret("pre-install", json!({"it": it, "url": url(&escape::for_query(it))}))];
+    assert_eq!(content(&repeated_with(random, "urlquery", chart).unwrap()[0], "url"), url("p%40ss-word"));
 }
 
 #[test]
-fn what_is_random_by_itself_is_new() {
-    let random = std::cell::RefCell::new(fastrand::Rng::with_seed(1));
-    let word = |length| (0..length).map(|_| random.borrow_mut().alphanumeric()).collect::<String>();
-    let chart = |password: &str, _: &str| {
-        let hex = sha256(&word(8));
-        let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-");
-        let certificate = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----", word(1500));
-        let data = json!({"token": base64(&word(64)), "id": uuid, "ca": base64(&certificate)});
-        let other =
-            json!({"metadata": {"annotations": {"checksum": hex}}, "data": data, "time": random.borrow_mut().u32(..)});
-        vec![secret("pre-install", json!({"password": password})), other]
-    };
-    for _ in 0..200 {
-        let passwords = [16, 16, 16].map(word);
-        let objects = repeated_with(passwords.each_ref().map(String::as_str), "sha256sum urlquery quote", chart);
-        assert_eq!(content(&objects.unwrap()[0], "password"), passwords[0]);
+fn only_a_template_that_can_see_the_password_is_in_doubt() {
+    let (own, of_helper) = ("{{ $it := randAlpha 9 }}", r#"{{ include "it" . }}"#);
+    let sets = r#"{{ $_ := set .Values "it" $it }}"#;
+    for (hook, helper, is_in_doubt) in [
+        (own.to_owned(), sets, false),
+        (format!("{own}{{{{ merge .Values.a .Values.b }}}}"), "", false),
+        (format!("{own}{sets}"), "", true),
+        (format!(r#"{own}{{{{ merge .Values (dict "it" $it) }}}}"#), "", true),
+        (of_helper.into(), own, false),
+        (of_helper.into(), sets, true),
+    ] {
+        let sources = Sources([("hook".into(), hook.clone()), ("helper".into(), helper.into())].into());
+        let [live, mut objects, mut again] = RANDOM.map(|random| deriving(str::to_uppercase)(random, ""));
+        let (templates, live) = (["chart/hook", "chart/other"].map(String::from), [(0, live[0].clone())].into());
+        let restored = keep(&mut objects, &templates, &mut again, &live, &sources).unwrap();
+        assert_eq!(!restored.doubts.is_empty(), is_in_doubt, "{hook} with {helper}");
     }
+}
+
+#[test]
+fn certificates_and_the_checksums_of_pods_raise_no_doubt() {
+    let forms: [Form; 3] = [|it| format!("\n{it}"), |it| format!("data: {}", base64(it)), base64];
+    for form in forms {
+        let chart = |random: &str, _: &str| {
+            let pod = json!({"template": {"metadata": {"annotations": {"checksum": &sha256(random)[..9]}}}});
+            let [certificate, authority] = [2, 3].map(|length| form(&pem("CERTIFICATE", &random[..length])));
+            vec![
+                secret("pre-install", json!({"it": random, "crt": certificate})),
+                json!({"ca": authority, "spec": pod}),
+            ]
+        };
+        assert_eq!(content(&repeated(chart).unwrap()[0], "crt"), form(&pem("CERTIFICATE", "se")));
+    }
+    let chart =
+        |it: &str, _: &str| vec![secret("pre-install", json!({"ca": pem("CERTIFICATE", "a"), "it": pem("KEY", it)}))];
+    assert_eq!(content(&repeated(chart).unwrap()[0], "it"), pem("KEY", "first-random"));
 }

@@ -121,12 +121,9 @@ pub fn name_generated(object: &mut Value, occasion: &Value) {
     if text(&object["metadata"]["name"]).is_empty()
         && let Some(prefix) = object["metadata"]["generateName"].as_str()
     {
-        object["metadata"]["name"] = generated_name(prefix, occasion).into();
+        let name = format!("{prefix:.MAX_PREFIX$}{:.5}", digest::fingerprint(occasion));
+        object["metadata"]["name"] = name.into();
     }
-}
-
-pub(super) fn generated_name(prefix: &str, occasion: &Value) -> String {
-    format!("{prefix:.MAX_PREFIX$}{:.5}", digest::fingerprint(occasion))
 }
 
 /// Whether this is a Job or a Pod. As a hook it has to end well, whereas any other object only has to exist.
@@ -135,6 +132,6 @@ pub fn runs_to_completion(object: &Value) -> bool {
 }
 
 /// The same for a kind.
-pub fn is_job_or_pod(kind: &Kind) -> bool {
+pub(super) fn is_job_or_pod(kind: &Kind) -> bool {
     JOB_AND_POD.contains(&(kind.group(), &kind.name))
 }

@@ -77,9 +77,9 @@ pub(super) fn add(
             let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
             let may_run_on = !is_test && (target.operation, phase) != (Operation::Uninstall, Phase::After);
             let run = HookStep { hook: index, write, renews, has_password, awaits_earlier_run, may_run_on, clean_up };
-            let rename = |doubt| format!("the hook {address} runs under another name, because {doubt}");
-            let renaming = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(rename);
-            let notice = renaming.map(|message| Notice::warning(Reason::ObjectKept, message));
+            let wait =
+                |doubt| Notice::warning(Reason::ObjectKept, format!("the hook {address} has to wait, because {doubt}"));
+            let notice = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(wait);
             let step = Step { notice, ..Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook")) };
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;
@@ -110,10 +110,7 @@ pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
         let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
         let notice = is_job.then_some(notice);
         steps.push(Step { notice, ..Step::at(address, action, "its change does not go on") });
-        // One that may own more data than can be found is only brought to an end.
-        if facts.possible_data.is_none() {
-            waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
-        }
+        waits.push(Step::at(address, Action::Wait(address.clone(), Until::Gone), "it has to be gone"));
     }
     let mut plan = Plan::default();
     [steps, waits].into_iter().for_each(|stage| plan.add(Phase::Before, stage));

@@ -28,7 +28,7 @@ mod write;
 
 pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
 pub use self::fault::{Fault, FaultKind};
-pub use self::hook::{EVENTS as HOOK_EVENTS, Hook, is_hook, is_job_or_pod, name_generated, runs_to_completion};
+pub use self::hook::{EVENTS as HOOK_EVENTS, Hook, is_hook, name_generated, runs_to_completion};
 pub use self::hook_steps::stop;
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};

@@ -110,9 +110,6 @@ pub struct HookRun {
     /// removed since.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub since: String,
-    /// Whether its Job or Pod has [another name](super::HookStep::renamed), because that of an earlier run has to stay.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_renamed: bool,
     /// Whether its Job or Pod is known to have been made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_made: bool,

@@ -1,13 +1,11 @@
 //! A plan, as plain data.
 
-use std::sync::Arc;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 
 use super::fault::{Fault, FaultKind};
-use super::hook::{generated_name, runs_to_completion};
-use super::progress::{HookRun, Phase};
+use super::hook::runs_to_completion;
+use super::progress::Phase;
 use super::readiness::Strategy;
 use super::write::Write;
 use crate::deletion::KeepReason;
@@ -82,17 +80,6 @@ pub struct HookStep {
     pub may_run_on: bool,
     /// What is deleted if it fails.
     pub clean_up: Vec<Address>,
-}
-
-impl HookStep {
-    /// The same under a name that only this run has.
-    pub fn renamed(&self, run: &HookRun) -> Self {
-        let mut step = self.clone();
-        let Write { address, object, .. } = &mut step.write;
-        address.name = generated_name(&format!("{}-", address.name), &json!([address.name, run.started]));
-        Arc::make_mut(object)["metadata"]["name"] = address.name.clone().into();
-        step
-    }
 }
 
 /// What is waited for.

@@ -300,6 +300,7 @@ fn resolve(cluster: &Cluster, snapshot: &Snapshot) -> Desired {
     };
     let force = snapshot.service.annotation(names::FORCE).map(String::from);
     Desired {
+        approval: None,
         values: Ok(merge.merged.values.clone()),
         transforms: None,
         has_idle_transforms: false,

@@ -19,10 +19,12 @@ const IN_URLS: [&str; 5] = [
     r#":thin:\w+/([^\s"]+)@"#,
 ];
 /// The same in connection strings, arguments, headers and files of settings. These would also take words of a sentence.
-const IN_SETTINGS: [&str; 4] = [
+const IN_SETTINGS: [&str; 5] = [
     r#"(?i)(?:password|passwd|pwd|client_?secret|token|(?:api|access|account|secret)_?key)\\?"?[ \t]*[=:][ \t]*\\?["']?([^&;,\s"'$\\{\[|>*][^&;\s"'\\]*)"#,
     r#"(?i)(?:secret|[?&]sig)=([^&;,\s"'$\\][^&;\s"'\\]*)"#,
     r#"Bearer ([\w.~+/=-]{6,})"#,
+    // A bcrypt hash lets anybody try passwords.
+    r#"\$2[aby]\$+\d\d\$+([./A-Za-z0-9]{53})"#,
     r#"hooks\.slack\.com/services/([\w/]+)"#,
 ];
 /// What a setting such as `automountServiceAccountToken` has.

@@ -1,0 +1,155 @@
+//! Two renderings of one chart, which become more alike with each password that is kept.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use shturval_api::ObjectRef;
+use shturval_util::digest;
+use shturval_util::json::{self, map_at};
+use shturval_util::secrets::contents;
+
+use super::mixed::FixedText;
+use super::pem::Parts;
+use super::sources::Sources;
+use super::{copies, hashes};
+use crate::managers::{self, Author};
+
+/// They only make Pods restart.
+const POD_ANNOTATIONS: &str = "/template/metadata/annotations";
+
+/// The first is the one to use.
+pub(super) struct Renderings<'a> {
+    objects: [&'a mut [Value]; 2],
+    sources: &'a Sources,
+    /// The passwords that each has had, with those that have taken their places.
+    discarded: [BTreeMap<Vec<u8>, Vec<u8>>; 2],
+    /// Whether a private key or a certificate has been kept, which others may have to match.
+    has_kept_pem: bool,
+}
+
+impl<'a> Renderings<'a> {
+    pub fn new(objects: [&'a mut [Value]; 2], sources: &'a Sources) -> Self {
+        Self { objects, sources, discarded: Default::default(), has_kept_pem: false }
+    }
+
+    /// Returns whether the key of the Secret at this position has been given its `old` content.
+    pub fn keep_key(&mut self, position: usize, live: &Value, key: &str, old: Vec<u8>) -> Result<bool> {
+        let [Some(secret), Some(twin)] = self.objects.each_mut().map(|objects| objects.get_mut(position)) else {
+            return Ok(false);
+        };
+        if ObjectRef::of(secret) != ObjectRef::of(twin) {
+            return Ok(false);
+        }
+        let [new, other] = [&*secret, &*twin].map(|it| contents(it).remove(key).unwrap_or_default());
+        if new.is_empty() && is_filled_in(live, key) {
+            [secret, twin].into_iter().for_each(|it| set_content(it, key, &old));
+            return Ok(true);
+        }
+        if new == other {
+            return Ok(false);
+        }
+        let parts = Parts::of(&new);
+        let is_pem = !parts.blocks.is_empty() && parts.rest == Parts::of(&other).rest;
+        // A certificate opens no data, and the next attempt may have to mend the names in it. Its key goes with it.
+        if is_pem && certificates(secret) != certificates(twin) {
+            return Ok(false);
+        }
+        // Of a hash of one of the user's values, only the salt is made up.
+        let own_words = FixedText::of(&new, &other).made_up(&new);
+        let made_up = || self.discarded[0].keys().map(Vec::as_slice).chain(own_words.iter().copied());
+        let is_of_value = |hash| !made_up().any(|password| hashes::is_of(hash, password));
+        let follow_values: Vec<_> = hashes::within(&new).into_iter().map(is_of_value).collect();
+        let [old, other] = [&old, &other].map(|content| hashes::taken_from(&new, content, &follow_values));
+        if new == other {
+            set_content(twin, key, &new);
+            return Ok(false);
+        }
+        let fixed = FixedText::of(&new, &other);
+        let is_lone_pem = is_pem && Parts::of(&old).rest.trim() == parts.rest.trim();
+        ensure!(
+            is_lone_pem || fixed.fits(&old),
+            "the key {key} of the hook {} may have a password that the chart has made up, amid text that has changed \
+             since; edit that text in the live Secret too, or delete the Secret if no data depends on it",
+            ObjectRef::of(live)
+        );
+        self.has_kept_pem |= !parts.blocks.is_empty();
+        for (side, new) in [&new, &other].into_iter().enumerate() {
+            let (new_words, old_words) = (fixed.made_up(new), fixed.made_up(&old));
+            let are_paired = new_words.len() == old_words.len() && parts.blocks.is_empty();
+            let words = new_words.into_iter().zip(old_words).filter(|_| are_paired);
+            // The whole first, and then each password in it.
+            [(&new[..], &old[..])].into_iter().chain(words).for_each(|(new, old)| self.replace(side, new, old));
+            set_content(&mut self.objects[side][position], key, &old);
+        }
+        Ok(true)
+    }
+
+    /// A password that is known already keeps its counterpart, since this may be an escaped one.
+    fn replace(&mut self, side: usize, new: &[u8], old: &[u8]) {
+        if !self.discarded[side].contains_key(new) && !self.discarded[side].values().any(|kept| kept == new) {
+            copies::replace(self.objects[side], new, old, self.sources);
+            self.discarded[side].insert(new.into(), old.into());
+        }
+    }
+
+    /// Hashes the kept passwords wherever the discarded ones have been hashed. False if there are none.
+    pub fn rehash(&mut self) -> bool {
+        // Both need the same salt, and a discarded password is as random as any.
+        let source = self.discarded[0].keys().next().map(|discarded| digest::sha256(discarded));
+        let Some(salt) = source.and_then(|digest| digest.as_bytes().first_chunk().copied()) else { return false };
+        self.objects.iter_mut().zip(&self.discarded).for_each(|(objects, it)| copies::rehash(objects, it, salt));
+        true
+    }
+
+    /// The first field in which the two still differ, of the object at this position.
+    pub fn difference_at(&self, position: usize) -> Option<String> {
+        let (object, twin) = (self.objects[0].get(position)?, self.objects[1].get(position).unwrap_or(&Value::Null));
+        let mut pending = vec![(String::new(), object, twin)];
+        while let Some((pointer, one, other)) = pending.pop() {
+            match (one, other) {
+                _ if one == other || pointer.ends_with(POD_ANNOTATIONS) => {}
+                (Value::Object(one), Value::Object(other)) if one.keys().eq(other.keys()) => {
+                    let fields = one.iter().zip(other.values());
+                    pending.extend(fields.map(|((key, one), other)| (json::child(&pointer, key), one, other)));
+                }
+                (Value::Array(one), Value::Array(other)) if one.len() == other.len() => {
+                    let items = one.iter().zip(other).enumerate();
+                    pending.extend(items.map(|(index, (one, other))| (format!("{pointer}/{index}"), one, other)));
+                }
+                (Value::String(one), Value::String(other))
+                    if !self.has_kept_pem && Parts::of(one.as_bytes()).rest == Parts::of(other.as_bytes()).rest => {}
+                _ if object.is_string() => return Some("the notes".into()),
+                _ => return Some(format!("{pointer} of {}", ObjectRef::of(object))),
+            }
+        }
+        None
+    }
+}
+
+fn certificates(secret: &Value) -> Vec<String> {
+    let of_content = |content: &Vec<u8>| Parts::of(content).certificates().cloned().collect::<Vec<_>>();
+    contents(secret).values().flat_map(of_content).collect()
+}
+
+fn set_content(secret: &mut Value, key: &str, content: &[u8]) {
+    match (secret["stringData"].get(key), str::from_utf8(content)) {
+        (Some(_), Ok(text)) => secret["stringData"][key] = text.into(),
+        _ => {
+            json::remove(secret, &format!("/stringData/{key}"));
+            map_at(secret, &["data"]).insert(key.into(), BASE64_STANDARD.encode(content).into());
+        }
+    }
+}
+
+/// Whether a Job or a person has written this key, and not the chart.
+fn is_filled_in(live: &Value, key: &str) -> bool {
+    let has_it = |entry: &&Value| {
+        ["f:data", "f:stringData"].iter().any(|it| !entry["fieldsV1"][it][format!("f:{key}")].is_null())
+    };
+    managers::of(live)
+        .iter()
+        .filter(has_it)
+        .any(|entry| matches!(Author::of(entry), Author::Person | Author::Controller))
+}
