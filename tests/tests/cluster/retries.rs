@@ -129,7 +129,7 @@ fn a_kept_password_is_the_revisions_own_and_the_rest_of_its_secret_is_as_new() {
 #[test]
 fn a_plan_does_not_show_the_copies_of_a_kept_password() {
     let copy = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: script}, data: {it: "login {{ $it }} now"} }"#;
-    let secret = PASSWORD.replace("a{{ randAlphaNum 12 }}", "{{ $it }}");
+    let secret = PASSWORD.replace("a{{ randAlphaNum 12 }}", "requirepass {{ $it }}");
     let raw = format!("{{{{ $it := randAlpha 16 }}}}\n{secret}\n---\n{copy}");
     let values = json!({"objects": [claim("data")], "raw": raw});
     let service = World::shared().installed("password-planned", values.clone());

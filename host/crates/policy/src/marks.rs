@@ -199,7 +199,7 @@ pub fn repeats(request: &str, goal: &Value, service: &Service) -> bool {
 }
 
 /// A hash that fits into a label beside others.
-pub(crate) fn hash(value: &Value) -> String {
+pub fn hash(value: &Value) -> String {
     digest::fingerprint(value)[..HASH_LENGTH].into()
 }
 

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use serde_json::json;
 use shturval_api::{Blocker, Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin};
 
 use crate::history::History;
-use crate::marks;
 use crate::release::{Release, ReleaseName};
 use crate::values_from::Layers;
 
@@ -63,11 +61,6 @@ impl Snapshot {
     /// Which versions of the service and its patches this is.
     pub fn sources(&self) -> Sources {
         Sources::of(&self.service, &self.patches)
-    }
-
-    /// The value of the annotation `approve` that stands for these, with this version of the chart.
-    pub fn approval(&self, version: &str) -> String {
-        marks::hash(&json!([self.sources(), version]))
     }
 }
 

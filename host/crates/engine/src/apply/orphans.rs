@@ -15,6 +15,9 @@ use shturval_util::json::items;
 use super::Executor;
 use crate::survey::{DataOwners, fault_of};
 
+/// The way out if the change is the repair of the API in question.
+const WITHOUT_HOOKS: &str = "set extraargs no-hooks: \"true\" for one change";
+
 impl Executor<'_> {
     /// Takes the references to these hooks off the objects that hold data, or own some.
     pub(super) async fn orphan_data(&self, hooks: Vec<&Address>) -> Result<(), Fault> {
@@ -26,10 +29,11 @@ impl Executor<'_> {
             let failed = |error: ApiError| error.fault().during(format!("cannot keep the data that {hook} owns"));
             let Some(live) = self.cluster.metadata(hook).await.map_err(failed)? else { continue };
             if let Some(doubt) = owners.doubt_about(hook, live.created()).filter(|_| !live.is_deleted()) {
-                let remedy = "delete it by hand if it does not own that one";
+                let remedy = format!("delete it by hand if it does not own that one, or {WITHOUT_HOOKS}");
                 return Err(FaultKind::Passing.because(format!("the hook {hook} stays, because {doubt}; {remedy}")));
             }
-            self.orphan_dependents(hook, &live.uid.unwrap_or_default(), &owners).await.map_err(failed)?;
+            let orphaned = self.orphan_dependents(hook, &live.uid.unwrap_or_default(), &owners).await.map_err(failed);
+            orphaned.map_err(|fault| fault.kind.because(format!("{fault}; if that lasts, {WITHOUT_HOOKS}")))?;
         }
         Ok(())
     }

@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use serde_json::Value;
-use shturval_api::{Address, Kind, ObjectRef, names, namespace_of};
+use serde_json::{Value, json};
+use shturval_api::{Address, Kind, ObjectRef, Service, names, namespace_of};
 use shturval_cluster::Cluster;
 use shturval_helm::{Documents, Payload, Request, manifest};
-use shturval_policy::passwords::{self, Sources};
+use shturval_policy::marks;
+use shturval_policy::passwords::{self, Doubt, Sources};
 use shturval_util::{json, text};
 
 use crate::pass::Pass;
+
+/// How many fields a message has room for.
+const MAX_DOUBTS_SHOWN: usize = 10;
 
 /// The passwords that a rendering has been given.
 #[derive(Default)]
@@ -60,15 +64,10 @@ pub(super) async fn keep(
         anyhow::Ok((objects, restored))
     };
     let (mut objects, restored) = tokio::task::spawn_blocking(restore).await??;
-    let approval = pass.snapshot.approval(&request.archive.version);
-    ensure!(
-        restored.doubts.is_empty() || pass.snapshot.service.annotation(names::APPROVE) == Some(&approval),
-        "a password is kept in the hook {}, and the chart may have derived {} from the one that it has made up instead; \
-         if it has, set the password in the values, and if not, annotate the service with {}={approval}",
-        text::listed(restored.keys.keys().map(|position| &secrets[position]), 3, ", "),
-        text::listed(restored.doubts, 5, ", "),
-        names::APPROVE,
-    );
+    restored.passwords.iter().for_each(|password| request.secrets.add(password));
+    let hooks = text::listed(restored.keys.keys().map(|position| &secrets[position]), 3, ", ");
+    ensure_approved(&pass.snapshot.service, &request, &restored.doubts, &objects)
+        .with_context(|| format!("a password is kept in the hook {hooks}"))?;
     if let Some(notes) = payload.info.get_mut("notes") {
         *notes = objects.pop().unwrap_or_default();
     }
@@ -86,12 +85,31 @@ pub(super) async fn keep(
     Ok(kept)
 }
 
+/// Fails unless the user has said that these fields of the `objects` do not depend on a password.
+fn ensure_approved(service: &Service, request: &Request, doubts: &[Doubt], objects: &[Value]) -> Result<()> {
+    // The names of the objects may be made up too.
+    let fields: Vec<_> = doubts.iter().map(|it| json!([objects[it.position].get("kind"), it.field])).collect();
+    let approval = marks::hash(&json!([service.name(), request.archive.name, request.archive.version, fields]));
+    let describe = |Doubt { position, field }: &Doubt| match &objects[*position] {
+        Value::String(_) => "the notes".to_owned(),
+        object => format!("{field} of {}", ObjectRef::of(object)),
+    };
+    ensure!(
+        doubts.is_empty() || service.annotation(names::APPROVE) == Some(&approval),
+        "the chart may have derived {} from the one that it has made up instead; if it has, set the password in the \
+         values, and if not, annotate the service with {}={approval}",
+        text::listed(doubts.iter().map(describe), MAX_DOUBTS_SHOWN, ", "),
+        names::APPROVE,
+    );
+    Ok(())
+}
+
 /// With `tpl`, a chart can run any of its files or values as a template.
 async fn sources_of(request: &Request<'_>) -> Result<Sources> {
     let files = request.archive.files().await?;
-    let texts = files.into_iter().map(|file| (file.path, String::from_utf8_lossy(&file.content).into_owned()));
-    let values = json::scalars(&request.values.clone().into()).into_iter().collect();
-    Ok(Sources(texts.chain([(String::new(), values)]).filter(|(_, text)| text.contains("{{")).collect()))
+    let texts = files.iter().map(|file| String::from_utf8_lossy(&file.content).into_owned());
+    let values = json::scalars(&request.values.clone().into());
+    Ok(Sources(texts.chain(values).filter(|text| text.contains("{{")).collect()))
 }
 
 /// Something that stores data which one of these Secrets may open. A Job or a controller may have made it.

@@ -11,7 +11,7 @@ use super::hashes;
 use super::sources::Sources;
 
 /// A shorter text may be in another object by chance.
-const MIN_DISTINCTIVE: usize = 8;
+pub(super) const MIN_DISTINCTIVE: usize = 8;
 
 /// What a template function makes of a password.
 pub(super) type Form = fn(&str) -> String;

@@ -23,7 +23,7 @@ use serde_json::Value;
 use shturval_util::json::{items, text};
 use shturval_util::secrets::contents;
 
-use self::renderings::Renderings;
+use self::renderings::{Key, Renderings};
 pub use self::sources::Sources;
 use crate::plan::Hook;
 
@@ -33,7 +33,18 @@ pub struct Restored {
     /// The keys that have their old content, by the position of their Secret.
     pub keys: BTreeMap<usize, BTreeSet<String>>,
     /// The fields that may still belong to a discarded password.
-    pub doubts: Vec<String>,
+    pub doubts: Vec<Doubt>,
+    /// What is made up in the old content.
+    pub passwords: Vec<String>,
+}
+
+/// A field that differs between the two renderings.
+#[derive(Debug)]
+pub struct Doubt {
+    /// The position of its object.
+    pub position: usize,
+    /// A JSON pointer into that.
+    pub field: String,
 }
 
 /// Whether this is a Secret that only the hooks of an install render.
@@ -66,28 +77,30 @@ pub fn keep(
 ) -> Result<Restored> {
     let mut keys = Vec::new();
     for (position, live) in live {
-        let rendered = objects.get(*position).map(contents).unwrap_or_default();
+        let rendered = [&*objects, &*again].map(|it| it.get(*position).map(contents).unwrap_or_default());
         for (key, old) in contents(live).into_iter().filter(|(_, old)| !old.is_empty()) {
-            let new = rendered.get(&key).map_or(&[][..], Vec::as_slice);
+            let [new, other] = rendered.each_ref().map(|it| it.get(&key).cloned().unwrap_or_default());
             // A password comes before the address that has it, and before its hash.
-            keys.push(((!hashes::within(new).is_empty(), new.len()), *position, key, old));
+            let order = (!hashes::within(&new).is_empty(), new.len());
+            keys.push((order, Key { position: *position, name: key, old, rendered: [new, other] }));
         }
     }
-    keys.sort();
+    keys.sort_by_key(|(order, _)| *order);
 
     let mut renderings = Renderings::new([objects, again], sources);
     let mut kept = BTreeMap::<_, BTreeSet<_>>::new();
-    for (_, position, key, old) in keys {
-        if renderings.keep_key(position, &live[&position], &key, old)? {
-            kept.entry(position).or_default().insert(key);
+    for (_, key) in keys {
+        if renderings.keep_key(&key, &live[&key.position])? {
+            kept.entry(key.position).or_default().insert(key.name);
         }
     }
-    if !renderings.rehash() {
-        return Ok(Restored { keys: kept, doubts: Vec::new() });
+    let mut doubts = Vec::new();
+    if renderings.rehash() {
+        let origins: BTreeSet<_> = kept.keys().filter_map(|position| templates.get(*position)).collect();
+        let is_shared = sources.may_share();
+        for (position, _) in templates.iter().enumerate().filter(|(_, it)| is_shared || origins.contains(it)) {
+            doubts.extend(renderings.differences_at(position).into_iter().map(|field| Doubt { position, field }));
+        }
     }
-    let origins: BTreeSet<_> = kept.keys().filter_map(|position| templates.get(*position)).collect();
-    let is_shared = origins.iter().any(|template| sources.may_share(template));
-    let within_reach = templates.iter().enumerate().filter(|(_, template)| is_shared || origins.contains(template));
-    let doubts = within_reach.filter_map(|(position, _)| renderings.difference_at(position)).collect();
-    Ok(Restored { keys: kept, doubts })
+    Ok(Restored { keys: kept, doubts, passwords: renderings.into_passwords() })
 }

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use shturval_api::ObjectRef;
-use shturval_util::digest;
 use shturval_util::json::{self, map_at};
 use shturval_util::secrets::contents;
+use shturval_util::{base64_runs, digest};
 
 use super::mixed::FixedText;
 use super::pem::Parts;
@@ -19,6 +19,16 @@ use crate::managers::{self, Author};
 /// They only make Pods restart.
 const POD_ANNOTATIONS: &str = "/template/metadata/annotations";
 
+/// One key of a live Secret.
+pub(super) struct Key {
+    /// That of the Secret among the objects.
+    pub position: usize,
+    pub name: String,
+    pub old: Vec<u8>,
+    /// What the two renderings have had before any password was replaced.
+    pub rendered: [Vec<u8>; 2],
+}
+
 /// The first is the one to use.
 pub(super) struct Renderings<'a> {
     objects: [&'a mut [Value]; 2],
@@ -27,24 +37,31 @@ pub(super) struct Renderings<'a> {
     discarded: [BTreeMap<Vec<u8>, Vec<u8>>; 2],
     /// Whether a private key or a certificate has been kept, which others may have to match.
     has_kept_pem: bool,
+    /// What is made up in the keys that have been kept.
+    passwords: Vec<String>,
 }
 
 impl<'a> Renderings<'a> {
     pub fn new(objects: [&'a mut [Value]; 2], sources: &'a Sources) -> Self {
-        Self { objects, sources, discarded: Default::default(), has_kept_pem: false }
+        Self { objects, sources, discarded: Default::default(), has_kept_pem: false, passwords: Vec::new() }
     }
 
-    /// Returns whether the key of the Secret at this position has been given its `old` content.
-    pub fn keep_key(&mut self, position: usize, live: &Value, key: &str, old: Vec<u8>) -> Result<bool> {
+    /// Returns whether the key has been given its old content.
+    pub fn keep_key(&mut self, key: &Key, live: &Value) -> Result<bool> {
+        let (position, Key { name, old, rendered, .. }) = (key.position, key);
         let [Some(secret), Some(twin)] = self.objects.each_mut().map(|objects| objects.get_mut(position)) else {
             return Ok(false);
         };
         if ObjectRef::of(secret) != ObjectRef::of(twin) {
             return Ok(false);
         }
-        let [new, other] = [&*secret, &*twin].map(|it| contents(it).remove(key).unwrap_or_default());
-        if new.is_empty() && is_filled_in(live, key) {
-            [secret, twin].into_iter().for_each(|it| set_content(it, key, &old));
+        let [new, other] = [&*secret, &*twin].map(|it| contents(it).remove(name).unwrap_or_default());
+        let is_rotated = new == other && key.has_own_password(&new);
+        if is_rotated {
+            key.ensure_fits(&FixedText::of(&rendered[0], &rendered[1]), old, live)?;
+        }
+        if is_rotated || (new.is_empty() && is_filled_in(live, name)) {
+            [secret, twin].into_iter().for_each(|it| set_content(it, name, old));
             return Ok(true);
         }
         if new == other {
@@ -61,19 +78,17 @@ impl<'a> Renderings<'a> {
         let made_up = || self.discarded[0].keys().map(Vec::as_slice).chain(own_words.iter().copied());
         let is_of_value = |hash| !made_up().any(|password| hashes::is_of(hash, password));
         let follow_values: Vec<_> = hashes::within(&new).into_iter().map(is_of_value).collect();
-        let [old, other] = [&old, &other].map(|content| hashes::taken_from(&new, content, &follow_values));
+        let [old, other] = [old, &other].map(|content| hashes::taken_from(&new, content, &follow_values));
         if new == other {
-            set_content(twin, key, &new);
+            set_content(twin, name, &new);
             return Ok(false);
         }
         let fixed = FixedText::of(&new, &other);
         let is_lone_pem = is_pem && Parts::of(&old).rest.trim() == parts.rest.trim();
-        ensure!(
-            is_lone_pem || fixed.fits(&old),
-            "the key {key} of the hook {} may have a password that the chart has made up, amid text that has changed \
-             since; edit that text in the live Secret too, or delete the Secret if no data depends on it",
-            ObjectRef::of(live)
-        );
+        if !is_lone_pem {
+            key.ensure_fits(&fixed, &old, live)?;
+            self.passwords.extend(fixed.made_up(&old).into_iter().flat_map(str::from_utf8).map(String::from));
+        }
         self.has_kept_pem |= !parts.blocks.is_empty();
         for (side, new) in [&new, &other].into_iter().enumerate() {
             let (new_words, old_words) = (fixed.made_up(new), fixed.made_up(&old));
@@ -81,7 +96,7 @@ impl<'a> Renderings<'a> {
             let words = new_words.into_iter().zip(old_words).filter(|_| are_paired);
             // The whole first, and then each password in it.
             [(&new[..], &old[..])].into_iter().chain(words).for_each(|(new, old)| self.replace(side, new, old));
-            set_content(&mut self.objects[side][position], key, &old);
+            set_content(&mut self.objects[side][position], name, &old);
         }
         Ok(true)
     }
@@ -103,10 +118,14 @@ impl<'a> Renderings<'a> {
         true
     }
 
-    /// The first field in which the two still differ, of the object at this position.
-    pub fn difference_at(&self, position: usize) -> Option<String> {
-        let (object, twin) = (self.objects[0].get(position)?, self.objects[1].get(position).unwrap_or(&Value::Null));
-        let mut pending = vec![(String::new(), object, twin)];
+    pub fn into_passwords(self) -> Vec<String> {
+        self.passwords.into_iter().filter(|password| password.len() >= copies::MIN_DISTINCTIVE).collect()
+    }
+
+    /// The fields in which the two still differ, of the object at this position.
+    pub fn differences_at(&self, position: usize) -> Vec<String> {
+        let [object, twin] = self.objects.each_ref().map(|objects| objects.get(position).unwrap_or(&Value::Null));
+        let (mut pending, mut found) = (vec![(String::new(), object, twin)], Vec::new());
         while let Some((pointer, one, other)) = pending.pop() {
             match (one, other) {
                 _ if one == other || pointer.ends_with(POD_ANNOTATIONS) => {}
@@ -120,11 +139,31 @@ impl<'a> Renderings<'a> {
                 }
                 (Value::String(one), Value::String(other))
                     if !self.has_kept_pem && Parts::of(one.as_bytes()).rest == Parts::of(other.as_bytes()).rest => {}
-                _ if object.is_string() => return Some("the notes".into()),
-                _ => return Some(format!("{pointer} of {}", ObjectRef::of(object))),
+                _ => found.push(pointer),
             }
         }
-        None
+        found
+    }
+}
+
+impl Key {
+    /// Whether its old content lacks a password that it has `now` been given from another key. The two have come apart.
+    fn has_own_password(&self, now: &[u8]) -> bool {
+        let [rendered, now, old] = [&self.rendered[0][..], now, &self.old].map(String::from_utf8_lossy);
+        let [rendered, now, old] = [rendered, now, old].map(|text| base64_runs::decoded(&text).into_bytes());
+        let lacking = FixedText::of(&now, &old).made_up(&now);
+        FixedText::of(&now, &rendered).made_up(&now).iter().any(|given| lacking.contains(given))
+    }
+
+    fn ensure_fits(&self, fixed: &FixedText, old: &[u8], live: &Value) -> Result<()> {
+        ensure!(
+            fixed.fits(old),
+            "the key {} of the hook {} may have a password that the chart has made up, amid text that has changed \
+             since; edit that text in the live Secret too, or delete the Secret if no data depends on it",
+            self.name,
+            ObjectRef::of(live)
+        );
+        Ok(())
     }
 }
 

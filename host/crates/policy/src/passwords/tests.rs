@@ -20,8 +20,7 @@ fn repeated(chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
 /// The same for a chart of one template that makes these passwords up, one after another, and calls these functions.
 fn repeated_with(random: [&str; 3], functions: &str, chart: impl Fn(&str, &str) -> Vec<Value>) -> Result<Vec<Value>> {
     let (mut objects, live) = (chart(random[1], "now"), chart(random[0], "then").remove(0));
-    let (templates, sources) =
-        (vec![String::new(); objects.len()], Sources([(String::new(), functions.into())].into()));
+    let (templates, sources) = (vec![String::new(); objects.len()], Sources(vec![functions.into()]));
     let restored = keep(&mut objects, &templates, &mut chart(random[2], "now"), &[(0, live)].into(), &sources)?;
     anyhow::ensure!(restored.doubts.is_empty(), "in doubt: {:?}", restored.doubts);
     Ok(objects)
@@ -222,7 +221,7 @@ fn what_cannot_be_derived_again_is_in_doubt() {
     ];
     for derive in derivations {
         let refusal = repeated_with(RANDOM, "sha256sum", deriving(derive)).unwrap_err().to_string();
-        assert!(refusal.contains("in doubt: [\"/it of"), "{refusal}");
+        assert!(refusal.contains("field: \"/it\""), "{refusal}");
     }
     let pairs: [(Form, Form); 2] = [(sha256, |it| it.into()), (|it| pem("KEY", it), |it| pem("CERTIFICATE", &it[..3]))];
     for (kept, other) in pairs {
@@ -242,22 +241,26 @@ fn a_copy_that_may_or_may_not_be_escaped_is_in_doubt_unless_a_hook_has_it() {
 
 #[test]
 fn only_a_template_that_can_see_the_password_is_in_doubt() {
-    let (own, of_helper) = ("{{ $it := randAlpha 9 }}", r#"{{ include "it" . }}"#);
-    let sets = r#"{{ $_ := set .Values "it" $it }}"#;
-    for (hook, helper, is_in_doubt) in [
-        (own.to_owned(), sets, false),
-        (format!("{own}{{{{ merge .Values.a .Values.b }}}}"), "", false),
-        (format!("{own}{sets}"), "", true),
-        (format!(r#"{own}{{{{ merge .Values (dict "it" $it) }}}}"#), "", true),
-        (of_helper.into(), own, false),
-        (of_helper.into(), sets, true),
-    ] {
-        let sources = Sources([("hook".into(), hook.clone()), ("helper".into(), helper.into())].into());
+    for (source, doubts) in [("{{ $it := randAlpha 9 }}", 0), (r#"{{ set .Values "it" (randAlpha 9) }}"#, 1)] {
         let [live, mut objects, mut again] = RANDOM.map(|random| deriving(str::to_uppercase)(random, ""));
-        let (templates, live) = (["chart/hook", "chart/other"].map(String::from), [(0, live[0].clone())].into());
-        let restored = keep(&mut objects, &templates, &mut again, &live, &sources).unwrap();
-        assert_eq!(!restored.doubts.is_empty(), is_in_doubt, "{hook} with {helper}");
+        let (templates, live) = (["hook", "other"].map(String::from), [(0, live[0].clone())].into());
+        let restored = keep(&mut objects, &templates, &mut again, &live, &Sources(vec![source.into()])).unwrap();
+        assert_eq!(restored.doubts.len(), doubts, "{source}");
     }
+}
+
+#[test]
+fn a_copy_that_has_been_given_another_password_keeps_that() {
+    let with_copy = |copy: fn(&str, &str) -> String| {
+        let objects = repeated(|random, value| {
+            let own = if value == "then" { "changed-by-hand" } else { random };
+            vec![secret("pre-install", json!({"a": random, "b": copy(own, value)}))]
+        });
+        objects.map(|objects| content(&objects[0], "b")).ok()
+    };
+    assert_eq!(with_copy(|it, _| it.into()).unwrap(), "changed-by-hand");
+    assert_eq!(with_copy(|it, _| format!("db://a:{it}@host")).unwrap(), "db://a:changed-by-hand@host");
+    assert_eq!(with_copy(|it, host| format!("db://a:{it}@{host}")), None);
 }
 
 #[test]
