@@ -260,9 +260,11 @@ fn a_hook_that_may_have_made_a_claim_through_an_api_that_is_down_is_not_deleted(
 
     // Nothing in that API can name a Job that has been made since it went down, so that holds up no repair.
     let down = api.get("APIService", "v1.down.example.test")["status"]["conditions"][0]["lastTransitionTime"].take();
-    until("a second has passed", || {
-        api.apply(&namespace(&format!("at-{}", fastrand::u64(..))))["metadata"]["creationTimestamp"].as_str()
-            > down.as_str()
+    let clock = with_metadata(config_map("clock", json!({})), "namespace", json!(service.name));
+    until("the API server's clock has moved on", || {
+        let now = made(&api.apply(&clock));
+        api.delete("ConfigMap", &service.at("clock"));
+        *now > *text(&down)
     });
     api.delete("Job", &service.at("setup"));
     service.set_values(values("second")).ready_at(revision + 1).set_values(values("third")).ready_at(revision + 2);
@@ -272,11 +274,13 @@ fn a_hook_that_may_have_made_a_claim_through_an_api_that_is_down_is_not_deleted(
 fn an_object_that_may_own_data_through_an_api_that_is_down_waits_for_that_api() {
     let world = World::start(&["--settle-time=0"]);
     let role = |name: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
-    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hook(role("hooked"))]}));
+    // It would have to be deleted if it had changed.
+    let frozen = hook(with(config_map("frozen", json!({})), json!({"immutable": true})));
+    let service = world.installed("in-doubt", json!({"objects": [role("leaving"), hook(role("hooked")), frozen]}));
     add_api_that_is_down(&world);
     add_claim_of_unreadable_owner(&service);
 
-    service.set_values(json!({"objects": [hook(role("hooked"))]})).ready_at(2);
+    service.set_values(json!({"objects": [hook(role("hooked")), frozen]})).ready_at(2);
     assert!(world.api.uid("ClusterRole", "leaving").is_some());
     service.told("ObjectKept", "in-doubt/data might go with it: its owner Database db cannot be read");
     world.api.delete("APIService", "v1.down.example.test");

@@ -16,8 +16,8 @@ use super::sources::Sources;
 use super::{copies, hashes};
 use crate::managers::{self, Author};
 
-/// They only make Pods restart.
-const POD_ANNOTATIONS: &str = "/template/metadata/annotations";
+/// Parts of the names of the annotations with which charts make Pods restart.
+const RESTARTERS: [&str; 2] = ["checksum", "rollme"];
 
 /// One key of a live Secret.
 pub(super) struct Key {
@@ -39,11 +39,14 @@ pub(super) struct Renderings<'a> {
     has_kept_pem: bool,
     /// What is made up in the keys that have been kept.
     passwords: Vec<String>,
+    /// The keys with a bcrypt hash of something else, each after the position of its Secret.
+    other_hashes: Vec<(usize, String)>,
 }
 
 impl<'a> Renderings<'a> {
     pub fn new(objects: [&'a mut [Value]; 2], sources: &'a Sources) -> Self {
-        Self { objects, sources, discarded: Default::default(), has_kept_pem: false, passwords: Vec::new() }
+        let (discarded, passwords, other_hashes) = Default::default();
+        Self { objects, sources, discarded, has_kept_pem: false, passwords, other_hashes }
     }
 
     /// Returns whether the key has been given its old content.
@@ -73,11 +76,12 @@ impl<'a> Renderings<'a> {
         if is_pem && certificates(secret) != certificates(twin) {
             return Ok(false);
         }
-        // Of a hash of one of the user's values, only the salt is made up.
+        // A hash of none of the passwords is taken to be of one of the user's values, and so only its salt is made up.
         let own_words = FixedText::of(&new, &other).made_up(&new);
         let made_up = || self.discarded[0].keys().map(Vec::as_slice).chain(own_words.iter().copied());
         let is_of_value = |hash| !made_up().any(|password| hashes::is_of(hash, password));
         let follow_values: Vec<_> = hashes::within(&new).into_iter().map(is_of_value).collect();
+        self.other_hashes.extend(follow_values.contains(&true).then(|| (position, name.clone())));
         let [old, other] = [old, &other].map(|content| hashes::taken_from(&new, content, &follow_values));
         if new == other {
             set_content(twin, name, &new);
@@ -125,10 +129,13 @@ impl<'a> Renderings<'a> {
     /// The fields in which the two still differ, of the object at this position.
     pub fn differences_at(&self, position: usize) -> Vec<String> {
         let [object, twin] = self.objects.each_ref().map(|objects| objects.get(position).unwrap_or(&Value::Null));
-        let (mut pending, mut found) = (vec![(String::new(), object, twin)], Vec::new());
+        // Such a hash may as well be of something that is derived from a password.
+        let hashes = self.other_hashes.iter().filter(|(at, _)| *at == position);
+        let mut found: Vec<_> = hashes.map(|(_, key)| json::child("/data", key)).collect();
+        let mut pending = vec![(String::new(), object, twin)];
         while let Some((pointer, one, other)) = pending.pop() {
             match (one, other) {
-                _ if one == other || pointer.ends_with(POD_ANNOTATIONS) => {}
+                _ if one == other || restarts_pods(&pointer) => {}
                 (Value::Object(one), Value::Object(other)) if one.keys().eq(other.keys()) => {
                     let fields = one.iter().zip(other.values());
                     pending.extend(fields.map(|((key, one), other)| (json::child(&pointer, key), one, other)));
@@ -165,6 +172,11 @@ impl Key {
         );
         Ok(())
     }
+}
+
+fn restarts_pods(pointer: &str) -> bool {
+    let annotation = pointer.split_once("/template/metadata/annotations/").map(|(_, name)| name.to_lowercase());
+    annotation.is_some_and(|name| RESTARTERS.iter().any(|part| name.contains(part)))
 }
 
 fn certificates(secret: &Value) -> Vec<String> {

@@ -159,19 +159,20 @@ fn what_a_job_has_filled_in_stays_and_what_the_chart_has_dropped_goes() {
 }
 
 #[test]
-fn a_hash_goes_with_its_password() {
-    let objects = repeated(|random, value| {
-        let hash = |it| hash(it, random);
-        vec![secret(
-            "pre-install",
-            json!({"password": random, "ours": hash(random), "users": format!("a:{}", hash(value)), "file": format!("{} salt: {}-salt", hash(value), &random[..3])}),
-        )]
-    });
-    let secret = &objects.unwrap()[0];
-    assert!(bcrypt::verify("first-random", &content(secret, "ours")).unwrap());
-    assert!(bcrypt::verify("now", &content(secret, "users")[2..]).unwrap());
-    let file = content(secret, "file");
-    assert_eq!((bcrypt::verify("now", &file[..60]).unwrap(), &file[60..]), (true, " salt: fir-salt"));
+fn a_hash_goes_with_its_password_and_any_other_follows_the_values_but_is_in_doubt() {
+    let [live, mut objects, mut again] =
+        [("first", "then"), ("second", "now"), ("third", "now")].map(|(random, value)| {
+            let (password, of_value) = (format!("{random}-random"), hash(value, random));
+            let (users, file) = (format!("a:{of_value}"), format!("{of_value} salt: {random}-salt"));
+            let content = json!({"password": password, "ours": hash(&password, random), "users": users, "file": file});
+            [secret("pre-install", content)]
+        });
+    let live = [(0, live[0].clone())].into();
+    let restored = keep(&mut objects, &[String::new()], &mut again, &live, &Sources::default()).unwrap();
+    let [ours, users, file] = ["ours", "users", "file"].map(|key| content(&objects[0], key));
+    assert!(bcrypt::verify("first-random", &ours).unwrap() && bcrypt::verify("now", &users[2..]).unwrap());
+    assert_eq!((bcrypt::verify("now", &file[..60]).unwrap(), &file[60..]), (true, " salt: first-salt"));
+    assert_eq!(restored.doubts.iter().map(|it| &it.field).collect::<Vec<_>>(), ["/data/users", "/data/file"]);
 }
 
 #[test]
