@@ -14,6 +14,8 @@ static CHANGE: Pattern =
     LazyLock::new(|| Regex::new(r"\b(set|merge|mergeOverwrite|mustMerge|mustMergeOverwrite)\s+([^\s)]+)").ok());
 /// What a merge may get a password from.
 static COMPUTED: Pattern = LazyLock::new(|| Regex::new(r#"\$\w+\s*(?:[^\w\s:=]|$)|\bdict\s+"|\binclude\b"#).ok());
+/// The call of a template whose name is not spelt out.
+static INDIRECT_CALL: Pattern = LazyLock::new(|| Regex::new(r"\binclude\s+[$.(]").ok());
 static RANDOM: Pattern =
     LazyLock::new(|| Regex::new(r"\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes|Int)|uuidv4|gen[A-Z]\w+)\b").ok());
 
@@ -48,11 +50,12 @@ fn callers(templates: &[Template], does: fn(&Template) -> bool) -> HashSet<usize
     for (position, template) in templates.iter().enumerate() {
         template.code.split('"').for_each(|text| by_text.entry(text).or_default().push(position));
     }
+    let calling_any: Vec<_> = (0..templates.len()).filter(|position| templates[*position].may_call_any()).collect();
     let mut pending: Vec<_> = (0..templates.len()).filter(|position| does(&templates[*position])).collect();
     let mut found = HashSet::new();
     while let Some(position) = pending.pop() {
         if let (true, Some(name)) = (found.insert(position), &templates[position].name) {
-            pending.extend(by_text.get(name.as_str()).into_iter().flatten());
+            pending.extend(by_text.get(name.as_str()).into_iter().flatten().chain(&calling_any));
         }
     }
     found
@@ -71,6 +74,11 @@ impl Template {
             }
         }
         all.into_iter().chain([current]).collect()
+    }
+
+    /// A name with the chart's path in it is that of a file, which is included for its checksum.
+    fn may_call_any(&self) -> bool {
+        self.code.lines().any(|action| matches(&INDIRECT_CALL, action) && !action.contains(".Template.BasePath"))
     }
 
     fn makes_up(&self) -> bool {
@@ -107,6 +115,8 @@ mod tests {
             (r#"{{ include "relays" . }}"#, false),
             (r#"{{ include "makes" . }}"#, false),
             (r#"{{ include "makes" . | dict "it" | include "relays" }}"#, true),
+            (r#"{{ include (printf "%ss" "set") (dict "it" (uuidv4)) }}"#, true),
+            (r#"{{ uuidv4 }}{{ include (print $.Template.BasePath "/it.yaml") . }}"#, false),
             (r#"{{ $_ := set $.Values.global "it" (uuidv4) }}"#, true),
             (r#"{{ $all := .Values }}{{ $_ := set $all "it" (randAlpha 9) }}"#, true),
             (r#"{{ $own := dict }}{{ $_ := set $own "it" (randAlpha 9) }}"#, false),
