@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use shturval_util::base64_runs;
+
 /// Two random texts hardly have so many bytes in a row in common.
 const BEYOND_CHANCE: usize = 5;
 
@@ -33,7 +35,9 @@ impl<'a> FixedText<'a> {
             let [expected, found] = [one, content].map(|it| words(it).filter(|word| self.common.contains(word)));
             one.len() == content.len() && is_fixed_alike && expected.eq(found)
         };
-        self.common.is_empty() || outlines[0] == outlines[1] || is_aligned()
+        let decoded = [one, other, content].map(|it| base64_runs::decoded(&String::from_utf8_lossy(it)));
+        let has_same_words = self.common.is_empty() || outlines[0] == outlines[1] || is_aligned();
+        has_same_words && has_same_ends(decoded.each_ref().map(String::as_str))
     }
 
     /// The gaps and the words, with None for each word that is made up.
@@ -41,6 +45,18 @@ impl<'a> FixedText<'a> {
         let is_fixed = |part: &&[u8]| part.iter().all(is_gap) || self.common.contains(part);
         content.chunk_by(|a, b| is_gap(a) == is_gap(b)).map(|part| Some(part).filter(is_fixed)).collect()
     }
+}
+
+/// Whether the content begins and ends as both renderings do. Text may be joined to a password without a gap.
+fn has_same_ends([one, other, content]: [&str; 3]) -> bool {
+    // These may be alike by chance, be the padding of base64, or stand for bytes that are no text.
+    let is_of_password =
+        |letter: char| letter.is_alphanumeric() || ['=', char::REPLACEMENT_CHARACTER].contains(&letter);
+    let alike = |(one, other): (char, char)| (one == other).then_some(one);
+    let start: String = one.chars().zip(other.chars()).map_while(alike).collect();
+    let end_backwards: String = one.chars().rev().zip(other.chars().rev()).map_while(alike).collect();
+    let end: String = end_backwards.trim_end_matches(is_of_password).chars().rev().collect();
+    content.starts_with(start.trim_end_matches(is_of_password)) && content.ends_with(&end)
 }
 
 fn words(content: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -99,7 +99,11 @@ fn a_password_amid_other_text_is_kept_unless_that_has_changed() {
 
 #[test]
 fn an_edit_anywhere_in_a_mixed_key_is_refused_and_not_dropped() {
-    let texts: [fn(&str, &str) -> String; 5] = [
+    let texts: [fn(&str, &str) -> String; 9] = [
+        |random, value| format!("{}:{random}", if value == "then" { "default" } else { "" }),
+        |random, value| format!("app-{value}-{random}"),
+        |random, value| format!("key: {random}_{value}"),
+        |random, value| base64(&format!("{value}:{random}")),
         |random, value| format!("jdbc:postgresql://{value}/app?user=app&password={random}"),
         |random, value| format!("secret: {random}\nhost: {value}\nsalt: {random}-too"),
         |random, value| format!("{}secret: {random}", if value == "then" { "debug: true\n" } else { "" }),
@@ -253,7 +257,7 @@ fn only_a_template_that_can_see_the_password_is_in_doubt() {
 #[test]
 fn a_copy_that_has_been_given_another_password_keeps_that() {
     let with_copy = |copy: fn(&str, &str) -> String| {
-        let objects = repeated(|random, value| {
+        let objects = repeated_with(["Kq7zW1mPx4Rt9", "u8YbNw2LgHs5j", "G3vTn6Ze0oXyi"], "", |random, value| {
             let own = if value == "then" { "changed-by-hand" } else { random };
             vec![secret("pre-install", json!({"a": random, "b": copy(own, value)}))]
         });
