@@ -62,7 +62,7 @@ pub const WANTED_RELEASE: &str = "ops.shturval.tech/release-name";
 pub const PRUNE: &str = "ops.shturval.tech/prune";
 /// Annotation on a service: each new value asks for one more try.
 pub const RETRY: &str = "ops.shturval.tech/retry";
-/// Annotation on a service: lets the one change that has asked for this value go ahead.
+/// Annotation on a service: says that the fields which a stopped install has named do not depend on a password.
 pub const APPROVE: &str = "ops.shturval.tech/approve";
 /// Annotation on a service: each new value upgrades it once.
 pub const FORCE: &str = "ops.shturval.tech/force";

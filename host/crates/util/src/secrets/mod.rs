@@ -168,8 +168,13 @@ pub fn contents(secret: &Value) -> BTreeMap<String, Vec<u8>> {
 
 /// The texts that an object holds if it is a Secret, without the white space around them.
 pub fn held_by(object: &Value) -> Vec<String> {
-    let held = if object["kind"] == "Secret" { contents(object) } else { BTreeMap::new() };
-    held.values().map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned()).collect()
+    if object["kind"] != "Secret" {
+        return Vec::new();
+    }
+    // Unlike its `contents`, this includes an entry of `data` that `stringData` overrides.
+    let decoded = json::entries(&object["data"]).filter_map(|(_, value)| decode_data(value));
+    let plain = json::entries(&object["stringData"]).map(|(_, value)| json::text(value).into());
+    decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).collect()
 }
 
 /// Where a short secret stands in quotes, or is the value of a line of YAML.
