@@ -5,8 +5,13 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use shturval_util::base64_runs;
 
 const PREFIX: &str = "$2a$10$";
+/// In hex digits. The last part of a UUID has 12.
+const MIN_DIGEST: usize = 16;
+/// The same for one that is a whole word.
+const MIN_DIGEST_ALONE: usize = 6;
 const COST: u32 = 10;
 /// In bytes. Helm hashes no longer password.
 const MAX_PASSWORD: usize = 72;
@@ -22,6 +27,14 @@ pub(super) fn within(content: &[u8]) -> Vec<&str> {
 pub(super) fn of(password: &[u8], salt: [u8; 16]) -> Option<String> {
     let hash = bcrypt::hash_with_salt(password, COST, salt).ok()?.format_for_version(bcrypt::Version::TwoA);
     hash.strip_prefix(PREFIX).map(String::from)
+}
+
+/// Whether a word has a digest in it, as the SHA functions write one, or the start of one.
+pub(super) fn has_digest(word: &[u8]) -> bool {
+    let text = base64_runs::decoded(&String::from_utf8_lossy(word));
+    let mut runs = text.split(|letter| !matches!(letter, '0'..='9' | 'a'..='f'));
+    let shortest = text.len().clamp(MIN_DIGEST_ALONE, MIN_DIGEST);
+    runs.any(|run| run.len() >= shortest && run.contains(char::is_alphabetic))
 }
 
 /// It takes some 60 ms.

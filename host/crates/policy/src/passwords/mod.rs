@@ -81,7 +81,7 @@ pub fn keep(
         for (key, old) in contents(live).into_iter().filter(|(_, old)| !old.is_empty()) {
             let [new, other] = rendered.each_ref().map(|it| it.get(&key).cloned().unwrap_or_default());
             // A password comes before the address that has it, and before its hash.
-            let order = (!hashes::within(&new).is_empty(), new.len());
+            let order = (!hashes::within(&new).is_empty() || hashes::has_digest(&new), new.len());
             keys.push((order, Key { position: *position, name: key, old, rendered: [new, other] }));
         }
     }

@@ -39,7 +39,7 @@ pub(super) struct Renderings<'a> {
     has_kept_pem: bool,
     /// What is made up in the keys that have been kept.
     passwords: Vec<String>,
-    /// The keys with a bcrypt hash of something else, each after the position of its Secret.
+    /// The keys with a hash of something other than a password, each after the position of its Secret.
     other_hashes: Vec<(usize, String)>,
 }
 
@@ -81,7 +81,9 @@ impl<'a> Renderings<'a> {
         let made_up = || self.discarded[0].keys().map(Vec::as_slice).chain(own_words.iter().copied());
         let is_of_value = |hash| !made_up().any(|password| hashes::is_of(hash, password));
         let follow_values: Vec<_> = hashes::within(&new).into_iter().map(is_of_value).collect();
-        self.other_hashes.extend(follow_values.contains(&true).then(|| (position, name.clone())));
+        // A digest that is kept may be of a password and of a value that has been edited.
+        let has_digest = !self.discarded[0].is_empty() && own_words.iter().any(|word| hashes::has_digest(word));
+        self.other_hashes.extend((has_digest || follow_values.contains(&true)).then(|| (position, name.clone())));
         let [old, other] = [old, &other].map(|content| hashes::taken_from(&new, content, &follow_values));
         if new == other {
             set_content(twin, name, &new);

@@ -236,6 +236,19 @@ fn what_cannot_be_derived_again_is_in_doubt() {
 }
 
 #[test]
+fn a_digest_beside_a_password_may_be_of_an_edited_value_too() {
+    let chart = |random: &str, user: &str| {
+        vec![secret("pre-install", json!({"it": random, "sum": format!("md5{}", sha256(&format!("{user}{random}")))}))]
+    };
+    assert!(repeated(chart).unwrap_err().to_string().contains("/data/sum"));
+    let cut_short = |it: &str, user: &str| {
+        vec![secret("pre-install", json!({"it": it, "sum": sha256(&format!("{user}{it}"))[..8]}))]
+    };
+    assert!(repeated(cut_short).unwrap_err().to_string().contains("/data/sum"));
+    assert!(repeated(|random, _| vec![secret("pre-install", json!({"it": sha256(random)}))]).is_ok());
+}
+
+#[test]
 fn a_copy_that_may_or_may_not_be_escaped_is_in_doubt_unless_a_hook_has_it() {
     let (random, url) = (["p@ss-word", "u8YbNw2LgHs5j", "G3vTn6Ze0oXyi"], |it: &str| format!("db://a:{it}@host"));
     assert!(repeated_with(random, "urlquery", deriving(url)).unwrap_err().to_string().contains("in doubt"));
