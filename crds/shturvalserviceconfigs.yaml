@@ -263,6 +263,31 @@ spec:
               currentVersion:
                 description: The chart version of the release. If the release is removed by hand, this is the version that comes back.
                 type: string
+              keptObjects:
+                description: The objects that have left the release and were spared, until they go or come back. At most 200.
+                items:
+                  description: An object that has left the release, but not the cluster.
+                  properties:
+                    apiVersion:
+                      description: The API version of the object.
+                      type: string
+                    kind:
+                      description: The kind of the object.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of the object. Left out if it is cluster-scoped.
+                      type: string
+                    reason:
+                      description: Why it was not deleted.
+                      type: string
+                    uid:
+                      description: Tells it from a later object of the same name.
+                      type: string
+                  type: object
+                type: array
               mergedInputs:
                 description: A hash of the spec, patches and plugins that the applied fields come from.
                 type: string
@@ -271,7 +296,7 @@ spec:
                 format: int64
                 type: integer
               observedRequests:
-                description: A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+                description: A hash of the annotations retry, force, rollback-to, suspend and approve as this status has seen them.
                 type: string
               ready:
                 description: The same as the Ready condition.
@@ -588,6 +613,31 @@ spec:
               currentVersion:
                 description: The chart version of the release. If the release is removed by hand, this is the version that comes back.
                 type: string
+              keptObjects:
+                description: The objects that have left the release and were spared, until they go or come back. At most 200.
+                items:
+                  description: An object that has left the release, but not the cluster.
+                  properties:
+                    apiVersion:
+                      description: The API version of the object.
+                      type: string
+                    kind:
+                      description: The kind of the object.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of the object. Left out if it is cluster-scoped.
+                      type: string
+                    reason:
+                      description: Why it was not deleted.
+                      type: string
+                    uid:
+                      description: Tells it from a later object of the same name.
+                      type: string
+                  type: object
+                type: array
               mergedInputs:
                 description: A hash of the spec, patches and plugins that the applied fields come from.
                 type: string
@@ -596,7 +646,7 @@ spec:
                 format: int64
                 type: integer
               observedRequests:
-                description: A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+                description: A hash of the annotations retry, force, rollback-to, suspend and approve as this status has seen them.
                 type: string
               ready:
                 description: The same as the Ready condition.

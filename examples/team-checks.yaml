@@ -36,6 +36,14 @@ spec:
       expression: >-
         ['/Pod', '/Service', '/ConfigMap', '/PersistentVolumeClaim', 'discovery.k8s.io/EndpointSlice',
          'apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet', 'batch/Job', 'batch/CronJob']
+    - name: secrets
+      expression: >-
+        variables.grants.map(g, g.?secrets.orValue([])) + variables.probes.map(p,
+          ['http', 'prometheus'].filter(k, k in p && has(p[k].secret)).map(k, p[k].secret))
+    - name: secretsOfShop
+      expression: authorizer.group('').resource('secrets').namespace('shop')
+    - name: readsAllSecrets
+      expression: variables.secretsOfShop.check('get').allowed()
   validations:
     - message: the plugin's name must start with team-shop-
       expression: variables.plugins.all(p, p.metadata.name.startsWith('team-shop-'))
@@ -58,6 +66,11 @@ spec:
             || p[k].?url.orValue('').matches('^https?://' + variables.host + '($|[/?])'))
           && ['tcp', 'certificate'].all(k, !(k in p) || !has(p[k].address) && has(p[k].secret)
             || p[k].?address.orValue('').matches('^' + variables.host + '$')))
+    # A request's Secret can be sent to a Pod of the team's. Kubernetes allows two questions about single ones.
+    - message: a check may use only the Secret team-shop-checks, and those that you may read
+      expression: >-
+        variables.secrets.all(names, names.all(name, name == 'team-shop-checks' || variables.readsAllSecrets
+          || variables.secretsOfShop.name(name).check('get').allowed()))
     - message: only Pods, Services, workloads and the other kinds that the policy team-shop-checks lists may be read
       expression: >-
         variables.grants.all(g, g.?read.orValue([]).all(r, r.?group.orValue('') + '/' + r.kind in variables.kinds))
@@ -82,11 +95,17 @@ metadata:
 rules:
   - apiGroups: [ops.shturval.tech]
     resources: [shturvalplugins]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [create, update, delete]
+  # Others' plugins may have passwords, and the error of a patch quotes the whole object. So `kubectl apply` works only
+  # for the names here, to which you can add.
+  - apiGroups: [ops.shturval.tech]
+    resources: [shturvalplugins]
+    resourceNames: [team-shop-checks, team-shop-probes, team-shop-rules]
+    verbs: [get, list, watch, patch]
   - apiGroups: [ops.shturval.tech]
     resources: [shturvalserviceconfigs]
     resourceNames: [shop]
-    verbs: [get, watch]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -8,10 +8,10 @@ use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
-use shturval_api::{Interface, ValuesReference, nulls};
+use shturval_api::{Interface, ValuesReference};
 use shturval_cluster::Connection;
 use shturval_engine::merge_patches;
-use shturval_policy::snapshot::patches_of;
+use shturval_policy::snapshot::{patches_of, with_lost_nulls};
 use shturval_policy::values_from::Layer;
 use shturval_util::json::{self, Values};
 
@@ -86,6 +86,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     };
     let (service, patches) =
         (inventory::named(&inventory.services, name)?, patches_of(name, inventory.patches.values()));
+    let (service, patches) = with_lost_nulls(service, &patches).unwrap_or((service.clone(), patches));
+    let service = &*service;
     let selection = Loader::new(&inventory, cluster.as_ref()).await?.selection(service).await;
     selection.require(Interface::Merge).map_err(|blocker| anyhow!(blocker.message))?;
 
@@ -98,15 +100,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
             trace(&mut origins, &step.values, patch.map(|patch| (patch.name_any(), &patch.spec.customvalues)));
         }
     }
-    let lost = patches.iter().filter_map(|patch| {
-        Some(format!(
-            "patch {}: {}",
-            patch.name_any(),
-            patch.lost_nulls().or(nulls::fragile(&patch.spec.customvalues, true).filter(|_| cluster.is_none()))?
-        ))
-    });
     let skipped = selection.skipped(Interface::Merge).map(String::from).or(skipped.map(|error| error.to_string()));
-    lost.chain(skipped).for_each(|warning| note(&format!("warning: {warning}")));
+    skipped.into_iter().for_each(|warning| note(&format!("warning: {warning}")));
 
     let origins: Vec<_> = origins.into_values().collect();
     let layers = Layer::all_of(service, &patches).into_iter();

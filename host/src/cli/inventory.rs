@@ -1,6 +1,6 @@
 //! Our objects as a command sees them, and their plugins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use kube::{Resource, ResourceExt};
 use serde_json::Value;
 use shturval_api::{Blocker, Patch, Repo, Service, ShturvalPlugin};
 use shturval_cluster::{Cluster, Reads, found};
-use shturval_engine::plugin_source::{self, Places};
+use shturval_engine::plugin_source::{self, Loaded, Places};
 use shturval_policy::history::History;
 use shturval_policy::release::ReleaseName;
-use shturval_sandbox::{Candidate, Defaults, Load, Plugin, Runtime, Selection};
+use shturval_sandbox::{Candidate, Defaults, Load, Plugin, Precedents, Runtime, Selection};
 use shturval_util::text::did_you_mean;
 
 use super::input::Item;
@@ -64,6 +64,11 @@ impl Inventory {
             others: Vec::new(),
         })
     }
+
+    /// What its plugins are granted.
+    pub fn precedents(&self) -> Precedents {
+        Precedents(self.plugins.values().map(|it| (it.spec.selector.clone(), it.spec.grants.clone().into())).collect())
+    }
 }
 
 /// The plugin runtime of a command, with the user's own cache of compiled code.
@@ -81,9 +86,14 @@ pub async fn runtime() -> Result<(Arc<Runtime>, Defaults)> {
 }
 
 /// Loads the plugins among these items, and says why each that fails does. With no cluster, only built-ins are tried.
-pub async fn plugin_faults<'a>(items: &'a [Item], places: Places<'_>) -> Result<Vec<(&'a Item, Blocker)>> {
+/// `read` gives the plugin that an item stands for.
+pub async fn plugin_faults<'a>(
+    items: &'a [Item],
+    read: impl Fn(&Item) -> Option<ShturvalPlugin>,
+    places: Places<'_>,
+) -> Result<Vec<(&'a Item, Blocker)>> {
     let plugins = items.iter().filter(|item| item.kind() == "ShturvalPlugin");
-    let plugins = plugins.filter_map(|item| Some((item, item.parse::<ShturvalPlugin>().ok()?)));
+    let plugins = plugins.filter_map(|item| Some((item, read(item)?)));
     let plugins: Vec<_> =
         plugins.filter(|(_, it)| it.spec.source.builtin.is_some() || places.cluster.is_some()).collect();
     if plugins.is_empty() {
@@ -104,11 +114,13 @@ pub async fn plugin_faults<'a>(items: &'a [Item], places: Places<'_>) -> Result<
 
 /// Loads each plugin once, when a service first needs it.
 pub struct Loader<'a> {
-    inventory: &'a Inventory,
+    pub inventory: &'a Inventory,
     cluster: Option<&'a Cluster>,
     runtime: Arc<Runtime>,
     pub defaults: Defaults,
     candidates: Vec<Candidate>,
+    /// The names of the plugins that are confined, and what they may reach.
+    confined: (BTreeSet<String>, Arc<Precedents>),
 }
 
 impl<'a> Loader<'a> {
@@ -125,7 +137,19 @@ impl<'a> Loader<'a> {
         (runtime, defaults): (Arc<Runtime>, Defaults),
     ) -> Self {
         let candidates = inventory.plugins.values().map(|object| Candidate { object: object.clone(), load: None });
-        Self { inventory, cluster, runtime, defaults, candidates: candidates.filter(is_wanted).collect() }
+        Self {
+            inventory,
+            cluster,
+            runtime,
+            defaults,
+            candidates: candidates.filter(is_wanted).collect(),
+            confined: Default::default(),
+        }
+    }
+
+    /// Keeps every secret from the plugins of these names, and lets them reach no more than the `precedents`.
+    pub fn confining(self, plugins: &BTreeSet<String>, precedents: Precedents) -> Self {
+        Self { confined: (plugins.clone(), precedents.into()), ..self }
     }
 
     pub async fn selection(&mut self, service: &Service) -> Selection {
@@ -140,7 +164,11 @@ impl<'a> Loader<'a> {
             )
             .await;
             let failure = loaded.as_ref().err().cloned();
-            let running = loaded.ok().map(|loaded| (Arc::new(loaded.plugin), object.spec.selector.clone()));
+            let running = loaded.ok().map(|Loaded { mut plugin, .. }| {
+                let (confined, precedents) = &self.confined;
+                plugin.precedents = confined.contains(&*plugin.name).then(|| precedents.clone());
+                (Arc::new(plugin), object.spec.selector.clone())
+            });
             *load = Some(Load { generation: object.metadata.generation.unwrap_or_default(), failure, running });
         }
         Selection::new(&self.defaults, &self.candidates, service)

@@ -12,6 +12,7 @@ mod inventory;
 mod output;
 mod plan;
 mod plugin;
+mod prune;
 mod recipes;
 mod render;
 mod requests;
@@ -64,6 +65,7 @@ enum Command {
     Adopt(adopt::Arguments),
     History(history::Arguments),
     Wait(wait::Arguments),
+    Prune(prune::Arguments),
     #[command(flatten)]
     Request(requests::Command),
     /// Write, try and deploy plugins
@@ -155,6 +157,7 @@ fn start(arguments: Arguments) -> Result<Exit> {
             Some(Command::Validate(arguments)) => validate::run(&arguments).await,
             Some(Command::History(arguments)) => history::run(arguments).await,
             Some(Command::Wait(arguments)) => wait::run(arguments).await,
+            Some(Command::Prune(arguments)) => prune::run(arguments).await,
             Some(Command::Request(command)) => requests::run(command).await,
             Some(Command::Plugin(command)) => plugin::run(command).await,
             Some(Command::Crds { out }) => print_crds(out.as_deref()),

@@ -1,17 +1,19 @@
-//! `rollback`, `retry`, `suspend` and `resume`. Each only sets an annotation, and waits for the operator's answer.
+//! `rollback`, `retry`, `approve`, `suspend` and `resume`. Each only sets an annotation, and waits for the operator's
+//! answer.
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::condition::{HEALTHY, PROGRESSING, READY};
+use shturval_api::condition::{HEALTHY, INSTALL, PROGRESSING, READY};
 use shturval_api::{Kind, Mode, Reason, Service, ServiceStatus, names};
 use shturval_cluster::{Cluster, Connection, Lenient};
+use shturval_policy::plan::Approval;
 use shturval_policy::release::State;
 
 use super::exit::Exit;
 use super::follow::{self, Patience, Receipts, Step, UNSEEN};
-use super::inventory;
 use super::output::{note, plain, say};
+use super::{inventory, plan};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,6 +33,12 @@ pub enum Command {
         /// Upgrade once, even if nothing differs
         #[arg(long)]
         force: bool,
+    },
+    /// Show the change that a service waits with, and let it do what going back could not undo
+    #[command(after_help = "Example:\n  shturval-operator approve database")]
+    Approve {
+        #[command(flatten)]
+        common: Common,
     },
     /// Stop all changes and repairs to a service, and go on judging its health
     #[command(after_help = "Example:\n  shturval-operator suspend cilium --reason 'incident 12'")]
@@ -65,6 +73,7 @@ pub struct Common {
 pub async fn run(command: Command) -> Result<Exit> {
     let (Command::Rollback { common, .. }
     | Command::Retry { common, .. }
+    | Command::Approve { common }
     | Command::Suspend { common, .. }
     | Command::Resume { common }) = &command;
     let (cluster, name) = (common.connection.open().await?, &common.name);
@@ -79,12 +88,16 @@ pub async fn run(command: Command) -> Result<Exit> {
     }
 
     let receipts = Receipts::new(&cluster).await;
+    let approved = annotations[names::APPROVE].as_str();
     let look = async || {
         let Some(Lenient::<Service>(service)) = cluster.get_as(&address).await? else {
             return Ok(Step::Done(("the service is gone".into(), Exit::Fine)));
         };
         let status = service.status.as_ref().filter(|_| receipts.has_seen(&service));
-        Ok(status.map_or(Step::Waiting(UNSEEN.into()), |status| answer(&command, status)))
+        // The request may be seen a moment before the condition changes.
+        let is_answered =
+            |status: &&ServiceStatus| approved.is_none_or(|token| awaited(status).is_none_or(|it| it.token != token));
+        Ok(status.filter(is_answered).map_or(Step::Waiting(UNSEEN.into()), |status| answer(&command, status)))
     };
     let (text, exit) = match follow::until(&cluster, &common.patience, look).await {
         Step::Done(result) => result,
@@ -110,6 +123,14 @@ async fn request(command: &Command, cluster: &Cluster, service: &Service) -> Res
             (json!({names::RETRY: token, names::FORCE: token}), "asked for an upgrade, even if nothing differs".into())
         }
         Command::Retry { force: false, .. } => (json!({names::RETRY: token}), "asked for another try".into()),
+        Command::Approve { common } => {
+            let approval = awaited_approval(service)?;
+            match plan::of_service(cluster, &common.connection, service.name()).await {
+                Ok(plan) => say(&plan),
+                Err(error) => note(&format!("warning: the plan cannot be shown: {error:#}")),
+            }
+            (json!({names::APPROVE: approval.token}), format!("approved that the change will {}", approval.effects))
+        }
         Command::Suspend { reason, .. } => {
             ensure!(reason != "false", "--reason: any text but false suspends a service");
             (json!({names::SUSPEND: reason}), "suspended; nothing is changed or repaired until `resume`".into())
@@ -119,6 +140,17 @@ async fn request(command: &Command, cluster: &Cluster, service: &Service) -> Res
             (json!({names::SUSPEND: null}), deed.into())
         }
     })
+}
+
+/// The operator says what it waits for, so that nothing else is approved, whatever this machine can see.
+fn awaited_approval(service: &Service) -> Result<Approval> {
+    let status = service.current_status().with_context(|| format!("{}: {UNSEEN}", service.name()))?;
+    awaited(status).with_context(|| format!("{0} waits for no approval; see `status {0}`", service.name()))
+}
+
+fn awaited(status: &ServiceStatus) -> Option<Approval> {
+    let waiting = status.conditions.failing(INSTALL).filter(|it| it.reason == Reason::ApprovalRequired.to_string());
+    Approval::parse(&waiting?.message)
 }
 
 /// A request that cannot act now would do so much later, when nobody expects it.
@@ -159,7 +191,7 @@ fn answer(command: &Command, status: &ServiceStatus) -> Step<(String, Exit)> {
         (Command::Suspend { .. }, _) => true,
         // These may wait for a person.
         (_, Some(Reason::WaitingInstallDependency | Reason::WaitingUninstallDependency | Reason::HookWaiting)) => true,
-        (_, Some(Reason::Suspended | Reason::ErrorRollbackService)) => false,
+        (_, Some(Reason::Suspended | Reason::ErrorRollbackService | Reason::ApprovalRequired)) => false,
         _ if is_under_way => return Step::Waiting(text),
         (Command::Rollback { .. }, reason) => reason == Some(Reason::RolloutRejected),
         _ => true,

@@ -99,7 +99,9 @@ pub async fn run(arguments: &Arguments) -> Result<Exit> {
         let (kind, name, field) = Default::default();
         findings.push(Located { file, line: 1, severity: Severity::Warning, kind, name, field, message });
     }
-    let faults = inventory::plugin_faults(&ours, Places { files: &[], cluster: None }).await?.into_iter();
+    let faults = inventory::plugin_faults(&ours, |item| item.parse().ok(), Places { files: &[], cluster: None })
+        .await?
+        .into_iter();
     let faults = faults.filter(|(_, fault)| fault.reason != Reason::InvalidSpec);
     findings.extend(faults.map(|(item, fault)| Located::in_settings(item, &fault.message)));
     findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
@@ -152,12 +154,12 @@ fn across_fields(item: &Item, known: &Known, services: &ByName<Service>) -> Resu
                 if finding.pointer == "/spec/reponame" { !known.repos.is_empty() } else { known.services.len() > 1 }
             };
             let missing = rules::service_references(&service, known).into_iter().filter(is_telling);
-            let own = rules::service(&service).into_iter().chain(fragile_nulls(&service.spec.customvalues, false));
+            let own = rules::service(&service).into_iter().chain(fragile_nulls(&service.spec.customvalues));
             own.chain(missing).chain(cycle(service.name(), services)).chain(rival(&service, services)).collect()
         }
         "ShturvalServicePatch" => {
             let patch: Patch = item.parse()?;
-            fragile_nulls(&patch.spec.customvalues, true)
+            fragile_nulls(&patch.spec.customvalues)
                 .into_iter()
                 .chain(rules::values_from(&patch.spec.values_from))
                 .chain(rules::patch_references(&patch, known).filter(|_| !known.services.is_empty()))
@@ -168,8 +170,8 @@ fn across_fields(item: &Item, known: &Known, services: &ByName<Service>) -> Resu
     })
 }
 
-fn fragile_nulls(values: &Values, is_patch: bool) -> Option<Finding> {
-    nulls::fragile(values, is_patch).map(|warning| Finding::warning("/spec/customvalues", warning))
+fn fragile_nulls(values: &Values) -> Option<Finding> {
+    nulls::fragile(values).map(|warning| Finding::warning("/spec/customvalues", warning))
 }
 
 /// An error if another service of the files names the same release.

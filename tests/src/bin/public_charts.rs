@@ -1,5 +1,6 @@
 //! Takes real charts through a move to the operator: Helm 3 or Helm 4 installs the older version, and the operator
-//! adopts the release, repairs edits, upgrades it and removes it. Each run has a cluster of its own.
+//! adopts the release, repairs edits, upgrades it, rolls it back and removes it. None of that may need an approval, and
+//! whatever is kept on the way is printed. Each run has a cluster of its own.
 //!
 //! The arguments are those of [`PublicChart::from_arguments`].
 
@@ -97,6 +98,11 @@ impl Subject {
         assert_eq!(service.status()["currentVersion"], self.versions[1].0);
         let fell_back = !service.events("ClientSideApply").is_empty();
         assert_eq!(revisions, [1, 2], "{}", self.name);
+
+        service.annotate("rollback-to", "1/public").wait("Install", "RolloutRejected");
+        until("it is back", || service.history().pop() == Some((3, "deployed".into())));
+        let warnings = ["ObjectKept", "RollbackPartial", "CrdSkipped"].into_iter().flat_map(|it| service.events(it));
+        warnings.for_each(|warning| println!("{:<36} {warning}", self.name));
 
         service.delete().gone();
         assert_eq!(service.history(), [], "{}", self.name);

@@ -37,9 +37,9 @@ fn crds_are_upgraded_first_unless_that_would_do_harm() {
     let service = world.service("widgets", json!({"reponame": "widgets", "customvalues": widget(json!({"size": 1}))}));
     service.ready().set(json!({"version": "2.0.0", "customvalues": widget(json!({"colour": "red"}))})).ready();
     assert_eq!(world.api.get("Widget", "widgets/one")["spec"]["colour"], "red");
-    assert_contains(&service.set(json!({"version": "3.0.0"})).ready().event("CrdSkipped"), "would drop version v1");
+    assert_contains(&service.set(json!({"version": "3.0.0"})).ready().event("ObjectKept"), "keeps version v1");
     service.delete().gone();
-    assert_eq!(world.api.get("CustomResourceDefinition", "widgets.example.test")["spec"]["versions"][0]["name"], "v1");
+    assert_eq!(world.api.get("CustomResourceDefinition", "widgets.example.test")["spec"]["versions"][1]["name"], "v1");
 }
 
 #[test]
@@ -115,6 +115,8 @@ fn crds_are_applied_for_a_new_version_or_a_new_set_or_when_one_is_missing() {
     world.api.wait_until_gone(CRD, "extras.example.test");
     service.set(json!({"customvalues": {"greeting": "hello"}})).ready_at(5);
     assert_eq!(letters("Extra"), "az");
+    // Without its repository, it would keep the CRDs of other tests.
+    service.delete().gone();
 }
 
 #[test]

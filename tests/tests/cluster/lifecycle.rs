@@ -187,10 +187,10 @@ fn a_namespace_label_that_is_set_is_left_alone() {
 
 #[test]
 fn extraargs_reach_helm_only_from_the_allow_list() {
-    let arguments = json!({"--no-hooks": "", "description": "--set a=b; $(x)", "post-renderer": "/bin/false"});
+    let arguments = json!({"--no-hooks": "", "description": "--set a=b; $(x)", "debug": "true"});
     let service = World::shared()
         .service("arguments", json!({"extraargs": arguments, "customvalues": {"hooks": {"pre-install": "broken"}}}));
-    assert_contains(&service.ready().event("ExtraArgIgnored"), "post-renderer");
+    assert_contains(&service.ready().event("ExtraArgIgnored"), "debug");
     assert_eq!(run(&mut service.helm("history", &["-o=json"]), "").json()[0]["description"], "--set a=b; $(x)");
 }
 

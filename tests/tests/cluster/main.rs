@@ -31,6 +31,7 @@ mod patches;
 mod plan_agrees;
 mod plan_at_random;
 mod plan_gates;
+mod plan_secrecy;
 mod plugin_limits;
 mod plugins;
 mod probe_examples;
@@ -45,6 +46,7 @@ mod releases;
 mod repositories;
 mod restores;
 mod retries;
+mod reversibility;
 mod rollback_safety;
 mod rollout_commands;
 mod rollout_restarts;
@@ -206,8 +208,17 @@ fn install_by_hand(service: &Handle, values: &Value, more: &[&str]) {
 
 /// What `plan` says about one service with this spec.
 fn plan(service: &Handle, spec: Value) -> Value {
+    plan_with(service, spec, &[])
+}
+
+/// The same if the spec's templates may see secrets.
+fn trusting_plan(service: &Handle, spec: Value) -> Value {
+    plan_with(service, spec, &["--trust-files"])
+}
+
+fn plan_with(service: &Handle, spec: Value, flags: &[&str]) -> Value {
     let manifest = as_yaml(&World::service_manifest(&service.name, spec));
-    service.world.cli(&["plan", "-f=-", "-o=json"], &manifest).json()["services"][0].take()
+    service.world.cli(&[&["plan", "-f=-", "-o=json"], flags].concat(), &manifest).json()["services"][0].take()
 }
 
 /// Writes a chart where Helm, run by hand, finds it.

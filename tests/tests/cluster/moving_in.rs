@@ -39,7 +39,7 @@ fn namesakes_with_nulls_and_passwords_are_adopted_by_a_client_side_pipe() {
         assert_eq!(world.cli(&["plan", "-f=-", "--server-side=false", "--exit-code"], &manifests).code, 0);
         world.kubectl(&["apply", "-f=-"], &manifests).ok();
         let service = world.handle(&format!("{team}-twin"));
-        assert_contains(&service.ready_at(1).wait("Patch", "PatchesApplied"), "the null at resources.limits");
+        assert_contains(&service.ready_at(1).wait("Patch", "PatchesApplied"), "so resources.limits counts");
         assert_eq!(service.pass().object()["spec"]["reponame"], "charts");
         assert_eq!(service.object().to_string().contains("hunter"), more != "--secrets");
     }

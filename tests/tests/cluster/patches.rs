@@ -57,7 +57,7 @@ fn a_patch_that_overrides_the_mode_is_named() {
 }
 
 #[test]
-fn a_deletion_that_kubectl_dropped_is_reported_with_its_cure() {
+fn a_deletion_that_kubectl_dropped_counts_and_is_reported() {
     let world = World::shared();
     let service = world.installed("dropped", json!({"greeting": "own"}));
     let patch = |values: Value| {
@@ -65,5 +65,6 @@ fn a_deletion_that_kubectl_dropped_is_reported_with_its_cure() {
     };
     world.kubectl(&["apply", "-f=-"], &patch(json!({"a": 1}))).ok();
     world.kubectl(&["apply", "-f=-"], &patch(json!({"a": 1, "-greeting": null}))).ok();
-    assert_contains(&service.wait_for_message("Patch", "PatchesApplied", "-greeting deletes nothing"), "--server-side");
+    assert_contains(&service.wait_for_message("Patch", "PatchesApplied", "so -greeting counts"), "--server-side");
+    until("the chart's default is back", || service.rendered()["greeting"] == "hello");
 }

@@ -72,12 +72,15 @@ fn a_crd_stays_for_a_service_that_has_adopted_a_release_with_it() {
     run(&mut release.helm("install", &arguments), "").ok();
     let _server = publish("crd-heir", [chart]);
     let spec = json!({"reponame": "crd-heir", "customvalues": {"spared": false}});
-    naming(world, "crd-heir-service", "crd-heir", spec).ready_at(1);
+    let heir = naming(world, "crd-heir-service", "crd-heir", spec);
+    heir.ready_at(1);
 
     owner.delete().gone();
     let stays = |name| world.api.find(CRD, name).is_some_and(|crd| crd["metadata"]["deletionTimestamp"].is_null());
     let names = ["inheriteds.example.test", "nesteds.example.test", "unwanteds.example.test"];
     assert_eq!(names.map(stays), [true, true, false]);
+    // Without its repository, it would keep the CRDs of other tests.
+    heir.delete().gone();
 }
 
 #[test]

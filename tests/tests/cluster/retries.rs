@@ -138,7 +138,7 @@ fn a_plan_does_not_show_the_copies_of_a_kept_password() {
     service.delete().gone();
     api.apply(&with_metadata(claim("left"), "namespace", json!(service.name)));
 
-    let planned = plan(&service, json!({"customvalues": values})).to_string();
+    let planned = trusting_plan(&service, json!({"customvalues": values})).to_string();
     assert_contains(&planned, "keeps what it has for it");
     assert_contains(&planned, "login *** now");
     assert!(!planned.contains(text(&script)), "{planned}");
@@ -171,14 +171,14 @@ fn what_a_chart_derives_from_a_kept_password_is_derived_again_or_needs_an_approv
     service.wait("Install", "ErrorInstallService");
     let derived = || service.world.api.get("ConfigMap", &service.at("derived"))["data"].take();
     let first = derived();
-    let planned = plan(&service, json!({"customvalues": values("root", "", "fine")})).to_string();
-    assert_contains(&planned, "basic: ***");
+    let planned = trusting_plan(&service, json!({"customvalues": values("root", "", "fine")})).to_string();
+    assert_contains(&planned, r#"basic: \"***"#);
     assert!(["sum", "basic"].iter().all(|key| !planned.contains(text(&first[key]))), "{planned}");
 
     service.set_values(values("a", "token: a{{ randAlpha 9 }}", "fine"));
-    service.wait_for_message("Install", "ErrorInstallService", "may have derived /data/token of ConfigMap");
-    let message = service.wait("Install", "ErrorInstallService");
-    service.annotate("approve", message.rsplit_once("/approve=").unwrap().1).ready();
+    service.wait_for_message("Install", "ApprovalRequired", "may have derived /data/token of ConfigMap");
+    service.world.cli(&["approve", &service.name], "").ok();
+    service.ready();
     assert_eq!(with(derived(), json!({"token": ""})), with(first, json!({"token": ""})));
 }
 

@@ -8,7 +8,8 @@ fn as_team(world: &World, verb: &str, object: &Value) -> Ran {
 
 fn plugin(name: &str, spec: Value) -> Value {
     // Its Secret is missing, so the operator sends nothing.
-    let probe = json!([{"name": "a", "http": {"url": "https://${name}.${namespace}.svc/ready", "secret": "absent"}}]);
+    let request = json!({"url": "https://${name}.${namespace}.svc/ready", "secret": "team-shop-checks"});
+    let probe = json!([{"name": "a", "http": request}]);
     let allowed = with(probes(probe), json!({"selector": {"services": ["shop"]}, "interfaces": ["health"]}));
     resource("ShturvalPlugin", name, with(allowed, spec))
 }
@@ -23,7 +24,7 @@ fn a_team_keeps_the_checks_of_its_own_service_alone() {
     };
     until("the policy holds", || dry_run(&plugin("other", json!({}))).stderr.contains("must start with team-shop-"));
 
-    let own = |spec: Value| plugin("team-shop-check", spec);
+    let own = |spec: Value| plugin("team-shop-checks", spec);
     let probe = |target: Value| own(probes(json!([with(json!({"name": "a", "healthy": "true"}), target)])));
     let url = |url: &str| probe(json!({"http": {"url": url}}));
     let objects = |version: &str, kind: &str| probe(json!({"objects": {"apiVersion": version, "kind": kind}}));
@@ -59,16 +60,32 @@ fn a_team_keeps_the_checks_of_its_own_service_alone() {
         (probe(json!({"tcp": {"address": "db.other.svc:1"}})), "every address"),
         (probe(json!({"certificate": {"address": "other.example:443"}})), "every address"),
         (probe(json!({"tcp": ["other.example:1"]})), "team-shop-checks"),
+        (probe(json!({"http": {"url": "http://web.shop.svc/", "secret": "root"}})), "only the Secret"),
+        (
+            probe(json!({"prometheus": {"url": "http://web.shop.svc/", "query": "up", "secret": "root"}})),
+            "only the Secret",
+        ),
+        (own(json!({"grants": {"secrets": ["root"]}})), "only the Secret"),
         (objects("v1", "Secret"), "may be read"),
         (objects("v1", "Node"), "may be read"),
     ] {
         assert_contains(&dry_run(&refused).stderr, cause);
     }
 
-    world.api.apply(&plugin("team-shop-by-the-platform", json!({"selector": {"services": ["not-the-teams"]}})));
+    world.api.apply(&plugin("team-shop-rules", json!({"selector": {"services": ["not-the-teams"]}})));
     for verb in ["apply", "delete"] {
-        assert_contains(&as_team(world, verb, &plugin("team-shop-by-the-platform", json!({}))).stderr, "spec.selector");
+        assert_contains(&as_team(world, verb, &plugin("team-shop-rules", json!({}))).stderr, "spec.selector");
     }
+    let listed = world.kubectl(&["get", "shturvalplugins", "--as=ada", "--as-group=team-shop"], "");
+    assert_contains(&listed.stderr, "forbidden");
+    world
+        .kubectl(
+            &["create", "role", "reader", "-n=shop", "--verb=get", "--resource=secrets", "--resource-name=own"],
+            "",
+        )
+        .ok();
+    world.kubectl(&["create", "rolebinding", "reader", "-n=shop", "--role=reader", "--user=ada"], "").ok();
+    until("a Secret that she may read is allowed", || dry_run(&own(json!({"grants": {"secrets": ["own"]}}))).code == 0);
     as_team(world, "apply", &own(json!({}))).ok();
     as_team(world, "delete", &own(json!({}))).ok();
     let holder =

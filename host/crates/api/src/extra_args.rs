@@ -9,6 +9,16 @@ use shturval_util::{text, units};
 /// The bytes of `description` that are kept. Helm stores it with every revision.
 const MAX_DESCRIPTION: usize = 512;
 
+/// The flags of `helm install` and `helm upgrade`, in Helm 3 or 4, that bear on the result and are not carried out.
+const UNSUPPORTED: &str = "ca-file cert-file dependency-update devel dry-run enable-dns f g generate-name \
+    history-max insecure-skip-tls-verify key-file keyring kube-apiserver kube-as-group kube-as-user kube-ca-file \
+    kube-context kube-insecure-skip-tls-verify kube-tls-server-name kube-token kubeconfig l labels n name-template \
+    namespace password plain-http post-renderer post-renderer-args recreate-pods registry-config \
+    render-subchart-notes replace repo repository-config reset-then-reuse-values reuse-values set set-file set-json \
+    set-literal set-string username values verify version";
+/// The same for `helm uninstall`.
+const UNSUPPORTED_IN_UNINSTALL: &str = "cascade dry-run keep-history";
+
 /// A service's `spec.extraargs`, parsed. The default is what an empty map means.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExtraArgs {
@@ -44,14 +54,17 @@ pub struct ExtraArgs {
     pub description: Option<String>,
     /// Whether the repository's credentials are also sent for an archive that is on another host.
     pub pass_credentials: bool,
-    ignored: Vec<String>,
+    /// The keys that are not on the list, each with whether it asks for more than Helm's default.
+    unknown: Vec<(String, bool)>,
 }
 
 impl ExtraArgs {
-    /// Reads the map, whose keys may have leading dashes. A bad value is an error; an unknown key only a warning.
+    /// Reads the map, whose keys may have leading dashes. A bad value is an error; an unknown key is not.
     pub fn parse(arguments: &BTreeMap<String, String>) -> Result<Self> {
         let mut parsed = Self::default();
         for (key, value) in arguments {
+            // A key may have its value in it, as on a command line.
+            let (key, value) = key.split_once(['=', ' ']).unwrap_or((key, value));
             parsed.take(key.trim_start_matches('-'), value).with_context(|| format!("extraargs.{key}"))?;
         }
         Ok(parsed)
@@ -84,15 +97,39 @@ impl ExtraArgs {
             "create-namespace" => self.never_create_namespace = !flag(value)?,
             "description" => self.description = Some(text::one_line(value, MAX_DESCRIPTION)),
             "pass-credentials" => self.pass_credentials = flag(value)?,
-            _ => self.ignored.push(key.into()),
+            _ => {
+                let is_off = flag(value).is_ok_and(|is_on| !is_on);
+                let is_default = is_off || matches!((key, value), ("dry-run", "none") | ("cascade", "background"));
+                self.unknown.push((key.into(), !is_default));
+            }
         }
         Ok(())
     }
 
     /// Names the keys that are not on the list, but not their values: one may be a password.
     pub fn warning(&self) -> Option<String> {
-        let keys = text::listed(&self.ignored, 10, ", ");
-        (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"))
+        let keys = text::listed(self.unknown.iter().map(|(key, _)| key), 10, ", ");
+        let ignored =
+            (!keys.is_empty()).then(|| format!("extraargs that are not on the allow-list are ignored: {keys}"));
+        self.bar_to_deploy().or(self.bar_to_uninstall()).or(ignored)
+    }
+
+    /// Why no install or upgrade may be made: it would not be the one that is asked for.
+    pub fn bar_to_deploy(&self) -> Option<String> {
+        self.bar(UNSUPPORTED, "install or upgrade")
+    }
+
+    /// The same for an uninstall.
+    pub fn bar_to_uninstall(&self) -> Option<String> {
+        self.bar(UNSUPPORTED_IN_UNINSTALL, "uninstall")
+    }
+
+    fn bar(&self, flags: &str, change: &str) -> Option<String> {
+        let is_barred = |(key, is_set): &&(String, bool)| *is_set && flags.split_whitespace().any(|flag| flag == key);
+        let keys = text::listed(self.unknown.iter().filter(is_barred).map(|(key, _)| key), 10, ", ");
+        (!keys.is_empty()).then(|| {
+            format!("extraargs has flags of Helm's that are not carried out, so there is no {change} with them: {keys}")
+        })
     }
 
     /// Whether objects are applied server-side, as they are unless that is turned off or they are replaced.
@@ -136,9 +173,26 @@ mod tests {
 
     #[test]
     fn keys_take_dashes_and_aliases() {
-        let args = parse(&[("--atomic", ""), ("-wait", "true"), ("timeout", "90"), ("server-side", "false")]).unwrap();
+        let args =
+            parse(&[("--atomic=true", ""), ("-wait", "true"), ("timeout", "90"), ("server-side", "false")]).unwrap();
         assert!(args.rollback_on_failure && args.client_side);
         assert_eq!((args.wait, args.timeout), (Some("watcher"), Some(Duration::from_secs(90))));
+    }
+
+    #[test]
+    fn a_flag_that_would_change_the_result_bars_the_change() {
+        for (key, value, bars) in [
+            ("verify", "true", [true, false]),
+            ("--set a=b", "", [true, false]),
+            ("dry-run", "server", [true, true]),
+            ("cascade", "orphan", [false, true]),
+            ("verify", "False", [false, false]),
+            ("debug", "true", [false, false]),
+            ("colour-of-the-day", "", [false, false]),
+        ] {
+            let args = parse(&[(key, value)]).unwrap();
+            assert_eq!([args.bar_to_deploy().is_some(), args.bar_to_uninstall().is_some()], bars, "{key}");
+        }
     }
 
     #[test]

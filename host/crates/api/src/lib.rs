@@ -11,6 +11,7 @@ mod extra_args;
 mod fields;
 mod ignore;
 mod interface;
+mod kept;
 mod limits;
 pub mod names;
 pub mod nulls;
@@ -34,6 +35,7 @@ pub use self::contract::{Gate, HookAnswer, HookEvent, Installed, Judged, Merged,
 pub use self::extra_args::ExtraArgs;
 pub use self::ignore::IgnoreRules;
 pub use self::interface::Interface;
+pub use self::kept::KeptObject;
 pub use self::limits::{Limits, MAX_LIMITS};
 pub use self::object::{
     Address, Identity, Kind, ObjectRef, group_of, has_finalizer, namespace_of, qualified, resource_version,

@@ -47,6 +47,8 @@ pub const MANUAL_LABEL: &str = "ops.shturval.tech/manual";
 pub const HELD_LABEL: &str = "ops.shturval.tech/held";
 /// On a revision that the operator has made: its number, and the operation. Its description may be any text.
 pub const OPERATION_LABEL: &str = "ops.shturval.tech/operation";
+/// On a revision that has, or follows one that has, the nulls which kubectl has dropped from the manifests.
+pub const NULLS_LABEL: &str = "ops.shturval.tech/nulls";
 /// On the Lease by which a process of the operator shows that it lives.
 pub const PRESENCE_LABEL: &str = "ops.shturval.tech/operator";
 /// On a revision that is being verified, or has been.
@@ -62,7 +64,7 @@ pub const WANTED_RELEASE: &str = "ops.shturval.tech/release-name";
 pub const PRUNE: &str = "ops.shturval.tech/prune";
 /// Annotation on a service: each new value asks for one more try.
 pub const RETRY: &str = "ops.shturval.tech/retry";
-/// Annotation on a service: says that the fields which a stopped install has named do not depend on a password.
+/// Annotation on a service: the token of the one change that may do what going back could not undo.
 pub const APPROVE: &str = "ops.shturval.tech/approve";
 /// Annotation on a service: each new value upgrades it once.
 pub const FORCE: &str = "ops.shturval.tech/force";
@@ -84,6 +86,8 @@ pub const DELETION_POLICY: &str = "ops.shturval.tech/deletion-policy";
 pub const DRIFT: &str = "ops.shturval.tech/drift";
 /// Annotation on a service: its [`IgnoreRules`](crate::IgnoreRules).
 pub const DRIFT_IGNORE: &str = "ops.shturval.tech/drift-ignore";
+/// Annotation on a service: its [`KeptObject`](crate::KeptObject)s, as JSON.
+pub const KEPT: &str = "ops.shturval.tech/kept-objects";
 /// Annotation on an object: the JSON pointers of the fields that keep their live values.
 pub const DRIFT_IGNORE_FIELDS: &str = "ops.shturval.tech/drift-ignore-fields";
 /// Annotation on an object: with `ignore`, it gets no health verdict.
@@ -115,3 +119,5 @@ pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// The annotation that makes an object a hook to Argo CD, and means nothing to Helm.
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+/// The annotation with the options by which Argo CD syncs an object, between commas.
+pub const ARGO_SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";

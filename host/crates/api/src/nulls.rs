@@ -1,4 +1,5 @@
-//! Client-side `kubectl apply` drops every key whose value is null, and in Helm values a null means something.
+//! Client-side `kubectl apply` drops every key whose value is null, and in Helm values a null means something. So
+//! those are taken from the copy of the manifest that kubectl leaves in an annotation.
 
 use kube::core::ObjectMeta;
 use serde_json::Value;
@@ -29,6 +30,27 @@ pub fn lost(metadata: &ObjectMeta, arrived: &Values) -> Vec<String> {
     lost
 }
 
+/// The values that have `arrived`, with the nulls that were lost on the way. None if there are none.
+pub fn restored(metadata: &ObjectMeta, arrived: &Values) -> Option<Values> {
+    let (lost, mut tree) = (lost(metadata, arrived), Value::from(arrived.clone()));
+    lost.iter()
+        .for_each(|pointer| put_null(&mut tree, &pointer.split('/').skip(1).map(json::unescape).collect::<Vec<_>>()));
+    Some(std::mem::take(json::map_at(&mut tree, &[]))).filter(|restored| restored != arrived)
+}
+
+/// kubectl also drops a map that has nothing but nulls. What has since been given another shape stays as it is.
+fn put_null(value: &mut Value, path: &[String]) {
+    let Some((key, rest)) = path.split_first() else { return };
+    let inner = match value {
+        Value::Array(items) => key.parse().ok().and_then(|index: usize| items.get_mut(index)),
+        Value::Object(fields) if rest.is_empty() => Some(fields.entry(key).or_insert(Value::Null)),
+        Value::Object(fields) if rest.iter().any(|key| key.parse::<usize>().is_ok()) => fields.get_mut(key),
+        Value::Object(fields) => Some(fields.entry(key).or_insert(Values::new().into())),
+        _ => None,
+    };
+    inner.into_iter().for_each(|inner| put_null(inner, rest));
+}
+
 /// The values without those of these nulls that they have.
 pub fn without(values: &Values, nulls: &[String]) -> Values {
     let mut tree = Value::from(values.clone());
@@ -40,27 +62,24 @@ pub fn without(values: &Values, nulls: &[String]) -> Values {
     std::mem::take(json::map_at(&mut tree, &[]))
 }
 
-/// Says what becomes of these nulls, with the cure. None if there are none. A patch's `-name` has a cure of its own.
-pub fn warning(nulls: &[String], is_patch: bool) -> Option<String> {
-    let keys = |pointer: &String| -> Vec<String> { pointer.split('/').skip(1).map(json::unescape).collect() };
-    let is_deletion = |keys: &Vec<String>| is_patch && keys.last().is_some_and(|key| key.starts_with('-'));
-    let (deletions, others): (Vec<_>, Vec<_>) = nulls.iter().map(keys).partition(is_deletion);
-    let [deletions, others] = [deletions, others].map(|paths| {
-        let dotted = |keys: &Vec<String>| json::dotted(&keys.iter().map(String::as_str).collect::<Vec<_>>());
-        text::listed(paths.iter().map(dotted), 5, ", ")
-    });
-    let effect = match (&*deletions, &*others) {
-        ("", "") => return None,
-        (_, "") => format!("{deletions} deletes nothing; write `-name: \"\"` or"),
-        ("", _) => format!("the null at {others} cancels no default;"),
-        _ => format!("{deletions} deletes nothing and the null at {others} cancels no default;"),
+/// Says what becomes of these nulls, with the cure. None if there are none.
+pub fn warning(nulls: &[String]) -> Option<String> {
+    let dotted = |pointer: &String| {
+        let keys: Vec<_> = pointer.split('/').skip(1).map(json::unescape).collect();
+        json::dotted(&keys.iter().map(String::as_str).collect::<Vec<_>>())
     };
-    Some(format!("client-side kubectl apply drops a key that has no value, so {effect} apply with --server-side"))
+    let keys = text::listed(nulls.iter().map(dotted), 5, ", ");
+    (!keys.is_empty()).then(|| {
+        format!(
+            "client-side kubectl apply drops a key that has no value, so {keys} counts only through kubectl's \
+             annotation, from the next change on at the latest; apply with --server-side to have it in the spec"
+        )
+    })
 }
 
 /// The [`warning`] for the `customvalues` of a file that has yet to be applied.
-pub fn fragile(values: &Values, is_patch: bool) -> Option<String> {
-    warning(&pointers(&values.clone().into()), is_patch)
+pub fn fragile(values: &Values) -> Option<String> {
+    warning(&pointers(&values.clone().into()))
 }
 
 #[cfg(test)]
@@ -78,8 +97,13 @@ mod tests {
         let arrived = json!({"a": {}, "kept": null, "list": [null, {}]});
         let lost = lost(&metadata, arrived.as_object().unwrap());
         assert_eq!(Value::from(without(values.as_object().unwrap(), &lost)), arrived);
-        let said = warning(&lost, true).unwrap();
-        assert!(said.contains(r#"a.-d deletes nothing and the null at a."b/c", list.1.e cancels"#), "{said}");
-        assert!(!warning(&lost, false).unwrap().contains("deletes"));
+        assert!(warning(&lost).unwrap().contains(r#"so a.-d, a."b/c", list.1.e counts"#));
+        for (arrived, expected) in [
+            (arrived, values),
+            (json!({"list": 1}), json!({"a": {"b/c": null, "-d": null}, "kept": null, "list": 1})),
+            (json!({"a": 1, "kept": 1, "other": 1}), Value::Null),
+        ] {
+            assert_eq!(json!(restored(&metadata, arrived.as_object().unwrap())), expected);
+        }
     }
 }

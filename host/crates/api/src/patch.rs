@@ -54,6 +54,6 @@ impl ShturvalServicePatch {
 
     /// Names the nulls that were typed and never arrived.
     pub fn lost_nulls(&self) -> Option<String> {
-        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues), true)
+        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues))
     }
 }

@@ -61,6 +61,8 @@ reasons! {
     RolloutRejected,
     /// Three attempts with `atomic` have failed at the current inputs, which are not tried again.
     RetriesExhausted,
+    /// The change has a step that going back could not undo, and waits for the annotation `approve`.
+    ApprovalRequired,
     /// A change or an uninstall waits until the service is resumed.
     Suspended,
     /// `spec.namespace` is not where the release is.
@@ -205,7 +207,7 @@ reasons! {
     CrdSkipped,
     /// A hook with `failurePolicy: Ignore` failed, and the change went on without it.
     PluginSkipped,
-    /// An object has left the release, but stays in the cluster.
+    /// An object has left the release but stays in the cluster, or keeps a part that the chart drops.
     ObjectKept,
     /// A CRD or Namespace that was there already has become a part of the release.
     ObjectAdopted,

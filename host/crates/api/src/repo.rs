@@ -38,6 +38,12 @@ pub struct Verify {
     pub secret_ref: SecretRef,
 }
 
+impl std::fmt::Display for SecretRef {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "Secret {}/{}", self.namespace, self.name)
+    }
+}
+
 /// Names a Secret.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct SecretRef {

@@ -67,7 +67,9 @@ impl ShturvalServiceConfig {
 
     /// A hash of the annotations that the commands set. Empty if there are none.
     pub fn requests(&self) -> String {
-        let values = [names::RETRY, names::FORCE, names::ROLLBACK_TO, names::SUSPEND].map(|key| self.annotation(key));
+        let keys = [names::RETRY, names::FORCE, names::ROLLBACK_TO, names::SUSPEND];
+        let values = keys.into_iter().map(|key| self.annotation(key));
+        let values: Vec<_> = values.chain(self.annotation(names::APPROVE).map(Some)).collect();
         if values.iter().all(Option::is_none) { String::new() } else { digest::fingerprint(&json!(values)) }
     }
 

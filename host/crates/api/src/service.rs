@@ -11,6 +11,7 @@ use shturval_util::json::Values;
 
 use super::names;
 use crate::condition::Conditions;
+use crate::kept::KeptObject;
 use crate::object::ObjectRef;
 use crate::values_from::ValuesReference;
 use crate::verdict::Status;
@@ -116,7 +117,7 @@ pub struct ServiceStatus {
     /// The verification of the last upgrade, or the rejection of the current inputs.
     #[serde(deserialize_with = "crate::fields::or_default", skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
-    /// A hash of the annotations retry, force, rollback-to and suspend as this status has seen them.
+    /// A hash of the annotations retry, force, rollback-to, suspend and approve as this status has seen them.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub observed_requests: String,
     /// The mode after patches.
@@ -141,6 +142,9 @@ pub struct ServiceStatus {
     /// The worst of the objects that are not healthy, at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unhealthy_objects: Vec<UnhealthyObject>,
+    /// The objects that have left the release and were spared, until they go or come back. At most 200.
+    #[serde(deserialize_with = "crate::fields::or_default", skip_serializing_if = "Vec::is_empty")]
+    pub kept_objects: Vec<KeptObject>,
     /// The named checks, and the plugins that are observed or have a delay. At most 1000, the worst if there are more.
     #[serde(deserialize_with = "crate::fields::or_default", skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
@@ -271,7 +275,7 @@ pub enum DriftPolicy {
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum PrunePolicy {
-    /// Nothing that holds data.
+    /// Nothing that going back could not bring back.
     #[default]
     Safe,
     /// Volumes, claims, Namespaces and CRDs too, unless something else protects them.
@@ -361,9 +365,20 @@ impl ShturvalServiceConfig {
         self.policy(names::PRUNE, PrunePolicy::Safe)
     }
 
+    /// Whether its changes may do nothing that going back could not undo.
+    pub fn spares_data(&self) -> bool {
+        self.prune_policy() != Ok(PrunePolicy::All)
+    }
+
     /// Names the nulls that were typed and never arrived.
     pub fn lost_nulls(&self) -> Option<String> {
-        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues), false)
+        nulls::warning(&nulls::lost(&self.metadata, &self.spec.customvalues))
+    }
+
+    /// What its changes have spared, oldest first. An annotation has them, since that outlasts the release and no CRD
+    /// prunes it.
+    pub fn kept_objects(&self) -> Vec<KeptObject> {
+        self.annotation(names::KEPT).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
     }
 
     /// The value of the retry annotation. Each new value asks for one more try.

@@ -40,9 +40,11 @@ pub use self::pass::{Engine, Latest, Pass};
 pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
-pub use self::preview::{Earlier, Forecast, Preview, Write, preview, preview_uninstall, repairs, writes};
-pub use self::redactor::passwords_of;
+pub use self::preview::{
+    Earlier, Forecast, Inconclusive, Preview, Write, preview, preview_rollback, preview_uninstall, repairs, writes,
+};
+pub use self::redactor::{add_passwords, secret_texts, secret_texts_nearby};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};
-pub use self::transaction::{Authority, Mandate, Trial};
+pub use self::transaction::{Authority, Mandate, Pruning, Trial};

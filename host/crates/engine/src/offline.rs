@@ -9,9 +9,10 @@ use shturval_artifacts::{ChartCache, Repository};
 use shturval_helm::{Capabilities, Helm, Request};
 use shturval_policy::plan::{defined_kinds, is_hook};
 use shturval_policy::release::{ReleaseName, Verb};
+use shturval_policy::values_from::Layer;
 use shturval_sandbox::{Selection, Subject};
 use shturval_util::json;
-use shturval_util::secrets::Secrets;
+use shturval_util::secrets::{self, MASK, Secrets};
 
 use crate::hooks::{HookAnswers, Hooks};
 use crate::outside::Canned;
@@ -57,6 +58,7 @@ impl Offline<'_> {
         let release =
             ReleaseName::new(&service.spec.namespace, service.wanted_release_name().map_err(|it| anyhow!(it))?);
         let extra = ExtraArgs::parse(&service.spec.extraargs)?;
+        extra.bar_to_deploy().map_or(Ok(()), |bar| Err(anyhow!(bar)))?;
         let versions = Constraint::parse(&service.spec.version).context("spec.version")?;
 
         let (merged, skipped_merge) = merge_patches(service, patches, selection).await?;
@@ -88,7 +90,13 @@ impl Offline<'_> {
         let request = Request { release, verb: Verb::Install, archive, values, extra, secrets: &secrets };
         let objects = self.helm.template(request, &self.capabilities).await?;
         let mut objects = hooks.transform_objects(&transformers, objects, &mut answers).await?;
-        objects.iter_mut().for_each(|object| secrets.mask_tree(object));
+        for object in &mut objects {
+            // A chart may have made anything of a value on its way into a Secret.
+            if !Layer::all_of(service, patches).is_empty() {
+                secrets::replace_data(object, MASK);
+            }
+            secrets.mask_tree(object);
+        }
 
         let (hooks, objects) = objects.into_iter().partition(is_hook);
         let unloaded = [Interface::Merge, Interface::Hooks].into_iter().filter_map(|it| selection.skipped(it));

@@ -5,23 +5,26 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::ListParams;
 use parking_lot::Mutex;
 use serde_json::Value;
 use shturval_api::{Kind, namespace_of};
 use shturval_cluster::Cluster;
 use shturval_helm::{StoredRevision, redact};
-use shturval_policy::plan::{Target, is_hook};
+use shturval_policy::plan::Target;
 use shturval_policy::release::{Record, Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::json::{Values, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets, embedded, held_by};
+use shturval_util::json::{self, Values, text};
+use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
+
+use crate::survey::in_parallel;
 
 /// How many revisions are searched for Secrets.
 const MAX_REVISIONS: usize = 5;
 /// How long a message waits for that.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-/// In bytes. A shorter word in a Secret is more likely a user or a setting.
-const SHORTEST_PASSWORD: usize = 8;
 
 /// The values and the rendered Secrets of the revisions that a change deals with.
 #[derive(Default)]
@@ -80,15 +83,16 @@ impl Sources {
     }
 }
 
-/// What the Secrets of a release's last revisions hold. An old Pod may quote a former password. Those of hooks are read
-/// as well, since they may have been made once, by a revision that is long gone. None if the cluster does not answer.
+/// What the Secrets of a release's last revisions hold. An old Pod may quote a former password. The live ones are
+/// read as well, since a controller or a revision that is long gone may have filled them. None if the cluster does not
+/// answer.
 pub(crate) async fn stored_secrets(
     cluster: &Cluster,
     release: &ReleaseName,
     records: &[Record],
 ) -> Option<BTreeSet<String>> {
     let read = async {
-        let (mut texts, mut of_hooks) = (BTreeSet::new(), HashSet::new());
+        let (mut texts, mut places) = (BTreeSet::new(), HashSet::new());
         for record in records.iter().rev().take(MAX_REVISIONS) {
             // It may be damaged, or have been pruned just now.
             let Ok(stored) = StoredRevision::fetch(cluster, &release.secret(record.revision)).await else { continue };
@@ -96,11 +100,11 @@ pub(crate) async fn stored_secrets(
                 texts.extend(held_by(&secret));
                 let place =
                     Kind::secret().at(namespace_of(&secret, &release.namespace), text(&secret["metadata"]["name"]));
-                of_hooks.extend(Some(place).filter(|place| is_hook(&secret) && !place.name.is_empty()));
+                places.extend(Some(place).filter(|place| !place.name.is_empty()));
             }
         }
-        for address in of_hooks {
-            texts.extend(held_by(&cluster.get(&address).await.ok()?.unwrap_or_default()));
+        for live in in_parallel(places.iter().map(|address| cluster.get(address)).collect()).await {
+            texts.extend(held_by(&live.ok()?.unwrap_or_default()));
         }
         Some(texts)
     };
@@ -124,21 +128,38 @@ pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>
     secrets
 }
 
-/// The passwords in the Secrets among these objects and in those that the release has had, other than those that are a
-/// part of an object's name. None if the cluster does not answer.
-pub async fn passwords_of(cluster: &Cluster, snapshot: &Snapshot, objects: &[&Value]) -> Option<Vec<String>> {
-    let is_name = |password: &str| objects.iter().any(|it| text(&it["metadata"]["name"]).contains(password));
+/// What the Secrets among these objects hold, and those that the release has had. None if the cluster does not answer.
+pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot, objects: &[&Value]) -> Option<BTreeSet<String>> {
     let mut texts = stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await?;
     texts.extend(objects.iter().flat_map(|object| held_by(object)));
-    Some(texts.iter().flat_map(|text| passwords_in(text)).filter(|it| !is_name(it)).map(String::from).collect())
+    Some(texts)
 }
 
-fn passwords_in(text: &str) -> Vec<&str> {
-    let is_one_word = |line: &&str| line.len() >= SHORTEST_PASSWORD && !line.contains(char::is_whitespace);
-    // A connection string is one word too, and so is a heading in YAML.
-    let is_structured = |line: &&str| line.ends_with(':') || line.contains("://") || !embedded(line).is_empty();
-    let words = text.lines().map(str::trim).filter(is_one_word).filter(|line| !is_structured(line));
-    words.chain(embedded(text)).collect()
+/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
+/// None if they cannot be read.
+pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Values]) -> Option<BTreeSet<String>> {
+    let named: BTreeSet<_> = values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
+    let namespaces = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
+    let namespaces = namespaces.iter().map(|it| &*it.name).filter(|it| *it != home && named.contains(*it));
+    let (mut texts, no_releases) = (BTreeSet::new(), ListParams::default().labels("owner!=helm"));
+    for namespace in namespaces.chain([home]) {
+        for mut secret in cluster.list::<Value>(&Kind::secret(), namespace, &no_releases).await.ok()? {
+            // The items of a list do not say what they are.
+            json::map_at(&mut secret, &[]).insert("kind".into(), "Secret".into());
+            texts.extend(held_by(&secret));
+        }
+    }
+    Some(texts)
+}
+
+/// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.
+pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
+    let texts = secret_texts(cluster, snapshot, &[]).await.context("the Secrets of the release cannot be read")?;
+    let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| revision.known_objects());
+    let names: Vec<_> = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
+    let passwords = texts.iter().flat_map(|text| passwords_in(text));
+    passwords.filter(|it| !names.iter().any(|name| name.contains(it))).for_each(|it| secrets.add_whole(it));
+    Ok(())
 }
 
 #[cfg(test)]

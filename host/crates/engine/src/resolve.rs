@@ -32,7 +32,8 @@ pub struct Resolved {
 
 /// The first half of resolving. It is a step of its own because the controller backs off from a merge that fails.
 pub async fn merge(Pass { engine, snapshot, selection, .. }: &Pass<'_>, memory: &Memory) -> Result<Merge, Blocker> {
-    let Snapshot { service, patches, .. } = snapshot;
+    let restored = snapshot.counts_lost_nulls().then(|| snapshot.with_lost_nulls()).flatten();
+    let snapshot @ Snapshot { service, patches, .. } = restored.as_ref().unwrap_or(snapshot);
     for metadata in [&service.metadata].into_iter().chain(patches.iter().map(|patch| &patch.metadata)) {
         if let Some(cause) = metadata.annotations.as_ref().and_then(|all| all.get(names::UNREADABLE)) {
             let name = metadata.name.as_deref().unwrap_or_default();

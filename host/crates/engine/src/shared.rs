@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use shturval_api::{Identity, Service, names};
 use shturval_artifacts::ChartCache;
-use shturval_cluster::Cluster;
+use shturval_cluster::{ApiError, Cluster};
 use shturval_helm::Storage;
 use shturval_policy::drift::Claim;
 use shturval_policy::history::History;
@@ -123,12 +123,18 @@ pub type Held = Vec<OwnedMutexGuard<()>>;
 /// One release's dealings with shared objects.
 #[derive(Clone, Copy)]
 pub struct Sharing<'a> {
-    pub(crate) cluster: &'a Cluster,
-    pub(crate) claims: &'a Claims,
-    pub(crate) charts: &'a ChartCache,
-    pub(crate) release: &'a ReleaseName,
-    pub(crate) default_hooks: &'a Plugin,
-    pub(crate) service: &'a Service,
+    /// The API server.
+    pub cluster: &'a Cluster,
+    /// Which services have which objects.
+    pub claims: &'a Claims,
+    /// For the charts of other services.
+    pub charts: &'a ChartCache,
+    /// The release.
+    pub release: &'a ReleaseName,
+    /// It says which objects are shared.
+    pub default_hooks: &'a Plugin,
+    /// The release's service.
+    pub service: &'a Service,
 }
 
 impl Sharing<'_> {
@@ -147,6 +153,21 @@ impl Sharing<'_> {
             claims.extend(identities.into_iter().map(|identity| (identity, claim.clone())));
         }
         (claims, is_whole)
+    }
+
+    /// Publishes the claims of another service, for a command, in which no actor does. Fails if the API server does not
+    /// show its release.
+    pub async fn read_claims_of(&self, service: &Service) -> Result<()> {
+        let release = &ReleaseName::of(service);
+        match Storage::new(self.cluster, release).history().await {
+            Ok(history) => {
+                let (claims, _) = Sharing { service, release, ..*self }.claims_of(&history).await;
+                self.claims.publish(service.name(), Some(claims));
+            }
+            Err(error) if error.is::<ApiError>() => return Err(error),
+            Err(_) => self.claims.mark_unreadable(service.name()),
+        }
+        Ok(())
     }
 
     /// The other release that a live object names as its owner, unless that release is gone.

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use serde_json::Value;
 use shturval_api::{Kind, PrunePolicy};
+
+use crate::holding;
 
 /// Why objects are about to leave a release.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,6 +24,14 @@ pub struct ObjectFacts {
     pub is_own_namespace: bool,
     /// Whether its kind holds data. See [`holds_data`].
     pub holds_data: bool,
+    /// The finalizer by which a controller may delete what it stands for.
+    pub finalizer: Option<String>,
+    /// A key of it that somebody has filled.
+    pub filled_key: Option<String>,
+    /// An object with data, if it is a Secret that may be the key to that.
+    pub nearby_data: Option<String>,
+    /// The sync option by which Argo CD would not delete it for this purpose.
+    pub sync_option: Option<String>,
     /// The release that the live object names, if that is another one.
     pub other_owner: Option<String>,
     /// Another service whose release has it too.
@@ -37,10 +48,26 @@ pub struct ObjectFacts {
     pub possible_data: Option<String>,
     /// A service whose chart has it in `crds/`.
     pub applier: Option<String>,
+    /// A service whose chart cannot be had, and may have it there.
+    pub possible_applier: Option<String>,
     /// Why it has to stay for what is in it, or of its kind.
     pub kept_content: Option<KeepReason>,
     /// Another service whose release cannot be read, and so may have it too.
     pub unreadable_service: Option<String>,
+}
+
+impl ObjectFacts {
+    /// Those that a live object of this kind has by itself.
+    pub fn of(kind: &Kind, live: &Value) -> Self {
+        Self { holds_data: holds_data(kind), finalizer: holding::finalizer(live).map(String::from), ..Self::default() }
+    }
+}
+
+impl Purpose {
+    /// The option among these of Argo CD's that forbids a deletion.
+    pub fn forbidding_option(self, sync_options: &str) -> Option<&str> {
+        holding::sync_option(sync_options, if self == Self::Uninstall { "Delete" } else { "Prune" })
+    }
 }
 
 /// Why an object stays in the cluster.
@@ -52,6 +79,14 @@ pub enum KeepReason {
     HoldsData,
     /// Kubernetes would delete this dependent object, which holds data, along with it.
     OwnsData(String),
+    /// It is a custom resource with this finalizer, and this operation spares data.
+    Finalizer(String),
+    /// Somebody has filled this key of it, and this operation spares data.
+    Filled(String),
+    /// It is a Secret beside this object, which holds data, and this operation spares data.
+    BesideData(String),
+    /// It has this sync option of Argo CD's.
+    SyncOption(String),
     /// The live object names this other release as its owner.
     OwnedBy(String),
     /// It is marked as an object that several releases may render.
@@ -64,6 +99,8 @@ pub enum KeepReason {
     PredatesAttempt,
     /// The chart of this service has it in `crds/`.
     AppliedBy(String),
+    /// The chart of this service cannot be had, and may have it there.
+    MayBeAppliedBy(String),
     /// It is a Namespace or CRD, and this object, which is another release's or says `keep`, would go with it.
     Contains(String),
     /// The release of this service cannot be read, and may have it too. It stays only until that can be read.
@@ -89,6 +126,13 @@ impl fmt::Display for KeepReason {
         match self {
             Self::OwnNamespace => write!(out, "it is the release's own namespace"),
             Self::HoldsData => write!(out, "it may hold data"),
+            Self::Finalizer(name) => write!(out, "its finalizer {name} may delete data"),
+            Self::Filled(key) => write!(out, "no revision has what its key {key} holds"),
+            Self::BesideData(object) => write!(out, "it may be the key to the data of {object}"),
+            Self::SyncOption(option) => write!(out, "it has the sync option {option}"),
+            Self::MayBeAppliedBy(service) => {
+                write!(out, "the chart of service {service} cannot be downloaded, and may have it in crds/")
+            }
             Self::OwnedBy(release) => write!(out, "release {release} owns it"),
             Self::Shared => write!(out, "it is shared"),
             Self::Policy => write!(out, "its resource policy says so"),
@@ -140,9 +184,14 @@ pub fn reason_to_keep(facts: &ObjectFacts, purpose: Purpose, prune: PrunePolicy)
         facts.has_keep_policy.then_some(KeepReason::Policy),
         facts.other_claimant.clone().map(KeepReason::ClaimedBy),
         facts.dependent_data.clone().filter(|_| spares_data).map(KeepReason::OwnsData),
+        facts.finalizer.clone().filter(|_| spares_data).map(KeepReason::Finalizer),
+        facts.sync_option.clone().filter(|_| spares_data || purpose == Purpose::Uninstall).map(KeepReason::SyncOption),
         (facts.predates_attempt && purpose == Purpose::Change).then_some(KeepReason::PredatesAttempt),
         facts.applier.clone().map(KeepReason::AppliedBy),
+        facts.possible_applier.clone().map(KeepReason::MayBeAppliedBy),
         facts.kept_content.clone(),
+        facts.filled_key.clone().filter(|_| spares_data).map(KeepReason::Filled),
+        facts.nearby_data.clone().filter(|_| spares_data).map(KeepReason::BesideData),
         facts.possible_data.clone().filter(|_| spares_data).map(KeepReason::Unreadable),
         facts.unreadable_service.clone().map(KeepReason::InDoubt),
     ];
@@ -162,6 +211,11 @@ mod tests {
             (ObjectFacts { holds_data: true, ..plain() }, [true, false, false]),
             (ObjectFacts { dependent_data: other(), ..plain() }, [true, false, false]),
             (ObjectFacts { possible_data: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { finalizer: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { filled_key: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { nearby_data: other(), ..plain() }, [true, false, false]),
+            (ObjectFacts { sync_option: other(), ..plain() }, [true, false, true]),
+            (ObjectFacts { possible_applier: other(), ..plain() }, [true, true, true]),
             (ObjectFacts { predates_attempt: true, ..plain() }, [true, true, false]),
             (ObjectFacts { is_own_namespace: true, holds_data: true, ..plain() }, [true, true, true]),
             (ObjectFacts { other_owner: other(), ..plain() }, [true, true, true]),

@@ -45,7 +45,7 @@ impl Desired {
 
     /// A hash of what makes one attempt at a rollout the same as another. Services hold it in a label.
     /// If it were made differently, what `atomic` has given up would be tried again.
-    pub(crate) fn attempted_inputs(&self) -> String {
+    pub fn attempted_inputs(&self) -> String {
         self.merge.layers.salted(marks::hash(&json!([self.merge.rollout_inputs(), self.merge.arguments])))
     }
 }

@@ -26,6 +26,7 @@ pub mod grace;
 pub mod herald;
 pub mod history;
 pub mod holders;
+pub mod holding;
 pub mod managers;
 pub mod marks;
 pub mod memory;

@@ -60,6 +60,17 @@ pub(crate) fn is_written_by_helm(object: &Value) -> bool {
     of(object).iter().any(|entry| Author::of(entry) == Author::Helm)
 }
 
+/// Whether Helm owns the field at this pointer into its `fieldsV1`, however it has written it.
+pub(crate) fn is_owned_by_helm(object: &Value, field: &str) -> bool {
+    of(object).iter().any(|entry| is_helms(entry) && entry["fieldsV1"].pointer(field).is_some())
+}
+
+/// Whether a person or another program has written that field.
+pub(crate) fn has_other_author(object: &Value, field: &str) -> bool {
+    let is_others = |entry: &&Value| matches!(Author::of(entry), Author::Person | Author::Controller);
+    of(object).iter().filter(is_others).any(|entry| entry["fieldsV1"].pointer(field).is_some())
+}
+
 fn is_helms(entry: &Value) -> bool {
     Author::of(entry) == Author::Helm && entry["subresource"].is_null()
 }

@@ -10,6 +10,9 @@ pub const POINTER: &str = "/spec/replicas";
 /// What Kubernetes gives a workload that declares no number.
 pub const DEFAULT: i64 = 1;
 
+/// Of the replicas that go, no more than these are told apart.
+pub const MAX_COUNTED: usize = 1000;
+
 /// The number that an object has or declares.
 pub fn of(object: &Value) -> Option<i64> {
     object.pointer(POINTER)?.as_i64()

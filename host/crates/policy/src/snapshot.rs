@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use shturval_api::{Blocker, Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin};
+use shturval_api::{Blocker, Patch, RollbackPolicy, RolloutSettings, Service, ShturvalPlugin, names, nulls};
 
 use crate::history::History;
 use crate::release::{Release, ReleaseName};
@@ -58,6 +58,17 @@ impl Snapshot {
         is_unverified && (matches!(self.rollout_settings(), Ok(Some(_))) || self.history.rejection().is_some())
     }
 
+    /// The same with the nulls that kubectl has dropped from the service and its patches. None if there are none.
+    pub fn with_lost_nulls(&self) -> Option<Self> {
+        let (service, patches) = with_lost_nulls(&self.service, &self.patches)?;
+        Some(Self { service, patches, ..self.clone() })
+    }
+
+    /// Whether such nulls count already. For a release that was made without them, they wait for the next change.
+    pub fn counts_lost_nulls(&self) -> bool {
+        self.history.newest.as_ref().is_none_or(|newest| newest.labels.contains_key(names::NULLS_LABEL))
+    }
+
     /// Which versions of the service and its patches this is.
     pub fn sources(&self) -> Sources {
         Sources::of(&self.service, &self.patches)
@@ -88,6 +99,20 @@ pub fn patches_of<'a>(service: &str, all: impl IntoIterator<Item = &'a Arc<Patch
     let mut patches: Vec<_> = all.into_iter().filter(|patch| patch.target() == service).cloned().collect();
     patches.sort_by_key(|patch| (patch.spec.patch_order, patch.name_any()));
     patches
+}
+
+/// A service and its patches with the nulls that kubectl has dropped from them. None if there are none.
+pub fn with_lost_nulls(service: &Arc<Service>, patches: &[Arc<Patch>]) -> Option<(Arc<Service>, Vec<Arc<Patch>>)> {
+    let (mut service, mut patches, mut has_any) = (service.clone(), patches.to_vec(), false);
+    if let Some(values) = nulls::restored(&service.metadata, &service.spec.customvalues) {
+        (Arc::make_mut(&mut service).spec.customvalues, has_any) = (values, true);
+    }
+    for patch in &mut patches {
+        if let Some(values) = nulls::restored(&patch.metadata, &patch.spec.customvalues) {
+            (Arc::make_mut(patch).spec.customvalues, has_any) = (values, true);
+        }
+    }
+    has_any.then_some((service, patches))
 }
 
 /// The other release that a service goes on to, because it names that and has none. A release stays as it is called.

@@ -54,6 +54,7 @@ pub fn summarize(old: &ServiceStatus, summary: &Summary, now: Timestamp) -> (Ser
         status.rollout = decision.rollout.status.clone();
     }
     status.available_version = available_version(&status, summary);
+    status.kept_objects = snapshot.service.kept_objects();
     status.observed_requests = snapshot.service.requests();
     if decision.monitoring == Monitoring::Stop || findings.health.check != Check::Skipped {
         status.unhealthy_objects = findings.health.unhealthy.clone();

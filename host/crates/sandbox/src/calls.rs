@@ -148,7 +148,8 @@ impl Plugin {
     /// The object as this plugin may see it.
     fn visible(&self, subject: &Subject, reference: &ObjectRef, object: &str) -> String {
         let kind = GroupKind::new(&reference.api_version, &reference.kind);
-        self.access(Some(subject.service)).visible(kind, &reference.name, object)
+        let access = self.access(Some(subject.service));
+        access.without_secrets(access.visible(kind, &reference.name, object), &*subject.outside)
     }
 }
 

@@ -105,7 +105,8 @@ impl Plugin {
     pub async fn observe(&self, subject: &Subject<'_>, check: &NamedCheck) -> Observation {
         // A built-in's targets are those that its settings name.
         let grants = if self.is_builtin { Arc::new(check.target.grants()) } else { self.grants.clone() };
-        observe(&Access::new(grants, Some(subject.service)), &*subject.outside, &check.target, check.timeout).await
+        let access = Access::confined(grants, Some(subject.service), self.precedents.as_deref());
+        observe(&access, &*subject.outside, &check.target, check.timeout).await
     }
 
     /// Judges what was found for a check.

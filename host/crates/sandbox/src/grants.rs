@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 use shturval_api::urls::{address_of, parse_address, parse_http_url};
 use shturval_api::{Grants, KindGrant, ObjectRef, Service, group_of, names};
-use shturval_util::json;
+use shturval_util::{json, secrets};
+
+use crate::confinement::{self, Precedents, TRUST_ADVICE};
+use crate::outside::Outside;
 
 /// How the name of each Secret starts in which Helm stores a revision, with its values.
 const RELEASE_SECRET: &str = "sh.helm.release.";
@@ -14,6 +17,8 @@ const RELEASE_SECRET: &str = "sh.helm.release.";
 #[derive(Clone)]
 pub struct Access {
     grants: Arc<Grants>,
+    /// For a confined plugin, the grants of the cluster's own.
+    precedents: Option<Vec<Arc<Grants>>>,
     pub service: String,
     pub namespace: String,
 }
@@ -42,7 +47,36 @@ impl<'a> GroupKind<'a> {
 impl Access {
     pub fn new(grants: Arc<Grants>, service: Option<&Service>) -> Self {
         let (name, namespace) = service.map(|it| (it.name(), it.location())).unwrap_or_default();
-        Self { grants, service: name.into(), namespace: namespace.into() }
+        Self { grants, precedents: None, service: name.into(), namespace: namespace.into() }
+    }
+
+    /// The same for a plugin that may be confined.
+    pub fn confined(grants: Arc<Grants>, service: Option<&Service>, precedents: Option<&Precedents>) -> Self {
+        Self { precedents: precedents.map(|all| all.of(service)), ..Self::new(grants, service) }
+    }
+
+    fn is_confined(&self) -> bool {
+        self.precedents.is_some()
+    }
+
+    /// Whether a confined plugin may use this address and this Secret together.
+    pub fn check_precedent(&self, address: Option<&str>, secret: Option<&str>) -> Result<(), String> {
+        let Some((precedents, wanted)) = self.precedents.as_ref().zip(address.or(secret)) else { return Ok(()) };
+        let allows = |grants: &Arc<Grants>| {
+            let known = Self { grants: grants.clone(), precedents: None, ..self.clone() };
+            address.is_none_or(|it| known.check_address(it).is_ok())
+                && secret.is_none_or(|it| known.check_secret(it).is_ok())
+        };
+        let refusal = || format!("it is not run, because only the files use {wanted} like this; {TRUST_ADVICE}");
+        precedents.iter().any(allows).then_some(()).ok_or_else(refusal)
+    }
+
+    /// An object as JSON, from which a confined plugin learns no secret.
+    pub fn without_secrets(&self, object: String, outside: &dyn Outside) -> String {
+        if !self.is_confined() {
+            return object;
+        }
+        confinement::hide(&serde_json::from_str(&object).unwrap_or_default(), outside).to_string()
     }
 
     fn fill(&self, text: &str) -> String {
@@ -80,6 +114,9 @@ impl Access {
     }
 
     pub fn check_read(&self, kind: GroupKind, namespace: Option<&str>, name: Option<&str>) -> Result<(), String> {
+        if self.is_confined() && kind.0 == names::GROUP {
+            return Err(format!("the inline values and settings of the cluster may be secret; {TRUST_ADVICE}"));
+        }
         self.check(("read", &self.grants.read), kind, namespace, name)
     }
 
@@ -102,7 +139,8 @@ impl Access {
     }
 
     pub fn check_url(&self, url: &str) -> Result<(), String> {
-        self.check_address(&address_of(&parse_http_url(url).map_err(|error| format!("the URL {error}"))?))
+        let address = address_of(&parse_http_url(url).map_err(|error| format!("the URL {error}"))?);
+        self.check_address(&address).and(self.check_precedent(Some(&address), None))
     }
 
     pub fn check_address(&self, address: &str) -> Result<(), String> {
@@ -130,7 +168,9 @@ impl Access {
     /// The object without the secrets in it that are not granted.
     pub fn visible(&self, kind: GroupKind, name: &str, text: &str) -> String {
         let blank: fn(&mut Value) = match kind {
-            SECRET if !self.covers(&self.grants.read, kind, name) => blank_secret,
+            SECRET if self.is_confined() || !self.covers(&self.grants.read, kind, name) => {
+                |it| secrets::replace_data(it, "")
+            }
             REPOSITORY if !self.names(&self.grants.read, kind, name) => blank_repository,
             _ => return text.into(),
         };
@@ -138,13 +178,6 @@ impl Access {
         json::remove(&mut object, &json::child("/metadata/annotations", names::LAST_APPLIED));
         blank(&mut object);
         object.to_string()
-    }
-}
-
-fn blank_secret(secret: &mut Value) {
-    for field in ["data", "stringData"] {
-        let entries = secret.get_mut(field).and_then(Value::as_object_mut);
-        entries.into_iter().flatten().for_each(|(_, value)| *value = "".into());
     }
 }
 

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use shturval_api::{Gate, HookAnswer, HookEvent, ObjectRef, Operation, Writes};
-use shturval_util::json::Values;
+use shturval_util::json::{self, Values};
 
 use crate::bindings::{hooks, types};
-use crate::calls::{Answer, MAX_OBJECTS, delay, describe, invoke, message, parse_values, print};
+use crate::calls::{Answer, MAX_OBJECTS, delay, describe, invoke, message, parse_values};
 use crate::plugin::{Call, Plugin, Reach, Subject};
 
 /// The writes in one answer, each of which costs a request to the API server.
@@ -25,8 +25,12 @@ impl Plugin {
 
     /// The values as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_values(&self, subject: &Subject<'_>, values: &Values) -> Answer<(Values, Writes)> {
-        let (about, values) = (describe(subject.service), print(values));
-        let check = |new: hooks::NewValues| Ok((parse_values(&new.values)?, self.granted(new.writes, subject)?));
+        let hidden = self.hidden(subject, || values.clone().into());
+        let (about, values) = (describe(subject.service), self.print_values(subject, values));
+        let check = |new: hooks::NewValues| {
+            let values = hidden.iter().try_fold(parse_values(&new.values)?, |values, it| it.restore(values))?;
+            Ok((values, self.granted(new.writes, subject)?))
+        };
         self.call(
             "transform-values",
             Reach::Frozen(subject),
@@ -38,14 +42,19 @@ impl Plugin {
 
     /// Whether the plugin has to see the objects that are rendered from these values.
     pub async fn needs_objects(&self, subject: &Subject<'_>, values: &Values) -> Answer<bool> {
-        let (about, values) = (describe(subject.service), print(values));
+        let (about, values) = (describe(subject.service), self.print_values(subject, values));
         self.call("needs-objects", Reach::Frozen(subject), invoke!(hooks.call_needs_objects(&about, &values)), Ok).await
     }
 
     /// The rendered objects as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_objects(&self, subject: &Subject<'_>, objects: &[Value]) -> Answer<(Vec<Value>, Writes)> {
+        let hidden = self.hidden(subject, || objects.into());
+        let objects = hidden.as_ref().map_or(objects, |hidden| json::items(&hidden.shown));
         let (about, objects) = (describe(subject.service), objects.iter().map(Value::to_string).collect::<Vec<_>>());
-        let check = |new: hooks::NewObjects| Ok((parse_objects(&new.objects)?, self.granted(new.writes, subject)?));
+        let check = |new: hooks::NewObjects| {
+            let objects = hidden.iter().try_fold(parse_objects(&new.objects)?, |objects, it| it.restore(objects))?;
+            Ok((objects, self.granted(new.writes, subject)?))
+        };
         self.call(
             "transform-objects",
             Reach::Frozen(subject),
@@ -57,7 +66,10 @@ impl Plugin {
 
     /// None if the plugin has no such step, or the interface no such operation.
     pub(super) async fn hooks_before(&self, subject: &Subject<'_>, change: &HookEvent) -> Option<Answer<HookAnswer>> {
-        let change = self.steps.contains(hooks::Steps::BEFORE).then(|| event(change))??;
+        let change = self
+            .steps
+            .contains(hooks::Steps::BEFORE)
+            .then(|| event(change, self.print_values(subject, &change.values)))??;
         let about = describe(subject.service);
         let check = |gate: hooks::Gate| {
             let decision = match gate.decision {
@@ -74,7 +86,10 @@ impl Plugin {
 
     /// None in the same cases.
     pub(super) async fn hooks_after(&self, subject: &Subject<'_>, change: &HookEvent) -> Option<Answer<HookAnswer>> {
-        let change = self.steps.contains(hooks::Steps::AFTER).then(|| event(change))??;
+        let change = self
+            .steps
+            .contains(hooks::Steps::AFTER)
+            .then(|| event(change, self.print_values(subject, &change.values)))??;
         let about = describe(subject.service);
         let check = |writes| {
             Ok(HookAnswer {
@@ -113,17 +128,12 @@ fn parse_objects(texts: &[String]) -> Result<Vec<Value>> {
     texts.iter().enumerate().map(parse).collect()
 }
 
-fn event(event: &HookEvent) -> Option<hooks::Event> {
+fn event(event: &HookEvent, values: String) -> Option<hooks::Event> {
     let operation = match event.operation {
         Operation::Install => hooks::Operation::Install,
         Operation::Upgrade => hooks::Operation::Upgrade,
         Operation::Uninstall => hooks::Operation::Uninstall,
         Operation::Rollback => return None,
     };
-    Some(hooks::Event {
-        operation,
-        key: event.key.clone(),
-        version: event.version.clone(),
-        values: print(&event.values),
-    })
+    Some(hooks::Event { operation, key: event.key.clone(), version: event.version.clone(), values })
 }

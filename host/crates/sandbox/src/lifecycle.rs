@@ -7,7 +7,7 @@ use shturval_util::json::Values;
 
 use crate::bindings::hooks;
 use crate::bindings::lifecycle::{self, Steps};
-use crate::calls::{Answer, delay, describe, invoke, message, print};
+use crate::calls::{Answer, delay, describe, invoke, message};
 use crate::plugin::{Call, Plugin, Reach, Subject};
 
 impl Plugin {
@@ -23,7 +23,8 @@ impl Plugin {
         if !self.lifecycle_steps.contains(Steps::BEFORE) {
             return self.hooks_before(subject, event).await;
         }
-        let (about, change, check) = (describe(subject.service), self.change(event), |it| self.answer(it, subject));
+        let (about, change, check) =
+            (describe(subject.service), self.change(subject, event), |it| self.answer(it, subject));
         Some(self.call("before", Reach::Full(subject), invoke!(lifecycle.call_before(&about, &change)), check).await)
     }
 
@@ -32,13 +33,14 @@ impl Plugin {
         if !self.lifecycle_steps.contains(Steps::AFTER) {
             return self.hooks_after(subject, event).await;
         }
-        let (about, change, check) = (describe(subject.service), self.change(event), |it| self.answer(it, subject));
+        let (about, change, check) =
+            (describe(subject.service), self.change(subject, event), |it| self.answer(it, subject));
         Some(self.call("after", Reach::Full(subject), invoke!(lifecycle.call_after(&about, &change)), check).await)
     }
 
     /// Tells the plugin that Helm has failed. None if it does not want to know.
     pub async fn after_failure(&self, subject: &Subject<'_>, event: &HookEvent, cause: &str) -> Option<Answer<Writes>> {
-        let change = self.lifecycle_steps.contains(Steps::AFTER_FAILURE).then(|| self.change(event))?;
+        let change = self.lifecycle_steps.contains(Steps::AFTER_FAILURE).then(|| self.change(subject, event))?;
         let (about, cause) = (describe(subject.service), cause.to_owned());
         let check = |lifecycle::Writes { apply, delete }| self.granted(hooks::Writes { apply, delete }, subject);
         let reach = Reach::Full(subject);
@@ -55,9 +57,15 @@ impl Plugin {
         Some(self.call("clean-up", Reach::Full(subject), invoke!(lifecycle.call_clean_up(&about)), check).await)
     }
 
-    fn change(&self, HookEvent { operation, key, version, values, replaced }: &HookEvent) -> lifecycle::Change {
-        let revision =
-            |version: &str, values: &Values| lifecycle::Revision { version: version.into(), values: print(values) };
+    fn change(
+        &self,
+        subject: &Subject,
+        HookEvent { operation, key, version, values, replaced }: &HookEvent,
+    ) -> lifecycle::Change {
+        let revision = |version: &str, values: &Values| lifecycle::Revision {
+            version: version.into(),
+            values: self.print_values(subject, values),
+        };
         let (own, replaced) =
             (Some(revision(version, values)), replaced.as_ref().map(|it| revision(&it.version, &it.values)));
         let (operation, installed, target) = match operation {

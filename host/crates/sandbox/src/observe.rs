@@ -20,6 +20,7 @@ async fn look(
 ) -> Result<Observation, Failure> {
     target.address().map_or(Ok(()), |address| access.check_address(&address)).map_err(Failure::Denied)?;
     target.secret().map_or(Ok(()), |name| access.check_secret(name)).map_err(Failure::Denied)?;
+    access.check_precedent(target.address().as_deref(), target.secret()).map_err(Failure::NotAsked)?;
     let namespace = &access.namespace;
     Ok(match target {
         Target::None => Observation::Nothing,
@@ -53,5 +54,5 @@ pub(super) async fn read(
     access.check_read(wanted, namespace, name).map_err(Failure::Denied)?;
     let selected = Selected { api_version, kind, namespace: &access.namespace, name, labels: label_selector };
     let objects = outside.objects(selected).await.map_err(|error| Failure::NotAsked(format!("{error:#}")))?;
-    Ok(access.sift(wanted, objects))
+    Ok(access.sift(wanted, objects).into_iter().map(|object| access.without_secrets(object, outside)).collect())
 }

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use shturval_api::{Blocker, Enforcement, FailurePolicy, Grants, Limits, PluginSpec, Reason, Service};
 use shturval_metrics::METRICS;
+use shturval_util::json::Values;
 use shturval_util::units::Bytes;
 use shturval_util::{digest, text};
 use tokio::sync::{Notify, Semaphore, watch};
@@ -15,6 +16,7 @@ use wasmtime::component::Instance;
 use wasmtime::{Store, Trap};
 
 use super::bindings::{coverage, health, hooks, lifecycle, notify, types};
+use crate::confinement::{Hidden, Precedents};
 use crate::engine::{Compiled, Ticking};
 use crate::grants::Access;
 use crate::offload;
@@ -78,6 +80,8 @@ pub struct Plugin {
     pub grace: Duration,
     /// The kinds that its settings are about, if it tells.
     pub coverage: Arc<[coverage::KindPattern]>,
+    /// Set for one from files that nobody has vouched for. It then sees no secret, and reaches no more than these.
+    pub precedents: Option<Arc<Precedents>>,
     pub(super) settings: Arc<String>,
     pub(super) grants: Arc<Grants>,
     pub(super) scope: health::Scope,
@@ -124,6 +128,7 @@ impl Plugin {
             is_enforced: true,
             grace: Duration::ZERO,
             coverage: Arc::default(),
+            precedents: None,
             settings: Value::Object(spec.settings.clone()).to_string().into(),
             grants: Arc::default(),
             scope: health::Scope::empty(),
@@ -198,7 +203,18 @@ impl Plugin {
     }
 
     pub(super) fn access(&self, service: Option<&Service>) -> Access {
-        Access::new(self.grants.clone(), service)
+        Access::confined(self.grants.clone(), service, self.precedents.as_deref())
+    }
+
+    /// Values or a list of objects as a confined plugin may see them. None for any other plugin.
+    pub(super) fn hidden(&self, subject: &Subject, original: impl FnOnce() -> Value) -> Option<Hidden> {
+        self.precedents.as_ref().map(|_| Hidden::new(original(), &*subject.outside))
+    }
+
+    /// The values as JSON, as this plugin may see them.
+    pub(super) fn print_values(&self, subject: &Subject, values: &Values) -> String {
+        let hidden = self.hidden(subject, || values.clone().into());
+        hidden.map_or_else(|| serde_json::to_string(values).unwrap_or_default(), |it| it.shown.to_string())
     }
 
     fn sandbox(&self, reach: Reach) -> Sandbox {

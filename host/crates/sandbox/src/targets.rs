@@ -47,7 +47,7 @@ impl Target {
     }
 
     /// Exactly what it takes to look at it.
-    pub(super) fn grants(&self) -> Grants {
+    pub fn grants(&self) -> Grants {
         let mut grants = Grants::default();
         grants.http.extend(self.address());
         grants.secrets.extend(self.secret().map(String::from));

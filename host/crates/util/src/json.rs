@@ -113,3 +113,62 @@ pub fn overlay(values: &mut Values, over: &Values) {
         }
     }
 }
+
+/// Puts the `original` back wherever `edited` is the same as `stand_in`, the form of it from which it was made.
+pub fn restore(edited: &mut Value, stand_in: &Value, original: &Value) {
+    if same(edited, stand_in) {
+        return original.clone_into(edited);
+    }
+    match edited {
+        Value::Object(fields) => {
+            let known = fields.iter_mut().filter(|(key, _)| stand_in.get(key).and(original.get(key)).is_some());
+            known.for_each(|(key, field)| restore(field, &stand_in[key], &original[key]));
+        }
+        Value::Array(list) if items(stand_in).len() == items(original).len() => {
+            for (own, item) in list.iter_mut().enumerate() {
+                let (name, known) = (name_of(item), items(stand_in));
+                let equal = known.iter().position(|other| same(other, item) && name.is_none());
+                let equal = Some(own).filter(|own| known.get(*own) == Some(item)).or(equal);
+                let namesake = || known.iter().position(|other| name.is_some() && name_of(other) == name);
+                let unnamed = || Some(own).filter(|own| name.is_none() && *own < known.len());
+                if let Some(position) = equal.or_else(namesake).or_else(unnamed) {
+                    restore(item, &stand_in[position], &original[position]);
+                }
+            }
+        }
+        Value::String(edited) => {
+            let [stand_ins, originals] =
+                [stand_in, original].map(|it| text(it).split_inclusive('\n').collect::<Vec<_>>());
+            let original_of = |line| stand_ins.iter().position(|it| *it == line).map_or(line, |at| originals[at]);
+            if stand_ins.len() == originals.len() {
+                *edited = edited.clone().split_inclusive('\n').map(original_of).collect();
+            }
+        }
+        _ => {}
+    }
+}
+
+/// What tells a Kubernetes object from others, or an item of a list in one.
+fn name_of(item: &Value) -> Option<[Value; 4]> {
+    let name = [&item["kind"], &item["metadata"]["namespace"], &item["metadata"]["name"], &item["name"]];
+    name.iter().any(|part| !part.is_null()).then(|| name.map(Value::clone))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_an_edit_has_left_alone_is_restored() {
+        let list = |password: &str| json!([{"name": "a", "value": password}, {"name": "b", "value": password}]);
+        let edited = |password: &str| {
+            let moved = json!({"name": "b", "value": password, "more": "***"});
+            json!([{"name": "new", "value": "***"}, moved, {"name": "a", "value": 1}])
+        };
+        let mut found = edited("***");
+        restore(&mut found, &list("***"), &list("hunter2"));
+        assert_eq!(found, edited("hunter2"));
+    }
+}

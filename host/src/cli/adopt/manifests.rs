@@ -139,7 +139,8 @@ fn plugins(service: &str, draft: &Draft) -> Vec<Value> {
 /// Drops the plugins that would not load, which holds their services. They are loaded together, and compiled once.
 async fn check_plugins(named: &mut [(String, Draft)]) -> Result<()> {
     let items: Vec<_> = named.iter().flat_map(|(name, draft)| plugins(name, draft)).map(|it| as_item(&it)).collect();
-    let faults = inventory::plugin_faults(&items, Places { files: &[], cluster: None }).await?;
+    let faults =
+        inventory::plugin_faults(&items, |item| item.parse().ok(), Places { files: &[], cluster: None }).await?;
     for (name, draft) in named {
         for (index, plugin) in plugins(name, draft).iter().enumerate().rev() {
             if let Some((_, fault)) = faults.iter().find(|(item, _)| item.value() == plugin) {
@@ -163,7 +164,7 @@ fn objects(name: &str, draft: &mut Draft, repos: &mut Vec<Source>, moves_secrets
     (draft.spec.reponame, draft.spec.namespace) = (source.name.clone(), draft.release.namespace.clone());
 
     let secret = secrets::handle(name, draft, moves_secrets)?;
-    draft.warnings.extend(nulls::fragile(&draft.spec.customvalues, false));
+    draft.warnings.extend(nulls::fragile(&draft.spec.customvalues));
     let service = service(name, draft);
     for object in repo.iter().chain([&service]) {
         check(object)?;

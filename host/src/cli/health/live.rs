@@ -58,6 +58,7 @@ impl LiveService {
         };
         let secrets = Secrets::default();
         secrecy::renew(&secrets, &snapshot, Memory::load(&service).values());
+        shturval_engine::add_passwords(&secrets, &cluster, &snapshot).await?;
         Ok(Self {
             secrets,
             objects: Object::all_of(&cluster, deployed, &release.namespace).await?,

@@ -5,6 +5,7 @@ mod live;
 mod objects;
 mod report;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -56,9 +57,9 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 
     let mut report;
     if manifests.is_empty() {
-        (report, _) = examine(&live, &before, None).await?;
+        (report, _) = examine(&live, loader(&live, &before), None).await?;
     } else {
-        report = compare(&mut live, &before, &after, &manifests).await?;
+        report = compare(&mut live, &before, &after, &manifests, &BTreeSet::new()).await?;
         let selects =
             |item: &&Item| after.plugins.get(item.name()).is_some_and(|it| it.spec.selector.matches(&live.service));
         let strangers = manifests.into_iter().filter(|item| !selects(item));
@@ -69,23 +70,34 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     Ok(Exit::finding_if(!report.status.allows_readiness()))
 }
 
-/// The verdicts on a service's present objects that differ between the plugins `before` and `after`.
+/// The verdicts on a service's present objects that differ between the plugins `before` and `after`. Those with
+/// the names in `confined` are not trusted, and see neither a secret nor the `unseen` texts. The checks of theirs that
+/// have not been run are returned too.
 pub async fn changes(
     cluster: &Cluster,
-    before: &Inventory,
-    after: &Inventory,
+    [before, after]: [&Inventory; 2],
     name: &str,
     manifests: &[&Item],
-) -> Result<Vec<Change>> {
+    confined: &BTreeSet<String>,
+    unseen: &BTreeSet<String>,
+) -> Result<(Vec<Change>, Vec<String>)> {
     let mut live = LiveService::new(cluster.clone(), inventory::named(&before.services, name)?, before).await?;
-    let mut report = compare(&mut live, before, after, manifests).await?;
+    unseen.iter().for_each(|text| live.secrets.insist_on(text));
+    let mut report = compare(&mut live, before, after, manifests, confined).await?;
     live.secrets.mask_all(report.texts_mut());
-    Ok(report.changes.unwrap_or_default())
+    let withheld = report.withheld();
+    Ok((report.changes.unwrap_or_default(), withheld))
 }
 
 /// The report under the plugins `after`, of which the `manifests` are new or changed.
-async fn compare(live: &mut LiveService, before: &Inventory, after: &Inventory, manifests: &[&Item]) -> Result<Report> {
-    let (report, outcomes) = examine(live, before, None).await?;
+async fn compare(
+    live: &mut LiveService,
+    before: &Inventory,
+    after: &Inventory,
+    manifests: &[&Item],
+    confined: &BTreeSet<String>,
+) -> Result<Report> {
+    let (report, outcomes) = examine(live, loader(live, before), None).await?;
     // What they would come to matters, not that `for` would put it off.
     live.forget_checks(|plugin| manifests.iter().any(|item| item.name() == plugin));
     // Other labels can have other plugins select it.
@@ -93,17 +105,24 @@ async fn compare(live: &mut LiveService, before: &Inventory, after: &Inventory, 
         live.service.metadata.labels = ReleaseName::of(&live.service).noted_on(service).metadata.labels;
         live.service.spec.serviceclass.clone_from(&service.spec.serviceclass);
     }
-    let (changed, _) = examine(live, after, Some((&outcomes, manifests))).await?;
+    let mut precedents = before.precedents();
+    let targets = outcomes.iter().filter_map(|outcome| Some(outcome.check.as_ref()?.target.grants()));
+    precedents.0.extend(targets.map(|grants| (Default::default(), grants.into())));
+    let loader = loader(live, after).confining(confined, precedents);
+    let (changed, _) = examine(live, loader, Some((&outcomes, manifests))).await?;
     Ok(changed.compared_with(&report))
+}
+
+fn loader<'a>(live: &'a LiveService, inventory: &'a Inventory) -> Loader<'a> {
+    Loader::of_those(Candidate::may_judge, inventory, Some(&live.cluster), live.runtime.clone())
 }
 
 /// `trial` has the outcomes without the manifests that are being tried, and those manifests.
 async fn examine(
     live: &LiveService,
-    inventory: &Inventory,
+    mut loader: Loader<'_>,
     trial: Option<(&[Outcome], &[&Item])>,
 ) -> Result<(Report, Vec<Outcome>)> {
-    let mut loader = Loader::of_those(Candidate::may_judge, inventory, Some(&live.cluster), live.runtime.clone());
     let (selection, mut report) = (loader.selection(&live.service).await, Report::new(live.service.name()));
     for (plugin, cause) in &selection.unloaded {
         let (name, spec) = (plugin.name_any(), &plugin.spec);
@@ -127,7 +146,7 @@ async fn examine(
 
     let (kinds, mut served) = (live.objects.iter().map(Object::kind).collect(), None);
     for plugin in &selection.plugins {
-        let Some(spec) = inventory.plugins.get(&*plugin.name).map(|object| &object.spec) else { continue };
+        let Some(spec) = loader.inventory.plugins.get(&*plugin.name).map(|object| &object.spec) else { continue };
         let mut warnings = advice::unmatched(plugin, &kinds, "this release");
         warnings.extend(rules::plugin_grants(spec).iter().map(ToString::to_string));
         let wanted = advice::wanted(spec, plugin, &live.service).await;

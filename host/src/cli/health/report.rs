@@ -7,6 +7,7 @@ use shturval_api::condition::HEALTHY;
 use shturval_api::{CheckStatus, ObjectRef, Service, Status, group_of, qualified};
 use shturval_engine::health::Assessment;
 use shturval_policy::checks::Line;
+use shturval_sandbox::TRUST_ADVICE;
 
 use super::checks::Origin;
 use crate::cli::output::{Colour, paint, plain};
@@ -130,6 +131,12 @@ impl CheckLine {
 }
 
 impl Report {
+    /// A line for each check that has not been run, because its plugin is confined.
+    pub fn withheld(&self) -> Vec<String> {
+        let checks = self.checks.iter().map(|line| &line.shown).filter(|it| it.message.contains(TRUST_ADVICE));
+        checks.map(|it| format!("check {} of plugin {}: {}", it.name, it.plugin, it.message)).collect()
+    }
+
     /// The texts that name objects. What plugins say is masked as they say it.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let changes = self.changes.iter_mut().flatten().map(|change| &mut change.what);

@@ -7,10 +7,11 @@ use serde_json::Value;
 use shturval_api::ObjectRef;
 use shturval_engine::Write;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::MASK;
+use shturval_util::secrets::{MASK, SECRET_FIELDS};
 use shturval_util::yaml;
 
-use super::mask::{Mask, SECRET_FIELDS};
+use super::excerpt;
+use super::mask::Mask;
 
 #[derive(Serialize)]
 pub struct ValueChange {
@@ -68,7 +69,7 @@ pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChang
         (old.into_iter().flat_map(json::leaves).collect(), json::leaves(new).into_iter().collect());
     let change = |path: &Vec<&str>| {
         let (from, to) = (old.get(path), new.get(path));
-        let show = |value: &&Value| mask.value(value, path, &mut Vec::new());
+        let show = |value: &&Value| mask.value(value, path);
         (!from.zip(to).is_some_and(|(from, to)| json::same(from, to))).then(|| ValueChange {
             path: json::dotted(path),
             from: from.map(show),
@@ -78,12 +79,17 @@ pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChang
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
 }
 
+/// The removal of each of these objects.
+pub fn removals(old: &[Value], namespace: &str) -> Vec<ObjectChange> {
+    let distinct: BTreeMap<_, _> =
+        old.iter().map(ObjectRef::of).map(|object| (object.key(namespace), object)).collect();
+    distinct.into_values().map(|object| ObjectChange::without_diff(object, "removed")).collect()
+}
+
 /// The `writes` that change something, and the `old` objects that none of them is for.
-pub fn objects(old: &[Value], writes: &[Write], namespace: &str) -> Vec<ObjectChange> {
-    let mut changes = BTreeMap::new();
-    for object in old.iter().map(ObjectRef::of) {
-        changes.insert(object.key(namespace), Some(ObjectChange::without_diff(object, "removed")));
-    }
+pub fn objects(old: &[Value], writes: &[Write], namespace: &str, mask: &Mask) -> Vec<ObjectChange> {
+    let removals = removals(old, namespace).into_iter();
+    let mut changes: BTreeMap<_, _> = removals.map(|change| (change.object.key(namespace), Some(change))).collect();
     for Write { before, after, is_taken_over, .. } in writes {
         let (object, is_same) = (ObjectRef::of(after), before.as_ref().is_some_and(|before| json::same(before, after)));
         changes.insert(
@@ -92,28 +98,35 @@ pub fn objects(old: &[Value], writes: &[Write], namespace: &str) -> Vec<ObjectCh
                 object,
                 change: if before.is_some() { "changed" } else { "added" },
                 is_taken_over: *is_taken_over,
-                diff: unified(before.as_ref().unwrap_or(&Value::Null), after),
+                diff: unified(before.as_ref().unwrap_or(&Value::Null), after, mask),
             }),
         );
     }
     changes.into_values().flatten().collect()
 }
 
-pub fn unified(before: &Value, after: &Value) -> String {
-    let print = |object: &Value, other: &Value, side: &str| {
-        let mut shown = object.clone();
-        for field in SECRET_FIELDS.iter().filter(|_| object["kind"] == "Secret") {
-            for (key, value) in shown.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
-                *value = if other[field].get(key).is_none_or(|other| other == value) {
-                    MASK.into()
-                } else {
-                    format!("{MASK} ({side})").into()
-                };
-            }
-        }
-        if object.is_null() { String::new() } else { yaml::print(&shown).unwrap_or_default() }
-    };
-    let (before, after) = (print(before, after, "before"), print(after, before, "after"));
+/// What differs, with the keys and names that say where it is.
+pub fn unified(before: &Value, after: &Value, mask: &Mask) -> String {
+    let sides = [without_data(before, after, "before"), without_data(after, before, "after")];
+    let [before, after] = excerpt::of(&sides[0], &sides[1], &|text| mask.text(text)).map(|side| match side {
+        Value::Null => String::new(),
+        Value::Object(fields) if fields.is_empty() => String::new(),
+        // A null is how an excerpt says that it has left all of a field out.
+        side => yaml::print(&side).unwrap_or_default().replace(": null\n", ":\n"),
+    });
     let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);
-    diff.unified_diff().context_radius(2).to_string()
+    // All that is left is context, which is why it is one hunk.
+    mask.diff(&diff.unified_diff().context_radius(before.len() + after.len()).to_string())
+}
+
+/// A Secret with a mask in each key, which says whether the `other` side has something else there.
+fn without_data(object: &Value, other: &Value, side: &str) -> Value {
+    let mut shown = object.clone();
+    for field in SECRET_FIELDS.iter().filter(|_| object["kind"] == "Secret") {
+        for (key, value) in shown.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
+            let is_same = other[field].get(key).is_none_or(|other| other == value);
+            *value = if is_same { MASK.into() } else { format!("{MASK} ({side})").into() };
+        }
+    }
+    shown
 }

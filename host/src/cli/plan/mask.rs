@@ -1,70 +1,138 @@
-//! Which values a plan must not show: it often ends up in the log of a CI job.
+//! Which texts a plan must not show: it often ends up in a comment, or in the log of a CI job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
-use shturval_engine::{Pass, Write, passwords_of};
+use shturval_engine::{Pass, Write, secret_texts, secret_texts_nearby};
 use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret};
+use shturval_util::base64_runs;
 use shturval_util::json::{self, Values, entries, text};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, decode_data, embedded, mask_embedded};
-use shturval_util::{base64_runs, digest, escape};
+use shturval_util::secrets::{
+    MASK, SHORTEST_SECRET, Secrets, embedded, held_by, is_switch, mask_embedded, passwords_in, random_words,
+};
 
-pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
 const SECRET_SECTIONS: [&str; 4] = ["password", "secret", "token", "credential"];
-/// Masking a shorter text wherever it occurs would garble the objects.
-const SHORTEST_IN_OBJECTS: usize = 6;
-const UNREADABLE: &str = "(not shown, because the Secrets of the release cannot be read)";
+/// Masking a shorter text that may be no secret wherever it occurs would garble the objects.
+const SHORTEST_GUESS: usize = 6;
+const UNREADABLE: &str = "(not shown, because the Secrets that it may have cannot be read)";
+
+/// A digest, and what stands before it if it is that of an image, which an excerpt may have cut off.
+static DIGEST: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([@…]sha256:)?[0-9a-f]{32,}").ok());
+
+/// What a mask is made from.
+pub struct Sources<'a> {
+    /// The release's objects as they were and as they are, besides those of the `writes`.
+    pub existing: Vec<&'a Value>,
+    /// The objects that the plan compares.
+    pub writes: Vec<&'a Write>,
+    /// The values, before and after.
+    pub values: Vec<&'a Values>,
+    /// Whether the chart may have read Secrets that are not the release's.
+    pub may_look_up: bool,
+    /// Without the rendered objects, there is no telling which text is bound for a Secret.
+    pub hides_all_text: bool,
+}
+
+impl<'a> Sources<'a> {
+    /// For the objects of a stored revision, whose chart is not at hand.
+    pub fn of_stored(writes: &'a [Write], values: Vec<&'a Values>) -> Self {
+        Self { existing: Vec::new(), writes: writes.iter().collect(), values, may_look_up: true, hides_all_text: false }
+    }
+}
 
 pub struct Mask {
-    /// The content of the release's Secrets, a value to a line.
-    in_secrets: String,
-    /// Its passwords, with their escapes and digests. The chart may have made one up, or have looked it up.
-    /// None if they cannot be read, so that no diff can be shown.
-    passwords: Option<Vec<String>>,
-    /// What `valuesFrom` and the hooks have read from Secrets.
+    /// What the release's Secrets hold or have held. None if they cannot be read, so that no diff can be shown.
+    in_secrets: Option<BTreeSet<String>>,
+    /// What they will hold.
+    in_new_secrets: BTreeSet<String>,
+    /// The texts of the deployed values.
+    deployed: BTreeSet<String>,
+    /// The texts that are masked wherever they stand.
+    hidden: Secrets,
+    /// What `valuesFrom` and the hooks have read from Secrets, and what only the cluster's values have.
     read: Secrets,
-    /// Without the rendered objects, there is no telling which text is bound for a Secret.
+    /// The texts of the values. A digest among them is a commit or an image, and not what a chart has computed.
+    given: BTreeSet<String>,
     hides_all_text: bool,
 }
 
 impl Mask {
-    pub async fn new(pass: &Pass<'_>, objects: Vec<&Value>, hides_all_text: bool) -> Self {
-        let mut in_secrets = String::new();
-        for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
-            for (_, value) in SECRET_FIELDS.iter().flat_map(|field| entries(&secret[field])) {
-                let decoded = decode_data(value).unwrap_or_default();
-                in_secrets += &format!("{}\n{}\n", text(value), String::from_utf8_lossy(&decoded));
-            }
-        }
-        let passwords = passwords_of(&pass.engine.cluster, &pass.snapshot, &objects).await;
-        let passwords = passwords.map(|found| found.iter().flat_map(|password| spellings(password)).collect());
-        Self { in_secrets, passwords, read: pass.secrets.clone(), hides_all_text }
+    pub async fn new(
+        pass: &Pass<'_>,
+        Sources { mut existing, writes, values, may_look_up, hides_all_text }: Sources<'_>,
+    ) -> Self {
+        let (cluster, home) = (&pass.engine.cluster, &pass.snapshot.release.namespace);
+        let nearby =
+            if may_look_up { secret_texts_nearby(cluster, home, &values).await } else { Some(BTreeSet::new()) };
+        existing.extend(writes.iter().flat_map(|write| &write.before));
+        let in_secrets = secret_texts(cluster, &pass.snapshot, &existing).await.filter(|_| nearby.is_some());
+        let texts_of = |values: &Values| values.values().flat_map(json::scalars).collect::<Vec<_>>();
+        let mask = Self {
+            in_secrets,
+            in_new_secrets: writes.iter().flat_map(|write| held_by(&write.after)).collect(),
+            deployed: pass.snapshot.history.live_revisions().iter().flat_map(|it| texts_of(&it.values)).collect(),
+            hidden: Secrets::default(),
+            read: pass.secrets.only_whole(),
+            given: values.iter().flat_map(|values| texts_of(values)).collect(),
+            hides_all_text,
+        };
+        let mut guessed = Vec::new();
+        let changed = writes.iter().filter(|write| write.before.as_ref() != Some(&write.after));
+        changed.flat_map(|it| it.before.iter().chain([&it.after])).for_each(|it| find_secrets(it, "", &mut guessed));
+        values
+            .into_iter()
+            .flat_map(json::leaves)
+            .for_each(|(path, value)| drop(mask.judge(value, &path, &mut guessed)));
+        let guessed = guessed.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_GUESS);
+
+        let held = mask.in_secrets.iter().flatten().chain(&mask.in_new_secrets);
+        let one_liners = held.clone().map(String::as_str).filter(|it| !it.contains('\n') && !is_switch(it));
+        let sure = held
+            .chain(nearby.iter().flatten())
+            .flat_map(|text| passwords_in(text).into_iter().chain(random_words(text)))
+            .chain(one_liners);
+        let objects = existing.iter().copied().chain(writes.iter().map(|write| &write.after));
+        let names = objects.map(|it| text(&it["metadata"]["name"])).chain([&*pass.snapshot.release.namespace]);
+        let names: BTreeSet<_> = names.collect();
+        // A Secret often has the name of the release, as a user or a host.
+        let is_no_name = |secret: &&str| secret.len() >= SHORTEST_SECRET && !names.iter().any(|it| it.contains(secret));
+        let hidden = sure.chain(guessed).filter(is_no_name);
+        hidden.for_each(|secret| mask.hidden.add_whole(secret));
+        mask
     }
 
     /// Where a hook puts what it has read from a Secret, the release has what that Secret held before.
-    pub fn note_replaced(&self, old: &Values, new: &Values) {
+    pub fn note_replaced(read: &Secrets, old: &Values, new: &Values) {
         let new: BTreeMap<_, _> = json::leaves(new).into_iter().collect();
-        let is_secret = |path: &Vec<&str>| new.get(path).is_some_and(|value| self.read.occur_in(value));
+        let is_secret = |path: &Vec<&str>| new.get(path).is_some_and(|value| read.occur_in(value));
         let replaced = json::leaves(old).into_iter().filter(|(path, value)| !value.is_array() && is_secret(path));
-        replaced.flat_map(|(_, value)| json::scalars(value)).for_each(|text| self.read.add(&text));
+        replaced.flat_map(|(_, value)| json::scalars(value)).for_each(|text| read.add(&text));
     }
 
-    /// `hidden` collects what is surely secret.
-    pub fn value(&self, value: &Value, path: &[&str], hidden: &mut Vec<String>) -> Value {
+    /// The value at this path, as it may be shown.
+    pub fn value(&self, value: &Value, path: &[&str]) -> Value {
+        let mut shown = self.judge(value, path, &mut Vec::new());
+        self.hidden.mask_tree(&mut shown);
+        shown
+    }
+
+    /// The value without what its key or its place says is secret. `hidden` collects what is surely so.
+    fn judge(&self, value: &Value, path: &[&str], hidden: &mut Vec<String>) -> Value {
         let plain = match value {
             Value::Object(fields) => {
                 // An environment variable is named by a sibling of its value.
                 let name = |key| if key == "value" { text(&value["name"]) } else { key };
                 return fields
                     .iter()
-                    .map(|(key, field)| (key, self.value(field, &[path, &[name(key.as_str())]].concat(), hidden)))
+                    .map(|(key, field)| (key, self.judge(field, &[path, &[name(key.as_str())]].concat(), hidden)))
                     .collect();
             }
             Value::Array(items) => {
                 let key = |index| key_of_item(items, index, path.last().unwrap_or(&""));
-                let item = |(index, item)| self.value(item, &[path, &[key(index)]].concat(), hidden);
+                let item = |(index, item)| self.judge(item, &[path, &[key(index)]].concat(), hidden);
                 return items.iter().enumerate().map(item).collect();
             }
             Value::String(plain) if !plain.is_empty() => plain.clone(),
@@ -72,10 +140,7 @@ impl Mask {
             _ => return value.clone(),
         };
         let is_in_section = path.iter().any(|key| SECRET_SECTIONS.iter().any(|word| key.to_lowercase().contains(word)));
-        let is_in_secret = match plain.len() < SHORTEST_SECRET {
-            true => value.is_string() && self.in_secrets.lines().any(|line| line == plain),
-            false => self.in_secrets.contains(&plain),
-        };
+        let is_in_secret = self.is_in_secret(&plain, value.is_string());
         let is_read = self.read.contains(&plain) || self.read.mask(&plain) != plain;
         hidden.extend(embedded(&plain).into_iter().map(String::from));
         let key = path.last().unwrap_or(&"");
@@ -89,7 +154,7 @@ impl Mask {
             || is_read
             || is_sure
             || sounds_secret(key)
-            || (self.hides_all_text && value.is_string());
+            || ((self.hides_all_text || self.in_secrets.is_none()) && value.is_string());
         match value {
             _ if is_masked => MASK.into(),
             Value::String(text) => mask_embedded(text).into(),
@@ -97,37 +162,34 @@ impl Mask {
         }
     }
 
-    /// Masks passwords that a chart puts outside a Secret, and those that the objects have until they are written.
-    pub fn diffs<'a>(
-        &self,
-        diffs: impl Iterator<Item = &'a mut String>,
-        values: impl Iterator<Item = &'a Values>,
-        writes: &[Write],
-    ) {
-        let Some(mut hidden) = self.passwords.clone() else {
-            return diffs.filter(|diff| !diff.is_empty()).for_each(|diff| *diff = UNREADABLE.into());
+    /// A new value that a Secret already has a part like is only a guess, which the mask must not confirm.
+    fn is_in_secret(&self, plain: &str, is_text: bool) -> bool {
+        let decoded = base64_runs::decoded(plain);
+        let has_it = |content: &String| match plain.len() < SHORTEST_SECRET {
+            true => is_text && content.lines().any(|line| line == plain),
+            false => content.contains(plain.trim()) || *content == decoded.trim(),
         };
-        for before in writes.iter().filter_map(|write| write.before.as_ref().filter(|it| **it != write.after)) {
-            find_secrets(before, "", &mut hidden);
-        }
-        values.flat_map(json::leaves).for_each(|(path, value)| drop(self.value(value, &path, &mut hidden)));
-        let mut lines: Vec<_> =
-            hidden.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_IN_OBJECTS).collect();
-        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        let has_secret = |text: &str| lines.iter().any(|line| text.contains(line)) || !embedded(text).is_empty();
-        let mask_run =
-            |_: &str, inner: &str| (has_secret(inner) || has_secret(&base64_runs::decoded(inner))).then(|| MASK.into());
-        for diff in diffs {
-            *diff = mask_embedded(&self.read.mask(&base64_runs::replace(diff, mask_run)));
-            lines.iter().for_each(|line| *diff = diff.replace(line, MASK));
+        match self.in_secrets.iter().flatten().any(has_it) {
+            true => self.deployed.contains(plain),
+            false => self.in_new_secrets.iter().any(has_it),
         }
     }
-}
 
-fn spellings(password: &str) -> Vec<String> {
-    let escaped = [escape::for_query, escape::for_go_json].map(|escape| escape(password));
-    let digests = [digest::sha1, digest::sha256, digest::sha512].map(|digest| digest(password.as_bytes()));
-    [&escaped[..], &digests, &[password.into(), BASE64_STANDARD.encode(password)]].concat()
+    /// A text of an object, or one that may quote an object.
+    pub fn text(&self, text: &str) -> String {
+        let has_password = |_: &str, inner: &str| !embedded(&base64_runs::decoded(inner)).is_empty();
+        let text = base64_runs::replace(text, |run, inner| has_password(run, inner).then(|| MASK.into()));
+        let text = mask_embedded(&self.hidden.mask(&self.read.mask(&text)));
+        // Anybody could try passwords against the checksum of a file that has one.
+        let is_given = |found: &Captures| found.get(1).is_some() || self.given.iter().any(|it| it.contains(&found[0]));
+        let blank = |found: &Captures| if is_given(found) { found[0].to_owned() } else { MASK.into() };
+        DIGEST.as_ref().map_or(text.clone(), |pattern| pattern.replace_all(&text, blank).into_owned())
+    }
+
+    /// The same for a whole diff.
+    pub fn diff(&self, diff: &str) -> String {
+        if self.in_secrets.is_none() && !diff.is_empty() { UNREADABLE.into() } else { self.text(diff) }
+    }
 }
 
 /// An object names Secrets everywhere, so only the keys and variables that stand for a secret itself count.

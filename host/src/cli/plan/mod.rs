@@ -2,6 +2,7 @@
 
 mod claims;
 mod diff;
+mod excerpt;
 mod markdown;
 mod mask;
 mod objects;
@@ -12,16 +13,18 @@ mod report;
 mod scope;
 mod steps;
 mod text;
+mod trust;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use shturval_cluster::{Connection, Reads};
+use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::plugin_source::Places;
 
 use self::planner::Planner;
 use self::report::{BrokenPlugin, Report};
 use self::scope::Scope;
+use self::trust::Distrust;
 use super::applying::Method;
 use super::exit::Exit;
 use super::input;
@@ -54,6 +57,9 @@ pub struct Arguments {
     /// Whether kubectl will apply server-side [default: as it did last time]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     server_side: Option<bool>,
+    /// Let the files' plugins, repositories and templates use the cluster's Secrets, and run their probes
+    #[arg(long)]
+    trust_files: bool,
     #[command(flatten)]
     connection: Connection,
     /// The output format
@@ -71,10 +77,24 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     let method = arguments.server_side.map(|is_on| if is_on { Method::ServerSide } else { Method::ClientSide });
     let mut after = before.clone().apply_by(&items, method)?;
     let deleted = if arguments.prune { after.prune(&items) } else { Vec::new() };
-    let scope = Scope { items: &items, before: &before, after: &after, is_everything: arguments.prune, method };
+    let distrust = match arguments.trust_files {
+        true => Distrust::default(),
+        false => Distrust::of(&cluster, &items, &before, &mut after).await?,
+    };
+    let is_everything = arguments.prune;
+    let scope = Scope {
+        items: &items,
+        before: &before,
+        after: &after,
+        is_everything,
+        method,
+        distrust,
+        texts: Default::default(),
+    };
 
     let places = Places { files: &after.others, cluster: Some(&Reads::once(&cluster)) };
-    let faults = inventory::plugin_faults(&items, places).await?;
+    let as_planned = |item: &input::Item| after.plugins.get(item.name()).map(|plugin| (**plugin).clone());
+    let faults = inventory::plugin_faults(&items, as_planned, places).await?;
     let plugins: Vec<_> = faults.into_iter().map(|(item, fault)| BrokenPlugin::new(item, fault)).collect();
     let scratch = tempfile::tempdir()?;
     let mut planner = Planner::new(&cluster, &scope, &plugins, &arguments.connection, scratch.path()).await?;
@@ -92,4 +112,20 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         Format::Markdown => markdown::of(&report),
     });
     Ok(Exit::finding_if(report.has_failure() || (arguments.exit_code && report.has_change())))
+}
+
+/// What the operator would do about one service as the cluster has it, for a terminal.
+pub async fn of_service(cluster: &Cluster, connection: &Connection, name: &str) -> Result<String> {
+    let (inventory, scratch, distrust) = (&Inventory::of(cluster).await?, tempfile::tempdir()?, Distrust::default());
+    let scope = Scope {
+        items: &[],
+        before: inventory,
+        after: inventory,
+        is_everything: false,
+        method: None,
+        distrust,
+        texts: Default::default(),
+    };
+    let mut planner = Planner::new(cluster, &scope, &[], connection, scratch.path()).await?;
+    Ok(text::service(&planner.plan(name).await))
 }

@@ -1,20 +1,22 @@
 //! Shows the objects that an install, an upgrade or a repair writes.
 
 use serde_json::Value;
-use shturval_api::{Blocker, ObjectRef, Operation, names};
-use shturval_engine::{Earlier, Pass, PreparedDeploy, Preview, Write};
+use shturval_api::{Blocker, ObjectRef, Operation, Reason, names};
+use shturval_engine::{Earlier, Inconclusive, Pass, PreparedDeploy, PreparedRollback, Preview, Write};
 use shturval_policy::release::Release;
 use shturval_util::text::listed;
 
 use super::claims::OtherReleases;
 use super::diff::{self, ObjectChange};
-use super::mask::Mask;
+use super::mask::{Mask, Sources};
 use super::obstacles::{self, Obstacles};
 use super::report::Plan;
+use super::scope::Scope;
 use super::steps;
 
 /// What an install or upgrade finds when its turn has come.
 pub struct Surroundings<'a> {
+    pub scope: &'a Scope<'a>,
     pub others: &'a OtherReleases<'a>,
     /// This change is added to it.
     pub earlier: &'a mut Earlier,
@@ -30,26 +32,43 @@ pub async fn show_deploy(
 ) -> Result<(), Blocker> {
     let (event, namespace) = (&prepared.event, &pass.snapshot.release.namespace);
     plan.begin(event.operation, Some(&event.version));
-    let read_claims = surroundings.others.read_claims(pass.engine);
+    let read_claims = surroundings.others.read_claims(pass.sharing());
+    let distrust = surroundings.scope.distrust.of_rendering(&pass.snapshot, &event.values);
     let Preview { mut revision, crds, due_crds, answers, warnings } =
-        shturval_engine::preview(pass, prepared, surroundings.earlier, read_claims).await?;
+        shturval_engine::preview(pass, prepared, surroundings.earlier, distrust, read_claims).await?;
     plan.notes.extend(warnings);
     plan.show_hooks(&answers);
 
     let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
     let old = pass.engine.cluster.distinct(current.iter().flat_map(|it| it.parsed_objects()), namespace).await;
     let new = revision.as_ref().map_or(&[][..], |revision| &revision.objects);
-    let writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
+    let mut writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
+    writes.iter_mut().for_each(|write| surroundings.scope.distrust.hide_taken_over(write));
     let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();
-    let objects = old.iter().chain(both_sides(&writes)).chain(both_sides(&hooks)).collect();
-    let mask = Mask::new(pass, objects, revision.is_err()).await;
-    current.inspect(|current| mask.note_replaced(&current.values, &event.values));
+    let steps = revision.iter().flat_map(|revision| revision.plan.steps());
+    let live = steps.filter_map(|step| step.write()?.live.as_deref());
+    current.inspect(|current| Mask::note_replaced(&pass.secrets, &current.values, &event.values));
+    let sources = Sources {
+        existing: old.iter().chain(live).collect(),
+        writes: writes.iter().chain(&hooks).collect(),
+        values: current.iter().map(|current| &current.values).chain([&event.values]).collect(),
+        may_look_up: prepared.may_look_up().await,
+        hides_all_text: revision.is_err(),
+    };
+    let mask = Mask::new(pass, sources).await;
     plan.values = diff::values(current.map(|current| &current.values), &event.values, &mask);
-    let revision = revision.as_mut().map_err(|error| Blocker::new(prepared.deploy.failure(), error))?;
+    let revision = match &mut revision {
+        Ok(revision) => revision,
+        Err(error) => {
+            let message = mask.text(&format!("{error:#}"));
+            plan.notes.extend(error.is::<Inconclusive>().then(|| message.clone()));
+            return error.is::<Inconclusive>().then_some(()).ok_or(Blocker::new(prepared.deploy.failure(), message));
+        }
+    };
 
-    plan.objects = diff::objects(&old, &writes, namespace);
+    plan.objects = diff::objects(&old, &writes, namespace, &mask);
     steps::show_removals(&mut revision.plan, &crds, namespace, plan);
-    steps::list(&revision.plan, &due_crds, current.is_some(), plan);
+    steps::list(&revision.plan, &due_crds, current.and(Some(&mask)), plan);
     for (crd, exists) in &due_crds {
         let object = ObjectRef::of(crd);
         if plan.objects.iter().all(|shown| shown.object != object) {
@@ -68,13 +87,36 @@ pub async fn show_deploy(
     earlier.apply(changed.map(|write| &write.after).chain([&home]), namespace);
     note_removals(earlier, &old, namespace, plan);
 
-    let diffs = plan.objects.iter_mut().map(|it| &mut it.diff).chain(plan.steps.iter_mut().map(|it| &mut it.diff));
-    let texts = diffs.chain(found.iter_mut().map(|it| &mut it.message));
-    let all_writes: Vec<_> = writes.into_iter().chain(hooks).collect();
-    mask.diffs(texts, current.iter().map(|current| &current.values).chain([&event.values]), &all_writes);
+    found.iter_mut().for_each(|obstacle| obstacle.message = mask.diff(&obstacle.message));
     let (certain, possible): (Vec<_>, Vec<_>) = found.into_iter().partition(|obstacle| obstacle.is_certain);
     plan.notes.extend(possible.into_iter().map(|obstacle| obstacle.message));
-    certain.first().map_or(Ok(()), |obstacle| Err(Blocker::new(prepared.deploy.failure(), &obstacle.message)))
+    let refusal = certain.first().map(|obstacle| Blocker::new(prepared.deploy.failure(), &obstacle.message));
+    let wait = revision.lack_of_approval.as_ref().map(|message| Blocker::new(Reason::ApprovalRequired, message));
+    refusal.or(wait).map_or(Ok(()), Err)
+}
+
+/// For the rollback that the operator is about to make.
+pub async fn show_rollback(
+    pass: &Pass<'_>,
+    PreparedRollback { rollback, target, .. }: &PreparedRollback<'_>,
+    others: &OtherReleases<'_>,
+    plan: &mut Plan,
+) -> anyhow::Result<()> {
+    plan.begin(Operation::Rollback, Some(&target.version));
+    plan.message.clone_from(&rollback.verdict);
+    let (namespace, newest) = (&pass.snapshot.release.namespace, pass.snapshot.history.newest.as_ref());
+    let old = pass.engine.cluster.distinct(newest.iter().flat_map(|it| it.parsed_objects()), namespace).await;
+    let new: Vec<_> = target.parsed_objects().collect();
+    let writes = shturval_engine::writes(pass, &old, &new, &Earlier::default()).await;
+    let values = newest.into_iter().chain([target]).map(|revision| &revision.values).collect();
+    let mask = Mask::new(pass, Sources::of_stored(&writes, values)).await;
+    plan.values = diff::values(newest.map(|newest| &newest.values), &target.values, &mask);
+    plan.objects = diff::objects(&old, &writes, namespace, &mask);
+    let read_claims = others.read_claims(pass.sharing());
+    let mut steps = shturval_engine::preview_rollback(pass, target, &rollback.extra, read_claims).await?;
+    steps::show_removals(&mut steps, &[], namespace, plan);
+    steps::list(&steps, &[], None, plan);
+    Ok(())
 }
 
 /// Lets later services have those of the `old` objects that the plan removes.
@@ -96,15 +138,10 @@ fn argo_hooks(writes: &[Write]) -> Option<String> {
 /// For a release that stays as it is, and whose drift is repaired from now on.
 pub async fn show_repairs(pass: &Pass<'_>, release: &Release, plan: &mut Plan) {
     let writes = shturval_engine::repairs(pass, &release.parsed_objects().collect::<Vec<_>>()).await;
-    plan.objects = diff::objects(&[], &writes, &pass.snapshot.release.namespace);
-    plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");
-    if !plan.objects.is_empty() {
-        let mask = Mask::new(pass, both_sides(&writes).collect(), false).await;
-        mask.diffs(plan.objects.iter_mut().map(|object| &mut object.diff), [&release.values].into_iter(), &writes);
+    if writes.iter().any(|write| write.before.as_ref() != Some(&write.after)) {
+        let sources = Sources::of_stored(&writes, vec![&release.values]);
+        plan.objects = diff::objects(&[], &writes, &pass.snapshot.release.namespace, &Mask::new(pass, sources).await);
+        plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");
     }
     plan.notes.extend(obstacles::doubt(&writes, &[]));
-}
-
-fn both_sides(writes: &[Write]) -> impl Iterator<Item = &Value> {
-    writes.iter().flat_map(|write| write.before.iter().chain([&write.after]))
 }

@@ -22,7 +22,7 @@ use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::{Snapshot, patches_of};
 use shturval_policy::values_from::secrecy;
 use shturval_policy::{drift, holders};
-use shturval_sandbox::Selection;
+use shturval_sandbox::{Selection, TRUST_ADVICE};
 use shturval_util::secrets::Secrets;
 use tokio::sync::Mutex;
 
@@ -55,7 +55,9 @@ impl<'a> Planner<'a> {
         scratch: &Path,
     ) -> Result<Self> {
         let helm = Helm::find(&scratch.join("helm"), connection.clone(), render::TIMEOUT).await?;
-        let loader = Loader::new(scope.after, Some(cluster)).await?;
+        let loader = Loader::new(scope.after, Some(cluster))
+            .await?
+            .confining(&scope.distrust.plugins, scope.before.precedents());
         let charts = ChartCache::open(&scratch.join("charts"), scratch)?;
         let engine = Engine::new(cluster.clone(), helm, charts, loader.defaults.clone());
         let outlook = Outlook::new(&engine, scope.after).await;
@@ -99,11 +101,16 @@ impl<'a> Planner<'a> {
         else {
             return;
         };
-        match health::changes(&self.engine.cluster, before, after, service.name(), &manifests).await {
-            Ok(changes) if changes.is_empty() => {
+        let (confined, unseen) = (&self.scope.distrust.plugins, &self.scope.unseen_values(service.name()));
+        match health::changes(&self.engine.cluster, [before, after], service.name(), &manifests, confined, unseen).await
+        {
+            Ok((changes, withheld)) if changes.is_empty() && withheld.is_empty() => {
                 plan.notes.push("its health plugins change, and no verdict does".into())
             }
-            Ok(changes) => plan.verdicts = changes,
+            Ok((changes, withheld)) => {
+                plan.verdicts = changes;
+                plan.notes.extend(withheld);
+            }
             Err(error) => plan.notes.push(format!("there is no telling what its health plugins would say: {error:#}")),
         }
     }
@@ -114,6 +121,8 @@ impl<'a> Planner<'a> {
         let reads = Arc::new(Reads::once(&self.engine.cluster));
         let secrets = Secrets::default();
         secrecy::renew(&secrets, &snapshot, Memory::load(service).values());
+        self.scope.unseen_values(service.name()).iter().for_each(|text| secrets.insist_on(text));
+        self.scope.distrust.private_values(&snapshot).iter().for_each(|text| secrets.insist_on(text));
         let pass = Pass {
             engine: &self.engine,
             snapshot,
@@ -135,7 +144,7 @@ impl<'a> Planner<'a> {
                 _ => plan.notes.push(format!("the webhook, if it is on, refuses this spec: {finding}")),
             }
         }
-        pass.secrets.mask_all(plan.texts_mut());
+        pass.secrets.only_whole().mask_all(plan.texts_mut());
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
@@ -174,6 +183,18 @@ impl<'a> Planner<'a> {
     /// Fails with what the service's condition would say.
     async fn follow_the_controller(&self, pass: &Pass<'_>, plan: &mut Plan) -> Result<(), Blocker> {
         let Pass { snapshot, .. } = pass;
+        let confined = || pass.selection.plugins.iter().filter(|plugin| plugin.precedents.is_some());
+        if let Some(plugin) = confined().find(|plugin| plugin.merges())
+            && !self.scope.unseen_values(snapshot.service.name()).is_empty()
+        {
+            let message =
+                format!("plugin {} would merge values that only the cluster has; {TRUST_ADVICE}", plugin.name);
+            return Err(Blocker::new(Reason::PatchFailed, message));
+        }
+        if confined().next().is_some() {
+            let known = shturval_engine::add_passwords(&pass.secrets, &pass.engine.cluster, snapshot).await;
+            known.map_err(Reason::ErrCheckSscStatus.because())?;
+        }
         let memory = &Memory::load(&snapshot.service);
         let resolved = match merge(pass, memory).await {
             Ok(merge) => Ok(resolve(pass, memory, merge, shturval_engine::missing(pass).await).await),
@@ -238,8 +259,12 @@ impl<'a> Planner<'a> {
         let shown = match &prepared {
             Prepared::Deploy(prepared) => {
                 plan.notes.extend(wait);
-                let surroundings =
-                    Surroundings { others: &self.others, earlier: &mut outlook.earlier, awaits_dependency };
+                let surroundings = Surroundings {
+                    scope: self.scope,
+                    others: &self.others,
+                    earlier: &mut outlook.earlier,
+                    awaits_dependency,
+                };
                 let shown = objects::show_deploy(pass, prepared, surroundings, plan).await;
                 endless_wait.map_or(shown, Err)
             }
@@ -247,6 +272,11 @@ impl<'a> Planner<'a> {
                 let shown = self.show_uninstall(pass, prepared, &mut outlook.earlier, plan).await;
                 plan.notes.extend(wait);
                 endless_wait.map_or(shown, Err)
+            }
+            // No file is at fault, and somebody is about to approve it.
+            Prepared::RollBack(prepared) if self.scope.items.is_empty() => {
+                let shown = objects::show_rollback(pass, prepared, &self.others, plan).await;
+                shown.map_err(Reason::ErrorRollbackService.because())
             }
             Prepared::RollBack(PreparedRollback { rollback: Rollback { target, verdict, .. }, .. }) => {
                 let message = format!("the release goes back to revision {target}, because {verdict}");
@@ -270,12 +300,12 @@ impl<'a> Planner<'a> {
         plan: &mut Plan,
     ) -> Result<(), Blocker> {
         let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
-        plan.objects = diff::objects(&objects, &[], &pass.snapshot.release.namespace);
-        let read_claims = self.others.read_claims(pass.engine);
+        plan.objects = diff::removals(&objects, &pass.snapshot.release.namespace);
+        let read_claims = self.others.read_claims(pass.sharing());
         let mut planned = shturval_engine::preview_uninstall(pass, &prepared.uninstall.extra, read_claims).await;
         if let Ok(planned) = &mut planned {
             steps::show_removals(planned, &[], &pass.snapshot.release.namespace, plan);
-            steps::list(planned, &[], false, plan);
+            steps::list(planned, &[], None, plan);
         }
         objects::note_removals(earlier, &objects, &pass.snapshot.release.namespace, plan);
         plan.show_hooks(&prepared.answers);

@@ -124,6 +124,7 @@ impl Plan {
                 | Reason::NamespaceChangeRefused
                 | Reason::ReleaseNameChangeRefused
                 | Reason::PatchesMissing
+                | Reason::ApprovalRequired
                 | Reason::Suspended
                 | Reason::WaitingUninstallDependency
         );
@@ -133,9 +134,16 @@ impl Plan {
 
     /// The texts that may quote a value, besides the values and the diffs themselves.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let reasons = self.hooks.iter_mut().map(|hook| &mut hook.reason);
         let names = self.objects.iter_mut().map(|change| &mut change.object.name);
         let steps = self.steps.iter_mut().flat_map(|step| [&mut step.object.name, &mut step.reason]);
-        [&mut self.message].into_iter().chain(&mut self.notes).chain(&mut self.writes).chain(names).chain(steps)
+        [&mut self.message]
+            .into_iter()
+            .chain(&mut self.notes)
+            .chain(&mut self.writes)
+            .chain(reasons)
+            .chain(names)
+            .chain(steps)
     }
 
     /// Whether the webhook would not even let the files be applied.
@@ -164,9 +172,13 @@ impl Plan {
             PlannedAction::None if self.mode == Some(Mode::Manual) => "no change (manual)".into(),
             PlannedAction::None => "no change".into(),
             PlannedAction::Install => format!("install {to}"),
+            PlannedAction::Upgrade if self.operation == Some(Operation::Rollback) => format!("rollback to {to}"),
             PlannedAction::Upgrade if from == to => format!("upgrade at {to}"),
             PlannedAction::Upgrade => format!("upgrade {from} -> {to}"),
             PlannedAction::Uninstall => format!("uninstall {from}"),
+            PlannedAction::Refuse if self.reason == Some(Reason::ApprovalRequired.to_string()) => {
+                format!("{operation}needs an approval")
+            }
             PlannedAction::Refuse => format!("{operation}refused"),
             PlannedAction::Error => format!("{operation}would fail"),
         }

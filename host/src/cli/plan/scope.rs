@@ -1,15 +1,19 @@
 //! Which services the files concern, and what is worth saying about the files themselves.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kube::ResourceExt;
 use shturval_api::{Service, ShturvalPlugin, names, nulls};
+use shturval_helm::redact::is_reference;
 use shturval_policy::snapshot::patches_of;
 use shturval_policy::values_from::Layer;
 use shturval_sandbox::Candidate;
+use shturval_util::json;
+use shturval_util::secrets::{SHORTEST_PASSWORD, random_words};
 use shturval_util::text::{did_you_mean, listed};
 
+use super::trust::Distrust;
 use crate::cli::applying::Method;
 use crate::cli::input::Item;
 use crate::cli::inventory::Inventory;
@@ -27,6 +31,8 @@ pub struct Scope<'a> {
     pub is_everything: bool,
     /// None unless the user has said how they are applied.
     pub method: Option<Method>,
+    pub distrust: Distrust,
+    pub texts: OnceLock<BTreeSet<String>>,
 }
 
 impl<'a> Scope<'a> {
@@ -82,8 +88,7 @@ impl<'a> Scope<'a> {
     /// The nulls that may not arrive, and the patches whose files may have been removed.
     pub fn notes(&self, service: &Service) -> Vec<String> {
         let is_at_risk = |kind, name: &str| self.method != Some(Method::ServerSide) && self.has(kind, name);
-        let fragile =
-            |kind, name: &str, values| nulls::fragile(values, kind == PATCH).filter(|_| is_at_risk(kind, name));
+        let fragile = |kind, name: &str, values| nulls::fragile(values).filter(|_| is_at_risk(kind, name));
         let mut notes =
             Vec::from_iter(service.lost_nulls().or(fragile(SERVICE, service.name(), &service.spec.customvalues)));
         let patches = patches_of(service.name(), self.after.patches.values());
@@ -100,7 +105,7 @@ impl<'a> Scope<'a> {
 
     /// What is wrong with the files, and belongs to no service.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.distrust.warnings.clone();
         for (name, plugin) in self.after.plugins.iter().filter(|(name, _)| self.has(PLUGIN, name)) {
             let unknown =
                 plugin.spec.selector.services.iter().flatten().filter(|it| !self.after.services.contains_key(*it));
@@ -116,6 +121,31 @@ impl<'a> Scope<'a> {
             repeated.map(|it| format!("{} {} is defined again at {}, which wins", it.kind(), it.name(), it.place(""))),
         );
         warnings
+    }
+
+    /// The inline texts of a service that the cluster has and the files lack. The readers of the files are not to learn
+    /// them. Of an object that the files have too, only what looks like a password counts, so that an edit is shown.
+    pub fn unseen_values(&self, name: &str) -> BTreeSet<String> {
+        let service = self.before.services.get(name).map(|it| (self.has(SERVICE, name), &it.spec.customvalues));
+        let patches = self.before.patches.iter().filter(|(_, patch)| patch.target() == name);
+        let patches = patches.map(|(own, patch)| (self.has(PATCH, own), &patch.spec.customvalues));
+        let mut unseen = BTreeSet::new();
+        for (is_in_files, values) in service.into_iter().chain(patches) {
+            // A mask on a name would garble every object.
+            let is_name = |key: &&str| is_reference(key) || key.to_lowercase().ends_with("nameoverride");
+            let leaves = json::leaves(values).into_iter().filter(|(path, _)| !path.last().is_some_and(is_name));
+            let texts = leaves.flat_map(|(_, value)| json::scalars(value)).filter(|it| it.len() >= SHORTEST_PASSWORD);
+            unseen.extend(
+                texts.filter(|text| !is_in_files || (!text.contains('\n') && random_words(text).next().is_some())),
+            );
+        }
+        unseen.retain(|text| !self.texts().contains(text) && text != name);
+        unseen
+    }
+
+    /// Every string and number of the files.
+    fn texts(&self) -> &BTreeSet<String> {
+        self.texts.get_or_init(|| self.items.iter().flat_map(|item| json::scalars(item.value())).collect())
     }
 
     pub fn patch_in_files(&self, service: &str) -> Option<&str> {

@@ -8,6 +8,7 @@ use shturval_policy::plan::{self, Action, Phase, Step};
 use shturval_util::json;
 
 use super::diff::{self, ObjectChange};
+use super::mask::Mask;
 use super::report::{Plan, ShownStep};
 
 /// The objects of the chart's hooks that would run, each with that of the deployed revision.
@@ -26,15 +27,15 @@ fn hook_write(step: &Step) -> Option<Write> {
     Some(Write { before, after, is_taken_over: false, unread: None })
 }
 
-/// Lists the steps, after those for the `due_crds`. `has_diffs` says whether to compare the hooks.
-pub fn list(steps: &plan::Plan, due_crds: &[(Value, bool)], has_diffs: bool, plan: &mut Plan) {
+/// Lists the steps, after those for the `due_crds`. With a `mask`, the hooks are compared too.
+pub fn list(steps: &plan::Plan, due_crds: &[(Value, bool)], mask: Option<&Mask>, plan: &mut Plan) {
     for (crd, _) in due_crds {
         let (object, reason) = (ObjectRef::of(crd), "it is in the chart's crds/".into());
         plan.steps.push(ShownStep { action: "apply", object, reason, diff: String::new() });
     }
     for step in steps.steps() {
         let diff =
-            hook_write(step).filter(|_| has_diffs).map(|it| diff::unified(&it.before.unwrap_or_default(), &it.after));
+            hook_write(step).zip(mask).map(|(it, mask)| diff::unified(&it.before.unwrap_or_default(), &it.after, mask));
         let (object, reason) = (step.object.clone(), step.reason.clone());
         plan.steps.push(ShownStep { action: step.verb(), object, reason, diff: diff.unwrap_or_default() });
         let warning = step.notice.as_ref().filter(|notice| notice.is_warning).map(|notice| &notice.message);

@@ -16,7 +16,7 @@ fn painted(colour: Colour, text: &str) -> String {
     paragraphs("", text).lines().map(|line| paint(colour, line) + "\n").collect()
 }
 
-fn service(plan: &Plan) -> String {
+pub fn service(plan: &Plan) -> String {
     let colour = match plan.action {
         PlannedAction::None if !plan.is_change() => Colour::Dim,
         PlannedAction::Install => Colour::Green,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shturval_api::condition::READY;
-use shturval_api::{Mode, Reason, RolloutStatus, Service, UnhealthyObject};
+use shturval_api::{KeptObject, Mode, Reason, RolloutStatus, Service, UnhealthyObject};
 use shturval_policy::dependencies::{Fleet, Peer, serves};
 
 use crate::cli::output::Colour;
@@ -33,6 +33,8 @@ pub struct State {
     /// By name, and the providers of its classes.
     pub depends_on: Vec<String>,
     pub unhealthy_objects: Vec<UnhealthyObject>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_objects: Vec<KeptObject>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blocked_by: Vec<State>,
 }
@@ -85,6 +87,7 @@ impl State {
                 .into_iter()
                 .collect(),
             unhealthy_objects: status.unhealthy_objects,
+            kept_objects: service.kept_objects(),
             blocked_by: Vec::new(),
             reason,
             message,

@@ -20,7 +20,8 @@ impl State {
             note => format!("suspended: {}", text::one_line(note, usize::MAX)),
         });
         let rollout = self.rollout.as_ref().filter(|rollout| !self.message.contains(&rollout.message));
-        suspended.into_iter().chain(rollout.map(|rollout| rollout.message.clone()))
+        let kept = (!self.kept_objects.is_empty()).then(|| format!("kept objects: {}", self.kept_objects.len()));
+        suspended.into_iter().chain(rollout.map(|rollout| rollout.message.clone())).chain(kept)
     }
 
     fn versions(&self) -> String {
@@ -48,6 +49,9 @@ impl State {
             .filter(|it| !self.message.contains(&it.message) || self.unhealthy_objects.len() > 1)
         {
             text += &paragraphs(&indent, &format!("- {kind} {name} is {status}: {message} (plugin {plugin})"));
+        }
+        for object in &self.kept_objects {
+            text += &paragraphs(&indent, &format!("- {} is kept, because {}", object.reference(), object.reason));
         }
         text + &self.blocked_by.iter().map(|blocker| blocker.chain(depth + 1)).collect::<String>()
     }

@@ -53,5 +53,5 @@ pub fn is_unedited(context: &Context, snapshot: &Snapshot, selection: &Selection
 }
 
 fn own_annotations(service: &Service) -> impl Iterator<Item = (&String, &String)> {
-    service.annotations().iter().filter(|(key, _)| key.starts_with(names::GROUP))
+    service.annotations().iter().filter(|(key, _)| key.starts_with(names::GROUP) && *key != names::KEPT)
 }

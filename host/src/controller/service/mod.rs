@@ -7,6 +7,7 @@ mod basis;
 mod change;
 mod freshness;
 mod gauges;
+mod kept;
 mod metadata;
 mod permit;
 mod report;
@@ -36,6 +37,7 @@ use tokio::sync::Notify;
 
 use self::basis::Basis;
 use self::change::Changer;
+use self::kept::KeptList;
 use self::state::ServiceState;
 use super::actor::Actor;
 use super::context::Context;
@@ -56,6 +58,7 @@ pub struct ServiceActor {
     /// When the checks of its dependencies last looked at its request.
     inquired: Option<Instant>,
     changer: Changer,
+    kept: KeptList,
     /// Follows what the hooks of the last pass have read.
     _hook_reads: Option<Arc<Reads>>,
     /// Follows the Secrets and ConfigMaps of `valuesFrom`.
@@ -90,6 +93,7 @@ impl Actor for ServiceActor {
             wake,
             state,
             inquired: None,
+            kept: KeptList::default(),
             _hook_reads: None,
             value_reads: None,
         }
@@ -227,6 +231,7 @@ impl ServiceActor {
             return Ok(None);
         }
         let service = metadata::mark(context, service, state).await?;
+        let service = self.kept.tidy(context, &self.wake, service, &state.tracker).await?;
         let is_crd_deleted = service.is_deleted() && metadata::is_crd_deleted(&context.engine.cluster).await?;
         let is_successor = |other: &Service| holders::waits_for(other, state.tracker.release());
         let has_successor = service.is_deleted() && !context.services.matching(is_successor).is_empty();

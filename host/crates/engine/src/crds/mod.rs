@@ -3,6 +3,7 @@
 mod appliers;
 pub(crate) mod chart;
 pub(crate) mod others;
+pub(crate) mod stored;
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,9 @@ use serde_json::{Value, json};
 use shturval_api::{Address, Kind, names};
 use shturval_artifacts::{Archive, Repository};
 use shturval_cluster::{ApiResult, Cluster, repair};
+use shturval_policy::notices::Notice;
 use shturval_policy::release::{Release, ReleaseName};
-use shturval_policy::{crds as compare, deletion, drift, managers};
+use shturval_policy::{crds as compare, deletion, drift, managers, plan};
 use shturval_util::json::{Values, items, map_at, text};
 use tokio::sync::OnceCell;
 
@@ -61,6 +63,8 @@ pub enum Stage {
 pub struct Applied {
     /// Why each CRD that was skipped was.
     pub skipped: Vec<String>,
+    /// What each has kept for its stored objects. The change may yet end that use, unless it has succeeded.
+    pub kept: Vec<Notice>,
     /// Whether a CRD has kept something that it is to lose after the success.
     pub is_partial: bool,
     /// In a dry run, the objects that would change, each with whether it exists.
@@ -75,10 +79,10 @@ impl ChartCrds<'_> {
     }
 
     pub async fn apply(&self, stage: Stage) -> Result<Applied> {
-        let Sharing { cluster, claims, release, .. } = self.sharing;
+        let Sharing { cluster, claims, release, service, .. } = self.sharing;
         let (mut applied, mut written) = (Applied::default(), Vec::new());
         let Some(settled) = self.settled().await? else { return Ok(applied) };
-        for object in self.objects().await?.iter().filter(|object| find(&settled, object).is_none()).cloned() {
+        for mut object in self.objects().await?.iter().filter(|object| find(&settled, object).is_none()).cloned() {
             let kind = cluster.served_kind(text(&object["apiVersion"]), text(&object["kind"])).await?;
             let address = kind.at(&release.namespace, text(&object["metadata"]["name"]));
             applied.has_work = true;
@@ -90,9 +94,19 @@ impl ChartCrds<'_> {
                 if stage != Stage::DryRun {
                     self.note_need(&address, &live).await?;
                 }
-            } else if let Some(objection) = self.objection(&object, &live).await? {
+                continue;
+            }
+            if let Some(objection) = self.objection(&object, &live).await? {
                 applied.skipped.push(format!("{address} is skipped: {objection}"));
-            } else if stage == Stage::DryRun {
+                continue;
+            }
+            if service.spares_data() {
+                let stored = Box::pin(stored::at_risk(cluster, &live, &object)).await;
+                let kept = plan::retain_schema(&address, &mut object, &live, &stored);
+                applied.is_partial |= kept.is_some();
+                applied.kept.extend(kept);
+            }
+            if stage == Stage::DryRun {
                 let is_due = !drift::suspects(&object["spec"], &live["spec"]).is_empty()
                     || compare::first_loss(&live, &object).is_some();
                 applied.due.extend((is_due || live.is_null()).then(|| (object, !live.is_null())));
@@ -173,7 +187,7 @@ impl ChartCrds<'_> {
     /// `live` is null if the object does not exist.
     async fn objection(&self, new: &Value, live: &Value) -> Result<Option<String>> {
         let Sharing { cluster, release, service, .. } = self.sharing;
-        if let Some(version) = compare::dropped_storage(live, new) {
+        if let Some(version) = compare::dropped_storage(live, new).filter(|_| !service.spares_data()) {
             return Ok(Some(format!("it would drop version {version}, in which objects are stored")));
         }
         let Some(loss) = compare::first_loss(live, new) else { return Ok(None) };

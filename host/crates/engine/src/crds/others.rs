@@ -1,5 +1,6 @@
 //! The `crds/` of other services' charts, as their repositories have them. The copy that Helm stores has no subcharts.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,13 +26,17 @@ pub struct Neighbour {
     pub release: Arc<Release>,
 }
 
-/// The objects in the `crds/` of each chart and its enabled subcharts, each with the name of the service.
-/// A chart that cannot be had is passed over, or one dead repository would block every uninstall that has a CRD.
-pub async fn objects(cluster: &Cluster, cache: &ChartCache, others: &[Neighbour]) -> Result<Vec<(String, Value)>> {
+/// The objects in the `crds/` of each chart and its enabled subcharts, by the name of the service. One whose chart
+/// cannot be had is left out.
+pub async fn objects(
+    cluster: &Cluster,
+    cache: &ChartCache,
+    others: &[Neighbour],
+) -> Result<HashMap<String, Vec<Value>>> {
     if others.is_empty() {
-        return Ok(Vec::new());
+        return Ok(HashMap::new());
     }
-    let (mut found, reads) = (Vec::new(), Reads::once(cluster));
+    let (mut found, reads) = (HashMap::new(), Reads::once(cluster));
     for repo in cluster.all::<Repo>().await? {
         let name = repo.metadata.name.as_deref().unwrap_or_default();
         let users: Vec<_> = others.iter().filter(|other| other.service.spec.reponame == name).collect();
@@ -43,7 +48,7 @@ pub async fn objects(cluster: &Cluster, cache: &ChartCache, others: &[Neighbour]
         for other in users {
             let service = other.service.name();
             match fetch(&repository, cache, other, deadline).await {
-                Ok(objects) => found.extend(objects.into_iter().map(|object| (service.to_owned(), object))),
+                Ok(objects) => drop(found.insert(service.to_owned(), objects)),
                 Err(error) => tracing::warn!(%error, service, "cannot read the crds/ of a service's subcharts"),
             }
         }

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use shturval_api::{Address, Blocker, DriftPolicy, IgnoreRules, ObjectRef, Reason};
+use serde_json::json;
+use shturval_api::{Address, Blocker, DriftPolicy, IgnoreRules, ObjectRef, Reason, names};
 use shturval_cluster::{ApiError, repair};
 use shturval_helm::{Storage, redact};
 use shturval_metrics::METRICS;
@@ -13,6 +14,7 @@ use shturval_policy::drift::{self, Fight};
 use shturval_policy::findings::Check;
 use shturval_policy::history;
 use shturval_policy::notices::Notice;
+use shturval_policy::plan::Loss;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::schedule::CATCH_UP;
 use shturval_util::units::sooner;
@@ -151,7 +153,27 @@ impl<'a> Round<'a> {
         if snapshot.service.drift_policy() == Ok(DriftPolicy::Warn) {
             return Ok(Some(Blocker::new(Reason::DriftDetected, drift.describe(address))));
         }
+        if snapshot.service.spares_data() {
+            if let Some(Loss { effect, .. }) = drift.loss() {
+                let message = format!("{}; it stays so, because a repair would {effect}", drift.describe(address));
+                return Ok(Some(Blocker::new(Reason::DriftDetected, message)));
+            }
+            if let Some(fields) = drift.exemption(&shared.engine.cluster, address, &snapshot.service).await? {
+                return self.exempt(object, address, fields).await.map(|()| None);
+            }
+        }
         self.repair(object, state.suspicion.get_or_insert_default(), address, &mut drift).await
+    }
+
+    /// Has a Secret keep what it held when its service took it over.
+    async fn exempt(&mut self, object: &Observed, address: &Address, fields: String) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {names::DRIFT_IGNORE_FIELDS: fields}}});
+        self.shared.engine.cluster.patch(address, &patch).await?;
+        let message = format!(
+            "{address} keeps {fields}, which somebody had edited before the service was made; put that into the values"
+        );
+        self.shared.supervisor.notify(&self.view.assignment, Notice::warning(Reason::ObjectKept, message));
+        self.fetch(object).await
     }
 
     async fn note_failure(

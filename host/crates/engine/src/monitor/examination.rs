@@ -5,10 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
-use shturval_api::{Address, IgnoreRules, Kind, names};
+use shturval_api::{Address, IgnoreRules, Kind, Service, names};
 use shturval_cluster::repair::{self, Method};
 use shturval_cluster::{ApiResult, Cluster, Live, Reads};
 use shturval_policy::drift::{self, Declared};
+use shturval_policy::managers;
+use shturval_policy::plan::{self, Former, Loss};
 use shturval_policy::{deletion, replicas};
 use shturval_util::{digest, json, text};
 use tokio::sync::Notify;
@@ -69,6 +71,33 @@ impl Drift {
         is_same
     }
 
+    /// The data that the repair would have Kubernetes delete.
+    pub fn loss(&self) -> Option<Loss> {
+        let Self::Edited { declared, live, .. } = self else { return None };
+        plan::loss_of_write(&declared.0, live, &declared_by_release(declared))
+    }
+
+    /// For a Secret with edits that are older than the service: the annotation that exempts those keys from repair. The
+    /// age of an edit is that of its author's last one, so it cannot be relied on later.
+    pub async fn exemption(
+        &self,
+        cluster: &Cluster,
+        address: &Address,
+        service: &Service,
+    ) -> ApiResult<Option<String>> {
+        let Self::Edited { declared, live, .. } = self else { return Ok(None) };
+        if !plan::is_lasting_secret(live) {
+            return Ok(None);
+        }
+        let created = service.metadata.creation_timestamp.as_ref().map(|time| time.0);
+        let is_older = |entry: &&Value| json::text(&entry["time"]).parse().ok() < created;
+        let Some(mut whole) = cluster.get(address).await? else { return Ok(None) };
+        whole["metadata"]["managedFields"] = managers::of(&whole).iter().filter(is_older).cloned().collect();
+        let keys = plan::replaced_keys(&declared.0, &whole, &declared_by_release(declared));
+        let pointers = keys.keys().map(|key| json::child("/data", key)).chain(drift::ignored_fields(&whole));
+        Ok((!keys.is_empty()).then(|| pointers.collect::<Vec<_>>().join(",")))
+    }
+
     pub async fn repair(&self, cluster: &Cluster, address: &Address) -> ApiResult<()> {
         match self {
             Self::Missing(declared) => repair::write(cluster, address, declared, None, Method::Apply).await,
@@ -78,6 +107,10 @@ impl Drift {
             Self::Extended { live, fields } => repair::remove(cluster, address, live, fields).await,
         }
     }
+}
+
+fn declared_by_release(declared: &Declared) -> Former {
+    Former { copies: vec![declared.0.clone().into()], has_gaps: true, ..Former::default() }
 }
 
 /// What earlier examinations of an object have found, so that a change of its status costs no request.

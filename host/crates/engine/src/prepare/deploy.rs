@@ -5,24 +5,23 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shturval_api::{Blocker, HookEvent, Operation, Reason};
+use shturval_api::{Blocker, HookEvent, Operation, Reason, names};
 use shturval_artifacts::Repository;
 use shturval_helm::{Documents, Payload, Request, manifest};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Deploy;
-use shturval_policy::deletion::{self, Purpose};
 use shturval_policy::provenance;
 use shturval_policy::release::{Labels, Verb};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
-use shturval_util::digest;
+use shturval_util::{digest, json};
 
 use super::chart::{Chart, ChartSupply, fetch};
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
-use crate::resolve::Resolved;
+use crate::resolve::{Resolved, merge_patches};
 use crate::shared::Sharing;
 
 /// An install or upgrade with its chart.
@@ -35,6 +34,8 @@ pub struct PreparedDeploy<'a> {
     pub event: HookEvent,
     /// What they have answered.
     pub answers: HookAnswers,
+    /// Tells this change from every other, for an approval.
+    pub(crate) change: Value,
     /// The plugins that want to see the rendered objects.
     pub(crate) transformers: Vec<Arc<Plugin>>,
     repository: Arc<Repository>,
@@ -66,11 +67,16 @@ pub(super) async fn prepare<'a>(
         None => fetch(pass, deploy, &repository).await?,
     };
     let hooks = pass.hooks(chart.source());
-    let mut values = resolved.desired.values.clone()?;
-    let mut answers = resolved.answers.clone().unwrap_or_default();
-    if resolved.answers.is_none() {
-        values = hooks.transform_values(values, &mut answers).await?;
+    let (mut values, mut answers) = (resolved.desired.values.clone()?, resolved.answers.clone());
+    if let Some(restored) = snapshot.with_lost_nulls().filter(|_| !snapshot.counts_lost_nulls()) {
+        let merged = merge_patches(&restored.service, &restored.patches, selection).await;
+        let (merged, _) = merged.map_err(Reason::PatchFailed.because())?;
+        (values, answers) = (resolved.desired.merge.layers.lay_around(&merged.values), None);
     }
+    if answers.is_none() {
+        values = hooks.transform_values(values, answers.insert(HookAnswers::default())).await?;
+    }
+    let mut answers = answers.unwrap_or_default();
 
     let (operation, base) = match deploy.verb() {
         Verb::Install => (Operation::Install, None),
@@ -84,20 +90,29 @@ pub(super) async fn prepare<'a>(
     let (version, transforms) = (chart.archive.version.clone(), resolved.desired.transforms.clone());
     let key = digest::fingerprint(&json!([snapshot.sources(), operation, origin, version, values, transforms]));
     let (key, replaced) = (resolved.desired.merge.layers.salted(key), base.map(|base| base.installed()));
+    let change = json!([resolved.desired.attempted_inputs(), version, base.map(|base| base.revision)]);
     let event = HookEvent { operation, key, version, values, replaced };
     let transformers = hooks.transformers(&event.values, &mut answers).await?;
 
     let mut labels = provenance::labels(snapshot);
     labels.extend(record::labels(snapshot));
     labels.extend([secrecy::label(&pass.secrets, &event.values)]);
+    labels.insert(names::NULLS_LABEL.into(), Some("true".into()));
     labels.extend([after_hooks_label(selection, &event)]);
-    Ok(PreparedDeploy { deploy, chart, event, answers, transformers, repository, labels })
+    Ok(PreparedDeploy { deploy, chart, event, answers, change, transformers, repository, labels })
 }
 
 impl PreparedDeploy<'_> {
     /// The labels that are known before it is rendered, for the revision with this number.
     pub(crate) fn labels_of(&self, revision: u32) -> Labels {
         self.labels.clone().into_iter().chain(self.deploy.stamp.labels(revision)).collect()
+    }
+
+    /// Whether the chart or its values may read the cluster.
+    pub async fn may_look_up(&self) -> bool {
+        let files = self.chart.archive.files().await.unwrap_or_default();
+        let in_files = files.iter().any(|file| String::from_utf8_lossy(&file.content).contains("lookup "));
+        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| text.contains("lookup"))
     }
 
     /// What Helm is to render.
@@ -115,8 +130,7 @@ impl PreparedDeploy<'_> {
     /// The revision after the one with the number `previous`. What the transforms want written is added to `answers`.
     pub(crate) async fn render(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Rendered> {
         let (mut payload, mut kept) = (self.transformed(pass, previous, answers).await?, Kept::default());
-        let prune = pass.snapshot.service.prune_policy().unwrap_or_default();
-        if self.deploy.verb() == Verb::Install && deletion::spares_data(Purpose::Change, prune) {
+        if self.deploy.verb() == Verb::Install && pass.snapshot.service.spares_data() {
             let again = async { self.transformed(pass, previous, &mut HookAnswers::default()).await };
             kept = Box::pin(passwords::keep(pass, self.request(pass), &mut payload, again)).await?;
         }

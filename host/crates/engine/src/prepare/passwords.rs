@@ -1,18 +1,18 @@
 //! Gives an install the [passwords](shturval_policy::passwords) that an earlier one has left beside its data.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use shturval_api::{Address, Kind, ObjectRef, Service, names, namespace_of};
+use shturval_api::{Address, ObjectRef, namespace_of};
 use shturval_cluster::Cluster;
 use shturval_helm::{Documents, Payload, Request, manifest};
-use shturval_policy::marks;
 use shturval_policy::passwords::{self, Doubt, Sources};
+use shturval_policy::plan::Loss;
 use shturval_util::{json, text};
 
 use crate::pass::Pass;
+use crate::survey::data_near;
 
 /// How many fields a message has room for.
 const MAX_DOUBTS_SHOWN: usize = 10;
@@ -24,6 +24,8 @@ pub(crate) struct Kept {
     pub secrets: Vec<ObjectRef>,
     /// What the user is told of each.
     pub warnings: Vec<String>,
+    /// What may not fit them.
+    pub loss: Option<Loss>,
 }
 
 /// For the `payload` that has been rendered for this request. `render_again` is awaited only if there is such a Secret,
@@ -47,7 +49,9 @@ pub(super) async fn keep(
     }
     let documents = Documents::of(payload)?;
     let mut objects = documents.objects();
-    let Some(data) = data_near(cluster, found.values(), &objects, home).await? else { return Ok(Kept::default()) };
+    let namespaces = found.values().flat_map(|secret| [&**home, namespace_of(secret, home)]).collect();
+    let data = data_near(cluster, request.release, objects.iter().collect(), namespaces).await?;
+    let Some(data) = data else { return Ok(Kept::default()) };
     let made_once = objects.iter().enumerate().filter(|(_, object)| passwords::is_made_once(object));
     let live: BTreeMap<_, _> =
         made_once.filter_map(|(at, it)| Some((at, found.get(&ObjectRef::of(it).to_string())?.clone()))).collect();
@@ -66,14 +70,12 @@ pub(super) async fn keep(
     let (mut objects, restored) = tokio::task::spawn_blocking(restore).await??;
     restored.passwords.iter().for_each(|password| request.secrets.add(password));
     let hooks = text::listed(restored.keys.keys().map(|position| &secrets[position]), 3, ", ");
-    ensure_approved(&pass.snapshot.service, &request, &restored.doubts, &objects)
-        .with_context(|| format!("a password is kept in the hook {hooks}"))?;
+    let mut kept = Kept { loss: loss_of(&restored.doubts, &objects, &hooks), ..Kept::default() };
     if let Some(notes) = payload.info.get_mut("notes") {
         *notes = objects.pop().unwrap_or_default();
     }
     documents.replace(objects, payload)?;
 
-    let mut kept = Kept::default();
     for (position, keys) in restored.keys {
         let (secret, keys) = (&secrets[&position], text::listed(keys, 5, ", "));
         kept.warnings.push(format!(
@@ -85,23 +87,20 @@ pub(super) async fn keep(
     Ok(kept)
 }
 
-/// Fails unless the user has said that these fields of the `objects` do not depend on a password.
-fn ensure_approved(service: &Service, request: &Request, doubts: &[Doubt], objects: &[Value]) -> Result<()> {
-    // The names of the objects may be made up too.
-    let fields: Vec<_> = doubts.iter().map(|it| json!([objects[it.position].get("kind"), it.field])).collect();
-    let approval = marks::hash(&json!([service.name(), request.archive.name, request.archive.version, fields]));
+/// These fields of the `objects` may depend on a password that has been discarded for the one in the `hooks`.
+fn loss_of(doubts: &[Doubt], objects: &[Value], hooks: &str) -> Option<Loss> {
     let describe = |Doubt { position, field }: &Doubt| match &objects[*position] {
         Value::String(_) => "the notes".to_owned(),
         object => format!("{field} of {}", ObjectRef::of(object)),
     };
-    ensure!(
-        doubts.is_empty() || service.annotation(names::APPROVE) == Some(&approval),
-        "the chart may have derived {} from the one that it has made up instead; if it has, set the password in the \
-         values, and if not, annotate the service with {}={approval}",
+    let effect = format!(
+        "keep the password in the hook {hooks}, although the chart may have derived {} from the one that it has made \
+         up instead (if it has, set the password in the values)",
         text::listed(doubts.iter().map(describe), MAX_DOUBTS_SHOWN, ", "),
-        names::APPROVE,
     );
-    Ok(())
+    // The names of the objects may be made up too.
+    let subject = doubts.iter().map(|it| json!([objects[it.position].get("kind"), it.field])).collect();
+    (!doubts.is_empty()).then_some(Loss { effect, subject })
 }
 
 /// With `tpl`, a chart can run any of its files or values as a template.
@@ -110,29 +109,6 @@ async fn sources_of(request: &Request<'_>) -> Result<Sources> {
     let texts = files.iter().map(|file| String::from_utf8_lossy(&file.content).into_owned());
     let values = json::scalars(&request.values.clone().into());
     Ok(Sources(texts.chain(values).filter(|text| text.contains("{{")).collect()))
-}
-
-/// Something that stores data which one of these Secrets may open. A Job or a controller may have made it.
-async fn data_near(
-    cluster: &Cluster,
-    secrets: impl Iterator<Item = &Value>,
-    objects: &[Value],
-    home: &str,
-) -> Result<Option<Address>> {
-    let namespaces: BTreeSet<_> = secrets.flat_map(|secret| [home, namespace_of(secret, home)]).collect();
-    for object in objects.iter().filter(|object| passwords::stores_data(object)) {
-        if let Some((address, _)) = find(cluster, object, home).await? {
-            return Ok(Some(address));
-        }
-    }
-    let kind = Kind::of::<PersistentVolumeClaim>(true);
-    for namespace in namespaces {
-        let claims = cluster.list_metadata(&kind, namespace, "").await;
-        if let Some(claim) = claims.with_context(|| format!("cannot list the claims in {namespace}"))?.first() {
-            return Ok(Some(kind.at(namespace, &claim.name)));
-        }
-    }
-    Ok(None)
 }
 
 async fn find(cluster: &Cluster, object: &Value, home: &str) -> Result<Option<(Address, Value)>> {

@@ -16,7 +16,7 @@ pub struct PreparedRollback<'a> {
     /// What was decided.
     pub rollback: &'a Rollback,
     /// The revision to go back to.
-    pub(crate) target: Arc<Release>,
+    pub target: Arc<Release>,
     pub(crate) event: HookEvent,
     pub(crate) answers: HookAnswers,
 }

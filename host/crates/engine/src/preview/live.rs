@@ -92,6 +92,10 @@ impl Comparison<'_> {
         // Helm's own marks are no news.
         let marked = if is_repair { live.clone() } else { Declared::new(live.clone(), &address, &snapshot.release).0 };
         let mut fields = drift::suspects(&declared.0, &marked);
+        if snapshot.service.spares_data() {
+            let left_to_others = declared.empty_keys();
+            fields.retain(|pointer| !left_to_others.contains(pointer));
+        }
         if old.is_some()
             && fields.iter().any(|it| it == replicas::POINTER)
             && self.pass.sharing().will_be_autoscaled(&address, self.objects.iter().collect()).await?

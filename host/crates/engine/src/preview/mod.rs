@@ -2,14 +2,17 @@
 
 mod earlier;
 mod live;
-mod unserved;
+mod rendering;
+mod stand_ins;
 
 use anyhow::Result;
 use serde_json::Value;
 use shturval_api::{Blocker, ExtraArgs};
 use shturval_helm::Storage;
 use shturval_policy::plan::{self, Action, Operation, Plan, Progress};
+use shturval_policy::release::Release;
 
+use self::rendering::Rendering;
 use crate::crds::Stage;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
@@ -18,6 +21,7 @@ use crate::transaction::{Draft, Trial};
 
 pub use self::earlier::Earlier;
 pub use self::live::{Write, repairs, writes};
+pub use self::rendering::Inconclusive;
 
 /// An install or upgrade, as far as it goes without a write.
 pub struct Preview {
@@ -41,14 +45,17 @@ pub struct Forecast {
     pub plan: Plan,
     /// The dry run of each write.
     pub trials: Vec<Trial>,
+    /// Why it would wait for an approval.
+    pub lack_of_approval: Option<String>,
 }
 
 /// Plans an install or upgrade. Fails if the chart's `crds/` cannot be read. `read_claims` has to make the engine know
-/// the objects of the other services.
+/// the objects of the other services. With a `distrust`, which says why, the chart is given no secret.
 pub async fn preview(
     pass: &Pass<'_>,
     prepared: &PreparedDeploy<'_>,
     earlier: &Earlier,
+    distrust: Option<&str>,
     read_claims: impl Future<Output = ()>,
 ) -> Result<Preview, Blocker> {
     let (mut crds, mut due_crds, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -56,7 +63,10 @@ pub async fn preview(
     if let Some(chart_crds) = &chart_crds {
         crds = chart_crds.objects().await.map_err(prepared.deploy.failure().because())?.into();
         match chart_crds.apply(Stage::DryRun).await {
-            Ok(applied) => (warnings, due_crds) = (applied.skipped, applied.due),
+            Ok(applied) => {
+                (warnings, due_crds) = (applied.skipped, applied.due);
+                warnings.extend(applied.kept.into_iter().map(|kept| kept.message));
+            }
             Err(error) => warnings.push(format!("cannot check crds/: {error:#}")),
         }
     }
@@ -64,7 +74,8 @@ pub async fn preview(
     let mut answers = prepared.answers.clone();
     let all_crds = crds.iter().chain(&earlier.applied).collect::<Vec<_>>();
     let forecast = async {
-        let (objects, hooks) = unserved::render(pass, prepared, &all_crds, &mut answers, &mut warnings).await?;
+        let Rendering { objects, hooks, loss, is_exact } =
+            rendering::render(pass, prepared, &all_crds, distrust, &mut answers, &mut warnings).await?;
         let draft =
             Draft::new(pass.sharing(), chart_crds.as_ref(), prepared.deploy.verb().into(), &prepared.deploy.extra);
         let draft = draft
@@ -76,10 +87,19 @@ pub async fn preview(
         let left = storage.probe(&known.records).await?;
         history.records.retain(|record| left.iter().any(|it| it.revision == record.revision));
         let mut draft = draft.after_history(&history, None).await?;
+        draft.target.losses.extend(loss);
         let plan = plan_of(&mut draft, read_claims).await;
+        let lack_of_approval = plan.lack_of_approval(&pass.snapshot.service, &prepared.change).filter(|_| is_exact);
+        let doubts = plan.losses.iter().filter(|_| !is_exact);
+        warnings.extend(doubts.map(|loss| format!("it may need an approval, because it may {}", loss.effect)));
         let coming: Vec<_> = due_crds.iter().map(|(crd, _)| crd).chain(&earlier.applied).cloned().collect();
-        let trials = draft.try_out(&plan, &coming, |_| true).await;
-        anyhow::Ok(Forecast { objects: draft.target.objects.iter().map(|it| Value::clone(it)).collect(), plan, trials })
+        let trials = draft.try_out(&plan, &coming, |write| is_exact || !stand_ins::are_in(&write.object)).await;
+        anyhow::Ok(Forecast {
+            objects: draft.target.objects.iter().map(|it| Value::clone(it)).collect(),
+            plan,
+            trials,
+            lack_of_approval,
+        })
     };
     let revision = forecast.await;
     Ok(Preview { revision, crds, due_crds, answers, warnings })
@@ -96,6 +116,18 @@ pub async fn preview_uninstall(
     let draft =
         Draft::new(pass.sharing(), None, Operation::Uninstall, extra).with_hooks(&hooks, history.newest_number())?;
     Ok(plan_of(&mut draft.after_history(history, None).await?, read_claims).await)
+}
+
+/// Plans the rollback to this revision, but for its hooks.
+pub async fn preview_rollback(
+    pass: &Pass<'_>,
+    revision: &Release,
+    extra: &ExtraArgs,
+    read_claims: impl Future<Output = ()>,
+) -> Result<Plan> {
+    let objects = revision.parsed_objects().map(Into::into).collect();
+    let draft = Draft::new(pass.sharing(), None, Operation::Rollback, extra).with_objects(objects, &revision.values);
+    Ok(plan_of(&mut draft.after_history(&pass.snapshot.history, None).await?, read_claims).await)
 }
 
 async fn plan_of(draft: &mut Draft<'_>, read_claims: impl Future<Output = ()>) -> Plan {

@@ -3,22 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use shturval_api::{Address, Kind, names};
 use shturval_cluster::{BriefMetadata, Cluster, Discovered};
-use shturval_policy::deletion::{self, KeepReason};
+use shturval_policy::crds;
+use shturval_policy::deletion::{self, KeepReason, Purpose};
 use shturval_policy::release::ReleaseName;
-use shturval_util::json::{items, text};
+use shturval_util::json::text;
 
 /// Why this Namespace has to stay for what is in it, or this CRD for the objects of its kind.
 pub async fn kept_content(cluster: &Cluster, address: &Address, release: &ReleaseName) -> Result<Option<KeepReason>> {
     if deletion::is_crd(&address.kind) {
-        let crd = cluster.get(address).await?.unwrap_or_default();
-        let spec = &crd["spec"];
-        // The stored version needs no conversion webhook, which may be down.
-        let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-        let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(None) };
-        let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-        let kind = cluster.kind(&api_version, text(&spec["names"]["kind"])).await?;
+        let kind = stored_kind(cluster, &cluster.get(address).await?.unwrap_or_default()).await?;
         return Ok(kept_object(cluster, kind.as_slice(), "", release).await?.map(KeepReason::Contains));
     }
     if !deletion::is_namespace(&address.kind) {
@@ -38,6 +34,12 @@ pub async fn kept_content(cluster: &Cluster, address: &Address, release: &Releas
     Ok(unavailable.first().map(doubt))
 }
 
+/// The kind that a CRD defines. None if no version of it is served.
+pub(super) async fn stored_kind(cluster: &Cluster, crd: &Value) -> Result<Option<Arc<Kind>>> {
+    let Some(api_version) = crds::served_versions(crd).into_iter().next() else { return Ok(None) };
+    Ok(cluster.kind(&api_version, text(&crd["spec"]["names"]["kind"])).await?)
+}
+
 async fn kept_object(
     cluster: &Cluster,
     kinds: &[Arc<Kind>],
@@ -53,7 +55,8 @@ async fn kept_object(
             if let Some(owner) = object.release().filter(|owner| owner != release) {
                 return Ok(Some(format!("{address} of release {}", owner.name)));
             }
-            if object.says_keep() {
+            let sync_options = object.annotation(names::ARGO_SYNC_OPTIONS).unwrap_or_default();
+            if object.says_keep() || Purpose::Uninstall.forbidding_option(sync_options).is_some() {
                 return Ok(Some(address.to_string()));
             }
         }

@@ -27,6 +27,8 @@ pub(super) struct CrdUsers {
     by_crd: HashMap<String, String>,
     /// The service, by the name of its release. Before it was renamed, it had that name itself.
     by_release: HashMap<String, String>,
+    /// A service whose subcharts cannot be had, and so may have any CRD.
+    pub unknown: Option<String>,
 }
 
 impl CrdUsers {
@@ -49,8 +51,13 @@ impl CrdUsers {
             with_subcharts.extend(has_subcharts.then_some(neighbour));
         }
         // Helm stores no subcharts.
-        for (service, crd) in others::objects(cluster, charts, &with_subcharts).await? {
-            users.by_crd.insert(json::text(&crd["metadata"]["name"]).into(), service);
+        let found = others::objects(cluster, charts, &with_subcharts).await?;
+        for service in with_subcharts.iter().map(|neighbour| neighbour.service.name()) {
+            let Some(crds) = found.get(service) else {
+                users.unknown = Some(service.into());
+                continue;
+            };
+            users.by_crd.extend(crds.iter().map(|crd| (json::text(&crd["metadata"]["name"]).into(), service.into())));
         }
         Ok(users)
     }

@@ -2,6 +2,7 @@
 //! and those of hooks.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -13,6 +14,7 @@ use shturval_policy::plan::{self, Fault, Former, Found, HookObject, Inventory, L
 
 use super::cascade;
 use super::crd_users::CrdUsers;
+use super::data::data_near;
 use super::owners::DataOwners;
 use super::{Survey, fault_of, in_parallel};
 use crate::crds::Appliers;
@@ -22,13 +24,25 @@ use crate::shared;
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
     address: &'a Address,
-    live: &'a BriefMetadata,
+    live: &'a Present,
     /// None for the object of a hook.
     former: Option<&'a Former>,
 }
 
-/// Where an object is, with the metadata of what is there. None if its kind is not served.
-type Place = Option<(Address, Option<BriefMetadata>)>;
+/// An object as the cluster has it.
+struct Present {
+    object: Arc<Value>,
+    metadata: BriefMetadata,
+}
+
+impl From<Arc<Value>> for Present {
+    fn from(object: Arc<Value>) -> Self {
+        Self { metadata: BriefMetadata::deserialize(&object["metadata"]).unwrap_or_default(), object }
+    }
+}
+
+/// Where an object is, with what is there. None if its kind is not served.
+type Place = Option<(Address, Option<Present>)>;
 
 impl Survey<'_> {
     pub(super) async fn leaving(&self, target: &Target, inventory: &Inventory) -> Vec<Leaving> {
@@ -42,11 +56,12 @@ impl Survey<'_> {
 
         let (mut found, mut seen) = (Vec::new(), staying.clone());
         for ((former, declared), place) in formers.into_iter().zip(&places) {
-            let (address, live) = match place {
+            let (address, present) = match place {
                 Ok(Some((address, _))) if !seen.insert(address.identity()) => continue,
                 Ok(Some((address, live))) => (Some(address), live.as_ref()),
                 _ => (None, None),
             };
+            let live = present.map(|present| &present.metadata);
             let leaving = Leaving {
                 declared: declared.clone(),
                 has_worked: former.worked.is_some(),
@@ -60,10 +75,13 @@ impl Survey<'_> {
             };
             found.push((
                 leaving,
-                address.zip(live).map(|(address, live)| Candidate { address, live, former: Some(former) }),
+                address.zip(present).map(|(address, live)| Candidate { address, live, former: Some(former) }),
             ));
         }
-        let mut facts = self.facts(target, found.iter().filter_map(|it| it.1).collect()).await.into_iter();
+        let candidates: Vec<_> = found.iter().filter_map(|it| it.1).collect();
+        let mut facts = self.facts(target, candidates.clone()).await;
+        Box::pin(self.add_nearby_data(target, inventory, &candidates, &mut facts)).await;
+        let mut facts = facts.into_iter();
         let complete = |(leaving, candidate): (Leaving, Option<Candidate>)| match candidate.and_then(|_| facts.next()) {
             Some(Ok(facts)) => Leaving { facts, ..leaving },
             Some(Err(fault)) => Leaving { uid: Err(fault), ..leaving },
@@ -72,10 +90,43 @@ impl Survey<'_> {
         found.into_iter().map(complete).collect()
     }
 
+    /// For the Secrets among the `candidates` that nothing else keeps.
+    async fn add_nearby_data(
+        &self,
+        target: &Target,
+        inventory: &Inventory,
+        candidates: &[Candidate<'_>],
+        facts: &mut [Result<ObjectFacts, Fault>],
+    ) {
+        let may_go = |facts: &ObjectFacts| {
+            deletion::reason_to_keep(facts, target.purpose, target.prune).is_none_or(|reason| reason.is_for_now())
+        };
+        let mut secrets: Vec<_> = candidates.iter().zip(facts).collect();
+        secrets.retain(|(it, facts)| plan::is_lasting_secret(&it.live.object) && facts.as_ref().is_ok_and(may_go));
+        if secrets.is_empty() || !target.spares_data() {
+            return;
+        }
+        let hooks = target.hooks.iter().map(|hook| &hook.object);
+        let objects = target.objects.iter().chain(hooks).chain(inventory.objects()).map(AsRef::as_ref).collect();
+        let namespaces = secrets.iter().map(|(it, _)| &*it.address.namespace).chain([&*target.release.namespace]);
+        let data =
+            data_near(self.sharing.cluster, &target.release, objects, namespaces.collect()).await.map_err(fault_of);
+        for (_, facts) in secrets {
+            *facts = facts
+                .clone()
+                .and_then(|facts| Ok(ObjectFacts { nearby_data: data.clone()?.map(|data| data.to_string()), ..facts }));
+        }
+    }
+
     pub(super) async fn hook_objects(&self, target: &Target, progress: &Progress) -> HashMap<usize, Found<HookObject>> {
         let phases = [Phase::Before, Phase::After].into_iter().filter(|phase| *phase >= progress.phase);
         let due: HashMap<_, _> = phases.flat_map(|phase| target.hooks_of(phase)).collect();
-        let found = self.places_of_hooks(target, due.values().map(|hook| &*hook.object).collect()).await;
+        let mut found = self.places_of_hooks(target, due.values().map(|hook| &*hook.object).collect()).await;
+        for (hook, found) in due.values().zip(&mut found) {
+            if let Found::Known(HookObject { live: Some(live), stored, .. }) = found {
+                *stored = self.stored_at_risk(target, live, &hook.object).await;
+            }
+        }
         due.keys().copied().zip(found).collect()
     }
 
@@ -87,12 +138,19 @@ impl Survey<'_> {
             _ => None,
         });
         let mut facts = self.facts(target, existing.collect()).await.into_iter();
-        let is_foreign = |live: BriefMetadata| live.release().is_none() && live.annotation(plan::HOOK_EVENTS).is_none();
+        let is_foreign =
+            |live: &BriefMetadata| live.release().is_none() && live.annotation(plan::HOOK_EVENTS).is_none();
         let found = places.into_iter().map(|place| match place {
             Ok(Some((address, live))) => match live.as_ref().and_then(|_| facts.next()).transpose() {
                 Ok(facts) => {
-                    let uid = live.as_ref().and_then(|live| live.uid.clone());
-                    Found::Known(HookObject { address, facts, uid, is_foreign: live.is_some_and(is_foreign) })
+                    let is_foreign = live.as_ref().is_some_and(|live| is_foreign(&live.metadata));
+                    Found::Known(HookObject {
+                        address,
+                        facts,
+                        live: live.map(|live| live.object),
+                        stored: Ok(Vec::new()),
+                        is_foreign,
+                    })
                 }
                 Err(fault) => Found::Unreadable(fault),
             },
@@ -104,7 +162,7 @@ impl Survey<'_> {
 
     async fn place(&self, object: &Value, any_version: bool) -> Result<Place, Fault> {
         let found = self.find(object, any_version).await.map_err(fault_of)?;
-        Ok(found.map(|(address, live)| (address, live.as_ref().map(metadata_of))))
+        Ok(found.map(|(address, live)| (address, live.map(|live| Arc::new(live).into()))))
     }
 
     /// The facts about one object of the manifest.
@@ -113,27 +171,25 @@ impl Survey<'_> {
         target: &Target,
         former: &Former,
         address: &Address,
-        live: &Value,
+        live: &Arc<Value>,
     ) -> Result<ObjectFacts> {
-        let candidate = Candidate { address, live: &metadata_of(live), former: Some(former) };
+        let candidate = Candidate { address, live: &live.clone().into(), former: Some(former) };
         Ok(self.facts(target, vec![candidate]).await.pop().context("it has not been judged")??)
     }
 
     async fn facts(&self, target: &Target, candidates: Vec<Candidate<'_>>) -> Vec<Result<ObjectFacts, Fault>> {
-        let may_own_data =
-            |it: &&Address| deletion::spares_data(target.purpose, target.prune) && !deletion::holds_data(&it.kind);
+        let may_own_data = |it: &&Address| target.spares_data() && !deletion::holds_data(&it.kind);
         let suspects = candidates.iter().map(|it| it.address).filter(may_own_data).collect();
         let owners = DataOwners::find(self.sharing.cluster, suspects).await.map_err(fault_of);
         let judge = async |candidate: &Candidate<'_>| {
-            let mut facts = self.plain_facts(target, candidate).await;
+            let (mut facts, live) = (self.plain_facts(target, candidate).await, &candidate.live.metadata);
             if may_own_data(&candidate.address) {
                 let owners = owners.as_ref().map_err(Clone::clone)?;
-                facts.dependent_data = candidate.live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
-                facts.possible_data = owners.doubt_about(candidate.address, candidate.live.created());
+                facts.dependent_data = live.uid.as_ref().and_then(|uid| owners.known.get(uid)).cloned();
+                facts.possible_data = owners.doubt_about(candidate.address, live.created());
             }
             // These cost requests, so they are found out only where they decide.
-            if !candidate.live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none()
-            {
+            if !live.is_deleted() && deletion::reason_to_keep(&facts, target.purpose, target.prune).is_none() {
                 self.add_costly_facts(&mut facts, candidate, target.purpose).await.map_err(fault_of)?;
             }
             Ok(facts)
@@ -142,18 +198,22 @@ impl Survey<'_> {
     }
 
     async fn plain_facts(&self, target: &Target, Candidate { address, live, former }: &Candidate<'_>) -> ObjectFacts {
+        let Present { object, metadata: live } = live;
+        let own = match former {
+            Some(former) => plan::facts_of_leaving(address, object, former, target.purpose),
+            // A hook's object comes back at once, so only what it held or whose it was can be lost.
+            None => ObjectFacts::of(&address.kind, object),
+        };
         let facts = ObjectFacts {
             is_own_namespace: deletion::is_namespace(&address.kind) && address.name == target.release.namespace,
-            holds_data: deletion::holds_data(&address.kind),
             other_owner: live.release().filter(|owner| *owner != target.release).map(|owner| owner.name),
-            ..ObjectFacts::default()
+            ..own
         };
-        // A hook's object comes back at once, so only what it held or whose it was can be lost.
         let Some((former, declared)) = former.and_then(|it| Some((it, it.copies.last()?))) else { return facts };
         ObjectFacts {
             other_claimant: self.sharing.claimant(&address.identity()),
             is_shared: shared::is_shared(self.sharing.default_hooks, self.sharing.service, declared).await,
-            has_keep_policy: plan::has_keep_policy(declared, target.purpose) || live.says_keep(),
+            has_keep_policy: facts.has_keep_policy || live.says_keep(),
             predates_attempt: former.attempted.is_some_and(|attempted| live.created() < attempted),
             unreadable_service: self.sharing.unreadable(),
             ..facts
@@ -167,7 +227,7 @@ impl Survey<'_> {
         purpose: Purpose,
     ) -> Result<()> {
         let (Candidate { address, live, .. }, cluster) = (candidate, self.sharing.cluster);
-        let mut appliers = Appliers::parse(live.annotation(names::APPLIED_BY).unwrap_or_default());
+        let mut appliers = Appliers::parse(live.metadata.annotation(names::APPLIED_BY).unwrap_or_default());
         if purpose == Purpose::Uninstall {
             appliers.remove(self.sharing.service.name());
         }
@@ -175,13 +235,10 @@ impl Survey<'_> {
         if facts.applier.is_none() && deletion::is_crd(&address.kind) {
             let users = self.crd_users.get_or_try_init(|| CrdUsers::read(&self.sharing)).await?;
             facts.applier = users.of(&address.name, &appliers);
+            facts.possible_applier.clone_from(&users.unknown);
         }
         let content = cascade::kept_content(cluster, address, self.sharing.release).await;
         facts.kept_content = content.with_context(|| format!("cannot tell what would go with {address}"))?;
         Ok(())
     }
-}
-
-fn metadata_of(object: &Value) -> BriefMetadata {
-    BriefMetadata::deserialize(&object["metadata"]).unwrap_or_default()
 }

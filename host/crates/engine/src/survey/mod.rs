@@ -4,6 +4,7 @@
 
 mod cascade;
 mod crd_users;
+mod data;
 mod leaving;
 mod objects;
 mod owners;
@@ -13,12 +14,14 @@ use futures::StreamExt;
 use serde_json::Value;
 use shturval_api::{Address, ObjectRef};
 use shturval_cluster::ApiError;
+use shturval_policy::crds::Stored;
 use shturval_policy::plan::{Fault, FaultKind, Inventory, Live, Operation, Phase, Progress, Target};
 use tokio::sync::OnceCell;
 
 use self::crd_users::CrdUsers;
+pub(crate) use self::data::data_near;
 pub(crate) use self::owners::DataOwners;
-use crate::crds::ChartCrds;
+use crate::crds::{ChartCrds, stored};
 use crate::shared::Sharing;
 
 /// As many as the cluster's client sends at once.
@@ -46,6 +49,14 @@ impl<'a> Survey<'a> {
         let (objects, leaving, hooks) =
             tokio::join!(self.objects(target, inventory), self.leaving(target, inventory), hooks);
         Live { objects, leaving, hooks }
+    }
+
+    /// For a CRD, the objects that writing `object` over `live` would prune.
+    async fn stored_at_risk(&self, target: &Target, live: &Value, object: &Value) -> Stored {
+        if live["kind"] != "CustomResourceDefinition" || !target.spares_data() {
+            return Ok(Vec::new());
+        }
+        Box::pin(stored::at_risk(self.sharing.cluster, live, object)).await
     }
 
     /// Where an object is, and what is there. None if its kind is not served.

@@ -37,7 +37,10 @@ impl Survey<'_> {
             let found = self.ownership(&address, object, live).await;
             ownership = Some(found.with_context(|| format!("cannot tell whose {address} is"))?);
         }
-        let mut sighting = Sighting { address, live: live.map(Into::into), is_autoscaled, ownership, facts: None };
+        let mut sighting = Sighting { is_autoscaled, ownership, ..Sighting::new(address, live.map(Into::into)) };
+        if let Some(live) = &sighting.live {
+            sighting.stored = self.stored_at_risk(target, live, object).await;
+        }
         if let Some((former, live)) = former.zip(sighting.live.as_ref())
             && plan::is_outdated(target, inventory, object, &sighting)
         {

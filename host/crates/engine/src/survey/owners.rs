@@ -10,6 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use shturval_api::{Address, Kind, group_of, qualified};
 use shturval_cluster::{ApiResult, Cluster};
+use shturval_policy::crds;
 use shturval_util::json::{items, text};
 
 use super::cascade::list;
@@ -130,9 +131,7 @@ async fn links_of(cluster: &Cluster, object: &OwnerReference, namespace: &str) -
 /// A custom resource in the other versions that are served.
 async fn other_versions(cluster: &Cluster, kind: &Kind) -> ApiResult<Vec<Arc<Kind>>> {
     let crd = cluster.get(&Kind::crd().at("", &qualified(kind.group(), &kind.plural))).await?.unwrap_or_default();
-    let served = items(&crd["spec"]["versions"]).iter().filter(|version| version["served"] == true);
-    let versions = served.map(|version| format!("{}/{}", kind.group(), text(&version["name"])));
-    let others = versions.filter(|version| *version != kind.api_version);
+    let others = crds::served_versions(&crd).into_iter().filter(|version| *version != kind.api_version);
     Ok(others.map(|api_version| Arc::new(Kind { api_version, ..kind.clone() })).collect())
 }
 

@@ -74,9 +74,7 @@ impl<'a> Transaction<'a> {
         new.progress.has_widened_crds = applied.is_partial;
         Box::pin(self.revise(new, checked)).await?;
 
-        if let Some(crds) = crds.filter(|_| applied.is_partial)
-            && let Err(error) = crds.apply(Stage::AfterSuccess).await
-        {
+        if let Err(error) = self.apply_crds(crds.filter(|_| applied.is_partial), Stage::AfterSuccess).await {
             self.notify(Notice::warning(Reason::CrdSkipped, error));
         }
         Ok(())
@@ -111,13 +109,14 @@ impl<'a> Transaction<'a> {
         let archive = &repository.fetch(sharing.charts, &revision.chart, &version, pass_credentials).await?;
         let (values, parsed) = (&revision.values, Default::default());
         let crds = ChartCrds { sharing, archive, values, deployed, repository, pass_credentials, parsed };
-        crds.apply(Stage::AfterSuccess).await.map(drop)
+        self.apply_crds(Some(&crds), Stage::AfterSuccess).await.map(drop)
     }
 
     async fn apply_crds(&self, crds: Option<&ChartCrds<'_>>, stage: Stage) -> Result<Applied> {
         let Some(crds) = crds else { return Ok(Applied::default()) };
         let applied = crds.apply(stage).await?;
         applied.skipped.iter().for_each(|skipped| self.notify(Notice::warning(Reason::CrdSkipped, skipped)));
+        applied.kept.iter().filter(|_| stage == Stage::AfterSuccess).for_each(|kept| self.notify(kept.clone()));
         Ok(applied)
     }
 
@@ -152,6 +151,7 @@ impl<'a> Transaction<'a> {
         let mut draft = draft.after_history(&self.history, None).await?;
         kept.warnings.iter().for_each(|warning| self.notify(Notice::warning(Reason::ObjectKept, warning)));
         draft.target.kept_secrets.clone_from(&kept.secrets);
+        draft.target.losses.extend(kept.loss);
 
         let mut labels = prepared.labels_of(previous.saturating_add(1));
         // Without this, the next change to the transform plugins may upgrade the release although it changes nothing.
@@ -161,6 +161,7 @@ impl<'a> Transaction<'a> {
         let inherited = inherited.flat_map(|newest| newest.foreign_labels.clone());
         let labels = inherited.chain(labels.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect();
         let progress = Progress { salt, kept_secrets: kept.secrets, ..self.fresh_progress(&self.goal_of(prepared)) };
-        Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress }, answers))
+        let change = prepared.change.clone();
+        Ok((NewRevision { draft, payload, labels, rolls_back_to: None, progress, change }, answers))
     }
 }

@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use shturval_policy::deletion;
 use shturval_policy::plan::{Action, Fault, FaultKind, Phase, Plan, Stage, Step, Target, Until};
 use tokio::time::Instant;
 
@@ -92,6 +91,10 @@ impl Transaction<'_> {
             None if phase == Phase::After && target.hooks_of(phase).is_empty() => Plan::default(),
             None => draft.plan(&journal.progress).await,
         };
+        if phase == Phase::Objects && !current.spared.is_empty() {
+            let noted = self.sharing().note_kept(&current.spared).await;
+            noted.map_err(|error| error.fault().during("cannot note the kept objects on the service"))?;
+        }
         let stages = || current.stages.iter().filter(|stage| stage.phase == phase);
         for stage in stages() {
             self.executor(target).run(stage, journal).await?;
@@ -117,7 +120,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn executor(&self, target: &Target) -> Executor<'_> {
-        let (timeout, spares_data) = (self.timeout(target), deletion::spares_data(target.purpose, target.prune));
+        let (timeout, spares_data) = (self.timeout(target), target.spares_data());
         let (notify, mask) = (Box::new(|notice| self.notify(notice)), Box::new(|log: &str| self.mask(log)));
         Executor { cluster: &self.mandate.cluster, release: self.release(), timeout, spares_data, notify, mask }
     }

@@ -7,6 +7,7 @@ mod clean_up;
 mod deploy;
 mod draft;
 mod drive;
+mod kept;
 mod mandate;
 mod resume;
 mod revise;
@@ -40,6 +41,7 @@ use crate::tracker::Tracker;
 
 pub(crate) use self::draft::Draft;
 pub use self::draft::Trial;
+pub use self::kept::Pruning;
 pub use self::mandate::{Authority, Mandate};
 
 /// A chart with dozens of CRDs must not crowd out the service's other Events.
@@ -104,6 +106,9 @@ impl Setback {
         if self.kind == Some(FaultKind::Lost) {
             tracing::warn!("the change is given up: {}", self.message);
             return Outcome::Postponed(CATCH_UP);
+        }
+        if self.kind == Some(FaultKind::Unapproved) {
+            return Outcome::Failed(Blocker::new(Reason::ApprovalRequired, self.message));
         }
         let mut blocker = describe(self.message);
         if self.kind == Some(FaultKind::Overdue) {

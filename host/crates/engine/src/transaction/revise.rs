@@ -37,6 +37,8 @@ pub(super) struct NewRevision<'a> {
     pub rolls_back_to: Option<u32>,
     /// What has been asked for, and what has been done before it is planned.
     pub progress: Progress,
+    /// What an approval has to be for, besides the losses of its plan.
+    pub change: Value,
 }
 
 /// A plan to which the API server has no lasting objection.
@@ -72,6 +74,9 @@ impl<'a> Transaction<'a> {
         let trials = draft.try_out(&plan, crds, is_tried).await;
         let refusals: Vec<_> = trials.iter().filter_map(Trial::refusal).collect();
         ensure!(refusals.is_empty(), "{}; nothing has been changed", text::listed(refusals, 3, "; "));
+        if let Some(message) = plan.lack_of_approval(&self.pass.snapshot.service, &new.change) {
+            return Err(FaultKind::Unapproved.because(message).into());
+        }
         for trial in trials.iter().filter(|trial| trial.is_needless && !plan.has_early_hooks() && crds.is_empty()) {
             progress.written.extend(trial.position);
             progress.has_fallen_back |= trial.fallback.is_some();
@@ -86,7 +91,7 @@ impl<'a> Transaction<'a> {
             Some(checked) => checked,
             None => self.mandate.bound(self.check(&mut new, &[])).await?,
         };
-        let NewRevision { mut draft, payload, labels, rolls_back_to, progress: begun } = new;
+        let NewRevision { mut draft, payload, labels, rolls_back_to, progress: begun, .. } = new;
         let Progress { written, has_fallen_back, .. } = progress;
         let (mandate, progress) =
             (self.mandate, Progress { is_first: !plan.finds_objects, written, has_fallen_back, ..begun });
@@ -114,7 +119,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Goes back to the revision with this number. The new one has its labels, with these changes.
-    pub async fn roll_back(&mut self, number: u32, extra: &ExtraArgs, changes: Labels) -> Result<()> {
+    pub async fn roll_back(&mut self, number: u32, extra: &ExtraArgs, mut changes: Labels) -> Result<()> {
         self.note_start(Operation::Rollback);
         self.call_off_uninstall().await?;
         let goal = json!(number);
@@ -127,11 +132,15 @@ impl<'a> Transaction<'a> {
         let draft = self.stored_draft(Operation::Rollback, &wanted, &payload, extra, None).await?;
         let mut labels = wanted.foreign_labels.clone();
         labels.extend(wanted.labels.clone());
+        // The inputs that a rollback rejects have to keep their hash.
+        let nulls = self.history.newest.as_ref().and_then(|newest| newest.labels.get(names::NULLS_LABEL).cloned());
+        changes.insert(names::NULLS_LABEL.into(), nulls);
         let ended = [names::LEFTOVERS_LABEL, names::UNINSTALL_LABEL];
         labels.retain(|key, _| !changes.contains_key(key) && !ended.contains(&key.as_str()));
         labels.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
         let progress = self.fresh_progress(&goal);
-        let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), progress };
+        let change = json!([goal, self.history.deployed.as_ref().map(|base| base.revision)]);
+        let new = NewRevision { draft, payload, labels, rolls_back_to: Some(number), progress, change };
         Box::pin(self.revise(new, None)).await
     }
 

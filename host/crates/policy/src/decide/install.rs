@@ -58,6 +58,7 @@ pub(super) fn next_action(facts: &Facts, desired: &Desired) -> Result<Action, Bl
         (Need::Resume(newest, is_wanted), _) => resume(facts, newest, extra, is_wanted),
         (Need::Deploy(_), Some(missing)) => Action::Blocked(missing.clone()),
         (Need::Deploy(difference), None) => {
+            extra.bar_to_deploy().map_or(Ok(()), |bar| Err(Blocker::new(Reason::ErrConvertParams, bar)))?;
             let kept = kept.map(|kept| as_published(kept, snapshot));
             let versions = kept.map_or(Ok(range), Constraint::parse).map_err(Reason::ErrConvertParams.because())?;
             let history = &snapshot.history;

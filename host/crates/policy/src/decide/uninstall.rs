@@ -46,6 +46,7 @@ fn uninstall(service: &Service, release: &Arc<Release>) -> Result<Uninstall, Blo
     }
     let policy = service.deletion_policy().map_err(Reason::ErrorConvertParams.because())?;
     let extra = ExtraArgs::parse(&service.spec.extraargs).map_err(Reason::ErrorConvertParams.because())?;
+    extra.bar_to_uninstall().map_or(Ok(()), |bar| Err(Blocker::new(Reason::ErrorConvertParams, bar)))?;
     Ok(Uninstall { release: release.clone(), extra, waits_for_dependents: policy != DeletionPolicy::Delete })
 }
 

@@ -6,6 +6,7 @@ use shturval_api::{Address, names};
 use shturval_util::json::{self, child, entries, items, map_at, text};
 
 use super::compare::suspects;
+use crate::crds;
 use crate::managers::{self, Author};
 use crate::release::ReleaseName;
 
@@ -61,19 +62,23 @@ impl Declared {
             pointers.push("/spec/volumeName".into());
         }
         pointers.extend(lists_with_more_blanks(object, live, ""));
-        if is_secret(object) {
-            pointers.extend(
-                entries(&object["data"])
-                    .filter(|(_, value)| text(value).is_empty())
-                    .map(|(key, _)| child("/data", key)),
-            );
-        }
+        pointers.extend(self.empty_keys());
         // Whichever release wrote it last owns a shared object.
         if is_shared && live["metadata"]["annotations"][names::RELEASE_NAME].is_string() {
             pointers
                 .extend([names::RELEASE_NAME, names::RELEASE_NAMESPACE].map(|key| child("/metadata/annotations", key)));
         }
         pointers.iter().for_each(|pointer| self.yield_field(pointer, live));
+        // Stored objects may use what a CRD has beyond the manifest.
+        if self.0["kind"] == "CustomResourceDefinition" && crds::first_loss(live, &self.0).is_some() {
+            self.0 = crds::covering(live, &self.0);
+        }
+    }
+
+    /// The pointers of the keys that a Secret leaves to somebody else to fill.
+    pub fn empty_keys(&self) -> Vec<String> {
+        let empty = entries(&self.0["data"]).filter(|(_, value)| is_secret(&self.0) && text(value).is_empty());
+        empty.map(|(key, _)| child("/data", key)).collect()
     }
 
     /// Takes the policies and selectors that a controller has written into a webhook. `live` has its `managedFields`.
@@ -143,7 +148,7 @@ pub fn is_webhook_configuration(object: &Value) -> bool {
 }
 
 /// A JSON list, or pointers between commas or white space.
-pub(super) fn ignored_fields(object: &Value) -> Vec<String> {
+pub fn ignored_fields(object: &Value) -> Vec<String> {
     let list = text(&object["metadata"]["annotations"][names::DRIFT_IGNORE_FIELDS]);
     let words = || list.split(|it: char| it == ',' || it.is_whitespace()).map(String::from).collect();
     let pointers: Vec<String> = serde_json::from_str(list).unwrap_or_else(|_| words());

@@ -8,5 +8,5 @@ mod restraint;
 
 pub use self::additions::additions;
 pub use self::compare::{is_built_in, suspects};
-pub use self::declared::{Declared, injected_bundles, is_exempt, is_webhook_configuration};
+pub use self::declared::{Declared, ignored_fields, injected_bundles, is_exempt, is_webhook_configuration};
 pub use self::restraint::{Claim, Fight, conflict, reason_not_to_look};

@@ -20,7 +20,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::Value;
-use shturval_util::json::{items, text};
 use shturval_util::secrets::contents;
 
 use self::renderings::{Key, Renderings};
@@ -52,12 +51,6 @@ pub fn is_made_once(object: &Value) -> bool {
     let hook = Hook::declared_by(object).filter(|hook| hook.kind == "Secret");
     let is_for = |events: [&str; 2]| hook.as_ref().is_some_and(|it| events.iter().any(|event| it.is_for(event)));
     is_for(["pre-install", "post-install"]) && !is_for(["pre-upgrade", "post-upgrade"])
-}
-
-/// Whether this is a claim, a volume, or a StatefulSet that makes claims.
-pub fn stores_data(object: &Value) -> bool {
-    matches!(text(&object["kind"]), "PersistentVolumeClaim" | "PersistentVolume")
-        || !items(&object["spec"]["volumeClaimTemplates"]).is_empty()
 }
 
 /// Whether the live Secret can become this one without being deleted.

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use shturval_util::json::text;
 use shturval_util::{digest, escape};
 
 use super::copies::Form;

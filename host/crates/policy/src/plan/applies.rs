@@ -10,13 +10,15 @@ use shturval_util::json::{items, map_at};
 use super::fault::FaultKind;
 use super::inventory::{Former, Inventory};
 use super::live::{Found, Live, Ownership, Sighting};
+use super::losses::Loss;
 use super::progress::{Phase, Progress};
 use super::readiness::Strategy;
 use super::refusals::defined_kinds;
 use super::step::{Action, Obstacle, Step, Until};
 use super::target::{Operation, Target};
 use super::write::{Method, Write, marked};
-use super::{one_way, recreation};
+use super::{filled, losses, one_way, recreation};
+use crate::crds::{self, Stored};
 use crate::drift::{self, Declared};
 use crate::notices::Notice;
 use crate::release::ReleaseName;
@@ -193,6 +195,10 @@ fn write(target: &Target, inventory: &Inventory, index: usize, sighting: &Sighti
         let staying = one_way::accommodate(&mut object, live);
         notice = staying.map(|staying| Notice::warning(Reason::RollbackPartial, format!("{address} {staying}")));
     }
+    if let Some(live) = live.as_ref().filter(|_| target.spares_data()) {
+        filled::carry_over(&mut object, live, &former, target.extra.force_replace);
+        notice = notice.or(retain_schema(address, &mut object, live, &sighting.stored));
+    }
     let is_unchanged = former.is_only(rendered);
     let mut write = Write { live: live.clone(), ..Write::new(target, address.clone(), object.into(), former) };
     // An object of another version may have other fields, and a plain write would drop them.
@@ -208,7 +214,7 @@ fn write(target: &Target, inventory: &Inventory, index: usize, sighting: &Sighti
         None => "it is new",
         Some(_) if write.former.copies.is_empty() => "it is taken over",
         Some(_) if !is_unchanged => "it has changed",
-        Some(_) if inventory.has_gaps => "a failed revision may have changed it",
+        Some(_) if write.former.has_gaps => "a failed revision may have changed it",
         Some(_) if write.method == Method::Replace => "it is replaced, as extraargs ask",
         Some(live) if write.method != Method::Merge && managers::united(live, None).is_some() => {
             "its fields are handed over to server-side apply"
@@ -219,6 +225,19 @@ fn write(target: &Target, inventory: &Inventory, index: usize, sighting: &Sighti
         }
     };
     Some(Step { notice, ..Step::at(address, Action::Apply(index, write.into()), reason) })
+}
+
+/// Has a CRD keep what its stored objects use, and says so.
+pub fn retain_schema(address: &Address, object: &mut Value, live: &Value, stored: &Stored) -> Option<Notice> {
+    let kept = deletion::is_crd(&address.kind).then(|| crds::retain(live, object, stored))??;
+    Some(Notice::warning(Reason::ObjectKept, format!("{address} {kept}")))
+}
+
+/// What the rendering and these `writes` would destroy.
+pub(super) fn losses(target: &Target, writes: &[Step]) -> Vec<Loss> {
+    let loss = |write: &Write| losses::of_write(&write.object, write.live.as_ref()?, &write.former);
+    let of_writes = writes.iter().filter(|_| target.spares_data()).filter_map(Step::write).filter_map(loss);
+    target.losses.iter().cloned().chain(of_writes).collect()
 }
 
 fn drifted_fields(write: &Write, live: &Value, release: &ReleaseName) -> Vec<String> {

@@ -20,6 +20,8 @@ pub enum FaultKind {
     Withdrawn,
     /// The change ends, through no fault of its revision.
     Inconclusive,
+    /// The change has not begun, because it needs an approval.
+    Unapproved,
     /// The release does not fit its Secret, which no retry will change.
     TooLarge,
     /// The cluster does not take an object.

@@ -10,16 +10,19 @@ use std::fmt::Display;
 use serde_json::Value;
 use shturval_api::{Address, ObjectRef, Reason};
 
-use super::applies::unserved;
+use super::applies::{retain_schema, unserved};
 use super::fault::FaultKind;
 use super::hook::{BEFORE_CREATION, Hook, ON_FAILURE, ON_SUCCESS, is_job_or_pod, runs_to_completion};
 use super::inventory::Inventory;
 use super::live::{Found, HookObject, Live};
+use super::losses::Loss;
 use super::progress::{Phase, Progress};
 use super::step::{Action, Deletion, HookStep, Obstacle, Plan, Step, Until};
 use super::target::{ChartHook, Operation, Target};
 use super::write::{Method, Write, placed};
+use super::{filled, losses};
 use crate::deletion::{self, KeepReason};
+use crate::managers;
 use crate::notices::Notice;
 
 /// Adds a stage for each hook of a phase that has yet to run, and one for the deletions after the last.
@@ -60,18 +63,21 @@ pub(super) fn add(
         let keep = keep.filter(|_| !is_job);
         // The operator has made the namespace itself.
         plan.finds_objects |= keep.as_ref().is_some_and(|keep| *keep != KeepReason::OwnNamespace);
+        let Prepared { sent, is_filled, loss, notice: kept_part } = Prepared::of(target, inventory, object, found);
         // Helm itself never deletes a hook that is a CRD.
-        let is_deleted = |policy| hook.has_policy(policy) && keep.is_none() && !deletion::is_crd(&address.kind);
+        let may_go = keep.is_none() && !is_filled && !deletion::is_crd(&address.kind);
+        let is_deleted = |policy| hook.has_policy(policy) && may_go;
         if !is_over {
-            let former = inventory.hook_at(&address);
-            let mut write = Write::new(target, address.clone(), placed(object, &address).into(), former);
-            let has_password = target.kept_secrets.contains(&ObjectRef::at(&address));
+            // A hook that stays as it is destroys nothing.
+            plan.losses.extend(loss.filter(|_| keep.is_none() || target.operation.is_rendered()));
+            let mut write = Write::new(target, address.clone(), sent.into(), inventory.hook_at(&address));
+            let has_password = is_filled || target.kept_secrets.contains(&ObjectRef::at(&address));
             if has_password {
-                // Like a new one, it has only the keys that the chart renders now.
+                // Like a new one, it loses the keys that the chart no longer renders.
                 write.method = Method::Replace;
             }
             plan.finds_objects |= has_password;
-            let renews = is_job || is_deleted(BEFORE_CREATION);
+            let renews = is_job || is_deleted(BEFORE_CREATION) || (is_filled && hook.has_policy(BEFORE_CREATION));
             let clean_up = is_deleted(ON_FAILURE).then_some(&address).into_iter().chain(&done_with).cloned().collect();
             let is_test = target.operation == Operation::Test;
             let awaits_earlier_run = is_job && !is_test && !hook.has_policy(BEFORE_CREATION);
@@ -80,6 +86,7 @@ pub(super) fn add(
             let wait =
                 |doubt| Notice::warning(Reason::ObjectKept, format!("the hook {address} has to wait, because {doubt}"));
             let notice = doubt.filter(|doubt| is_job && matches!(doubt, KeepReason::Unreadable(_))).map(wait);
+            let notice = notice.or(kept_part);
             let step = Step { notice, ..Step::at(&address, Action::Hook(run.into()), format!("it is a {event} hook")) };
             plan.add(phase, vec![spare(target, chart_hook, found, keep.clone(), step)]);
             has_run_a_job |= is_job;
@@ -93,18 +100,46 @@ pub(super) fn add(
     plan.add(phase, done_with.iter().rev().map(delete).collect());
 }
 
+/// The object of a hook, with what it has to keep of the one that is there.
+struct Prepared {
+    sent: Value,
+    /// Whether that is a Secret's key.
+    is_filled: bool,
+    loss: Option<Loss>,
+    notice: Option<Notice>,
+}
+
+impl Prepared {
+    fn of(target: &Target, inventory: &Inventory, object: &Value, found: &HookObject) -> Self {
+        let mut sent = placed(object, &found.address);
+        let Some(live) = found.live.as_ref().filter(|_| target.spares_data()) else {
+            return Self { sent, is_filled: false, loss: None, notice: None };
+        };
+        let mut former = inventory.before_hook_at(&found.address);
+        // Nothing records the hooks of an earlier install. Where others have overwritten one, it is taken as unchanged.
+        if former.copies.is_empty() && managers::is_written_by_helm(live) {
+            former.copies.push(sent.clone().into());
+        }
+        let is_filled = filled::carry_over(&mut sent, live, &former, true);
+        let notice = retain_schema(&found.address, &mut sent, live, &found.stored);
+        Self { loss: losses::of_write(&sent, live, &former), sent, is_filled, notice }
+    }
+}
+
 /// The steps that stop a hook which has been left running. `found` are its Job or Pod, and the objects that go with it.
 /// Any of them may have been replaced since, or have come to own data.
 pub fn stop(target: &Target, found: &[HookObject]) -> Plan {
     let (mut steps, mut waits) = (Vec::new(), Vec::new());
     for found in found {
-        let HookObject { address, facts: Some(facts), uid, is_foreign: false } = found else { continue };
+        let HookObject { address, facts: Some(facts), live: Some(live), is_foreign: false, .. } = found else {
+            continue;
+        };
         let is_job = is_job_or_pod(&address.kind);
         let uid = match deletion::reason_to_keep(facts, target.purpose, target.prune) {
             // It goes like any hook, and so without its data.
             Some(KeepReason::OwnsData(_) | KeepReason::Unreadable(_)) if is_job => None,
             Some(_) => continue,
-            None => uid.clone(),
+            None => live["metadata"]["uid"].as_str().map(String::from),
         };
         let action = Action::Delete(Deletion { address: address.clone(), uid, can_wait: false });
         let notice = Notice::normal(Reason::ChangeWithdrawn, format!("the hook {address} has been stopped"));
@@ -142,7 +177,7 @@ fn spare(target: &Target, hook: &ChartHook, found: &HookObject, keep: Option<Kee
     let notice = (!deletion::is_crd(&address.kind)).then(|| Notice::warning(Reason::ObjectKept, message));
     // An update would fail on a claim that has grown, and a stored hook may be older than what is there.
     match is_rendered && !deletion::is_storage(&address.kind) {
-        true => Step { notice, ..step },
+        true => Step { notice: notice.or(step.notice), ..step },
         false => Step { notice, reason: keep.to_string(), action: Action::Keep(keep), ..step },
     }
 }

@@ -19,6 +19,8 @@ pub struct Former {
     pub copies: Vec<Arc<Value>>,
     /// When the failed attempt that brought it into the release began. None if a revision that worked has it.
     pub attempted: Option<Timestamp>,
+    /// Whether a revision after the last that worked has been pruned, so that nobody knows what it has written.
+    pub has_gaps: bool,
 }
 
 impl Former {
@@ -43,8 +45,6 @@ pub struct Inventory {
     /// The hooks of the last revision that worked.
     hooks: HashMap<Identity, Arc<Value>>,
     namespace: String,
-    /// Whether a revision after the last that worked has been pruned, so that nobody knows what it has written.
-    pub(super) has_gaps: bool,
 }
 
 impl Inventory {
@@ -52,7 +52,7 @@ impl Inventory {
     pub fn new(revisions: &[Arc<Release>], worked: Option<u32>, namespace: &str) -> Self {
         let since_worked = revisions.iter().map(|it| it.revision).filter(|number| Some(*number) >= worked);
         let has_gaps = worked.is_some_and(|worked| since_worked.zip(worked..).any(|(found, next)| found != next));
-        let mut inventory = Self { namespace: namespace.into(), has_gaps, ..Self::default() };
+        let mut inventory = Self { namespace: namespace.into(), ..Self::default() };
         for revision in revisions {
             let has_worked_last = worked == Some(revision.revision);
             let has_worked = has_worked_last || matches!(revision.state, State::Deployed | State::Superseded);
@@ -66,6 +66,7 @@ impl Inventory {
             for (object, _) in objects.into_iter().zip(is_last).filter(|(_, is_last)| *is_last) {
                 let (former, object) = (inventory.entry(&object, revision.created), Arc::new(object));
                 former.attempted.take_if(|_| has_worked);
+                former.has_gaps = has_gaps;
                 former.copies.retain(|copy| *copy != object);
                 former.copies.push(object.clone());
                 if has_worked_last {
@@ -99,10 +100,20 @@ impl Inventory {
         self.objects.get(*self.positions.get(&address.identity())?)
     }
 
-    /// The same for a hook.
+    /// Each object, as it is declared.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Value>> {
+        self.objects.iter().filter_map(Former::declared)
+    }
+
+    /// What the last revision that worked has had as a hook at this address.
     pub(super) fn hook_at(&self, address: &Address) -> Former {
         let worked = self.hooks.get(&address.identity()).cloned();
-        Former { copies: worked.iter().cloned().collect(), worked, attempted: None }
+        Former { copies: worked.iter().cloned().collect(), worked, ..Former::default() }
+    }
+
+    /// What the release is known to have put there, as a hook or not. Any attempt may have run a hook since.
+    pub(super) fn before_hook_at(&self, address: &Address) -> Former {
+        Former { has_gaps: true, ..self.at(address).cloned().unwrap_or_else(|| self.hook_at(address)) }
     }
 
     /// Whether some revision has had this object in its manifest.

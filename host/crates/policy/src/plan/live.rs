@@ -9,6 +9,7 @@ use shturval_api::Address;
 use shturval_util::json::text;
 
 use super::fault::Fault;
+use crate::crds::Stored;
 use crate::deletion::ObjectFacts;
 
 /// All that a plan has to know about the cluster.
@@ -53,9 +54,16 @@ pub struct Sighting {
     pub ownership: Option<Ownership>,
     /// What may keep the live object from being deleted. Only found out for one that has to be made anew.
     pub facts: Option<ObjectFacts>,
+    /// For a CRD, the objects that its new definition would prune.
+    pub stored: Stored,
 }
 
 impl Sighting {
+    /// One about which nothing else has been found out.
+    pub fn new(address: Address, live: Option<Arc<Value>>) -> Self {
+        Self { address, live, is_autoscaled: false, ownership: None, facts: None, stored: Ok(Vec::new()) }
+    }
+
     /// When the live object was made.
     pub(super) fn created(&self) -> Option<Timestamp> {
         text(&self.live.as_ref()?["metadata"]["creationTimestamp"]).parse().ok()
@@ -105,8 +113,10 @@ pub struct HookObject {
     pub address: Address,
     /// What may keep an object that is there from being deleted. None if there is none.
     pub facts: Option<ObjectFacts>,
-    /// That of the object that is there.
-    pub uid: Option<String>,
+    /// What is there, with its `managedFields`.
+    pub live: Option<Arc<Value>>,
+    /// For a CRD, the objects that its new definition would prune.
+    pub stored: Stored,
     /// Whether the object that is there is neither a hook nor any release's.
     pub is_foreign: bool,
 }

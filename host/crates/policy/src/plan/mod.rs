@@ -6,10 +6,12 @@
 
 mod applies;
 mod fault;
+mod filled;
 mod hook;
 mod hook_steps;
 mod inventory;
 mod live;
+mod losses;
 mod one_way;
 pub mod order;
 mod progress;
@@ -17,6 +19,8 @@ pub mod readiness;
 mod recreation;
 mod refusals;
 mod removals;
+#[cfg(test)]
+mod reversal_tests;
 mod step;
 mod target;
 #[cfg(test)]
@@ -26,16 +30,18 @@ mod unknown_fields;
 mod withdrawal;
 mod write;
 
-pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership};
+pub use self::applies::{keep_adopted, needs_autoscalers, needs_ownership, retain_schema};
 pub use self::fault::{Fault, FaultKind};
+pub use self::filled::{is_lasting_secret, replaced_keys};
 pub use self::hook::{EVENTS as HOOK_EVENTS, Hook, is_hook, name_generated, runs_to_completion};
 pub use self::hook_steps::stop;
 pub use self::inventory::{Former, Inventory};
 pub use self::live::{Found, HookObject, Leaving, Live, Ownership, Sighting};
+pub use self::losses::{Approval, Loss, of_write as loss_of_write};
 pub use self::progress::{HookRun, Phase, Progress};
 pub use self::recreation::is_outdated;
 pub use self::refusals::{Objection, ObjectionKind, defined_kinds, is_already_allocated, may_be_cured};
-pub use self::removals::{has_keep_policy, outstanding};
+pub use self::removals::{facts_of_leaving, outstanding};
 pub use self::step::{Action, Deletion, HookStep, Obstacle, Plan, Stage, Step, Until};
 pub use self::target::{ChartHook, Operation, Target};
 pub use self::unknown_fields::value_keys;
@@ -53,6 +59,8 @@ pub fn plan(target: &Target, inventory: &Inventory, live: &Live, progress: &Prog
     }
     if progress.phase <= Phase::Objects {
         let (writes, deletions) = (applies::writes(target, inventory, live, progress), removals::steps(target, live));
+        plan.losses.extend(applies::losses(target, &writes));
+        plan.spared = removals::spared(target, live);
         let waits = [applies::waits(target, live, progress), removals::waits(target, &deletions)].concat();
         let stages = recreation::steps(target, inventory, live, progress).into_iter().chain([writes, deletions, waits]);
         stages.for_each(|steps| plan.add(Phase::Objects, steps));

@@ -1,19 +1,34 @@
 //! The steps for the objects that leave a release.
 
 use serde_json::Value;
-use shturval_api::{Address, ObjectRef, Reason, names};
+use shturval_api::{Address, KeptObject, ObjectRef, PrunePolicy, Reason, names};
 use shturval_util::json::text;
 
+use super::filled::filled_keys;
+use super::inventory::Former;
 use super::live::{Leaving, Live};
 use super::order;
 use super::readiness::Strategy;
 use super::step::{Action, Deletion, Step, Until};
 use super::target::{Operation, Target};
-use crate::deletion::{self, KeepReason, Purpose};
+use crate::deletion::{self, KeepReason, ObjectFacts, Purpose};
+use crate::holding;
 use crate::notices::Notice;
 
+/// The facts that an object of the manifest has by itself, and by what the release has declared of it.
+pub fn facts_of_leaving(address: &Address, live: &Value, former: &Former, purpose: Purpose) -> ObjectFacts {
+    let declared = former.copies.last().map_or(&Value::Null, AsRef::as_ref);
+    let sync_option = [live, declared].into_iter().find_map(|it| purpose.forbidding_option(holding::sync_options(it)));
+    ObjectFacts {
+        has_keep_policy: has_keep_policy(declared, purpose),
+        sync_option: sync_option.map(String::from),
+        filled_key: filled_keys(live, former).into_keys().next(),
+        ..ObjectFacts::of(&address.kind, live)
+    }
+}
+
 /// Whether the chart tells Helm to keep an object. An uninstall spares one with any resource policy at all.
-pub fn has_keep_policy(declared: &Value, purpose: Purpose) -> bool {
+fn has_keep_policy(declared: &Value, purpose: Purpose) -> bool {
     let policy = declared["metadata"]["annotations"][names::RESOURCE_POLICY].as_str();
     policy.is_some_and(|policy| purpose == Purpose::Uninstall || policy.trim().eq_ignore_ascii_case("keep"))
 }
@@ -32,7 +47,7 @@ fn step(target: &Target, leaving: &Leaving) -> Option<Step> {
     let can_wait = target.operation.writes_objects();
     let (address, uid) = match (&leaving.address, &leaving.uid) {
         (_, Err(fault)) if can_wait => {
-            return Some(kept(ObjectRef::of(&leaving.declared), KeepReason::Unreadable(fault.message.clone())));
+            return Some(kept(ObjectRef::of(&leaving.declared), KeepReason::Unreadable(fault.message.clone()), false));
         }
         (_, Err(fault)) => return Some(Step::unreadable(&leaving.declared, fault)),
         (address, Ok(uid)) => address.as_ref().zip(uid.clone())?,
@@ -41,7 +56,7 @@ fn step(target: &Target, leaving: &Leaving) -> Option<Step> {
         return None;
     }
     Some(match deletion::reason_to_keep(&leaving.facts, target.purpose, target.prune) {
-        Some(reason) => kept(ObjectRef::at(address), reason),
+        Some(reason) => kept(ObjectRef::at(address), reason, is_spared(target, leaving)),
         None => {
             let deletion = Deletion { address: address.clone(), uid: Some(uid), can_wait };
             Step::at(address, Action::Delete(deletion), "it leaves the release")
@@ -57,11 +72,24 @@ fn is_releases(target: &Target, leaving: &Leaving) -> bool {
     !is_newer && (leaving.is_marked || leaving.facts.other_owner.is_some() || (leaving.has_worked && !is_clean_up))
 }
 
-fn kept(object: ObjectRef, reason: KeepReason) -> Step {
-    let advice = match reason {
-        KeepReason::HoldsData | KeepReason::OwnsData(_) => "; delete it by hand if it is not needed",
-        _ => "",
+/// Whether nothing but `prune: safe` keeps it, and for good.
+fn is_spared(target: &Target, leaving: &Leaving) -> bool {
+    let lasts =
+        |prune| deletion::reason_to_keep(&leaving.facts, target.purpose, prune).is_some_and(|it| !it.is_for_now());
+    lasts(target.prune) && !lasts(PrunePolicy::All)
+}
+
+/// The objects of which that is so.
+pub(super) fn spared(target: &Target, live: &Live) -> Vec<KeptObject> {
+    let entry = |leaving: &Leaving| {
+        let (Step { object, reason, .. }, uid) = (step(target, leaving)?, leaving.uid.clone().ok()??);
+        Some(KeptObject::new(object, uid, reason))
     };
+    live.leaving.iter().filter(|leaving| is_spared(target, leaving)).filter_map(entry).collect()
+}
+
+fn kept(object: ObjectRef, reason: KeepReason, is_spared: bool) -> Step {
+    let advice = if is_spared { "; if it is not needed, the command `prune` deletes it" } else { "" };
     let notice = Notice::warning(Reason::ObjectKept, format!("{object} is kept, because {reason}{advice}"));
     Step {
         object,

@@ -1,10 +1,11 @@
 //! A plan, as plain data.
 
 use serde_json::Value;
-use shturval_api::{Address, ObjectRef};
+use shturval_api::{Address, KeptObject, ObjectRef, Service, names};
 
 use super::fault::{Fault, FaultKind};
 use super::hook::runs_to_completion;
+use super::losses::{Approval, Loss};
 use super::progress::Phase;
 use super::readiness::Strategy;
 use super::write::Write;
@@ -18,6 +19,10 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// Whether something may be there that the release has not made: an object that it takes over, or the data of a hook.
     pub finds_objects: bool,
+    /// What it would destroy for good.
+    pub losses: Vec<Loss>,
+    /// The objects that leave the release, and that only `prune: all` would delete.
+    pub spared: Vec<KeptObject>,
 }
 
 /// Steps that are all tried, even if one of them fails.
@@ -173,6 +178,12 @@ impl Plan {
     /// All steps, in order.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    /// Why it has to wait as this `change` of this service. None if going back would undo it, or if it is approved.
+    pub fn lack_of_approval(&self, service: &Service, change: &Value) -> Option<String> {
+        let approval = Approval::of(&self.losses, service.name(), change)?;
+        (service.annotation(names::APPROVE) != Some(&approval.token)).then(|| approval.message(service.name()))
     }
 
     /// Whether a hook runs before the objects are written.

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, ObjectRef, PrunePolicy};
 
 use super::hook::Hook;
+use super::losses::Loss;
 use super::progress::{Phase, Progress};
-use crate::deletion::Purpose;
+use crate::deletion::{self, Purpose};
 use crate::release::{ReleaseName, Verb};
 
 /// The kinds of change.
@@ -90,6 +91,8 @@ pub struct Target {
     pub hooks: Vec<ChartHook>,
     /// The Secrets among them that have been given the [password](crate::passwords) of an earlier install.
     pub kept_secrets: Vec<ObjectRef>,
+    /// What its rendering has put at risk.
+    pub losses: Vec<Loss>,
     /// The service's `extraargs`.
     pub extra: ExtraArgs,
     /// Every key of the user's values, at any depth.
@@ -114,6 +117,11 @@ pub struct ChartHook {
 }
 
 impl Target {
+    /// Whether it may do nothing that going back could not undo.
+    pub fn spares_data(&self) -> bool {
+        deletion::spares_data(self.purpose, self.prune)
+    }
+
     /// The hooks that run in a phase, in Helm's order, each with its position in `hooks`.
     pub fn hooks_of(&self, phase: Phase) -> Vec<(usize, &ChartHook)> {
         let are_off = self.extra.no_hooks && self.operation != Operation::Test;

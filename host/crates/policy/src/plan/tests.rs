@@ -116,7 +116,7 @@ impl Scene {
             let is_foreign = live.is_some_and(|live| ReleaseName::owning(live).is_none());
             let ownership = is_foreign.then(|| Ownership::Foreign("it has no marks".into()));
             let live = live.cloned().map(Arc::new);
-            Found::Known(Sighting { live, address, is_autoscaled: false, ownership, facts: None })
+            Found::Known(Sighting { ownership, ..Sighting::new(address, live) })
         };
         let leaving = |declared: &Value| Leaving {
             declared: declared.clone().into(),
@@ -132,7 +132,16 @@ impl Scene {
         let hook = |(index, hook): (usize, &ChartHook)| {
             let address = address(&hook.object);
             let (facts, is_foreign) = (find(&address).map(|_| facts(&address)), find(&address).is_some());
-            (index, Found::Known(HookObject { address, facts, uid: None, is_foreign }))
+            (
+                index,
+                Found::Known(HookObject {
+                    live: find(&address).cloned().map(Arc::new),
+                    address,
+                    facts,
+                    stored: Ok(Vec::new()),
+                    is_foreign,
+                }),
+            )
         };
         let is_leaving = |former: &&Value| self.target.objects.iter().all(|it| address(it) != address(former));
         Live {

@@ -30,16 +30,15 @@ const IN_SETTINGS: [&str; 5] = [
 /// What a setting such as `automountServiceAccountToken` has.
 const SWITCHES: [&str; 3] = ["true", "false", "null"];
 
+/// In bytes. A shorter word in a Secret is more likely a user or a setting.
+pub const SHORTEST_PASSWORD: usize = 8;
+
 static PATTERNS: LazyLock<Vec<Regex>> =
     LazyLock::new(|| IN_URLS.into_iter().chain(IN_SETTINGS).flat_map(Regex::new).collect());
 
 fn places(text: &str, patterns: usize) -> Vec<Range<usize>> {
     let found = PATTERNS.iter().take(patterns).flat_map(|pattern| pattern.captures_iter(text));
-    found
-        .filter_map(|groups| groups.get(1))
-        .filter(|it| !SWITCHES.contains(&it.as_str()))
-        .map(|it| it.range())
-        .collect()
+    found.filter_map(|groups| groups.get(1)).filter(|it| !is_switch(it.as_str())).map(|it| it.range()).collect()
 }
 
 /// The passwords in a value.
@@ -47,7 +46,36 @@ pub fn embedded(text: &str) -> Vec<&str> {
     places(text, usize::MAX).into_iter().map(|place| &text[place]).collect()
 }
 
-/// The value without them.
+/// The passwords in what a Secret holds under one key, which may be a whole file.
+pub fn passwords_in(text: &str) -> Vec<&str> {
+    let is_one_word = |line: &&str| line.len() >= SHORTEST_PASSWORD && !line.contains(char::is_whitespace);
+    // A connection string is one word too, and so is a heading in YAML.
+    let is_structured = |line: &&str| line.ends_with(':') || line.contains("://") || !embedded(line).is_empty();
+    let words = text.lines().map(str::trim).filter(is_one_word).filter(|line| !is_structured(line));
+    words.chain(embedded(text)).collect()
+}
+
+/// The words of a text that look as if a machine or a careful person had made them up.
+pub fn random_words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|it: char| it.is_whitespace() || "\"',;=:/".contains(it));
+    words.filter(|word| {
+        let count = |is_it: fn(char) -> bool| word.chars().filter(|it| is_it(*it)).count();
+        let (capitals, has_digits) = (count(char::is_uppercase), count(char::is_numeric) > 0);
+        let is_mixed = capitals > 0 && count(char::is_lowercase) > 0;
+        let is_long = word.split(|it: char| !it.is_alphanumeric()).any(|run| run.len() >= 2 * SHORTEST_PASSWORD);
+        // A name in camel case has fewer capitals.
+        let is_random =
+            if has_digits { is_mixed || is_long } else { is_mixed && is_long && capitals * 4 >= word.len() };
+        word.len() >= SHORTEST_PASSWORD && is_random
+    })
+}
+
+/// Whether a text only turns something on or off.
+pub fn is_switch(text: &str) -> bool {
+    SWITCHES.contains(&text)
+}
+
+/// The value without its passwords.
 pub fn mask_embedded(text: &str) -> String {
     mask_ranges(text, places(text, usize::MAX))
 }
@@ -60,6 +88,13 @@ pub fn mask_urls(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_random_word_is_told_from_a_name_or_a_version() {
+        let text =
+            "pass=Tr0ub4dor-horse v1.2.3-alpine terminationGracePeriodSeconds 512Mi xngSpNKLWIkaSXnU 0123456789abcdef";
+        assert_eq!(random_words(text).collect::<Vec<_>>(), ["Tr0ub4dor-horse", "xngSpNKLWIkaSXnU", "0123456789abcdef"]);
+    }
 
     #[test]
     fn only_the_password_is_masked() {

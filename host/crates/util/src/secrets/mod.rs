@@ -13,12 +13,16 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use self::spellings::{SHORTEST_PART, Spellings};
-use crate::json;
+use crate::{base64_runs, json};
 
-pub use self::embedded::{embedded, mask_embedded, mask_urls};
+pub use self::embedded::{
+    SHORTEST_PASSWORD, embedded, is_switch, mask_embedded, mask_urls, passwords_in, random_words,
+};
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
 
+/// The fields of a Secret that have its content.
+pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// A secret longer than this may be a whole file, full of ordinary words.
 const LONGEST_PASSWORD: usize = 64;
 /// The shortest part of such a secret that is masked, unless it is a whole line.
@@ -45,6 +49,22 @@ struct Texts {
 impl Texts {
     fn hidden(&self) -> impl Iterator<Item = (&String, &Spellings)> {
         self.known.iter().chain(&self.suspected).filter(|(secret, _)| !self.public.contains(*secret))
+    }
+
+    fn mask(&self, text: &str) -> String {
+        if self.hidden().next().is_none() {
+            return text.into();
+        }
+        let has_secret = |inner: &str| inner.len() >= SHORTEST_PART && self.mask(inner) != inner;
+        let text = &*base64_runs::replace(text, |_, inner| has_secret(inner).then(|| MASK.into()));
+        let mut found = self.parts_in(text);
+        for (secret, spellings) in self.hidden() {
+            for spelling in &spellings.whole {
+                found.extend(text.match_indices(spelling).map(|(start, _)| start..start + spelling.len()));
+            }
+            found.extend(as_whole_value(text, secret));
+        }
+        mask::mask_ranges(text, found)
     }
 
     /// Where the text has a part of a secret that no public text has too.
@@ -89,7 +109,24 @@ impl Secrets {
 
     /// The same for a text of ordinary words, which is masked only where it stands whole.
     pub fn add_whole(&self, secret: &str) {
-        self.0.write().known.insert(secret.into(), Spellings { in_parts: Vec::new(), ..Spellings::of(secret) });
+        self.0.write().known.insert(secret.into(), Spellings::of_whole(secret));
+    }
+
+    /// The same for one that is masked although a manifest has it too, until the next renewal.
+    pub fn insist_on(&self, secret: &str) {
+        let texts = &mut *self.0.write();
+        texts.public.remove(secret);
+        texts.known.entry(secret.into()).or_insert_with(|| Spellings::of_whole(secret));
+    }
+
+    /// A copy that masks only whole secrets, and the passwords in them. It is for texts that a stranger can shape, who
+    /// could otherwise guess a secret piece by piece.
+    pub fn only_whole(&self) -> Self {
+        let copy = Self::default();
+        for (secret, _) in self.0.read().hidden() {
+            passwords_in(secret).into_iter().chain([&**secret]).for_each(|text| copy.add_whole(text));
+        }
+        copy
     }
 
     /// Adds what is `known`, and replaces what is `suspected` and what is `public`, all in one step.
@@ -125,15 +162,7 @@ impl Secrets {
 
     /// The text without the secrets. It has to be masked before it is cut, or a part of one could stay.
     pub fn mask(&self, text: &str) -> String {
-        let texts = self.0.read();
-        let mut found = texts.parts_in(text);
-        for (secret, spellings) in texts.hidden() {
-            for spelling in &spellings.whole {
-                found.extend(text.match_indices(spelling).map(|(start, _)| start..start + spelling.len()));
-            }
-            found.extend(as_whole_value(text, secret));
-        }
-        mask::mask_ranges(text, found)
+        self.0.read().mask(text)
     }
 
     /// Masks every text and number of a tree in place.
@@ -175,6 +204,14 @@ pub fn held_by(object: &Value) -> Vec<String> {
     let decoded = json::entries(&object["data"]).filter_map(|(_, value)| decode_data(value));
     let plain = json::entries(&object["stringData"]).map(|(_, value)| json::text(value).into());
     decoded.chain(plain).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).collect()
+}
+
+/// Puts this text in the place of all that an object holds, if it is a Secret.
+pub fn replace_data(object: &mut Value, stand_in: &str) {
+    for field in SECRET_FIELDS.into_iter().filter(|_| object["kind"] == "Secret").collect::<Vec<_>>() {
+        let entries = object.get_mut(field).and_then(Value::as_object_mut);
+        entries.into_iter().flatten().for_each(|(_, value)| *value = stand_in.into());
+    }
 }
 
 /// Where a short secret stands in quotes, or is the value of a line of YAML.

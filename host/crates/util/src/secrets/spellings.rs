@@ -4,18 +4,21 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::{escape, text};
+use crate::{digest, escape, text};
 
 /// The length in bytes from which a text is masked wherever it stands. A shorter one would garble ordinary words.
 pub const SHORTEST_SECRET: usize = 4;
 /// The same for a part of a secret, which is what is left when YAML has cut or folded it.
 pub const SHORTEST_PART: usize = 8;
 
+/// What charts cut a digest to, to make a name of it.
+const SHORTEST_DIGEST: usize = 6;
+
 /// How one secret may show.
 pub struct Spellings {
     /// These are masked where they stand whole.
     pub whole: BTreeSet<String>,
-    /// Of these, any long part is masked: the text, and its base64 wherever in a longer text it may begin.
+    /// Of these, any long part is masked: the text, its digests, and one or two layers of base64.
     pub in_parts: Vec<String>,
 }
 
@@ -36,13 +39,44 @@ impl Spellings {
             in_query.replace('+', "%20"),
             in_query,
             BASE64_STANDARD.encode(secret),
+            data_encoding::BASE32.encode(secret.as_bytes()),
+            hex::encode(secret),
+            adler2::adler32_slice(secret.as_bytes()).to_string(),
+            digest::sha256(secret.as_bytes())[..SHORTEST_DIGEST].into(),
         ]);
         whole.extend(trimmed.parse().into_iter().flat_map(as_go_numbers));
+        whole.extend(
+            [trimmed.to_uppercase(), trimmed.to_lowercase()].into_iter().filter(|it| it.len() >= SHORTEST_PART),
+        );
         whole.retain(|spelling| trimmed.len().min(spelling.len()) >= SHORTEST_SECRET);
         whole.extend(trimmed.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART).map(String::from));
-        let encoded = (0..3).filter_map(|skipped| Some(BASE64_STANDARD.encode(trimmed.as_bytes().get(skipped..)?)));
-        Self { whole, in_parts: encoded.chain([trimmed.into()]).collect() }
+        let once: Vec<_> = in_base64(trimmed).collect();
+        let encoded = once.iter().flat_map(|text| in_base64(text)).chain(once.clone());
+        Self { whole, in_parts: encoded.chain(digests(secret)).chain([trimmed.into()]).collect() }
     }
+
+    /// The same with no part of the text masked by itself. That spares ordinary words, and tells nobody that they have
+    /// guessed a part.
+    pub fn of_whole(secret: &str) -> Self {
+        let mut whole = Self::of(secret).whole;
+        // The last characters depend on what follows the text.
+        let cores =
+            |text: &str| in_base64(text).map(|it| it[..it.len().saturating_sub(4)].to_owned()).collect::<Vec<_>>();
+        let once = cores(secret.trim());
+        let encoded = once.iter().flat_map(|core| cores(core)).chain(once.clone());
+        whole.extend(encoded.filter(|core| core.len() >= SHORTEST_PART));
+        Self { whole, in_parts: digests(secret) }
+    }
+}
+
+fn digests(secret: &str) -> Vec<String> {
+    let forms = BTreeSet::from([secret, secret.trim()]).into_iter().filter(|form| !form.is_empty());
+    forms.flat_map(|form| [digest::sha1, digest::sha256, digest::sha512].map(|it| it(form.as_bytes()))).collect()
+}
+
+/// One for each place at which the text may begin within a longer one.
+fn in_base64(text: &str) -> impl Iterator<Item = String> {
+    (0..3).filter_map(|skipped| Some(BASE64_STANDARD.encode(text.as_bytes().get(skipped..)?)))
 }
 
 /// A template sees a number as a float, and the validator of a chart's schema groups its digits.

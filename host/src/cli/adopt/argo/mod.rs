@@ -6,6 +6,7 @@ mod values;
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use shturval_api::{group_of, names};
+use shturval_policy::holding;
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{items, text};
 
@@ -166,7 +167,11 @@ fn carry_policy(spec: &mut Fields, draft: &mut Draft) {
             "the install and every upgrade write the fields of ignoreDifferences; see what `plan` says of them".into(),
         );
     }
-    let (usual, lost): (Vec<_>, Vec<_>) = options.iter().map(text).partition(|option| USUAL_OPTIONS.contains(option));
+    let (usual, mut lost): (Vec<_>, Vec<_>) =
+        options.iter().map(text).partition(|option| USUAL_OPTIONS.contains(option));
+    if lost.extract_if(.., |option| holding::sync_option(option, "Delete").is_some()).count() > 0 {
+        draft.annotate(names::DELETION_POLICY, "Orphan");
+    }
     draft.needless.extend(usual.into_iter().map(String::from));
     draft.warnings.extend((!lost.is_empty()).then(|| format!("not carried over: the syncOptions {}", lost.join(", "))));
 }

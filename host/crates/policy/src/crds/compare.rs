@@ -1,9 +1,19 @@
-//! What replacing one CRD by another would lose. Nothing here does I/O.
+//! What one CRD has that another lacks, whether or not anything uses it.
 
 use serde_json::Value;
 use shturval_util::json::{entries, items, map_at, text};
 
-const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+pub(super) const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+/// The JSON pointer of a version's schema.
+pub(super) const SCHEMA: &str = "/schema/openAPIV3Schema";
+
+/// The API versions in which a CRD's objects can be read. The one that is stored comes first, since it needs no
+/// conversion webhook, which may be down.
+pub fn served_versions(crd: &Value) -> Vec<String> {
+    let mut served: Vec<_> = items(&crd["spec"]["versions"]).iter().filter(|it| it["served"] == true).collect();
+    served.sort_by_key(|version| version["storage"] != true);
+    served.iter().map(|version| format!("{}/{}", text(&crd["spec"]["group"]), text(&version["name"]))).collect()
+}
 
 /// A version in which objects are stored, and that `new` does not have.
 pub fn dropped_storage<'a>(live: &'a Value, new: &Value) -> Option<&'a str> {
@@ -29,10 +39,7 @@ pub fn widened(old: &Value, new: &Value) -> Value {
         match versions.iter_mut().find(|after| after["name"] == before["name"]) {
             Some(after) => {
                 map_at(after, &[]).extend((before["served"] == true).then(|| ("served".into(), true.into())));
-                after
-                    .pointer_mut("/schema/openAPIV3Schema")
-                    .into_iter()
-                    .for_each(|it| widen(&before["schema"]["openAPIV3Schema"], it));
+                after.pointer_mut(SCHEMA).into_iter().for_each(|it| widen(&before["schema"]["openAPIV3Schema"], it));
             }
             None => {
                 let mut kept = before.clone();
@@ -44,6 +51,25 @@ pub fn widened(old: &Value, new: &Value) -> Value {
     let mut widened = new.clone();
     map_at(&mut widened, &["spec"]).insert("versions".into(), versions.into());
     widened
+}
+
+/// The same, or else `new` with just the versions of `old`, where the two cannot be joined without a loss.
+pub fn covering(old: &Value, new: &Value) -> Value {
+    let mut covering = widened(old, new);
+    if dropped_storage(old, new).is_some() || first_loss(old, &covering).is_some() {
+        let fields = ["versions", "conversion"].into_iter();
+        map_at(&mut covering, &["spec"])
+            .extend(fields.filter_map(|key| Some((key.into(), old["spec"].get(key)?.clone()))));
+    }
+    covering
+}
+
+pub(super) fn has_webhook(crd: &Value) -> bool {
+    crd["spec"]["conversion"]["strategy"] == "Webhook"
+}
+
+pub(super) fn keeps_unknown(schema: &Value) -> bool {
+    schema[KEEPS_UNKNOWN] == true || schema["additionalProperties"] == true
 }
 
 fn widen(old: &Value, new: &mut Value) {
@@ -63,14 +89,15 @@ fn widen(old: &Value, new: &mut Value) {
     }
 }
 
-fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
+pub(super) fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
     items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == name)
 }
 
 /// The path of a field that the API server keeps under the schema `old`, and would prune under `new`.
-fn lost_property(old: &Value, new: &Value) -> Option<String> {
-    let keeps_unknown = new[KEEPS_UNKNOWN] == true || new["additionalProperties"] == true;
-    if (old[KEEPS_UNKNOWN] == true || old["additionalProperties"] == true) && !keeps_unknown {
+pub(super) fn lost_property(old: &Value, new: &Value) -> Option<String> {
+    let prunes = |schema: &Value| matches!(text(&schema["type"]), "object" | "array") && !keeps_unknown(schema);
+    let is_newly_typed = |(name, schema): (&String, &Value)| old["properties"].get(name).is_none() && prunes(schema);
+    if keeps_unknown(old) && (!keeps_unknown(new) || entries(&new["properties"]).any(is_newly_typed)) {
         return Some(".*".into());
     }
     let named = entries(&old["properties"]).map(|(name, schema)| {
@@ -81,7 +108,7 @@ fn lost_property(old: &Value, new: &Value) -> Option<String> {
     named.chain(unnamed).filter(|(_, before, _)| before.is_object()).find_map(|(step, before, after)| {
         match after.is_object() {
             true => Some(step + &lost_property(before, after)?),
-            false => (!keeps_unknown).then_some(step),
+            false => (!keeps_unknown(new)).then_some(step),
         }
     })
 }

@@ -1,0 +1,191 @@
+//! `plan` prints no password, and gives none to what its files bring.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
+
+use crate::*;
+
+/// Puts each password into a Secret, a file and a Pod, in every form that a template has for it.
+const TEMPLATE: &str = r#"
+{{- $live := (lookup "v1" "Secret" .Release.Namespace "own").data | default dict }}
+{{- $made := get $live "made" | b64dec | default (randAlphaNum 20) }}
+{{- $forms := list }}
+{{- range list $made (get $live "filled" | b64dec) .Values.word .Values.salt | compact }}
+{{- $forms = concat $forms (list . (b64enc .) (b64enc (b64enc (print "u:" .))) (b32enc .) (urlquery .) (sha1sum .)) }}
+{{- $forms = concat $forms (list (sha256sum .) (sha256sum . | trunc 10) (sha256sum (print . $.Values.size))) }}
+{{- end }}
+{apiVersion: v1, kind: Secret, metadata: {name: own}, data: {made: {{ b64enc $made }}, filled: ""} }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: beside}
+data:
+  line: {{ append $forms (print "size=" .Values.size) | join ";" | quote }}
+  file: {{ append $forms (print "size " .Values.size) | join "\n" | quote }}
+  joined: {{ append $forms .Values.size | join "/" | quote }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "new-{{ .Values.size }}"}
+data: {all: {{ join " " $forms | quote }} }
+"#;
+
+fn plan_of(objects: &[Value], flags: &[&str]) -> String {
+    let ran = World::shared().cli(&[&["plan", "-f=-"], flags].concat(), &documents(objects));
+    ran.stdout + &ran.stderr
+}
+
+#[track_caller]
+fn assert_hidden(password: &str, printed: &str) {
+    let hash = |algorithm, text: &str| hex::encode(digest(algorithm, text.as_bytes()))[..10].to_owned();
+    let salted = ["", "small", "large"].map(|size| hash(&SHA256, &format!("{password}{size}")));
+    let twice = BASE64_STANDARD.encode(BASE64_STANDARD.encode(format!("u:{password}")));
+    let encoded = [BASE64_STANDARD.encode(password), twice, data_encoding::BASE32.encode(password.as_bytes())];
+    let in_query = password.replace('+', "%2B").replace('/', "%2F").replace(';', "%3B").replace(' ', "+");
+    let plain = [password.into(), password.to_uppercase(), in_query, hash(&SHA1_FOR_LEGACY_USE_ONLY, password)];
+    for form in [&plain[..], &encoded, &salted].concat() {
+        assert!(!printed.contains(&form), "{form} is in {printed}");
+    }
+}
+
+#[test]
+fn no_format_has_a_password_whichever_way_it_has_come() {
+    let (world, [read, inline, filled]) = (World::shared(), ["from/a+secret", "n4Cl 9f8e;7d6c", "by-a-controller"]);
+    let _server = publish("planted", [Chart::new("app", "1.0.0").file("templates/all.yaml", TEMPLATE)]);
+    world.namespace("planted");
+    world.handle("planted").secret("db", json!({"password": read}));
+    world.handle("planted").patch("planted", json!({"customvalues": {"salt": inline}}));
+    let spec = |size| json!({"reponame": "planted", "valuesFrom": [password_from("db", "word")], "customvalues": {"size": size}});
+    world.service("planted", spec("small")).ready();
+    let own = world.api.patch("Secret", "planted/own", json!({"stringData": {"filled": filled}}));
+    let made = String::from_utf8(BASE64_STANDARD.decode(text(&own["data"]["made"])).unwrap()).unwrap();
+
+    for format in ["-o=text", "-o=json", "-o=markdown"] {
+        let printed = plan_of(&[World::service_manifest("planted", spec("large"))], &[format]);
+        assert_contains(&printed, "size=large");
+        [read, inline, filled, &made].iter().for_each(|password| assert_hidden(password, &printed));
+    }
+    // If a mask showed which guess is a part of one, each plan would give a little more of it away.
+    let guesses = [&read[..9], &filled[..9], "neither"];
+    let guessing = with(spec("small"), json!({"customvalues": {"size": "small", "guesses": guesses}}));
+    assert_contains(&plan_of(&[World::service_manifest("planted", guessing)], &[]), &json!(guesses).to_string());
+}
+
+#[test]
+fn the_code_in_the_files_is_given_no_secret_unless_they_are_trusted() {
+    let password = "correct-horse";
+    let service = with_password(World::shared(), "distrusted", password);
+    let shout = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: loud}, data: {
+        a: {{ .Values.word | upper | replace "-" "_" | quote }},
+        b: {{ dig "data" "password" "" (lookup "v1" "Secret" .Release.Namespace "db") | b64dec | upper | replace "-" "_" | quote }} } }"#;
+    let server = Repository::of([Chart::app("1.0.1").file("templates/loud.yaml", shout)]).serve();
+    let manifest =
+        |spec| World::service_manifest(&service.name, with(json!({"valuesFrom": [password_from("db", "word")]}), spec));
+    let rules =
+        json!({"rules": [{"refuse": "to.values.word.startsWith('correct')", "message": "it is CORRECT_HORSE"}]});
+    let gate = json!({"source": {"builtin": "gate"}, "selector": {"services": ["distrusted"]}, "settings": rules});
+    for files in [
+        vec![
+            resource(REPO, "strangers", json!({"url": server.url})),
+            manifest(json!({"reponame": "strangers", "version": "1.0.1"})),
+        ],
+        vec![manifest(json!({"customvalues": {"raw": shout}}))],
+        vec![resource("ShturvalPlugin", "distrusted", gate), manifest(json!({"customvalues": {"greeting": "hello"}}))],
+    ] {
+        assert_contains(&plan_of(&files, &["-o=json", "--trust-files"]), "CORRECT_HORSE");
+        let printed = plan_of(&files, &["-o=json"]);
+        assert!(!printed.contains("HORSE") && !printed.contains(password), "{printed}");
+    }
+}
+
+#[test]
+fn a_secret_goes_only_to_an_address_that_the_cluster_already_sends_it_to() {
+    let (world, service) = (World::shared(), World::shared().installed("paired", json!({})));
+    service.secret("login", json!({"username": "me", "password": "hunter22"}));
+    let [known, new] = [(); 2].map(|()| Server::start(|_| Reply::ok("")));
+    let probe = |server: &Server, path: &str| {
+        probes(json!([{"name": "a", "http": {"url": format!("{}/{path}", server.url), "secret": "login"}}]))
+    };
+    world.plugin("paired", probe(&known, "old"));
+    service.check_is("a", "Healthy");
+    let plugin = |spec| resource("ShturvalPlugin", "paired", with(json!({"selector": {"services": ["paired"]}}), spec));
+    let has_login = |server: &Server, path| {
+        server.requests().iter().any(|it| it.path.contains(path) && it.headers.contains_key("authorization"))
+    };
+
+    plan_of(&[plugin(probe(&known, "edited"))], &[]);
+    assert!(has_login(&known, "edited"));
+    let login = json!({"namespace": "paired", "name": "login"});
+    let repo = resource(REPO, "paired", json!({"url": format!("{}/repo", new.url), "secretRef": login}));
+    for (files, path) in [
+        (vec![plugin(probe(&new, "probe"))], "probe"),
+        (
+            vec![with_metadata(
+                plugin(
+                    json!({"source": {"url": format!("{}/code", new.url), "sha256": "0".repeat(64), "secretRef": login}}),
+                ),
+                "name",
+                "fetched".into(),
+            )],
+            "code",
+        ),
+        (vec![repo, World::service_manifest("paired", json!({"reponame": "paired", "version": "2.0.0"}))], "repo"),
+    ] {
+        assert_contains(&plan_of(&files, &[]), "--trust-files");
+        assert!(!has_login(&new, path), "{path}");
+        plan_of(&files, &["--trust-files"]);
+        assert!(has_login(&new, path), "{path}");
+    }
+}
+
+#[test]
+fn a_template_a_new_source_or_a_lookup_shows_no_secret_and_no_change_that_is_not_one() {
+    let template = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: joined}
+data: {{ tpl (toYaml .Values.data) . | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: steady}
+data:
+  found: requirepass {{ dig "data" "password" "" (lookup "v1" "Secret" .Release.Namespace .Values.from) | b64dec }}
+  level: {{ .Values.level | default "" | replace "-" "_" | replace "r" "R" | quote }}
+"#;
+    let _server = publish("prying", [Chart::new("app", "1.0.0").file("templates/all.yaml", template)]);
+    let (world, service) = (World::shared(), World::shared().handle("prying"));
+    world.namespace("prying");
+    for (name, password) in [("one", "first-horse"), ("two", "second-horse")] {
+        service.secret(name, json!({"password": password}));
+    }
+    service.patch("prying", json!({"customvalues": {"inline": "third-horse"}}));
+    let spec = |values| json!({"reponame": "prying", "customvalues": with(json!({"from": "one", "data": {"z": "z"}}), values)});
+    world.service("prying", spec(json!({}))).ready();
+
+    let look_up =
+        r#"` ((lookup "v1" "Secret" "prying" "two").data.password|b64dec|replace "-" "_"|replace "o" "O") }}"#;
+    for (changed, objects) in [
+        (spec(json!({"data": {"a": "{{ print `", "b": look_up}})), None),
+        (spec(json!({"data": {"a": "{{ .Values.inline | replace `-` `_` }}"}})), Some("joined")),
+        (spec(json!({"from": "two"})), Some("steady")),
+        (with(spec(json!({})), json!({"valuesFrom": [password_from("two", "level")]})), Some("steady")),
+    ] {
+        let planned = plan(&service, changed);
+        assert!(!planned.to_string().to_lowercase().contains("horse"), "{planned}");
+        let names: String = items(&planned["objects"]).iter().map(|object| text(&object["name"])).collect();
+        assert_eq!(names, objects.unwrap_or_default(), "{planned}");
+    }
+}
+
+#[test]
+fn a_chart_that_insists_on_its_secrets_does_not_fail_the_plan() {
+    let guard =
+        r#"{{ if and .Release.IsUpgrade (not (lookup "v1" "Namespace" "" "default")) }}{{ fail "lost" }}{{ end }}"#;
+    let _server = publish("insisting", [Chart::app("1.0.0").file("templates/guard.yaml", guard)]);
+    let service = World::shared().service("insisting", json!({"reponame": "insisting"}));
+    let planned =
+        plan(service.ready(), json!({"reponame": "insisting", "customvalues": {"greeting": "{{ .Labels }}"}}));
+    assert_eq!(planned["action"], "upgrade");
+    assert_contains(&planned["notes"].to_string(), "cannot be rendered without secrets");
+}
