@@ -90,7 +90,7 @@ fn the_webhooks_wait_for_a_certificate_follow_it_and_judge_objects() {
     assert_contains(&early.stderr, "Warning: spec.reponame: there is no ShturvalRepoConfig later yet");
     assert_eq!(early.json()["metadata"]["labels"]["shturval.tech/class"], "net");
 
-    assert_contains(&try_out(&service("a", json!({"customvalues": {"b": null}}))).stderr, "the null at b");
+    assert_contains(&try_out(&service("a", json!({"customvalues": {"b": null}}))).stderr, "so b counts");
 
     // Without a release a service may move, and an invalid one must still be able to go.
     try_out(&service("invalid", json!({"namespace": "elsewhere"}))).ok();
