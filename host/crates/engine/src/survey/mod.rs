@@ -5,6 +5,8 @@
 mod cascade;
 mod crd_users;
 mod data;
+mod facts;
+mod hooks;
 mod leaving;
 mod objects;
 mod owners;
