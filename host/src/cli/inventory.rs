@@ -147,6 +147,16 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// One for the hooks of another inventory, which shares what this one compiles.
+    pub fn like_for(&self, inventory: &'a Inventory) -> Self {
+        Self::of_those(
+            Candidate::may_change_releases,
+            inventory,
+            self.cluster,
+            (self.runtime.clone(), self.defaults.clone()),
+        )
+    }
+
     /// Keeps every secret from the plugins of these names, and lets them reach no more than the `precedents`.
     pub fn confining(self, plugins: &BTreeSet<String>, precedents: Precedents) -> Self {
         Self { confined: (plugins.clone(), precedents.into()), ..self }

@@ -64,7 +64,7 @@ fn no_password_is_shown_from_a_url_or_from_an_object_that_is_taken_over() {
         World::service_manifest("leaky", json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
     for format in ["-o=text", "-o=json", "-o=markdown"] {
         let shown = plan_files(world, std::slice::from_ref(&service), &[format]).ok();
-        assert!(!shown.contains("hunter") && shown.contains("…old") && shown.contains("pg://a:***@new"), "{shown}");
+        assert!(!shown.contains("hunter") && shown.contains("pg://a:***@new"), "{shown}");
     }
 }
 

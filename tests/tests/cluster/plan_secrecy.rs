@@ -92,8 +92,10 @@ fn the_code_in_the_files_is_given_no_secret_unless_they_are_trusted() {
         vec![manifest(json!({"customvalues": {"raw": shout}}))],
         vec![resource("ShturvalPlugin", "distrusted", gate), manifest(json!({"customvalues": {"greeting": "hello"}}))],
     ] {
-        assert_contains(&plan_of(&files, &["-o=json", "--trust-files"]), "CORRECT_HORSE");
-        let printed = plan_of(&files, &["-o=json"]);
+        let [trusting, printed] = [&["-o=json", "--trust-files"][..], &["-o=json"]].map(|flags| plan_of(&files, flags));
+        let is_gate = files[0]["kind"] == "ShturvalPlugin";
+        assert_eq!(trusting.contains("CORRECT_HORSE"), is_gate, "{trusting}");
+        assert!(is_gate || printed.contains("without secrets") && !trusting.contains("without secrets"), "{printed}");
         assert!(!printed.contains("HORSE") && !printed.contains(password), "{printed}");
     }
 }
@@ -180,12 +182,115 @@ data:
 
 #[test]
 fn a_chart_that_insists_on_its_secrets_does_not_fail_the_plan() {
-    let guard =
-        r#"{{ if and .Release.IsUpgrade (not (lookup "v1" "Namespace" "" "default")) }}{{ fail "lost" }}{{ end }}"#;
+    let guard = r#"{{ if not (lookup "v1" "Namespace" "" "default") }}{{ fail "lost" }}{{ end }}"#;
     let _server = publish("insisting", [Chart::app("1.0.0").file("templates/guard.yaml", guard)]);
     let service = World::shared().service("insisting", json!({"reponame": "insisting"}));
     let planned =
         plan(service.ready(), json!({"reponame": "insisting", "customvalues": {"greeting": "{{ .Labels }}"}}));
     assert_eq!(planned["action"], "upgrade");
     assert_contains(&planned["notes"].to_string(), "cannot be rendered without secrets");
+}
+
+/// Disguises each password beyond any search for it, and copies the guesses to every place that a plan shows.
+const DISGUISING: &str = r#"
+{{- $live := (lookup "v1" "Secret" .Release.Namespace "own").data | default dict }}
+{{- $made := get $live "made" | b64dec | default (randAlpha 12 | lower) }}
+{{- $forms := list }}
+{{- range list $made .Values.word .Values.salt | compact }}
+{{- $forms = append $forms (splitList "" . | reverse | join "") }}
+{{- end }}
+{{- with .Values.refused }}{{ fail (join " " .) }}{{ end }}
+{apiVersion: v1, kind: Secret, metadata: {name: own}, data: {made: {{ b64enc $made }} } }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Values.size }}-{{ index $forms 1 }}"}
+data: {all: {{ join " " $forms | quote }} }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: steady}
+data:
+  {{ .Values.size }}: {{ join " " $forms | quote }}
+  file: {{ .Values.guesses | default (list .Values.word $made) | join "\n" | quote }}
+{{- range .Values.guesses }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ . }} } }
+{{- end }}
+"#;
+
+/// A service of that chart, and the password that it has made up.
+fn disguising(name: &'static str) -> (Server, impl Fn(Value) -> Value, String) {
+    let world = World::shared();
+    let server = publish(name, [Chart::new("app", "1.0.0").file("templates/all.yaml", DISGUISING)]);
+    world.namespace(name);
+    world.handle(name).secret("db", json!({"password": "read-horse"}));
+    world.handle(name).patch(name, json!({"customvalues": {"salt": "inline-horse"}}));
+    let spec =
+        move |values| json!({"reponame": name, "valuesFrom": [password_from("db", "word")], "customvalues": values});
+    let service = world.service(name, spec(json!({"size": "small"})));
+    let own = world.api.get("Secret", &service.ready().at("own"));
+    let made = String::from_utf8(BASE64_STANDARD.decode(text(&own["data"]["made"])).unwrap()).unwrap();
+    (server, move |values| World::service_manifest(name, spec(values)), made)
+}
+
+#[test]
+fn nothing_that_a_chart_makes_of_a_password_is_shown() {
+    let (_server, manifest, made) = disguising("disguised");
+    let reversed: String = made.chars().rev().collect();
+    for flags in [["-o=text"], ["-o=json"], ["-o=markdown"], ["--trust-files"]] {
+        let printed = plan_of(&[manifest(json!({"size": "large"}))], &flags);
+        assert!(!printed.contains("esroh") && !printed.contains(&reversed), "{printed}");
+        ["small-***", "large-***", "*** *** ***"].iter().for_each(|expected| assert_contains(&printed, expected));
+    }
+}
+
+#[test]
+fn a_plan_is_the_same_for_right_and_wrong_guesses() {
+    let (_server, manifest, made) = disguising("guessed");
+    let right = ["read-horse", "inline-horse", &made];
+    let wrong = right.map(|guess| format!("{}0", &guess[..guess.len() - 1]));
+    let gate = |guesses: &Value| {
+        let rules = json!([{"refuse": "to.values.guesses.all(it, it != '***')", "message": guesses.to_string()}]);
+        let spec =
+            json!({"source": {"builtin": "gate"}, "selector": {"services": ["guessed"]}, "settings": {"rules": rules}});
+        resource("ShturvalPlugin", "guessed", spec)
+    };
+    for (key, has_gate) in [("guesses", false), ("refused", false), ("guesses", true)] {
+        let [hit, miss] = [json!(right), json!(wrong)].map(|guesses| {
+            let files = [manifest(json!({"size": "small", key: guesses})), gate(&guesses)];
+            plan_of(&files[..1 + usize::from(has_gate)], &["-o=json"])
+        });
+        assert_contains(&miss, if has_gate { "refuses: [\\\"read-hors0" } else { "read-hors0" });
+        assert_eq!(hit, right.iter().zip(&wrong).fold(miss, |miss, (right, wrong)| miss.replace(wrong, right)));
+    }
+}
+
+#[test]
+fn a_value_that_is_replaced_or_taken_over_is_shown_only_if_it_is_plain() {
+    let world = World::shared();
+    let map = |name, data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
+    let former =
+        json!({"one": "correct horse", "file": "size 1gb\nphrase battery-horse\n", "image": "quay.io/app:1.2.3"});
+    let present = json!({"one": "x", "file": "size 2gb\n", "image": "quay.io/app:1.2.4"});
+    let service = world.installed("replaced", json!({"objects": [map("own", &former)]}));
+    world.api.apply(&with_metadata(map("foreign", &former), "namespace", json!("replaced")));
+    let values = json!({"objects": [map("own", &present), map("foreign", &present)]});
+    let planned = plan(&service, json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
+    assert!(!planned.to_string().contains("horse"), "{planned}");
+    for object in items(&planned["objects"]).iter().filter(|object| object["name"] != "replaced") {
+        ["size 1gb", "quay.io/app:1.2.3"].iter().for_each(|plain| assert_contains(text(&object["diff"]), plain));
+    }
+}
+
+#[test]
+fn a_chart_that_refuses_an_upgrade_without_its_password_has_its_diff_shown() {
+    let guard =
+        r#"{{ if and .Release.IsUpgrade (not (lookup "v1" "Namespace" "" "default")) }}{{ fail "lost" }}{{ end }}"#;
+    let _server = publish("refusing", [Chart::app("1.0.0").file("templates/guard.yaml", guard)]);
+    let spec = |greeting| json!({"reponame": "refusing", "customvalues": {"greeting": greeting}});
+    let service = World::shared().service("refusing", spec("hello"));
+    let planned = plan(service.ready().set_values(json!({"greeting": "hi"})).ready_at(2), spec("how do you do"));
+    assert_contains(text(&planned["objects"][0]["diff"]), "+  greeting: how do you do");
+    assert_eq!(planned["notes"], json!([]));
 }

@@ -41,7 +41,8 @@ pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
 pub use self::preview::{
-    Earlier, Forecast, Inconclusive, Preview, Write, preview, preview_rollback, preview_uninstall, repairs, writes,
+    Earlier, Forecast, Inconclusive, Preview, PublicInputs, PublicObjects, PublicRevision, Write, capabilities,
+    layered_values, preview, preview_rollback, preview_uninstall, public_values, repairs, writes,
 };
 pub use self::redactor::{add_passwords, secret_texts, secret_texts_nearby};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};

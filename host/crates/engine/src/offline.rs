@@ -78,7 +78,8 @@ impl Offline<'_> {
         outside.objects = self.files.into();
         let chart_files = archive.files().await?.into_iter();
         outside.chart = chart_files.map(|file| (file.path, String::from_utf8_lossy(&file.content).into())).collect();
-        let hooks = Hooks { selection, subject: Subject { service, outside: Arc::new(outside) } };
+        let hooks =
+            Hooks { selection, subject: Subject { service, outside: Arc::new(outside) }, secrets: secrets.clone() };
         let mut answers = HookAnswers::default();
         let values = hooks.transform_values(layers.lay_around(&merged.values), &mut answers).await?;
         let transformers = hooks.transformers(&values, &mut answers).await?;

@@ -120,8 +120,13 @@ impl Pass<'_> {
     }
 
     pub(crate) fn hooks(&self, chart: ChartSource) -> Hooks<'_> {
+        self.hooks_noting(chart, self.secrets.clone())
+    }
+
+    /// The hooks, which add what they read from Secrets to these `secrets`.
+    pub(crate) fn hooks_noting(&self, chart: ChartSource, secrets: Secrets) -> Hooks<'_> {
         let scratch = self.engine.charts.scratch().into();
-        let outside = LiveCluster::new(self.reads.clone(), chart, scratch, self.secrets.clone());
-        Hooks { selection: &self.selection, subject: Subject { service: &self.snapshot.service, outside } }
+        let outside = LiveCluster::new(self.reads.clone(), chart, scratch, secrets.clone());
+        Hooks { selection: &self.selection, subject: Subject { service: &self.snapshot.service, outside }, secrets }
     }
 }

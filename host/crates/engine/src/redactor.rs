@@ -128,11 +128,9 @@ pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>
     secrets
 }
 
-/// What the Secrets among these objects hold, and those that the release has had. None if the cluster does not answer.
-pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot, objects: &[&Value]) -> Option<BTreeSet<String>> {
-    let mut texts = stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await?;
-    texts.extend(objects.iter().flat_map(|object| held_by(object)));
-    Some(texts)
+/// What the Secrets of the release hold, and have held. None if the cluster does not answer.
+pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTreeSet<String>> {
+    stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await
 }
 
 /// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
@@ -154,7 +152,7 @@ pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Value
 
 /// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.
 pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-    let texts = secret_texts(cluster, snapshot, &[]).await.context("the Secrets of the release cannot be read")?;
+    let texts = secret_texts(cluster, snapshot).await.context("the Secrets of the release cannot be read")?;
     let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| revision.known_objects());
     let names: Vec<_> = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
     let passwords = texts.iter().flat_map(|text| passwords_in(text));

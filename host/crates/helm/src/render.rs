@@ -37,7 +37,7 @@ pub struct Request<'a> {
 }
 
 /// What a chart is told about a cluster that Helm does not ask.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Capabilities {
     /// None leaves Helm's own.
     pub kube_version: Option<String>,

@@ -38,6 +38,12 @@ macro_rules! invoke {
 pub(super) use invoke;
 
 impl Plugin {
+    /// Why a hook waits or refuses, for a person. A confined one has seen no secret, so a mask would only confirm its
+    /// guesses.
+    pub(super) fn reason(&self, text: String, subject: &Subject) -> Result<String> {
+        message(text, (!self.is_confined()).then_some(subject))
+    }
+
     /// Has the component check its settings, and notes what it wants to be asked.
     pub(super) async fn take_settings(&mut self) -> Answer<()> {
         if self.merges() {
@@ -165,7 +171,7 @@ const STATUSES: [(health::Status, Status); 6] = [
 
 fn opinion(opinion: health::Opinion, subject: &Subject) -> Result<Opinion> {
     let verdict = |it: health::Verdict| {
-        anyhow::Ok(Verdict { status: STATUSES[it.status as usize].1, message: message(it.message, subject)? })
+        anyhow::Ok(Verdict { status: STATUSES[it.status as usize].1, message: message(it.message, Some(subject))? })
     };
     Ok(Opinion { verdict: opinion.verdict.map(verdict).transpose()?, recheck: opinion.recheck_after_ms.map(delay) })
 }
@@ -174,10 +180,10 @@ pub(super) fn delay(milliseconds: u32) -> Duration {
     Duration::from_millis(milliseconds.into()).max(SHORTEST_DELAY)
 }
 
-/// A plugin's text for a person: on one line, and without secrets.
-pub(super) fn message(text: String, subject: &Subject) -> Result<String> {
+/// A plugin's text for a person: on one line, and without the secrets of the `subject`.
+pub(super) fn message(text: String, subject: Option<&Subject>) -> Result<String> {
     ensure!(text.len() as u64 <= MAX_MESSAGE.0, "the message is longer than the limit of {MAX_MESSAGE}");
-    Ok(text::one_line(&subject.outside.mask(text), 1000))
+    Ok(text::one_line(&subject.iter().fold(text, |text, subject| subject.outside.mask(text)), 1000))
 }
 
 pub(super) fn print(values: &Values) -> String {

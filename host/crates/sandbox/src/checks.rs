@@ -125,7 +125,7 @@ impl Plugin {
             };
             // A message that quotes a large reply must not cost the verdict.
             let masked = subject.outside.mask(verdict.message);
-            Ok(Verdict { status, message: message(masked[..masked.floor_char_boundary(4096)].into(), subject)? })
+            Ok(Verdict { status, message: message(masked[..masked.floor_char_boundary(4096)].into(), Some(subject))? })
         };
         plugin.call("judge", Reach::Full(subject), invoke!(checks.call_judge(&about, &name, &found)), read).await
     }

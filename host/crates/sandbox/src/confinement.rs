@@ -32,7 +32,13 @@ pub(super) struct Hidden {
 }
 
 impl Hidden {
-    pub fn new(original: Value, outside: &dyn Outside) -> Self {
+    pub fn of_values(original: Value, outside: &dyn Outside) -> Self {
+        let mut shown = original.clone();
+        outside.mask_values(&mut shown);
+        Self { shown, original }
+    }
+
+    pub fn of_objects(original: Value, outside: &dyn Outside) -> Self {
         Self { shown: hide(&original, outside), original }
     }
 
@@ -44,7 +50,7 @@ impl Hidden {
     }
 }
 
-/// Values, an object or a list of objects, without what `outside` masks, and without what the Secrets among them hold.
+/// An object or a list of objects, without what `outside` masks, and without what the Secrets among them hold.
 pub(super) fn hide(value: &Value, outside: &dyn Outside) -> Value {
     let (mut hidden, held) = (value.clone(), Secrets::default());
     for object in hidden.as_array_mut().into_iter().flatten() {

@@ -55,7 +55,7 @@ impl Access {
         Self { precedents: precedents.map(|all| all.of(service)), ..Self::new(grants, service) }
     }
 
-    fn is_confined(&self) -> bool {
+    pub(super) fn is_confined(&self) -> bool {
         self.precedents.is_some()
     }
 

@@ -6,7 +6,8 @@ use shturval_api::{Gate, HookAnswer, HookEvent, ObjectRef, Operation, Writes};
 use shturval_util::json::{self, Values};
 
 use crate::bindings::{hooks, types};
-use crate::calls::{Answer, MAX_OBJECTS, delay, describe, invoke, message, parse_values};
+use crate::calls::{Answer, MAX_OBJECTS, delay, describe, invoke, parse_values};
+use crate::confinement::Hidden;
 use crate::plugin::{Call, Plugin, Reach, Subject};
 
 /// The writes in one answer, each of which costs a request to the API server.
@@ -25,7 +26,7 @@ impl Plugin {
 
     /// The values as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_values(&self, subject: &Subject<'_>, values: &Values) -> Answer<(Values, Writes)> {
-        let hidden = self.hidden(subject, || values.clone().into());
+        let hidden = self.hidden_values(subject, values);
         let (about, values) = (describe(subject.service), self.print_values(subject, values));
         let check = |new: hooks::NewValues| {
             let values = hidden.iter().try_fold(parse_values(&new.values)?, |values, it| it.restore(values))?;
@@ -48,7 +49,7 @@ impl Plugin {
 
     /// The rendered objects as the plugin changes them, and the writes that it asks for. Its clock stands still.
     pub async fn transform_objects(&self, subject: &Subject<'_>, objects: &[Value]) -> Answer<(Vec<Value>, Writes)> {
-        let hidden = self.hidden(subject, || objects.into());
+        let hidden = self.is_confined().then(|| Hidden::of_objects(objects.into(), &*subject.outside));
         let objects = hidden.as_ref().map_or(objects, |hidden| json::items(&hidden.shown));
         let (about, objects) = (describe(subject.service), objects.iter().map(Value::to_string).collect::<Vec<_>>());
         let check = |new: hooks::NewObjects| {
@@ -75,9 +76,9 @@ impl Plugin {
             let decision = match gate.decision {
                 hooks::Decision::Proceed => Gate::Proceed,
                 hooks::Decision::Wait(wait) => {
-                    Gate::Wait { reason: message(wait.reason, subject)?, retry: wait.retry_after_ms.map(delay) }
+                    Gate::Wait { reason: self.reason(wait.reason, subject)?, retry: wait.retry_after_ms.map(delay) }
                 }
-                hooks::Decision::Refuse(reason) => Gate::Refuse(message(reason, subject)?),
+                hooks::Decision::Refuse(reason) => Gate::Refuse(self.reason(reason, subject)?),
             };
             Ok(HookAnswer { decision, writes: self.granted(gate.writes, subject)?, can_write_and_wait: false })
         };

@@ -7,7 +7,7 @@ use shturval_util::json::Values;
 
 use crate::bindings::hooks;
 use crate::bindings::lifecycle::{self, Steps};
-use crate::calls::{Answer, delay, describe, invoke, message};
+use crate::calls::{Answer, delay, describe, invoke};
 use crate::plugin::{Call, Plugin, Reach, Subject};
 
 impl Plugin {
@@ -81,9 +81,9 @@ impl Plugin {
         let decision = match answer.decision {
             lifecycle::Decision::Proceed => Gate::Proceed,
             lifecycle::Decision::Wait(lifecycle::Wait { reason, retry_after_ms }) => {
-                Gate::Wait { reason: message(reason, subject)?, retry: retry_after_ms.map(delay) }
+                Gate::Wait { reason: self.reason(reason, subject)?, retry: retry_after_ms.map(delay) }
             }
-            lifecycle::Decision::Refuse(reason) => Gate::Refuse(message(reason, subject)?),
+            lifecycle::Decision::Refuse(reason) => Gate::Refuse(self.reason(reason, subject)?),
         };
         let lifecycle::Writes { apply, delete } = answer.writes;
         Ok(HookAnswer {

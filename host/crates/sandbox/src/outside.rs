@@ -44,6 +44,8 @@ pub trait Outside: Send + Sync {
     fn stored_certificate<'a>(&'a self, namespace: &'a str, secret: &'a str) -> Looking<'a, Certificate>;
     /// The text without the content of the Secrets that have been read.
     fn mask(&self, text: String) -> String;
+    /// Masks the secrets in a release's values, for a plugin that must not see them.
+    fn mask_values(&self, values: &mut serde_json::Value);
 }
 
 /// A look at one target.

@@ -182,7 +182,8 @@ impl Plugin {
         check: impl FnOnce(Raw) -> Result<T>,
     ) -> Result<T, CallError> {
         let sandbox = self.sandbox(reach);
-        let (service, outside) = (sandbox.access.service.clone(), sandbox.outside.clone());
+        let (service, outside) =
+            (sandbox.access.service.clone(), sandbox.outside.clone().filter(|_| !self.is_confined()));
         let _turn = self.turns.acquire().await;
         let ticking = self.component.start_call(self.is_default).await;
         let started = Instant::now();
@@ -206,14 +207,19 @@ impl Plugin {
         Access::confined(self.grants.clone(), service, self.precedents.as_deref())
     }
 
-    /// Values or a list of objects as a confined plugin may see them. None for any other plugin.
-    pub(super) fn hidden(&self, subject: &Subject, original: impl FnOnce() -> Value) -> Option<Hidden> {
-        self.precedents.as_ref().map(|_| Hidden::new(original(), &*subject.outside))
+    /// Whether it comes from files that nobody has vouched for.
+    pub fn is_confined(&self) -> bool {
+        self.precedents.is_some()
+    }
+
+    /// The values as a confined plugin may see them. None for any other plugin.
+    pub(super) fn hidden_values(&self, subject: &Subject, values: &Values) -> Option<Hidden> {
+        self.is_confined().then(|| Hidden::of_values(values.clone().into(), &*subject.outside))
     }
 
     /// The values as JSON, as this plugin may see them.
     pub(super) fn print_values(&self, subject: &Subject, values: &Values) -> String {
-        let hidden = self.hidden(subject, || values.clone().into());
+        let hidden = self.hidden_values(subject, values);
         hidden.map_or_else(|| serde_json::to_string(values).unwrap_or_default(), |it| it.shown.to_string())
     }
 

@@ -178,9 +178,9 @@ impl Sandbox {
         }
     }
 
-    /// The text without the service's secrets.
+    /// The text without the service's secrets, which a confined plugin has not seen.
     fn mask(&self, text: String) -> String {
-        self.outside.iter().fold(text, |text, outside| outside.mask(text))
+        self.outside.iter().filter(|_| !self.access.is_confined()).fold(text, |text, outside| outside.mask(text))
     }
 
     /// The plugin keeps some of its time, to make a verdict of a server that stalls.

@@ -13,6 +13,8 @@ use super::checks::Origin;
 use crate::cli::output::{Colour, paint, plain};
 use crate::cli::table::{paragraphs, table};
 
+/// A check's own message could have anything that it has read.
+const WITHHELD: &str = "is not run, because no plugin of the cluster uses its address or Secret in that way";
 /// The status of what has no verdict.
 const NONE: &str = "None";
 
@@ -134,12 +136,14 @@ impl Report {
     /// A line for each check that has not been run, because its plugin is confined.
     pub fn withheld(&self) -> Vec<String> {
         let checks = self.checks.iter().map(|line| &line.shown).filter(|it| it.message.contains(TRUST_ADVICE));
-        checks.map(|it| format!("check {} of plugin {}: {}", it.name, it.plugin, it.message)).collect()
+        checks.map(|it| format!("check {} of plugin {} {WITHHELD}; {TRUST_ADVICE}", it.name, it.plugin)).collect()
     }
 
     /// The texts that name objects. What plugins say is masked as they say it.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let changes = self.changes.iter_mut().flatten().map(|change| &mut change.what);
+        // A mask in the name of a check would only confirm a guess.
+        let changes = changes.filter(|what| !what.starts_with("check "));
         let names = self.objects.iter_mut().map(|line| &mut line.reference.name);
         names.chain(changes).chain(&mut self.notes).chain(&mut self.warnings)
     }

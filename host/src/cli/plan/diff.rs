@@ -6,12 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 use shturval_api::ObjectRef;
 use shturval_engine::Write;
-use shturval_util::json::{self, Values};
+use shturval_util::json;
 use shturval_util::secrets::{MASK, SECRET_FIELDS};
 use shturval_util::yaml;
 
 use super::excerpt;
-use super::mask::Mask;
+use super::secrecy::Mask;
 
 #[derive(Serialize)]
 pub struct ValueChange {
@@ -64,16 +64,15 @@ impl ValueChange {
     }
 }
 
-pub fn values(old: Option<&Values>, new: &Values, mask: &Mask) -> Vec<ValueChange> {
-    let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        (old.into_iter().flat_map(json::leaves).collect(), json::leaves(new).into_iter().collect());
+/// The values that the `mask`'s change sets, replaces or removes.
+pub fn values(mask: &Mask) -> Vec<ValueChange> {
+    let [old, new] = mask.values().map(|values| json::leaves(values).into_iter().collect::<BTreeMap<_, _>>());
     let change = |path: &Vec<&str>| {
         let (from, to) = (old.get(path), new.get(path));
-        let show = |value: &&Value| mask.value(value, path);
         (!from.zip(to).is_some_and(|(from, to)| json::same(from, to))).then(|| ValueChange {
             path: json::dotted(path),
-            from: from.map(show),
-            to: to.map(show),
+            from: from.map(|from| mask.value(0, from, path)),
+            to: to.map(|to| mask.value(1, to, path)),
         })
     };
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
@@ -95,10 +94,10 @@ pub fn objects(old: &[Value], writes: &[Write], namespace: &str, mask: &Mask) ->
         changes.insert(
             object.key(namespace),
             (!is_same || *is_taken_over).then(|| ObjectChange {
-                object,
                 change: if before.is_some() { "changed" } else { "added" },
                 is_taken_over: *is_taken_over,
                 diff: unified(before.as_ref().unwrap_or(&Value::Null), after, mask),
+                object,
             }),
         );
     }
@@ -107,7 +106,9 @@ pub fn objects(old: &[Value], writes: &[Write], namespace: &str, mask: &Mask) ->
 
 /// What differs, with the keys and names that say where it is.
 pub fn unified(before: &Value, after: &Value, mask: &Mask) -> String {
-    let sides = [without_data(before, after, "before"), without_data(after, before, "after")];
+    let mut sides = mask.objects([before, after]);
+    mask_data(&mut sides[0], before, after, "before");
+    mask_data(&mut sides[1], after, before, "after");
     let [before, after] = excerpt::of(&sides[0], &sides[1], &|text| mask.text(text)).map(|side| match side {
         Value::Null => String::new(),
         Value::Object(fields) if fields.is_empty() => String::new(),
@@ -116,17 +117,16 @@ pub fn unified(before: &Value, after: &Value, mask: &Mask) -> String {
     });
     let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);
     // All that is left is context, which is why it is one hunk.
-    mask.diff(&diff.unified_diff().context_radius(before.len() + after.len()).to_string())
+    mask.text(&diff.unified_diff().context_radius(before.len() + after.len()).to_string())
 }
 
-/// A Secret with a mask in each key, which says whether the `other` side has something else there.
-fn without_data(object: &Value, other: &Value, side: &str) -> Value {
-    let mut shown = object.clone();
-    for field in SECRET_FIELDS.iter().filter(|_| object["kind"] == "Secret") {
-        for (key, value) in shown.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
+/// Gives the `shown` form of a Secret a mask in each key, which says whether the `other` side has something else there.
+fn mask_data(shown: &mut Value, object: &Value, other: &Value, side: &str) {
+    for field in SECRET_FIELDS.into_iter().filter(|field| object["kind"] == "Secret" && object[field].is_object()) {
+        let masked = |(key, value): (&String, &Value)| {
             let is_same = other[field].get(key).is_none_or(|other| other == value);
-            *value = if is_same { MASK.into() } else { format!("{MASK} ({side})").into() };
-        }
+            (key.clone(), if is_same { MASK.into() } else { format!("{MASK} ({side})") })
+        };
+        shown[field] = json::entries(&object[field]).map(masked).collect();
     }
-    shown
 }

@@ -168,7 +168,11 @@ fn of_lines(old: &str, new: &str) -> [String; 2] {
 
 /// Each word, and each character between them.
 fn words(text: &str) -> Vec<&str> {
-    let is_separator = |it: char| it.is_whitespace() || SEPARATORS.contains(it);
+    split_at(text, |it| it.is_whitespace() || SEPARATORS.contains(it))
+}
+
+/// Each separator, and each run of other characters.
+pub fn split_at(text: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
     let parts = text.split_inclusive(is_separator).flat_map(|part| {
         let (word, separator) = part.split_at(part.trim_end_matches(is_separator).len());
         [word, separator]
@@ -188,7 +192,8 @@ fn abridged(same: &str, is_first: bool, is_last: bool) -> String {
     format!("{indent}{OMISSION}{ending}{key}")
 }
 
-fn changes<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+/// What turns the `old` sequence into the `new` one.
+pub fn changes<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     capture_diff_slices_deadline(Algorithm::Myers, old, new, Instant::now().checked_add(PATIENCE))
 }
 

@@ -2,22 +2,23 @@
 
 use serde_json::Value;
 use shturval_api::{Blocker, ObjectRef, Operation, Reason, names};
-use shturval_engine::{Earlier, Inconclusive, Pass, PreparedDeploy, PreparedRollback, Preview, Write};
+use shturval_engine::{Earlier, Inconclusive, Pass, PreparedDeploy, PreparedRollback, Preview, PublicInputs, Write};
 use shturval_policy::release::Release;
 use shturval_util::text::listed;
 
 use super::claims::OtherReleases;
 use super::diff::{self, ObjectChange};
-use super::mask::{Mask, Sources};
-use super::obstacles::{self, Obstacles};
+use super::obstacles::{self, Obstacle, Obstacles};
 use super::report::Plan;
 use super::scope::Scope;
+use super::secrecy::{Known, Mask, Revision, Revisions};
 use super::steps;
 
 /// What an install or upgrade finds when its turn has come.
 pub struct Surroundings<'a> {
     pub scope: &'a Scope<'a>,
     pub others: &'a OtherReleases<'a>,
+    pub revisions: Revisions<'a>,
     /// This change is added to it.
     pub earlier: &'a mut Earlier,
     /// Whether a dependency has yet to start, and may create more than its chart shows.
@@ -27,40 +28,63 @@ pub struct Surroundings<'a> {
 pub async fn show_deploy(
     pass: &Pass<'_>,
     prepared: &PreparedDeploy<'_>,
-    surroundings: Surroundings<'_>,
+    Surroundings { scope, others, mut revisions, earlier, awaits_dependency }: Surroundings<'_>,
     plan: &mut Plan,
 ) -> Result<(), Blocker> {
     let (event, namespace) = (&prepared.event, &pass.snapshot.release.namespace);
     plan.begin(event.operation, Some(&event.version));
-    let read_claims = surroundings.others.read_claims(pass.sharing());
-    let distrust = surroundings.scope.distrust.of_rendering(&pass.snapshot, &event.values);
-    let Preview { mut revision, crds, due_crds, answers, warnings } =
-        shturval_engine::preview(pass, prepared, surroundings.earlier, distrust, read_claims).await?;
+    let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
+    let all_values: Vec<_> = current.iter().map(|current| &current.values).chain([&event.values]).collect();
+    let known = Known::read(pass, &all_values, prepared.may_look_up().await).await;
+    let public_values = revisions.new_values(prepared).await;
+    let stored = match current {
+        Some(current) => Some(revisions.stored(current, [&event.values, &public_values], &known).await),
+        None => None,
+    };
+    let inputs = PublicInputs {
+        values: &public_values,
+        deployed: stored.as_ref().and_then(|stored| stored.inputs()),
+        capabilities: revisions.capabilities,
+        distrust: scope.distrust.of_rendering(&pass.snapshot, prepared),
+    };
+    let Preview { mut revision, public, crds, due_crds, answers, warnings } =
+        shturval_engine::preview(pass, prepared, earlier, &inputs, others.read_claims(pass.sharing())).await?;
     plan.notes.extend(warnings);
     plan.show_hooks(&answers);
 
-    let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
     let old = pass.engine.cluster.distinct(current.iter().flat_map(|it| it.parsed_objects()), namespace).await;
     let new = revision.as_ref().map_or(&[][..], |revision| &revision.objects);
-    let mut writes = shturval_engine::writes(pass, &old, new, surroundings.earlier).await;
-    writes.iter_mut().for_each(|write| surroundings.scope.distrust.hide_taken_over(write));
+    let writes = shturval_engine::writes(pass, &old, new, earlier).await;
     let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();
-    let steps = revision.iter().flat_map(|revision| revision.plan.steps());
-    let live = steps.filter_map(|step| step.write()?.live.as_deref());
-    current.inspect(|current| Mask::note_replaced(&pass.secrets, &current.values, &event.values));
-    let sources = Sources {
-        existing: old.iter().chain(live).collect(),
-        writes: writes.iter().chain(&hooks).collect(),
-        values: current.iter().map(|current| &current.values).chain([&event.values]).collect(),
-        may_look_up: prepared.may_look_up().await,
-        hides_all_text: revision.is_err(),
+    let live = revision.iter().flat_map(|it| it.plan.steps()).filter_map(|step| step.write()?.live.as_deref());
+    known.learn(&sides_of(&writes).chain(sides_of(&hooks)).chain(live).collect::<Vec<_>>(), namespace);
+
+    // The failure of the public form says the same, unless it is for the lack of secrets.
+    let is_telling = inputs.distrust.is_some() || public.deployed.is_some() || current.is_none();
+    let public_error = public.new.as_ref().err().map(|error| format!("{error:#}"));
+    let old_objects = old.iter().chain(hooks.iter().flat_map(|hook| &hook.before)).cloned().collect();
+    let before = stored.as_ref().map(|stored| stored.side(old_objects, public.deployed)).unwrap_or_default();
+    let after = Revision {
+        number: pass.snapshot.history.newest_number().saturating_add(1),
+        values: event.values.clone(),
+        public_values: public_values.clone(),
+        objects: new.iter().chain(hooks.iter().map(|hook| &hook.after)).cloned().collect(),
+        public_objects: public.new.ok(),
+        is_restored: inputs.distrust.is_some(),
     };
-    let mask = Mask::new(pass, sources).await;
-    plan.values = diff::values(current.map(|current| &current.values), &event.values, &mask);
+    let doubt = secrecy_note(current.map(|_| &before), &after).filter(|_| revision.is_ok());
+    let mask = Mask::new([before, after], known, namespace);
+    plan.notes.extend(doubt);
+    plan.show_values_and_names(&mask);
     let revision = match &mut revision {
         Ok(revision) => revision,
         Err(error) => {
-            let message = mask.text(&format!("{error:#}"));
+            let own = format!("{error:#}");
+            let message = match public_error.filter(|_| is_telling) {
+                Some(_) if inputs.distrust.is_some() => mask.text(&own),
+                Some(public) => mask.text(&public),
+                None => mask.message(&own),
+            };
             plan.notes.extend(error.is::<Inconclusive>().then(|| message.clone()));
             return error.is::<Inconclusive>().then_some(()).ok_or(Blocker::new(prepared.deploy.failure(), message));
         }
@@ -69,30 +93,37 @@ pub async fn show_deploy(
     plan.objects = diff::objects(&old, &writes, namespace, &mask);
     steps::show_removals(&mut revision.plan, &crds, namespace, plan);
     steps::list(&revision.plan, &due_crds, current.and(Some(&mask)), plan);
-    for (crd, exists) in &due_crds {
-        let object = ObjectRef::of(crd);
-        if plan.objects.iter().all(|shown| shown.object != object) {
-            plan.objects.push(ObjectChange::without_diff(object, if *exists { "changed" } else { "added" }));
-        }
-    }
+    show_crds(&due_crds, plan);
     plan.notes.extend(obstacles::doubt(&writes, &revision.trials).into_iter().chain(argo_hooks(&writes)));
 
-    let Surroundings { earlier, awaits_dependency, .. } = surroundings;
     let by_hooks = answers.decisions.iter().flat_map(|(_, answer)| &answer.writes.apply);
     earlier.apply(due_crds.iter().map(|(crd, _)| crd).chain(by_hooks), namespace);
     let may_replace = answers.decisions.iter().any(|(_, answer)| !answer.writes.delete.is_empty());
-    let mut found = Obstacles { pass, earlier, awaits_dependency, may_replace }.find(revision);
+    let found = Obstacles { pass, mask: &mask, earlier, awaits_dependency, may_replace }.find(revision);
     let changed = writes.iter().filter(|write| write.before.as_ref() != Some(&write.after));
     let home = serde_json::json!({"kind": "Namespace", "metadata": {"name": namespace}});
     earlier.apply(changed.map(|write| &write.after).chain([&home]), namespace);
     note_removals(earlier, &old, namespace, plan);
 
-    found.iter_mut().for_each(|obstacle| obstacle.message = mask.diff(&obstacle.message));
+    show_obstacles(found, prepared.deploy.failure(), plan)?;
+    revision.lack_of_approval.as_ref().map_or(Ok(()), |message| Err(Blocker::new(Reason::ApprovalRequired, message)))
+}
+
+/// Adds those of a chart's `crds/` that would be written, each with whether it exists.
+fn show_crds(due_crds: &[(Value, bool)], plan: &mut Plan) {
+    for (crd, exists) in due_crds {
+        let object = ObjectRef::of(crd);
+        if plan.objects.iter().all(|shown| shown.object != object) {
+            plan.objects.push(ObjectChange::without_diff(object, if *exists { "changed" } else { "added" }));
+        }
+    }
+}
+
+/// Notes those that may go away, and fails with this reason for any other.
+fn show_obstacles(found: Vec<Obstacle>, reason: Reason, plan: &mut Plan) -> Result<(), Blocker> {
     let (certain, possible): (Vec<_>, Vec<_>) = found.into_iter().partition(|obstacle| obstacle.is_certain);
     plan.notes.extend(possible.into_iter().map(|obstacle| obstacle.message));
-    let refusal = certain.first().map(|obstacle| Blocker::new(prepared.deploy.failure(), &obstacle.message));
-    let wait = revision.lack_of_approval.as_ref().map(|message| Blocker::new(Reason::ApprovalRequired, message));
-    refusal.or(wait).map_or(Ok(()), Err)
+    certain.first().map_or(Ok(()), |obstacle| Err(Blocker::new(reason, &obstacle.message)))
 }
 
 /// For the rollback that the operator is about to make.
@@ -100,6 +131,7 @@ pub async fn show_rollback(
     pass: &Pass<'_>,
     PreparedRollback { rollback, target, .. }: &PreparedRollback<'_>,
     others: &OtherReleases<'_>,
+    mut revisions: Revisions<'_>,
     plan: &mut Plan,
 ) -> anyhow::Result<()> {
     plan.begin(Operation::Rollback, Some(&target.version));
@@ -108,15 +140,36 @@ pub async fn show_rollback(
     let old = pass.engine.cluster.distinct(newest.iter().flat_map(|it| it.parsed_objects()), namespace).await;
     let new: Vec<_> = target.parsed_objects().collect();
     let writes = shturval_engine::writes(pass, &old, &new, &Earlier::default()).await;
-    let values = newest.into_iter().chain([target]).map(|revision| &revision.values).collect();
-    let mask = Mask::new(pass, Sources::of_stored(&writes, values)).await;
-    plan.values = diff::values(newest.map(|newest| &newest.values), &target.values, &mask);
+    let values: Vec<_> = newest.into_iter().chain([target]).map(|revision| &revision.values).collect();
+    let known = Known::read(pass, &values, true).await;
+    known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
+    let before = match newest {
+        Some(newest) => revisions.rendered(newest, &known).await,
+        None => Revision::default(),
+    };
+    let mask = Mask::new([before, revisions.rendered(target, &known).await], known, namespace);
+    plan.show_values_and_names(&mask);
     plan.objects = diff::objects(&old, &writes, namespace, &mask);
     let read_claims = others.read_claims(pass.sharing());
     let mut steps = shturval_engine::preview_rollback(pass, target, &rollback.extra, read_claims).await?;
     steps::show_removals(&mut steps, &[], namespace, plan);
     steps::list(&steps, &[], None, plan);
     Ok(())
+}
+
+/// Each object as it is, and as it would be.
+fn sides_of(writes: &[Write]) -> impl Iterator<Item = &Value> {
+    writes.iter().flat_map(|write| write.before.iter().chain([&write.after]))
+}
+
+/// Says why a diff has more masks than usual.
+fn secrecy_note(before: Option<&Revision>, after: &Revision) -> Option<String> {
+    let (chart, side) = match (before.is_some_and(|before| before.public_objects.is_none()), &after.public_objects) {
+        (_, None) => ("the chart", "new"),
+        (true, _) => ("the deployed chart", "present"),
+        _ => return None,
+    };
+    Some(format!("{chart} could not be rendered without secrets, so only the plain parts of {side} texts are shown"))
 }
 
 /// Lets later services have those of the `old` objects that the plan removes.
@@ -136,11 +189,15 @@ fn argo_hooks(writes: &[Write]) -> Option<String> {
 }
 
 /// For a release that stays as it is, and whose drift is repaired from now on.
-pub async fn show_repairs(pass: &Pass<'_>, release: &Release, plan: &mut Plan) {
+pub async fn show_repairs(pass: &Pass<'_>, release: &Release, mut revisions: Revisions<'_>, plan: &mut Plan) {
     let writes = shturval_engine::repairs(pass, &release.parsed_objects().collect::<Vec<_>>()).await;
     if writes.iter().any(|write| write.before.as_ref() != Some(&write.after)) {
-        let sources = Sources::of_stored(&writes, vec![&release.values]);
-        plan.objects = diff::objects(&[], &writes, &pass.snapshot.release.namespace, &Mask::new(pass, sources).await);
+        let (known, namespace) = (Known::read(pass, &[&release.values], true).await, &pass.snapshot.release.namespace);
+        known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
+        let revision = revisions.rendered(release, &known).await;
+        let mask = Mask::new([revision.clone(), revision], known, namespace);
+        plan.show_values_and_names(&mask);
+        plan.objects = diff::objects(&[], &writes, namespace, &mask);
         plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");
     }
     plan.notes.extend(obstacles::doubt(&writes, &[]));

@@ -9,6 +9,8 @@ use shturval_policy::plan::{self, Action, Objection, ObjectionKind, defined_kind
 use shturval_util::json::Values;
 use shturval_util::text::listed;
 
+use super::secrecy::Mask;
+
 /// One reason.
 pub struct Obstacle {
     pub message: String,
@@ -19,6 +21,7 @@ pub struct Obstacle {
 /// What may yet clear the way, besides the change's own steps.
 pub struct Obstacles<'a> {
     pub pass: &'a Pass<'a>,
+    pub mask: &'a Mask,
     pub earlier: &'a Earlier,
     pub awaits_dependency: bool,
     /// Whether a plugin may delete an object before it is written.
@@ -43,7 +46,7 @@ impl Obstacles<'_> {
         let object = ObjectRef::at(address);
         let object = ObjectRef { namespace: object.namespace.clone().filter(|it| it != home), ..object };
         let Some(Objection { kind, message }) = objection else {
-            let message = format!("{object} is written client-side: {}", self.cause(fallback.as_ref()?));
+            let message = format!("{object} is written client-side: {}", self.cause(&write.object, fallback.as_ref()?));
             return Some(Obstacle { message, is_certain: false });
         };
         let condition = match kind {
@@ -61,14 +64,15 @@ impl Obstacles<'_> {
             _ if *may_be_cured => "unless an earlier step allows it, ",
             _ => "",
         };
-        let message = format!("{condition}the API server refuses {object}: {}", self.cause(message));
+        let message = format!("{condition}the API server refuses {object}: {}", self.cause(&write.object, message));
         Some(Obstacle { message, is_certain: condition.is_empty() })
     }
 
     /// Without the copy of the whole object that the API server puts in front of some causes.
-    fn cause(&self, message: &str) -> String {
+    fn cause(&self, object: &serde_json::Value, message: &str) -> String {
         let quoted = message.split_once("patch: Invalid value: \"").and_then(|(_, rest)| rest.rsplit_once("\": "));
-        redact::message(quoted.map_or(message, |(_, cause)| cause), &Values::new(), &self.pass.secrets)
+        let cause = redact::message(quoted.map_or(message, |(_, cause)| cause), &Values::new(), &Default::default());
+        if self.mask.is_public(&ObjectRef::of(object)) { self.mask.text(&cause) } else { self.mask.message(&cause) }
     }
 
     fn unless_a_dependency(&self, lack: String) -> Obstacle {

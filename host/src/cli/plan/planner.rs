@@ -13,7 +13,7 @@ use shturval_engine::{
     ChartSupply, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate, merge,
     prepare, repository, resolve, values_from,
 };
-use shturval_helm::Helm;
+use shturval_helm::{Capabilities, Helm};
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
 use shturval_policy::decide::{Facts, Timing, decide};
 use shturval_policy::history::History;
@@ -24,13 +24,14 @@ use shturval_policy::values_from::secrecy;
 use shturval_policy::{drift, holders};
 use shturval_sandbox::{Selection, TRUST_ADVICE};
 use shturval_util::secrets::Secrets;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::claims::OtherReleases;
 use super::objects::{self, Surroundings};
 use super::outlook::Outlook;
 use super::report::{BrokenPlugin, Plan, PlannedAction};
 use super::scope::Scope;
+use super::secrecy::{Origin, Revisions, note_secret_places};
 use super::{diff, steps};
 use crate::cli::inventory::Loader;
 use crate::cli::{health, render};
@@ -42,8 +43,11 @@ pub struct Planner<'a> {
     broken: &'a [BrokenPlugin],
     outlook: Mutex<Outlook<'a>>,
     loader: Loader<'a>,
+    /// For the plugins as the cluster has them.
+    former_loader: Mutex<Loader<'a>>,
     repositories: Mutex<HashMap<String, Arc<Repository>>>,
     others: OtherReleases<'a>,
+    capabilities: OnceCell<Capabilities>,
 }
 
 impl<'a> Planner<'a> {
@@ -58,11 +62,22 @@ impl<'a> Planner<'a> {
         let loader = Loader::new(scope.after, Some(cluster))
             .await?
             .confining(&scope.distrust.plugins, scope.before.precedents());
+        let former_loader = loader.like_for(scope.before).into();
         let charts = ChartCache::open(&scratch.join("charts"), scratch)?;
         let engine = Engine::new(cluster.clone(), helm, charts, loader.defaults.clone());
         let outlook = Outlook::new(&engine, scope.after).await;
         let others = OtherReleases::new(outlook.staying().collect());
-        Ok(Self { engine, scope, broken, outlook: outlook.into(), loader, repositories: Default::default(), others })
+        Ok(Self {
+            engine,
+            scope,
+            broken,
+            outlook: outlook.into(),
+            loader,
+            former_loader,
+            repositories: Default::default(),
+            others,
+            capabilities: OnceCell::new(),
+        })
     }
 
     /// The plan of one service, whose dependencies have been planned before it.
@@ -144,7 +159,13 @@ impl<'a> Planner<'a> {
                 _ => plan.notes.push(format!("the webhook, if it is on, refuses this spec: {finding}")),
             }
         }
-        pass.secrets.only_whole().mask_all(plan.texts_mut());
+        let (secrets, plugins) = (pass.secrets.only_whole(), &pass.selection.plugins);
+        plan.mask_names(&secrets);
+        // All other texts are masked where they are made. A search in a stranger's would only confirm guesses.
+        let may_quote = plan.has_writes() || plugins.iter().any(|plugin| plugin.merges());
+        if may_quote && !plugins.iter().any(|plugin| plugin.is_confined()) {
+            secrets.mask_all(plan.texts_mut());
+        }
     }
 
     async fn observe(&self, service: &Service, selection: &Selection, plan: &mut Plan) -> Snapshot {
@@ -183,7 +204,7 @@ impl<'a> Planner<'a> {
     /// Fails with what the service's condition would say.
     async fn follow_the_controller(&self, pass: &Pass<'_>, plan: &mut Plan) -> Result<(), Blocker> {
         let Pass { snapshot, .. } = pass;
-        let confined = || pass.selection.plugins.iter().filter(|plugin| plugin.precedents.is_some());
+        let confined = || pass.selection.plugins.iter().filter(|plugin| plugin.is_confined());
         if let Some(plugin) = confined().find(|plugin| plugin.merges())
             && !self.scope.unseen_values(snapshot.service.name()).is_empty()
         {
@@ -194,6 +215,7 @@ impl<'a> Planner<'a> {
         if confined().next().is_some() {
             let known = shturval_engine::add_passwords(&pass.secrets, &pass.engine.cluster, snapshot).await;
             known.map_err(Reason::ErrCheckSscStatus.because())?;
+            note_secret_places(pass, self.scope).await;
         }
         let memory = &Memory::load(&snapshot.service);
         let resolved = match merge(pass, memory).await {
@@ -223,7 +245,7 @@ impl<'a> Planner<'a> {
                     && drift::reason_not_to_look(service, &snapshot.history).is_none()
                     && service.drift_policy() != Ok(DriftPolicy::Warn);
                 if is_repaired && self.scope.may_start_repairs(service) {
-                    objects::show_repairs(pass, &keep.release, plan).await;
+                    objects::show_repairs(pass, &keep.release, self.revisions(pass).await?, plan).await;
                 }
             }
             Action::Change(change) => self.show_change(pass, &resolved?, &change, plan).await?,
@@ -262,6 +284,7 @@ impl<'a> Planner<'a> {
                 let surroundings = Surroundings {
                     scope: self.scope,
                     others: &self.others,
+                    revisions: self.revisions(pass).await?,
                     earlier: &mut outlook.earlier,
                     awaits_dependency,
                 };
@@ -275,7 +298,8 @@ impl<'a> Planner<'a> {
             }
             // No file is at fault, and somebody is about to approve it.
             Prepared::RollBack(prepared) if self.scope.items.is_empty() => {
-                let shown = objects::show_rollback(pass, prepared, &self.others, plan).await;
+                let shown =
+                    objects::show_rollback(pass, prepared, &self.others, self.revisions(pass).await?, plan).await;
                 shown.map_err(Reason::ErrorRollbackService.because())
             }
             Prepared::RollBack(PreparedRollback { rollback: Rollback { target, verdict, .. }, .. }) => {
@@ -310,6 +334,26 @@ impl<'a> Planner<'a> {
         objects::note_removals(earlier, &objects, &pass.snapshot.release.namespace, plan);
         plan.show_hooks(&prepared.answers);
         planned.map(drop).map_err(Reason::ErrorRemoveService.because())
+    }
+
+    async fn revisions<'b>(&'b self, pass: &'b Pass<'b>) -> Result<Revisions<'b>, Blocker> {
+        let capabilities = self.capabilities.get_or_try_init(|| shturval_engine::capabilities(&self.engine.cluster));
+        let capabilities = capabilities.await.map_err(Reason::ErrCheckSscStatus.because())?;
+        Ok(Revisions::new(pass, self.scope, capabilities, self.origin(pass).await))
+    }
+
+    /// What the release has been made with. The files have no say in that, unless the cluster lacks it.
+    async fn origin(&self, pass: &Pass<'_>) -> Origin {
+        let (Scope { before, after, .. }, cluster) = (self.scope, &self.engine.cluster);
+        let service = self.scope.as_before(&pass.snapshot.service);
+        let name = &service.spec.reponame;
+        let repository = match before.repos.get(name) {
+            Some(repo) if after.repos.get(name).is_none_or(|new| new.spec != repo.spec) => {
+                repository::open_among(name, &repo.spec, &[], Some(&Reads::once(cluster))).await.ok().map(Arc::new)
+            }
+            _ => self.repository(name).await.ok().flatten(),
+        };
+        Origin { repository, selection: self.former_loader.lock().await.selection(service).await }
     }
 
     /// None if there is no such repository.

@@ -1,10 +1,14 @@
 //! What a plan says, which is also its JSON.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason, Writes};
 use shturval_engine::HookAnswers;
+use shturval_util::secrets::Secrets;
 
 use super::diff::{self, ObjectChange, ValueChange};
+use super::secrecy::Mask;
 use crate::cli::applying::Pruned;
 use crate::cli::health;
 use crate::cli::input::Item;
@@ -48,6 +52,9 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// What its changed health plugins would say of the present objects.
     pub verdicts: Vec<health::Change>,
+    /// How the objects that have a public form may be named.
+    #[serde(skip)]
+    shown_names: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -130,6 +137,32 @@ impl Plan {
         );
         self.action = if is_refusal { PlannedAction::Refuse } else { PlannedAction::Error };
         (self.reason, self.message) = (Some(blocker.reason.to_string()), blocker.message);
+    }
+
+    /// Shows the values that change, and notes how the objects may be named.
+    pub fn show_values_and_names(&mut self, mask: &Mask) {
+        self.values = diff::values(mask);
+        self.shown_names.extend(mask.names());
+    }
+
+    /// Masks the names of its objects wherever they stand. One that has no public form is searched for the `secrets`.
+    pub fn mask_names(&mut self, secrets: &Secrets) {
+        let objects =
+            self.objects.iter().map(|change| &change.object).chain(self.steps.iter().map(|step| &step.object));
+        for ObjectRef { name, .. } in objects {
+            self.shown_names.entry(name.clone()).or_insert_with(|| secrets.mask(name));
+        }
+        let mut masked: Vec<_> = std::mem::take(&mut self.shown_names).into_iter().filter(|it| it.0 != it.1).collect();
+        // One may be a part of another.
+        masked.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+        for text in self.texts_mut() {
+            masked.iter().for_each(|(name, shown)| *text = text.replace(name, shown));
+        }
+    }
+
+    /// Whether a hook would write anything.
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
     }
 
     /// The texts that may quote a value, besides the values and the diffs themselves.

@@ -18,8 +18,8 @@ use crate::cli::applying::Method;
 use crate::cli::input::Item;
 use crate::cli::inventory::Inventory;
 
-const SERVICE: &str = "ShturvalServiceConfig";
-const PATCH: &str = "ShturvalServicePatch";
+pub const SERVICE: &str = "ShturvalServiceConfig";
+pub const PATCH: &str = "ShturvalServicePatch";
 const PLUGIN: &str = "ShturvalPlugin";
 
 /// The files, and the cluster before and after they are applied.
@@ -36,7 +36,13 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn has(&self, kind: &str, name: &str) -> bool {
+    /// The service as the cluster has it, unless it is new.
+    pub fn as_before<'b>(&'b self, service: &'b Service) -> &'b Service {
+        self.before.services.get(service.name()).map_or(service, AsRef::as_ref)
+    }
+
+    /// Whether the files have this object.
+    pub fn has(&self, kind: &str, name: &str) -> bool {
         self.items.iter().any(|item| item.is(kind, name))
     }
 

@@ -8,8 +8,8 @@ use shturval_policy::plan::{self, Action, Phase, Step};
 use shturval_util::json;
 
 use super::diff::{self, ObjectChange};
-use super::mask::Mask;
 use super::report::{Plan, ShownStep};
+use super::secrecy::Mask;
 
 /// The objects of the chart's hooks that would run, each with that of the deployed revision.
 pub fn hook_writes(steps: &plan::Plan) -> Vec<Write> {

@@ -10,12 +10,11 @@ use serde_json::Value;
 use shturval_api::urls::{Reference, parse_http_url};
 use shturval_api::{ExtraArgs, Kind, ReferentKind, RepoSpec, SecretRef, Service, Source, ValuesReference};
 use shturval_cluster::Cluster;
-use shturval_engine::Write;
+use shturval_engine::PreparedDeploy;
 use shturval_policy::snapshot::{Snapshot, patches_of};
 use shturval_policy::values_from::Layer;
 use shturval_sandbox::TRUST_ADVICE;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, random_words};
 
 use crate::cli::input::Item;
 use crate::cli::inventory::Inventory;
@@ -57,8 +56,9 @@ impl Distrust {
         Ok(distrust)
     }
 
-    /// Why a chart has to be rendered without secrets, with these final values. None if all of its code is trusted.
-    pub fn of_rendering(&self, snapshot: &Snapshot, values: &Values) -> Option<&'static str> {
+    /// Why a chart has to be rendered without secrets, for this change. None if all of its code is trusted.
+    pub fn of_rendering(&self, snapshot: &Snapshot, prepared: &PreparedDeploy) -> Option<&'static str> {
+        let values = &prepared.event.values;
         let Snapshot { service, patches, history, .. } = snapshot;
         let is_new_source = |Layer { reference, .. }: Layer| {
             let is_own = self.own_secrets.iter().any(|secret| reference.refers_to(secret));
@@ -77,6 +77,7 @@ impl Distrust {
             (self.repos.contains(&service.spec.reponame), "its repository is new"),
             (Layer::all_of(service, patches).into_iter().any(is_new_source), "it takes a new value from a Secret"),
             (has_new_template, "its values have a new template"),
+            (prepared.has_confined_transformer(), "a new plugin transforms its objects"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| (self.is_on && applies).then_some(reason))
     }
@@ -90,9 +91,9 @@ impl Distrust {
         secrets
     }
 
-    /// The files may name any object of the cluster as one to take over, and nothing is known of its passwords.
-    pub fn hide_taken_over(&self, Write { before, after, is_taken_over, .. }: &mut Write) {
-        before.iter_mut().filter(|_| self.is_on && *is_taken_over).for_each(|before| hide_other_texts(before, after));
+    /// Whether the charts of the repository with this name may be given secrets.
+    pub fn trusts_repository(&self, name: &str) -> bool {
+        !self.repos.contains(name)
     }
 
     async fn check_repos(
@@ -178,18 +179,6 @@ fn texts_of(values: &Values) -> BTreeSet<String> {
     }
     let tree = Value::from(values.clone());
     json::scalars(&tree).into_iter().chain(keys(&tree)).collect()
-}
-
-/// Masks each word that looks like a password, unless the `other` object has the same text in the same place.
-fn hide_other_texts(value: &mut Value, other: &Value) {
-    match value {
-        Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| hide_other_texts(field, &other[key])),
-        Value::Array(items) => items.iter_mut().enumerate().for_each(|(at, item)| hide_other_texts(item, &other[at])),
-        Value::String(text) if other != text => {
-            *text = random_words(text).fold(text.clone(), |masked, word| masked.replace(word, MASK));
-        }
-        _ => {}
-    }
 }
 
 /// One that is only among the files is their own.

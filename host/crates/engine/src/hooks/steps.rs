@@ -8,6 +8,7 @@ use shturval_policy::marks::Label;
 use shturval_policy::transforms::Effect;
 use shturval_sandbox::{CallError, Plugin, Selection, Subject};
 use shturval_util::json::Values;
+use shturval_util::secrets::Secrets;
 
 use super::answers::HookAnswers;
 
@@ -15,6 +16,8 @@ use super::answers::HookAnswers;
 pub struct Hooks<'a> {
     pub selection: &'a Selection,
     pub subject: Subject<'a>,
+    /// Those of the subject.
+    pub secrets: Secrets,
 }
 
 impl Hooks<'_> {
@@ -30,7 +33,13 @@ impl Hooks<'_> {
 
     pub async fn transform_values(&self, mut values: Values, answers: &mut HookAnswers) -> Result<Values, CallError> {
         for plugin in self.selection.plugins.iter().filter(|plugin| plugin.transforms_values()) {
-            values = answers.record(plugin, plugin.transform_values(&self.subject, &values).await)?.unwrap_or(values);
+            let answer = plugin.transform_values(&self.subject, &values).await;
+            let Some(transformed) = answers.record(plugin, answer)? else { continue };
+            // It may have copied a secret to where a confined plugin would see it.
+            if !plugin.is_confined() && !self.secrets.is_empty() {
+                self.secrets.add_places(&transformed.clone().into(), &values.into());
+            }
+            values = transformed;
         }
         Ok(values)
     }

@@ -155,6 +155,10 @@ impl Outside for Canned {
     fn mask(&self, text: String) -> String {
         self.secrets.mask(&text)
     }
+
+    fn mask_values(&self, values: &mut Value) {
+        self.secrets.mask_places(values);
+    }
 }
 
 fn has_labels(labels: &Value, selector: &str) -> Result<bool> {

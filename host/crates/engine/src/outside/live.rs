@@ -186,4 +186,8 @@ impl Outside for LiveCluster {
     fn mask(&self, text: String) -> String {
         self.secrets.mask(&text)
     }
+
+    fn mask_values(&self, values: &mut Value) {
+        self.secrets.mask_places(values);
+    }
 }

@@ -57,7 +57,8 @@ impl Chart {
         self.archive.path.exists() && self.folder.is_intact()
     }
 
-    pub(crate) fn archive(&self) -> &Archive {
+    /// Its packed form.
+    pub fn archive(&self) -> &Arc<Archive> {
         &self.archive
     }
 

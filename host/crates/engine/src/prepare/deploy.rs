@@ -108,11 +108,18 @@ impl PreparedDeploy<'_> {
         self.labels.clone().into_iter().chain(self.deploy.stamp.labels(revision)).collect()
     }
 
+    /// Whether a confined plugin wants to see the rendered objects.
+    pub fn has_confined_transformer(&self) -> bool {
+        self.transformers.iter().any(|plugin| plugin.is_confined())
+    }
+
     /// Whether the chart or its values may read the cluster.
     pub async fn may_look_up(&self) -> bool {
         let files = self.chart.archive.files().await.unwrap_or_default();
-        let in_files = files.iter().any(|file| String::from_utf8_lossy(&file.content).contains("lookup "));
-        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| text.contains("lookup"))
+        // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
+        let mut code = files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
+        let in_files = code.any(|file| calls_lookup(&String::from_utf8_lossy(&file.content)));
+        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| calls_lookup(text))
     }
 
     /// What Helm is to render.
@@ -172,4 +179,12 @@ impl PreparedDeploy<'_> {
             parsed: Default::default(),
         })
     }
+}
+
+/// Whether a text has the word, outside a longer one such as `dns_lookup` or `lookups`.
+fn calls_lookup(text: &str) -> bool {
+    let is_in_word = |it: char| it.is_alphanumeric() || it == '_';
+    text.match_indices("lookup").any(|(start, word)| {
+        !text[..start].ends_with(is_in_word) && !text[start + word.len()..].starts_with(is_in_word)
+    })
 }

@@ -2,8 +2,8 @@
 
 mod earlier;
 mod live;
+mod public;
 mod rendering;
-mod stand_ins;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -11,8 +11,9 @@ use shturval_api::{Blocker, ExtraArgs};
 use shturval_helm::Storage;
 use shturval_policy::plan::{self, Action, Operation, Plan, Progress};
 use shturval_policy::release::Release;
+use shturval_util::secrets::stand_ins;
 
-use self::rendering::Rendering;
+use self::rendering::{Renderer, Rendering};
 use crate::crds::Stage;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
@@ -21,12 +22,15 @@ use crate::transaction::{Draft, Trial};
 
 pub use self::earlier::Earlier;
 pub use self::live::{Write, repairs, writes};
-pub use self::rendering::Inconclusive;
+pub use self::public::{PublicRevision, capabilities, layered_values, public_values};
+pub use self::rendering::{Inconclusive, PublicInputs, PublicObjects};
 
 /// An install or upgrade, as far as it goes without a write.
 pub struct Preview {
     /// The new revision, or why the chart could not be rendered.
     pub revision: Result<Forecast>,
+    /// What the chart makes without secrets.
+    pub public: PublicObjects,
     /// The objects of the chart's `crds/`.
     pub crds: Vec<Value>,
     /// Those of them that would be written, each with whether it exists.
@@ -50,12 +54,12 @@ pub struct Forecast {
 }
 
 /// Plans an install or upgrade. Fails if the chart's `crds/` cannot be read. `read_claims` has to make the engine know
-/// the objects of the other services. With a `distrust`, which says why, the chart is given no secret.
+/// the objects of the other services.
 pub async fn preview(
     pass: &Pass<'_>,
     prepared: &PreparedDeploy<'_>,
     earlier: &Earlier,
-    distrust: Option<&str>,
+    public: &PublicInputs<'_>,
     read_claims: impl Future<Output = ()>,
 ) -> Result<Preview, Blocker> {
     let (mut crds, mut due_crds, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -73,9 +77,10 @@ pub async fn preview(
 
     let mut answers = prepared.answers.clone();
     let all_crds = crds.iter().chain(&earlier.applied).collect::<Vec<_>>();
+    let renderer = Renderer { pass, prepared, public, answers: &mut answers, warnings: &mut warnings };
+    let (rendering, public) = renderer.render(&all_crds).await;
     let forecast = async {
-        let Rendering { objects, hooks, loss, is_exact } =
-            rendering::render(pass, prepared, &all_crds, distrust, &mut answers, &mut warnings).await?;
+        let Rendering { objects, hooks, loss, is_exact } = rendering?;
         let draft =
             Draft::new(pass.sharing(), chart_crds.as_ref(), prepared.deploy.verb().into(), &prepared.deploy.extra);
         let draft = draft
@@ -102,7 +107,7 @@ pub async fn preview(
         })
     };
     let revision = forecast.await;
-    Ok(Preview { revision, crds, due_crds, answers, warnings })
+    Ok(Preview { revision, public, crds, due_crds, answers, warnings })
 }
 
 /// Plans the uninstall of the release.

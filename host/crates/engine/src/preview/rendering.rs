@@ -1,19 +1,21 @@
-//! Renders a chart for a preview. That does without the cluster if the chart asks about CRDs that do not exist yet, or
-//! must not see a secret.
+//! Renders a chart for a preview: as the operator would, and once more without secrets, to tell what may be shown. A
+//! chart that must not see a secret is rendered only in the second way.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::Value;
 use shturval_api::{ObjectRef, group_of};
-use shturval_helm::{Capabilities, Request};
+use shturval_helm::{Capabilities, manifest};
 use shturval_policy::plan::{Hook, Loss, defined_kinds, is_hook};
 use shturval_policy::release::Verb;
 use shturval_sandbox::TRUST_ADVICE;
 use shturval_util::json::{self, Values};
+use shturval_util::secrets::stand_ins;
 use shturval_util::yaml;
 
-use super::stand_ins::StandIns;
+use super::public::PublicRevision;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::prepare::{PreparedDeploy, Rendered};
@@ -22,6 +24,26 @@ use crate::prepare::{PreparedDeploy, Rendered};
 #[derive(Debug, thiserror::Error)]
 #[error("there is no telling which objects would change, because the chart cannot be rendered without secrets")]
 pub struct Inconclusive;
+
+/// What a change is made from, without its secrets.
+pub struct PublicInputs<'a> {
+    /// The new values.
+    pub values: &'a Values,
+    /// The deployed revision. None if there is none, or its chart is not at hand.
+    pub deployed: Option<PublicRevision<'a>>,
+    /// What the cluster serves now.
+    pub capabilities: &'a Capabilities,
+    /// Why the chart must be given nothing else.
+    pub distrust: Option<&'a str>,
+}
+
+/// The objects and hooks that have been rendered from the [`PublicInputs`].
+pub struct PublicObjects {
+    /// Those of the change, or why there are none.
+    pub new: Result<Vec<Value>>,
+    /// Those of the deployed revision.
+    pub deployed: Option<Vec<Value>>,
+}
 
 /// What an install or upgrade is to make.
 pub(super) struct Rendering {
@@ -33,87 +55,132 @@ pub(super) struct Rendering {
     pub is_exact: bool,
 }
 
-/// As it would go once these `crds` are applied. A `distrust` says why the chart must not see a secret.
-pub(super) async fn render(
-    pass: &Pass<'_>,
-    prepared: &PreparedDeploy<'_>,
-    crds: &[&Value],
-    distrust: Option<&str>,
-    answers: &mut HookAnswers,
-    warnings: &mut Vec<String>,
-) -> Result<Rendering> {
-    let mut pending = Vec::new();
-    for (version, kind) in crds.iter().flat_map(|crd| defined_kinds(crd)) {
-        let is_unserved = matches!(pass.engine.cluster.kind(&version, &kind).await, Ok(None));
-        pending.extend(is_unserved.then_some((version, kind)));
+impl Rendering {
+    fn of(all: Vec<Value>, is_exact: bool) -> Self {
+        let (hooks, objects): (Vec<_>, Vec<_>) = all.into_iter().partition(is_hook);
+        let hooks = hooks.iter().filter_map(|object| Hook::of(object, "a hook", yaml::as_json(object)));
+        Self { objects: objects.into_iter().map(Arc::new).collect(), hooks: hooks.collect(), loss: None, is_exact }
     }
-    let mut is_exact = true;
-    let all = if let Some(why) = distrust {
-        let has_secrets = StandIns::new(&pass.secrets).replace(&prepared.event.values) != prepared.event.values;
-        is_exact = !has_secrets && !prepared.may_look_up().await;
-        warnings.extend((!is_exact).then(|| {
+
+    fn all_objects(&self) -> Vec<Value> {
+        let hooks = self.hooks.iter().flat_map(|hook| manifest::readable_objects(&hook.manifest));
+        self.objects.iter().map(|object| Value::clone(object)).chain(hooks).collect()
+    }
+}
+
+/// Renders one change.
+pub(super) struct Renderer<'a> {
+    pub pass: &'a Pass<'a>,
+    pub prepared: &'a PreparedDeploy<'a>,
+    pub public: &'a PublicInputs<'a>,
+    /// What the transforms answer is added to these.
+    pub answers: &'a mut HookAnswers,
+    pub warnings: &'a mut Vec<String>,
+}
+
+impl Renderer<'_> {
+    /// As it would go once these `crds` are applied.
+    pub async fn render(mut self, crds: &[&Value]) -> (Result<Rendering>, PublicObjects) {
+        let Self { pass, prepared, public, .. } = self;
+        let mut pending = Vec::new();
+        for (version, kind) in crds.iter().flat_map(|crd| defined_kinds(crd)) {
+            let is_unserved = matches!(pass.engine.cluster.kind(&version, &kind).await, Ok(None));
+            pending.extend(is_unserved.then_some((version, kind)));
+        }
+        let mut capabilities = public.capabilities.clone();
+        capabilities.add_kinds(pending.iter().cloned());
+        let (archive, verb) = (prepared.chart.archive(), prepared.deploy.verb());
+        let new = PublicRevision { archive, values: public.values, verb, selection: &pass.selection };
+        let deployed = async { public.deployed?.objects(pass, public.capabilities).await.ok() };
+
+        if let Some(why) = public.distrust {
+            let rendered = new.render(pass, &capabilities, prepared.may_look_up().await, self.answers);
+            let (rendered, deployed) = tokio::join!(rendered, deployed);
+            let lacks_transforms = rendered.as_ref().is_ok_and(|it| it.lacks_transforms);
+            let new = rendered.map(|rendered| rendered.objects);
+            let public = PublicObjects { new, deployed };
+            return (self.without_secrets(why, &public, lacks_transforms).await, public);
+        }
+        let (rendering, deployed) = tokio::join!(self.with_secrets(&pending, &capabilities), deployed);
+        let new = match &rendering {
+            Ok(rendering) if !self.has_secret_inputs().await => Ok(rendering.all_objects()),
+            _ => new.objects(pass, &capabilities).await,
+        };
+        (rendering, PublicObjects { new, deployed })
+    }
+
+    async fn with_secrets(&mut self, pending: &[(String, String)], capabilities: &Capabilities) -> Result<Rendering> {
+        let Self { pass, prepared, .. } = *self;
+        let Some(group) = asked_about(prepared, pending).await else {
+            let Rendered { payload, objects, kept } = prepared.dry_run(pass, self.answers).await?;
+            self.warnings.extend(kept.warnings);
+            return Ok(Rendering { objects, hooks: payload.hooks, loss: kept.loss, is_exact: true });
+        };
+        self.warnings.push(format!(
+            "the chart asks whether the cluster serves {group}, as it will by then; so it is rendered without the \
+             cluster, and `lookup` finds nothing"
+        ));
+        // Only `helm template` can be told what the cluster will serve.
+        let objects = pass.engine.helm.template(prepared.request(pass), capabilities).await?;
+        let hooks = pass.hooks(prepared.chart.source());
+        let objects = hooks.transform_objects(&prepared.transformers, objects, self.answers).await?;
+        Ok(Rendering::of(objects, true))
+    }
+
+    /// Whether the values, a transform, a kept password or `lookup` may have brought a secret into the objects.
+    async fn has_secret_inputs(&self) -> bool {
+        !self.pass.secrets.is_empty() || self.has_secret_values() || self.prepared.may_look_up().await
+    }
+
+    fn has_secret_values(&self) -> bool {
+        *self.public.values != self.prepared.event.values
+    }
+
+    /// What is the same in both `public` renderings is taken from the deployed revision, so that the lack of secrets
+    /// does not show as a change.
+    async fn without_secrets(
+        &mut self,
+        why: &str,
+        public: &PublicObjects,
+        lacks_transforms: bool,
+    ) -> Result<Rendering> {
+        let Self { pass, prepared, .. } = *self;
+        let is_exact = !lacks_transforms && !self.has_secret_values() && !prepared.may_look_up().await;
+        self.warnings.extend((!is_exact).then(|| {
             format!(
                 "{why}, so the chart is rendered without secrets: `lookup` finds nothing, secret values are masked, \
                  and what depends on those may show as changed; {TRUST_ADVICE}"
             )
         }));
-        // An install expects `lookup` to find nothing.
-        let may_need_secrets = has_secrets || (!is_exact && prepared.deploy.verb() == Verb::Upgrade);
-        without_secrets(pass, prepared, &capabilities(pass, &pending).await?, may_need_secrets, answers).await?
-    } else if let Some(group) = asked_about(prepared, &pending).await {
-        warnings.push(format!(
-            "the chart asks whether the cluster serves {group}, as it will by then; so it is rendered without the \
-             cluster, and `lookup` finds nothing"
-        ));
-        without_cluster(pass, prepared, prepared.request(pass), &capabilities(pass, &pending).await?, answers).await?
-    } else {
-        let Rendered { payload, objects, kept } = prepared.dry_run(pass, answers).await?;
-        warnings.extend(kept.warnings);
-        return Ok(Rendering { objects, hooks: payload.hooks, loss: kept.loss, is_exact });
-    };
-    let (hooks, objects): (Vec<_>, Vec<_>) = all.into_iter().partition(is_hook);
-    let hooks = hooks.iter().filter_map(|object| Hook::of(object, "a hook", yaml::as_json(object)));
-    Ok(Rendering { objects: objects.into_iter().map(Arc::new).collect(), hooks: hooks.collect(), loss: None, is_exact })
-}
-
-/// If the chart stays the same, it is rendered just so from the deployed values too. What is the same in both
-/// renderings is then taken from the deployed revision, so that the lack of secrets does not show as a change.
-async fn without_secrets(
-    pass: &Pass<'_>,
-    prepared: &PreparedDeploy<'_>,
-    capabilities: &Capabilities,
-    may_need_secrets: bool,
-    answers: &mut HookAnswers,
-) -> Result<Vec<Value>> {
-    let mut stand_ins = StandIns::new(&pass.secrets);
-    let mut render = async |values: &Values, answers: &mut HookAnswers| {
-        let (count, hidden, mut extra) = (stand_ins.count(), stand_ins.replace(values), prepared.deploy.extra.clone());
-        extra.skip_schema_validation |= hidden != *values;
-        // Its errors can quote no secret, and a mask in them would only confirm a guess.
-        let request =
-            Request { values: &hidden, extra: &extra, secrets: &Default::default(), ..prepared.request(pass) };
-        (without_cluster(pass, prepared, request, capabilities, answers).await, stand_ins.count() > count)
-    };
-    let archive = prepared.chart.archive();
-    let deployed = pass.snapshot.current().filter(|it| it.chart == archive.name && it.version == archive.version);
-    let baseline = match deployed {
-        Some(deployed) => render(&deployed.values, &mut HookAnswers::default()).await.0.ok(),
-        None => None,
-    };
-    let mut objects = match render(&prepared.event.values, answers).await {
-        (Err(error), has_new_secret) if may_need_secrets && (has_new_secret || baseline.is_none()) => {
-            return Err(error.context(Inconclusive));
+        let mut objects = match &public.new {
+            Ok(objects) => objects.clone(),
+            Err(error) if !is_exact && self.may_fail_for_secrets(public.deployed.is_some()) => {
+                return Err(anyhow!("{error:#}").context(Inconclusive));
+            }
+            Err(error) => return Err(anyhow!("{error:#}")),
+        };
+        if let Some((deployed, baseline)) = pass.snapshot.current().zip(public.deployed.as_ref()) {
+            let stored = pass.stored_objects(deployed).await?;
+            for object in &mut objects {
+                let own = ObjectRef::of(object);
+                let [stand_in, original] =
+                    [baseline, &stored].map(|all| all.iter().find(|it| ObjectRef::of(it) == own));
+                stand_in.zip(original).inspect(|(stand_in, original)| json::restore(object, stand_in, original));
+            }
         }
-        (rendered, _) => rendered?,
-    };
-    let Some((deployed, baseline)) = deployed.zip(baseline) else { return Ok(objects) };
-    let stored = pass.stored_objects(deployed).await?;
-    for object in &mut objects {
-        let own = ObjectRef::of(object);
-        let [stand_in, original] = [&baseline, &stored].map(|all| all.iter().find(|it| ObjectRef::of(it) == own));
-        stand_in.zip(original).into_iter().for_each(|(stand_in, original)| json::restore(object, stand_in, original));
+        Ok(Rendering::of(objects, is_exact))
     }
-    Ok(objects)
+
+    /// It does not if the deployed revision can do without the same secrets.
+    fn may_fail_for_secrets(&self, has_baseline: bool) -> bool {
+        let deployed = self.public.deployed.filter(|_| has_baseline);
+        let words_in = |values: &Values| values.values().flat_map(stand_ins::all_in).collect::<BTreeSet<_>>();
+        let known = deployed.map(|deployed| words_in(deployed.values)).unwrap_or_default();
+        let has_new_secret = !words_in(self.public.values).is_subset(&known);
+        // An install expects `lookup` to find nothing.
+        let is_upgrade = self.prepared.deploy.verb() == Verb::Upgrade;
+        has_new_secret || (is_upgrade && !has_baseline)
+    }
 }
 
 /// The group of one of these kinds that a template looks for in `.Capabilities.APIVersions`.
@@ -125,26 +192,4 @@ async fn asked_about<'a>(prepared: &PreparedDeploy<'_>, pending: &'a [(String, S
         let mut questions = template.lines().filter(|line| line.contains("apiversions"));
         questions.find_map(|line| pending.iter().map(|(version, _)| group_of(version)).find(|it| line.contains(it)))
     })
-}
-
-/// What the cluster will serve.
-async fn capabilities(pass: &Pass<'_>, pending: &[(String, String)]) -> Result<Capabilities> {
-    let cluster = &pass.engine.cluster;
-    let served = cluster.discover().await?.kinds.into_iter().map(|kind| (kind.api_version.clone(), kind.name.clone()));
-    let kube_version = Some(cluster.client().apiserver_version().await?.git_version);
-    let mut capabilities = Capabilities { kube_version, ..Default::default() };
-    capabilities.add_kinds(served.chain(pending.iter().cloned()));
-    Ok(capabilities)
-}
-
-/// Only `helm template` can be told that.
-async fn without_cluster(
-    pass: &Pass<'_>,
-    prepared: &PreparedDeploy<'_>,
-    request: Request<'_>,
-    capabilities: &Capabilities,
-    answers: &mut HookAnswers,
-) -> Result<Vec<Value>> {
-    let objects = pass.engine.helm.template(request, capabilities).await?;
-    Ok(pass.hooks(prepared.chart.source()).transform_objects(&prepared.transformers, objects, answers).await?)
 }

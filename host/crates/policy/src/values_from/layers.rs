@@ -153,6 +153,19 @@ impl Layers {
         values
     }
 
+    /// The same with another content for each Secret, which `replace` makes of its present one.
+    pub fn with_other_secrets(&self, mut replace: impl FnMut(&Value) -> Value) -> Self {
+        let replaced = |layer: &Arc<Layer>| match layer.content() {
+            Some(Content { metadata, value, target }) if layer.reference.kind == ReferentKind::Secret => {
+                let content = Content { metadata: metadata.clone(), value: replace(value), target: target.clone() };
+                let (reference, patch) = (layer.reference.clone(), layer.patch.clone());
+                Arc::new(Layer { reference, patch, index: layer.index, content: Ok(Some(content)) })
+            }
+            _ => layer.clone(),
+        };
+        Self { layers: self.layers.iter().map(replaced).collect(), loss: self.loss.clone() }
+    }
+
     /// A hash that changes with what they hold. None if there are none.
     pub fn id(&self) -> Option<String> {
         let contents = self.layers.iter().map(|layer| json!([layer.reference, layer.content().map(|it| &it.value)]));

@@ -2,7 +2,9 @@
 
 mod embedded;
 mod mask;
+mod places;
 mod spellings;
+pub mod stand_ins;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
@@ -12,6 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::RwLock;
 use serde_json::Value;
 
+use self::places::Places;
 use self::spellings::{SHORTEST_PART, Spellings};
 use crate::{base64_runs, json};
 
@@ -44,6 +47,8 @@ struct Texts {
     suspected: Spelt,
     /// Anybody can read these elsewhere, so a mask would only tell that a Secret has them too.
     public: BTreeSet<String>,
+    /// Where the values have them, if a plugin must not see them.
+    places: Places,
 }
 
 impl Texts {
@@ -139,6 +144,21 @@ impl Secrets {
         let unknown = suspected.difference(&public).filter(|secret| !texts.known.contains_key(*secret));
         texts.suspected = unknown.map(|secret| (secret.clone(), Spellings::of(secret))).collect();
         texts.public = public;
+    }
+
+    /// Notes that the `real` values have a secret wherever the `public` ones have something else.
+    pub fn add_places(&self, real: &Value, public: &Value) {
+        self.0.write().places.add(real, public, &mut Vec::new());
+    }
+
+    /// Masks whatever the values have in such a place.
+    pub fn mask_places(&self, values: &mut Value) {
+        self.0.read().places.mask(values, &mut Vec::new());
+    }
+
+    /// Whether no text is known to be a secret.
+    pub fn is_empty(&self) -> bool {
+        self.0.read().known.is_empty()
     }
 
     /// Whether this very text is a secret, however short.
