@@ -65,7 +65,8 @@ fn an_uninstall_that_a_hook_refused_is_called_off_without_loss() {
 
 #[test]
 fn an_uninstall_keeps_what_would_take_along_what_has_to_stay_or_is_marked_by_hand() {
-    let world = World::shared();
+    // Whether a CRD may go depends on the charts of all other services.
+    let world = World::start(&["--settle-time=0"]);
     let namespaces = ["host-of-object", "host-of-release", "host-of-claim", "host-of-nothing"];
     let mut objects = vec![crd("Tenant", "v1", json!({})), crd("Vacancy", "v1", json!({})), claim("marked")];
     objects.extend(namespaces.map(namespace));
