@@ -294,3 +294,110 @@ fn a_chart_that_refuses_an_upgrade_without_its_password_has_its_diff_shown() {
     assert_contains(text(&planned["objects"][0]["diff"]), "+  greeting: how do you do");
     assert_eq!(planned["notes"], json!([]));
 }
+
+/// Publishes a chart of one template, and a Secret `db` with a password and with a file of values.
+fn planted(name: &'static str, template: &str, file: Value) -> (Server, Handle<'static>) {
+    let (world, chart) = (World::shared(), Chart::new("app", "1.0.0").file("templates/all.yaml", template));
+    let server = publish(name, [chart]);
+    world.namespace(name);
+    world.handle(name).secret("db", json!({"password": "read-horse", "values.yaml": file.to_string()}));
+    (server, world.handle(name))
+}
+
+#[test]
+fn a_refusal_quotes_nothing_secret_of_the_new_or_the_live_object() {
+    let template = r#"
+apiVersion: batch/v1
+kind: Job
+metadata: {name: once}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: a, image: "app:{{ .Values.tag }}", args: [{{ .Values.salt | replace "o" "0" }}]}]
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: guarded}, data: {word: {{ .Values.word | default "none" }} } }
+"#;
+    let ((_server, service), world) = (planted("quoted", template, json!({})), World::shared());
+    let spec = |tag: u8, paths: &[&str]| {
+        let sources: Vec<_> = paths.iter().map(|path| password_from("db", path)).collect();
+        json!({"reponame": "quoted", "valuesFrom": sources, "customvalues": {"tag": tag}})
+    };
+    world.service("quoted", spec(1, &["salt", "word"])).ready();
+    let rule = "{expression: 'object.data == oldObject.data', messageExpression: '\"it was \" + oldObject.data.word'}";
+    let resources = "[{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [guarded]}]";
+    for (kind, spec) in [
+        ("Policy", format!("{{matchConstraints: {{resourceRules: {resources}}}, validations: [{rule}]}}")),
+        ("PolicyBinding", "{policyName: quoted, validationActions: [Deny]}".into()),
+    ] {
+        let (version, kind) = ("admissionregistration.k8s.io/v1", format!("ValidatingAdmission{kind}"));
+        world
+            .api
+            .apply(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "quoted"}, "spec": yaml(&spec)}));
+    }
+
+    for (changed, cause) in
+        [(spec(1, &["salt"]), "it was ***"), (spec(2, &["salt", "word"]), "{…}: field is immutable")]
+    {
+        let printed = eventually("the change is refused", || {
+            let printed = plan_of(&[World::service_manifest("quoted", changed.clone())], &[]);
+            if printed.contains("would fail") { Ok(printed) } else { Err(printed) }
+        });
+        assert!(printed.contains(cause) && !printed.contains("rse"), "{printed}");
+    }
+    let message = service.set_values(json!({"tag": 2})).wait("Install", "ErrorUpdateService");
+    assert!(message.contains("field is immutable") && !message.contains("h0rse"), "{message}");
+}
+
+#[test]
+fn a_value_that_was_set_by_hand_is_the_clusters_although_the_files_have_its_service() {
+    let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Values.size }}"}, data: {a: "{{ .Values.bind }}"} }"#;
+    let ((_server, service), world) = (planted("by-hand", template, json!({})), World::shared());
+    let spec = |size| json!({"reponame": "by-hand", "customvalues": {"size": size}});
+    world.service("by-hand", spec("small")).ready();
+    service.set(json!({"customvalues": {"bind": "patched-horse"}})).ready_at(2);
+    let planned = plan(&service, spec("large"));
+    assert_contains(text(&planned["objects"][0]["diff"]), r#"a: "***""#);
+    assert!(!planned.to_string().contains("horse"), "{planned}");
+}
+
+#[test]
+fn a_file_of_values_in_a_secret_gives_no_key_or_name_away_and_spoils_neither_diff_nor_error() {
+    let template = r#"
+{{- if ne .Values.mode "cluster" }}{{ fail "the mode is unknown" }}{{ end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Values.size }}-{{ sha1sum .Values.password | trunc 10 }}"}
+data: {{ merge (dict "host" (required "a host is needed" .Values.host)) .Values.clients | toJson }}
+"#;
+    let file = json!({"mode": "cluster", "password": "read-horse", "clients": {"9fK2mQ7xL4pZ": "billing"}});
+    let ((_server, service), world) = (planted("filed", template, file), World::shared());
+    let spec =
+        |values| json!({"reponame": "filed", "valuesFrom": [{"kind": "Secret", "name": "db"}], "customvalues": values});
+    world.service("filed", spec(json!({"size": "small", "host": "a"}))).ready();
+    let upgrade = plan(&service, spec(json!({"size": "large", "host": "not-a-plain-host"})));
+    assert_contains(text(&upgrade["objects"][0]["diff"]), "host: not-a-plain-host");
+    assert_eq!(upgrade["notes"], json!([]));
+    let failure = plan(&service, spec(json!({"size": "small", "host": ""})));
+    assert_contains(text(&failure["message"]), "a host is needed");
+    let removal = plan(&service, with(spec(json!({})), json!({"mode": "absent"})));
+    let printed = json!([upgrade, failure, removal, plan(&service, json!({"reponame": "filed"}))]).to_string();
+    ["read-horse", "9fK2mQ7xL4pZ"].iter().for_each(|secret| assert_hidden(secret, &printed));
+}
+
+#[test]
+fn a_rendering_without_secrets_fails_no_change_for_its_revision_or_an_unserved_version() {
+    let template = r#"
+apiVersion: policy/v1{{ if .Capabilities.APIVersions.Has "policy/v1beta1" }}beta1{{ end }}
+kind: PodDisruptionBudget
+metadata: {name: "budget-{{ .Release.Revision }}"}
+spec: {minAvailable: 1}
+"#;
+    let ((_server, service), world) = (planted("unmocked", template, json!({})), World::shared());
+    let sourced = json!({"reponame": "unmocked", "valuesFrom": [password_from("db", "word")]});
+    assert_eq!(plan(&service, sourced.clone())["action"], "install");
+    world.service("unmocked", json!({"reponame": "unmocked"})).ready();
+    let planned = plan(&service, sourced);
+    let changes: Vec<_> = items(&planned["objects"]).iter().map(|it| json!([it["name"], it["change"]])).collect();
+    assert_eq!(json!(changes), json!([["budget-1", "removed"], ["budget-2", "added"]]), "{planned}");
+}

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_urls};
@@ -21,15 +21,29 @@ static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"((?:data|stringData)\\*"?: ?(?:\{|map\[))[^}\]]*|(valueUnstructured\{Value:)[^}]*"#).ok()
 });
 
+/// The copy of a whole struct before the cause, as JSON or Go prints it, and the diff of a Pod after it.
+static DUMP: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(Invalid value: )[\w.]*\{.*?\}(: [a-z])|(?s:\s(?:@@ -\d+,\d+ \+\d|\s*core\.PodSpec\{).*)").ok()
+});
+
 /// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
     let guessed = Secrets::default();
     values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &guessed));
-    let text = mask_urls(&guessed.mask(&known.mask(text)));
+    let text = mask_urls(&guessed.mask(&known.mask(&without_dumps(text))));
     match &*QUOTED_DATA {
         Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}{MASK}")).into_owned(),
         None => text,
     }
+}
+
+/// A dump has whatever a chart has looked up or computed from a password, and it buries the cause.
+fn without_dumps(text: &str) -> String {
+    let shortened = |found: &Captures| match found.get(1).zip(found.get(2)) {
+        Some((before, after)) => format!("{}{{…}}{}", before.as_str(), after.as_str()),
+        None => String::new(),
+    };
+    DUMP.as_ref().map_or(text.into(), |pattern| pattern.replace_all(text, shortened).into_owned())
 }
 
 /// Whether a key contains a word such as `pass`, `token` or `key`, in any case.
@@ -102,6 +116,19 @@ mod tests {
             ("dial https://user:pw@host/x", "dial https://user:***@host/x"),
         ] {
             assert_eq!(message(text, values.as_object().unwrap(), &Secrets::default()), expected);
+        }
+    }
+
+    #[test]
+    fn the_cause_of_a_refusal_is_left_without_the_copy_of_the_object() {
+        let (immutable, pod) = ("spec: Invalid value: {…}: field is immutable", "spec: Forbidden: pod updates");
+        for (text, expected) in [
+            (r#"spec: Invalid value: {"Env":[{"Value":"derived"}]}: field is immutable"#, immutable),
+            (r#"spec: Invalid value: core.PodTemplateSpec{Env:{Value:"derived"}}: field is immutable"#, immutable),
+            ("spec: Forbidden: pod updates\n@@ -101,8 +101,18 @@\n-  \"Value\": \"former\",\n", pod),
+            ("spec: Forbidden: pod updates\n  core.PodSpec{\n- \tValue: \"former\",\n  }", pod),
+        ] {
+            assert_eq!(message(text, &Values::new(), &Secrets::default()), expected);
         }
     }
 }

@@ -19,6 +19,9 @@ use crate::payload::Payload;
 use crate::process::{self, Helm};
 use crate::{manifest, redact};
 
+/// What `helm template` adds to an error. No command of ours has that flag.
+const DEBUG_ADVICE: &str = "\n\nUse --debug flag to render out invalid YAML";
+
 /// A chart to render, and what for.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -59,9 +62,22 @@ impl Helm {
     /// `.Capabilities`, but Helm has no client with which to write. Nor does it read the release or its objects, so it
     /// cannot fail on one that is broken, pending or of an unserved kind.
     pub async fn render(&self, request: Request<'_>, previous: u32) -> Result<Payload> {
+        self.dry_run(request, previous, "server").await
+    }
+
+    /// The objects and hooks of an upgrade in which `lookup` finds nothing. Unlike [`Self::template`], it tells the
+    /// chart its true revision, and no API version that the cluster lacks. Helm has no such install.
+    pub async fn upgrade_without_lookup(&self, request: Request<'_>, previous: u32) -> Result<Vec<Value>> {
+        let payload = self.dry_run(Request { verb: Verb::Upgrade, ..request }, previous, "client").await?;
+        let mut objects = manifest::all_objects(&payload.manifest)?;
+        objects.extend(payload.hook_objects().into_iter().filter(|_| !request.extra.no_hooks));
+        Ok(objects)
+    }
+
+    async fn dry_run(&self, request: Request<'_>, previous: u32, mode: &str) -> Result<Payload> {
         let history = (request.verb == Verb::Upgrade).then(|| self.history_file(request.release, previous));
         let history = history.transpose().context("cannot write a temporary file for Helm")?;
-        let mut flags = vec!["--dry-run=server".into(), "--output=json".into()];
+        let mut flags = vec![format!("--dry-run={mode}"), "--output=json".into()];
         flags.extend(history.is_some().then(|| "--reset-values".into()));
         let mut command = self.command(&arguments(request.verb.name(), flags, request));
         command.env("HELM_DRIVER", "memory");
@@ -105,7 +121,8 @@ impl Helm {
         let input = yaml::as_json(&Value::Object(values.clone())) + "\n";
         let timeout = self.timeout.max(extra.timeout.unwrap_or_default());
         let printed = self.in_turn(archive.size, process::run(command, input, timeout)).await;
-        printed.map_err(|error| anyhow!(redact::message(&format!("{error:#}"), values, secrets)))
+        let cause = |error: anyhow::Error| format!("{error:#}").replace(DEBUG_ADVICE, "");
+        printed.map_err(|error| anyhow!(redact::message(&cause(error), values, secrets)))
     }
 }
 

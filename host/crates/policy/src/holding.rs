@@ -26,13 +26,16 @@ pub fn stores_data(object: &Value) -> bool {
 /// Whether this is a custom resource that may stand for data, such as a database, a topic or a bucket.
 pub fn may_stand_for_data(object: &Value) -> bool {
     let kind = text(&object["kind"]);
-    let group = group_of(text(&object["apiVersion"]));
-    let is_built_in = group
-        .strip_suffix(".k8s.io")
-        .map_or(!group.contains('.'), |name| BUILT_IN.split_whitespace().any(|it| it == name));
     let is_empty = EMPTY_KINDS.split_whitespace().any(|ending| kind.ends_with(ending))
         && !STORED_THINGS.iter().any(|thing| kind.contains(thing));
-    !is_built_in && !is_empty
+    !is_built_in(text(&object["apiVersion"])) && !is_empty
+}
+
+/// Whether Kubernetes itself has, or has had, the group of this API version.
+pub fn is_built_in(api_version: &str) -> bool {
+    let group = group_of(api_version);
+    let is_listed = |name| BUILT_IN.split_whitespace().any(|it| it == name);
+    group.strip_suffix(".k8s.io").map_or(!group.contains('.'), is_listed)
 }
 
 /// The finalizer by which the controller of such a resource may delete that data along with it.

@@ -104,6 +104,12 @@ pub fn scalars(value: &Value) -> BTreeSet<String> {
     }
 }
 
+/// The keys of a tree, at any depth.
+pub fn keys(value: &Value) -> Vec<String> {
+    let own = entries(value).flat_map(|(key, field)| keys(field).into_iter().chain([key.clone()]));
+    own.chain(items(value).iter().flat_map(keys)).collect()
+}
+
 /// Lays `over` on `values`, as Helm does with a later file: maps are merged, and anything else is replaced.
 pub fn overlay(values: &mut Values, over: &Values) {
     for (key, new) in over {

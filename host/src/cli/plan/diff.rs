@@ -70,7 +70,7 @@ pub fn values(mask: &Mask) -> Vec<ValueChange> {
     let change = |path: &Vec<&str>| {
         let (from, to) = (old.get(path), new.get(path));
         (!from.zip(to).is_some_and(|(from, to)| json::same(from, to))).then(|| ValueChange {
-            path: json::dotted(path),
+            path: mask.path(path),
             from: from.map(|from| mask.value(0, from, path)),
             to: to.map(|to| mask.value(1, to, path)),
         })

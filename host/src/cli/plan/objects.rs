@@ -47,7 +47,7 @@ pub async fn show_deploy(
         capabilities: revisions.capabilities,
         distrust: scope.distrust.of_rendering(&pass.snapshot, prepared),
     };
-    let Preview { mut revision, public, crds, due_crds, answers, warnings } =
+    let Preview { mut revision, mut public, crds, due_crds, answers, warnings } =
         shturval_engine::preview(pass, prepared, earlier, &inputs, others.read_claims(pass.sharing())).await?;
     plan.notes.extend(warnings);
     plan.show_hooks(&answers);
@@ -59,8 +59,10 @@ pub async fn show_deploy(
     let live = revision.iter().flat_map(|it| it.plan.steps()).filter_map(|step| step.write()?.live.as_deref());
     known.learn(&sides_of(&writes).chain(sides_of(&hooks)).chain(live).collect::<Vec<_>>(), namespace);
 
-    // The failure of the public form says the same, unless it is for the lack of secrets.
-    let is_telling = inputs.distrust.is_some() || public.deployed.is_some() || current.is_none();
+    let is_trusted = inputs.distrust.is_none();
+    if is_trusted && public.new.is_err() && !pass.secrets.is_empty() {
+        public = revisions.with_settings(prepared, current.map(AsRef::as_ref), &known).await;
+    }
     let public_error = public.new.as_ref().err().map(|error| format!("{error:#}"));
     let old_objects = old.iter().chain(hooks.iter().flat_map(|hook| &hook.before)).cloned().collect();
     let before = stored.as_ref().map(|stored| stored.side(old_objects, public.deployed)).unwrap_or_default();
@@ -70,7 +72,7 @@ pub async fn show_deploy(
         public_values: public_values.clone(),
         objects: new.iter().chain(hooks.iter().map(|hook| &hook.after)).cloned().collect(),
         public_objects: public.new.ok(),
-        is_restored: inputs.distrust.is_some(),
+        is_restored: !is_trusted,
     };
     let doubt = secrecy_note(current.map(|_| &before), &after).filter(|_| revision.is_ok());
     let mask = Mask::new([before, after], known, namespace);
@@ -80,11 +82,7 @@ pub async fn show_deploy(
         Ok(revision) => revision,
         Err(error) => {
             let own = format!("{error:#}");
-            let message = match public_error.filter(|_| is_telling) {
-                Some(_) if inputs.distrust.is_some() => mask.text(&own),
-                Some(public) => mask.text(&public),
-                None => mask.message(&own),
-            };
+            let message = if is_trusted { mask.failure(&own, public_error.as_deref()) } else { mask.text(&own) };
             plan.notes.extend(error.is::<Inconclusive>().then(|| message.clone()));
             return error.is::<Inconclusive>().then_some(()).ok_or(Blocker::new(prepared.deploy.failure(), message));
         }
@@ -155,6 +153,13 @@ pub async fn show_rollback(
     steps::show_removals(&mut steps, &[], namespace, plan);
     steps::list(&steps, &[], None, plan);
     Ok(())
+}
+
+/// Has the plan mask the names of a release's objects, which a chart may have made of a secret.
+pub async fn hide_names(pass: &Pass<'_>, release: &Release, mut revisions: Revisions<'_>, plan: &mut Plan) {
+    let known = Known::read(pass, &[&release.values], false).await;
+    let revision = revisions.rendered(release, &known).await;
+    plan.show_values_and_names(&Mask::new([revision.clone(), revision], known, &pass.snapshot.release.namespace));
 }
 
 /// Each object as it is, and as it would be.

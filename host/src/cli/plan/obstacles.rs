@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use shturval_api::ObjectRef;
 use shturval_engine::{Earlier, Forecast, Pass, Trial, Write};
 use shturval_helm::redact;
+use shturval_policy::holding::is_built_in;
 use shturval_policy::plan::{self, Action, Objection, ObjectionKind, defined_kinds};
 use shturval_util::json::Values;
 use shturval_util::text::listed;
@@ -29,10 +30,10 @@ pub struct Obstacles<'a> {
 }
 
 impl Obstacles<'_> {
-    pub fn find(&self, Forecast { plan, trials, .. }: &Forecast) -> Vec<Obstacle> {
+    pub fn find(&self, Forecast { plan, trials, is_mocked, .. }: &Forecast) -> Vec<Obstacle> {
         let mut found: Vec<_> = plan.refusals().filter_map(|step| self.foreign_object(step)).collect();
-        found.extend(self.unserved_kinds(plan));
-        found.extend(trials.iter().filter_map(|trial| self.objection(trial)));
+        found.extend(self.unserved_kinds(plan, *is_mocked));
+        found.extend(trials.iter().filter_map(|trial| self.objection(trial, *is_mocked)));
         found
     }
 
@@ -41,12 +42,16 @@ impl Obstacles<'_> {
         (!self.earlier.removes(address)).then(|| Obstacle { message: step.reason.clone(), is_certain: true })
     }
 
-    fn objection(&self, Trial { write, objection, may_be_cured, fallback, .. }: &Trial) -> Option<Obstacle> {
+    fn objection(
+        &self,
+        Trial { write, objection, may_be_cured, fallback, .. }: &Trial,
+        is_mocked: bool,
+    ) -> Option<Obstacle> {
         let (address, home) = (&write.address, &self.pass.snapshot.release.namespace);
         let object = ObjectRef::at(address);
         let object = ObjectRef { namespace: object.namespace.clone().filter(|it| it != home), ..object };
         let Some(Objection { kind, message }) = objection else {
-            let message = format!("{object} is written client-side: {}", self.cause(&write.object, fallback.as_ref()?));
+            let message = format!("{object} is written client-side: {}", self.cause(write, fallback.as_ref()?));
             return Some(Obstacle { message, is_certain: false });
         };
         let condition = match kind {
@@ -60,19 +65,22 @@ impl Obstacles<'_> {
             }
             ObjectionKind::Immutable if write.former.copies.is_empty() && self.earlier.removes(address) => return None,
             ObjectionKind::Immutable if *may_be_cured || self.may_replace => "unless it is replaced first, ",
+            ObjectionKind::Immutable if is_mocked && object.name.ends_with("-1") => {
+                "unless it is named after its revision, "
+            }
             ObjectionKind::InvalidForCrd if *may_be_cured => "unless its new CRD allows it, ",
             _ if *may_be_cured => "unless an earlier step allows it, ",
             _ => "",
         };
-        let message = format!("{condition}the API server refuses {object}: {}", self.cause(&write.object, message));
+        let message = format!("{condition}the API server refuses {object}: {}", self.cause(write, message));
         Some(Obstacle { message, is_certain: condition.is_empty() })
     }
 
     /// Without the copy of the whole object that the API server puts in front of some causes.
-    fn cause(&self, object: &serde_json::Value, message: &str) -> String {
+    fn cause(&self, write: &plan::Write, message: &str) -> String {
         let quoted = message.split_once("patch: Invalid value: \"").and_then(|(_, rest)| rest.rsplit_once("\": "));
         let cause = redact::message(quoted.map_or(message, |(_, cause)| cause), &Values::new(), &Default::default());
-        if self.mask.is_public(&ObjectRef::of(object)) { self.mask.text(&cause) } else { self.mask.message(&cause) }
+        self.mask.refusal(&cause, &write.object, write.live.as_deref())
     }
 
     fn unless_a_dependency(&self, lack: String) -> Obstacle {
@@ -83,13 +91,18 @@ impl Obstacles<'_> {
         Obstacle { message: lack + ending, is_certain: !self.awaits_dependency }
     }
 
-    fn unserved_kinds(&self, plan: &plan::Plan) -> Option<Obstacle> {
+    fn unserved_kinds(&self, plan: &plan::Plan, is_mocked: bool) -> Option<Obstacle> {
         let unserved = plan.refusals().filter(|step| !step.is_foreign());
         let mut kinds: BTreeSet<_> =
             unserved.map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         self.earlier.applied.iter().flat_map(defined_kinds).for_each(|kind| _ = kinds.remove(&kind));
-        let kinds = listed(kinds.iter().map(|(version, kind)| format!("{kind} in {version}")), 5, ", ");
-        (!kinds.is_empty()).then(|| self.unless_a_dependency(format!("the cluster serves no {kinds}")))
+        let names = listed(kinds.iter().map(|(version, kind)| format!("{kind} in {version}")), 5, ", ");
+        let lack = (!kinds.is_empty()).then(|| format!("the cluster serves no {names}"))?;
+        if is_mocked && kinds.iter().all(|(version, _)| is_built_in(version)) {
+            let message = format!("{lack}; a chart that asks for the served versions will choose another");
+            return Some(Obstacle { message, is_certain: false });
+        }
+        Some(self.unless_a_dependency(lack))
     }
 }
 

@@ -325,6 +325,7 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Blocker> {
         let objects: Vec<_> = prepared.uninstall.release.parsed_objects().collect();
         plan.objects = diff::removals(&objects, &pass.snapshot.release.namespace);
+        objects::hide_names(pass, &prepared.uninstall.release, self.revisions(pass).await?, plan).await;
         let read_claims = self.others.read_claims(pass.sharing());
         let mut planned = shturval_engine::preview_uninstall(pass, &prepared.uninstall.extra, read_claims).await;
         if let Ok(planned) = &mut planned {

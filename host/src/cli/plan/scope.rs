@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use kube::ResourceExt;
+use serde_json::Value;
 use shturval_api::{Service, ShturvalPlugin, names, nulls};
 use shturval_helm::redact::is_reference;
 use shturval_policy::snapshot::patches_of;
@@ -44,6 +45,12 @@ impl<'a> Scope<'a> {
     /// Whether the files have this object.
     pub fn has(&self, kind: &str, name: &str) -> bool {
         self.items.iter().any(|item| item.is(kind, name))
+    }
+
+    /// The `customvalues` that the files give this object. Null if they lack it.
+    pub fn values_in_files(&self, kind: &str, name: &str) -> &'a Value {
+        let item = self.items.iter().rfind(|item| item.is(kind, name));
+        item.map_or(&Value::Null, |item| &item.value()["spec"]["customvalues"])
     }
 
     /// The services that the files name, patch, select or supply, now or before. Each comes after its dependencies.

@@ -173,12 +173,8 @@ impl Distrust {
 
 /// With the keys, since a chart may run a whole map as a template.
 fn texts_of(values: &Values) -> BTreeSet<String> {
-    fn keys(value: &Value) -> Vec<String> {
-        let own = json::entries(value).flat_map(|(key, field)| keys(field).into_iter().chain([key.clone()]));
-        own.chain(json::items(value).iter().flat_map(keys)).collect()
-    }
     let tree = Value::from(values.clone());
-    json::scalars(&tree).into_iter().chain(keys(&tree)).collect()
+    json::scalars(&tree).into_iter().chain(json::keys(&tree)).collect()
 }
 
 /// One that is only among the files is their own.

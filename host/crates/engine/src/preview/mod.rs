@@ -51,6 +51,8 @@ pub struct Forecast {
     pub trials: Vec<Trial>,
     /// Why it would wait for an approval.
     pub lack_of_approval: Option<String>,
+    /// Whether the chart has been told that this is revision 1, and that every API version of Helm's is served.
+    pub is_mocked: bool,
 }
 
 /// Plans an install or upgrade. Fails if the chart's `crds/` cannot be read. `read_claims` has to make the engine know
@@ -80,7 +82,7 @@ pub async fn preview(
     let renderer = Renderer { pass, prepared, public, answers: &mut answers, warnings: &mut warnings };
     let (rendering, public) = renderer.render(&all_crds).await;
     let forecast = async {
-        let Rendering { objects, hooks, loss, is_exact } = rendering?;
+        let Rendering { objects, hooks, loss, is_exact, is_mocked } = rendering?;
         let draft =
             Draft::new(pass.sharing(), chart_crds.as_ref(), prepared.deploy.verb().into(), &prepared.deploy.extra);
         let draft = draft
@@ -104,6 +106,7 @@ pub async fn preview(
             plan,
             trials,
             lack_of_approval,
+            is_mocked,
         })
     };
     let revision = forecast.await;

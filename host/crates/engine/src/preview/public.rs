@@ -32,6 +32,8 @@ pub struct PublicRevision<'a> {
     pub verb: Verb,
     /// The plugins that make it.
     pub selection: &'a Selection,
+    /// The number of the revision before it, if an upgrade has to be just as it would be for the cluster of today.
+    pub previous: Option<u32>,
 }
 
 /// What a chart makes without secrets and without the cluster.
@@ -40,6 +42,8 @@ pub(super) struct PublicRendering {
     pub objects: Vec<Value>,
     /// Whether the transforms are left out, because one has read a Secret.
     pub lacks_transforms: bool,
+    /// Whether the chart has been told that this is revision 1, and that every API version of Helm's is served.
+    pub is_mocked: bool,
 }
 
 /// The final values, had the service, its patches and their sources been those of the `public` snapshot. The transforms
@@ -82,16 +86,21 @@ impl PublicRevision<'_> {
         may_look_up: bool,
         answers: &mut HookAnswers,
     ) -> Result<PublicRendering> {
-        let Self { archive, values, verb, selection } = self;
+        let Self { archive, values, verb, selection, previous } = self;
         let mut extra = ExtraArgs::parse(&pass.snapshot.service.spec.extraargs).unwrap_or_default();
         extra.skip_schema_validation |= values.values().any(stand_ins::are_in);
         // An error can quote no secret, and a mask in it would only confirm a guess.
         let read = Secrets::default();
         let request = Request { release: &pass.snapshot.release, verb, archive, values, extra: &extra, secrets: &read };
-        let mut rendered = pass.engine.helm.template(request, capabilities).await;
+        let mut rendered = match previous.filter(|_| verb == Verb::Upgrade) {
+            Some(previous) => pass.engine.helm.upgrade_without_lookup(request, previous).await,
+            None => pass.engine.helm.template(request, capabilities).await,
+        };
+        let mut is_mocked = previous.is_none() || verb == Verb::Install;
         if rendered.is_err() && may_look_up && verb == Verb::Upgrade {
             let install = Request { verb: Verb::Install, ..request };
             rendered = pass.engine.helm.template(install, capabilities).await.or(rendered);
+            is_mocked = true;
         }
         let rendered = rendered?;
 
@@ -100,6 +109,7 @@ impl PublicRevision<'_> {
         let plugins = hooks.transformers(values, &mut HookAnswers::default()).await?;
         let transformed = hooks.transform_objects(&plugins, rendered.clone(), answers).await?;
         let lacks_transforms = !read.is_empty();
-        Ok(PublicRendering { objects: if lacks_transforms { rendered } else { transformed }, lacks_transforms })
+        let objects = if lacks_transforms { rendered } else { transformed };
+        Ok(PublicRendering { objects, lacks_transforms, is_mocked })
     }
 }

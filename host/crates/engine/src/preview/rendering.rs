@@ -53,13 +53,16 @@ pub(super) struct Rendering {
     pub loss: Option<Loss>,
     /// False if a secret has been withheld that may have made a difference.
     pub is_exact: bool,
+    /// Whether the chart has been told that this is revision 1, and that every API version of Helm's is served.
+    pub is_mocked: bool,
 }
 
 impl Rendering {
     fn of(all: Vec<Value>, is_exact: bool) -> Self {
         let (hooks, objects): (Vec<_>, Vec<_>) = all.into_iter().partition(is_hook);
         let hooks = hooks.iter().filter_map(|object| Hook::of(object, "a hook", yaml::as_json(object)));
-        Self { objects: objects.into_iter().map(Arc::new).collect(), hooks: hooks.collect(), loss: None, is_exact }
+        let objects = objects.into_iter().map(Arc::new).collect();
+        Self { objects, hooks: hooks.collect(), loss: None, is_exact, is_mocked: true }
     }
 
     fn all_objects(&self) -> Vec<Value> {
@@ -90,18 +93,24 @@ impl Renderer<'_> {
         let mut capabilities = public.capabilities.clone();
         capabilities.add_kinds(pending.iter().cloned());
         let (archive, verb) = (prepared.chart.archive(), prepared.deploy.verb());
-        let new = PublicRevision { archive, values: public.values, verb, selection: &pass.selection };
-        let deployed = async { public.deployed?.objects(pass, public.capabilities).await.ok() };
+        let new = PublicRevision { archive, values: public.values, verb, selection: &pass.selection, previous: None };
+        let deployed = async |previous| {
+            PublicRevision { previous, ..public.deployed? }.objects(pass, public.capabilities).await.ok()
+        };
 
         if let Some(why) = public.distrust {
+            let (history, is_served) = (&pass.snapshot.history, asked_about(prepared, &pending).await.is_none());
+            let new = PublicRevision { previous: is_served.then(|| history.newest_number()), ..new };
+            let previous = new.previous.and(history.current()).map(|current| current.revision.saturating_sub(1));
             let rendered = new.render(pass, &capabilities, prepared.may_look_up().await, self.answers);
-            let (rendered, deployed) = tokio::join!(rendered, deployed);
-            let lacks_transforms = rendered.as_ref().is_ok_and(|it| it.lacks_transforms);
-            let new = rendered.map(|rendered| rendered.objects);
-            let public = PublicObjects { new, deployed };
-            return (self.without_secrets(why, &public, lacks_transforms).await, public);
+            let (rendered, deployed) = tokio::join!(rendered, deployed(previous));
+            let (lacks_transforms, is_mocked) =
+                rendered.as_ref().map_or((false, false), |it| (it.lacks_transforms, it.is_mocked));
+            let public = PublicObjects { new: rendered.map(|rendered| rendered.objects), deployed };
+            let rendering = self.without_secrets(why, &public, lacks_transforms).await;
+            return (rendering.map(|rendering| Rendering { is_mocked, ..rendering }), public);
         }
-        let (rendering, deployed) = tokio::join!(self.with_secrets(&pending, &capabilities), deployed);
+        let (rendering, deployed) = tokio::join!(self.with_secrets(&pending, &capabilities), deployed(None));
         let new = match &rendering {
             Ok(rendering) if !self.has_secret_inputs().await => Ok(rendering.all_objects()),
             _ => new.objects(pass, &capabilities).await,
@@ -114,13 +123,12 @@ impl Renderer<'_> {
         let Some(group) = asked_about(prepared, pending).await else {
             let Rendered { payload, objects, kept } = prepared.dry_run(pass, self.answers).await?;
             self.warnings.extend(kept.warnings);
-            return Ok(Rendering { objects, hooks: payload.hooks, loss: kept.loss, is_exact: true });
+            return Ok(Rendering { objects, hooks: payload.hooks, loss: kept.loss, is_exact: true, is_mocked: false });
         };
         self.warnings.push(format!(
             "the chart asks whether the cluster serves {group}, as it will by then; so it is rendered without the \
              cluster, and `lookup` finds nothing"
         ));
-        // Only `helm template` can be told what the cluster will serve.
         let objects = pass.engine.helm.template(prepared.request(pass), capabilities).await?;
         let hooks = pass.hooks(prepared.chart.source());
         let objects = hooks.transform_objects(&prepared.transformers, objects, self.answers).await?;
@@ -183,7 +191,8 @@ impl Renderer<'_> {
     }
 }
 
-/// The group of one of these kinds that a template looks for in `.Capabilities.APIVersions`.
+/// The group of one of these kinds that a template looks for in `.Capabilities.APIVersions`. Only `helm template`
+/// can be told that the cluster will serve it.
 async fn asked_about<'a>(prepared: &PreparedDeploy<'_>, pending: &'a [(String, String)]) -> Option<&'a str> {
     pending.first()?;
     let files = prepared.chart.archive().files().await.ok()?;

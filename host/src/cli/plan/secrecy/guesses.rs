@@ -87,7 +87,9 @@ impl Guesses {
             Value::Number(number) => number.to_string(),
             _ => return value.clone(),
         };
-        let is_in_section = path.iter().any(|key| SECRET_SECTIONS.iter().any(|word| key.to_lowercase().contains(word)));
+        let is_section = |key: &&str| SECRET_SECTIONS.iter().any(|word| key.to_lowercase().contains(word));
+        // A subchart may be named external-secrets.
+        let is_in_section = path.iter().any(is_section) && !path.contains(&"image");
         let is_in_secret = self.is_in_secret(&plain, value.is_string());
         hidden.extend(embedded(&plain).into_iter().map(String::from));
         let key = path.last().unwrap_or(&"");

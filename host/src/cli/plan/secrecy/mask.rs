@@ -1,21 +1,17 @@
 //! The values, objects and messages of one change, as they may be shown.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Value, json};
 use shturval_api::ObjectRef;
-use shturval_util::json::{Values, text};
+use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::MASK;
 
 use super::guesses::Guesses;
 use super::known::Known;
+use super::message::{self, Sources, Words};
 use super::plain;
 use super::veil::{self, CHANGED, Counterparts, Veil};
-
-/// How the API server quotes the value of a field.
-static QUOTED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"(value: ")((?:[^"\\]|\\.)*)""#).ok());
 
 /// One side of a change, with its public form.
 #[derive(Clone, Default)]
@@ -103,13 +99,23 @@ impl Mask {
         let veil = Veil { is_restored: false, ..self.veil(side) };
         let mut shown = veil.over(value, Counterparts { declared: value, public, other: nothing });
         // Without the objects, there is no telling which text is bound for a Secret.
-        if revision.public_objects.is_none() {
-            let known = if revision.objects.is_empty() { &Known::anything() } else { &self.known };
+        if revision.public_objects.is_none() && revision.objects.is_empty() && !shown.is_number() {
             let places = Counterparts { declared: nothing, public: nothing, other: nothing };
-            let hidden = Veil { known, ..veil }.over(&shown, places);
-            shown = if shown.is_number() { shown } else { hidden };
+            shown = Veil { known: &Known::anything(), ..veil }.over(&shown, places);
         }
         self.guesses.mask_value(&shown, path)
+    }
+
+    /// The path of a value, without the keys that only the real values have.
+    pub fn path(&self, path: &[&str]) -> String {
+        let roots =
+            self.sides.each_ref().map(|side| path.first().and_then(|key| side.revision.public_values.get(*key)));
+        let shown = |(depth, key): (usize, &&'_ str)| {
+            let is_in = |root: &&Value| path[1..=depth].iter().try_fold(*root, |map, key| map.get(key)).is_some();
+            if plain::is_wording(key) || roots.iter().flatten().any(is_in) { key.to_string() } else { MASK.into() }
+        };
+        let keys: Vec<_> = path.iter().enumerate().map(shown).collect();
+        json::dotted(&keys.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// An object before and after, as it may be shown once [`Self::text`] has been applied to its texts.
@@ -138,23 +144,31 @@ impl Mask {
         })
     }
 
-    /// Whether the new form of an object has nothing to hide.
-    pub fn is_public(&self, object: &ObjectRef) -> bool {
-        let [declared, public] = self.sides[1].forms(&object.key(&self.namespace));
-        !public.is_null() && declared == public
-    }
-
     /// A text that has been made from public forms.
     pub fn text(&self, text: &str) -> String {
         self.guesses.mask_text(&text.replace(CHANGED, ""))
     }
 
-    /// A message that may quote secrets.
-    pub fn message(&self, message: &str) -> String {
-        let blank =
-            |found: &Captures| format!("{}{}\"", &found[1], if plain::is_plain(&found[2]) { &found[2] } else { MASK });
-        let message = QUOTED.as_ref().map_or(message.into(), |pattern| pattern.replace_all(message, blank));
-        self.text(&self.known.mask(&message))
+    /// Why the API server refuses the `sent` object. It may quote that, or the `live` one.
+    pub fn refusal(&self, message: &str, sent: &Value, live: Option<&Value>) -> String {
+        let key = ObjectRef::of(sent).key(&self.namespace);
+        let [[old, old_public], [new, new_public]] = self.sides.each_ref().map(|side| side.forms(&key));
+        let identity = json!([sent["apiVersion"], sent["kind"], self.namespace]);
+        let (mut real, public) = (Words::of([old, new]), Words::of([old_public, new_public, &identity]));
+        let fields = live.into_iter().chain([sent]).flat_map(json::entries);
+        fields.filter(|(key, _)| *key != "status").for_each(|(_, field)| real.add_doubtful(field));
+        let is_sent_public = !new_public.is_null() && new == new_public;
+        self.text(&Sources { real, public, is_open: false, is_sent_public }.mask(message))
+    }
+
+    /// Why the chart cannot be rendered. The `public` form's error says the same, unless it is for the lack of secrets.
+    pub fn failure(&self, error: &str, public: Option<&str>) -> String {
+        if let Some(public) = public.filter(|public| message::have_same_cause(error, public)) {
+            return self.text(public);
+        }
+        let Revision { values, public_values, .. } = &self.sides[1].revision;
+        let (real, public) = (Words::of(values.values()), Words::of(public_values.values()));
+        self.text(&Sources { real, public, is_open: true, is_sent_public: false }.mask(&self.known.mask(error)))
     }
 
     fn veil(&self, side: usize) -> Veil<'_> {

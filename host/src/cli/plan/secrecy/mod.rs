@@ -8,6 +8,7 @@
 mod guesses;
 mod known;
 mod mask;
+mod message;
 mod plain;
 mod revisions;
 mod stand_ins;

@@ -6,21 +6,28 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use shturval_artifacts::Archive;
 use shturval_helm::redact::is_reference;
-use shturval_util::secrets::random_words;
 
-/// A short word, a number with its unit, or a version or an IP address.
-const SETTING: &str =
-    r"[A-Za-z_.-]{0,7}|.{0,4}|\d{1,7}[A-Za-z%]{0,2}|v?\d{1,5}([.:/]\d{1,5})+([-+][A-Za-z0-9.]{1,12})?";
+/// A number with its unit, a version, an IP address, or the times of a cron job.
+const QUANTITY: &str = r"\d{1,5}|\d{1,7}[A-Za-z%]{1,2}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
 /// A part of the name of a host, an image or a file.
-const LABEL: &str = r"([a-z]{1,15}\d{0,2}|\d{1,5}|k8s)";
+const LABEL: &str = r"([a-z]{1,15}\d{0,2}|\d{1,5}[a-z]?|k8s)";
+/// A word has at most so many letters to a vowel, on average.
+const LONGEST_SYLLABLE: usize = 6;
+/// A word in camel case has at least so many letters to a capital, on average.
+const SHORTEST_HUMP: usize = 3;
 
-static SETTINGS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("^({SETTING})$")).ok());
+static QUANTITIES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("^({QUANTITY})$")).ok());
+static SHORT_TEXTS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^([A-Za-z_.-]{0,7}|.{0,4})$").ok());
 /// A URL has no path here, since that is where webhooks have their token.
 static ADDRESSES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let (host, tag) = (format!(r"{LABEL}([.-]{LABEL})*"), r":(latest|v?\d{1,5}(\.\d{1,5})*(-[a-z0-9.]{1,12})?)");
-    let forms = format!(r"[a-z]+://{host}(:\d+)?/?|{host}\.[a-z]{{2,7}}|{host}{tag}|({host})?(/{host})+({tag})?");
+    let (host, tag) = (format!(r"{LABEL}([.-]{LABEL})*"), r":(latest|v?\d{1,5}(\.\d{1,5})*(-[a-z0-9.]{1,12}){0,4})");
+    let (domain, path) = (format!(r"{host}\.[a-z]{{2,8}}(:\d+)?"), format!("(/{host})"));
+    let forms = format!(r"[a-z]+://{host}(:\d+)?/?|{domain}|{host}{path}*{tag}|({domain})?{path}+({tag})?");
     Regex::new(&format!("^({forms})$")).ok()
 });
+/// A word with a small number after it, such as `sha256`, `k8s` or `v1beta1`, or such a number alone.
+static NUMBERED: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"^(?:v\d|[a-z]\d)?([A-Za-z]*)\d{0,3}$|^\d{1,5}[A-Za-z]{0,2}$").ok());
 /// What stands before the value in a line of a file.
 static KEY: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"^\s*(- )?("?[A-Za-z_][A-Za-z_.-]*"?(:$|:?\s+(=\s*)?|=))?"#).ok());
@@ -39,25 +46,53 @@ impl ChartText {
         Self(files.iter().map(|file| String::from_utf8_lossy(&file.content)).collect())
     }
 
+    /// Whether it has these words, and not only within longer ones.
     pub fn has(&self, piece: &str) -> bool {
-        self.0.contains(piece)
+        let is_inside = |(start, _): (usize, &str)| {
+            let (before, after) = (&self.0[..start], &self.0[start + piece.len()..]);
+            before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric)
+        };
+        !self.0.match_indices(piece).all(is_inside)
     }
 }
 
-/// Whether a piece is too short or too regular to be a password.
-pub fn is_setting(piece: &str) -> bool {
-    SETTINGS.as_ref().is_some_and(|pattern| pattern.is_match(piece))
+fn is_match(pattern: &Option<Regex>, text: &str) -> bool {
+    pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
 }
 
-/// The same, or it is the name of a host, an image or a file.
+/// Whether a piece is a number of some sort.
+pub fn is_quantity(piece: &str) -> bool {
+    is_match(&QUANTITIES, piece)
+}
+
+/// Whether a piece is too short or too regular to be a password, or is the name of a host, an image or a file.
 pub fn is_plain(piece: &str) -> bool {
-    is_setting(piece) || ADDRESSES.as_ref().is_some_and(|pattern| pattern.is_match(piece))
+    is_quantity(piece) || is_match(&SHORT_TEXTS, piece) || (is_match(&ADDRESSES, piece) && is_wording(piece))
 }
 
 /// Whether a text under this key is the name of something.
 pub fn is_name(key: &str, text: &str) -> bool {
     let is_naming = is_reference(key) || key.to_lowercase().ends_with("nameoverride");
-    is_naming && !text.contains(char::is_whitespace) && random_words(text).next().is_none()
+    is_naming && !text.contains(char::is_whitespace) && is_wording(text)
+}
+
+/// Whether a text is made of words that a person could read out, as keys and names are, and unlike a token.
+pub fn is_wording(text: &str) -> bool {
+    let is_word = |letters: &str| {
+        let capitals = letters.chars().filter(char::is_ascii_uppercase).count();
+        let vowels = letters.chars().filter(|letter| "aeiouyAEIOUY".contains(*letter)).count();
+        let is_cased = capitals == letters.len() || capitals * SHORTEST_HUMP <= letters.len() + 1;
+        is_cased && (vowels + 1) * LONGEST_SYLLABLE > letters.len()
+    };
+    runs(text).all(|run| {
+        let found = NUMBERED.as_ref().and_then(|pattern| pattern.captures(run));
+        run.len() <= 4 || found.is_some_and(|found| is_word(found.get(1).map_or("", |letters| letters.as_str())))
+    })
+}
+
+/// The runs of letters and digits in a text.
+pub fn runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| !it.is_alphanumeric()).filter(|run| !run.is_empty())
 }
 
 /// The values in a text. That is the whole of a single line, and else each line without its key. The actions of a
@@ -86,8 +121,9 @@ fn places(text: &str) -> Vec<Range<usize>> {
         let key = if is_file { &KEY } else { &OPTION }.as_ref().and_then(|pattern| pattern.find(line.trim_end()));
         // Base64 ends as a key does.
         let key = key.filter(|key| !is_file || !key.as_str().ends_with('=') || !line.trim_end().ends_with('='));
-        let mut start = key.map_or(0, |key| key.end());
-        let actions = ACTION.iter().flat_map(|pattern| pattern.find_iter(line)).map(|action| action.range());
+        let mut start = key.filter(|key| is_wording(key.as_str())).map_or(0, |key| key.end());
+        let actions = ACTION.iter().flat_map(|pattern| pattern.find_iter(line));
+        let actions = actions.filter(|action| is_wording(action.as_str())).map(|action| action.range());
         for action in actions.chain(std::iter::once(line.len()..line.len())) {
             let piece = line.get(start..action.start).unwrap_or_default();
             let is_frame = |it: char| it.is_whitespace() || ((is_file || piece != line) && "\"'[]{},;".contains(it));
@@ -106,13 +142,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_setting_is_told_from_what_may_be_a_password() {
-        let settings = "debug 512Mi 30s v1.2.3-alpine 10.244.0.0/16 eth0 true";
-        let addresses = "db.example.com https://charts.k8s.io:8443 quay.io/org/app-2:v1.2.3 app:latest /var/lib/app";
-        let others = "hunter2 correct-horse supersecret 73914682 user:password n4Cl-9f8e7d6c https://ntfy.sh/topic \
-                      a1b2c3.d4e5f6 12345/xYz9";
-        for (words, expected) in [(settings, (true, true)), (addresses, (false, true)), (others, (false, false))] {
-            words.split(' ').for_each(|word| assert_eq!((is_setting(word), is_plain(word)), expected, "{word}"));
+    fn a_setting_or_an_address_is_told_from_what_may_be_a_password() {
+        let plain = "debug|512Mi|30s|v1.2.3-alpine|17.6.0-debian-12-r4|10.244.0.0/16|eth0|0 3 * * *|db.example.com|\
+            db.eu-west-1a.internal|https://charts.k8s.io:8443|quay.io/org/app-2:v1.2.3|org/app:latest|/var/lib/app";
+        let others = "hunter2|correct-horse|supersecret|4829173|user:password|n4Cl-9f8e7d6c|https://ntfy.sh/topic|\
+            a1b2c3.d4e5f6|12345/xYz9|purple/monkey/dishwasher|/hooks/wxqtrbkmzpvhls";
+        for (pieces, expected) in [(plain, true), (others, false)] {
+            pieces.split('|').for_each(|piece| assert_eq!(is_plain(piece), expected, "{piece}"));
+        }
+    }
+
+    #[test]
+    fn a_key_is_told_from_a_token() {
+        let keys = "app.kubernetes.io/name maxmemory-policy podSecurityContext DB_HOST 01-init.sql v1beta1 sha256 \
+            clusterDNS healthchecks k8sServiceHost";
+        let tokens = "tok-9fK2mQ7xL4pZ kXqTrbKmzPvhLsdn wxqtrbkmzpvhlsdn Kp2Lm9Wv4Tb 218b24f337 Tr0ub4dor";
+        for (texts, expected) in [(keys, true), (tokens, false)] {
+            texts.split(' ').for_each(|text| assert_eq!(is_wording(text), expected, "{text}"));
         }
     }
 
@@ -125,6 +171,8 @@ mod tests {
             ("--enable-leader-election", "--enable-leader-election"),
             ("pg://u:pw@{{ .Release.Name }}/db", "X{{ .Release.Name }}X"),
             ("{{ print \"pw\" }}", "X"),
+            ("{{x9Kq2Lm7Pz}}", "X"),
+            ("kXqTrbKmzPvhLsdn 1;\ndefault 0;\n", "X;\ndefault X;\n"),
             ("a:\n  - b: \"c d\",\nmax 1gb\ne=f\ng = h\nu:pw\nQUJD=\n", "a:\n  - b: \"X\",\nmax X\ne=X\ng = X\nX\nX\n"),
         ] {
             assert_eq!(replace_pieces(text, |_| Some("X".into())), expected);

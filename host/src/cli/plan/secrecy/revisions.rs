@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use shturval_api::{Constraint, ExtraArgs};
 use shturval_artifacts::{Archive, Repository};
-use shturval_engine::{Pass, PreparedDeploy, PublicRevision, layered_values};
+use shturval_engine::{Pass, PreparedDeploy, PublicObjects, PublicRevision, layered_values};
 use shturval_helm::Capabilities;
 use shturval_policy::release::{Release, Verb};
 use shturval_sandbox::Selection;
@@ -85,6 +85,26 @@ impl<'a> Revisions<'a> {
         }
     }
 
+    /// The public forms of a change once more, for a chart that checks its values and refuses made-up words. A Secret's
+    /// file of values then keeps its settings. Only a chart that is trusted may be given those.
+    pub async fn with_settings(
+        &mut self,
+        prepared: &PreparedDeploy<'_>,
+        current: Option<&Release>,
+        known: &Known,
+    ) -> PublicObjects {
+        self.stand_ins.keeps_settings = true;
+        let (pass, values) = (self.pass, &self.new_values(prepared).await);
+        let (archive, verb) = (prepared.chart.archive(), prepared.deploy.verb());
+        let new = PublicRevision { archive, values, verb, selection: &pass.selection, previous: None };
+        let new = new.objects(pass, self.capabilities).await;
+        let deployed = async {
+            let stored = self.stored(current?, [&prepared.event.values, values], known).await;
+            stored.inputs()?.objects(pass, self.capabilities).await.ok()
+        };
+        PublicObjects { new, deployed: deployed.await }
+    }
+
     /// One side of a change that renders no chart.
     pub async fn rendered(&mut self, release: &Release, known: &Known) -> Revision {
         let stored = self.stored(release, [&Values::new(); 2], known).await;
@@ -102,6 +122,7 @@ impl Stored<'_> {
             values: &self.public_values,
             verb,
             selection: &self.selection,
+            previous: None,
         })
     }
 

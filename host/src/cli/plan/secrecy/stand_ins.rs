@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::Value;
+use shturval_helm::redact::{holds_secret, sounds_secret};
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::stand_ins;
+use shturval_util::secrets::{is_switch, stand_ins};
 
 use super::known::Known;
 use super::plain::{self, ChartText};
@@ -22,6 +23,8 @@ pub struct StandIns<'a> {
     count: usize,
     /// An inline text gets the same word wherever it stands. A Secret's does not, which would confirm a guess.
     inline: HashMap<String, String>,
+    /// Whether the numbers and the words of the chart stay in a Secret's file of values.
+    pub keeps_settings: bool,
 }
 
 /// The new value in the place of a former one.
@@ -41,21 +44,43 @@ struct Former<'a> {
 
 impl<'a> StandIns<'a> {
     pub fn new(scope: &'a Scope<'a>, snapshot: &'a Snapshot) -> Self {
-        Self { scope, snapshot, count: 0, inline: HashMap::new() }
+        Self { scope, snapshot, count: 0, inline: HashMap::new(), keeps_settings: false }
     }
 
     /// The snapshot without what Secrets give, and without the inline values that only the cluster has. None if it has
     /// neither. Those that are settings of the `chart` stay, so that it renders the same objects.
     pub fn snapshot(&mut self, chart: &ChartText) -> Option<Snapshot> {
         let mut public = self.snapshot.with_lost_nulls().unwrap_or_else(|| self.snapshot.clone());
-        if !self.scope.has(SERVICE, public.service.name()) {
-            self.hide_inline(&mut Arc::make_mut(&mut public.service).spec.customvalues, chart);
+        let given = self.scope.values_in_files(SERVICE, public.service.name());
+        self.hide_inline(&mut Arc::make_mut(&mut public.service).spec.customvalues, given, chart);
+        for patch in &mut public.patches {
+            let given = self.scope.values_in_files(PATCH, &patch.name_any());
+            self.hide_inline(&mut Arc::make_mut(patch).spec.customvalues, given, chart);
         }
-        for patch in public.patches.iter_mut().filter(|patch| !self.scope.has(PATCH, &patch.name_any())) {
-            self.hide_inline(&mut Arc::make_mut(patch).spec.customvalues, chart);
-        }
-        public.layers = public.layers.with_other_secrets(|value| map_texts(value, "", &mut |_, _| self.next()));
+        public.layers = public.layers.with_other_secrets(|content| self.hide_secret(content, chart));
         (self.count > 0).then_some(public)
+    }
+
+    fn hide_secret(&mut self, content: &Value, chart: &ChartText) -> Value {
+        let keeps_settings = self.keeps_settings && content.is_object();
+        let content = self.without_token_keys(content, chart);
+        map_texts(&content, "", &mut |key, text| {
+            let is_setting = keeps_settings && !sounds_secret(key) && (plain::is_quantity(text) || chart.has(text));
+            if is_setting { text.into() } else { self.next() }
+        })
+    }
+
+    /// The tree with a word for each key that may be a token.
+    fn without_token_keys(&mut self, tree: &Value, chart: &ChartText) -> Value {
+        let mut field = |(key, field): (&String, &Value)| {
+            let is_public = plain::is_wording(key) || chart.has(key);
+            (if is_public { key.clone() } else { self.for_inline(key) }, self.without_token_keys(field, chart))
+        };
+        match tree {
+            Value::Object(fields) => Value::Object(fields.iter().map(&mut field).collect()),
+            Value::Array(items) => items.iter().map(|item| self.without_token_keys(item, chart)).collect(),
+            _ => tree.clone(),
+        }
     }
 
     /// The values with a word for each text, for when nothing is known about them.
@@ -79,19 +104,30 @@ impl<'a> StandIns<'a> {
         if let Value::Object(fields) = value {
             let field = |(key, field): (&String, _)| {
                 let new = Successor { real: &new.real[key], public: &new.public[key] };
-                (key.clone(), self.former_at(field, key, new, former))
+                let is_public = plain::is_wording(key) || former.chart.has(key) || !new.public.is_null();
+                (if is_public { key.clone() } else { self.for_inline(key) }, self.former_at(field, key, new, former))
             };
             return Value::Object(fields.iter().map(field).collect());
         }
         let texts = json::scalars(new.public);
         let staying: HashSet<_> = texts.iter().flat_map(|text| plain::pieces(text)).collect();
+        let is_inline_now = !new.real.is_null() && json::same(new.real, new.public);
+        let value = &if value.is_array() && !is_inline_now {
+            self.without_token_keys(value, former.chart)
+        } else {
+            value.clone()
+        };
         let mut hide = |key: &str, text: &str| {
+            // The cluster has forgotten where it came from, once its successor has been applied.
+            if is_inline_now && plain::is_quantity(text) && !sounds_secret(key) {
+                return text.into();
+            }
             if former.inline.as_ref().is_some_and(|inline| !inline.contains(text)) {
                 return self.next();
             }
             let is_public = |piece: &str| {
-                let is_harmless = plain::is_name(key, text) || plain::is_plain(piece) || former.chart.has(piece);
-                staying.contains(piece) || (is_harmless && !former.known.has_part_of(piece))
+                staying.contains(piece)
+                    || (is_harmless(key, text, piece, former.chart) && !former.known.has_part_of(piece))
             };
             plain::replace_pieces(text, |piece| {
                 (self.inline.contains_key(piece) || !is_public(piece)).then(|| self.for_inline(piece))
@@ -117,15 +153,34 @@ impl<'a> StandIns<'a> {
         all.flat_map(|values| values.values()).flat_map(json::scalars).collect()
     }
 
-    fn hide_inline(&mut self, values: &mut Values, chart: &ChartText) {
-        let service = self.snapshot.service.name();
-        let mut hide = |key: &str, text: &str| {
-            let is_public = |piece: &str| {
-                plain::is_name(key, text) || text == service || plain::is_setting(piece) || chart.has(piece)
+    /// `given` are those that the files have for the same object. Any other may have been set by hand.
+    fn hide_inline(&mut self, values: &mut Values, given: &Value, chart: &ChartText) {
+        *values = into_map(self.inline_at(&values.clone().into(), "", given, chart));
+    }
+
+    fn inline_at(&mut self, value: &Value, key: &str, given: &Value, chart: &ChartText) -> Value {
+        if json::same(value, given) {
+            return value.clone();
+        }
+        if let Value::Object(fields) = value {
+            let field = |(key, field): (&String, _)| {
+                let is_public = given.get(key).is_some() || plain::is_wording(key) || chart.has(key);
+                (
+                    if is_public { key.clone() } else { self.for_inline(key) },
+                    self.inline_at(field, key, &given[key], chart),
+                )
             };
+            return Value::Object(fields.iter().map(field).collect());
+        }
+        // kubectl replaces a list whole, and may only have dropped its nulls.
+        if given.is_array() {
+            return value.clone();
+        }
+        let (service, value) = (self.snapshot.service.name(), self.without_token_keys(value, chart));
+        map_texts(&value, key, &mut |key, text| {
+            let is_public = |piece: &str| text == service || is_harmless(key, text, piece, chart);
             plain::replace_pieces(text, |piece| (!is_public(piece)).then(|| self.for_inline(piece)))
-        };
-        *values = into_map(map_texts(&values.clone().into(), "", &mut hide));
+        })
     }
 
     fn for_inline(&mut self, piece: &str) -> String {
@@ -138,6 +193,12 @@ impl<'a> StandIns<'a> {
         self.count += 1;
         stand_ins::word(self.count)
     }
+}
+
+/// Whether a piece of an inline text under this key cannot be a password.
+fn is_harmless(key: &str, text: &str, piece: &str, chart: &ChartText) -> bool {
+    let is_setting = plain::is_name(key, text) || plain::is_plain(piece) || chart.has(piece);
+    is_setting && (!holds_secret(key) || is_switch(text))
 }
 
 /// The tree with what `replace` makes of each text or number and its key. An empty text stays, since a chart takes it

@@ -68,7 +68,9 @@ impl Veil<'_> {
     fn over_map(&self, fields: &Values, places: Counterparts) -> Values {
         let has_other_keys = entries(places.public).any(|(key, _)| places.declared.get(key).is_none());
         let field = |(key, field): (&String, &Value)| {
-            let is_secret = has_other_keys && places.declared.get(key).is_some() && places.public.get(key).is_none();
+            let is_replaced = has_other_keys && places.declared.get(key).is_some();
+            let is_token = !plain::is_wording(key) && places.other.get(key).is_none();
+            let is_secret = places.public.get(key).is_none() && (is_replaced || is_token);
             (if is_secret { MASK.into() } else { key.clone() }, self.over(field, places.map(|map| &map[key])))
         };
         fields.iter().map(field).collect()
@@ -202,6 +204,7 @@ mod tests {
             ("{a: EsRoH, b: horse}", "{a: DrOw, b: horse}", "{a: '***', b: horse}"),
             ("{found: 1234, on: true}", "{}", "{found: '***', on: true}"),
             ("{horse: admin}", "{word: admin}", "{'***': '***'}"),
+            ("{a: {Kp2Lm9Wv4Tb: null}}", "{a: word}", "{a: {'***': null}}"),
             ("job-7", "job-1", "job-7"),
             (r#""a 1\nx+y/z\nb 2\n""#, r#""a 1\np+q/r\nb 2\n""#, r#""a 1\n***\nb 2\n""#),
             ("[{name: new, v: s}, {name: a, v: t}]", "[{name: a, v: t}]", "[{name: '***', v: '***'}, {name: a, v: t}]"),
