@@ -401,3 +401,23 @@ spec: {minAvailable: 1}
     let changes: Vec<_> = items(&planned["objects"]).iter().map(|it| json!([it["name"], it["change"]])).collect();
     assert_eq!(json!(changes), json!([["budget-1", "removed"], ["budget-2", "added"]]), "{planned}");
 }
+
+#[test]
+fn what_lookup_has_found_elsewhere_is_in_no_name_or_error_and_its_object_is_not_taken_for_removed() {
+    let template = r#"
+{{- with lookup "v1" "Secret" "far-away" "db" }}
+{{- $found := b64dec .data.password }}
+{{- if $.Values.refused }}{{ fail (print $found " is too weak") }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $.Values.size }}-{{ $found }}"} }
+{{- end }}
+"#;
+    let ((_server, service), world) = (planted("far-sighted", template, json!({})), World::shared());
+    world.namespace("far-away");
+    world.handle("far-away").secret("db", json!({"password": "m4v8r2tq9xw7"}));
+    let spec = |size| json!({"reponame": "far-sighted", "customvalues": {"size": size}});
+    world.service("far-sighted", spec("small")).ready();
+    assert_eq!(plan(&service, spec("large"))["objects"][0]["name"], "large-***");
+    let sourced = with(spec("small"), json!({"valuesFrom": [password_from("db", "unused")]}));
+    assert_eq!(plan(&service, sourced)["objects"], json!([]));
+    service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", "*** is too weak");
+}

@@ -133,10 +133,9 @@ pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTre
     stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await
 }
 
-/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
+/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that are `named`.
 /// None if they cannot be read.
-pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Values]) -> Option<BTreeSet<String>> {
-    let named: BTreeSet<_> = values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
+pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, named: &BTreeSet<String>) -> Option<BTreeSet<String>> {
     let namespaces = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
     let namespaces = namespaces.iter().map(|it| &*it.name).filter(|it| *it != home && named.contains(*it));
     let (mut texts, no_releases) = (BTreeSet::new(), ListParams::default().labels("owner!=helm"));

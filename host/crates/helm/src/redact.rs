@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
+use regex_lite::Regex;
 use serde_json::Value;
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_urls};
@@ -21,10 +21,14 @@ static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"((?:data|stringData)\\*"?: ?(?:\{|map\[))[^}\]]*|(valueUnstructured\{Value:)[^}]*"#).ok()
 });
 
-/// The copy of a whole struct before the cause, as JSON or Go prints it, and the diff of a Pod after it.
-static DUMP: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(Invalid value: )[\w.]*\{.*?\}(: [a-z])|(?s:\s(?:@@ -\d+,\d+ \+\d|\s*core\.PodSpec\{).*)").ok()
-});
+/// The start of a struct or list that a refusal copies, as JSON or Go prints it.
+static DUMP: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r" value: (?:(?:[\w.*&]|\[\w*\]| \{\})*\{|\[)").ok());
+/// A bracket, or a string that may have some.
+static BRACKET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[{}\[\]]"#).ok());
+/// What follows the refusal of a change to a Pod or a claim.
+static DIFF: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?s)\s(?:@@ -\d+,\d+ \+\d|\s*core\.PodSpec\{).*").ok());
 
 /// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
@@ -39,11 +43,28 @@ pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
 
 /// A dump has whatever a chart has looked up or computed from a password, and it buries the cause.
 fn without_dumps(text: &str) -> String {
-    let shortened = |found: &Captures| match found.get(1).zip(found.get(2)) {
-        Some((before, after)) => format!("{}{{…}}{}", before.as_str(), after.as_str()),
-        None => String::new(),
-    };
-    DUMP.as_ref().map_or(text.into(), |pattern| pattern.replace_all(text, shortened).into_owned())
+    let (mut shortened, mut rest) = (String::new(), text);
+    while let Some(start) = DUMP.as_ref().and_then(|pattern| pattern.find(rest)) {
+        shortened += &rest[..start.start()];
+        shortened += " value: {…}";
+        rest = after_brackets(&rest[start.end()..]);
+    }
+    shortened += rest;
+    DIFF.as_ref().map_or(shortened.clone(), |pattern| pattern.replace(&shortened, "").into_owned())
+}
+
+/// What follows the bracket that closes the one before this text. Nothing, if that has been cut off.
+fn after_brackets(text: &str) -> &str {
+    let mut depth = 1;
+    let closing = BRACKET.iter().flat_map(|pattern| pattern.find_iter(text)).find(|found| {
+        depth += match found.as_str() {
+            "{" | "[" => 1,
+            "}" | "]" => -1,
+            _ => 0,
+        };
+        depth == 0
+    });
+    closing.map_or("", |found| &text[found.end()..])
 }
 
 /// Whether a key contains a word such as `pass`, `token` or `key`, in any case.
@@ -125,6 +146,12 @@ mod tests {
         for (text, expected) in [
             (r#"spec: Invalid value: {"Env":[{"Value":"derived"}]}: field is immutable"#, immutable),
             (r#"spec: Invalid value: core.PodTemplateSpec{Env:{Value:"derived"}}: field is immutable"#, immutable),
+            (r#"spec: Invalid value: [{"Run":"echo \"${A}: b\"","Env":"derived"}]: field is immutable"#, immutable),
+            (r#"spec: Invalid value: map[string]interface {}{"env":"derived"}: field is immutable"#, immutable),
+            (
+                r#"a: Invalid value: {"b":1}: `c`, d: Duplicate value: []string{"e"#,
+                "a: Invalid value: {…}: `c`, d: Duplicate value: {…}",
+            ),
             ("spec: Forbidden: pod updates\n@@ -101,8 +101,18 @@\n-  \"Value\": \"former\",\n", pod),
             ("spec: Forbidden: pod updates\n  core.PodSpec{\n- \tValue: \"former\",\n  }", pod),
         ] {

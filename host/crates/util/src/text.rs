@@ -45,6 +45,15 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>, most: usize, sepa
     }
 }
 
+/// Where a text has this word, but for within a longer one, as `lookup` is in `lookups` or `dns_lookup`.
+pub fn whole_words<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
+    let is_in_word = |it: char| it.is_alphanumeric() || it == '_';
+    let starts = text.match_indices(word).map(|(start, _)| start);
+    starts.filter(move |start| {
+        !text[..*start].ends_with(is_in_word) && !text[start + word.len()..].starts_with(is_in_word)
+    })
+}
+
 /// A sentence ending that suggests the closest of `known`, or nothing if none is close.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());

@@ -6,6 +6,7 @@ use serde::Serialize;
 use shturval_api::{Blocker, Mode, ObjectRef, Operation, Reason, Writes};
 use shturval_engine::HookAnswers;
 use shturval_util::secrets::Secrets;
+use shturval_util::text::whole_words;
 
 use super::diff::{self, ObjectChange, ValueChange};
 use super::secrecy::Mask;
@@ -156,7 +157,7 @@ impl Plan {
         // One may be a part of another.
         masked.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         for text in self.texts_mut() {
-            masked.iter().for_each(|(name, shown)| *text = text.replace(name, shown));
+            masked.iter().for_each(|(name, shown)| *text = replace_name(text, name, shown));
         }
     }
 
@@ -296,4 +297,15 @@ impl Report {
             counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}")).collect();
         if parts.is_empty() { "The files concern no service.".into() } else { parts.join(", ") }
     }
+}
+
+/// The text with another name, where this one is no part of a longer word.
+fn replace_name(text: &str, name: &str, shown: &str) -> String {
+    let (mut replaced, mut end) = (String::new(), 0);
+    for start in whole_words(text, name) {
+        replaced += &text[end..start];
+        replaced += shown;
+        end = start + name.len();
+    }
+    replaced + &text[end..]
 }

@@ -14,9 +14,10 @@ use shturval_policy::provenance;
 use shturval_policy::release::{Labels, Verb};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
-use shturval_util::{digest, json};
+use shturval_util::digest;
 
 use super::chart::{Chart, ChartSupply, fetch};
+use super::lookups;
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
@@ -115,11 +116,7 @@ impl PreparedDeploy<'_> {
 
     /// Whether the chart or its values may read the cluster.
     pub async fn may_look_up(&self) -> bool {
-        let files = self.chart.archive.files().await.unwrap_or_default();
-        // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
-        let mut code = files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
-        let in_files = code.any(|file| calls_lookup(&String::from_utf8_lossy(&file.content)));
-        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| calls_lookup(text))
+        !lookups::lines(&self.chart.archive, &self.event.values).await.is_empty()
     }
 
     /// What Helm is to render.
@@ -149,7 +146,10 @@ impl PreparedDeploy<'_> {
     }
 
     async fn transformed(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Payload> {
-        let mut payload = pass.engine.helm.render(self.request(pass), previous).await?;
+        let mut payload = match pass.engine.helm.render(self.request(pass), previous).await {
+            Ok(payload) => payload,
+            Err(error) => return Err(Box::pin(lookups::mask(&pass.engine.cluster, self.request(pass), error)).await),
+        };
         if !self.transformers.is_empty() {
             let (documents, hooks) = (Documents::of(&payload)?, pass.hooks(self.chart.source()));
             let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
@@ -179,12 +179,4 @@ impl PreparedDeploy<'_> {
             parsed: Default::default(),
         })
     }
-}
-
-/// Whether a text has the word, outside a longer one such as `dns_lookup` or `lookups`.
-fn calls_lookup(text: &str) -> bool {
-    let is_in_word = |it: char| it.is_alphanumeric() || it == '_';
-    text.match_indices("lookup").any(|(start, word)| {
-        !text[..start].ends_with(is_in_word) && !text[start + word.len()..].starts_with(is_in_word)
-    })
 }

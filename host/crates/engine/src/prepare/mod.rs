@@ -2,6 +2,7 @@
 
 mod chart;
 mod deploy;
+mod lookups;
 mod needless;
 mod passwords;
 mod rollback;

@@ -1,7 +1,7 @@
 //! Renders a chart for a preview: as the operator would, and once more without secrets, to tell what may be shown. A
 //! chart that must not see a secret is rendered only in the second way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -168,13 +168,7 @@ impl Renderer<'_> {
             Err(error) => return Err(anyhow!("{error:#}")),
         };
         if let Some((deployed, baseline)) = pass.snapshot.current().zip(public.deployed.as_ref()) {
-            let stored = pass.stored_objects(deployed).await?;
-            for object in &mut objects {
-                let own = ObjectRef::of(object);
-                let [stand_in, original] =
-                    [baseline, &stored].map(|all| all.iter().find(|it| ObjectRef::of(it) == own));
-                stand_in.zip(original).inspect(|(stand_in, original)| json::restore(object, stand_in, original));
-            }
+            restore(&mut objects, baseline, &pass.stored_objects(deployed).await?);
         }
         Ok(Rendering::of(objects, is_exact))
     }
@@ -189,6 +183,29 @@ impl Renderer<'_> {
         let is_upgrade = self.prepared.deploy.verb() == Verb::Upgrade;
         has_new_secret || (is_upgrade && !has_baseline)
     }
+}
+
+/// Gives the new `objects` what the `stored` revision has, wherever they agree with its public form, the `baseline`.
+fn restore(objects: &mut Vec<Value>, baseline: &[Value], stored: &[Value]) {
+    let by_name = |all: &'_ [Value]| -> HashMap<_, _> {
+        all.iter().enumerate().map(|(position, it)| (ObjectRef::of(it).to_string(), position)).collect()
+    };
+    let [in_new, in_baseline, in_stored] = [objects, baseline, stored].map(by_name);
+    objects.retain_mut(|object| {
+        let name = ObjectRef::of(object).to_string();
+        match (in_baseline.get(&name), in_stored.get(&name)) {
+            (Some(stand_in), Some(original)) => json::restore(object, &baseline[*stand_in], &stored[*original]),
+            // Only the lack of secrets has made it.
+            (Some(stand_in), None) => return *object != baseline[*stand_in],
+            (None, _) => {}
+        }
+        true
+    });
+    let needs_secrets = |object: &&Value| {
+        let name = ObjectRef::of(object).to_string();
+        !in_baseline.contains_key(&name) && !in_new.contains_key(&name)
+    };
+    objects.extend(stored.iter().filter(needs_secrets).cloned());
 }
 
 /// The group of one of these kinds that a template looks for in `.Capabilities.APIVersions`. Only `helm template`

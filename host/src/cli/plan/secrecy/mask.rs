@@ -112,7 +112,7 @@ impl Mask {
             self.sides.each_ref().map(|side| path.first().and_then(|key| side.revision.public_values.get(*key)));
         let shown = |(depth, key): (usize, &&'_ str)| {
             let is_in = |root: &&Value| path[1..=depth].iter().try_fold(*root, |map, key| map.get(key)).is_some();
-            if plain::is_wording(key) || roots.iter().flatten().any(is_in) { key.to_string() } else { MASK.into() }
+            if plain::is_key(key) || roots.iter().flatten().any(is_in) { key.to_string() } else { MASK.into() }
         };
         let keys: Vec<_> = path.iter().enumerate().map(shown).collect();
         json::dotted(&keys.iter().map(String::as_str).collect::<Vec<_>>())
@@ -134,12 +134,17 @@ impl Mask {
         [before, after]
     }
 
-    /// The name of each object that has a public form, and how it may be shown.
+    /// The name of each object, and how it may be shown. One without a public form loses what may be a token.
     pub fn names(&self) -> impl Iterator<Item = (String, String)> {
         self.sides.iter().enumerate().flat_map(move |(position, side)| {
-            side.pairs.keys().map(move |key| {
-                let [name, public] = side.forms(key).map(|object| text(&object["metadata"]["name"]));
-                (name.into(), self.veil(position).over_text(name, public))
+            side.revision.objects.iter().filter_map(move |object| {
+                let [_, public] = side.forms(&ObjectRef::of(object).key(&self.namespace));
+                let [name, public] = [object, public].map(|object| text(&object["metadata"]["name"]));
+                let shown = match public {
+                    "" => Some(plain::without_tokens(name)).filter(|shown| shown != name)?,
+                    _ => self.veil(position).over_text(name, public),
+                };
+                Some((name.into(), shown))
             })
         })
     }
@@ -157,8 +162,7 @@ impl Mask {
         let (mut real, public) = (Words::of([old, new]), Words::of([old_public, new_public, &identity]));
         let fields = live.into_iter().chain([sent]).flat_map(json::entries);
         fields.filter(|(key, _)| *key != "status").for_each(|(_, field)| real.add_doubtful(field));
-        let is_sent_public = !new_public.is_null() && new == new_public;
-        self.text(&Sources { real, public, is_open: false, is_sent_public }.mask(message))
+        self.text(&Sources { real, public, is_open: false, sent: [new, new_public] }.mask(message))
     }
 
     /// Why the chart cannot be rendered. The `public` form's error says the same, unless it is for the lack of secrets.
@@ -168,7 +172,7 @@ impl Mask {
         }
         let Revision { values, public_values, .. } = &self.sides[1].revision;
         let (real, public) = (Words::of(values.values()), Words::of(public_values.values()));
-        self.text(&Sources { real, public, is_open: true, is_sent_public: false }.mask(&self.known.mask(error)))
+        self.text(&Sources { real, public, is_open: true, sent: [&Value::Null; 2] }.mask(&self.known.mask(error)))
     }
 
     fn veil(&self, side: usize) -> Veil<'_> {

@@ -10,11 +10,11 @@ use shturval_util::secrets::{MASK, SHORTEST_SECRET};
 
 use super::plain::{self, runs};
 
-/// The value of a field as the API server quotes it, or else any word.
+/// A field and its value as the API server quotes them, or else any word.
 static PARTS: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(value: ")((?:[^"\\]|\\.)*)"|[^\s"'`()<>]+"#).ok());
+    LazyLock::new(|| Regex::new(r#"(?:([^\s"]+)(: \w+ ))?value: "((?:[^"\\]|\\.)*)"|[^\s"'`()<>]+"#).ok());
 /// Where in a chart Helm has failed.
-static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"templates/[^\s:]+(:\d+)*").ok());
+static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"templates/[^\s:]+(:\d+)*|line \d+").ok());
 
 /// The runs of letters and digits in the keys and texts of some trees.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Words {
     pub fn add_doubtful(&mut self, tree: &Value) {
         let is_constant = |text: &str| text.starts_with(char::is_uppercase) && text.chars().all(char::is_alphabetic);
         let is_harmless = |text: &str| plain::is_plain(text) || (is_constant(text) && plain::is_wording(text));
-        self.add(json::keys(tree).into_iter().filter(|key| !plain::is_wording(key)));
+        self.add(json::keys(tree).into_iter().filter(|key| !plain::is_key(key)));
         self.add(json::scalars(tree).into_iter().filter(|text| !is_harmless(text)));
     }
 
@@ -43,40 +43,51 @@ impl Words {
 }
 
 /// What a message may quote.
-pub struct Sources {
+pub struct Sources<'a> {
     /// Those of the real inputs.
     pub real: Words,
     /// Those of their public forms.
     pub public: Words,
     /// Whether it may have what `lookup` has found, or what a template has computed.
     pub is_open: bool,
-    /// Whether the object that has been sent has nothing to hide.
-    pub is_sent_public: bool,
+    /// The object that has been sent, and its public form. Each is null if there is none.
+    pub sent: [&'a Value; 2],
 }
 
-impl Sources {
+impl Sources<'_> {
     /// The message with a mask for each word that may be part of a secret.
     pub fn mask(&self, message: &str) -> String {
-        let shown = |found: &Captures| match found.get(1).zip(found.get(2)) {
-            Some((opening, value)) if !self.may_show_value(value.as_str()) => format!("{}{MASK}\"", opening.as_str()),
-            None if !self.may_show_word(&found[0]) => MASK.into(),
-            _ => found[0].to_owned(),
+        let word = |word: &str| if self.may_show_word(word) { word.to_owned() } else { MASK.into() };
+        let shown = |found: &Captures| {
+            let Some(value) = found.get(3).map(|value| value.as_str()) else { return word(&found[0]) };
+            let [field, fault] = [1, 2].map(|group| found.get(group).map_or("", |part| part.as_str()));
+            format!("{}{fault}value: \"{}\"", word(field), if self.may_show_value(field, value) { value } else { MASK })
         };
         PARTS.as_ref().map_or(MASK.into(), |pattern| pattern.replace_all(message, shown).into_owned())
     }
 
     /// Anybody can have a secret of the sent object refused, so its being among their guesses must not show it.
-    fn may_show_value(&self, value: &str) -> bool {
-        (self.is_sent_public && self.is_public(&value.replace("\\n", " ")))
+    fn may_show_value(&self, field: &str, value: &str) -> bool {
+        let [mut real, mut public] = self.sent;
+        for step in field.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
+            let inner =
+                |tree: &'_ Value| step.parse().map_or(tree.get(step).is_some(), |at: usize| tree.get(at).is_some());
+            if !inner(real) {
+                break;
+            }
+            [real, public] = [real, public].map(|tree| step.parse().map_or(&tree[step], |at: usize| &tree[at]));
+        }
+        let is_field_public = !public.is_null() && real == public;
+        (is_field_public && self.is_public(&value.replace("\\n", " ")))
             || (plain::is_plain(value) && self.may_show_word(value))
     }
 
     /// What the files have is shown without a search, whose masks would confirm a guess.
     fn may_show_word(&self, word: &str) -> bool {
-        let is_private =
-            |run: &str| run.len() >= SHORTEST_SECRET && self.real.0.contains(run) && !self.public.0.contains(run);
-        let may_be_computed = self.is_open && !plain::is_wording(word);
-        self.is_public(word) || !(runs(word).any(is_private) || may_be_computed)
+        let private = runs(word).filter(|run| self.real.0.contains(*run) && !self.public.0.contains(*run));
+        let is_private = private.map(str::len).sum::<usize>() >= SHORTEST_SECRET;
+        let may_be_computed = self.is_open && !plain::is_key(word);
+        self.is_public(word) || !(is_private || may_be_computed)
     }
 
     fn is_public(&self, text: &str) -> bool {
@@ -98,16 +109,17 @@ mod tests {
 
     #[test]
     fn a_message_keeps_its_wording_and_what_the_files_have() {
-        let (public, real) = (json!({"host": "My_Host!", "word": "other"}), json!({"word": "correct-horse"}));
-        for (message, [is_open, is_sent_public], expected) in [
-            ("word: is immutable, was correct-horse", [false, true], "word: is immutable, was ***"),
-            ("host: Invalid value: \"My_Host!\": not '[a-z0-9]+'", [false, true], ""),
-            ("host: Invalid value: \"My_Host!\": not valid", [false, false], "host: Invalid value: \"***\": not valid"),
-            ("word: Invalid value: \"horse\"", [false, false], "word: Invalid value: \"***\""),
-            ("all.yaml:3: unknown anchor 'Sm7pKx2Lw9Qe'", [true, false], "all.yaml:3: unknown anchor '***'"),
+        let public = json!({"host": "My_Host!", "word": "other", "guess": "correct-horse"});
+        let real = json!({"host": "My_Host!", "word": "correct-horse", "signs": "aB3$kL9#mN2!x", "old": "fine-pony"});
+        for (message, is_open, expected) in [
+            ("old: is immutable, was fine-pony or aB3$kL9#mN2!x", false, "old: is immutable, was *** or ***"),
+            ("[host: Invalid value: \"My_Host!\": not '[a-z0-9]+'", false, ""),
+            ("word: Invalid value: \"correct-horse\": too long", false, "word: Invalid value: \"***\": too long"),
+            ("old: Invalid value: \"pony\"", false, "old: Invalid value: \"***\""),
+            ("all.yaml:3: unknown anchor 'Sm7pKx2Lw9Qe'", true, "all.yaml:3: unknown anchor '***'"),
         ] {
-            let (real, public) = (Words::of([&real]), Words::of([&public]));
-            let shown = Sources { real, public, is_open, is_sent_public }.mask(message);
+            let sent = [&real, &public];
+            let shown = Sources { real: Words::of([&real]), public: Words::of([&public]), is_open, sent }.mask(message);
             assert_eq!(shown, if expected.is_empty() { message } else { expected });
         }
     }

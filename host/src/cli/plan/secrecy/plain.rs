@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use shturval_artifacts::Archive;
 use shturval_helm::redact::is_reference;
+use shturval_util::secrets::MASK;
+use shturval_util::text::whole_words;
 
 /// A number with its unit, a version, an IP address, or the times of a cron job.
 const QUANTITY: &str = r"\d{1,5}|\d{1,7}[A-Za-z%]{1,2}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
@@ -13,6 +15,8 @@ const QUANTITY: &str = r"\d{1,5}|\d{1,7}[A-Za-z%]{1,2}|v?\d{1,5}([.:/]\d{1,5})+(
 const LABEL: &str = r"([a-z]{1,15}\d{0,2}|\d{1,5}[a-z]?|k8s)";
 /// A word has at most so many letters to a vowel, on average.
 const LONGEST_SYLLABLE: usize = 6;
+/// So many parts of a name may have both letters and digits, as in `k8s.io/v1`.
+const MOST_MIXED_RUNS: usize = 2;
 /// A word in camel case has at least so many letters to a capital, on average.
 const SHORTEST_HUMP: usize = 3;
 
@@ -48,11 +52,7 @@ impl ChartText {
 
     /// Whether it has these words, and not only within longer ones.
     pub fn has(&self, piece: &str) -> bool {
-        let is_inside = |(start, _): (usize, &str)| {
-            let (before, after) = (&self.0[..start], &self.0[start + piece.len()..]);
-            before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric)
-        };
-        !self.0.match_indices(piece).all(is_inside)
+        whole_words(&self.0, piece).next().is_some()
     }
 }
 
@@ -84,10 +84,23 @@ pub fn is_wording(text: &str) -> bool {
         let is_cased = capitals == letters.len() || capitals * SHORTEST_HUMP <= letters.len() + 1;
         is_cased && (vowels + 1) * LONGEST_SYLLABLE > letters.len()
     };
-    runs(text).all(|run| {
+    let is_readable = |run: &str| {
         let found = NUMBERED.as_ref().and_then(|pattern| pattern.captures(run));
         run.len() <= 4 || found.is_some_and(|found| is_word(found.get(1).map_or("", |letters| letters.as_str())))
-    })
+    };
+    let is_mixed = |run: &&str| run.contains(char::is_alphabetic) && run.contains(char::is_numeric);
+    runs(text).all(is_readable) && runs(text).filter(is_mixed).count() <= MOST_MIXED_RUNS
+}
+
+/// The same, unless it has the signs of a password, or the form of a passphrase.
+pub fn is_key(text: &str) -> bool {
+    let is_phrase = text.split('-').filter(|word| word.len() > 1).count() > 2 && !text.contains(['.', '/']);
+    is_wording(text) && !is_phrase && !text.contains(['#', '!', '%', '^', '&', '~', '?'])
+}
+
+/// A name with a mask for each part that is no word.
+pub fn without_tokens(name: &str) -> String {
+    runs(name).filter(|run| !is_wording(run)).fold(name.into(), |shown, run| shown.replacen(run, MASK, 1))
 }
 
 /// The runs of letters and digits in a text.
@@ -121,7 +134,7 @@ fn places(text: &str) -> Vec<Range<usize>> {
         let key = if is_file { &KEY } else { &OPTION }.as_ref().and_then(|pattern| pattern.find(line.trim_end()));
         // Base64 ends as a key does.
         let key = key.filter(|key| !is_file || !key.as_str().ends_with('=') || !line.trim_end().ends_with('='));
-        let mut start = key.filter(|key| is_wording(key.as_str())).map_or(0, |key| key.end());
+        let mut start = key.filter(|key| !is_file || is_key(key.as_str())).map_or(0, |key| key.end());
         let actions = ACTION.iter().flat_map(|pattern| pattern.find_iter(line));
         let actions = actions.filter(|action| is_wording(action.as_str())).map(|action| action.range());
         for action in actions.chain(std::iter::once(line.len()..line.len())) {
@@ -156,9 +169,10 @@ mod tests {
     fn a_key_is_told_from_a_token() {
         let keys = "app.kubernetes.io/name maxmemory-policy podSecurityContext DB_HOST 01-init.sql v1beta1 sha256 \
             clusterDNS healthchecks k8sServiceHost";
-        let tokens = "tok-9fK2mQ7xL4pZ kXqTrbKmzPvhLsdn wxqtrbkmzpvhlsdn Kp2Lm9Wv4Tb 218b24f337 Tr0ub4dor";
+        let tokens = "tok-9fK2mQ7xL4pZ kXqTrbKmzPvhLsdn wxqtrbkmzpvhlsdn Kp2Lm9Wv4Tb 218b24f337 Tr0ub4dor \
+            k7x9-q2mw-4zp8-b3n6 aB3$kL9#mN2!x correct-horse-staple";
         for (texts, expected) in [(keys, true), (tokens, false)] {
-            texts.split(' ').for_each(|text| assert_eq!(is_wording(text), expected, "{text}"));
+            texts.split(' ').for_each(|text| assert_eq!(is_key(text), expected, "{text}"));
         }
     }
 

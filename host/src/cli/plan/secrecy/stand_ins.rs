@@ -73,7 +73,7 @@ impl<'a> StandIns<'a> {
     /// The tree with a word for each key that may be a token.
     fn without_token_keys(&mut self, tree: &Value, chart: &ChartText) -> Value {
         let mut field = |(key, field): (&String, &Value)| {
-            let is_public = plain::is_wording(key) || chart.has(key);
+            let is_public = plain::is_key(key) || chart.has(key);
             (if is_public { key.clone() } else { self.for_inline(key) }, self.without_token_keys(field, chart))
         };
         match tree {
@@ -104,7 +104,7 @@ impl<'a> StandIns<'a> {
         if let Value::Object(fields) = value {
             let field = |(key, field): (&String, _)| {
                 let new = Successor { real: &new.real[key], public: &new.public[key] };
-                let is_public = plain::is_wording(key) || former.chart.has(key) || !new.public.is_null();
+                let is_public = plain::is_key(key) || former.chart.has(key) || !new.public.is_null();
                 (if is_public { key.clone() } else { self.for_inline(key) }, self.former_at(field, key, new, former))
             };
             return Value::Object(fields.iter().map(field).collect());
@@ -164,7 +164,7 @@ impl<'a> StandIns<'a> {
         }
         if let Value::Object(fields) = value {
             let field = |(key, field): (&String, _)| {
-                let is_public = given.get(key).is_some() || plain::is_wording(key) || chart.has(key);
+                let is_public = given.get(key).is_some() || plain::is_key(key) || chart.has(key);
                 (
                     if is_public { key.clone() } else { self.for_inline(key) },
                     self.inline_at(field, key, &given[key], chart),

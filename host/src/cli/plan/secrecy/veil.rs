@@ -69,7 +69,7 @@ impl Veil<'_> {
         let has_other_keys = entries(places.public).any(|(key, _)| places.declared.get(key).is_none());
         let field = |(key, field): (&String, &Value)| {
             let is_replaced = has_other_keys && places.declared.get(key).is_some();
-            let is_token = !plain::is_wording(key) && places.other.get(key).is_none();
+            let is_token = !plain::is_key(key) && places.other.get(key).is_none();
             let is_secret = places.public.get(key).is_none() && (is_replaced || is_token);
             (if is_secret { MASK.into() } else { key.clone() }, self.over(field, places.map(|map| &map[key])))
         };
@@ -90,9 +90,10 @@ impl Veil<'_> {
         let (body, ending) = text.split_at(text.trim_end_matches('\n').len());
         let (own, public) = (words(body), words(public));
         let (mut shown, mut last_mask) = (String::new(), None);
-        for (tag, range, _) in changes(&own, &public).iter().map(DiffOp::as_tag_tuple) {
+        for (tag, range, other) in changes(&own, &public).iter().map(DiffOp::as_tag_tuple) {
             let part = own[range].concat();
-            if tag == DiffTag::Equal || part.is_empty() || part == self.number.to_string() {
+            let is_revision = part == public[other].concat().replace('1', &self.number.to_string());
+            if tag == DiffTag::Equal || part.is_empty() || is_revision {
                 shown += &part;
                 continue;
             }
@@ -206,6 +207,7 @@ mod tests {
             ("{horse: admin}", "{word: admin}", "{'***': '***'}"),
             ("{a: {Kp2Lm9Wv4Tb: null}}", "{a: word}", "{a: {'***': null}}"),
             ("job-7", "job-1", "job-7"),
+            ("job-r7", "job-r1", "job-r7"),
             (r#""a 1\nx+y/z\nb 2\n""#, r#""a 1\np+q/r\nb 2\n""#, r#""a 1\n***\nb 2\n""#),
             ("[{name: new, v: s}, {name: a, v: t}]", "[{name: a, v: t}]", "[{name: '***', v: '***'}, {name: a, v: t}]"),
         ] {
