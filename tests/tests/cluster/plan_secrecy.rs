@@ -403,11 +403,10 @@ spec: {minAvailable: 1}
 }
 
 #[test]
-fn what_lookup_has_found_elsewhere_is_in_no_name_or_error_and_its_object_is_not_taken_for_removed() {
+fn what_lookup_has_found_elsewhere_is_in_no_name_and_its_object_is_not_taken_for_removed() {
     let template = r#"
 {{- with lookup "v1" "Secret" "far-away" "db" }}
 {{- $found := b64dec .data.password }}
-{{- if $.Values.refused }}{{ fail (print $found " is too weak") }}{{ end }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $.Values.size }}-{{ $found }}"} }
 {{- end }}
 "#;
@@ -419,5 +418,48 @@ fn what_lookup_has_found_elsewhere_is_in_no_name_or_error_and_its_object_is_not_
     assert_eq!(plan(&service, spec("large"))["objects"][0]["name"], "large-***");
     let sourced = with(spec("small"), json!({"valuesFrom": [password_from("db", "unused")]}));
     assert_eq!(plan(&service, sourced)["objects"], json!([]));
-    service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", "*** is too weak");
+}
+
+#[test]
+fn no_error_has_a_password_that_lookup_has_found_in_any_namespace() {
+    let template = r#"
+{{- $found := b64dec (dig "data" "password" "" (lookup "v1" "Secret" (print "re" "mote") "db")) }}
+{{- if and $found .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}"{{ else }}b{{ end }} } } }
+"#;
+    let ((_server, service), world) = (planted("far-fetched", template, json!({})), World::shared());
+    world.namespace("remote");
+    world.handle("remote").secret("db", json!({"password": "wild horse nine", "role": "replication"}));
+    world.service("far-fetched", json!({"reponame": "far-fetched"})).ready();
+    let complaint = "*** of the replication user is too weak";
+    let planned = plan(&service, json!({"reponame": "far-fetched", "customvalues": {"refused": true}}));
+    assert!(text(&planned["message"]).ends_with(complaint), "{planned}");
+    service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
+    service.set_values(json!({"refused": false, "invalid": true}));
+    service.wait_for_message("Install", "ErrorUpdateService", r#"Invalid value: "***""#);
+}
+
+#[test]
+fn a_rendering_without_secrets_hides_no_object_and_makes_no_key_up() {
+    let template = r#"
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {{ toJson .Values.config }} }
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "run-{{ randAlpha 6 | lower }}"} }
+"#;
+    let ((_server, service), world) = (planted("open-handed", template, json!({})), World::shared());
+    let spec = |config| json!({"reponame": "open-handed", "customvalues": {"config": config}});
+    world.service("open-handed", spec(json!({"proxy-body-size": "8m", "size": "1"}))).ready();
+    let planned = plan(&service, spec(json!({"size": "{{ .Release.Name }}"})));
+    let changes: Vec<_> = items(&planned["objects"]).iter().map(|it| text(&it["change"])).collect();
+    assert!(changes.contains(&"removed") && changes.contains(&"added"), "{planned}");
+    assert!(text(&planned["objects"][0]["diff"]).contains("-  proxy-body-size: 8m"), "{planned}");
+
+    service.secret("file", json!({"values.yaml": "config: {oidc-client-secret: Zq8Lm2Xv9Kp4}"}));
+    let file = json!({"kind": "Secret", "name": "file"});
+    service.set(json!({"valuesFrom": [file]})).ready();
+    let sources = json!({"valuesFrom": [file, password_from("db", "unused")]});
+    let planned = plan(&service, with(spec(json!({"proxy-body-size": "8m", "size": "2"})), sources));
+    assert!(!text(&planned["objects"][0]["diff"]).contains("***"), "{planned}");
+    let is_doubt = |note: &Value| text(note).contains("added, changed or removed: ConfigMap run-");
+    assert!(items(&planned["notes"]).iter().any(is_doubt), "{planned}");
 }

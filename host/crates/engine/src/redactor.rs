@@ -19,6 +19,7 @@ use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
+use crate::quoted::Quoted;
 use crate::survey::in_parallel;
 
 /// How many revisions are searched for Secrets.
@@ -37,6 +38,8 @@ struct Sources {
     revisions: Vec<Arc<Release>>,
     secrets: BTreeSet<String>,
     names: BTreeSet<String>,
+    may_look_up: bool,
+    quoted: Quoted,
 }
 
 impl Redactor {
@@ -64,6 +67,21 @@ impl Redactor {
         self.0.lock().secrets.extend(texts);
     }
 
+    pub fn note_lookup(&self, may_look_up: bool) {
+        self.0.lock().may_look_up = may_look_up;
+    }
+
+    /// Notes the passwords that an error about this release quotes from other Secrets, if its chart may read those.
+    pub async fn note_quoted(&self, cluster: &Cluster, release: &ReleaseName, error: &str) {
+        if !self.0.lock().may_look_up {
+            return;
+        }
+        let quoted = Quoted::find(cluster, &release.namespace, error).await;
+        let mut sources = self.0.lock();
+        sources.quoted = quoted;
+        sources.names.extend([&release.namespace, &release.name].map(String::clone));
+    }
+
     /// The message without these secrets, and without those that are `known`.
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
         let mut sources = self.0.lock();
@@ -72,7 +90,7 @@ impl Redactor {
         }
         let rendered = hiding(sources.secrets.clone(), sources.names.clone());
         let values = sources.values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
-        rendered.mask(&redact::message(message, &values.collect(), known))
+        sources.quoted.mask(&rendered.mask(&redact::message(message, &values.collect(), known)), &sources.names)
     }
 }
 
@@ -133,9 +151,10 @@ pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTre
     stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await
 }
 
-/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that are `named`.
+/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
 /// None if they cannot be read.
-pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, named: &BTreeSet<String>) -> Option<BTreeSet<String>> {
+pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Values]) -> Option<BTreeSet<String>> {
+    let named: BTreeSet<_> = values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
     let namespaces = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
     let namespaces = namespaces.iter().map(|it| &*it.name).filter(|it| *it != home && named.contains(*it));
     let (mut texts, no_releases) = (BTreeSet::new(), ListParams::default().labels("owner!=helm"));

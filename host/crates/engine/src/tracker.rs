@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::TryFutureExt;
 use k8s_openapi::jiff::Timestamp;
 use shturval_api::{Blocker, Service};
 use shturval_cluster::{ApiResult, Cluster};
@@ -25,7 +26,10 @@ pub async fn locate<'a>(
     let mut release = ReleaseName::of(service);
     loop {
         let taken = Holders::default().take(&release, service, services.iter().copied());
-        let history = if taken.is_ok() { Storage::new(cluster, &release).history().await? } else { History::default() };
+        let storage = Storage::new(cluster, &release);
+        // The operator may prune a revision between its being listed and read.
+        let read = || storage.history();
+        let history = if taken.is_ok() { read().or_else(|_| read()).await? } else { History::default() };
         match next_release(service, &release, &history) {
             Some(next) => release = next,
             None => return Ok(taken.map(|()| (release, history))),

@@ -1,11 +1,13 @@
 //! Helm and the API server quote what they reject, and that may be a secret.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_urls};
+use shturval_util::text;
 
 /// Parts of a key, in lower case, that suggest a secret value.
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "credential", "auth", "cert", "private", "dsn"];
@@ -22,13 +24,18 @@ static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 /// The start of a struct or list that a refusal copies, as JSON or Go prints it.
-static DUMP: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r" value: (?:(?:[\w.*&]|\[\w*\]| \{\})*\{|\[)").ok());
+static DUMP: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"((?:Invalid|Duplicate|Unsupported) value: )(?:(?:[\w.*&]|\[\w*\]| \{\})*\{|\[)").ok()
+});
 /// A bracket, or a string that may have some.
 static BRACKET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[{}\[\]]"#).ok());
 /// What follows the refusal of a change to a Pod or a claim.
 static DIFF: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?s)\s(?:@@ -\d+,\d+ \+\d|\s*core\.PodSpec\{).*").ok());
+
+/// A line of that diff which has changed. The fields of Go's structs begin with a capital.
+static CHANGED_FIELD: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"\s[-+][\s\x{a0}]+"?((?:[A-Z][a-z]+)+)"?: "#).ok());
 
 /// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
@@ -42,15 +49,23 @@ pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
 }
 
 /// A dump has whatever a chart has looked up or computed from a password, and it buries the cause.
-fn without_dumps(text: &str) -> String {
+pub fn without_dumps(text: &str) -> String {
     let (mut shortened, mut rest) = (String::new(), text);
-    while let Some(start) = DUMP.as_ref().and_then(|pattern| pattern.find(rest)) {
-        shortened += &rest[..start.start()];
-        shortened += " value: {…}";
-        rest = after_brackets(&rest[start.end()..]);
+    while let Some(start) = DUMP.as_ref().and_then(|pattern| pattern.captures(rest)) {
+        let Some((whole, label)) = start.get(0).zip(start.get(1)) else { break };
+        shortened += &rest[..label.end()];
+        shortened += "{…}";
+        rest = after_brackets(&rest[whole.end()..]);
     }
     shortened += rest;
-    DIFF.as_ref().map_or(shortened.clone(), |pattern| pattern.replace(&shortened, "").into_owned())
+    DIFF.as_ref().map_or(shortened.clone(), |pattern| pattern.replace(&shortened, changed_fields).into_owned())
+}
+
+/// What is left of a diff.
+fn changed_fields(diff: &Captures) -> String {
+    let lines = CHANGED_FIELD.iter().flat_map(|pattern| pattern.captures_iter(&diff[0]));
+    let fields: BTreeSet<_> = lines.map(|line| line[1].to_owned()).collect();
+    if fields.is_empty() { String::new() } else { format!(" (changed: {})", text::listed(fields, 5, ", ")) }
 }
 
 /// What follows the bracket that closes the one before this text. Nothing, if that has been cut off.
@@ -142,7 +157,8 @@ mod tests {
 
     #[test]
     fn the_cause_of_a_refusal_is_left_without_the_copy_of_the_object() {
-        let (immutable, pod) = ("spec: Invalid value: {…}: field is immutable", "spec: Forbidden: pod updates");
+        let (immutable, pod) =
+            ("spec: Invalid value: {…}: field is immutable", "spec: Forbidden: pod updates (changed: Value)");
         for (text, expected) in [
             (r#"spec: Invalid value: {"Env":[{"Value":"derived"}]}: field is immutable"#, immutable),
             (r#"spec: Invalid value: core.PodTemplateSpec{Env:{Value:"derived"}}: field is immutable"#, immutable),
@@ -152,6 +168,7 @@ mod tests {
                 r#"a: Invalid value: {"b":1}: `c`, d: Duplicate value: []string{"e"#,
                 "a: Invalid value: {…}: `c`, d: Duplicate value: {…}",
             ),
+            ("replicas needs a value: [1, 10) or more", "replicas needs a value: [1, 10) or more"),
             ("spec: Forbidden: pod updates\n@@ -101,8 +101,18 @@\n-  \"Value\": \"former\",\n", pod),
             ("spec: Forbidden: pod updates\n  core.PodSpec{\n- \tValue: \"former\",\n  }", pod),
         ] {

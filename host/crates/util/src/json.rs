@@ -129,6 +129,14 @@ pub fn restore(edited: &mut Value, stand_in: &Value, original: &Value) {
         Value::Object(fields) => {
             let known = fields.iter_mut().filter(|(key, _)| stand_in.get(key).and(original.get(key)).is_some());
             known.for_each(|(key, field)| restore(field, &stand_in[key], &original[key]));
+            // Keys may have been replaced too, and there is no telling which by which.
+            let only_in = |one, other: &Value| entries(one).filter(|(key, _)| other.get(key).is_none()).collect();
+            let (made_up, replaced): (Vec<_>, Vec<_>) = (only_in(stand_in, original), only_in(original, stand_in));
+            let is_unedited = |(key, field): &(&String, &Value)| fields.get(*key).is_some_and(|it| same(it, field));
+            if made_up.len() == replaced.len() && made_up.iter().all(is_unedited) {
+                made_up.iter().for_each(|(key, _)| drop(fields.remove(*key)));
+                replaced.into_iter().for_each(|(key, field)| _ = fields.entry(key).or_insert_with(|| field.clone()));
+            }
         }
         Value::Array(list) if items(stand_in).len() == items(original).len() => {
             for (own, item) in list.iter_mut().enumerate() {

@@ -299,10 +299,11 @@ impl Report {
     }
 }
 
-/// The text with another name, where this one is no part of a longer word.
+/// The text with another name, where this one is no part of a longer one.
 fn replace_name(text: &str, name: &str, shown: &str) -> String {
     let (mut replaced, mut end) = (String::new(), 0);
-    for start in whole_words(text, name) {
+    let is_whole = |start: &usize| !text[..*start].ends_with('-') && !text[start + name.len()..].starts_with('-');
+    for start in whole_words(text, name).filter(is_whole) {
         replaced += &text[end..start];
         replaced += shown;
         end = start + name.len();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use shturval_api::{Blocker, HookEvent, Operation, Reason, names};
 use shturval_artifacts::Repository;
@@ -11,17 +11,18 @@ use shturval_helm::{Documents, Payload, Request, manifest};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Deploy;
 use shturval_policy::provenance;
-use shturval_policy::release::{Labels, Verb};
+use shturval_policy::release::{Labels, ReleaseName, Verb};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
-use shturval_util::digest;
+use shturval_util::text::whole_words;
+use shturval_util::{digest, json};
 
 use super::chart::{Chart, ChartSupply, fetch};
-use super::lookups;
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
+use crate::quoted::Quoted;
 use crate::resolve::{Resolved, merge_patches};
 use crate::shared::Sharing;
 
@@ -116,7 +117,12 @@ impl PreparedDeploy<'_> {
 
     /// Whether the chart or its values may read the cluster.
     pub async fn may_look_up(&self) -> bool {
-        !lookups::lines(&self.chart.archive, &self.event.values).await.is_empty()
+        let calls_lookup = |text: &str| whole_words(text, "lookup").next().is_some();
+        let files = self.chart.archive.files().await.unwrap_or_default();
+        // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
+        let mut code = files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
+        let in_files = code.any(|file| calls_lookup(&String::from_utf8_lossy(&file.content)));
+        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| calls_lookup(text))
     }
 
     /// What Helm is to render.
@@ -146,10 +152,7 @@ impl PreparedDeploy<'_> {
     }
 
     async fn transformed(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Payload> {
-        let mut payload = match pass.engine.helm.render(self.request(pass), previous).await {
-            Ok(payload) => payload,
-            Err(error) => return Err(Box::pin(lookups::mask(&pass.engine.cluster, self.request(pass), error)).await),
-        };
+        let mut payload = pass.engine.helm.render(self.request(pass), previous).await?;
         if !self.transformers.is_empty() {
             let (documents, hooks) = (Documents::of(&payload)?, pass.hooks(self.chart.source()));
             let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
@@ -163,7 +166,13 @@ impl PreparedDeploy<'_> {
         let (previous, started) = (pass.snapshot.history.newest_number(), Instant::now());
         let rendered = self.render(pass, previous, answers).await;
         METRICS.helm_ran("dry-run", rendered.is_ok(), started.elapsed());
-        rendered
+        let Err(error) = &rendered else { return rendered };
+        if !self.may_look_up().await {
+            return rendered;
+        }
+        let (message, ReleaseName { namespace, name }) = (format!("{error:#}"), &pass.snapshot.release);
+        let quoted = Quoted::find(&pass.engine.cluster, namespace, &message).await;
+        Err(anyhow!(quoted.mask(&message, &[namespace, name, &self.chart.archive.name].map(String::clone).into())))
     }
 
     /// The chart's `crds/`. None if the service skips them.

@@ -2,7 +2,6 @@
 
 mod chart;
 mod deploy;
-mod lookups;
 mod needless;
 mod passwords;
 mod rollback;

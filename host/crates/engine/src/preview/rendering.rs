@@ -13,12 +13,15 @@ use shturval_policy::release::Verb;
 use shturval_sandbox::TRUST_ADVICE;
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::stand_ins;
-use shturval_util::yaml;
+use shturval_util::{text, yaml};
 
 use super::public::PublicRevision;
 use crate::hooks::HookAnswers;
 use crate::pass::Pass;
 use crate::prepare::{PreparedDeploy, Rendered};
+
+/// How many objects a note names.
+const MAX_NAMED: usize = 20;
 
 /// The cause of a failed rendering that may only be due to the lack of secrets.
 #[derive(Debug, thiserror::Error)]
@@ -107,8 +110,8 @@ impl Renderer<'_> {
             let (lacks_transforms, is_mocked) =
                 rendered.as_ref().map_or((false, false), |it| (it.lacks_transforms, it.is_mocked));
             let public = PublicObjects { new: rendered.map(|rendered| rendered.objects), deployed };
-            let rendering = self.without_secrets(why, &public, lacks_transforms).await;
-            return (rendering.map(|rendering| Rendering { is_mocked, ..rendering }), public);
+            let rendering = self.without_secrets(why, &public, lacks_transforms, is_mocked).await;
+            return (rendering, public);
         }
         let (rendering, deployed) = tokio::join!(self.with_secrets(&pending, &capabilities), deployed(None));
         let new = match &rendering {
@@ -151,6 +154,7 @@ impl Renderer<'_> {
         why: &str,
         public: &PublicObjects,
         lacks_transforms: bool,
+        is_mocked: bool,
     ) -> Result<Rendering> {
         let Self { pass, prepared, .. } = *self;
         let is_exact = !lacks_transforms && !self.has_secret_values() && !prepared.may_look_up().await;
@@ -167,10 +171,17 @@ impl Renderer<'_> {
             }
             Err(error) => return Err(anyhow!("{error:#}")),
         };
-        if let Some((deployed, baseline)) = pass.snapshot.current().zip(public.deployed.as_ref()) {
-            restore(&mut objects, baseline, &pass.stored_objects(deployed).await?);
+        let baseline = public.deployed.as_ref().filter(|_| !is_exact || is_mocked);
+        if let Some((deployed, baseline)) = pass.snapshot.current().zip(baseline) {
+            let doubtful = restore(&mut objects, baseline, &pass.stored_objects(deployed).await?);
+            self.warnings.extend((!doubtful.is_empty()).then(|| {
+                let names = text::listed(doubtful, MAX_NAMED, ", ");
+                format!(
+                    "without secrets, there is no telling whether these would be added, changed or removed: {names}"
+                )
+            }));
         }
-        Ok(Rendering::of(objects, is_exact))
+        Ok(Rendering { is_mocked, ..Rendering::of(objects, is_exact) })
     }
 
     /// It does not if the deployed revision can do without the same secrets.
@@ -186,26 +197,28 @@ impl Renderer<'_> {
 }
 
 /// Gives the new `objects` what the `stored` revision has, wherever they agree with its public form, the `baseline`.
-fn restore(objects: &mut Vec<Value>, baseline: &[Value], stored: &[Value]) {
-    let by_name = |all: &'_ [Value]| -> HashMap<_, _> {
-        all.iter().enumerate().map(|(position, it)| (ObjectRef::of(it).to_string(), position)).collect()
-    };
+/// Returns those that count as unchanged for lack of evidence: only secrets may have made them, or only their lack.
+fn restore(objects: &mut Vec<Value>, baseline: &[Value], stored: &[Value]) -> Vec<String> {
+    let name = |object: &Value| ObjectRef::of(object).to_string();
+    let by_name = |all: &'_ [Value]| -> HashMap<_, _> { all.iter().map(name).zip(0..).collect() };
     let [in_new, in_baseline, in_stored] = [objects, baseline, stored].map(by_name);
+    let mut doubtful = Vec::new();
     objects.retain_mut(|object| {
-        let name = ObjectRef::of(object).to_string();
-        match (in_baseline.get(&name), in_stored.get(&name)) {
+        match (in_baseline.get(&name(object)), in_stored.get(&name(object))) {
             (Some(stand_in), Some(original)) => json::restore(object, &baseline[*stand_in], &stored[*original]),
-            // Only the lack of secrets has made it.
-            (Some(stand_in), None) => return *object != baseline[*stand_in],
-            (None, _) => {}
+            (Some(stand_in), None) if *object == baseline[*stand_in] => {
+                doubtful.push(name(object));
+                return false;
+            }
+            _ => {}
         }
         true
     });
-    let needs_secrets = |object: &&Value| {
-        let name = ObjectRef::of(object).to_string();
-        !in_baseline.contains_key(&name) && !in_new.contains_key(&name)
-    };
-    objects.extend(stored.iter().filter(needs_secrets).cloned());
+    for object in stored.iter().filter(|it| !in_baseline.contains_key(&name(it)) && !in_new.contains_key(&name(it))) {
+        doubtful.push(name(object));
+        objects.push(object.clone());
+    }
+    doubtful
 }
 
 /// The group of one of these kinds that a template looks for in `.Capabilities.APIVersions`. Only `helm template`

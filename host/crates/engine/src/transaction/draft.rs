@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, ObjectRef};
 use shturval_cluster::trial;
 use shturval_cluster::write::Written;
-use shturval_helm::{Storage, StoredRevision, manifest};
+use shturval_helm::{Storage, StoredRevision, manifest, redact};
 use shturval_policy::deletion::Purpose;
 use shturval_policy::history::History;
 use shturval_policy::plan::{
@@ -173,6 +173,6 @@ impl Trial {
     /// Why the change had better not begin. It may quote a secret.
     pub fn refusal(&self) -> Option<String> {
         let objection = self.objection.as_ref().filter(|_| !self.may_be_cured)?;
-        Some(format!("the API server refuses {}: {}", self.write.address, objection.message))
+        Some(format!("the API server refuses {}: {}", self.write.address, redact::without_dumps(&objection.message)))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use shturval_engine::{Pass, secret_texts, secret_texts_nearby};
 use shturval_helm::redact::holds_secret;
-use shturval_util::json::{self, Values, entries, items, text};
+use shturval_util::json::{Values, entries, items, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, is_switch, passwords_in, random_words};
 
 const UNREADABLE: &str = "(not shown, because the Secrets that it may have cannot be read)";
@@ -22,8 +22,7 @@ impl Known {
     pub async fn read(pass: &Pass<'_>, values: &[&Values], may_look_up: bool) -> Self {
         let (cluster, snapshot) = (&pass.engine.cluster, &pass.snapshot);
         let home = &snapshot.release.namespace;
-        let named = &values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
-        let nearby = if may_look_up { secret_texts_nearby(cluster, home, named).await } else { Some(BTreeSet::new()) };
+        let nearby = if may_look_up { secret_texts_nearby(cluster, home, values).await } else { Some(BTreeSet::new()) };
         let Some((own, nearby)) = secret_texts(cluster, snapshot).await.zip(nearby) else { return Self(None) };
         let objects: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
         let secrets = pass.secrets.only_whole();

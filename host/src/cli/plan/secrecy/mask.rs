@@ -112,7 +112,7 @@ impl Mask {
             self.sides.each_ref().map(|side| path.first().and_then(|key| side.revision.public_values.get(*key)));
         let shown = |(depth, key): (usize, &&'_ str)| {
             let is_in = |root: &&Value| path[1..=depth].iter().try_fold(*root, |map, key| map.get(key)).is_some();
-            if plain::is_key(key) || roots.iter().flatten().any(is_in) { key.to_string() } else { MASK.into() }
+            if plain::is_short_key(key) || roots.iter().flatten().any(is_in) { key.to_string() } else { MASK.into() }
         };
         let keys: Vec<_> = path.iter().enumerate().map(shown).collect();
         json::dotted(&keys.iter().map(String::as_str).collect::<Vec<_>>())

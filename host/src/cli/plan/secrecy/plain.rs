@@ -88,19 +88,28 @@ pub fn is_wording(text: &str) -> bool {
         let found = NUMBERED.as_ref().and_then(|pattern| pattern.captures(run));
         run.len() <= 4 || found.is_some_and(|found| is_word(found.get(1).map_or("", |letters| letters.as_str())))
     };
-    let is_mixed = |run: &&str| run.contains(char::is_alphabetic) && run.contains(char::is_numeric);
-    runs(text).all(is_readable) && runs(text).filter(is_mixed).count() <= MOST_MIXED_RUNS
+    runs(text).all(is_readable) && runs(text).filter(|run| is_mixed(run)).count() <= MOST_MIXED_RUNS
 }
 
-/// The same, unless it has the signs of a password, or the form of a passphrase.
+/// The same, unless it has the signs of a password.
 pub fn is_key(text: &str) -> bool {
-    let is_phrase = text.split('-').filter(|word| word.len() > 1).count() > 2 && !text.contains(['.', '/']);
-    is_wording(text) && !is_phrase && !text.contains(['#', '!', '%', '^', '&', '~', '?'])
+    is_wording(text) && !text.contains(['#', '!', '%', '^', '&', '~', '?'])
 }
 
-/// A name with a mask for each part that is no word.
+/// The same for a key that may have come from a Secret, where several words may be a passphrase.
+pub fn is_short_key(text: &str) -> bool {
+    let is_phrase = text.split('-').filter(|word| word.len() > 1).count() > 2 && !text.contains(['.', '/']);
+    is_key(text) && !is_phrase
+}
+
+/// A name with a mask for each part that keeps it from being made of words.
 pub fn without_tokens(name: &str) -> String {
-    runs(name).filter(|run| !is_wording(run)).fold(name.into(), |shown, run| shown.replacen(run, MASK, 1))
+    let is_token = |run: &&str| !is_wording(run) || (is_mixed(run) && !is_wording(name));
+    runs(name).filter(is_token).fold(name.into(), |shown, run| shown.replacen(run, MASK, 1))
+}
+
+fn is_mixed(run: &str) -> bool {
+    run.contains(char::is_alphabetic) && run.contains(char::is_numeric)
 }
 
 /// The runs of letters and digits in a text.
@@ -168,12 +177,14 @@ mod tests {
     #[test]
     fn a_key_is_told_from_a_token() {
         let keys = "app.kubernetes.io/name maxmemory-policy podSecurityContext DB_HOST 01-init.sql v1beta1 sha256 \
-            clusterDNS healthchecks k8sServiceHost";
+            clusterDNS healthchecks k8sServiceHost proxy-body-size";
         let tokens = "tok-9fK2mQ7xL4pZ kXqTrbKmzPvhLsdn wxqtrbkmzpvhlsdn Kp2Lm9Wv4Tb 218b24f337 Tr0ub4dor \
-            k7x9-q2mw-4zp8-b3n6 aB3$kL9#mN2!x correct-horse-staple";
+            k7x9-q2mw-4zp8-b3n6 aB3$kL9#mN2!x";
         for (texts, expected) in [(keys, true), (tokens, false)] {
             texts.split(' ').for_each(|text| assert_eq!(is_key(text), expected, "{text}"));
         }
+        assert!(is_short_key("ssl-redirect") && !is_short_key("correct-horse-staple"));
+        assert_eq!(["k8s-v1-db", "db-k7x9-q2mw-4zp8"].map(without_tokens), ["k8s-v1-db", "db-***-***-***"]);
     }
 
     #[test]

@@ -36,10 +36,17 @@ struct Successor<'a> {
 
 /// What is known of the former values as a whole.
 struct Former<'a> {
-    /// The texts that the cluster's manifests have, if a Secret may have given any other.
+    /// The keys and texts that the cluster's manifests have, if a Secret may have given any other.
     inline: Option<HashSet<String>>,
     chart: &'a ChartText,
     known: &'a Known,
+}
+
+impl Former<'_> {
+    fn is_public_key(&self, key: &str) -> bool {
+        let is_inline = self.inline.as_ref().is_none_or(|inline| inline.contains(key));
+        (is_inline && plain::is_key(key)) || plain::is_short_key(key) || self.chart.has(key)
+    }
 }
 
 impl<'a> StandIns<'a> {
@@ -63,22 +70,21 @@ impl<'a> StandIns<'a> {
 
     fn hide_secret(&mut self, content: &Value, chart: &ChartText) -> Value {
         let keeps_settings = self.keeps_settings && content.is_object();
-        let content = self.without_token_keys(content, chart);
+        let content = self.without_token_keys(content, &|key| plain::is_short_key(key) || chart.has(key));
         map_texts(&content, "", &mut |key, text| {
             let is_setting = keeps_settings && !sounds_secret(key) && (plain::is_quantity(text) || chart.has(text));
             if is_setting { text.into() } else { self.next() }
         })
     }
 
-    /// The tree with a word for each key that may be a token.
-    fn without_token_keys(&mut self, tree: &Value, chart: &ChartText) -> Value {
+    /// The tree with a word for each key that is not public.
+    fn without_token_keys(&mut self, tree: &Value, is_public: &dyn Fn(&str) -> bool) -> Value {
         let mut field = |(key, field): (&String, &Value)| {
-            let is_public = plain::is_key(key) || chart.has(key);
-            (if is_public { key.clone() } else { self.for_inline(key) }, self.without_token_keys(field, chart))
+            (if is_public(key) { key.clone() } else { self.for_inline(key) }, self.without_token_keys(field, is_public))
         };
         match tree {
             Value::Object(fields) => Value::Object(fields.iter().map(&mut field).collect()),
-            Value::Array(items) => items.iter().map(|item| self.without_token_keys(item, chart)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.without_token_keys(item, is_public)).collect(),
             _ => tree.clone(),
         }
     }
@@ -103,9 +109,10 @@ impl<'a> StandIns<'a> {
         }
         if let Value::Object(fields) = value {
             let field = |(key, field): (&String, _)| {
-                let new = Successor { real: &new.real[key], public: &new.public[key] };
-                let is_public = plain::is_key(key) || former.chart.has(key) || !new.public.is_null();
-                (if is_public { key.clone() } else { self.for_inline(key) }, self.former_at(field, key, new, former))
+                let is_public = former.is_public_key(key) || !new.public[key].is_null();
+                let shown = if is_public { key.clone() } else { self.for_inline(key) };
+                let new = Successor { real: &new.real[key], public: &new.public[&shown] };
+                (shown, self.former_at(field, key, new, former))
             };
             return Value::Object(fields.iter().map(field).collect());
         }
@@ -113,7 +120,7 @@ impl<'a> StandIns<'a> {
         let staying: HashSet<_> = texts.iter().flat_map(|text| plain::pieces(text)).collect();
         let is_inline_now = !new.real.is_null() && json::same(new.real, new.public);
         let value = &if value.is_array() && !is_inline_now {
-            self.without_token_keys(value, former.chart)
+            self.without_token_keys(value, &|key| former.is_public_key(key))
         } else {
             value.clone()
         };
@@ -150,7 +157,8 @@ impl<'a> StandIns<'a> {
         let applied = service.map(|service| shturval_policy::memory::Memory::load(service).values().clone());
         let patches = before.patches.values().filter(|patch| patch.target() == name).map(|it| &it.spec.customvalues);
         let all = patches.chain(service.map(|service| &service.spec.customvalues)).chain(&applied);
-        all.flat_map(|values| values.values()).flat_map(json::scalars).collect()
+        let trees = all.map(|values| Value::from(values.clone()));
+        trees.flat_map(|tree| json::keys(&tree).into_iter().chain(json::scalars(&tree))).collect()
     }
 
     /// `given` are those that the files have for the same object. Any other may have been set by hand.
@@ -176,7 +184,8 @@ impl<'a> StandIns<'a> {
         if given.is_array() {
             return value.clone();
         }
-        let (service, value) = (self.snapshot.service.name(), self.without_token_keys(value, chart));
+        let service = self.snapshot.service.name();
+        let value = self.without_token_keys(value, &|key| plain::is_key(key) || chart.has(key));
         map_texts(&value, key, &mut |key, text| {
             let is_public = |piece: &str| text == service || is_harmless(key, text, piece, chart);
             plain::replace_pieces(text, |piece| (!is_public(piece)).then(|| self.for_inline(piece)))

@@ -69,7 +69,7 @@ impl Veil<'_> {
         let has_other_keys = entries(places.public).any(|(key, _)| places.declared.get(key).is_none());
         let field = |(key, field): (&String, &Value)| {
             let is_replaced = has_other_keys && places.declared.get(key).is_some();
-            let is_token = !plain::is_key(key) && places.other.get(key).is_none();
+            let is_token = !plain::is_short_key(key) && places.other.get(key).is_none();
             let is_secret = places.public.get(key).is_none() && (is_replaced || is_token);
             (if is_secret { MASK.into() } else { key.clone() }, self.over(field, places.map(|map| &map[key])))
         };
@@ -125,10 +125,11 @@ pub fn reconcile(real: [&Value; 2], before: &mut Value, after: &Value) {
         return before.clone_from(after);
     }
     match (before, after) {
-        (Value::Object(fields), Value::Object(_)) => {
-            for (key, field) in fields.iter_mut().filter(|(key, _)| after.get(key).is_some()) {
+        (Value::Object(fields), Value::Object(after)) => {
+            for (key, field) in fields.iter_mut().filter(|(key, _)| old.get(key).and(after.get(*key)).is_some()) {
                 reconcile([&old[key], &new[key]], field, &after[key]);
             }
+            reconcile_masked_keys(real, fields, after);
         }
         (Value::Array(list), Value::Array(_)) if list.len() == items(old).len() => {
             for (index, item) in list.iter_mut().enumerate() {
@@ -140,6 +141,17 @@ pub fn reconcile(real: [&Value; 2], before: &mut Value, after: &Value) {
             *before = reconcile_lines(real.map(json::text), [before, after]);
         }
         _ => {}
+    }
+}
+
+/// The fields whose keys are masked can only be compared all together.
+fn reconcile_masked_keys([old, new]: [&Value; 2], before: &mut Values, after: &Values) {
+    let hidden = |real, shown: &Values| entries(real).filter(|(key, _)| !shown.contains_key(*key)).collect::<Vec<_>>();
+    if hidden(old, before) == hidden(new, after) {
+        before.retain(|key, _| old.get(key).is_some());
+        before.extend(after.clone().into_iter().filter(|(key, _)| new.get(key).is_none()));
+    } else if let Some(field) = before.get_mut(MASK) {
+        *field = format!("{CHANGED}{MASK}").into();
     }
 }
 
