@@ -463,3 +463,18 @@ fn a_rendering_without_secrets_hides_no_object_and_makes_no_key_up() {
     let is_doubt = |note: &Value| text(note).contains("added, changed or removed: ConfigMap run-");
     assert!(items(&planned["notes"]).iter().any(is_doubt), "{planned}");
 }
+
+#[test]
+fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
+    let template = r#"
+{{- with lookup "v1" "Secret" .Release.Namespace "db" }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $.Values.size }}-login-{{ b64dec .data.password }}"} }
+{{- end }}
+"#;
+    let (_server, service) = planted("wordy", template, json!({}));
+    let spec = |size| json!({"reponame": "wordy", "customvalues": {"size": size}});
+    World::shared().service("wordy", spec("small")).ready();
+    let planned = plan(&service, spec("large"));
+    let names: Vec<_> = items(&planned["objects"]).iter().map(|object| text(&object["name"])).collect();
+    assert_eq!(names, ["large-login-***-***", "small-login-***-***"], "{planned}");
+}

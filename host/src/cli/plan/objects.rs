@@ -11,7 +11,7 @@ use super::diff::{self, ObjectChange};
 use super::obstacles::{self, Obstacle, Obstacles};
 use super::report::Plan;
 use super::scope::Scope;
-use super::secrecy::{Known, Mask, Revision, Revisions};
+use super::secrecy::{ChartText, Known, Mask, Revision, Revisions};
 use super::steps;
 
 /// What an install or upgrade finds when its turn has come.
@@ -68,6 +68,7 @@ pub async fn show_deploy(
     let before = stored.as_ref().map(|stored| stored.side(old_objects, public.deployed)).unwrap_or_default();
     let after = Revision {
         number: pass.snapshot.history.newest_number().saturating_add(1),
+        chart: ChartText::of(Some(prepared.chart.archive())).await.into(),
         values: event.values.clone(),
         public_values: public_values.clone(),
         objects: new.iter().chain(hooks.iter().map(|hook| &hook.after)).cloned().collect(),

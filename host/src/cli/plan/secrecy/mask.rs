@@ -1,6 +1,7 @@
 //! The values, objects and messages of one change, as they may be shown.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use shturval_api::ObjectRef;
@@ -10,7 +11,7 @@ use shturval_util::secrets::MASK;
 use super::guesses::Guesses;
 use super::known::Known;
 use super::message::{self, Sources, Words};
-use super::plain;
+use super::plain::{self, ChartText};
 use super::veil::{self, CHANGED, Counterparts, Veil};
 
 /// One side of a change, with its public form.
@@ -18,6 +19,7 @@ use super::veil::{self, CHANGED, Counterparts, Veil};
 pub struct Revision {
     /// Its number in the release's history.
     pub number: u32,
+    pub chart: Arc<ChartText>,
     pub values: Values,
     pub public_values: Values,
     /// With the chart's hooks.
@@ -73,6 +75,16 @@ impl Side {
         let Revision { objects, public_objects, .. } = &self.revision;
         let forms = self.pairs.get(key).zip(public_objects.as_ref());
         forms.map_or([&Value::Null; 2], |((own, other), public)| [&objects[*own], &public[*other]])
+    }
+
+    /// How the name of an object without a public form may be shown.
+    fn unpaired_name(&self, name: &str) -> String {
+        let Revision { chart, public_values, public_objects, .. } = &self.revision;
+        let Some(public_objects) = public_objects else { return plain::without_tokens(name) };
+        // Only a secret or `lookup` has made this object, so any other word may be theirs.
+        let names = public_objects.iter().map(|object| &object["metadata"]["name"]);
+        let public = Words::of(public_values.values().chain(names));
+        plain::with_only(name, |run| public.has(run) || chart.has(run))
     }
 }
 
@@ -134,14 +146,14 @@ impl Mask {
         [before, after]
     }
 
-    /// The name of each object, and how it may be shown. One without a public form loses what may be a token.
+    /// The name of each object, and how it may be shown.
     pub fn names(&self) -> impl Iterator<Item = (String, String)> {
         self.sides.iter().enumerate().flat_map(move |(position, side)| {
             side.revision.objects.iter().filter_map(move |object| {
                 let [_, public] = side.forms(&ObjectRef::of(object).key(&self.namespace));
                 let [name, public] = [object, public].map(|object| text(&object["metadata"]["name"]));
                 let shown = match public {
-                    "" => Some(plain::without_tokens(name)).filter(|shown| shown != name)?,
+                    "" => Some(side.unpaired_name(name)).filter(|shown| shown != name)?,
                     _ => self.veil(position).over_text(name, public),
                 };
                 Some((name.into(), shown))

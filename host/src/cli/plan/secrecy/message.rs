@@ -37,6 +37,11 @@ impl Words {
         self.add(json::scalars(tree).into_iter().filter(|text| !is_harmless(text)));
     }
 
+    /// Whether this run is one of them.
+    pub fn has(&self, run: &str) -> bool {
+        self.0.contains(run)
+    }
+
     fn add(&mut self, texts: impl Iterator<Item = String>) {
         texts.for_each(|text| self.0.extend(runs(&text).map(String::from)));
     }
@@ -84,14 +89,14 @@ impl Sources<'_> {
 
     /// What the files have is shown without a search, whose masks would confirm a guess.
     fn may_show_word(&self, word: &str) -> bool {
-        let private = runs(word).filter(|run| self.real.0.contains(*run) && !self.public.0.contains(*run));
+        let private = runs(word).filter(|run| self.real.has(run) && !self.public.has(run));
         let is_private = private.map(str::len).sum::<usize>() >= SHORTEST_SECRET;
         let may_be_computed = self.is_open && !plain::is_key(word);
         self.is_public(word) || !(is_private || may_be_computed)
     }
 
     fn is_public(&self, text: &str) -> bool {
-        runs(text).all(|run| self.public.0.contains(run))
+        runs(text).all(|run| self.public.has(run))
     }
 }
 

@@ -16,4 +16,5 @@ mod veil;
 
 pub use self::known::Known;
 pub use self::mask::{Mask, Revision};
+pub use self::plain::ChartText;
 pub use self::revisions::{Origin, Revisions, note_secret_places};

@@ -9,6 +9,8 @@ use shturval_helm::redact::is_reference;
 use shturval_util::secrets::MASK;
 use shturval_util::text::whole_words;
 
+use crate::cli::plan::excerpt::split_at;
+
 /// A number with its unit, a version, an IP address, or the times of a cron job.
 const QUANTITY: &str = r"\d{1,5}|\d{1,7}[A-Za-z%]{1,2}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
 /// A part of the name of a host, an image or a file.
@@ -104,8 +106,14 @@ pub fn is_short_key(text: &str) -> bool {
 
 /// A name with a mask for each part that keeps it from being made of words.
 pub fn without_tokens(name: &str) -> String {
-    let is_token = |run: &&str| !is_wording(run) || (is_mixed(run) && !is_wording(name));
-    runs(name).filter(is_token).fold(name.into(), |shown, run| shown.replacen(run, MASK, 1))
+    with_only(name, |run| is_wording(run) && (!is_mixed(run) || is_wording(name)))
+}
+
+/// A name with a mask for each of its [`runs`] that may not be shown.
+pub fn with_only(name: &str, may_show: impl Fn(&str) -> bool) -> String {
+    let is_run = |part: &str| part.starts_with(char::is_alphanumeric);
+    let parts = split_at(name, |it| !it.is_alphanumeric()).into_iter();
+    parts.map(|part| if is_run(part) && !may_show(part) { MASK } else { part }).collect()
 }
 
 fn is_mixed(run: &str) -> bool {

@@ -40,6 +40,7 @@ pub struct Stored<'a> {
     archive: Option<Arc<Archive>>,
     /// False if only the files say that this is its chart.
     is_trusted: bool,
+    chart: Arc<ChartText>,
     public_values: Values,
     selection: Selection,
 }
@@ -82,6 +83,7 @@ impl<'a> Revisions<'a> {
             is_trusted,
             selection: self.origin.selection.clone(),
             public_values: self.stand_ins.former(release, new, &chart, known),
+            chart: chart.into(),
         }
     }
 
@@ -130,6 +132,7 @@ impl Stored<'_> {
     pub fn side(&self, objects: Vec<Value>, public_objects: Option<Vec<Value>>) -> Revision {
         Revision {
             number: self.release.revision,
+            chart: self.chart.clone(),
             values: self.release.values.clone(),
             public_values: self.public_values.clone(),
             objects,
