@@ -19,8 +19,9 @@ pub struct Handle<'a> {
 impl World {
     /// Applies [`World::service_manifest`], and does not wait.
     pub fn service(&self, name: &str, spec: Value) -> Handle<'_> {
+        let service = self.handle(name);
         self.api.apply(&Self::service_manifest(name, spec));
-        self.handle(name)
+        service
     }
 
     /// The same with only these values, once it is ready.
@@ -33,6 +34,7 @@ impl World {
 
     /// A handle on a service of this name, which need not exist.
     pub fn handle(&self, name: &str) -> Handle<'_> {
+        self.claim("service", name);
         Handle { world: self, name: name.into() }
     }
 }

@@ -1,5 +1,6 @@
 //! The whole setting of a test: a control plane, a chart repository and the operator.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::LazyLock;
 
@@ -12,6 +13,8 @@ use crate::{Chart, ControlPlane, Operator, Ran, Repository, Server, base64, gzip
 pub struct World {
     operator: Mutex<Operator>,
     flags: Vec<String>,
+    /// The test that uses each resource.
+    users: Mutex<HashMap<String, String>>,
     /// The content of the repository `charts`, to which a test can add.
     pub charts: Repository,
     /// Serves that repository, and records what the operator has fetched.
@@ -47,7 +50,7 @@ impl World {
         let charts = Repository::of(["1.0.0", "1.1.0", "2.0.0"].map(Chart::app));
         let (operator, flags) =
             (Operator::start(&plane, "operator", flags).into(), flags.iter().map(|it| it.to_string()).collect());
-        let world = Self { operator, flags, chart_server: charts.serve(), charts, plane };
+        let world = Self { operator, flags, users: Mutex::default(), chart_server: charts.serve(), charts, plane };
         world.add_repository("charts", json!({"url": world.chart_server.url}));
         world
     }
@@ -65,8 +68,16 @@ impl World {
             Operator::start(&self.plane, "operator", &self.flags.iter().map(String::as_str).collect::<Vec<_>>());
     }
 
+    /// Fails if another test uses this name. Otherwise either test would fail, and only in some orders.
+    pub(crate) fn claim(&self, kind: &str, name: &str) {
+        let Some(test) = std::thread::current().name().map(String::from) else { return };
+        let first = self.users.lock().entry(format!("{kind} {name}")).or_insert(test.clone()).clone();
+        assert_eq!(first, test, "two tests use the {kind} {name}");
+    }
+
     /// Applies a ShturvalRepoConfig, and does not wait.
     pub fn add_repository(&self, name: &str, spec: Value) {
+        self.claim("repository", name);
         self.api.apply(&resource("ShturvalRepoConfig", name, spec));
     }
 
@@ -100,6 +111,7 @@ impl World {
 
     /// Applies a ShturvalPlugin. Selects the service of the same name, unless `spec` says otherwise.
     pub fn plugin(&self, name: &str, spec: Value) {
+        self.claim("plugin", name);
         self.api.apply(&resource("ShturvalPlugin", name, with(json!({"selector": {"services": [name]}}), spec)));
     }
 

@@ -101,31 +101,32 @@ fn a_service_does_not_stand_in_the_way_of_its_own_port() {
 fn a_refusal_shows_no_password_that_the_chart_has_made_up() {
     let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {it: {{ upper \"tr0ub4dor\" }}, user: made-up} }
 ---
-{apiVersion: batch/v1, kind: Job, metadata: {name: init}, spec: {template: {spec: {restartPolicy: Never, containers:
-  [{name: it, image: {{ .Values.image }}, env: [{name: LOGIN, value: {{ upper \"tr0ub4dor\" }} }]}]} } } }";
+{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: made-up},
+  spec: {controller: {{ .Values.image }}.example/{{ upper \"tr0ub4dor\" }} } }";
     let service = World::shared().installed("made-up", json!({"raw": raw}));
     let message = service.set(json!({"customvalues": {"image": "other"}})).wait("Install", UPDATE_FAILS);
-    assert_contains(&message, "Job made-up/init");
-    assert!(message.contains("LOGIN") && !message.contains("TR0UB4DOR"), "{message}");
+    assert_contains(&message, "IngressClass made-up");
+    assert!(message.contains("other.example/***") && !message.contains("TR0UB4DOR"), "{message}");
 }
 
 #[test]
 fn a_repair_and_a_verdict_show_no_password_that_the_chart_has_made_up() {
     let raw = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {it: {{ upper \"tr0ub4dor\" }} } }
 ---
-{apiVersion: batch/v1, kind: Job, metadata: {name: init}, spec: {template: {spec: {restartPolicy: Never, containers:
-  [{name: it, image: fine, env: [{name: LOGIN, value: {{ upper \"tr0ub4dor\" }} }]}]} } } }";
+{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: made-up-later},
+  spec: {controller: fine.example/{{ upper \"tr0ub4dor\" }} } }";
     let service =
         World::shared().installed("made-up-later", json!({"raw": raw, "objects": [deployment(json!({}), json!({}))]}));
-    let (api, place) = (&service.world.api, service.at("init"));
-    // Another Job takes its place, and cannot be changed back.
+    let (api, kind, name) = (&service.world.api, "IngressClass", &service.name);
+    // Another class takes its place, and cannot be changed back.
     service.set(json!({"mode": "manual"})).wait("Ready", "Manual");
-    let marks = api.get("Job", &place)["metadata"].take();
-    api.delete("Job", &place);
-    api.wait_until_gone("Job", &place);
-    let metadata = json!({"name": "init", "namespace": service.name, "labels": marks["labels"], "annotations": marks["annotations"]});
-    api.apply(&with(job("init", "other"), json!({"metadata": metadata})));
-    let message = service.set(json!({"mode": "auto"})).wait_for_message("Sync", "ErrorCheckDrift", "LOGIN");
+    let marks = api.get(kind, name)["metadata"].take();
+    api.delete(kind, name);
+    api.wait_until_gone(kind, name);
+    let metadata = json!({"name": name, "labels": marks["labels"], "annotations": marks["annotations"]});
+    let spec = json!({"controller": "other.example/it"});
+    api.apply(&json!({"apiVersion": "networking.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}));
+    let message = service.set(json!({"mode": "auto"})).wait_for_message("Sync", "ErrorCheckDrift", "fine.example/***");
     assert!(!message.contains("TR0UB4DOR"), "{message}");
 
     let check = json!({"apiVersion": "apps/v1", "kind": "Deployment", "failed": "true", "message": "'no login with ' + 'TR0UB' + '4DOR'"});
