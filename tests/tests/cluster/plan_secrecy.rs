@@ -273,12 +273,12 @@ fn a_value_that_is_replaced_or_taken_over_is_shown_only_if_it_is_plain() {
     let former =
         json!({"one": "correct horse", "file": "size 1gb\nphrase battery-horse\n", "image": "quay.io/app:1.2.3"});
     let present = json!({"one": "x", "file": "size 2gb\n", "image": "quay.io/app:1.2.4"});
-    let service = world.installed("replaced", json!({"objects": [map("own", &former)]}));
-    world.api.apply(&with_metadata(map("foreign", &former), "namespace", json!("replaced")));
+    let service = world.installed("former-text", json!({"objects": [map("own", &former)]}));
+    world.api.apply(&with_metadata(map("foreign", &former), "namespace", json!("former-text")));
     let values = json!({"objects": [map("own", &present), map("foreign", &present)]});
     let planned = plan(&service, json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
     assert!(!planned.to_string().contains("horse"), "{planned}");
-    for object in items(&planned["objects"]).iter().filter(|object| object["name"] != "replaced") {
+    for object in items(&planned["objects"]).iter().filter(|object| object["name"] != "former-text") {
         ["size 1gb", "quay.io/app:1.2.3"].iter().for_each(|plain| assert_contains(text(&object["diff"]), plain));
     }
 }
@@ -316,7 +316,7 @@ spec:
       restartPolicy: Never
       containers: [{name: a, image: "app:{{ .Values.tag }}", args: [{{ .Values.salt | replace "o" "0" }}]}]
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: guarded}, data: {word: {{ .Values.word | default "none" }} } }
+{apiVersion: v1, kind: ConfigMap, metadata: {name: quoted}, data: {word: {{ .Values.word | default "none" }} } }
 "#;
     let ((_server, service), world) = (planted("quoted", template, json!({})), World::shared());
     let spec = |tag: u8, paths: &[&str]| {
@@ -325,7 +325,7 @@ spec:
     };
     world.service("quoted", spec(1, &["salt", "word"])).ready();
     let rule = "{expression: 'object.data == oldObject.data', messageExpression: '\"it was \" + oldObject.data.word'}";
-    let resources = "[{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [guarded]}]";
+    let resources = "[{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [quoted]}]";
     for (kind, spec) in [
         ("Policy", format!("{{matchConstraints: {{resourceRules: {resources}}}, validations: [{rule}]}}")),
         ("PolicyBinding", "{policyName: quoted, validationActions: [Deny]}".into()),
@@ -352,9 +352,9 @@ spec:
 #[test]
 fn a_value_that_was_set_by_hand_is_the_clusters_although_the_files_have_its_service() {
     let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Values.size }}"}, data: {a: "{{ .Values.bind }}"} }"#;
-    let ((_server, service), world) = (planted("by-hand", template, json!({})), World::shared());
-    let spec = |size| json!({"reponame": "by-hand", "customvalues": {"size": size}});
-    world.service("by-hand", spec("small")).ready();
+    let ((_server, service), world) = (planted("hand-set", template, json!({})), World::shared());
+    let spec = |size| json!({"reponame": "hand-set", "customvalues": {"size": size}});
+    world.service("hand-set", spec("small")).ready();
     service.set(json!({"customvalues": {"bind": "patched-horse"}})).ready_at(2);
     let planned = plan(&service, spec("large"));
     assert_contains(text(&planned["objects"][0]["diff"]), r#"a: "***""#);
@@ -470,11 +470,22 @@ fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
 {{- with lookup "v1" "Secret" .Release.Namespace "db" }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $.Values.size }}-login-{{ b64dec .data.password }}"} }
 {{- end }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "wordy-user-{{ lower .Values.phrase }}"} }
 "#;
     let (_server, service) = planted("wordy", template, json!({}));
+    service.patch("wordy", json!({"customvalues": {"phrase": "Purple-horse"}}));
     let spec = |size| json!({"reponame": "wordy", "customvalues": {"size": size}});
     World::shared().service("wordy", spec("small")).ready();
     let planned = plan(&service, spec("large"));
     let names: Vec<_> = items(&planned["objects"]).iter().map(|object| text(&object["name"])).collect();
     assert_eq!(names, ["large-login-***-***", "small-login-***-***"], "{planned}");
+
+    // Now there is no chart to tell what the deployed revision would be without secrets.
+    let _server = publish("wordy", [Chart::app("2.0.0")]);
+    for spec in [json!({"version": "2.0.0"}), json!({"mode": "absent"})] {
+        let printed = plan(&service, with(json!({"reponame": "wordy"}), spec)).to_string();
+        ["small-login-***-***", "wordy-user-***-***"].iter().for_each(|name| assert_contains(&printed, name));
+        assert!(!printed.contains("horse"), "{printed}");
+    }
 }

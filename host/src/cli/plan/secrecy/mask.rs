@@ -1,10 +1,12 @@
 //! The values, objects and messages of one change, as they may be shown.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use shturval_api::ObjectRef;
+use shturval_engine::Pass;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::MASK;
 
@@ -12,6 +14,7 @@ use super::guesses::Guesses;
 use super::known::Known;
 use super::message::{self, Sources, Words};
 use super::plain::{self, ChartText};
+use super::suspects::Suspects;
 use super::veil::{self, CHANGED, Counterparts, Veil};
 
 /// One side of a change, with its public form.
@@ -34,6 +37,7 @@ pub struct Revision {
 pub struct Mask {
     sides: [Side; 2],
     known: Known,
+    suspects: Suspects,
     guesses: Guesses,
     namespace: String,
 }
@@ -59,13 +63,11 @@ impl Side {
             }
         }
         // Their names have a secret or a number in them, or their namespace has been taken out.
-        unpaired.sort();
+        // The best matches go first, so that an object without a public form does not take another's.
+        unpaired.sort_by_cached_key(|(key, _)| (Reverse(closest(key, &public)), key.clone()));
         for (key, position) in unpaired {
-            let likeness =
-                |other: &[String; 4]| key[3].chars().zip(other[3].chars()).take_while(|(a, b)| a == b).count();
-            let same_kind = public.iter().filter(|(other, _)| other[..2] == key[..2]);
-            let closest = same_kind.max_by_key(|(other, at)| (likeness(other), **at)).map(|(other, _)| other.clone());
-            pairs.extend(closest.and_then(|other| public.remove(&other)).map(|other| (key, (position, other))));
+            let other = closest(&key, &public).and_then(|(_, other)| public.remove(&other));
+            pairs.extend(other.map(|other| (key, (position, other))));
         }
         Self { revision, pairs }
     }
@@ -78,24 +80,42 @@ impl Side {
     }
 
     /// How the name of an object without a public form may be shown.
-    fn unpaired_name(&self, name: &str) -> String {
+    fn unpaired_name(&self, name: &str, suspects: &Suspects) -> String {
         let Revision { chart, public_values, public_objects, .. } = &self.revision;
-        let Some(public_objects) = public_objects else { return plain::without_tokens(name) };
-        // Only a secret or `lookup` has made this object, so any other word may be theirs.
-        let names = public_objects.iter().map(|object| &object["metadata"]["name"]);
+        let names = public_objects.iter().flatten().map(|object| &object["metadata"]["name"]);
         let public = Words::of(public_values.values().chain(names));
-        plain::with_only(name, |run| public.has(run) || chart.has(run))
+        let is_public = |run: &str| public.has(run) || chart.has(run);
+        match public_objects {
+            // Only a secret or `lookup` has made this object, so any other word may be theirs.
+            Some(_) => plain::with_only(name, is_public),
+            None => {
+                let is_suspect = suspects.in_name(name);
+                plain::with_only(name, |run| !plain::is_token_in(name, run) && (!is_suspect(run) || is_public(run)))
+            }
+        }
     }
 }
 
+/// Of the `others` of its kind, the key whose name has the longest beginning in common with this one's, and that length.
+fn closest(key: &[String; 4], others: &HashMap<[String; 4], usize>) -> Option<(usize, [String; 4])> {
+    let likeness = |other: &[String; 4]| key[3].chars().zip(other[3].chars()).take_while(|(a, b)| a == b).count();
+    let same_kind = others.iter().filter(|(other, _)| other[..2] == key[..2]);
+    let best = same_kind.max_by_key(|(other, position)| (likeness(other), **position));
+    best.map(|(other, _)| (likeness(other), other.clone()))
+}
+
 impl Mask {
-    /// For the `revisions` before and after, of a release in this namespace.
-    pub fn new(revisions: [Revision; 2], known: Known, namespace: &str) -> Self {
+    /// For the `revisions` before and after.
+    pub async fn new(pass: &Pass<'_>, revisions: [Revision; 2], known: Known) -> Self {
+        let namespace = &pass.snapshot.release.namespace;
+        let unrendered = revisions.iter().filter(|it| it.public_objects.is_none() && !it.objects.is_empty());
+        let unrendered: Vec<_> = unrendered.map(|revision| [&revision.values, &revision.public_values]).collect();
+        let suspects = Suspects::read(pass, &unrendered).await;
         let values = revisions.each_ref().map(|revision| &revision.public_values);
         let objects: Vec<_> = revisions.iter().flat_map(|revision| revision.public_objects.iter().flatten()).collect();
         let guesses = Guesses::new(&values, &objects, namespace);
         let sides = revisions.map(|revision| Side::new(revision, namespace));
-        Self { sides, known, guesses, namespace: namespace.into() }
+        Self { sides, known, suspects, guesses, namespace: namespace.into() }
     }
 
     /// The values before and after.
@@ -153,7 +173,7 @@ impl Mask {
                 let [_, public] = side.forms(&ObjectRef::of(object).key(&self.namespace));
                 let [name, public] = [object, public].map(|object| text(&object["metadata"]["name"]));
                 let shown = match public {
-                    "" => Some(side.unpaired_name(name)).filter(|shown| shown != name)?,
+                    "" => Some(side.unpaired_name(name, &self.suspects)).filter(|shown| shown != name)?,
                     _ => self.veil(position).over_text(name, public),
                 };
                 Some((name.into(), shown))

@@ -104,9 +104,9 @@ pub fn is_short_key(text: &str) -> bool {
     is_key(text) && !is_phrase
 }
 
-/// A name with a mask for each part that keeps it from being made of words.
-pub fn without_tokens(name: &str) -> String {
-    with_only(name, |run| is_wording(run) && (!is_mixed(run) || is_wording(name)))
+/// Whether this one of a name's [`runs`] keeps it from being made of words.
+pub fn is_token_in(name: &str, run: &str) -> bool {
+    !is_wording(run) || (is_mixed(run) && !is_wording(name))
 }
 
 /// A name with a mask for each of its [`runs`] that may not be shown.
@@ -192,6 +192,7 @@ mod tests {
             texts.split(' ').for_each(|text| assert_eq!(is_key(text), expected, "{text}"));
         }
         assert!(is_short_key("ssl-redirect") && !is_short_key("correct-horse-staple"));
+        let without_tokens = |name| with_only(name, |run| !is_token_in(name, run));
         assert_eq!(["k8s-v1-db", "db-k7x9-q2mw-4zp8"].map(without_tokens), ["k8s-v1-db", "db-***-***-***"]);
     }
 
