@@ -84,7 +84,7 @@ fn what_is_invalid_either_way_is_not_tried_client_side() {
     let both = deployment(json!({"minReadySeconds": -1}), json!({"securityContext": {"fsGroup": 1000}}));
     for (name, object, cause) in [
         ("reselected", reselected, "immutable"),
-        ("mistyped", mistyped, "minReadySeconds"),
+        ("wrong-type", mistyped, "minReadySeconds"),
         ("stray-invalid", both, "fsGroup"),
     ] {
         let service = world.installed(name, json!({"objects": [deployment(json!({}), json!({}))]}));

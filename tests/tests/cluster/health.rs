@@ -66,7 +66,7 @@ fn a_completed_job_stays_healthy_while_it_is_removed() {
         "{apiVersion: batch/v1, kind: Job, metadata: {name: once, finalizers: [example.test/hold]}, spec: {ttlSecondsAfterFinished: 0, \
          template: {spec: {restartPolicy: Never, containers: [{name: once, image: once}]}}}}",
     );
-    let service = World::shared().service("short-lived", json!({"customvalues": {"objects": [job]}}));
+    let service = World::shared().service("swept-job", json!({"customvalues": {"objects": [job]}}));
     let api = &service.world.api;
     until("it is being deleted", || {
         api.find("Job", &service.at("once")).is_some() && api.uid("Job", &service.at("once")).is_none()

@@ -352,9 +352,9 @@ spec:
 #[test]
 fn a_value_that_was_set_by_hand_is_the_clusters_although_the_files_have_its_service() {
     let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Values.size }}"}, data: {a: "{{ .Values.bind }}"} }"#;
-    let ((_server, service), world) = (planted("hand-set", template, json!({})), World::shared());
-    let spec = |size| json!({"reponame": "hand-set", "customvalues": {"size": size}});
-    world.service("hand-set", spec("small")).ready();
+    let ((_server, service), world) = (planted("edited-live", template, json!({})), World::shared());
+    let spec = |size| json!({"reponame": "edited-live", "customvalues": {"size": size}});
+    world.service("edited-live", spec("small")).ready();
     service.set(json!({"customvalues": {"bind": "patched-horse"}})).ready_at(2);
     let planned = plan(&service, spec("large"));
     assert_contains(text(&planned["objects"][0]["diff"]), r#"a: "***""#);
@@ -423,13 +423,13 @@ fn what_lookup_has_found_elsewhere_is_in_no_name_and_its_object_is_not_taken_for
 #[test]
 fn no_error_has_a_password_that_lookup_has_found_in_any_namespace() {
     let template = r#"
-{{- $found := b64dec (dig "data" "password" "" (lookup "v1" "Secret" (print "re" "mote") "db")) }}
+{{- $found := b64dec (dig "data" "password" "" (lookup "v1" "Secret" (print "far-" "secret") "db")) }}
 {{- if and $found .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}"{{ else }}b{{ end }} } } }
 "#;
     let ((_server, service), world) = (planted("far-fetched", template, json!({})), World::shared());
-    world.namespace("remote");
-    world.handle("remote").secret("db", json!({"password": "wild horse nine", "role": "replication"}));
+    world.namespace("far-secret");
+    world.handle("far-secret").secret("db", json!({"password": "wild horse nine", "role": "replication"}));
     world.service("far-fetched", json!({"reponame": "far-fetched"})).ready();
     let complaint = "*** of the replication user is too weak";
     let planned = plan(&service, json!({"reponame": "far-fetched", "customvalues": {"refused": true}}));

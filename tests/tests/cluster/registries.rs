@@ -39,7 +39,7 @@ fn a_token_that_is_refused_with_400_is_replaced() {
             Some(shown) => (shown != token).then(|| Reply::status(400)),
         }
     });
-    let service = using("expiring", at(&front.address));
+    let service = using("stale-token", at(&front.address));
     service.ready();
     current.fetch_add(1, Ordering::SeqCst);
     service.set(json!({"version": "1.1.0"})).ready_at(2);

@@ -105,13 +105,13 @@ fn a_command_hides_the_password_of_an_earlier_revision_that_an_object_still_quot
     let world = World::shared();
     let check =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "true", "message": "data.?said.orValue('')"});
-    world.plugin("quoted", cel(json!([check])));
-    let service = with_password(world, "quoted", PASSWORDS[0]);
+    world.plugin("still-quoted", cel(json!([check])));
+    let service = with_password(world, "still-quoted", PASSWORDS[0]);
     service.secret("db", json!({"password": PASSWORDS[3]}));
     world.api.patch(
         "ConfigMap",
         &service.ready_at(2).own(),
         json!({"data": {"said": format!("not {}", PASSWORDS[0])}}),
     );
-    assert_contains(&world.cli(&["health", "quoted"], "").ok(), "not ***");
+    assert_contains(&world.cli(&["health", "still-quoted"], "").ok(), "not ***");
 }
