@@ -472,8 +472,13 @@ fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
 {{- end }}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "wordy-user-{{ lower .Values.phrase }}"} }
+---
+{{- $far := dig "data" "password" "" (lookup "v1" "Secret" "wordy-far" "db") | b64dec }}
+{apiVersion: v1, kind: Secret, metadata: {name: "wordy-peer-{{ $far | default "none" }}"} }
 "#;
     let (_server, service) = planted("wordy", template, json!({}));
+    service.world.namespace("wordy-far");
+    service.world.handle("wordy-far").secret("db", json!({"password": "distant-horse"}));
     service.patch("wordy", json!({"customvalues": {"phrase": "Purple-horse"}}));
     let spec = |size| json!({"reponame": "wordy", "customvalues": {"size": size}});
     World::shared().service("wordy", spec("small")).ready();
@@ -485,7 +490,9 @@ fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
     let _server = publish("wordy", [Chart::app("2.0.0")]);
     for spec in [json!({"version": "2.0.0"}), json!({"mode": "absent"})] {
         let printed = plan(&service, with(json!({"reponame": "wordy"}), spec)).to_string();
-        ["small-login-***-***", "wordy-user-***-***"].iter().for_each(|name| assert_contains(&printed, name));
+        for name in ["small-login-***-***", "wordy-user-***-***", "wordy-peer-***-***"] {
+            assert_contains(&printed, name);
+        }
         assert!(!printed.contains("horse"), "{printed}");
     }
 }

@@ -18,7 +18,7 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The passwords that one message may have.
 #[derive(Default)]
-pub(crate) struct Quoted(BTreeSet<String>);
+pub struct Quoted(BTreeSet<String>);
 
 impl Quoted {
     /// Searches the release's namespace, and then the whole cluster, which takes more time and more rights.
@@ -40,6 +40,11 @@ impl Quoted {
         };
         let _ = tokio::time::timeout(SEARCH_TIMEOUT, Box::pin(search)).await;
         found
+    }
+
+    /// Each of them, whole.
+    pub fn into_passwords(self) -> BTreeSet<String> {
+        self.0
     }
 
     /// The message without them. The `names` stay readable, even if a password is a part of one.

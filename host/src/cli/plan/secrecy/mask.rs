@@ -109,8 +109,10 @@ impl Mask {
     pub async fn new(pass: &Pass<'_>, revisions: [Revision; 2], known: Known) -> Self {
         let namespace = &pass.snapshot.release.namespace;
         let unrendered = revisions.iter().filter(|it| it.public_objects.is_none() && !it.objects.is_empty());
-        let unrendered: Vec<_> = unrendered.map(|revision| [&revision.values, &revision.public_values]).collect();
-        let suspects = Suspects::read(pass, &unrendered).await;
+        let objects = unrendered.clone().flat_map(|revision| &revision.objects);
+        let names: Vec<_> = objects.map(|object| text(&object["metadata"]["name"])).collect();
+        let values: Vec<_> = unrendered.map(|revision| [&revision.values, &revision.public_values]).collect();
+        let suspects = Suspects::read(pass, &names, &values).await;
         let values = revisions.each_ref().map(|revision| &revision.public_values);
         let objects: Vec<_> = revisions.iter().flat_map(|revision| revision.public_objects.iter().flatten()).collect();
         let guesses = Guesses::new(&values, &objects, namespace);

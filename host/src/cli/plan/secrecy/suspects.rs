@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
-use shturval_engine::{Pass, secret_texts, secret_texts_nearby};
+use shturval_engine::{Pass, Quoted, secret_texts, secret_texts_nearby};
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::{SHORTEST_SECRET, passwords_in};
 
 use super::plain::{pieces, runs};
 
-/// The passwords in the Secrets of the release and near it, and the texts that only its real values have.
+/// The passwords in the cluster's Secrets, and the texts that only the real values have.
 pub struct Suspects {
     /// In lower case, as in a name. None if the Secrets cannot be read, so that any word may be in one.
     texts: Option<BTreeSet<String>>,
@@ -18,11 +18,11 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    /// For the `values` of such revisions, with their secrets and without. Reads nothing if there are none.
-    pub async fn read(pass: &Pass<'_>, values: &[[&Values; 2]]) -> Self {
+    /// For the `names` in such revisions, and their `values` with secrets and without. Reads nothing without names.
+    pub async fn read(pass: &Pass<'_>, names: &[&str], values: &[[&Values; 2]]) -> Self {
         let release = &pass.snapshot.release;
         let own = runs(&release.name).chain(runs(&release.namespace)).map(String::from).collect();
-        let texts = if values.is_empty() { Some(BTreeSet::new()) } else { texts_of(pass, values).await };
+        let texts = if names.is_empty() { Some(BTreeSet::new()) } else { texts_of(pass, names, values).await };
         Self { texts, own }
     }
 
@@ -38,12 +38,16 @@ impl Suspects {
     }
 }
 
-async fn texts_of(pass: &Pass<'_>, values: &[[&Values; 2]]) -> Option<BTreeSet<String>> {
+async fn texts_of(pass: &Pass<'_>, names: &[&str], values: &[[&Values; 2]]) -> Option<BTreeSet<String>> {
     let (cluster, snapshot) = (&pass.engine.cluster, &pass.snapshot);
     let real: Vec<_> = values.iter().map(|[real, _]| *real).collect();
     let mut contents = secret_texts(cluster, snapshot).await?;
     contents.extend(secret_texts_nearby(cluster, &snapshot.release.namespace, &real).await?);
-    let passwords = contents.iter().flat_map(|text| passwords_in(text)).map(String::from);
+    let names = names.join(" ");
+    let anywhere =
+        Quoted::find(cluster, &snapshot.release.namespace, &format!("{names} {}", names.to_uppercase())).await;
+    let passwords =
+        contents.iter().flat_map(|text| passwords_in(text)).map(String::from).chain(anywhere.into_passwords());
     let private = values.iter().flat_map(|[real, public]| &pieces_of(real) - &pieces_of(public));
     Some(passwords.chain(private).filter(|text| text.len() >= SHORTEST_SECRET).map(|it| it.to_lowercase()).collect())
 }
