@@ -14,7 +14,7 @@ pub struct World {
     operator: Mutex<Operator>,
     flags: Vec<String>,
     /// The test that uses each resource.
-    users: Mutex<HashMap<String, String>>,
+    claimed_by: Mutex<HashMap<String, String>>,
     /// The content of the repository `charts`, to which a test can add.
     pub charts: Repository,
     /// Serves that repository, and records what the operator has fetched.
@@ -50,7 +50,7 @@ impl World {
         let charts = Repository::of(["1.0.0", "1.1.0", "2.0.0"].map(Chart::app));
         let (operator, flags) =
             (Operator::start(&plane, "operator", flags).into(), flags.iter().map(|it| it.to_string()).collect());
-        let world = Self { operator, flags, users: Mutex::default(), chart_server: charts.serve(), charts, plane };
+        let world = Self { operator, flags, claimed_by: Mutex::default(), chart_server: charts.serve(), charts, plane };
         world.add_repository("charts", json!({"url": world.chart_server.url}));
         world
     }
@@ -71,7 +71,7 @@ impl World {
     /// Fails if another test uses this name. Otherwise either test would fail, and only in some orders.
     pub(crate) fn claim(&self, kind: &str, name: &str) {
         let Some(test) = std::thread::current().name().map(String::from) else { return };
-        let first = self.users.lock().entry(format!("{kind} {name}")).or_insert(test.clone()).clone();
+        let first = self.claimed_by.lock().entry(format!("{kind} {name}")).or_insert(test.clone()).clone();
         assert_eq!(first, test, "two tests use the {kind} {name}");
     }
 

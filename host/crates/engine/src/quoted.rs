@@ -42,7 +42,7 @@ impl Quoted {
         found
     }
 
-    /// Each of them, whole.
+    /// The passwords that have been found.
     pub fn into_passwords(self) -> BTreeSet<String> {
         self.0
     }

@@ -79,12 +79,17 @@ impl Side {
         forms.map_or([&Value::Null; 2], |((own, other), public)| [&objects[*own], &public[*other]])
     }
 
-    /// How the name of an object without a public form may be shown.
-    fn unpaired_name(&self, name: &str, suspects: &Suspects) -> String {
-        let Revision { chart, public_values, public_objects, .. } = &self.revision;
+    /// The words of its public values, and of the names of its public objects.
+    fn public_words(&self) -> Words {
+        let Revision { public_values, public_objects, .. } = &self.revision;
         let names = public_objects.iter().flatten().map(|object| &object["metadata"]["name"]);
-        let public = Words::of(public_values.values().chain(names));
-        let is_public = |run: &str| public.has(run) || chart.has(run);
+        Words::of(public_values.values().chain(names))
+    }
+
+    /// How the name of an object without a public form may be shown.
+    fn unpaired_name(&self, name: &str, public_words: &Words, suspects: &Suspects) -> String {
+        let Revision { chart, public_objects, .. } = &self.revision;
+        let is_public = |run: &str| public_words.has(run) || chart.has(run);
         match public_objects {
             // Only a secret or `lookup` has made this object, so any other word may be theirs.
             Some(_) => plain::with_only(name, is_public),
@@ -171,11 +176,14 @@ impl Mask {
     /// The name of each object, and how it may be shown.
     pub fn names(&self) -> impl Iterator<Item = (String, String)> {
         self.sides.iter().enumerate().flat_map(move |(position, side)| {
+            let public_words = side.public_words();
             side.revision.objects.iter().filter_map(move |object| {
                 let [_, public] = side.forms(&ObjectRef::of(object).key(&self.namespace));
                 let [name, public] = [object, public].map(|object| text(&object["metadata"]["name"]));
                 let shown = match public {
-                    "" => Some(side.unpaired_name(name, &self.suspects)).filter(|shown| shown != name)?,
+                    "" => {
+                        Some(side.unpaired_name(name, &public_words, &self.suspects)).filter(|shown| shown != name)?
+                    }
                     _ => self.veil(position).over_text(name, public),
                 };
                 Some((name.into(), shown))

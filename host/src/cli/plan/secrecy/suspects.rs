@@ -1,4 +1,4 @@
-//! What may stand in the names of a revision that has no public form to compare them with.
+//! The secrets to search for in the names of objects, when their revision cannot be rendered without secrets.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -26,7 +26,7 @@ impl Suspects {
         Self { texts, own }
     }
 
-    /// Tells for each run of this name whether it belongs to a suspect that the name has whole.
+    /// Finds the secrets that this name contains, and tells for each of its runs whether it is a part of one.
     pub fn in_name(&self, name: &str) -> impl Fn(&str) -> bool {
         let name = name.to_lowercase();
         let found: Vec<_> = self.texts.iter().flatten().filter(|text| name.contains(*text)).collect();
