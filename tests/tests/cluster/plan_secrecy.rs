@@ -421,22 +421,52 @@ fn what_lookup_has_found_elsewhere_is_in_no_name_and_its_object_is_not_taken_for
 }
 
 #[test]
-fn no_error_has_a_password_that_lookup_has_found_in_any_namespace() {
+fn no_error_has_what_lookup_has_found_or_what_a_chart_has_made_of_a_secret() {
+    let looked_up = r#"b64dec (dig "data" "phrase" "" (lookup "v1" "Secret" (print "far-" "secret") "db"))"#;
     let template = r#"
-{{- $found := b64dec (dig "data" "password" "" (lookup "v1" "Secret" (print "far-" "secret") "db")) }}
-{{- if and $found .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}"{{ else }}b{{ end }} } } }
+{{- $found := SOURCE | replace "horse" "h0rse" | swapcase }}
+{{- if and (contains "0" $found) .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
+{{- if .Values.typo }}{{ index .Values.typo 7 }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}!"{{ else }}b{{ end }} } } }
 "#;
-    let ((_server, service), world) = (planted("far-fetched", template, json!({})), World::shared());
+    let world = World::shared();
     world.namespace("far-secret");
-    world.handle("far-secret").secret("db", json!({"password": "wild horse nine", "role": "replication"}));
-    world.service("far-fetched", json!({"reponame": "far-fetched"})).ready();
-    let complaint = "*** of the replication user is too weak";
-    let planned = plan(&service, json!({"reponame": "far-fetched", "customvalues": {"refused": true}}));
-    assert!(text(&planned["message"]).ends_with(complaint), "{planned}");
-    service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
-    service.set_values(json!({"refused": false, "invalid": true}));
-    service.wait_for_message("Install", "ErrorUpdateService", r#"Invalid value: "***""#);
+    world.handle("far-secret").secret("db", json!({"phrase": "wild horse nine", "role": "replication"}));
+    for (name, source, sources) in
+        [("far-fetched", looked_up, json!([])), ("far-derived", ".Values.word", json!([password_from("db", "word")]))]
+    {
+        let (_server, service) = planted(name, &template.replace("SOURCE", source), json!({}));
+        let spec = |values| json!({"reponame": name, "valuesFrom": sources, "customvalues": values});
+        world.service(name, spec(json!({}))).ready();
+        let complaint = ": *** of the replication user is too weak";
+        for guesses in [json!([]), json!(["WILD", "H0RSE", "NINE", "READ"])] {
+            let planned = plan(&service, spec(json!({"refused": true, "guesses": guesses})));
+            assert!(text(&planned["message"]).ends_with(complaint), "{planned}");
+        }
+        service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
+        service.set_values(json!({"refused": false, "invalid": true}));
+        let refusal = r#"Invalid value: "***": a valid label must be an empty string or consist of alphanumeric"#;
+        service.wait_for_message("Install", "ErrorUpdateService", refusal);
+        // An error that has nothing to do with secrets keeps every word.
+        service.set_values(json!({"invalid": false, "typo": ["a"]}));
+        service.wait_for_message("Install", "ErrorUpdateService", "error calling index: index out of range: 7");
+    }
+}
+
+#[test]
+fn a_short_password_of_another_patch_is_not_shown_beside_a_change() {
+    let template = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Values.size }}"}
+data: {login: {{ .Values.salt }}, chatty: "{{ eq .Values.level "debug" }}", level: {{ .Values.level }} }
+"#;
+    let (_server, service) = planted("terse", template, json!({}));
+    service.patch("terse", json!({"customvalues": {"salt": "letmein", "level": "debug"}}));
+    let spec = |size| json!({"reponame": "terse", "customvalues": {"size": size}});
+    World::shared().service("terse", spec("small")).ready();
+    let printed = plan(&service, spec("large")).to_string();
+    assert!(printed.contains("level: debug") && !printed.contains("letmein"), "{printed}");
 }
 
 #[test]
@@ -486,7 +516,8 @@ fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
     let names: Vec<_> = items(&planned["objects"]).iter().map(|object| text(&object["name"])).collect();
     assert_eq!(names, ["large-login-***-***", "small-login-***-***"], "{planned}");
 
-    // Now there is no chart to tell what the deployed revision would be without secrets.
+    // Now there is no chart to tell what the deployed revision would be without secrets, and no Secret to search for.
+    service.world.handle("wordy-far").secret("db", json!({"password": "rotated"}));
     let _server = publish("wordy", [Chart::app("2.0.0")]);
     for spec in [json!({"version": "2.0.0"}), json!({"mode": "absent"})] {
         let printed = plan(&service, with(json!({"reponame": "wordy"}), spec)).to_string();

@@ -22,7 +22,6 @@ mod pass;
 pub mod plugin_source;
 mod prepare;
 mod preview;
-mod quoted;
 mod redactor;
 pub mod repository;
 mod resolve;
@@ -45,7 +44,6 @@ pub use self::preview::{
     Earlier, Forecast, Inconclusive, Preview, PublicInputs, PublicObjects, PublicRevision, Write, capabilities,
     layered_values, preview, preview_rollback, preview_uninstall, public_values, repairs, writes,
 };
-pub use self::quoted::Quoted;
 pub use self::redactor::{add_passwords, secret_texts, secret_texts_nearby};
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};

@@ -17,9 +17,8 @@ use shturval_policy::plan::Target;
 use shturval_policy::release::{Record, Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
+use shturval_util::secrets::{SHORTEST_SECRET, Secrets, Words, held_by, mask_words, passwords_in};
 
-use crate::quoted::Quoted;
 use crate::survey::in_parallel;
 
 /// How many revisions are searched for Secrets.
@@ -34,12 +33,14 @@ pub(crate) struct Redactor(Mutex<Sources>);
 #[derive(Default)]
 struct Sources {
     values: Vec<Values>,
-    /// Their objects are searched only once there is a message.
+    /// Their objects are parsed only once there is a message.
     revisions: Vec<Arc<Release>>,
+    objects: Vec<Arc<Value>>,
     secrets: BTreeSet<String>,
+    /// Those of the release and its namespace.
     names: BTreeSet<String>,
-    may_look_up: bool,
-    quoted: Quoted,
+    /// If a chart has been given secrets, any other word of the objects may have come from one.
+    public_words: Option<Words>,
 }
 
 impl Redactor {
@@ -55,50 +56,44 @@ impl Redactor {
     pub fn note_target(&self, target: &Target) {
         self.0.lock().names.extend([&target.release.namespace, &target.release.name].map(String::clone));
         let hooks = target.hooks.iter().map(|hook| &hook.object);
-        self.note_objects(target.objects.iter().chain(hooks).map(AsRef::as_ref));
+        self.note_objects(target.objects.iter().chain(hooks).cloned());
     }
 
-    pub fn note_objects<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
-        let mut sources = self.0.lock();
-        objects.into_iter().for_each(|object| sources.add(object));
+    pub fn note_objects(&self, objects: impl IntoIterator<Item = Arc<Value>>) {
+        self.0.lock().objects.extend(objects);
     }
 
     pub fn note_texts(&self, texts: BTreeSet<String>) {
         self.0.lock().secrets.extend(texts);
     }
 
-    pub fn note_lookup(&self, may_look_up: bool) {
-        self.0.lock().may_look_up = may_look_up;
-    }
-
-    /// Notes the passwords that an error about this release quotes from other Secrets, if its chart may read those.
-    pub async fn note_quoted(&self, cluster: &Cluster, release: &ReleaseName, error: &str) {
-        if !self.0.lock().may_look_up {
-            return;
-        }
-        let quoted = Quoted::find(cluster, &release.namespace, error).await;
-        let mut sources = self.0.lock();
-        sources.quoted = quoted;
-        sources.names.extend([&release.namespace, &release.name].map(String::clone));
+    pub fn note_public_words(&self, words: Option<Words>) {
+        self.0.lock().public_words = words;
     }
 
     /// The message without these secrets, and without those that are `known`.
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
         let mut sources = self.0.lock();
         for revision in std::mem::take(&mut sources.revisions) {
-            revision.parsed_objects().for_each(|object| sources.add(&object));
+            sources.objects.extend(revision.parsed_objects().map(Arc::new));
         }
-        let rendered = hiding(sources.secrets.clone(), sources.names.clone());
+        let objects = || sources.objects.iter().map(AsRef::as_ref);
+        let secrets = objects().flat_map(held_by).chain(sources.secrets.iter().cloned()).collect();
+        let names = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
+        let names: BTreeSet<_> = names.map(String::from).chain(sources.names.iter().cloned()).collect();
         let values = sources.values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
-        sources.quoted.mask(&rendered.mask(&redact::message(message, &values.collect(), known)), &sources.names)
+        let message = hiding(secrets, names.clone()).mask(&redact::message(message, &values.collect(), known));
+
+        let Some(public) = &sources.public_words else { return message };
+        let (rendered, mut in_names) = (Words::of(objects()), Words::default());
+        in_names.add(names);
+        mask_words(&message, |run| rendered.has(run) && !public.has(run) && !in_names.has(run))
     }
 }
 
-impl Sources {
-    fn add(&mut self, object: &Value) {
-        self.names.insert(text(&object["metadata"]["name"]).into());
-        self.secrets.extend(held_by(object));
-    }
+/// Whether an object may have this name. Anybody who lists the objects sees it then.
+fn may_exist(name: &str) -> bool {
+    name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.:".contains(it))
 }
 
 /// What the Secrets of a release's last revisions hold. An old Pod may quote a former password. The live ones are

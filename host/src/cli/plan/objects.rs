@@ -76,7 +76,7 @@ pub async fn show_deploy(
         is_restored: !is_trusted,
     };
     let doubt = secrecy_note(current.map(|_| &before), &after).filter(|_| revision.is_ok());
-    let mask = Mask::new(pass, [before, after], known).await;
+    let mask = Mask::new(&pass.snapshot.release, [before, after], known);
     plan.notes.extend(doubt);
     plan.show_values_and_names(&mask);
     let revision = match &mut revision {
@@ -146,7 +146,7 @@ pub async fn show_rollback(
         Some(newest) => revisions.rendered(newest, &known).await,
         None => Revision::default(),
     };
-    let mask = Mask::new(pass, [before, revisions.rendered(target, &known).await], known).await;
+    let mask = Mask::new(&pass.snapshot.release, [before, revisions.rendered(target, &known).await], known);
     plan.show_values_and_names(&mask);
     plan.objects = diff::objects(&old, &writes, namespace, &mask);
     let read_claims = others.read_claims(pass.sharing());
@@ -160,7 +160,7 @@ pub async fn show_rollback(
 pub async fn hide_names(pass: &Pass<'_>, release: &Release, mut revisions: Revisions<'_>, plan: &mut Plan) {
     let known = Known::read(pass, &[&release.values], false).await;
     let revision = revisions.rendered(release, &known).await;
-    plan.show_values_and_names(&Mask::new(pass, [revision.clone(), revision], known).await);
+    plan.show_values_and_names(&Mask::new(&pass.snapshot.release, [revision.clone(), revision], known));
 }
 
 /// Each object as it is, and as it would be.
@@ -201,7 +201,7 @@ pub async fn show_repairs(pass: &Pass<'_>, release: &Release, mut revisions: Rev
         let (known, namespace) = (Known::read(pass, &[&release.values], true).await, &pass.snapshot.release.namespace);
         known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
         let revision = revisions.rendered(release, &known).await;
-        let mask = Mask::new(pass, [revision.clone(), revision], known).await;
+        let mask = Mask::new(&pass.snapshot.release, [revision.clone(), revision], known);
         plan.show_values_and_names(&mask);
         plan.objects = diff::objects(&[], &writes, namespace, &mask);
         plan.objects.iter_mut().filter(|it| it.change == "changed").for_each(|it| it.change = "repaired");

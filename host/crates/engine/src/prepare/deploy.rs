@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::{Value, json};
 use shturval_api::{Blocker, HookEvent, Operation, Reason, names};
 use shturval_artifacts::Repository;
@@ -11,7 +11,7 @@ use shturval_helm::{Documents, Payload, Request, manifest};
 use shturval_metrics::METRICS;
 use shturval_policy::action::Deploy;
 use shturval_policy::provenance;
-use shturval_policy::release::{Labels, ReleaseName, Verb};
+use shturval_policy::release::{Labels, Verb};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
 use shturval_util::text::whole_words;
@@ -22,7 +22,6 @@ use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
-use crate::quoted::Quoted;
 use crate::resolve::{Resolved, merge_patches};
 use crate::shared::Sharing;
 
@@ -152,13 +151,23 @@ impl PreparedDeploy<'_> {
     }
 
     async fn transformed(&self, pass: &Pass<'_>, previous: u32, answers: &mut HookAnswers) -> Result<Payload> {
-        let mut payload = pass.engine.helm.render(self.request(pass), previous).await?;
-        if !self.transformers.is_empty() {
-            let (documents, hooks) = (Documents::of(&payload)?, pass.hooks(self.chart.source()));
-            let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
-            documents.replace(objects, &mut payload)?;
+        let mut payload = match pass.engine.helm.render(self.request(pass), previous).await {
+            Ok(payload) => payload,
+            Err(error) => return Err(Box::pin(self.mask_render_error(pass, error)).await),
+        };
+        match self.transform(pass, &mut payload, answers).await {
+            Ok(()) => Ok(payload),
+            Err(error) => Err(Box::pin(self.mask_object_error(pass, &payload, error)).await),
         }
-        Ok(payload)
+    }
+
+    async fn transform(&self, pass: &Pass<'_>, payload: &mut Payload, answers: &mut HookAnswers) -> Result<()> {
+        if self.transformers.is_empty() {
+            return Ok(());
+        }
+        let (documents, hooks) = (Documents::of(payload)?, pass.hooks(self.chart.source()));
+        let objects = hooks.transform_objects(&self.transformers, documents.objects(), answers).await?;
+        documents.replace(objects, payload)
     }
 
     /// [`Self::render`] for a revision that will not be made.
@@ -166,13 +175,7 @@ impl PreparedDeploy<'_> {
         let (previous, started) = (pass.snapshot.history.newest_number(), Instant::now());
         let rendered = self.render(pass, previous, answers).await;
         METRICS.helm_ran("dry-run", rendered.is_ok(), started.elapsed());
-        let Err(error) = &rendered else { return rendered };
-        if !self.may_look_up().await {
-            return rendered;
-        }
-        let (message, ReleaseName { namespace, name }) = (format!("{error:#}"), &pass.snapshot.release);
-        let quoted = Quoted::find(&pass.engine.cluster, namespace, &message).await;
-        Err(anyhow!(quoted.mask(&message, &[namespace, name, &self.chart.archive.name].map(String::clone).into())))
+        rendered
     }
 
     /// The chart's `crds/`. None if the service skips them.

@@ -2,6 +2,7 @@
 
 mod chart;
 mod deploy;
+mod errors;
 mod needless;
 mod passwords;
 mod rollback;

@@ -29,7 +29,7 @@ impl<'a> Transaction<'a> {
         self.redactor.note_values(&prepared.event.values);
         let outcome = self.check_and_deploy(prepared).await;
         if outcome.is_err() {
-            self.redactor.note_lookup(prepared.may_look_up().await);
+            self.redactor.note_public_words(prepared.public_words(self.pass).await);
         }
         outcome
     }

@@ -152,11 +152,6 @@ impl<'a> Transaction<'a> {
         }
         let kind = result.as_ref().err().and_then(|error| error.downcast_ref::<Fault>()).map(|fault| fault.kind);
         let result = result.map_err(|error| format!("{error:#}"));
-        // These quote nothing, and can come back often.
-        let is_routine = matches!(kind, Some(FaultKind::Passing | FaultKind::Unapproved | FaultKind::Outdated));
-        if let Some(error) = result.as_ref().err().filter(|_| !is_routine) {
-            self.redactor.note_quoted(&self.pass.engine.cluster, self.release(), error).await;
-        }
         self.publish_notices();
         let result = result.map_err(|error| Setback { message: self.mask(&error), kind, ending: self.ending });
         if result.as_ref().err().is_none_or(Setback::is_final) {

@@ -53,7 +53,7 @@ impl<'a> Transaction<'a> {
         let (mut progress, draft) = (Progress::default(), &mut new.draft);
         self.redactor.note_target(&draft.target);
         // An install's hook may have made the Secret whose password an upgrade looks up.
-        self.redactor.note_objects(&new.payload.hook_objects());
+        self.redactor.note_objects(new.payload.hook_objects().into_iter().map(Arc::new));
         let live = draft.survey(&progress).await;
         let is_amended = plan::keep_adopted(&mut draft.target, &live);
         if let Some(objects) = in_served_versions(&draft.target, &live, is_amended) {

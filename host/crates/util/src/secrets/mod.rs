@@ -5,6 +5,7 @@ mod mask;
 mod places;
 mod spellings;
 pub mod stand_ins;
+mod words;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
@@ -23,6 +24,7 @@ pub use self::embedded::{
 };
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
+pub use self::words::{Words, mask_words, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];

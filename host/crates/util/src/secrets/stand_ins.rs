@@ -11,7 +11,7 @@ use crate::json;
 /// How each begins. With its number it is valid base64, and no YAML parser takes it for anything but a string.
 const PREFIX: &str = "masked0";
 
-static WORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!(r"{PREFIX}\d{{9}}")).ok());
+static WORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!(r"(?i){PREFIX}\d{{9}}")).ok());
 
 /// The one with this number.
 pub fn word(number: usize) -> String {

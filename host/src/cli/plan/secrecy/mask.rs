@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use shturval_api::ObjectRef;
-use shturval_engine::Pass;
+use shturval_policy::release::ReleaseName;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::MASK;
+use shturval_util::secrets::{MASK, Words, mask_words};
 
 use super::guesses::Guesses;
 use super::known::Known;
-use super::message::{self, Sources, Words};
+use super::message::{self, Sources};
 use super::plain::{self, ChartText};
-use super::suspects::Suspects;
 use super::veil::{self, CHANGED, Counterparts, Veil};
 
 /// One side of a change, with its public form.
@@ -37,9 +36,8 @@ pub struct Revision {
 pub struct Mask {
     sides: [Side; 2],
     known: Known,
-    suspects: Suspects,
     guesses: Guesses,
-    namespace: String,
+    release: ReleaseName,
 }
 
 struct Side {
@@ -79,25 +77,13 @@ impl Side {
         forms.map_or([&Value::Null; 2], |((own, other), public)| [&objects[*own], &public[*other]])
     }
 
-    /// The words of its public values, and of the names of its public objects.
-    fn public_words(&self) -> Words {
-        let Revision { public_values, public_objects, .. } = &self.revision;
+    /// The words of its public values, of the names of its public objects, and of its release and revision.
+    fn public_words(&self, release: &ReleaseName) -> Words {
+        let Revision { number, public_values, public_objects, .. } = &self.revision;
         let names = public_objects.iter().flatten().map(|object| &object["metadata"]["name"]);
-        Words::of(public_values.values().chain(names))
-    }
-
-    /// How the name of an object without a public form may be shown.
-    fn unpaired_name(&self, name: &str, public_words: &Words, suspects: &Suspects) -> String {
-        let Revision { chart, public_objects, .. } = &self.revision;
-        let is_public = |run: &str| public_words.has(run) || chart.has(run);
-        match public_objects {
-            // Only a secret or `lookup` has made this object, so any other word may be theirs.
-            Some(_) => plain::with_only(name, is_public),
-            None => {
-                let is_suspect = suspects.in_name(name);
-                plain::with_only(name, |run| !plain::is_token_in(name, run) && (!is_suspect(run) || is_public(run)))
-            }
-        }
+        let mut words = Words::of(public_values.values().chain(names));
+        words.add(public_values.keys().chain([&release.namespace, &release.name, &number.to_string()]));
+        words
     }
 }
 
@@ -111,18 +97,13 @@ fn closest(key: &[String; 4], others: &HashMap<[String; 4], usize>) -> Option<(u
 
 impl Mask {
     /// For the `revisions` before and after.
-    pub async fn new(pass: &Pass<'_>, revisions: [Revision; 2], known: Known) -> Self {
-        let namespace = &pass.snapshot.release.namespace;
-        let unrendered = revisions.iter().filter(|it| it.public_objects.is_none() && !it.objects.is_empty());
-        let objects = unrendered.clone().flat_map(|revision| &revision.objects);
-        let names: Vec<_> = objects.map(|object| text(&object["metadata"]["name"])).collect();
-        let values: Vec<_> = unrendered.map(|revision| [&revision.values, &revision.public_values]).collect();
-        let suspects = Suspects::read(pass, &names, &values).await;
+    pub fn new(release: &ReleaseName, revisions: [Revision; 2], known: Known) -> Self {
+        let namespace = &release.namespace;
         let values = revisions.each_ref().map(|revision| &revision.public_values);
         let objects: Vec<_> = revisions.iter().flat_map(|revision| revision.public_objects.iter().flatten()).collect();
         let guesses = Guesses::new(&values, &objects, namespace);
         let sides = revisions.map(|revision| Side::new(revision, namespace));
-        Self { sides, known, suspects, guesses, namespace: namespace.into() }
+        Self { sides, known, guesses, release: release.clone() }
     }
 
     /// The values before and after.
@@ -159,7 +140,7 @@ impl Mask {
 
     /// An object before and after, as it may be shown once [`Self::text`] has been applied to its texts.
     pub fn objects(&self, real: [&Value; 2]) -> [Value; 2] {
-        let key = ObjectRef::of(real[1]).key(&self.namespace);
+        let key = ObjectRef::of(real[1]).key(&self.release.namespace);
         let forms = self.sides.each_ref().map(|side| side.forms(&key));
         let [mut before, after] = [0, 1].map(|side| {
             let ([declared, public], [_, other]) = (forms[side], forms[1 - side]);
@@ -176,13 +157,15 @@ impl Mask {
     /// The name of each object, and how it may be shown.
     pub fn names(&self) -> impl Iterator<Item = (String, String)> {
         self.sides.iter().enumerate().flat_map(move |(position, side)| {
-            let public_words = side.public_words();
+            let public_words = side.public_words(&self.release);
             side.revision.objects.iter().filter_map(move |object| {
-                let [_, public] = side.forms(&ObjectRef::of(object).key(&self.namespace));
+                let [_, public] = side.forms(&ObjectRef::of(object).key(&self.release.namespace));
                 let [name, public] = [object, public].map(|object| text(&object["metadata"]["name"]));
                 let shown = match public {
+                    // Nothing tells which of its words a secret has given.
                     "" => {
-                        Some(side.unpaired_name(name, &public_words, &self.suspects)).filter(|shown| shown != name)?
+                        let is_public = |run: &str| public_words.has(run) || side.revision.chart.has(run);
+                        Some(plain::with_only(name, is_public)).filter(|shown| shown != name)?
                     }
                     _ => self.veil(position).over_text(name, public),
                 };
@@ -198,12 +181,12 @@ impl Mask {
 
     /// Why the API server refuses the `sent` object. It may quote that, or the `live` one.
     pub fn refusal(&self, message: &str, sent: &Value, live: Option<&Value>) -> String {
-        let key = ObjectRef::of(sent).key(&self.namespace);
+        let key = ObjectRef::of(sent).key(&self.release.namespace);
         let [[old, old_public], [new, new_public]] = self.sides.each_ref().map(|side| side.forms(&key));
-        let identity = json!([sent["apiVersion"], sent["kind"], self.namespace]);
+        let identity = json!([sent["apiVersion"], sent["kind"], self.release.namespace]);
         let (mut real, public) = (Words::of([old, new]), Words::of([old_public, new_public, &identity]));
         let fields = live.into_iter().chain([sent]).flat_map(json::entries);
-        fields.filter(|(key, _)| *key != "status").for_each(|(_, field)| real.add_doubtful(field));
+        fields.filter(|(key, _)| *key != "status").for_each(|(_, field)| message::add_doubtful(&mut real, field));
         self.text(&Sources { real, public, is_open: false, sent: [new, new_public] }.mask(message))
     }
 
@@ -212,9 +195,12 @@ impl Mask {
         if let Some(public) = public.filter(|public| message::have_same_cause(error, public)) {
             return self.text(public);
         }
-        let Revision { values, public_values, .. } = &self.sides[1].revision;
-        let (real, public) = (Words::of(values.values()), Words::of(public_values.values()));
-        self.text(&Sources { real, public, is_open: true, sent: [&Value::Null; 2] }.mask(&self.known.mask(error)))
+        // It may quote what `lookup` has found. To show the words of the new values would confirm a guess at that.
+        let [old, new] = &self.sides;
+        let (real, mut public) = (Words::of(new.revision.values.values()), old.public_words(&self.release));
+        public.add([new.revision.chart.text()]);
+        let error = mask_words(&self.known.mask(error), |run| real.has(run) && !public.has(run));
+        self.text(&Sources { real, public, is_open: true, sent: [&Value::Null; 2] }.mask(&error))
     }
 
     fn veil(&self, side: usize) -> Veil<'_> {

@@ -1,14 +1,13 @@
 //! Masks what an error of Helm or of the API server quotes.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json;
-use shturval_util::secrets::{MASK, SHORTEST_SECRET};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Words, runs};
 
-use super::plain::{self, runs};
+use super::plain;
 
 /// A field and its value as the API server quotes them, or else any word.
 static PARTS: LazyLock<Option<Regex>> =
@@ -16,35 +15,13 @@ static PARTS: LazyLock<Option<Regex>> =
 /// Where in a chart Helm has failed.
 static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"templates/[^\s:]+(:\d+)*|line \d+").ok());
 
-/// The runs of letters and digits in the keys and texts of some trees.
-#[derive(Default)]
-pub struct Words(HashSet<String>);
-
-impl Words {
-    pub fn of<'a>(trees: impl IntoIterator<Item = &'a Value>) -> Self {
-        let texts = trees.into_iter().flat_map(|tree| json::keys(tree).into_iter().chain(json::scalars(tree)));
-        let mut words = Self::default();
-        words.add(texts);
-        words
-    }
-
-    /// Adds what may be a secret in a tree that nothing vouches for. A message is unreadable without its other keys, and
-    /// without constants such as `IfNotPresent`.
-    pub fn add_doubtful(&mut self, tree: &Value) {
-        let is_constant = |text: &str| text.starts_with(char::is_uppercase) && text.chars().all(char::is_alphabetic);
-        let is_harmless = |text: &str| plain::is_plain(text) || (is_constant(text) && plain::is_wording(text));
-        self.add(json::keys(tree).into_iter().filter(|key| !plain::is_key(key)));
-        self.add(json::scalars(tree).into_iter().filter(|text| !is_harmless(text)));
-    }
-
-    /// Whether this run is one of them.
-    pub fn has(&self, run: &str) -> bool {
-        self.0.contains(run)
-    }
-
-    fn add(&mut self, texts: impl Iterator<Item = String>) {
-        texts.for_each(|text| self.0.extend(runs(&text).map(String::from)));
-    }
+/// Adds what may be a secret in a tree that nothing vouches for. A message is unreadable without its other keys, and
+/// without constants such as `IfNotPresent`.
+pub fn add_doubtful(words: &mut Words, tree: &Value) {
+    let is_constant = |text: &str| text.starts_with(char::is_uppercase) && text.chars().all(char::is_alphabetic);
+    let is_harmless = |text: &str| plain::is_plain(text) || (is_constant(text) && plain::is_wording(text));
+    words.add(json::keys(tree).into_iter().filter(|key| !plain::is_key(key)));
+    words.add(json::scalars(tree).into_iter().filter(|text| !is_harmless(text)));
 }
 
 /// What a message may quote.

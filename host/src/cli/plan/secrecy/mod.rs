@@ -12,7 +12,6 @@ mod message;
 mod plain;
 mod revisions;
 mod stand_ins;
-mod suspects;
 mod veil;
 
 pub use self::known::Known;

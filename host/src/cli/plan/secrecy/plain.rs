@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use shturval_artifacts::Archive;
+use shturval_artifacts::{Archive, ChartFile};
 use shturval_helm::redact::is_reference;
-use shturval_util::secrets::MASK;
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, runs};
 use shturval_util::text::whole_words;
 
 use crate::cli::plan::excerpt::split_at;
@@ -48,8 +48,15 @@ impl ChartText {
     /// Empty without a chart.
     pub async fn of(archive: Option<&Archive>) -> Self {
         let Some(archive) = archive else { return Self::default() };
-        let files = archive.files().await.unwrap_or_default();
+        Self::of_files(&archive.files().await.unwrap_or_default())
+    }
+
+    pub fn of_files(files: &[ChartFile]) -> Self {
         Self(files.iter().map(|file| String::from_utf8_lossy(&file.content)).collect())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
     }
 
     /// Whether it has these words, and not only within longer ones.
@@ -67,9 +74,14 @@ pub fn is_quantity(piece: &str) -> bool {
     is_match(&QUANTITIES, piece)
 }
 
-/// Whether a piece is too short or too regular to be a password, or is the name of a host, an image or a file.
+/// Whether a piece is a number of some sort, or the name of a host, an image or a file.
+pub fn is_regular(piece: &str) -> bool {
+    is_quantity(piece) || piece.len() < SHORTEST_SECRET || (is_match(&ADDRESSES, piece) && is_wording(piece))
+}
+
+/// The same, or a short word.
 pub fn is_plain(piece: &str) -> bool {
-    is_quantity(piece) || is_match(&SHORT_TEXTS, piece) || (is_match(&ADDRESSES, piece) && is_wording(piece))
+    is_regular(piece) || is_match(&SHORT_TEXTS, piece)
 }
 
 /// Whether a text under this key is the name of something.
@@ -104,11 +116,6 @@ pub fn is_short_key(text: &str) -> bool {
     is_key(text) && !is_phrase
 }
 
-/// Whether this one of a name's [`runs`] keeps it from being made of words.
-pub fn is_token_in(name: &str, run: &str) -> bool {
-    !is_wording(run) || (is_mixed(run) && !is_wording(name))
-}
-
 /// A name with a mask for each of its [`runs`] that may not be shown.
 pub fn with_only(name: &str, may_show: impl Fn(&str) -> bool) -> String {
     let is_run = |part: &str| part.starts_with(char::is_alphanumeric);
@@ -118,11 +125,6 @@ pub fn with_only(name: &str, may_show: impl Fn(&str) -> bool) -> String {
 
 fn is_mixed(run: &str) -> bool {
     run.contains(char::is_alphabetic) && run.contains(char::is_numeric)
-}
-
-/// The runs of letters and digits in a text.
-pub fn runs(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_alphanumeric()).filter(|run| !run.is_empty())
 }
 
 /// The values in a text. That is the whole of a single line, and else each line without its key. The actions of a
@@ -192,8 +194,6 @@ mod tests {
             texts.split(' ').for_each(|text| assert_eq!(is_key(text), expected, "{text}"));
         }
         assert!(is_short_key("ssl-redirect") && !is_short_key("correct-horse-staple"));
-        let without_tokens = |name| with_only(name, |run| !is_token_in(name, run));
-        assert_eq!(["k8s-v1-db", "db-k7x9-q2mw-4zp8"].map(without_tokens), ["k8s-v1-db", "db-***-***-***"]);
     }
 
     #[test]

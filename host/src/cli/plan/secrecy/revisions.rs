@@ -6,7 +6,7 @@ use serde_json::Value;
 use shturval_api::{Constraint, ExtraArgs};
 use shturval_artifacts::{Archive, Repository};
 use shturval_engine::{Pass, PreparedDeploy, PublicObjects, PublicRevision, layered_values};
-use shturval_helm::Capabilities;
+use shturval_helm::{Capabilities, StoredRevision};
 use shturval_policy::release::{Release, Verb};
 use shturval_sandbox::Selection;
 use shturval_util::json::Values;
@@ -66,6 +66,12 @@ impl<'a> Revisions<'a> {
 
     /// `new` are the values that follow it, with their secrets and without.
     pub async fn stored<'b>(&mut self, release: &'b Release, new: [&Values; 2], known: &Known) -> Stored<'b> {
+        let stored = self.with_chart(release).await;
+        Stored { public_values: self.stand_ins.former(release, new, &stored.chart, known), ..stored }
+    }
+
+    /// The same, as yet without values.
+    async fn with_chart<'b>(&self, release: &'b Release) -> Stored<'b> {
         let service = self.scope.as_before(&self.pass.snapshot.service);
         let fetch = async {
             let passes = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
@@ -76,15 +82,25 @@ impl<'a> Revisions<'a> {
         let reponame = &service.spec.reponame;
         let is_trusted =
             self.scope.before.repos.contains_key(reponame) || self.scope.distrust.trusts_repository(reponame);
-        let chart = ChartText::of(archive.as_deref().filter(|_| is_trusted)).await;
+        let chart = match archive.as_deref().filter(|_| is_trusted) {
+            None => self.stored_chart(release).await.unwrap_or_default(),
+            archive => ChartText::of(archive).await,
+        };
         Stored {
             release,
             archive,
             is_trusted,
             selection: self.origin.selection.clone(),
-            public_values: self.stand_ins.former(release, new, &chart, known),
+            public_values: Values::new(),
             chart: chart.into(),
         }
+    }
+
+    /// What Helm has kept of a revision's chart, which is all but the subcharts.
+    async fn stored_chart(&self, release: &Release) -> anyhow::Result<ChartText> {
+        let secret = self.pass.snapshot.release.secret(release.revision);
+        let stored = StoredRevision::fetch(&self.pass.engine.cluster, &secret).await?;
+        Ok(ChartText::of_files(&stored.payload.chart_files()?))
     }
 
     /// The public forms of a change once more, for a chart that checks its values and refuses made-up words. A Secret's
@@ -107,9 +123,15 @@ impl<'a> Revisions<'a> {
         PublicObjects { new, deployed: deployed.await }
     }
 
-    /// One side of a change that renders no chart.
+    /// One side of a change that renders no chart. What the files still say of its values is public.
     pub async fn rendered(&mut self, release: &Release, known: &Known) -> Revision {
-        let stored = self.stored(release, [&Values::new(); 2], known).await;
+        let (Pass { snapshot, selection, .. }, mut stored) = (self.pass, self.with_chart(release).await);
+        let real = layered_values(snapshot, selection).await.unwrap_or_default();
+        let public = match self.stand_ins.snapshot(&stored.chart) {
+            Some(public) => layered_values(&public, selection).await.unwrap_or_default(),
+            None => real.clone(),
+        };
+        stored.public_values = self.stand_ins.former(release, [&real, &public], &stored.chart, known);
         let objects = async { stored.inputs()?.objects(self.pass, self.capabilities).await.ok() };
         stored.side(release.parsed_objects().collect(), objects.await)
     }

@@ -1,0 +1,92 @@
+//! Keeps secrets out of the errors of a chart that is given some. Helm does not tell what `lookup` has found, and a
+//! template can disguise any secret. So such an error keeps only the words that are known to come from elsewhere.
+
+use anyhow::anyhow;
+use serde_json::Value;
+use shturval_helm::{Payload, Request};
+use shturval_policy::release::Verb;
+use shturval_util::json::Values;
+use shturval_util::secrets::{MASK, Words, mask_words, stand_ins};
+
+use super::deploy::PreparedDeploy;
+use crate::pass::Pass;
+use crate::preview::capabilities;
+
+/// What Helm, Go's templates and the API server say when a template fails on the data that it has been given.
+const WORDING: &str = "execution error at template executing calling nil pointer evaluating interface wrong type for \
+    value expected got invalid string map int int64 float64 bool slice index out of range untyped can't cannot evaluate \
+    field in over iterate incompatible types comparison illegal base64 data input byte YAML JSON yaml json parse on \
+    converting to line did not find key found character that start any token mapping values are allowed this context \
+    unknown anchor referenced escape could unmarshal unmarshaling while decoding into Go struct is forbidden User get \
+    list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured";
+
+/// Splits an error where it first names a template. Only what follows can quote that template's data.
+fn after_template(message: &str) -> Option<(&str, &str)> {
+    message.find("/templates/").map(|start| message.split_at(start))
+}
+
+impl PreparedDeploy<'_> {
+    /// The words of the chart, of its values and of the release's name. None if the chart is given no secret.
+    pub(crate) async fn public_words(&self, pass: &Pass<'_>) -> Option<Words> {
+        if pass.secrets.is_empty() && !self.may_look_up().await {
+            return None;
+        }
+        let (release, archive) = (&pass.snapshot.release, self.chart.archive());
+        let mut words = Words::of(self.values_with_stand_ins(pass).values());
+        words.add([&release.namespace, &release.name, &archive.name]);
+        for file in archive.files().await.unwrap_or_default() {
+            words.add([&*file.path, &String::from_utf8_lossy(&file.content)]);
+        }
+        Some(words)
+    }
+
+    /// Why Helm cannot render the chart, as it may be shown.
+    pub(super) async fn mask_render_error(&self, pass: &Pass<'_>, error: anyhow::Error) -> anyhow::Error {
+        let message = format!("{error:#}");
+        let Some((head, cause)) = after_template(&message) else { return error };
+        let Some(mut public) = self.public_words(pass).await else { return error };
+        public.add([WORDING]);
+        let masked = mask_words(cause, |run| !public.has(run));
+        if masked == cause || self.fails_without_secrets(pass, cause).await {
+            return error;
+        }
+        anyhow!("{head}{masked}")
+    }
+
+    /// An error about the `rendered` objects, as it may be shown.
+    pub(super) async fn mask_object_error(
+        &self,
+        pass: &Pass<'_>,
+        rendered: &Payload,
+        error: anyhow::Error,
+    ) -> anyhow::Error {
+        let Some(public) = self.public_words(pass).await else { return error };
+        let mut words = Words::default();
+        words.add(rendered.hooks.iter().map(|hook| &hook.manifest).chain([&rendered.manifest]));
+        let message = format!("{error:#}");
+        let masked = mask_words(&message, |run| words.has(run) && !public.has(run));
+        if masked == message { error } else { anyhow!(masked) }
+    }
+
+    /// Whether the chart fails in just these words if it has no secret, and its `lookup` finds nothing.
+    async fn fails_without_secrets(&self, pass: &Pass<'_>, cause: &str) -> bool {
+        let Ok(capabilities) = capabilities(&pass.engine.cluster).await else { return false };
+        let values = &self.values_with_stand_ins(pass);
+        let mut extra = self.deploy.extra.clone();
+        extra.skip_schema_validation = true;
+        let fails_alike = async |verb| {
+            let request = Request { verb, values, extra: &extra, ..self.request(pass) };
+            let rendered = pass.engine.helm.template(request, &capabilities).await;
+            rendered.is_err_and(|error| format!("{error:#}").ends_with(cause))
+        };
+        // Many a chart refuses an upgrade whose password `lookup` does not find.
+        fails_alike(Verb::Install).await || (self.deploy.verb() == Verb::Upgrade && fails_alike(Verb::Upgrade).await)
+    }
+
+    fn values_with_stand_ins(&self, pass: &Pass<'_>) -> Values {
+        let mut values = Value::from(self.event.values.clone());
+        pass.secrets.mask_tree(&mut values);
+        // A chart may put a value into YAML as it is, where a mask would be an alias.
+        serde_json::from_str(&values.to_string().replace(MASK, &stand_ins::word(0))).unwrap_or_default()
+    }
+}
