@@ -10,6 +10,7 @@ mod commands;
 mod crds;
 mod dependencies;
 mod drift;
+mod error_secrecy;
 mod examples;
 mod field_owners;
 mod getting_started;

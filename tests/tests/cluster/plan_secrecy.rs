@@ -296,7 +296,7 @@ fn a_chart_that_refuses_an_upgrade_without_its_password_has_its_diff_shown() {
 }
 
 /// Publishes a chart of one template, and a Secret `db` with a password and with a file of values.
-fn planted(name: &'static str, template: &str, file: Value) -> (Server, Handle<'static>) {
+pub fn planted(name: &'static str, template: &str, file: Value) -> (Server, Handle<'static>) {
     let (world, chart) = (World::shared(), Chart::new("app", "1.0.0").file("templates/all.yaml", template));
     let server = publish(name, [chart]);
     world.namespace(name);
@@ -418,39 +418,6 @@ fn what_lookup_has_found_elsewhere_is_in_no_name_and_its_object_is_not_taken_for
     assert_eq!(plan(&service, spec("large"))["objects"][0]["name"], "large-***");
     let sourced = with(spec("small"), json!({"valuesFrom": [password_from("db", "unused")]}));
     assert_eq!(plan(&service, sourced)["objects"], json!([]));
-}
-
-#[test]
-fn no_error_has_what_lookup_has_found_or_what_a_chart_has_made_of_a_secret() {
-    let looked_up = r#"b64dec (dig "data" "phrase" "" (lookup "v1" "Secret" (print "far-" "secret") "db"))"#;
-    let template = r#"
-{{- $found := SOURCE | replace "horse" "h0rse" | swapcase }}
-{{- if and (contains "0" $found) .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
-{{- if .Values.typo }}{{ index .Values.typo 7 }}{{ end }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}!"{{ else }}b{{ end }} } } }
-"#;
-    let world = World::shared();
-    world.namespace("far-secret");
-    world.handle("far-secret").secret("db", json!({"phrase": "wild horse nine", "role": "replication"}));
-    for (name, source, sources) in
-        [("far-fetched", looked_up, json!([])), ("far-derived", ".Values.word", json!([password_from("db", "word")]))]
-    {
-        let (_server, service) = planted(name, &template.replace("SOURCE", source), json!({}));
-        let spec = |values| json!({"reponame": name, "valuesFrom": sources, "customvalues": values});
-        world.service(name, spec(json!({}))).ready();
-        let complaint = ": *** of the replication user is too weak";
-        for guesses in [json!([]), json!(["WILD", "H0RSE", "NINE", "READ"])] {
-            let planned = plan(&service, spec(json!({"refused": true, "guesses": guesses})));
-            assert!(text(&planned["message"]).ends_with(complaint), "{planned}");
-        }
-        service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
-        service.set_values(json!({"refused": false, "invalid": true}));
-        let refusal = r#"Invalid value: "***": a valid label must be an empty string or consist of alphanumeric"#;
-        service.wait_for_message("Install", "ErrorUpdateService", refusal);
-        // An error that has nothing to do with secrets keeps every word.
-        service.set_values(json!({"invalid": false, "typo": ["a"]}));
-        service.wait_for_message("Install", "ErrorUpdateService", "error calling index: index out of range: 7");
-    }
 }
 
 #[test]

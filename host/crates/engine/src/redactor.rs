@@ -11,14 +11,16 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 use serde_json::Value;
 use shturval_api::{Kind, namespace_of};
+use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
 use shturval_helm::{StoredRevision, redact};
 use shturval_policy::plan::Target;
 use shturval_policy::release::{Record, Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets, Words, held_by, mask_words, passwords_in};
+use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
+use crate::public_words::{Inputs, PublicWords, may_exist};
 use crate::survey::in_parallel;
 
 /// How many revisions are searched for Secrets.
@@ -39,8 +41,9 @@ struct Sources {
     secrets: BTreeSet<String>,
     /// Those of the release and its namespace.
     names: BTreeSet<String>,
-    /// If a chart has been given secrets, any other word of the objects may have come from one.
-    public_words: Option<Words>,
+    /// The chart that is being deployed.
+    archive: Option<Arc<Archive>>,
+    public_words: Option<PublicWords>,
 }
 
 impl Redactor {
@@ -67,33 +70,36 @@ impl Redactor {
         self.0.lock().secrets.extend(texts);
     }
 
-    pub fn note_public_words(&self, words: Option<Words>) {
-        self.0.lock().public_words = words;
+    pub fn note_chart(&self, archive: &Arc<Archive>) {
+        self.0.lock().archive = Some(archive.clone());
+    }
+
+    /// Reads the chart that has been noted, or else those of the stored `revisions`.
+    pub async fn read_chart(&self, cluster: &Cluster, release: &ReleaseName, revisions: &[u32], known: &Secrets) {
+        let archive = self.0.lock().archive.clone();
+        let inputs = match archive {
+            Some(archive) => Inputs::of(&archive).await,
+            None => Inputs::stored(cluster, release, revisions).await,
+        };
+        let mut sources = self.0.lock();
+        sources.public_words = inputs.with_values(&sources.values).public_words(release, known);
     }
 
     /// The message without these secrets, and without those that are `known`.
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
-        let mut sources = self.0.lock();
-        for revision in std::mem::take(&mut sources.revisions) {
-            sources.objects.extend(revision.parsed_objects().map(Arc::new));
-        }
-        let objects = || sources.objects.iter().map(AsRef::as_ref);
-        let secrets = objects().flat_map(held_by).chain(sources.secrets.iter().cloned()).collect();
-        let names = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
-        let names: BTreeSet<_> = names.map(String::from).chain(sources.names.iter().cloned()).collect();
-        let values = sources.values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
-        let message = hiding(secrets, names.clone()).mask(&redact::message(message, &values.collect(), known));
+        let Sources { values, revisions, objects, secrets, names, public_words, .. } = &mut *self.0.lock();
+        revisions.drain(..).for_each(|revision| objects.extend(revision.parsed_objects().map(Arc::new)));
+        let objects = || objects.iter().map(AsRef::as_ref);
+        let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
+        let in_objects = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
+        let names = in_objects.map(String::from).chain(names.iter().cloned()).collect();
+        let values = values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
+        let message = hiding(secrets, names).mask(&redact::message(message, &values.collect(), known));
 
-        let Some(public) = &sources.public_words else { return message };
-        let (rendered, mut in_names) = (Words::of(objects()), Words::default());
-        in_names.add(names);
-        mask_words(&message, |run| rendered.has(run) && !public.has(run) && !in_names.has(run))
+        let Some(public) = public_words else { return message };
+        public.add_names(objects());
+        public.mask(&message, objects(), known)
     }
-}
-
-/// Whether an object may have this name. Anybody who lists the objects sees it then.
-fn may_exist(name: &str) -> bool {
-    name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.:".contains(it))
 }
 
 /// What the Secrets of a release's last revisions hold. An old Pod may quote a former password. The live ones are

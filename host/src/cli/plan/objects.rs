@@ -160,6 +160,7 @@ pub async fn show_rollback(
 pub async fn hide_names(pass: &Pass<'_>, release: &Release, mut revisions: Revisions<'_>, plan: &mut Plan) {
     let known = Known::read(pass, &[&release.values], false).await;
     let revision = revisions.rendered(release, &known).await;
+    plan.notes.extend(names_note(&revision));
     plan.show_values_and_names(&Mask::new(&pass.snapshot.release, [revision.clone(), revision], known));
 }
 
@@ -176,6 +177,12 @@ fn secrecy_note(before: Option<&Revision>, after: &Revision) -> Option<String> {
         _ => return None,
     };
     Some(format!("{chart} could not be rendered without secrets, so only the plain parts of {side} texts are shown"))
+}
+
+/// The same for a revision that no other follows.
+fn names_note(revision: &Revision) -> Option<String> {
+    let note = "the deployed chart could not be rendered without secrets, so parts of names and texts may be masked";
+    revision.public_objects.is_none().then(|| note.into())
 }
 
 /// Lets later services have those of the `old` objects that the plan removes.
@@ -201,6 +208,7 @@ pub async fn show_repairs(pass: &Pass<'_>, release: &Release, mut revisions: Rev
         let (known, namespace) = (Known::read(pass, &[&release.values], true).await, &pass.snapshot.release.namespace);
         known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
         let revision = revisions.rendered(release, &known).await;
+        plan.notes.extend(names_note(&revision));
         let mask = Mask::new(&pass.snapshot.release, [revision.clone(), revision], known);
         plan.show_values_and_names(&mask);
         plan.objects = diff::objects(&[], &writes, namespace, &mask);

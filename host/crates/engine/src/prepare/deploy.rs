@@ -14,14 +14,14 @@ use shturval_policy::provenance;
 use shturval_policy::release::{Labels, Verb};
 use shturval_policy::values_from::{record, secrecy};
 use shturval_sandbox::Plugin;
-use shturval_util::text::whole_words;
-use shturval_util::{digest, json};
+use shturval_util::digest;
 
 use super::chart::{Chart, ChartSupply, fetch};
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
 use crate::pass::Pass;
+use crate::public_words::Inputs;
 use crate::resolve::{Resolved, merge_patches};
 use crate::shared::Sharing;
 
@@ -116,12 +116,11 @@ impl PreparedDeploy<'_> {
 
     /// Whether the chart or its values may read the cluster.
     pub async fn may_look_up(&self) -> bool {
-        let calls_lookup = |text: &str| whole_words(text, "lookup").next().is_some();
-        let files = self.chart.archive.files().await.unwrap_or_default();
-        // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
-        let mut code = files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
-        let in_files = code.any(|file| calls_lookup(&String::from_utf8_lossy(&file.content)));
-        in_files || json::scalars(&self.event.values.clone().into()).iter().any(|text| calls_lookup(text))
+        self.inputs().await.may_look_up()
+    }
+
+    pub(super) async fn inputs(&self) -> Inputs {
+        Inputs::of(&self.chart.archive).await.with_values([&self.event.values])
     }
 
     /// What Helm is to render.

@@ -1,16 +1,16 @@
-//! Keeps secrets out of the errors of a chart that is given some. Helm does not tell what `lookup` has found, and a
-//! template can disguise any secret. So such an error keeps only the words that are known to come from elsewhere.
+//! Keeps secrets out of the errors of a rendering, by the rule of [`crate::public_words`].
 
 use anyhow::anyhow;
 use serde_json::Value;
-use shturval_helm::{Payload, Request};
+use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::Verb;
 use shturval_util::json::Values;
-use shturval_util::secrets::{MASK, Words, mask_words, stand_ins};
+use shturval_util::secrets::{MASK, mask_words, stand_ins};
 
 use super::deploy::PreparedDeploy;
 use crate::pass::Pass;
 use crate::preview::capabilities;
+use crate::public_words::PublicWords;
 
 /// What Helm, Go's templates and the API server say when a template fails on the data that it has been given.
 const WORDING: &str = "execution error at template executing calling nil pointer evaluating interface wrong type for \
@@ -18,7 +18,8 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     field in over iterate incompatible types comparison illegal base64 data input byte YAML JSON yaml json parse on \
     converting to line did not find key found character that start any token mapping values are allowed this context \
     unknown anchor referenced escape could unmarshal unmarshaling while decoding into Go struct is forbidden User get \
-    list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured";
+    list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
+    end stream node content unexpected";
 
 /// Splits an error where it first names a template. Only what follows can quote that template's data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
@@ -26,27 +27,17 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
 }
 
 impl PreparedDeploy<'_> {
-    /// The words of the chart, of its values and of the release's name. None if the chart is given no secret.
-    pub(crate) async fn public_words(&self, pass: &Pass<'_>) -> Option<Words> {
-        if pass.secrets.is_empty() && !self.may_look_up().await {
-            return None;
-        }
-        let (release, archive) = (&pass.snapshot.release, self.chart.archive());
-        let mut words = Words::of(self.values_with_stand_ins(pass).values());
-        words.add([&release.namespace, &release.name, &archive.name]);
-        for file in archive.files().await.unwrap_or_default() {
-            words.add([&*file.path, &String::from_utf8_lossy(&file.content)]);
-        }
-        Some(words)
+    async fn public_words(&self, pass: &Pass<'_>) -> Option<PublicWords> {
+        self.inputs().await.public_words(&pass.snapshot.release, &pass.secrets)
     }
 
     /// Why Helm cannot render the chart, as it may be shown.
     pub(super) async fn mask_render_error(&self, pass: &Pass<'_>, error: anyhow::Error) -> anyhow::Error {
         let message = format!("{error:#}");
         let Some((head, cause)) = after_template(&message) else { return error };
-        let Some(mut public) = self.public_words(pass).await else { return error };
+        let Some(PublicWords(mut public)) = self.public_words(pass).await else { return error };
         public.add([WORDING]);
-        let masked = mask_words(cause, |run| !public.has(run));
+        let masked = mask_words(cause, |word| public.lack(word));
         if masked == cause || self.fails_without_secrets(pass, cause).await {
             return error;
         }
@@ -61,10 +52,9 @@ impl PreparedDeploy<'_> {
         error: anyhow::Error,
     ) -> anyhow::Error {
         let Some(public) = self.public_words(pass).await else { return error };
-        let mut words = Words::default();
-        words.add(rendered.hooks.iter().map(|hook| &hook.manifest).chain([&rendered.manifest]));
+        let objects = [manifest::readable_objects(&rendered.manifest), rendered.hook_objects()].concat();
         let message = format!("{error:#}");
-        let masked = mask_words(&message, |run| words.has(run) && !public.has(run));
+        let masked = public.mask(&message, objects.iter(), &pass.secrets);
         if masked == message { error } else { anyhow!(masked) }
     }
 

@@ -27,14 +27,7 @@ impl<'a> Transaction<'a> {
     pub async fn deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
         self.note_start(prepared.deploy.verb().into());
         self.redactor.note_values(&prepared.event.values);
-        let outcome = self.check_and_deploy(prepared).await;
-        if outcome.is_err() {
-            self.redactor.note_public_words(prepared.public_words(self.pass).await);
-        }
-        outcome
-    }
-
-    async fn check_and_deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
+        self.redactor.note_chart(prepared.chart.archive());
         self.call_off_uninstall().await?;
         if let Some(reopened) = self.reopen_deployment(prepared).await? {
             return Box::pin(self.resume(&reopened)).await;

@@ -205,6 +205,8 @@ impl<'a> Transaction<'a> {
     async fn note_stored_secrets(&self) {
         let texts = stored_secrets(&self.pass.engine.cluster, self.release(), &self.history.records).await;
         self.redactor.note_texts(texts.unwrap_or_default());
+        let revisions: Vec<_> = self.history.live_revisions().iter().map(|revision| revision.revision).collect();
+        self.redactor.read_chart(&self.pass.engine.cluster, self.release(), &revisions, &self.pass.secrets).await;
     }
 
     fn mask(&self, message: &str) -> String {

@@ -7,8 +7,12 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::{MASK, SHORTEST_SECRET};
-use crate::json;
+use super::mask::mask_ranges;
+use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET};
+use crate::{escape, json};
+
+/// A line of so many words is prose or a command, and no single setting.
+const SHORTEST_SENTENCE: usize = 4;
 
 /// A word ends at a space, a quote, a bracket or an escaped line break, and before the signs that end a clause.
 static WORD: LazyLock<Option<Regex>> =
@@ -20,7 +24,7 @@ pub fn runs(text: &str) -> impl Iterator<Item = &str> {
     text.split(|it: char| !it.is_alphanumeric()).filter(|run| !run.is_empty())
 }
 
-/// The [`runs`] of some texts.
+/// The [`runs`] of some texts, in any case.
 #[derive(Default)]
 pub struct Words(HashSet<String>);
 
@@ -35,23 +39,63 @@ impl Words {
 
     /// Adds those of these texts.
     pub fn add(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>) {
-        texts.into_iter().for_each(|text| self.0.extend(runs(text.as_ref()).map(String::from)));
+        for text in texts {
+            self.0.extend(runs(text.as_ref()).chain(signed_runs(text.as_ref())).map(str::to_lowercase));
+        }
     }
 
     /// Whether this run is one of them.
     pub fn has(&self, run: &str) -> bool {
-        self.0.contains(run)
+        self.0.contains(&run.to_lowercase())
+    }
+
+    /// Whether a word cannot have been put together from them. A small number is taken for a line or a count.
+    pub fn lack(&self, word: &str) -> bool {
+        let is_small_number = |run: &str| run.len() < SHORTEST_SECRET && run.chars().all(|it| it.is_ascii_digit());
+        runs(word).chain(signed_runs(word)).any(|run| !is_small_number(run) && !self.has(run))
+    }
+
+    /// The `message` without what it quotes from these `texts`, unless that has been put together from these words.
+    pub fn mask_quotes<'a>(&self, message: &str, texts: impl IntoIterator<Item = &'a str>) -> String {
+        let parts = texts.into_iter().flat_map(str::lines).flat_map(|line| self.foreign_parts(line));
+        let parts: HashSet<_> = parts.filter(|part| part.len() >= SHORTEST_SECRET).collect();
+        let spellings = parts.into_iter().flat_map(|part| [part.to_owned(), escape::for_go(part)]);
+        let places = |part: String| message.match_indices(&part).map(|(at, _)| at..at + part.len()).collect::<Vec<_>>();
+        mask_ranges(message, spellings.flat_map(places).collect())
+    }
+
+    /// Each series of words that these lack, and each of its words and runs, since a message may quote any of them.
+    fn foreign_parts<'a>(&self, line: &'a str) -> Vec<&'a str> {
+        let words = WORD.iter().flat_map(|pattern| pattern.find_iter(line));
+        let words: Vec<_> = words.map(|word| (word, self.lack(word.as_str()))).collect();
+        let mut parts = Vec::new();
+        for series in words.chunk_by(|(_, one), (_, other)| one == other) {
+            let (Some((first, true)), Some((last, _))) = (series.first(), series.last()) else { continue };
+            parts.push(&line[first.start()..last.end()]);
+            for word in series.iter().map(|(word, _)| word.as_str()) {
+                parts.extend(runs(word).chain(signed_runs(word)).filter(|run| !self.has(run)).chain([word]));
+            }
+        }
+        // A sentence has such words in common with any message.
+        let is_ordinary = |part: &str| part.len() < SHORTEST_PASSWORD && part.chars().all(char::is_alphabetic);
+        parts.retain(|part| words.len() < SHORTEST_SENTENCE || !is_ordinary(part));
+        parts
     }
 }
 
-/// The message without the words that have a private run. A small number is taken for a line or a count.
+/// Those with the signs that make a password of ordinary words, as in `Admin@123`.
+fn signed_runs(text: &str) -> impl Iterator<Item = &str> {
+    let is_sign = |it: char| "!#$%&+?@^~".contains(it);
+    let pieces = text.split(move |it: char| !it.is_alphanumeric() && !is_sign(it));
+    pieces.filter(move |piece| piece.contains(is_sign) && piece.contains(char::is_alphanumeric))
+}
+
+/// The message with one mask for each series of private words.
 pub fn mask_words(message: &str, is_private: impl Fn(&str) -> bool) -> String {
-    let is_small_number = |run: &str| run.len() < SHORTEST_SECRET && run.chars().all(|it| it.is_ascii_digit());
     let shown = |found: &Captures| {
         let word = &found[0];
         let is_escape = word.len() == 2 && word.starts_with('\\');
-        let is_masked = !is_escape && runs(word).any(|run| !is_small_number(run) && is_private(run));
-        if is_masked { MASK.into() } else { word.to_owned() }
+        if !is_escape && is_private(word) { MASK.into() } else { word.to_owned() }
     };
     let Some((word, masks)) = WORD.as_ref().zip(MASKS.as_ref()) else { return MASK.into() };
     masks.replace_all(&word.replace_all(message, shown), MASK).into_owned()
@@ -64,15 +108,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_message_loses_each_word_with_a_private_run() {
-        let private = Words::of([&json!(["wild horse nine", "aB3$kL9#", "first\nsecond", "12", "4821", "пароль"])]);
+    fn a_message_loses_each_word_that_is_not_public() {
+        let public = Words::of([&json!("is weak: x.yaml, Admin, bad anchor or value too long, dial pg://app@db")]);
         for (message, expected) in [
-            ("wild horse nine is weak", "*** is weak"),
-            ("x.yaml:12: bad anchor 'aB3$kL9#', or 4821.", "x.yaml:12: bad anchor '***', or ***."),
+            ("wild horse nine is WEAK", "*** is WEAK"),
+            ("x.yaml:12: bad anchor 'Admin@123', or 4821.", "x.yaml:12: bad anchor '***', or ***."),
             (r#"value: "first\nsecond\"пароль\"": too long"#, r#"value: "***\n***\"***\"": too long"#),
-            ("dial pg://app:horse@db: refused", "dial ***: refused"),
+            ("dial pg://app:horse@db: or app@db", "dial ***: or app@db"),
         ] {
-            assert_eq!(mask_words(message, |run| private.has(run)), expected);
+            assert_eq!(mask_words(message, |word| public.lack(word)), expected);
+        }
+    }
+
+    #[test]
+    fn a_message_loses_what_it_quotes_and_keeps_the_words_of_a_sentence() {
+        let public = Words::of([&json!("mysql --user app --password, pg://db, Admin, the is")]);
+        for (text, message, expected) in [
+            ("Zq7vK2mXw9Lp", "+ mysql -pZq7vK2mXw9Lp", "+ mysql -p***"),
+            ("pg://app:Zq7vK2mXw9Lp@db", "db refuses Zq7vK2mXw9Lp", "db refuses ***"),
+            ("mysql --user app --password 'wild horse nine'", "bad \"wild horse nine\"", "bad \"***\""),
+            ("a\npassword letmein", "letmein is weak", "*** is weak"),
+            ("Admin@123", "Admin has Admin@123", "Admin has ***"),
+            ("the zone is invalid", "the port is invalid", "the port is invalid"),
+            ("app-db", "app-db is invalid", "app-db is invalid"),
+        ] {
+            assert_eq!(public.mask_quotes(message, [text]), expected);
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use shturval_api::ObjectRef;
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{MASK, Words, mask_words};
+use shturval_util::secrets::{MASK, Words, mask_words, runs};
 
 use super::guesses::Guesses;
 use super::known::Known;
@@ -199,7 +199,8 @@ impl Mask {
         let [old, new] = &self.sides;
         let (real, mut public) = (Words::of(new.revision.values.values()), old.public_words(&self.release));
         public.add([new.revision.chart.text()]);
-        let error = mask_words(&self.known.mask(error), |run| real.has(run) && !public.has(run));
+        let error =
+            mask_words(&self.known.mask(error), |word| runs(word).any(|run| real.has(run)) && public.lack(word));
         self.text(&Sources { real, public, is_open: true, sent: [&Value::Null; 2] }.mask(&error))
     }
 

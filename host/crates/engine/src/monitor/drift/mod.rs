@@ -19,6 +19,7 @@ use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
 use super::examination::{Evidence, Examination};
+use super::passwords::mask_looked_up;
 use super::shared::Shared;
 use super::view::{Observed, View};
 
@@ -178,7 +179,10 @@ impl<'a> Round<'a> {
             _ => {
                 let secrets = self.shared.engine.secrets_of(&self.view.assignment.snapshot.service);
                 let passwords = self.shared.passwords.of(&self.shared.engine.cluster, self.view).await;
-                passwords.mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets))
+                let mut cause =
+                    passwords.mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets));
+                Box::pin(mask_looked_up(&self.shared.engine.cluster, self.view, &secrets, vec![&mut cause])).await;
+                cause
             }
         };
         let failure = Blocker::new(Reason::ErrorCheckDrift, format!("cannot repair {address}: {cause}"));

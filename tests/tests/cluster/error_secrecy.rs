@@ -1,0 +1,122 @@
+//! An error has nothing of what a chart has looked up or made of a secret, and stays readable.
+
+use crate::plan_secrecy::planted;
+use crate::*;
+
+#[test]
+fn no_error_has_what_lookup_has_found_or_what_a_chart_has_made_of_a_secret() {
+    let looked_up = r#"b64dec (dig "data" "phrase" "" (lookup "v1" "Secret" (print "far-" "secret") "db"))"#;
+    let template = r#"
+{{- $found := SOURCE | replace "o" "0" | swapcase }}
+{{- if and (contains "0" $found) .Values.refused }}{{ fail (print $found " of the replication user is too weak") }}{{ end }}
+{{- if .Values.typo }}{{ index .Values.typo 7 }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {a: {{ if .Values.invalid }}"{{ $found }}!"{{ else }}b{{ end }} } } }
+"#;
+    let world = World::shared();
+    world.namespace("far-secret");
+    world.handle("far-secret").secret("db", json!({"phrase": "wild horse nine", "role": "replication"}));
+    for (name, source, sources) in
+        [("far-fetched", looked_up, json!([])), ("far-derived", ".Values.word", json!([password_from("db", "word")]))]
+    {
+        let (_server, service) = planted(name, &template.replace("SOURCE", source), json!({}));
+        let spec = |values| json!({"reponame": name, "valuesFrom": sources, "customvalues": values});
+        world.service(name, spec(json!({}))).ready();
+        let complaint = ": *** of the replication user is too weak";
+        for guesses in [json!([]), json!(["WILD", "H0RSE", "NINE", "READ"])] {
+            let planned = plan(&service, spec(json!({"refused": true, "guesses": guesses})));
+            assert!(text(&planned["message"]).ends_with(complaint), "{planned}");
+        }
+        service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
+        service.set_values(json!({"refused": false, "invalid": true}));
+        let refusal = r#"Invalid value: "***": a valid label must be an empty string or consist of alphanumeric"#;
+        service.wait_for_message("Install", "ErrorUpdateService", refusal);
+        // An error that has nothing to do with secrets keeps every word.
+        service.set_values(json!({"invalid": false, "typo": ["a"]}));
+        service.wait_for_message("Install", "ErrorUpdateService", "error calling index: index out of range: 7");
+    }
+}
+
+/// Has the API server refuse the real writes of the ConfigMap with this name, with a `message` in CEL.
+fn refuse(name: &str, message: &str) {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"],
+        "resources": ["configmaps"], "resourceNames": [name]});
+    let validation = json!({"expression": "request.dryRun || has(object.data.edited)", "messageExpression": message});
+    let (api, version) = (&World::shared().api, "admissionregistration.k8s.io/v1");
+    for (kind, spec) in [
+        ("Policy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]})),
+        ("PolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ] {
+        let kind = format!("ValidatingAdmission{kind}");
+        api.apply(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}));
+    }
+    let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}});
+    let mut attempts = 0..;
+    until("the policy is in force", || {
+        api.try_apply(&with(probe.clone(), json!({"data": {"word": attempts.next().unwrap().to_string()}}))).is_err()
+    });
+}
+
+const LOOKS_UP: &str = r#"
+{{/* Admin 123 */}}
+{{- $found := b64dec (dig "data" "word" "" (lookup "v1" "Secret" .Release.Namespace "outside")) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+  annotations: {{ .Values.annotations | default dict | toJson }}
+data: {word: {{ quote $found }}, {{ .Values.key | default "plain" }}: "", text: {{ .Values.text | default "" | quote }} }
+"#;
+
+#[test]
+fn a_failed_hook_a_rollback_and_a_repair_quote_nothing_that_was_looked_up() {
+    let complaint = "cannot run mysql -p*** here";
+    for (name, password) in [("told-hook", "Zq7vK2mXw9Lp"), ("told-back", "Admin@123"), ("told-drift", "wild horse")] {
+        let ((_server, service), world) = (planted(name, LOOKS_UP, json!({})), World::shared());
+        service.secret("outside", json!({"word": password}));
+        world.service(name, json!({"reponame": name})).ready();
+        service.set_values(json!({"key": if name == "told-back" { "edited" } else { "other" }})).ready_at(2);
+        refuse(name, "'cannot run mysql -p' + object.data.word + ' here'");
+        match name {
+            "told-hook" => {
+                service.set_values(json!({"annotations": {"helm.sh/hook": "post-upgrade"}}));
+                service.wait_for_message("Install", "ErrorUpdateService", complaint);
+                let history = run(&mut service.helm("history", &["-o=json"]), "").stdout;
+                assert!(history.contains(complaint), "{history}");
+            }
+            "told-back" => {
+                service.annotate("rollback-to", "1/told");
+                service.wait_for_message("Install", "ErrorRollbackService", complaint);
+            }
+            _ => {
+                world.api.delete("ConfigMap", &service.at(name));
+                service.wait_for_message("Sync", "ErrorCheckDrift", complaint);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_report_of_ill_health_has_no_password_that_was_looked_up() {
+    let (_server, service) = planted("told-ill", LOOKS_UP, json!({}));
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": "'cannot log in with ' + data.word"});
+    World::shared().plugin("told-ill", cel(json!([check])));
+    World::shared().service("told-ill", json!({"reponame": "told-ill"}));
+    eventually("it is reported", || {
+        let status = service.status().to_string();
+        if status.contains("cannot log in with ***") { Ok(()) } else { Err(status) }
+    });
+}
+
+#[test]
+fn the_prose_in_a_secret_garbles_no_error() {
+    let file = json!({"text": "A zone is not ready.\nYou must find out why it is invalid."});
+    let ((_server, service), world) = (planted("told-prose", LOOKS_UP, file), World::shared());
+    let sources = json!([{"kind": "Secret", "name": "db"}]);
+    world.service(
+        "told-prose",
+        json!({"reponame": "told-prose", "valuesFrom": sources, "customvalues": {"key": "a/b"}}),
+    );
+    let complaint = r#"Invalid value: "a/b": a valid config key must consist of alphanumeric characters"#;
+    service.wait_for_message("Install", "ErrorInstallService", complaint);
+}
