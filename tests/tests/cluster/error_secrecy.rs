@@ -95,17 +95,72 @@ fn a_failed_hook_a_rollback_and_a_repair_quote_nothing_that_was_looked_up() {
     }
 }
 
+/// A chart whose ConfigMap has the `word` that a library makes, and a setting that only the library spells.
+fn with_library(word: &str) -> Chart {
+    let helper = r#"{{ define "data" }}{word: {{ WORD | quote }}, probe: readiness}{{ end }}"#;
+    let object =
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} }, data: {{ include "data" . }} }"#;
+    Chart::new("app", "1.0.0")
+        .file("templates/all.yaml", object)
+        .file("charts/common/Chart.yaml", "{apiVersion: v2, name: common, version: 1.0.0, type: library}")
+        .file("charts/common/templates/_data.tpl", helper.replace("WORD", word))
+}
+
+const LOOKED_UP: &str = r#"b64dec (lookup "v1" "Secret" .Release.Namespace "outside").data.word"#;
+
+#[test]
+fn a_message_loses_what_a_library_has_looked_up_or_made_up_and_keeps_its_other_words() {
+    for (name, word, is_adopted, is_published, complaint) in [
+        ("told-library", LOOKED_UP, false, true, "*** fails readiness"),
+        ("told-random", "randAlphaNum 20", false, true, "*** fails readiness"),
+        ("told-adopted", LOOKED_UP, true, true, "*** fails readiness"),
+        ("told-withdrawn", LOOKED_UP, true, false, "*** fails ***"),
+        ("told-plain", r#"print "open" "ly""#, true, true, "openly fails readiness"),
+    ] {
+        let (world, chart) = (World::shared(), with_library(word));
+        let (_server, service) = (publish(name, is_published.then(|| chart.clone())), world.handle(name));
+        world.namespace(name);
+        service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+        if is_adopted {
+            run(&mut service.helm("install", &[&archive(&service, &chart)]), "").ok();
+        }
+        world.service(name, json!({"reponame": name})).ready();
+        refuse(name, "object.data.word + ' fails readiness'");
+        world.api.delete("ConfigMap", &service.at(name));
+        service.wait_for_message("Sync", "ErrorCheckDrift", &format!("denied request: {complaint}"));
+    }
+}
+
 #[test]
 fn a_report_of_ill_health_has_no_password_that_was_looked_up() {
-    let (_server, service) = planted("told-ill", LOOKS_UP, json!({}));
-    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
-    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": "'cannot log in with ' + data.word"});
-    World::shared().plugin("told-ill", cel(json!([check])));
-    World::shared().service("told-ill", json!({"reponame": "told-ill"}));
+    let (name, world) = ("told-ill", World::shared());
+    let (_server, service) =
+        (publish(name, [with_library(&format!(r#"{LOOKED_UP} | print "-p""#))]), world.handle(name));
+    world.namespace(name);
+    service.secret("outside", json!({"word": "letmein"}));
+    let message = "data.probe + ' cannot log in at ' + data.host + ' with ' + data.word.substring(2)";
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message});
+    world.plugin(name, cel(json!([check])));
+    let patch = json!({"patch": "[{op: add, path: /data/host, value: mirror}]", "target": {"kind": "ConfigMap"}});
+    let source = json!({"builtin": "patch"});
+    world.plugin(
+        "told-ill-host",
+        json!({"source": source, "selector": {"services": [name]}, "settings": {"patches": [patch]}}),
+    );
+    world.service(name, json!({"reponame": name}));
     eventually("it is reported", || {
         let status = service.status().to_string();
-        if status.contains("cannot log in with ***") { Ok(()) } else { Err(status) }
+        if status.contains("readiness cannot log in at mirror with ***") { Ok(()) } else { Err(status) }
     });
+}
+
+#[test]
+fn a_secret_that_is_part_of_a_public_word_garbles_no_name() {
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: postgresql}, data: {a/b: ''} }";
+    let (_server, service) = planted("told-user", template, json!({"postgresql": {"user": "postgres"}}));
+    let sources = json!([{"kind": "Secret", "name": "db"}]);
+    World::shared().service("told-user", json!({"reponame": "told-user", "valuesFrom": sources}));
+    service.wait_for_message("Install", "ErrorInstallService", r#"ConfigMap "postgresql" is invalid"#);
 }
 
 #[test]

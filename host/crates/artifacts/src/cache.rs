@@ -1,6 +1,6 @@
 //! Chart archives on disk, named by their digest.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -37,10 +37,16 @@ pub struct Archive {
     pub size: u64,
     digest: String,
     used: Mutex<Instant>,
+    /// The names of the repositories that this process has fetched it from.
+    pub(crate) repositories: Mutex<BTreeSet<String>>,
     unpacked: tokio::sync::Mutex<Weak<ChartFolder>>,
 }
 
 impl Archive {
+    fn is(&self, name: &str, version: &str) -> bool {
+        self.name == name && Version::parse(&self.version) == Version::parse(version)
+    }
+
     /// The chart, unpacked under `scratch`. Services that use one chart at the same time share its folder.
     pub async fn folder(&self, scratch: &Path) -> Result<Arc<ChartFolder>> {
         let mut unpacked = self.unpacked.lock().await;
@@ -107,13 +113,19 @@ impl ChartCache {
             }
         };
         // Otherwise the release would never match its spec, and be upgraded for ever.
-        let is_as_listed = archive.name == name && Version::parse(&archive.version) == Version::parse(version);
         ensure!(
-            is_as_listed,
+            archive.is(name, version),
             Mismatch(format!("the archive of version {version} holds chart {} {}", archive.name, archive.version))
         );
         *archive.used.lock() = Instant::now();
         Ok(archive)
+    }
+
+    /// The archives of this chart that this process has fetched from the repository. There are several if the version
+    /// has been published again.
+    pub fn fetched(&self, repository: &str, name: &str, version: &str) -> Vec<Arc<Archive>> {
+        let is_wanted = |it: &&Arc<Archive>| it.is(name, version) && it.repositories.lock().contains(repository);
+        self.archives.lock().values().filter(is_wanted).cloned().collect()
     }
 
     /// The file is checked on every use: it may have been damaged or removed.
@@ -145,6 +157,7 @@ impl ChartCache {
             digest: digest.clone(),
             size: bytes.len() as u64,
             used: Mutex::new(Instant::now()),
+            repositories: Mutex::default(),
             unpacked: Default::default(),
         };
         let mut archives = self.archives.lock();

@@ -142,6 +142,7 @@ impl Repository {
                 self.pull(Pull { registry, path: path.trim_matches('/'), keys }, cache, chart, wanted).await
             }
         };
+        let fetched = fetched.inspect(|archive| _ = archive.repositories.lock().insert(self.name.clone()));
         fetched.map_err(|error| match error.is::<SignatureError>() {
             true => {
                 FetchError::Signature(error.context(format!("chart {chart} of repository {} is refused", self.name)))

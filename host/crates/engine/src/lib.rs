@@ -22,6 +22,7 @@ mod pass;
 pub mod plugin_source;
 mod prepare;
 mod preview;
+mod provenance;
 mod public_words;
 mod redactor;
 pub mod repository;

@@ -18,9 +18,11 @@ use shturval_policy::plan::Target;
 use shturval_policy::release::{Record, Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
+use shturval_util::secrets::{PrivateWords, SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
-use crate::public_words::{Inputs, PublicWords, may_exist};
+use crate::pass::Pass;
+use crate::provenance::Provenance;
+use crate::public_words::may_exist;
 use crate::survey::in_parallel;
 
 /// How many revisions are searched for Secrets.
@@ -34,26 +36,31 @@ pub(crate) struct Redactor(Mutex<Sources>);
 
 #[derive(Default)]
 struct Sources {
-    values: Vec<Values>,
+    provenance: Provenance,
     /// Their objects are parsed only once there is a message.
-    revisions: Vec<Arc<Release>>,
+    unparsed: Vec<Arc<Release>>,
     objects: Vec<Arc<Value>>,
     secrets: BTreeSet<String>,
     /// Those of the release and its namespace.
     names: BTreeSet<String>,
-    /// The chart that is being deployed.
-    archive: Option<Arc<Archive>>,
-    public_words: Option<PublicWords>,
+    private_words: PrivateWords,
+}
+
+impl Sources {
+    fn parse(&mut self) {
+        self.unparsed.drain(..).for_each(|revision| self.objects.extend(revision.parsed_objects().map(Arc::new)));
+    }
 }
 
 impl Redactor {
-    pub fn note_values(&self, values: &Values) {
-        self.0.lock().values.push(values.clone());
+    pub fn note_new(&self, archive: &Arc<Archive>, values: &Values) {
+        self.0.lock().provenance.new = Some((archive.clone(), values.clone()));
     }
 
     pub fn note_revision(&self, revision: &Arc<Release>) {
-        self.note_values(&revision.values);
-        self.0.lock().revisions.push(revision.clone());
+        let sources = &mut *self.0.lock();
+        sources.provenance.revisions.push(revision.clone());
+        sources.unparsed.push(revision.clone());
     }
 
     pub fn note_target(&self, target: &Target) {
@@ -70,35 +77,30 @@ impl Redactor {
         self.0.lock().secrets.extend(texts);
     }
 
-    pub fn note_chart(&self, archive: &Arc<Archive>) {
-        self.0.lock().archive = Some(archive.clone());
-    }
-
-    /// Reads the chart that has been noted, or else those of the stored `revisions`.
-    pub async fn read_chart(&self, cluster: &Cluster, release: &ReleaseName, revisions: &[u32], known: &Secrets) {
-        let archive = self.0.lock().archive.clone();
-        let inputs = match archive {
-            Some(archive) => Inputs::of(&archive).await,
-            None => Inputs::stored(cluster, release, revisions).await,
+    /// Reads what the charts tell about the words in these messages.
+    pub async fn read_charts(&self, pass: &Pass<'_>, messages: &[&str]) {
+        let (provenance, objects) = {
+            let sources = &mut *self.0.lock();
+            sources.parse();
+            (sources.provenance.clone(), sources.objects.clone())
         };
-        let mut sources = self.0.lock();
-        sources.public_words = inputs.with_values(&sources.values).public_words(release, known);
+        let found = provenance.private_words((pass.engine, &pass.snapshot), &objects, &pass.secrets, messages).await;
+        self.0.lock().private_words = found.words;
     }
 
     /// The message without these secrets, and without those that are `known`.
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
-        let Sources { values, revisions, objects, secrets, names, public_words, .. } = &mut *self.0.lock();
-        revisions.drain(..).for_each(|revision| objects.extend(revision.parsed_objects().map(Arc::new)));
+        let sources = &mut *self.0.lock();
+        sources.parse();
+        let Sources { provenance, objects, secrets, names, private_words, .. } = sources;
         let objects = || objects.iter().map(AsRef::as_ref);
         let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
         let in_objects = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
         let names = in_objects.map(String::from).chain(names.iter().cloned()).collect();
-        let values = values.iter().enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
-        let message = hiding(secrets, names).mask(&redact::message(message, &values.collect(), known));
-
-        let Some(public) = public_words else { return message };
-        public.add_names(objects());
-        public.mask(&message, objects(), known)
+        let stored = provenance.revisions.iter().map(|revision| &revision.values);
+        let values = stored.chain(provenance.new.iter().map(|(_, values)| values));
+        let values = values.enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
+        private_words.mask(&hiding(secrets, names).mask(&redact::message(message, &values.collect(), known)))
     }
 }
 

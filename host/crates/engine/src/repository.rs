@@ -1,13 +1,15 @@
 //! Opens repositories and registries with the credentials and keys that the cluster holds for them.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use serde_json::Value;
 use shturval_api::urls::parse_url;
-use shturval_api::{Address, Kind, RepoSpec, SecretRef, ValuesReference, Verify};
-use shturval_artifacts::{Credentials, Keys, Repository};
-use shturval_cluster::Reads;
+use shturval_api::{Address, Constraint, ExtraArgs, Kind, Repo, RepoSpec, SecretRef, Service, ValuesReference, Verify};
+use shturval_artifacts::{Archive, ChartCache, Credentials, Keys, Repository};
+use shturval_cluster::{Cluster, Reads};
 use shturval_policy::drift::Declared;
-use shturval_policy::release::ReleaseName;
+use shturval_policy::release::{Release, ReleaseName};
 use url::Url;
 
 /// The repository of a ShturvalRepoConfig. `reads` follows its Secret.
@@ -20,6 +22,25 @@ pub async fn open_among(name: &str, spec: &RepoSpec, files: &[Value], reads: Opt
     let (url, secrets) = (parse_url(&spec.url).context("spec.url")?, SecretLookup { reads, files });
     let credentials = secrets.credentials(spec.secret_ref.as_ref(), &url).await?;
     Repository::new(name, spec, credentials, secrets.keys(spec.verify.as_ref()).await?)
+}
+
+/// The repository that the service names, as the cluster has it now.
+pub(crate) async fn of_service(cluster: &Cluster, service: &Service) -> Result<Repository> {
+    let name = &service.spec.reponame;
+    let repo = cluster.all::<Repo>().await?.into_iter().find(|it| it.metadata.name.as_ref() == Some(name));
+    let repo = repo.with_context(|| format!("there is no ShturvalRepoConfig {name}"))?;
+    open(name, &repo.spec, &Reads::once(cluster)).await
+}
+
+/// The chart that a revision of the service has been made from. The copy that Helm stores has no subcharts.
+pub async fn chart_of(
+    repository: &Repository,
+    cache: &ChartCache,
+    service: &Service,
+    revision: &Release,
+) -> Result<Arc<Archive>> {
+    let pass_credentials = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
+    Ok(repository.fetch(cache, &revision.chart, &Constraint::parse(&revision.version)?, pass_credentials).await?)
 }
 
 /// Where Secrets are looked for.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_api::Constraint;
+use shturval_api::Service;
 use shturval_artifacts::{Archive, ChartCache, ChartFile, Repository};
 use shturval_helm::manifest;
 use shturval_policy::release::Release;
@@ -30,15 +30,14 @@ pub async fn outlines(archive: &Archive, values: [&Values; 2]) -> Result<[Vec<Va
     tokio::task::spawn_blocking(collect_both).await?
 }
 
-/// The objects of the chart that a release was made from. The copy that Helm stores has no subcharts.
+/// The objects of the chart that a release was made from.
 pub async fn objects_of_release(
     release: &Release,
     repository: &Repository,
     cache: &ChartCache,
-    pass_credentials: bool,
+    service: &Service,
 ) -> Result<Vec<Value>> {
-    let version = Constraint::parse(&release.version)?;
-    let archive = repository.fetch(cache, &release.chart, &version, pass_credentials).await?;
+    let archive = crate::repository::chart_of(repository, cache, service, release).await?;
     objects(&archive, &release.values).await
 }
 

@@ -37,7 +37,6 @@ pub struct ChartCrds<'a> {
     pub deployed: Option<&'a Release>,
     /// For the chart of that revision.
     pub repository: &'a Repository,
-    pub pass_credentials: bool,
     pub parsed: Parsed,
 }
 
@@ -208,7 +207,7 @@ impl ChartCrds<'_> {
         let Some(deployed) = self.deployed else { return &[] };
         let fetch = async || {
             let objects =
-                chart::objects_of_release(deployed, self.repository, self.sharing.charts, self.pass_credentials);
+                chart::objects_of_release(deployed, self.repository, self.sharing.charts, self.sharing.service);
             objects.await.unwrap_or_default()
         };
         self.parsed.deployed.get_or_init(fetch).await

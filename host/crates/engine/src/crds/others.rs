@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use shturval_api::{ExtraArgs, Repo, Service};
+use shturval_api::{Repo, Service};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Reads};
 use shturval_policy::release::Release;
@@ -63,7 +63,6 @@ async fn fetch(
     deadline: Instant,
 ) -> Result<Vec<Value>> {
     let Neighbour { service, release } = other;
-    let pass_credentials = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
-    let objects = chart::objects_of_release(release, repository, cache, pass_credentials);
+    let objects = chart::objects_of_release(release, repository, cache, service);
     timeout_at(deadline, objects).await.context("the repository does not answer")?
 }

@@ -11,7 +11,6 @@ use shturval_policy::findings::Health;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::passwords::{mask_looked_up, may_quote_password};
 use super::shared::{Shared, next_cause};
 use super::verdicts::Verdicts;
 use super::view::View;
@@ -53,7 +52,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     if health.quotes_nothing() {
                         shared.passwords.forget();
                     } else {
-                        Box::pin(mask_passwords(shared, &view, &mut health)).await;
+                        Box::pin(shared.passwords.mask(shared.engine, &view, health.texts_mut().collect())).await;
                     }
                     shared.channels.report_health(view.number, health);
                 }
@@ -61,16 +60,6 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
             }
         }
         next_cause(&mut views, &wake, delay).await;
-    }
-}
-
-async fn mask_passwords(shared: &Shared<'_>, view: &View, health: &mut Health) {
-    let cluster = &shared.engine.cluster;
-    shared.passwords.of(cluster, view).await.mask_all(health.texts_mut());
-    // Most verdicts have none, and are not worth reading the chart for.
-    let quoting: Vec<_> = health.texts_mut().filter(|text| may_quote_password(text, view)).collect();
-    if !quoting.is_empty() {
-        mask_looked_up(cluster, view, &shared.engine.secrets_of(&view.assignment.snapshot.service), quoting).await;
     }
 }
 

@@ -1,23 +1,37 @@
 //! The passwords that a chart has made up or looked up. An object's status or the refusal of a repair may quote them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use shturval_cluster::Cluster;
 use shturval_policy::release::ReleaseName;
-use shturval_util::secrets::{Secrets, embedded, held_by, random_words};
+use shturval_util::secrets::{Secrets, held_by};
 
 use super::view::View;
-use crate::public_words::Inputs;
+use crate::pass::Engine;
+use crate::provenance::{Provenance, Unquotable};
 use crate::redactor::{hiding_passwords, stored_secrets};
 
-/// Their mask, with the number of the assignment that it was made under. It is made only once there is a message.
+/// Their masks, each with the number of the assignment that it was made under. They are made only once there is a
+/// message.
 #[derive(Default)]
-pub(super) struct Passwords(Mutex<Option<(u64, Secrets)>>);
+pub(super) struct Passwords {
+    in_secrets: Mutex<Option<(u64, Secrets)>>,
+    elsewhere: Mutex<Option<(u64, Arc<Unquotable>)>>,
+}
 
 impl Passwords {
-    pub async fn of(&self, cluster: &Cluster, view: &View) -> Secrets {
-        if let Some((_, mask)) = self.0.lock().clone().filter(|(number, _)| *number == view.number) {
+    /// Masks these texts in place.
+    pub async fn mask(&self, engine: &Engine, view: &View, texts: Vec<&mut String>) {
+        let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
+        let (in_secrets, elsewhere) =
+            tokio::join!(self.in_secrets(&engine.cluster, view), self.elsewhere(engine, view, &messages));
+        texts.into_iter().for_each(|text| *text = elsewhere.words.mask(&in_secrets.mask(text)));
+    }
+
+    async fn in_secrets(&self, cluster: &Cluster, view: &View) -> Secrets {
+        if let Some((_, mask)) = self.in_secrets.lock().clone().filter(|(number, _)| *number == view.number) {
             return mask;
         }
         let snapshot = &view.assignment.snapshot;
@@ -28,28 +42,27 @@ impl Passwords {
         let ReleaseName { namespace, name } = &snapshot.release;
         let names = view.objects.iter().map(|object| &object.reference.name).chain([namespace, name]);
         let mask = hiding_passwords(&texts, names.cloned().collect());
-        *self.0.lock() = stored.map(|_| (view.number, mask.clone()));
+        *self.in_secrets.lock() = stored.map(|_| (view.number, mask.clone()));
         mask
+    }
+
+    async fn elsewhere(&self, engine: &Engine, view: &View, messages: &[&str]) -> Arc<Unquotable> {
+        let earlier = self.elsewhere.lock().clone().filter(|(number, _)| *number == view.number);
+        if let Some((_, found)) = earlier.filter(|(_, found)| found.will_do_for(messages)) {
+            return found;
+        }
+        let (snapshot, provenance) =
+            (&view.assignment.snapshot, Provenance { revisions: vec![view.release.clone()], new: None });
+        let objects: Vec<_> = view.release.parsed_objects().map(Arc::new).collect();
+        let known = engine.secrets_of(&snapshot.service);
+        let found = Arc::new(provenance.private_words((engine, snapshot), &objects, &known, messages).await);
+        *self.elsewhere.lock() = Some((view.number, found.clone()));
+        found
     }
 
     /// Frees the memory of a service that has nothing to report.
     pub fn forget(&self) {
-        self.0.lock().take();
+        self.in_secrets.lock().take();
+        self.elsewhere.lock().take();
     }
-}
-
-/// Whether a text has a word like a password that the release's objects have too.
-pub(super) fn may_quote_password(text: &str, view: &View) -> bool {
-    let is_declared = |word: &str| view.release.objects.iter().any(|object| object.contains(word));
-    random_words(text).chain(embedded(text)).any(is_declared)
-}
-
-/// Masks what these texts quote from the release's objects, unless that comes from its chart or its values.
-pub(super) async fn mask_looked_up(cluster: &Cluster, view: &View, known: &Secrets, texts: Vec<&mut String>) {
-    let release = &view.assignment.snapshot.release;
-    let inputs = Inputs::stored(cluster, release, &[view.release.revision]).await.with_values([&view.release.values]);
-    let Some(mut public) = inputs.public_words(release, known) else { return };
-    let objects: Vec<_> = view.release.parsed_objects().collect();
-    public.add_names(objects.iter());
-    texts.into_iter().for_each(|text| *text = public.mask(text, objects.iter(), known));
 }

@@ -120,7 +120,10 @@ impl PreparedDeploy<'_> {
     }
 
     pub(super) async fn inputs(&self) -> Inputs {
-        Inputs::of(&self.chart.archive).await.with_values([&self.event.values])
+        let mut inputs = Inputs::default();
+        inputs.add_archive(&self.chart.archive).await;
+        inputs.add_values(&self.event.values);
+        inputs
     }
 
     /// What Helm is to render.
@@ -186,7 +189,6 @@ impl PreparedDeploy<'_> {
             values: &self.event.values,
             deployed,
             repository: &self.repository,
-            pass_credentials: self.deploy.extra.pass_credentials,
             parsed: Default::default(),
         })
     }

@@ -19,7 +19,7 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     converting to line did not find key found character that start any token mapping values are allowed this context \
     unknown anchor referenced escape could unmarshal unmarshaling while decoding into Go struct is forbidden User get \
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
-    end stream node content unexpected";
+    end stream node content unexpected leading trailing UTF octet control characters";
 
 /// Splits an error where it first names a template. Only what follows can quote that template's data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
@@ -28,7 +28,7 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
 
 impl PreparedDeploy<'_> {
     async fn public_words(&self, pass: &Pass<'_>) -> Option<PublicWords> {
-        self.inputs().await.public_words(&pass.snapshot.release, &pass.secrets)
+        self.inputs().await.public_words(&pass.snapshot, &pass.secrets)
     }
 
     /// Why Helm cannot render the chart, as it may be shown.
@@ -54,7 +54,7 @@ impl PreparedDeploy<'_> {
         let Some(public) = self.public_words(pass).await else { return error };
         let objects = [manifest::readable_objects(&rendered.manifest), rendered.hook_objects()].concat();
         let message = format!("{error:#}");
-        let masked = public.mask(&message, objects.iter(), &pass.secrets);
+        let masked = public.private_in(objects.iter(), &pass.secrets).mask(&message);
         if masked == message { error } else { anyhow!(masked) }
     }
 

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use shturval_api::{Constraint, ExtraArgs, Reason, Repo};
-use shturval_cluster::Reads;
+use shturval_api::Reason;
 use shturval_policy::action::Resume;
 use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Progress, defined_kinds};
@@ -26,8 +25,7 @@ impl<'a> Transaction<'a> {
     /// Installs or upgrades. An upgrade writes nothing, `crds/` included, until its objects have passed their dry runs.
     pub async fn deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
         self.note_start(prepared.deploy.verb().into());
-        self.redactor.note_values(&prepared.event.values);
-        self.redactor.note_chart(prepared.chart.archive());
+        self.redactor.note_new(prepared.chart.archive(), &prepared.event.values);
         self.call_off_uninstall().await?;
         if let Some(reopened) = self.reopen_deployment(prepared).await? {
             return Box::pin(self.resume(&reopened)).await;
@@ -95,21 +93,12 @@ impl<'a> Transaction<'a> {
     }
 
     /// The last stage of the `crds/` for a revision that another pass has begun, and whose chart is no longer at hand.
-    pub(super) async fn narrow_crds(
-        &self,
-        revision: &Release,
-        deployed: Option<&Release>,
-        extra: &ExtraArgs,
-    ) -> Result<()> {
-        let (sharing, pass_credentials) = (self.sharing(), extra.pass_credentials);
-        let name = &sharing.service.spec.reponame;
-        let repo = sharing.cluster.all::<Repo>().await?.into_iter().find(|it| it.metadata.name.as_ref() == Some(name));
-        let repo = repo.with_context(|| format!("there is no ShturvalRepoConfig {name}"))?;
-        let repository = &repository::open(name, &repo.spec, &Reads::once(sharing.cluster)).await?;
-        let version = Constraint::parse(&revision.version)?;
-        let archive = &repository.fetch(sharing.charts, &revision.chart, &version, pass_credentials).await?;
+    pub(super) async fn narrow_crds(&self, revision: &Release, deployed: Option<&Release>) -> Result<()> {
+        let sharing = self.sharing();
+        let repository = &repository::of_service(sharing.cluster, sharing.service).await?;
+        let archive = &repository::chart_of(repository, sharing.charts, sharing.service, revision).await?;
         let (values, parsed) = (&revision.values, Default::default());
-        let crds = ChartCrds { sharing, archive, values, deployed, repository, pass_credentials, parsed };
+        let crds = ChartCrds { sharing, archive, values, deployed, repository, parsed };
         self.apply_crds(Some(&crds), Stage::AfterSuccess).await.map(drop)
     }
 

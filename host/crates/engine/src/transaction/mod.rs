@@ -146,12 +146,14 @@ impl<'a> Transaction<'a> {
 
     /// Hands the history to the tracker, and tells the user what has been done.
     pub async fn end<T>(mut self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
-        let has_message = result.is_err() || self.notices.lock().iter().any(|notice| notice.is_warning);
-        if has_message {
-            self.note_stored_secrets().await;
-        }
         let kind = result.as_ref().err().and_then(|error| error.downcast_ref::<Fault>()).map(|fault| fault.kind);
         let result = result.map_err(|error| format!("{error:#}"));
+        let warnings: Vec<_> = self.notices.lock().iter().filter(|notice| notice.is_warning).cloned().collect();
+        let messages = warnings.iter().map(|warning| &warning.message).chain(result.as_ref().err());
+        let messages: Vec<_> = messages.map(String::as_str).collect();
+        if !messages.is_empty() {
+            self.prepare_mask(&messages).await;
+        }
         self.publish_notices();
         let result = result.map_err(|error| Setback { message: self.mask(&error), kind, ending: self.ending });
         if result.as_ref().err().is_none_or(Setback::is_final) {
@@ -202,11 +204,11 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    async fn note_stored_secrets(&self) {
+    /// Reads what it takes to mask these messages.
+    async fn prepare_mask(&self, messages: &[&str]) {
         let texts = stored_secrets(&self.pass.engine.cluster, self.release(), &self.history.records).await;
         self.redactor.note_texts(texts.unwrap_or_default());
-        let revisions: Vec<_> = self.history.live_revisions().iter().map(|revision| revision.revision).collect();
-        self.redactor.read_chart(&self.pass.engine.cluster, self.release(), &revisions, &self.pass.secrets).await;
+        Box::pin(self.redactor.read_charts(self.pass, messages)).await;
     }
 
     fn mask(&self, message: &str) -> String {

@@ -43,7 +43,7 @@ impl Transaction<'_> {
         self.hold_shared_objects(&draft.target).await;
         let (has_widened_crds, former) = (journal.progress.has_widened_crds, self.history.deployed.clone());
         self.finish(&draft, journal, None, *is_wanted).await?;
-        if has_widened_crds && let Err(error) = self.narrow_crds(revision, former.as_deref(), extra).await {
+        if has_widened_crds && let Err(error) = self.narrow_crds(revision, former.as_deref()).await {
             self.notify(Notice::warning(Reason::CrdSkipped, error));
         }
         Ok(())

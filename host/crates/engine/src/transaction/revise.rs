@@ -127,7 +127,7 @@ impl<'a> Transaction<'a> {
             return Box::pin(self.resume(&reopened)).await;
         }
         let wanted = self.storage().revision(number, &self.history).await?;
-        self.redactor.note_values(&wanted.values);
+        self.redactor.note_revision(&wanted);
         let payload = self.open(number).await?.payload;
         let draft = self.stored_draft(Operation::Rollback, &wanted, &payload, extra, None).await?;
         let mut labels = wanted.foreign_labels.clone();
@@ -283,7 +283,7 @@ impl<'a> Transaction<'a> {
             _ => "Upgrade",
         };
         if let Some(fault) = fault {
-            self.note_stored_secrets().await;
+            self.prepare_mask(&[&fault.message]).await;
             let description = format!("{subject} {:?} failed: {}", target.release.name, self.mask(&fault.message));
             stored.payload.set_state(State::Failed, Some(&text::one_line(&description, MAX_DESCRIPTION)));
         } else {

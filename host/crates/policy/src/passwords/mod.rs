@@ -23,7 +23,7 @@ use serde_json::Value;
 use shturval_util::secrets::contents;
 
 use self::renderings::{Key, Renderings};
-pub use self::sources::Sources;
+pub use self::sources::{Sources, may_make_up};
 use crate::plan::Hook;
 
 /// What a rendering has been given.

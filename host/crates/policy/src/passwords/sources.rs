@@ -19,6 +19,13 @@ static INDIRECT_CALL: Pattern = LazyLock::new(|| Regex::new(r"\binclude\s+[$.(]"
 static RANDOM: Pattern =
     LazyLock::new(|| Regex::new(r"\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes|Int)|uuidv4|gen[A-Z]\w+)\b").ok());
 
+/// Whether a template may make something up, such as a password or a key.
+pub fn may_make_up(template: &str) -> bool {
+    // A template of CRDs has megabytes of other text.
+    let mut actions = template.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
+    actions.any(|action| matches(&RANDOM, action))
+}
+
 /// The texts that a chart may have run as templates.
 #[derive(Default)]
 pub struct Sources(pub Vec<String>);

@@ -17,7 +17,7 @@ pub fn renew(secrets: &Secrets, snapshot: &Snapshot, applied: &Values) {
     let Snapshot { service, patches, layers, history, .. } = snapshot;
     let known = layers.scalars(ReferentKind::Secret);
     let revisions = [&history.newest, &history.deployed].into_iter().flatten();
-    let suspected = history.secret_values.values().flat_map(|values| scalars(values)).collect();
+    let suspected: BTreeSet<_> = history.secret_values.values().flat_map(|values| scalars(values)).collect();
 
     let inline = patches.iter().map(|patch| &patch.spec.customvalues).chain([&service.spec.customvalues]);
     let mut public: BTreeSet<_> = inline.flat_map(scalars).collect();
@@ -28,6 +28,9 @@ pub fn renew(secrets: &Secrets, snapshot: &Snapshot, applied: &Values) {
         [service.name(), service.release_name(), &service.spec.namespace, &service.spec.chart].map(String::from),
     );
     public.extend(revisions.map(|revision| revision.version.clone()));
+    // Subcharts are named like these keys, and so are their objects.
+    let keys = layers.lay_around(&service.spec.customvalues).into_iter().map(|(key, _)| key);
+    public.extend(keys.filter(|key| !known.contains(key) && !suspected.contains(key)));
     secrets.renew(known, suspected, public);
 }
 

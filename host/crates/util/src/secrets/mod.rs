@@ -24,7 +24,7 @@ pub use self::embedded::{
 };
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::words::{Words, mask_words, runs};
+pub use self::words::{PrivateWords, Words, mask_words, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
@@ -71,7 +71,16 @@ impl Texts {
             }
             found.extend(as_whole_value(text, secret));
         }
+        found.retain(|range| !self.is_in_public_word(text, range));
         mask::mask_ranges(text, found)
+    }
+
+    /// Whether this range is only a part of a public word, as the user `postgres` is of the name `postgresql`.
+    fn is_in_public_word(&self, text: &str, range: &Range<usize>) -> bool {
+        let start = text[..range.start].trim_end_matches(char::is_alphanumeric).len();
+        let end = text.len() - text[range.end..].trim_start_matches(char::is_alphanumeric).len();
+        let word = &text[start..end];
+        word.len() > range.len() && self.public.iter().flat_map(|public| runs(public)).any(|run| run == word)
     }
 
     /// Where the text has a part of a secret that no public text has too.
@@ -295,6 +304,8 @@ mod tests {
         assert_eq!(secrets.mask("rotated current former"), "*** *** former");
         secrets.renew(texts(&["u:p@shop-database/x"]), texts(&[]), texts(&["shop-database"]));
         assert_eq!(secrets.mask("shop-database-0 has u:p@shop-database/x"), "shop-database-0 has ***");
+        secrets.renew(texts(&["postgres"]), texts(&[]), texts(&["bitnami/postgresql"]));
+        assert_eq!(secrets.mask("db-postgresql-0: psql -Upostgres, postgres"), "db-postgresql-0: psql -U***, ***");
     }
 
     proptest! {

@@ -13,6 +13,8 @@ use crate::{escape, json};
 
 /// A line of so many words is prose or a command, and no single setting.
 const SHORTEST_SENTENCE: usize = 4;
+/// The longest word that is looked for where a chart may have joined it to a secret.
+const LONGEST_JOINED: usize = 16;
 
 /// A word ends at a space, a quote, a bracket or an escaped line break, and before the signs that end a clause.
 static WORD: LazyLock<Option<Regex>> =
@@ -55,13 +57,11 @@ impl Words {
         runs(word).chain(signed_runs(word)).any(|run| !is_small_number(run) && !self.has(run))
     }
 
-    /// The `message` without what it quotes from these `texts`, unless that has been put together from these words.
-    pub fn mask_quotes<'a>(&self, message: &str, texts: impl IntoIterator<Item = &'a str>) -> String {
+    /// What these texts have that has not been put together from these words.
+    pub fn private_in<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> PrivateWords {
         let parts = texts.into_iter().flat_map(str::lines).flat_map(|line| self.foreign_parts(line));
-        let parts: HashSet<_> = parts.filter(|part| part.len() >= SHORTEST_SECRET).collect();
-        let spellings = parts.into_iter().flat_map(|part| [part.to_owned(), escape::for_go(part)]);
-        let places = |part: String| message.match_indices(&part).map(|(at, _)| at..at + part.len()).collect::<Vec<_>>();
-        mask_ranges(message, spellings.flat_map(places).collect())
+        let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET);
+        PrivateWords(parts.flat_map(|part| [part.to_owned(), escape::for_go(part)]).collect())
     }
 
     /// Each series of words that these lack, and each of its words and runs, since a message may quote any of them.
@@ -73,13 +73,39 @@ impl Words {
             let (Some((first, true)), Some((last, _))) = (series.first(), series.last()) else { continue };
             parts.push(&line[first.start()..last.end()]);
             for word in series.iter().map(|(word, _)| word.as_str()) {
-                parts.extend(runs(word).chain(signed_runs(word)).filter(|run| !self.has(run)).chain([word]));
+                let foreign = runs(word).chain(signed_runs(word)).filter(|run| !self.has(run));
+                parts.extend(foreign.flat_map(|run| self.unjoined(run).chain([run])).chain([word]));
             }
         }
         // A sentence has such words in common with any message.
         let is_ordinary = |part: &str| part.len() < SHORTEST_PASSWORD && part.chars().all(char::is_alphabetic);
         parts.retain(|part| words.len() < SHORTEST_SENTENCE || !is_ordinary(part));
         parts
+    }
+
+    /// What is left of a run without one of these words at its start or its end, such as the option in `-pletmein`.
+    fn unjoined<'a>(&self, run: &'a str) -> impl Iterator<Item = &'a str> {
+        let lengths = (1..run.len().div_ceil(2)).take(LONGEST_JOINED);
+        let starts = lengths.clone().filter_map(|length| run.split_at_checked(length));
+        let ends = lengths.filter_map(|length| run.split_at_checked(run.len() - length)).map(|(rest, end)| (end, rest));
+        starts.chain(ends).filter(|(joined, rest)| self.has(joined) && !self.has(rest)).map(|(_, rest)| rest)
+    }
+}
+
+/// Words and phrases that a message must not quote.
+#[derive(Default)]
+pub struct PrivateWords(HashSet<String>);
+
+impl PrivateWords {
+    /// Whether the message quotes any of them.
+    pub fn occur_in(&self, message: &str) -> bool {
+        self.0.iter().any(|part| message.contains(part))
+    }
+
+    /// The message without them.
+    pub fn mask(&self, message: &str) -> String {
+        let found = self.0.iter().flat_map(|part| message.match_indices(part));
+        mask_ranges(message, found.map(|(start, part)| start..start + part.len()).collect())
     }
 }
 
@@ -122,9 +148,11 @@ mod tests {
 
     #[test]
     fn a_message_loses_what_it_quotes_and_keeps_the_words_of_a_sentence() {
-        let public = Words::of([&json!("mysql --user app --password, pg://db, Admin, the is")]);
+        let public = Words::of([&json!("mysql -p --user app --password, pg://db, Admin, the is")]);
         for (text, message, expected) in [
             ("Zq7vK2mXw9Lp", "+ mysql -pZq7vK2mXw9Lp", "+ mysql -p***"),
+            ("mysql -pZq7vK2mXw9Lp", "db refuses Zq7vK2mXw9Lp", "db refuses ***"),
+            ("letmeinapp", "db refuses letmein", "db refuses ***"),
             ("pg://app:Zq7vK2mXw9Lp@db", "db refuses Zq7vK2mXw9Lp", "db refuses ***"),
             ("mysql --user app --password 'wild horse nine'", "bad \"wild horse nine\"", "bad \"***\""),
             ("a\npassword letmein", "letmein is weak", "*** is weak"),
@@ -132,7 +160,7 @@ mod tests {
             ("the zone is invalid", "the port is invalid", "the port is invalid"),
             ("app-db", "app-db is invalid", "app-db is invalid"),
         ] {
-            assert_eq!(public.mask_quotes(message, [text]), expected);
+            assert_eq!(public.private_in([text]).mask(message), expected);
         }
     }
 }

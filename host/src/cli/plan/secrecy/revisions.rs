@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use shturval_api::{Constraint, ExtraArgs};
 use shturval_artifacts::{Archive, Repository};
+use shturval_engine::repository::chart_of;
 use shturval_engine::{Pass, PreparedDeploy, PublicObjects, PublicRevision, layered_values};
 use shturval_helm::{Capabilities, StoredRevision};
 use shturval_policy::release::{Release, Verb};
@@ -73,11 +73,8 @@ impl<'a> Revisions<'a> {
     /// The same, as yet without values.
     async fn with_chart<'b>(&self, release: &'b Release) -> Stored<'b> {
         let service = self.scope.as_before(&self.pass.snapshot.service);
-        let fetch = async {
-            let passes = ExtraArgs::parse(&service.spec.extraargs).is_ok_and(|extra| extra.pass_credentials);
-            let (charts, version) = (&self.pass.engine.charts, Constraint::parse(&release.version).ok()?);
-            self.origin.repository.as_ref()?.fetch(charts, &release.chart, &version, passes).await.ok()
-        };
+        let fetch =
+            async { chart_of(self.origin.repository.as_ref()?, &self.pass.engine.charts, service, release).await.ok() };
         let archive = fetch.await;
         let reponame = &service.spec.reponame;
         let is_trusted =

@@ -19,7 +19,6 @@ use shturval_util::units::sooner;
 use tokio::sync::Notify;
 
 use super::examination::{Evidence, Examination};
-use super::passwords::mask_looked_up;
 use super::shared::Shared;
 use super::view::{Observed, View};
 
@@ -178,10 +177,8 @@ impl<'a> Round<'a> {
             "Secret" if code == 422 || code == 400 => "the API server rejects it; is it immutable?".into(),
             _ => {
                 let secrets = self.shared.engine.secrets_of(&self.view.assignment.snapshot.service);
-                let passwords = self.shared.passwords.of(&self.shared.engine.cluster, self.view).await;
-                let mut cause =
-                    passwords.mask(&redact::message(&format!("{error:#}"), &self.view.release.values, &secrets));
-                Box::pin(mask_looked_up(&self.shared.engine.cluster, self.view, &secrets, vec![&mut cause])).await;
+                let mut cause = redact::message(&format!("{error:#}"), &self.view.release.values, &secrets);
+                Box::pin(self.shared.passwords.mask(self.shared.engine, self.view, vec![&mut cause])).await;
                 cause
             }
         };
