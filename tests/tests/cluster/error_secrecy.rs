@@ -1,5 +1,8 @@
 //! An error has nothing of what a chart has looked up or made of a secret, and stays readable.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::plan_secrecy::planted;
 use crate::*;
 
@@ -113,6 +116,7 @@ fn a_message_loses_what_a_library_has_looked_up_or_made_up_and_keeps_its_other_w
     for (name, word, is_adopted, is_published, complaint) in [
         ("told-library", LOOKED_UP, false, true, "*** fails readiness"),
         ("told-random", "randAlphaNum 20", false, true, "*** fails readiness"),
+        ("told-derived", "now | toString | sha256sum", false, true, "*** fails readiness"),
         ("told-adopted", LOOKED_UP, true, true, "*** fails readiness"),
         ("told-withdrawn", LOOKED_UP, true, false, "*** fails ***"),
         ("told-plain", r#"print "open" "ly""#, true, true, "openly fails readiness"),
@@ -152,6 +156,46 @@ fn a_report_of_ill_health_has_no_password_that_was_looked_up() {
         let status = service.status().to_string();
         if status.contains("readiness cannot log in at mirror with ***") { Ok(()) } else { Err(status) }
     });
+}
+
+/// A service that a check reports as ill, in words from its ConfigMap. Plain Helm has installed its chart.
+fn adopted_and_ill(name: &'static str, chart: &Chart) -> Handle<'static> {
+    let (world, service) = (World::shared(), World::shared().handle(name));
+    world.namespace(name);
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    run(&mut service.helm("install", &[&archive(&service, chart)]), "").ok();
+    let message = "data.word + ' fails ' + data.probe";
+    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    world.service(name, json!({"reponame": name}))
+}
+
+#[test]
+fn a_verdict_does_not_wait_for_a_slow_chart_and_gets_its_words_back_once_that_is_there() {
+    // The cache would have the archive of another test.
+    let (name, chart) = ("told-slowly", with_library(LOOKED_UP).file("README.md", "slow"));
+    let (repository, is_open) = (Repository::of([chart.clone()]), Arc::new(AtomicBool::new(false)));
+    let gate = is_open.clone();
+    let server = Server::start(move |request| {
+        until("the download may go on", || !request.path.ends_with(".tgz") || gate.load(Ordering::Relaxed));
+        repository.reply(request)
+    });
+    World::shared().add_repository(name, json!({"url": server.url}));
+    let service = adopted_and_ill(name, &chart);
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** fails ***");
+    is_open.store(true, Ordering::Relaxed);
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** fails readiness");
+    assert_eq!(server.count(".tgz"), 1);
+}
+
+#[test]
+fn what_an_edited_copy_of_a_chart_has_looked_up_is_masked() {
+    let published = with_library("1");
+    let object =
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {word: {{ WORD }}, probe: readiness} }"#;
+    let _server = publish("told-fork", [published.clone()]);
+    let service =
+        adopted_and_ill("told-fork", &published.file("templates/all.yaml", object.replace("WORD", LOOKED_UP)));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** fails readiness");
 }
 
 #[test]

@@ -10,6 +10,7 @@
 pub mod advice;
 mod apply;
 mod crds;
+mod downloads;
 mod edits;
 mod execute;
 pub mod health;

@@ -17,6 +17,7 @@ use shturval_sandbox::{Defaults, Selection, Subject};
 use shturval_util::secrets::Secrets;
 use tokio::sync::Semaphore;
 
+use crate::downloads::Downloads;
 use crate::hooks::Hooks;
 use crate::outside::{ChartSource, LiveCluster};
 use crate::shared::{Claims, Sharing};
@@ -31,7 +32,8 @@ pub struct Engine {
     /// The Helm binary.
     pub helm: Helm,
     /// The charts that have been downloaded.
-    pub charts: ChartCache,
+    pub charts: Arc<ChartCache>,
+    pub(crate) downloads: Downloads,
     /// The built-in plugins that every service gets.
     pub defaults: Defaults,
     /// Which services have which objects.
@@ -45,8 +47,9 @@ pub struct Engine {
 impl Engine {
     /// One that knows no service yet.
     pub fn new(cluster: Cluster, helm: Helm, charts: ChartCache, defaults: Defaults) -> Self {
-        let (claims, secrets) = Default::default();
-        Self { cluster, helm, charts, defaults, claims, secrets, dry_runs: Semaphore::new(MAX_DRY_RUNS) }
+        let (downloads, claims, secrets) = Default::default();
+        let dry_runs = Semaphore::new(MAX_DRY_RUNS);
+        Self { cluster, helm, charts: charts.into(), downloads, defaults, claims, secrets, dry_runs }
     }
 
     /// What must not be shown of this service.

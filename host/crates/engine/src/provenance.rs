@@ -2,9 +2,8 @@
 //! secrets. Helm stores no subcharts, so a chart may have to be downloaded. That is put off until a message needs it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use futures::future::join_all;
 use serde_json::Value;
 use shturval_artifacts::Archive;
 use shturval_helm::StoredRevision;
@@ -15,17 +14,14 @@ use shturval_util::secrets::{PrivateWords, Secrets};
 
 use crate::pass::Engine;
 use crate::public_words::Inputs;
-use crate::repository;
 
-/// How long a message waits for the downloads.
-const TIMEOUT: Duration = Duration::from_secs(5);
-
-/// What some objects have been made from.
-#[derive(Clone, Default)]
-pub(crate) struct Provenance {
-    pub revisions: Vec<Arc<Release>>,
+/// What some objects of a service have been made from.
+pub(crate) struct Provenance<'a> {
+    pub engine: &'a Engine,
+    pub snapshot: &'a Snapshot,
+    pub revisions: &'a [Arc<Release>],
     /// The chart and the values that are being deployed.
-    pub new: Option<(Arc<Archive>, Values)>,
+    pub new: Option<&'a (Arc<Archive>, Values)>,
 }
 
 /// The words of those objects that no message may quote.
@@ -43,44 +39,40 @@ impl Unquotable {
     }
 }
 
-impl Provenance {
-    /// The private words of the `objects`, as exactly as these `messages` need them.
-    pub async fn private_words(
-        &self,
-        (engine, snapshot): (&Engine, &Snapshot),
-        objects: &[Arc<Value>],
-        known: &Secrets,
-        messages: &[&str],
-    ) -> Unquotable {
-        let judge = |inputs: Inputs| {
-            let (has_gaps, objects) = (inputs.has_gaps, || objects.iter().map(AsRef::as_ref));
-            let Some(mut public) = inputs.public_words(snapshot, known) else { return Unquotable::default() };
-            public.add_names(objects());
-            Unquotable { words: public.private_in(objects(), known), has_gaps }
-        };
-        let unquotable = judge(self.inputs(engine, snapshot).await);
-        if unquotable.will_do_for(messages) {
-            return unquotable;
+impl Provenance<'_> {
+    /// Asks for the missing charts if what has been `found` will not do for these messages. True if they are all there
+    /// now, so that another search finds less.
+    pub async fn can_improve_on(&self, found: &Unquotable, messages: &[&str]) -> bool {
+        if found.will_do_for(messages) {
+            return false;
         }
-        let downloaded = tokio::time::timeout(TIMEOUT, Box::pin(self.download(engine, snapshot))).await;
-        if let Err(error) = downloaded.context("the repository does not answer").flatten() {
-            tracing::debug!(%error, "a message is masked without its chart");
-        }
-        judge(self.inputs(engine, snapshot).await)
+        let Engine { cluster, charts, downloads, .. } = self.engine;
+        let missing = || self.revisions.iter().filter(|revision| self.fetched(revision).is_empty());
+        join_all(missing().map(|revision| downloads.ask(cluster, charts, &self.snapshot.service, revision))).await;
+        missing().next().is_none()
     }
 
-    /// What is at hand.
-    async fn inputs(&self, engine: &Engine, snapshot: &Snapshot) -> Inputs {
+    /// Searches the `objects`, by the charts that are at hand.
+    pub async fn search(&self, objects: &[Arc<Value>], known: &Secrets) -> Unquotable {
+        let (inputs, objects) = (self.inputs().await, || objects.iter().map(AsRef::as_ref));
+        let has_gaps = inputs.has_gaps;
+        let Some(mut public) = inputs.public_words(self.snapshot, known) else { return Unquotable::default() };
+        public.add_names(objects());
+        Unquotable { words: public.private_in(objects(), known), has_gaps }
+    }
+
+    async fn inputs(&self) -> Inputs {
         let mut inputs = Inputs::default();
         let mut archives: Vec<_> = self.new.iter().map(|(archive, _)| archive.clone()).collect();
         self.new.iter().for_each(|(_, values)| inputs.add_values(values));
-        for revision in &self.revisions {
+        for revision in self.revisions {
             inputs.add_values(&revision.values);
-            let fetched = fetched(engine, snapshot, revision);
-            if fetched.is_empty() {
-                let stored = StoredRevision::fetch(&engine.cluster, &snapshot.release.secret(revision.revision)).await;
-                inputs.add_part(stored.and_then(|stored| stored.payload.chart_files()).unwrap_or_default());
-            }
+            // It may have been installed from an edited copy of the repository's chart.
+            let secret = self.snapshot.release.secret(revision.revision);
+            let stored = StoredRevision::fetch(&self.engine.cluster, &secret).await;
+            inputs.add_files(stored.and_then(|stored| stored.payload.chart_files()).unwrap_or_default());
+            let fetched = self.fetched(revision);
+            inputs.has_gaps |= fetched.is_empty();
             archives.extend(fetched);
         }
         archives.sort_by(|one, other| one.path.cmp(&other.path));
@@ -91,16 +83,7 @@ impl Provenance {
         inputs
     }
 
-    /// Brings the missing charts into the cache.
-    async fn download(&self, engine: &Engine, snapshot: &Snapshot) -> Result<()> {
-        let repository = repository::of_service(&engine.cluster, &snapshot.service).await?;
-        for revision in self.revisions.iter().filter(|revision| fetched(engine, snapshot, revision).is_empty()) {
-            repository::chart_of(&repository, &engine.charts, &snapshot.service, revision).await?;
-        }
-        Ok(())
+    fn fetched(&self, revision: &Release) -> Vec<Arc<Archive>> {
+        self.engine.charts.fetched(&self.snapshot.service.spec.reponame, &revision.chart, &revision.version)
     }
-}
-
-fn fetched(engine: &Engine, snapshot: &Snapshot, revision: &Release) -> Vec<Arc<Archive>> {
-    engine.charts.fetched(&snapshot.service.spec.reponame, &revision.chart, &revision.version)
 }

@@ -7,7 +7,7 @@ use shturval_artifacts::{Archive, ChartFile};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{PrivateWords, Secrets, Words};
+use shturval_util::secrets::{PrivateWords, STATUS_WORDS, Secrets, Words};
 use shturval_util::text::whole_words;
 
 /// What Helm and the default hooks put into any chart's objects.
@@ -29,9 +29,7 @@ impl Inputs {
         self.files.extend(files.unwrap_or_default());
     }
 
-    /// Adds some of a chart's files.
-    pub fn add_part(&mut self, files: Vec<ChartFile>) {
-        self.has_gaps = true;
+    pub fn add_files(&mut self, files: Vec<ChartFile>) {
         self.files.extend(files);
     }
 
@@ -62,7 +60,7 @@ impl Inputs {
         self.values.extend(transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())));
         self.values.iter_mut().for_each(|values| known.mask_tree(values));
         let mut words = Words::of(&self.values);
-        words.add([ADDED, &snapshot.release.namespace, &snapshot.release.name]);
+        words.add([ADDED, STATUS_WORDS, &snapshot.release.namespace, &snapshot.release.name]);
         for file in &self.files {
             words.add([&*file.path, &String::from_utf8_lossy(&file.content)]);
         }

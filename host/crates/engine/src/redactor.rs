@@ -36,8 +36,10 @@ pub(crate) struct Redactor(Mutex<Sources>);
 
 #[derive(Default)]
 struct Sources {
-    provenance: Provenance,
-    /// Their objects are parsed only once there is a message.
+    revisions: Vec<Arc<Release>>,
+    /// The chart and the values that are being deployed.
+    new: Option<(Arc<Archive>, Values)>,
+    /// The revisions whose objects have yet to be parsed. That is put off until there is a message.
     unparsed: Vec<Arc<Release>>,
     objects: Vec<Arc<Value>>,
     secrets: BTreeSet<String>,
@@ -54,12 +56,12 @@ impl Sources {
 
 impl Redactor {
     pub fn note_new(&self, archive: &Arc<Archive>, values: &Values) {
-        self.0.lock().provenance.new = Some((archive.clone(), values.clone()));
+        self.0.lock().new = Some((archive.clone(), values.clone()));
     }
 
     pub fn note_revision(&self, revision: &Arc<Release>) {
         let sources = &mut *self.0.lock();
-        sources.provenance.revisions.push(revision.clone());
+        sources.revisions.push(revision.clone());
         sources.unparsed.push(revision.clone());
     }
 
@@ -79,12 +81,17 @@ impl Redactor {
 
     /// Reads what the charts tell about the words in these messages.
     pub async fn read_charts(&self, pass: &Pass<'_>, messages: &[&str]) {
-        let (provenance, objects) = {
+        let (revisions, new, objects) = {
             let sources = &mut *self.0.lock();
             sources.parse();
-            (sources.provenance.clone(), sources.objects.clone())
+            (sources.revisions.clone(), sources.new.clone(), sources.objects.clone())
         };
-        let found = provenance.private_words((pass.engine, &pass.snapshot), &objects, &pass.secrets, messages).await;
+        let Pass { engine, snapshot, secrets, .. } = pass;
+        let provenance = Provenance { engine, snapshot, revisions: &revisions, new: new.as_ref() };
+        let mut found = provenance.search(&objects, secrets).await;
+        if provenance.can_improve_on(&found, messages).await {
+            found = provenance.search(&objects, secrets).await;
+        }
         self.0.lock().private_words = found.words;
     }
 
@@ -92,13 +99,13 @@ impl Redactor {
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
         let sources = &mut *self.0.lock();
         sources.parse();
-        let Sources { provenance, objects, secrets, names, private_words, .. } = sources;
+        let Sources { revisions, new, objects, secrets, names, private_words, .. } = sources;
         let objects = || objects.iter().map(AsRef::as_ref);
         let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
         let in_objects = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
         let names = in_objects.map(String::from).chain(names.iter().cloned()).collect();
-        let stored = provenance.revisions.iter().map(|revision| &revision.values);
-        let values = stored.chain(provenance.new.iter().map(|(_, values)| values));
+        let stored = revisions.iter().map(|revision| &revision.values);
+        let values = stored.chain(new.iter().map(|(_, values)| values));
         let values = values.enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
         private_words.mask(&hiding(secrets, names).mask(&redact::message(message, &values.collect(), known)))
     }

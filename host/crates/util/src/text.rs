@@ -32,7 +32,19 @@ pub fn one_line(text: &str, limit: usize) -> String {
         return line;
     }
     let half = limit.saturating_sub(5) / 2;
-    format!("{} … {}", &line[..line.floor_char_boundary(half)], &line[line.ceil_char_boundary(line.len() - half)..])
+    format!("{} … {}", head(&line, half).trim_end(), tail(&line, half).trim_start())
+}
+
+/// At most `limit` bytes from the start of a text. No word is cut, since a mask would miss the part of a password.
+fn head(text: &str, limit: usize) -> &str {
+    let (head, rest) = text.split_at(text.floor_char_boundary(limit));
+    if rest.starts_with(char::is_alphanumeric) { head.trim_end_matches(char::is_alphanumeric) } else { head }
+}
+
+/// At most `limit` bytes from the end of a text, likewise in whole words.
+pub fn tail(text: &str, limit: usize) -> &str {
+    let (rest, tail) = text.split_at(text.ceil_char_boundary(text.len().saturating_sub(limit)));
+    if rest.ends_with(char::is_alphanumeric) { tail.trim_start_matches(char::is_alphanumeric) } else { tail }
 }
 
 /// The first `most` items, and how many were left out.
@@ -83,7 +95,13 @@ mod tests {
 
     #[test]
     fn a_long_message_keeps_both_ends() {
-        let line = one_line(&format!("start\n{}\x1b end", "я".repeat(100)), 40);
+        let line = one_line(&format!("start\n{}\x1b end", "я ".repeat(100)), 40);
         assert!(line.starts_with("start я") && line.ends_with("я end") && line.len() <= 40, "{line}");
+    }
+
+    #[test]
+    fn no_word_is_cut_since_a_mask_would_miss_its_part() {
+        assert_eq!(one_line("key=Hv3nB8sJd5T and then Zq7vK2mXw9Lp, end", 27), "key= … , end");
+        assert_eq!(one_line("two three four five", 11), "two … ");
     }
 }

@@ -75,6 +75,6 @@ fn secret_names(spec: &Value) -> BTreeSet<&str> {
 fn tail(log: &str) -> Option<String> {
     let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let joined = lines[lines.len().saturating_sub(LINES_SHOWN)..].join(" | ");
-    let start = joined.ceil_char_boundary(joined.len().saturating_sub(MAX_SHOWN));
-    (!joined.is_empty()).then(|| shturval_util::text::one_line(&joined[start..], MAX_SHOWN))
+    let shown = shturval_util::text::tail(&joined, MAX_SHOWN);
+    (!shown.is_empty()).then(|| shturval_util::text::one_line(shown, MAX_SHOWN))
 }

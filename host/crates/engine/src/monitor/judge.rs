@@ -52,11 +52,12 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     if health.quotes_nothing() {
                         shared.passwords.forget();
                     } else {
-                        Box::pin(shared.passwords.mask(shared.engine, &view, health.texts_mut().collect())).await;
+                        delay =
+                            Box::pin(shared.passwords.mask(shared.engine, &view, health.texts_mut().collect())).await;
                     }
                     shared.channels.report_health(view.number, health);
                 }
-                (delay, owed_since) = (recheck, None);
+                (delay, owed_since) = (delay.into_iter().chain(recheck).min(), None);
             }
         }
         next_cause(&mut views, &wake, delay).await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use shturval_cluster::Cluster;
@@ -13,6 +14,9 @@ use crate::pass::Engine;
 use crate::provenance::{Provenance, Unquotable};
 use crate::redactor::{hiding_passwords, stored_secrets};
 
+/// How soon a chart that has arrived late shows in a message.
+const RETRY: Duration = Duration::from_secs(10);
+
 /// Their masks, each with the number of the assignment that it was made under. They are made only once there is a
 /// message.
 #[derive(Default)]
@@ -22,12 +26,14 @@ pub(super) struct Passwords {
 }
 
 impl Passwords {
-    /// Masks these texts in place.
-    pub async fn mask(&self, engine: &Engine, view: &View, texts: Vec<&mut String>) {
+    /// Masks these texts in place. Returns when to try again, if they have lost words for want of the chart.
+    pub async fn mask(&self, engine: &Engine, view: &View, texts: Vec<&mut String>) -> Option<Duration> {
         let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
         let (in_secrets, elsewhere) =
             tokio::join!(self.in_secrets(&engine.cluster, view), self.elsewhere(engine, view, &messages));
+        let retry = (!elsewhere.will_do_for(&messages)).then_some(RETRY);
         texts.into_iter().for_each(|text| *text = elsewhere.words.mask(&in_secrets.mask(text)));
+        retry
     }
 
     async fn in_secrets(&self, cluster: &Cluster, view: &View) -> Secrets {
@@ -47,15 +53,20 @@ impl Passwords {
     }
 
     async fn elsewhere(&self, engine: &Engine, view: &View, messages: &[&str]) -> Arc<Unquotable> {
+        let (snapshot, revisions) = (&view.assignment.snapshot, std::slice::from_ref(&view.release));
+        let provenance = Provenance { engine, snapshot, revisions, new: None };
+        let search = async || {
+            let objects: Vec<_> = view.release.parsed_objects().map(Arc::new).collect();
+            Arc::new(provenance.search(&objects, &engine.secrets_of(&snapshot.service)).await)
+        };
         let earlier = self.elsewhere.lock().clone().filter(|(number, _)| *number == view.number);
-        if let Some((_, found)) = earlier.filter(|(_, found)| found.will_do_for(messages)) {
-            return found;
+        let mut found = match earlier {
+            Some((_, found)) => found,
+            None => search().await,
+        };
+        if provenance.can_improve_on(&found, messages).await {
+            found = search().await;
         }
-        let (snapshot, provenance) =
-            (&view.assignment.snapshot, Provenance { revisions: vec![view.release.clone()], new: None });
-        let objects: Vec<_> = view.release.parsed_objects().map(Arc::new).collect();
-        let known = engine.secrets_of(&snapshot.service);
-        let found = Arc::new(provenance.private_words((engine, snapshot), &objects, &known, messages).await);
         *self.elsewhere.lock() = Some((view.number, found.clone()));
         found
     }

@@ -18,12 +18,15 @@ static COMPUTED: Pattern = LazyLock::new(|| Regex::new(r#"\$\w+\s*(?:[^\w\s:=]|$
 static INDIRECT_CALL: Pattern = LazyLock::new(|| Regex::new(r"\binclude\s+[$.(]").ok());
 static RANDOM: Pattern =
     LazyLock::new(|| Regex::new(r"\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes|Int)|uuidv4|gen[A-Z]\w+)\b").ok());
+/// The other functions that charts make passwords with.
+static DERIVED: Pattern =
+    LazyLock::new(|| Regex::new(r"\b(shuffle|now|derivePassword|htpasswd|bcrypt|encryptAES|decryptAES)\b").ok());
 
 /// Whether a template may make something up, such as a password or a key.
 pub fn may_make_up(template: &str) -> bool {
     // A template of CRDs has megabytes of other text.
     let mut actions = template.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
-    actions.any(|action| matches(&RANDOM, action))
+    actions.any(|action| matches(&RANDOM, action) || matches(&DERIVED, action))
 }
 
 /// The texts that a chart may have run as templates.

@@ -24,7 +24,7 @@ pub use self::embedded::{
 };
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::words::{PrivateWords, Words, mask_words, runs};
+pub use self::words::{PrivateWords, STATUS_WORDS, Words, mask_words, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
@@ -65,22 +65,25 @@ impl Texts {
         let has_secret = |inner: &str| inner.len() >= SHORTEST_PART && self.mask(inner) != inner;
         let text = &*base64_runs::replace(text, |_, inner| has_secret(inner).then(|| MASK.into()));
         let mut found = self.parts_in(text);
+        found.retain(|range| !self.has_only_public_words(words_around(text, range)));
         for (secret, spellings) in self.hidden() {
-            for spelling in &spellings.whole {
-                found.extend(text.match_indices(spelling).map(|(start, _)| start..start + spelling.len()));
-            }
+            let whole = spellings.whole.iter().flat_map(|spelling| text.match_indices(spelling));
+            let whole = whole.map(|(start, spelling)| start..start + spelling.len());
+            found.extend(whole.filter(|range| !self.is_in_public_word(text, range)));
             found.extend(as_whole_value(text, secret));
         }
-        found.retain(|range| !self.is_in_public_word(text, range));
         mask::mask_ranges(text, found)
+    }
+
+    fn has_only_public_words(&self, text: &str) -> bool {
+        let public = || self.public.iter().map(String::as_str).chain([STATUS_WORDS]).flat_map(runs);
+        runs(text).next().is_some() && runs(text).all(|run| public().any(|word| word == run))
     }
 
     /// Whether this range is only a part of a public word, as the user `postgres` is of the name `postgresql`.
     fn is_in_public_word(&self, text: &str, range: &Range<usize>) -> bool {
-        let start = text[..range.start].trim_end_matches(char::is_alphanumeric).len();
-        let end = text.len() - text[range.end..].trim_start_matches(char::is_alphanumeric).len();
-        let word = &text[start..end];
-        word.len() > range.len() && self.public.iter().flat_map(|public| runs(public)).any(|run| run == word)
+        let word = words_around(text, range);
+        word.len() > range.len() && word.chars().all(char::is_alphanumeric) && self.has_only_public_words(word)
     }
 
     /// Where the text has a part of a secret that no public text has too.
@@ -258,6 +261,18 @@ fn as_whole_value(text: &str, secret: &str) -> Vec<Range<usize>> {
     text.match_indices(secret).map(|(start, _)| start..start + secret.len()).filter(is_whole).collect()
 }
 
+/// This range of a text, with the rest of any word that it cuts.
+fn words_around<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
+    let (mut before, inside, mut after) = (&text[..range.start], &text[range.clone()], &text[range.end..]);
+    if inside.starts_with(char::is_alphanumeric) {
+        before = before.trim_end_matches(char::is_alphanumeric);
+    }
+    if inside.ends_with(char::is_alphanumeric) {
+        after = after.trim_start_matches(char::is_alphanumeric);
+    }
+    &text[before.len()..text.len() - after.len()]
+}
+
 fn shortest_part(secret: &str) -> usize {
     if secret.len() <= LONGEST_PASSWORD { SHORTEST_PART } else { SHORTEST_PART_OF_FILE }
 }
@@ -287,6 +302,11 @@ mod tests {
             ("*Generated1 #2", "unknown anchor 'Generated1'", "unknown anchor '***'"),
             ("one two three four five six", "v: one two three\n  four five six", "v: ***\n ***"),
             ("73914682", "7.3914682e+07 or 73,914,682", "*** or ***"),
+            (
+                "a rule: any container is in CrashLoopBackOff",
+                "container is in CrashLoopBackOff",
+                "container is in CrashLoopBackOff",
+            ),
             ("", "a: \n\"\"", "a: \n\"\""),
         ] {
             let secrets = Secrets::default();

@@ -2,6 +2,7 @@
 //! what has been computed from one.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
@@ -15,6 +16,12 @@ use crate::{escape, json};
 const SHORTEST_SENTENCE: usize = 4;
 /// The longest word that is looked for where a chart may have joined it to a secret.
 const LONGEST_JOINED: usize = 16;
+
+/// What a verdict says in an everyday outage. A chart's scripts and alert rules often have the same words.
+pub const STATUS_WORDS: &str = "Progressing Degraded Missing Suspended Unknown plugin default health container \
+    Pod Pods is in are of the has after exit code cannot pull its image failed restarted pending ready updated \
+    available not CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError CreateContainerError \
+    OOMKilled Error Unschedulable ContainerCreating PodInitializing";
 
 /// A word ends at a space, a quote, a bracket or an escaped line break, and before the signs that end a clause.
 static WORD: LazyLock<Option<Regex>> =
@@ -99,13 +106,24 @@ pub struct PrivateWords(HashSet<String>);
 impl PrivateWords {
     /// Whether the message quotes any of them.
     pub fn occur_in(&self, message: &str) -> bool {
-        self.0.iter().any(|part| message.contains(part))
+        self.places(message).next().is_some()
     }
 
     /// The message without them.
     pub fn mask(&self, message: &str) -> String {
+        mask_ranges(message, self.places(message).collect())
+    }
+
+    fn places<'a>(&'a self, message: &'a str) -> impl Iterator<Item = Range<usize>> {
         let found = self.0.iter().flat_map(|part| message.match_indices(part));
-        mask_ranges(message, found.map(|(start, part)| start..start + part.len()).collect())
+        let is_digit = |it: char| it.is_ascii_digit();
+        // A short number stands in many a longer one by chance.
+        let is_in_number = move |place: &Range<usize>| {
+            let is_short_number = place.len() < SHORTEST_PASSWORD && message[place.clone()].chars().all(is_digit);
+            is_short_number
+                && (message[..place.start].ends_with(is_digit) || message[place.end..].starts_with(is_digit))
+        };
+        found.map(|(start, part)| start..start + part.len()).filter(move |place| !is_in_number(place))
     }
 }
 
@@ -158,6 +176,7 @@ mod tests {
             ("a\npassword letmein", "letmein is weak", "*** is weak"),
             ("Admin@123", "Admin has Admin@123", "Admin has ***"),
             ("the zone is invalid", "the port is invalid", "the port is invalid"),
+            ("4821", "pin 4821 lags 37.048219", "pin *** lags 37.048219"),
             ("app-db", "app-db is invalid", "app-db is invalid"),
         ] {
             assert_eq!(public.private_in([text]).mask(message), expected);
