@@ -59,7 +59,7 @@ fn memory_stack_traps_and_output() {
     probe.obeys(json!({"allocateMiB": 32}), "33554432").violates(json!({"allocateMiB": 65}), "memory limit of 64 MiB");
     probe.obeys(json!({"recurse": 100}), ": 100").violates(json!({"recurse": 100_000_000}), "recursed too deep");
     probe
-        .obeys(json!({"messageBytes": 60_000}), "xxx … xxx")
+        .obeys(json!({"messageBytes": 60_000}), "Healthy: … (plugin")
         .violates(json!({"messageBytes": 70_000}), "longer than the limit of 64 KiB");
     probe.violates(json!({"panic": "my own words"}), "my own words");
     until("the plugin's status has it", || {
