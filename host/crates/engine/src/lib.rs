@@ -23,7 +23,6 @@ mod pass;
 pub mod plugin_source;
 mod prepare;
 mod preview;
-mod provenance;
 mod public_words;
 mod redactor;
 pub mod repository;
@@ -34,6 +33,7 @@ pub mod tolerance;
 mod tracker;
 mod transaction;
 pub mod values_from;
+mod word_search;
 
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;

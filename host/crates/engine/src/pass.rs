@@ -109,7 +109,7 @@ impl Pass<'_> {
     }
 
     /// All that Helm stores of it.
-    pub(crate) async fn payload(&self, number: u32) -> anyhow::Result<Payload> {
+    pub async fn payload(&self, number: u32) -> anyhow::Result<Payload> {
         Ok(StoredRevision::fetch(&self.engine.cluster, &self.snapshot.release.secret(number)).await?.payload)
     }
 

@@ -18,12 +18,12 @@ use shturval_policy::plan::Target;
 use shturval_policy::release::{Record, Release, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{PrivateWords, SHORTEST_SECRET, Secrets, held_by, passwords_in};
+use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
 use crate::pass::Pass;
-use crate::provenance::Provenance;
 use crate::public_words::may_exist;
 use crate::survey::in_parallel;
+use crate::word_search::{Unquotable, WordSearch};
 
 /// How many revisions are searched for Secrets.
 const MAX_REVISIONS: usize = 5;
@@ -45,7 +45,7 @@ struct Sources {
     secrets: BTreeSet<String>,
     /// Those of the release and its namespace.
     names: BTreeSet<String>,
-    private_words: PrivateWords,
+    unquotable: Arc<Unquotable>,
 }
 
 impl Sources {
@@ -87,19 +87,16 @@ impl Redactor {
             (sources.revisions.clone(), sources.new.clone(), sources.objects.clone())
         };
         let Pass { engine, snapshot, secrets, .. } = pass;
-        let provenance = Provenance { engine, snapshot, revisions: &revisions, new: new.as_ref() };
-        let mut found = provenance.search(&objects, secrets).await;
-        if provenance.can_improve_on(&found, messages).await {
-            found = provenance.search(&objects, secrets).await;
-        }
-        self.0.lock().private_words = found.words;
+        let search = WordSearch { engine, snapshot, revisions: &revisions, new: new.as_ref() };
+        let found = search.run(|| objects.clone(), secrets, messages, None).await;
+        self.0.lock().unquotable = found;
     }
 
     /// The message without these secrets, and without those that are `known`.
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
         let sources = &mut *self.0.lock();
         sources.parse();
-        let Sources { revisions, new, objects, secrets, names, private_words, .. } = sources;
+        let Sources { revisions, new, objects, secrets, names, unquotable, .. } = sources;
         let objects = || objects.iter().map(AsRef::as_ref);
         let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
         let in_objects = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
@@ -107,7 +104,7 @@ impl Redactor {
         let stored = revisions.iter().map(|revision| &revision.values);
         let values = stored.chain(new.iter().map(|(_, values)| values));
         let values = values.enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
-        private_words.mask(&hiding(secrets, names).mask(&redact::message(message, &values.collect(), known)))
+        unquotable.words.mask(&hiding(secrets, names).mask(&redact::message(message, &values.collect(), known)))
     }
 }
 

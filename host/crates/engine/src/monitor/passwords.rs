@@ -11,8 +11,8 @@ use shturval_util::secrets::{Secrets, held_by};
 
 use super::view::View;
 use crate::pass::Engine;
-use crate::provenance::{Provenance, Unquotable};
 use crate::redactor::{hiding_passwords, stored_secrets};
+use crate::word_search::{Unquotable, WordSearch};
 
 /// How soon a chart that has arrived late shows in a message.
 const RETRY: Duration = Duration::from_secs(10);
@@ -54,19 +54,11 @@ impl Passwords {
 
     async fn elsewhere(&self, engine: &Engine, view: &View, messages: &[&str]) -> Arc<Unquotable> {
         let (snapshot, revisions) = (&view.assignment.snapshot, std::slice::from_ref(&view.release));
-        let provenance = Provenance { engine, snapshot, revisions, new: None };
-        let search = async || {
-            let objects: Vec<_> = view.release.parsed_objects().map(Arc::new).collect();
-            Arc::new(provenance.search(&objects, &engine.secrets_of(&snapshot.service)).await)
-        };
+        let search = WordSearch { engine, snapshot, revisions, new: None };
+        let objects = || view.release.parsed_objects().map(Arc::new).collect();
         let earlier = self.elsewhere.lock().clone().filter(|(number, _)| *number == view.number);
-        let mut found = match earlier {
-            Some((_, found)) => found,
-            None => search().await,
-        };
-        if provenance.can_improve_on(&found, messages).await {
-            found = search().await;
-        }
+        let known = engine.secrets_of(&snapshot.service);
+        let found = search.run(objects, &known, messages, earlier.map(|(_, found)| found)).await;
         *self.elsewhere.lock() = Some((view.number, found.clone()));
         found
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use shturval_artifacts::{Archive, Repository};
 use shturval_engine::repository::chart_of;
 use shturval_engine::{Pass, PreparedDeploy, PublicObjects, PublicRevision, layered_values};
-use shturval_helm::{Capabilities, StoredRevision};
+use shturval_helm::Capabilities;
 use shturval_policy::release::{Release, Verb};
 use shturval_sandbox::Selection;
 use shturval_util::json::Values;
@@ -95,9 +95,7 @@ impl<'a> Revisions<'a> {
 
     /// What Helm has kept of a revision's chart, which is all but the subcharts.
     async fn stored_chart(&self, release: &Release) -> anyhow::Result<ChartText> {
-        let secret = self.pass.snapshot.release.secret(release.revision);
-        let stored = StoredRevision::fetch(&self.pass.engine.cluster, &secret).await?;
-        Ok(ChartText::of_files(&stored.payload.chart_files()?))
+        Ok(ChartText::of_files(&self.pass.payload(release.revision).await?.chart_files()?))
     }
 
     /// The public forms of a change once more, for a chart that checks its values and refuses made-up words. A Secret's

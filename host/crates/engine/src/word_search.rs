@@ -15,8 +15,8 @@ use shturval_util::secrets::{PrivateWords, Secrets};
 use crate::pass::Engine;
 use crate::public_words::Inputs;
 
-/// What some objects of a service have been made from.
-pub(crate) struct Provenance<'a> {
+/// A search for the private words in a service's objects, with what those objects have been made from.
+pub(crate) struct WordSearch<'a> {
     pub engine: &'a Engine,
     pub snapshot: &'a Snapshot,
     pub revisions: &'a [Arc<Release>],
@@ -39,10 +39,26 @@ impl Unquotable {
     }
 }
 
-impl Provenance<'_> {
+impl WordSearch<'_> {
+    /// The private words of the `objects`, as exactly as these messages need them. An `earlier` result stands unless a
+    /// chart has arrived that they need.
+    pub async fn run(
+        &self,
+        objects: impl Fn() -> Vec<Arc<Value>>,
+        known: &Secrets,
+        messages: &[&str],
+        earlier: Option<Arc<Unquotable>>,
+    ) -> Arc<Unquotable> {
+        let found = match earlier {
+            Some(found) => found,
+            None => self.search(&objects(), known).await.into(),
+        };
+        if self.can_improve_on(&found, messages).await { self.search(&objects(), known).await.into() } else { found }
+    }
+
     /// Asks for the missing charts if what has been `found` will not do for these messages. True if they are all there
     /// now, so that another search finds less.
-    pub async fn can_improve_on(&self, found: &Unquotable, messages: &[&str]) -> bool {
+    async fn can_improve_on(&self, found: &Unquotable, messages: &[&str]) -> bool {
         if found.will_do_for(messages) {
             return false;
         }
@@ -53,7 +69,7 @@ impl Provenance<'_> {
     }
 
     /// Searches the `objects`, by the charts that are at hand.
-    pub async fn search(&self, objects: &[Arc<Value>], known: &Secrets) -> Unquotable {
+    async fn search(&self, objects: &[Arc<Value>], known: &Secrets) -> Unquotable {
         let (inputs, objects) = (self.inputs().await, || objects.iter().map(AsRef::as_ref));
         let has_gaps = inputs.has_gaps;
         let Some(mut public) = inputs.public_words(self.snapshot, known) else { return Unquotable::default() };
