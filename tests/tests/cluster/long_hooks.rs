@@ -245,7 +245,8 @@ fn an_edit_that_is_taken_back_between_two_attempts_causes_no_upgrade() {
         }
         let revision = service.revision();
         let extra = json!({"timeout": "1s", "cleanup-on-fail": "true"});
-        service.set_values(migrating("pre-upgrade")).set(json!({"extraargs": extra}));
+        // An attempt keeps the time-out that it has begun with.
+        service.set(json!({"extraargs": extra})).set_values(migrating("pre-upgrade"));
         let message = service.wait_for_message("Install", "ErrorUpdateService", OVERDUE);
         assert!(!message.contains("have been removed"), "{message}");
         service.annotate("suspend", "true").wait("Install", "Suspended");
