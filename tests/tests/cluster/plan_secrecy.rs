@@ -193,6 +193,7 @@ fn a_chart_that_insists_on_its_secrets_does_not_fail_the_plan() {
 
 /// Disguises each password beyond any search for it, and copies the guesses to every place that a plan shows.
 const DISGUISING: &str = r#"
+{{- /* The size is small or large. */}}
 {{- $live := (lookup "v1" "Secret" .Release.Namespace "own").data | default dict }}
 {{- $made := get $live "made" | b64dec | default (randAlpha 12 | lower) }}
 {{- $forms := list }}
@@ -270,16 +271,19 @@ fn a_plan_is_the_same_for_right_and_wrong_guesses() {
 fn a_value_that_is_replaced_or_taken_over_is_shown_only_if_it_is_plain() {
     let world = World::shared();
     let map = |name, data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
-    let former =
-        json!({"one": "correct horse", "file": "size 1gb\nphrase battery-horse\n", "image": "quay.io/app:1.2.3"});
-    let present = json!({"one": "x", "file": "size 2gb\n", "image": "quay.io/app:1.2.4"});
+    let former = json!({"one": "correct horse", "two": "horse", "three": "Darkhorse", "four": "481516z",
+        "file": "size 1gb\nphrase battery-horse\n", "image": "quay.io/app:1.2.3", "expose": "LoadBalancer"});
+    let present = json!({"one": "x", "two": "x", "three": "x", "four": "x",
+        "file": "size 2gb\n", "image": "quay.io/app:1.2.4", "expose": "ClusterIP"});
     let service = world.installed("former-text", json!({"objects": [map("own", &former)]}));
     world.api.apply(&with_metadata(map("foreign", &former), "namespace", json!("former-text")));
     let values = json!({"objects": [map("own", &present), map("foreign", &present)]});
     let planned = plan(&service, json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
-    assert!(!planned.to_string().contains("horse"), "{planned}");
+    assert!(!planned.to_string().contains("horse") && !planned.to_string().contains("481516"), "{planned}");
     for object in items(&planned["objects"]).iter().filter(|object| object["name"] != "former-text") {
-        ["size 1gb", "quay.io/app:1.2.3"].iter().for_each(|plain| assert_contains(text(&object["diff"]), plain));
+        for plain in ["size 1gb", "quay.io/app:1.2.3", "LoadBalancer"] {
+            assert_contains(text(&object["diff"]), plain);
+        }
     }
 }
 
@@ -464,6 +468,7 @@ fn a_rendering_without_secrets_hides_no_object_and_makes_no_key_up() {
 #[test]
 fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
     let template = r#"
+{{- /* The size is small or large. */}}
 {{- with lookup "v1" "Secret" .Release.Namespace "db" }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $.Values.size }}-login-{{ b64dec .data.password }}"} }
 {{- end }}

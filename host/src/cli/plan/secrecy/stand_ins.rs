@@ -134,8 +134,7 @@ impl<'a> StandIns<'a> {
             }
             let is_public = |piece: &str| {
                 staying.contains(piece)
-                    || (is_harmless(key, text, piece, plain::is_plain, former.chart)
-                        && !former.known.has_part_of(piece))
+                    || (is_harmless(key, text, piece, former.chart) && !former.known.has_part_of(piece))
             };
             plain::replace_pieces(text, |piece| {
                 (self.inline.contains_key(piece) || !is_public(piece)).then(|| self.for_inline(piece))
@@ -188,8 +187,7 @@ impl<'a> StandIns<'a> {
         let service = self.snapshot.service.name();
         let value = self.without_token_keys(value, &|key| plain::is_key(key) || chart.has(key));
         map_texts(&value, key, &mut |key, text| {
-            // It does not change, so nobody needs to see a short word that may be a weak password.
-            let is_public = |piece: &str| text == service || is_harmless(key, text, piece, plain::is_regular, chart);
+            let is_public = |piece: &str| text == service || is_harmless(key, text, piece, chart);
             plain::replace_pieces(text, |piece| (!is_public(piece)).then(|| self.for_inline(piece)))
         })
     }
@@ -207,8 +205,8 @@ impl<'a> StandIns<'a> {
 }
 
 /// Whether a piece of an inline text under this key cannot be a password.
-fn is_harmless(key: &str, text: &str, piece: &str, is_plain: fn(&str) -> bool, chart: &ChartText) -> bool {
-    let is_setting = plain::is_name(key, text) || is_plain(piece) || chart.has(piece);
+fn is_harmless(key: &str, text: &str, piece: &str, chart: &ChartText) -> bool {
+    let is_setting = plain::is_name(key, text) || plain::is_plain(piece) || chart.has(piece);
     is_setting && (!holds_secret(key) || is_switch(text))
 }
 
