@@ -119,7 +119,7 @@ fn a_message_loses_what_a_library_has_looked_up_or_made_up_and_keeps_its_other_w
         ("told-derived", "now | toString | sha256sum", false, true, "*** fails readiness"),
         ("told-adopted", LOOKED_UP, true, true, "*** fails readiness"),
         ("told-withdrawn", LOOKED_UP, true, false, "*** fails ***"),
-        ("told-plain", r#"print "open" "ly""#, true, true, "openly fails readiness"),
+        ("told-plain", r#"print "open" "ly""#, false, true, "openly fails readiness"),
     ] {
         let (world, chart) = (World::shared(), with_library(word));
         let (_server, service) = (publish(name, is_published.then(|| chart.clone())), world.handle(name));
@@ -152,10 +152,12 @@ fn a_report_of_ill_health_has_no_password_that_was_looked_up() {
         json!({"source": source, "selector": {"services": [name]}, "settings": {"patches": [patch]}}),
     );
     world.service(name, json!({"reponame": name}));
+    let complaint = "readiness cannot log in at mirror with ***";
     eventually("it is reported", || {
         let status = service.status().to_string();
-        if status.contains("readiness cannot log in at mirror with ***") { Ok(()) } else { Err(status) }
+        if status.contains(complaint) { Ok(()) } else { Err(status) }
     });
+    assert_contains(&world.cli(&["health", name], "").stdout, complaint);
 }
 
 /// A service that a check reports as ill, in words from its ConfigMap. Plain Helm has installed its chart.
@@ -167,6 +169,24 @@ fn adopted_and_ill(name: &'static str, chart: &Chart) -> Handle<'static> {
     let message = "data.word + ' fails ' + data.probe";
     world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
     world.service(name, json!({"reponame": name}))
+}
+
+#[test]
+fn a_plugin_from_the_files_of_a_plan_sees_nothing_that_was_looked_up() {
+    let (name, chart) = ("told-stranger", with_library(LOOKED_UP));
+    let _server = publish(name, [chart.clone()]);
+    adopted_and_ill(name, &chart).wait("Healthy", "ErrorServiceNotHealthy");
+    for (guess, flag, is_right) in [
+        ("data.word.startsWith('Z')", "--trust-files", true),
+        ("data.word.startsWith('Z')", "-o=text", false),
+        ("data.probe.startsWith('r')", "-o=text", true),
+    ] {
+        let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": guess});
+        let plugin =
+            resource("ShturvalPlugin", name, with(cel(json!([check])), json!({"selector": {"services": [name]}})));
+        let printed = World::shared().cli(&["plan", "-f=-", flag], &documents(&[plugin])).stdout;
+        assert_eq!(printed.contains("Progressing -> Healthy"), is_right, "{guess}: {printed}");
+    }
 }
 
 #[test]
@@ -196,6 +216,64 @@ fn what_an_edited_copy_of_a_chart_has_looked_up_is_masked() {
     let service =
         adopted_and_ill("told-fork", &published.file("templates/all.yaml", object.replace("WORD", LOOKED_UP)));
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** fails readiness");
+}
+
+#[test]
+fn what_an_edited_copy_of_a_subchart_has_looked_up_is_masked() {
+    let _server = publish("told-subfork", [with_library("2")]);
+    let service = adopted_and_ill("told-subfork", &with_library(LOOKED_UP));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** fails readiness");
+}
+
+#[test]
+fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
+    let template = r#"
+{{/* Do not keep changeme, or my-secret-phrase. */}}
+{{- $found := b64dec (dig "data" "word" "" (SOURCE)) }}
+{{- if and $found .Values.refused }}{{ fail (print (upper $found) " is no secret for " "operator") }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "log in with {{ $found }} as operator"} }
+"#;
+    let at_home = r#"lookup "v1" "Secret" .Release.Namespace "outside""#;
+    let anywhere = r#"$all := (lookup "v1" "Secret" "" "").items }}{{ $one := dict }}{{ range $all }}
+        {{- if eq .metadata.name "strayed" }}{{ $one = . }}{{ end }}{{ end }}{{ $found"#;
+    let everywhere = template.replace("SOURCE", "$one").replacen("$found", anywhere, 1);
+    let world = World::shared();
+    for (name, template, place, password) in [
+        ("weak-word", template.replace("SOURCE", at_home), "weak-word/outside", "changeme"),
+        ("weak-phrase", template.replace("SOURCE", at_home), "weak-phrase/outside", "my-secret-phrase"),
+        ("weak-status", template.replace("SOURCE", at_home), "weak-status/outside", "pending"),
+        ("weak-short", template.replace("SOURCE", at_home), "weak-short/outside", "letmein"),
+        ("weak-far", template.replace("SOURCE", r#"lookup "v1" "Secret" "vaults" "a""#), "vaults/a", "changeme"),
+        ("weak-stray", everywhere, "unheard-of/strayed", "changeme"),
+    ] {
+        let ((_server, service), (namespace, secret)) =
+            (planted(name, &template, json!({})), place.split_once('/').unwrap());
+        world.namespace(namespace);
+        let (metadata, data) =
+            (json!({"namespace": namespace, "name": secret}), json!({"word": password, "user": "operator"}));
+        world.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
+        let message = "data.run.split(' ')[3] + ' is no secret for operator'";
+        world.plugin(
+            name,
+            cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])),
+        );
+        let complaint = ": *** is no secret for operator";
+        world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", complaint);
+        service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
+    }
+}
+
+#[test]
+fn a_verdict_has_no_short_password_of_the_releases_own_secret() {
+    let (name, world) = ("weak-own", World::shared());
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {pin: hunter2, user: root} }\n---\n\
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: app} }";
+    let (_server, service) = planted(name, template, json!({}));
+    let message = "'root cannot log in with hunter2'";
+    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    world.service(name, json!({"reponame": name}));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "root cannot log in with ***");
+    assert_contains(&world.cli(&["health", name], "").stdout, "root cannot log in with ***");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shturval_api::Service;
-use shturval_artifacts::ChartCache;
+use shturval_artifacts::{Archive, ChartCache};
 use shturval_cluster::Cluster;
 use shturval_policy::backoff;
 use shturval_policy::release::Release;
@@ -16,14 +16,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::repository;
 
-/// How long a download is waited for, from its start.
+/// How long a message waits for a download, from its start.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The time from one attempt to the next, and so the longest that one may take.
 const INTERVAL: Duration = backoff::LONGEST;
 
-/// The recent attempts, by repository, chart and version.
-#[derive(Default)]
-pub(crate) struct Downloads(Mutex<HashMap<[String; 3], Attempt>>);
+/// The charts of stored revisions, from the repositories that the cluster has.
+pub struct Downloads {
+    pub(crate) cluster: Cluster,
+    cache: Arc<ChartCache>,
+    patience: Duration,
+    /// The recent ones, by repository, chart and version.
+    attempts: Mutex<HashMap<[String; 3], Attempt>>,
+}
 
 #[derive(Clone)]
 struct Attempt {
@@ -32,22 +37,31 @@ struct Attempt {
 }
 
 impl Downloads {
+    /// No repository that the cluster lacks may have put a chart into the `cache`.
+    pub fn new(cluster: Cluster, cache: Arc<ChartCache>) -> Self {
+        Self { cluster, cache, patience: PATIENCE, attempts: Mutex::default() }
+    }
+
+    /// The same for a caller that waits until each download has ended.
+    pub fn patient(cluster: Cluster, cache: Arc<ChartCache>) -> Self {
+        Self { patience: INTERVAL, ..Self::new(cluster, cache) }
+    }
+
+    /// The archives of a revision's chart that have arrived.
+    pub(crate) fn fetched(&self, service: &Service, revision: &Release) -> Vec<Arc<Archive>> {
+        self.cache.fetched(&service.spec.reponame, &revision.chart, &revision.version)
+    }
+
     /// Starts the download of a revision's chart, unless there has just been one.
-    pub async fn ask(
-        &self,
-        cluster: &Cluster,
-        cache: &Arc<ChartCache>,
-        service: &Arc<Service>,
-        revision: &Arc<Release>,
-    ) {
+    pub(crate) async fn ask(&self, service: &Arc<Service>, revision: &Arc<Release>) {
         let Attempt { started, ended } = {
-            let attempts = &mut *self.0.lock();
+            let attempts = &mut *self.attempts.lock();
             attempts.retain(|_, attempt| attempt.started.elapsed() < INTERVAL);
             let key = [&service.spec.reponame, &revision.chart, &revision.version].map(String::clone);
-            let start = || Attempt::start(cluster.clone(), cache.clone(), service.clone(), revision.clone());
+            let start = || Attempt::start(self.cluster.clone(), self.cache.clone(), service.clone(), revision.clone());
             attempts.entry(key).or_insert_with(start).clone()
         };
-        let _ = timeout_at(started + PATIENCE, ended.cancelled()).await;
+        let _ = timeout_at(started + self.patience, ended.cancelled()).await;
     }
 }
 

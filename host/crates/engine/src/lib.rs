@@ -15,6 +15,7 @@ mod edits;
 mod execute;
 pub mod health;
 mod hooks;
+mod live_secrets;
 mod monitor;
 mod namespace;
 mod offline;
@@ -35,8 +36,10 @@ mod transaction;
 pub mod values_from;
 mod word_search;
 
+pub use self::downloads::Downloads;
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;
+pub use self::live_secrets::{secret_texts, secret_texts_nearby};
 pub use self::monitor::{Assignment, Inquiries, Monitor, Report, Supervisor, Watches};
 pub use self::offline::{Offline, Rendering};
 pub use self::pass::{Engine, Latest, Pass};
@@ -47,8 +50,9 @@ pub use self::preview::{
     Earlier, Forecast, Inconclusive, Preview, PublicInputs, PublicObjects, PublicRevision, Write, capabilities,
     layered_values, preview, preview_rollback, preview_uninstall, public_values, repairs, writes,
 };
-pub use self::redactor::{add_passwords, secret_texts, secret_texts_nearby};
+pub use self::redactor::add_passwords;
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};
 pub use self::shared::{Claims, Sharing};
 pub use self::tracker::{TakeRelease, Tracker, locate};
 pub use self::transaction::{Authority, Mandate, Pruning, Trial};
+pub use self::word_search::{add_private_words, mask_private_words};

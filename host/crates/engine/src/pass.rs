@@ -47,9 +47,11 @@ pub struct Engine {
 impl Engine {
     /// One that knows no service yet.
     pub fn new(cluster: Cluster, helm: Helm, charts: ChartCache, defaults: Defaults) -> Self {
-        let (downloads, claims, secrets) = Default::default();
+        let (claims, secrets) = Default::default();
+        let charts = Arc::new(charts);
+        let downloads = Downloads::new(cluster.clone(), charts.clone());
         let dry_runs = Semaphore::new(MAX_DRY_RUNS);
-        Self { cluster, helm, charts: charts.into(), downloads, defaults, claims, secrets, dry_runs }
+        Self { cluster, helm, charts, downloads, defaults, claims, secrets, dry_runs }
     }
 
     /// What must not be shown of this service.

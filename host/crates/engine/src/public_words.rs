@@ -2,16 +2,29 @@
 //! template can disguise any secret. So if a chart gets or makes secrets, every other word of its objects is taken for
 //! one.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
+use shturval_cluster::Cluster;
+use shturval_helm::redact::passwords_of;
 use shturval_policy::passwords::may_make_up;
+use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{PrivateWords, STATUS_WORDS, Secrets, Words};
+use shturval_util::secrets::{PrivateWords, STATUS_WORDS, Secrets, Words, mask_words};
 use shturval_util::text::whole_words;
+
+use crate::live_secrets;
 
 /// What Helm and the default hooks put into any chart's objects.
 const ADDED: &str = "Helm true false ops.shturval.tech/shared";
+
+/// A `lookup` of all namespaces, or of the Secrets in all of them.
+static WIDE_LOOKUP: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"lookup\s+"v1"\s+("Namespace"\s+""|"Secret")\s+"""#).ok());
 
 /// What some objects have been rendered from.
 #[derive(Default)]
@@ -20,6 +33,8 @@ pub(crate) struct Inputs {
     values: Vec<Value>,
     /// Whether a chart or a subchart may be missing.
     pub has_gaps: bool,
+    /// Whether somebody else has rendered them, perhaps from edited subcharts. Helm stores none.
+    pub may_have_other_subcharts: bool,
 }
 
 impl Inputs {
@@ -39,44 +54,75 @@ impl Inputs {
 
     /// Whether the chart or its values may read the cluster.
     pub fn may_look_up(&self) -> bool {
-        self.may_run(|code| whole_words(code, "lookup").next().is_some())
+        self.has_gaps
+            || self.may_have_other_subcharts
+            || self.has_code(|code| whole_words(code, "lookup").next().is_some())
     }
 
-    fn may_run(&self, is_wanted: fn(&str) -> bool) -> bool {
+    /// Whether they may read Secrets in a namespace that they do not name.
+    fn may_search_cluster(&self) -> bool {
+        self.has_code(|code| WIDE_LOOKUP.as_ref().is_none_or(|pattern| pattern.is_match(code)))
+    }
+
+    fn has_code(&self, is_wanted: fn(&str) -> bool) -> bool {
         // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
         let mut code =
             self.files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
-        self.has_gaps
-            || code.any(|file| is_wanted(&String::from_utf8_lossy(&file.content)))
+        code.any(|file| is_wanted(&String::from_utf8_lossy(&file.content)))
             || self.values.iter().flat_map(json::scalars).any(|text| is_wanted(&text))
     }
 
     /// Their words, but for the `known` secrets. None if nothing secret can have gone into the objects.
-    pub fn public_words(mut self, snapshot: &Snapshot, known: &Secrets) -> Option<PublicWords> {
-        if known.is_empty() && !self.may_look_up() && !self.may_run(may_make_up) {
+    pub async fn public_words(
+        mut self,
+        cluster: &Cluster,
+        snapshot: &Snapshot,
+        known: &Secrets,
+    ) -> Option<PublicWords> {
+        let may_look_up = self.may_look_up();
+        if known.is_empty() && !may_look_up && !self.has_code(may_make_up) {
             return None;
         }
         let transformers = snapshot.plugins.iter().filter(|(_, changes_release)| *changes_release);
         self.values.extend(transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())));
         self.values.iter_mut().for_each(|values| known.mask_tree(values));
         let mut words = Words::of(&self.values);
-        words.add([ADDED, STATUS_WORDS, &snapshot.release.namespace, &snapshot.release.name]);
         for file in &self.files {
             words.add([&*file.path, &String::from_utf8_lossy(&file.content)]);
         }
-        Some(PublicWords(words))
+        let (ReleaseName { namespace, name }, is_wide) = (&snapshot.release, may_look_up && self.may_search_cluster());
+        let secrets = match may_look_up {
+            true => live_secrets::in_reach(cluster, namespace, |other| is_wide || !words.lack(other)).await,
+            false => Some(Vec::new()),
+        };
+        // Any of the chart's words may then be a password too.
+        let lacks_secrets = secrets.is_none();
+        let mut words = if lacks_secrets { Words::default() } else { words };
+        words.add([ADDED, STATUS_WORDS, namespace, name]);
+        let passwords = secrets.iter().flatten().flat_map(passwords_of);
+        let weak_passwords = passwords.filter(|password| !words.lack(password)).collect();
+        Some(PublicWords { words, weak_passwords, names: [namespace, name].map(String::clone).into(), lacks_secrets })
     }
 }
 
 /// The words that a message about a release may have.
-pub(crate) struct PublicWords(pub Words);
+pub(crate) struct PublicWords {
+    words: Words,
+    /// Those that `lookup` may have found and that are made of public words, such as `changeme`.
+    weak_passwords: BTreeSet<String>,
+    /// Those of the release, its namespace and its objects.
+    names: BTreeSet<String>,
+    /// Whether the Secrets that `lookup` may have found could not be read.
+    pub lacks_secrets: bool,
+}
 
 impl PublicWords {
     /// Adds what anybody sees who lists these objects.
     pub fn add_names<'a>(&mut self, objects: impl Iterator<Item = &'a Value>) {
         for object in objects {
             let name = Some(text(&object["metadata"]["name"])).filter(|name| may_exist(name));
-            self.0.add([text(&object["apiVersion"]), text(&object["kind"])].into_iter().chain(name));
+            self.words.add([text(&object["apiVersion"]), text(&object["kind"])].into_iter().chain(name));
+            self.names.extend(name.map(String::from));
         }
     }
 
@@ -85,10 +131,30 @@ impl PublicWords {
     pub fn private_in<'a>(&self, objects: impl Iterator<Item = &'a Value>, known: &Secrets) -> PrivateWords {
         let is_field = |key: &String| key.chars().all(|it| it.is_ascii_alphabetic());
         let keys = |object| json::keys(object).into_iter().filter(|key| !is_field(key));
-        let texts = objects.flat_map(|object| keys(object).chain(json::scalars(object)));
-        let texts: Vec<_> = texts.filter(|text| self.0.lack(text)).map(|text| known.mask(&text)).collect();
-        self.0.private_in(texts.iter().map(String::as_str))
+        let texts: Vec<_> = objects.flat_map(|object| keys(object).chain(json::scalars(object))).collect();
+        let foreign: Vec<_> = texts.iter().filter(|text| self.words.lack(text)).map(|text| known.mask(text)).collect();
+        let mut private = self.words.private_in(foreign.iter().map(String::as_str));
+        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords());
+        private
     }
+
+    /// A message without any word that is neither among these, nor part of its sender's `wording`.
+    pub fn mask(mut self, message: &str, wording: &str) -> String {
+        self.words.add([wording]);
+        let mut weak = PrivateWords::default();
+        weak.add_as_spelt_in(message, self.weak_passwords());
+        mask_words(&weak.mask(message), |word| self.words.lack(word))
+    }
+
+    fn weak_passwords(&self) -> impl Iterator<Item = &str> {
+        self.weak_passwords.iter().map(String::as_str).filter(|password| !is_in_name(password, &self.names))
+    }
+}
+
+/// Whether a Secret's text is a part of one of these names. It is then left readable: a mask in a name that everybody
+/// knows would tell the text.
+pub(crate) fn is_in_name(text: &str, names: &BTreeSet<String>) -> bool {
+    names.iter().any(|name| name.contains(text))
 }
 
 /// Whether an object can have this name.

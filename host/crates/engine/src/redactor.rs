@@ -1,34 +1,25 @@
 //! What a message about a release may quote, and must not show. A chart can make a password up or look it up, so the
 //! values do not have them all.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::ListParams;
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_api::{Kind, namespace_of};
 use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
-use shturval_helm::{StoredRevision, redact};
+use shturval_helm::redact;
 use shturval_policy::plan::Target;
-use shturval_policy::release::{Record, Release, ReleaseName};
+use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::json::{self, Values, text};
+use shturval_util::json::{Values, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
+use crate::live_secrets;
 use crate::pass::Pass;
-use crate::public_words::may_exist;
-use crate::survey::in_parallel;
+use crate::public_words::{is_in_name, may_exist};
 use crate::word_search::{Unquotable, WordSearch};
-
-/// How many revisions are searched for Secrets.
-const MAX_REVISIONS: usize = 5;
-/// How long a message waits for that.
-const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The values and the rendered Secrets of the revisions that a change deals with.
 #[derive(Default)]
@@ -87,7 +78,7 @@ impl Redactor {
             (sources.revisions.clone(), sources.new.clone(), sources.objects.clone())
         };
         let Pass { engine, snapshot, secrets, .. } = pass;
-        let search = WordSearch { engine, snapshot, revisions: &revisions, new: new.as_ref() };
+        let search = WordSearch { downloads: &engine.downloads, snapshot, revisions: &revisions, new: new.as_ref() };
         let found = search.run(|| objects.clone(), secrets, messages, None).await;
         self.0.lock().unquotable = found;
     }
@@ -108,85 +99,44 @@ impl Redactor {
     }
 }
 
-/// What the Secrets of a release's last revisions hold. An old Pod may quote a former password. The live ones are
-/// read as well, since a controller or a revision that is long gone may have filled them. None if the cluster does not
-/// answer.
-pub(crate) async fn stored_secrets(
-    cluster: &Cluster,
-    release: &ReleaseName,
-    records: &[Record],
-) -> Option<BTreeSet<String>> {
-    let read = async {
-        let (mut texts, mut places) = (BTreeSet::new(), HashSet::new());
-        for record in records.iter().rev().take(MAX_REVISIONS) {
-            // It may be damaged, or have been pruned just now.
-            let Ok(stored) = StoredRevision::fetch(cluster, &release.secret(record.revision)).await else { continue };
-            for secret in stored.payload.secrets() {
-                texts.extend(held_by(&secret));
-                let place =
-                    Kind::secret().at(namespace_of(&secret, &release.namespace), text(&secret["metadata"]["name"]));
-                places.extend(Some(place).filter(|place| !place.name.is_empty()));
-            }
-        }
-        for live in in_parallel(places.iter().map(|address| cluster.get(address)).collect()).await {
-            texts.extend(held_by(&live.ok()?.unwrap_or_default()));
-        }
-        Some(texts)
-    };
-    tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?
-}
-
 /// The mask for the `texts` that a release's Secrets hold. The `names` of its objects stay readable, even if a Secret
 /// holds a part of one, as a user or a host.
 fn hiding(mut texts: BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
-    texts.retain(|text| text.len() >= SHORTEST_SECRET && !names.iter().any(|name| name.contains(text)));
+    texts.retain(|text| text.len() >= SHORTEST_SECRET && !is_in_name(text, &names));
     let secrets = Secrets::default();
     secrets.renew(texts, BTreeSet::new(), names);
     secrets
 }
 
-/// The same for only the passwords among them. The words of a file or a connection string would garble a verdict.
-pub(crate) fn hiding_passwords(texts: &BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
-    let secrets = hiding(texts.iter().flat_map(|text| passwords_in(text)).map(String::from).collect(), names);
+/// The same for only the passwords in these Secrets. The words of a file or a connection string would garble a verdict.
+pub(crate) fn hiding_passwords(objects: &[Value], names: BTreeSet<String>) -> Secrets {
+    let texts: Vec<_> = objects.iter().flat_map(held_by).collect();
+    let passwords = || texts.iter().flat_map(|text| passwords_in(text));
+    let secrets = hiding(passwords().map(String::from).collect(), names.clone());
     let has_words = |password: &&str| password.contains(['-', '_', '.', ';', ',']) && secrets.contains(password);
-    texts.iter().flat_map(|text| passwords_in(text)).filter(has_words).for_each(|it| secrets.add_whole(it));
+    passwords().filter(has_words).for_each(|it| secrets.add_whole(it));
+    let is_new = |password: &String| !secrets.contains(password) && !is_in_name(password, &names);
+    objects.iter().flat_map(redact::passwords_of).filter(is_new).for_each(|it| secrets.add_whole(&it));
     secrets
-}
-
-/// What the Secrets of the release hold, and have held. None if the cluster does not answer.
-pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTreeSet<String>> {
-    stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await
-}
-
-/// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
-/// None if they cannot be read.
-pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Values]) -> Option<BTreeSet<String>> {
-    let named: BTreeSet<_> = values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
-    let namespaces = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
-    let namespaces = namespaces.iter().map(|it| &*it.name).filter(|it| *it != home && named.contains(*it));
-    let (mut texts, no_releases) = (BTreeSet::new(), ListParams::default().labels("owner!=helm"));
-    for namespace in namespaces.chain([home]) {
-        for mut secret in cluster.list::<Value>(&Kind::secret(), namespace, &no_releases).await.ok()? {
-            // The items of a list do not say what they are.
-            json::map_at(&mut secret, &[]).insert("kind".into(), "Secret".into());
-            texts.extend(held_by(&secret));
-        }
-    }
-    Some(texts)
 }
 
 /// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.
 pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-    let texts = secret_texts(cluster, snapshot).await.context("the Secrets of the release cannot be read")?;
+    let own = live_secrets::of_release(cluster, &snapshot.release, &snapshot.history.records).await;
+    let own = own.context("the Secrets of the release cannot be read")?;
     let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| revision.known_objects());
-    let names: Vec<_> = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
-    let passwords = texts.iter().flat_map(|text| passwords_in(text));
-    passwords.filter(|it| !names.iter().any(|name| name.contains(it))).for_each(|it| secrets.add_whole(it));
+    let names = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
+    let texts: Vec<_> = own.iter().flat_map(held_by).collect();
+    let passwords = texts.iter().flat_map(|text| passwords_in(text)).map(String::from);
+    let passwords = passwords.chain(own.iter().flat_map(redact::passwords_of));
+    passwords.filter(|it| !is_in_name(it, &names)).for_each(|it| secrets.add_whole(&it));
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -195,15 +145,18 @@ mod tests {
             "n4zVDiQl+=lZWsTR",
             "container-admin",
             "default",
+            "hunter2",
             "postgres",
             "container=backups;AccountKey=c2VjcmV0a2V5",
             "receivers:\n- name: CrashLoopBackOff alerts\n  password: tr0ub4dor",
             "mysql://shop:h0rsebattery@db/container",
         ];
-        let mask = hiding_passwords(&texts.map(String::from).into(), ["shop-postgresql".into()].into());
+        let data = texts.map(|text| if text == "default" { json!({"user": text}) } else { json!({"a": text}) });
+        let secrets = data.map(|data| json!({"kind": "Secret", "stringData": data}));
+        let mask = hiding_passwords(&secrets, ["shop-postgresql".into()].into());
         for (message, expected) in [
             ("container-admin n4zVDiQl+=lZWsTR, n4zVDiQl+=…", "*** ***, ***…"),
-            ("c2VjcmV0a2V5 tr0ub4dor h0rsebattery", "*** *** ***"),
+            ("c2VjcmV0a2V5 tr0ub4dor h0rsebattery hunter2", "*** *** *** ***"),
             ("container postgres is in CrashLoopBackOff (default-health)", ""),
         ] {
             assert_eq!(mask.mask(message), if expected.is_empty() { message } else { expected });

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use futures::future::join_all;
 use serde_json::Value;
 use shturval_artifacts::Archive;
@@ -12,12 +13,12 @@ use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::Values;
 use shturval_util::secrets::{PrivateWords, Secrets};
 
-use crate::pass::Engine;
+use crate::downloads::Downloads;
 use crate::public_words::Inputs;
 
 /// A search for the private words in a service's objects, with what those objects have been made from.
 pub(crate) struct WordSearch<'a> {
-    pub engine: &'a Engine,
+    pub downloads: &'a Downloads,
     pub snapshot: &'a Snapshot,
     pub revisions: &'a [Arc<Release>],
     /// The chart and the values that are being deployed.
@@ -28,7 +29,7 @@ pub(crate) struct WordSearch<'a> {
 #[derive(Default)]
 pub(crate) struct Unquotable {
     pub words: PrivateWords,
-    /// Whether some may only be the words of a subchart that is not at hand.
+    /// Whether some may only count because a subchart or a Secret is not at hand.
     has_gaps: bool,
 }
 
@@ -62,9 +63,8 @@ impl WordSearch<'_> {
         if found.will_do_for(messages) {
             return false;
         }
-        let Engine { cluster, charts, downloads, .. } = self.engine;
         let missing = || self.revisions.iter().filter(|revision| self.fetched(revision).is_empty());
-        join_all(missing().map(|revision| downloads.ask(cluster, charts, &self.snapshot.service, revision))).await;
+        join_all(missing().map(|revision| self.downloads.ask(&self.snapshot.service, revision))).await;
         missing().next().is_none()
     }
 
@@ -72,9 +72,10 @@ impl WordSearch<'_> {
     async fn search(&self, objects: &[Arc<Value>], known: &Secrets) -> Unquotable {
         let (inputs, objects) = (self.inputs().await, || objects.iter().map(AsRef::as_ref));
         let has_gaps = inputs.has_gaps;
-        let Some(mut public) = inputs.public_words(self.snapshot, known) else { return Unquotable::default() };
+        let public = inputs.public_words(&self.downloads.cluster, self.snapshot, known).await;
+        let Some(mut public) = public else { return Unquotable::default() };
         public.add_names(objects());
-        Unquotable { words: public.private_in(objects(), known), has_gaps }
+        Unquotable { words: public.private_in(objects(), known), has_gaps: has_gaps || public.lacks_secrets }
     }
 
     async fn inputs(&self) -> Inputs {
@@ -85,8 +86,9 @@ impl WordSearch<'_> {
             inputs.add_values(&revision.values);
             // It may have been installed from an edited copy of the repository's chart.
             let secret = self.snapshot.release.secret(revision.revision);
-            let stored = StoredRevision::fetch(&self.engine.cluster, &secret).await;
+            let stored = StoredRevision::fetch(&self.downloads.cluster, &secret).await;
             inputs.add_files(stored.and_then(|stored| stored.payload.chart_files()).unwrap_or_default());
+            inputs.may_have_other_subcharts |= !revision.is_rendered_by_operator();
             let fetched = self.fetched(revision);
             inputs.has_gaps |= fetched.is_empty();
             archives.extend(fetched);
@@ -100,6 +102,34 @@ impl WordSearch<'_> {
     }
 
     fn fetched(&self, revision: &Release) -> Vec<Arc<Archive>> {
-        self.engine.charts.fetched(&self.snapshot.service.spec.reponame, &revision.chart, &revision.version)
+        self.downloads.fetched(&self.snapshot.service, revision)
     }
+}
+
+/// Masks the private words of the deployed objects in the `texts` of a command.
+pub async fn mask_private_words(downloads: &Downloads, snapshot: &Snapshot, known: &Secrets, texts: Vec<&mut String>) {
+    let messages: Vec<_> = texts.iter().map(|text| text.as_str()).filter(|text| !text.is_empty()).collect();
+    if messages.is_empty() {
+        return;
+    }
+    let found = of_live_revisions(downloads, snapshot, known, &messages).await;
+    texts.into_iter().for_each(|text| *text = found.words.mask(text));
+}
+
+/// Adds them to the `secrets`, for a plugin that is to see those objects and is not trusted.
+pub async fn add_private_words(downloads: &Downloads, snapshot: &Snapshot, secrets: &Secrets) -> Result<()> {
+    let revisions = snapshot.history.live_revisions();
+    let objects: Vec<_> = revisions.iter().flat_map(|revision| &revision.objects).map(AsRef::as_ref).collect();
+    secrets.add_words(&of_live_revisions(downloads, snapshot, secrets, &objects).await.words)
+}
+
+async fn of_live_revisions(
+    downloads: &Downloads,
+    snapshot: &Snapshot,
+    known: &Secrets,
+    messages: &[&str],
+) -> Arc<Unquotable> {
+    let revisions: &Vec<_> = &snapshot.history.live_revisions().into_iter().cloned().collect();
+    let objects = || revisions.iter().flat_map(|revision| revision.parsed_objects()).map(Arc::new).collect();
+    WordSearch { downloads, snapshot, revisions, new: None }.run(objects, known, messages, None).await
 }

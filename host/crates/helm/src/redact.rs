@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, mask_urls};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, contents, embedded, is_switch, mask_urls, passwords_in};
 use shturval_util::text;
 
 /// Parts of a key, in lower case, that suggest a secret value.
@@ -17,6 +17,9 @@ const SECRET_ENDINGS: &str = "password passwd pass passphrase pwd secret token c
     privatekey encryptionkey licensekey masterkey accountkey signingkey tlskey dsn connectionstring webhookurl secretkeybase";
 /// How the keys end that name something.
 const REFERENCES: &str = "name names namespace path type pullsecret pullsecrets tlssecret certsecret fromsecret bypass";
+/// How the keys end under which a Secret has a setting beside its passwords.
+const SETTINGS: &str = "user login role org tenant host port address endpoint url uri scheme protocol database region \
+    bucket mode level";
 
 /// A Secret's data as JSON, escaped JSON or a Go map.
 static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -98,6 +101,25 @@ pub fn holds_secret(key: &str) -> bool {
 pub fn is_reference(key: &str) -> bool {
     let word = key.to_lowercase().replace(['_', '-', '.'], "");
     word.starts_with("existing") || REFERENCES.split(' ').any(|ending| word.ends_with(ending))
+}
+
+/// The passwords in a Secret, however weak: each value of one line, and those in its files. Under the key of a setting,
+/// only one within a URL or the like counts.
+pub fn passwords_of(secret: &Value) -> Vec<String> {
+    let mut passwords = Vec::new();
+    for (key, content) in contents(secret) {
+        let content = String::from_utf8_lossy(&content);
+        let text = content.trim();
+        let is_setting = is_reference(&key) || SETTINGS.split(' ').any(|ending| key.to_lowercase().ends_with(ending));
+        if is_setting && !holds_secret(&key) {
+            passwords.extend(embedded(text).into_iter().map(String::from));
+        } else {
+            let line = Some(text).filter(|text| !text.contains('\n') && !is_switch(text));
+            passwords.extend(passwords_in(text).into_iter().chain(line).map(String::from));
+        }
+    }
+    passwords.retain(|password| password.len() >= SHORTEST_SECRET);
+    passwords
 }
 
 /// The key that an item of a list goes by: the option before it, such as `--password`, or else that of the list.

@@ -166,6 +166,13 @@ impl Release {
         self.objects.iter().any(|object| object.contains("helm.toolkit.fluxcd.io/name"))
     }
 
+    /// Whether the operator has rendered it from a repository's chart. A rollback copies a manifest of any origin.
+    pub fn is_rendered_by_operator(&self) -> bool {
+        // Helm copies the label to its own revisions, so that has the number.
+        let label = self.labels.get(names::OPERATION_LABEL);
+        !self.is_rollback && label.is_some_and(|label| label.starts_with(&format!("{}.", self.revision)))
+    }
+
     /// The readable objects of the manifest. They are parsed again on every call.
     pub fn parsed_objects(&self) -> impl Iterator<Item = Value> {
         self.objects.iter().map(|object| serde_json::from_str(object).unwrap_or_default())

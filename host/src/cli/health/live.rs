@@ -8,9 +8,10 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 use shturval_api::{Kind, ObjectRef, Service, ServiceStatus, group_of};
+use shturval_artifacts::ChartCache;
 use shturval_cluster::{Cluster, Live, Reads};
 use shturval_engine::outside::{ChartSource, LiveCluster};
-use shturval_engine::values_from;
+use shturval_engine::{Downloads, values_from};
 use shturval_policy::memory::Memory;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::{Snapshot, patches_of};
@@ -30,6 +31,7 @@ pub struct LiveService {
     pub runtime: (Arc<Runtime>, Defaults),
     /// What the output must not show.
     pub secrets: Secrets,
+    pub snapshot: Snapshot,
     chart: ChartSource,
     scratch: tempfile::TempDir,
 }
@@ -43,11 +45,12 @@ impl LiveService {
         let listed = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
         let of_services = inventory.services.values().map(|service| service.location().into());
         let patches = patches_of(service.name(), inventory.patches.values());
+        let selecting = inventory.plugins.values().filter(|plugin| plugin.spec.selector.matches(&service));
         let snapshot = Snapshot {
             layers: values_from::read(Some(&Reads::once(&cluster)), &[], &service, &patches).await,
             service: Arc::new(service.clone()),
             patches,
-            plugins: Vec::new(),
+            plugins: selecting.map(|plugin| (plugin.clone(), true)).collect(),
             release: release.clone(),
             history: history.clone(),
             unreadable: None,
@@ -61,6 +64,7 @@ impl LiveService {
         shturval_engine::add_passwords(&secrets, &cluster, &snapshot).await?;
         Ok(Self {
             secrets,
+            snapshot,
             objects: Object::all_of(&cluster, deployed, &release.namespace).await?,
             namespaces: listed.into_iter().map(|namespace| namespace.name).chain(of_services).collect(),
             chart: ChartSource::stored(&release, deployed),
@@ -79,6 +83,14 @@ impl LiveService {
     /// Drops that word on the checks of some plugins, given their names.
     pub fn forget_checks(&mut self, is_dropped: impl Fn(&str) -> bool) {
         self.service.status.iter_mut().for_each(|status| status.checks.retain(|check| !is_dropped(&check.plugin)));
+    }
+
+    /// Masks what the chart has looked up, made up or computed from a secret.
+    pub async fn mask_private_words(&self, messages: Vec<&mut String>) -> Result<()> {
+        let cache = ChartCache::open(&self.scratch.path().join("deployed"), self.scratch.path())?;
+        let downloads = Downloads::new(self.cluster.clone(), cache.into());
+        Box::pin(shturval_engine::mask_private_words(&downloads, &self.snapshot, &self.secrets, messages)).await;
+        Ok(())
     }
 
     /// What answers a plugin's requests.

@@ -12,8 +12,8 @@ use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use shturval_api::{Enforcement, FailurePolicy, Status, rules};
 use shturval_cluster::{Cluster, Connection};
-use shturval_engine::advice;
 use shturval_engine::health::LOAD;
+use shturval_engine::{Downloads, advice};
 use shturval_policy::checks::Line;
 use shturval_policy::release::ReleaseName;
 use shturval_sandbox::Candidate;
@@ -66,6 +66,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         report.warnings.extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
     }
     live.secrets.mask_all(report.texts_mut());
+    live.mask_private_words(report.messages_mut()).await?;
     arguments.output.print(&report, || Ok(report.text()))?;
     Ok(Exit::finding_if(!report.status.allows_readiness()))
 }
@@ -75,6 +76,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 /// have not been run are returned too.
 pub async fn changes(
     cluster: &Cluster,
+    deployed_charts: &Downloads,
     [before, after]: [&Inventory; 2],
     name: &str,
     manifests: &[&Item],
@@ -83,6 +85,9 @@ pub async fn changes(
 ) -> Result<(Vec<Change>, Vec<String>)> {
     let mut live = LiveService::new(cluster.clone(), inventory::named(&before.services, name)?, before).await?;
     unseen.iter().for_each(|text| live.secrets.insist_on(text));
+    if !confined.is_empty() {
+        Box::pin(shturval_engine::add_private_words(deployed_charts, &live.snapshot, &live.secrets)).await?;
+    }
     let mut report = compare(&mut live, before, after, manifests, confined).await?;
     live.secrets.mask_all(report.texts_mut());
     let withheld = report.withheld();

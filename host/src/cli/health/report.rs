@@ -148,6 +148,13 @@ impl Report {
         names.chain(changes).chain(&mut self.notes).chain(&mut self.warnings)
     }
 
+    /// What the plugins and checks have said.
+    pub fn messages_mut(&mut self) -> Vec<&mut String> {
+        let verdicts = self.objects.iter_mut().map(|line| &mut line.judgement).chain(&mut self.service);
+        let checks = self.checks.iter_mut().map(|line| &mut line.shown.message);
+        verdicts.map(|verdict| &mut verdict.message).chain(checks).collect()
+    }
+
     pub fn new(name: &str) -> Self {
         let (objects, checks, unjudged, warnings, notes) = Default::default();
         let (name, status) = (name.into(), Status::Healthy);

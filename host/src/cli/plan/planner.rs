@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use shturval_api::{Blocker, DriftPolicy, Mode, Operation, Reason, Service, rules};
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
-    ChartSupply, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate, merge,
-    prepare, repository, resolve, values_from,
+    ChartSupply, Downloads, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate,
+    merge, prepare, repository, resolve, values_from,
 };
 use shturval_helm::{Capabilities, Helm};
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
@@ -39,6 +40,8 @@ use crate::cli::{health, render};
 /// Plans services one after another, and fetches each plugin, index and chart once.
 pub struct Planner<'a> {
     engine: Engine,
+    /// Apart from the engine's charts, which the files' own repositories may have supplied.
+    deployed_charts: Downloads,
     scope: &'a Scope<'a>,
     broken: &'a [BrokenPlugin],
     outlook: Mutex<Outlook<'a>>,
@@ -65,10 +68,12 @@ impl<'a> Planner<'a> {
         let former_loader = loader.like_for(scope.before).into();
         let charts = ChartCache::open(&scratch.join("charts"), scratch)?;
         let engine = Engine::new(cluster.clone(), helm, charts, loader.defaults.clone());
+        let deployed_charts = ChartCache::open(&scratch.join("deployed"), scratch)?;
         let outlook = Outlook::new(&engine, scope.after).await;
         let others = OtherReleases::new(outlook.staying().collect());
         Ok(Self {
             engine,
+            deployed_charts: Downloads::patient(cluster.clone(), deployed_charts.into()),
             scope,
             broken,
             outlook: outlook.into(),
@@ -117,8 +122,8 @@ impl<'a> Planner<'a> {
             return;
         };
         let (confined, unseen) = (&self.scope.distrust.plugins, &self.scope.unseen_values(service.name()));
-        match health::changes(&self.engine.cluster, [before, after], service.name(), &manifests, confined, unseen).await
-        {
+        let (cluster, charts) = (&self.engine.cluster, &self.deployed_charts);
+        match health::changes(cluster, charts, [before, after], service.name(), &manifests, confined, unseen).await {
             Ok((changes, withheld)) if changes.is_empty() && withheld.is_empty() => {
                 plan.notes.push("its health plugins change, and no verdict does".into())
             }
@@ -201,6 +206,21 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Tells the pass what a confined plugin must not be given.
+    async fn learn_secrets(&self, pass @ Pass { snapshot, secrets, .. }: &Pass<'_>) -> Result<()> {
+        shturval_engine::add_passwords(secrets, &self.engine.cluster, snapshot).await?;
+        note_secret_places(pass, self.scope).await;
+        let mut confined =
+            snapshot.plugins.iter().filter(|(it, _)| self.scope.distrust.plugins.contains(&it.name_any()));
+        if confined.any(|(plugin, changes_release)| *changes_release && !plugin.spec.grants.read.is_empty()) {
+            // No word of the files may count as public.
+            let service = Arc::new(self.scope.as_before(&snapshot.service).clone());
+            let deployed = Snapshot { service, plugins: Vec::new(), ..snapshot.clone() };
+            shturval_engine::add_private_words(&self.deployed_charts, &deployed, secrets).await?;
+        }
+        Ok(())
+    }
+
     /// Fails with what the service's condition would say.
     async fn follow_the_controller(&self, pass: &Pass<'_>, plan: &mut Plan) -> Result<(), Blocker> {
         let Pass { snapshot, .. } = pass;
@@ -213,9 +233,7 @@ impl<'a> Planner<'a> {
             return Err(Blocker::new(Reason::PatchFailed, message));
         }
         if confined().next().is_some() {
-            let known = shturval_engine::add_passwords(&pass.secrets, &pass.engine.cluster, snapshot).await;
-            known.map_err(Reason::ErrCheckSscStatus.because())?;
-            note_secret_places(pass, self.scope).await;
+            Box::pin(self.learn_secrets(pass)).await.map_err(Reason::ErrCheckSscStatus.because())?;
         }
         let memory = &Memory::load(&snapshot.service);
         let resolved = match merge(pass, memory).await {

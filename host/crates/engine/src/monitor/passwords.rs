@@ -1,17 +1,17 @@
 //! The passwords that a chart has made up or looked up. An object's status or the refusal of a repair may quote them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use shturval_cluster::Cluster;
 use shturval_policy::release::ReleaseName;
-use shturval_util::secrets::{Secrets, held_by};
+use shturval_util::secrets::Secrets;
 
 use super::view::View;
+use crate::live_secrets;
 use crate::pass::Engine;
-use crate::redactor::{hiding_passwords, stored_secrets};
+use crate::redactor::hiding_passwords;
 use crate::word_search::{Unquotable, WordSearch};
 
 /// How soon a chart that has arrived late shows in a message.
@@ -41,20 +41,20 @@ impl Passwords {
             return mask;
         }
         let snapshot = &view.assignment.snapshot;
-        let stored = stored_secrets(cluster, &snapshot.release, &snapshot.history.records).await;
+        let stored = live_secrets::of_release(cluster, &snapshot.release, &snapshot.history.records).await;
         let declared = view.objects.iter().filter(|object| object.reference.kind == "Secret");
-        let mut texts: BTreeSet<_> = declared.flat_map(|it| held_by(&it.parse_declared(&view.release))).collect();
-        texts.extend(stored.iter().flatten().cloned());
+        let mut secrets: Vec<_> = declared.map(|it| it.parse_declared(&view.release)).collect();
+        secrets.extend(stored.iter().flatten().cloned());
         let ReleaseName { namespace, name } = &snapshot.release;
         let names = view.objects.iter().map(|object| &object.reference.name).chain([namespace, name]);
-        let mask = hiding_passwords(&texts, names.cloned().collect());
+        let mask = hiding_passwords(&secrets, names.cloned().collect());
         *self.in_secrets.lock() = stored.map(|_| (view.number, mask.clone()));
         mask
     }
 
     async fn elsewhere(&self, engine: &Engine, view: &View, messages: &[&str]) -> Arc<Unquotable> {
         let (snapshot, revisions) = (&view.assignment.snapshot, std::slice::from_ref(&view.release));
-        let search = WordSearch { engine, snapshot, revisions, new: None };
+        let search = WordSearch { downloads: &engine.downloads, snapshot, revisions, new: None };
         let objects = || view.release.parsed_objects().map(Arc::new).collect();
         let earlier = self.elsewhere.lock().clone().filter(|(number, _)| *number == view.number);
         let known = engine.secrets_of(&snapshot.service);

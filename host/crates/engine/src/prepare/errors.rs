@@ -5,7 +5,7 @@ use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::Verb;
 use shturval_util::json::Values;
-use shturval_util::secrets::{MASK, mask_words, stand_ins};
+use shturval_util::secrets::{MASK, stand_ins};
 
 use super::deploy::PreparedDeploy;
 use crate::pass::Pass;
@@ -28,16 +28,15 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
 
 impl PreparedDeploy<'_> {
     async fn public_words(&self, pass: &Pass<'_>) -> Option<PublicWords> {
-        self.inputs().await.public_words(&pass.snapshot, &pass.secrets)
+        self.inputs().await.public_words(&pass.engine.cluster, &pass.snapshot, &pass.secrets).await
     }
 
     /// Why Helm cannot render the chart, as it may be shown.
     pub(super) async fn mask_render_error(&self, pass: &Pass<'_>, error: anyhow::Error) -> anyhow::Error {
         let message = format!("{error:#}");
         let Some((head, cause)) = after_template(&message) else { return error };
-        let Some(PublicWords(mut public)) = self.public_words(pass).await else { return error };
-        public.add([WORDING]);
-        let masked = mask_words(cause, |word| public.lack(word));
+        let Some(public) = self.public_words(pass).await else { return error };
+        let masked = public.mask(cause, WORDING);
         if masked == cause || self.fails_without_secrets(pass, cause).await {
             return error;
         }

@@ -31,11 +31,13 @@ use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Fault, FaultKind, Operation};
 use shturval_policy::release::{Record, ReleaseName};
 use shturval_policy::schedule::CATCH_UP;
+use shturval_util::secrets::held_by;
 use shturval_util::text;
 use tokio::time::Instant;
 
+use crate::live_secrets;
 use crate::pass::Pass;
-use crate::redactor::{Redactor, stored_secrets};
+use crate::redactor::Redactor;
 use crate::shared::{Held, Sharing};
 use crate::tracker::Tracker;
 
@@ -206,8 +208,8 @@ impl<'a> Transaction<'a> {
 
     /// Reads what it takes to mask these messages.
     async fn prepare_mask(&self, messages: &[&str]) {
-        let texts = stored_secrets(&self.pass.engine.cluster, self.release(), &self.history.records).await;
-        self.redactor.note_texts(texts.unwrap_or_default());
+        let secrets = live_secrets::of_release(&self.pass.engine.cluster, self.release(), &self.history.records).await;
+        self.redactor.note_texts(secrets.iter().flatten().flat_map(held_by).collect());
         Box::pin(self.redactor.read_charts(self.pass, messages)).await;
     }
 

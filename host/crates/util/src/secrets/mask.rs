@@ -18,3 +18,15 @@ pub(super) fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     }
     masked + &text[end..]
 }
+
+/// This range of a text, with the rest of any word that it cuts.
+pub(super) fn words_around<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
+    let (mut before, inside, mut after) = (&text[..range.start], &text[range.clone()], &text[range.end..]);
+    if inside.starts_with(char::is_alphanumeric) {
+        before = before.trim_end_matches(char::is_alphanumeric);
+    }
+    if inside.ends_with(char::is_alphanumeric) {
+        after = after.trim_start_matches(char::is_alphanumeric);
+    }
+    &text[before.len()..text.len() - after.len()]
+}

@@ -11,10 +11,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::RwLock;
 use serde_json::Value;
 
+use self::mask::words_around;
 use self::places::Places;
 use self::spellings::{SHORTEST_PART, Spellings};
 use crate::{base64_runs, json};
@@ -51,6 +53,8 @@ struct Texts {
     public: BTreeSet<String>,
     /// Where the values have them, if a plugin must not see them.
     places: Places,
+    /// The [`PrivateWords`] of objects that a plugin must not see.
+    words: Option<AhoCorasick>,
 }
 
 impl Texts {
@@ -59,10 +63,16 @@ impl Texts {
     }
 
     fn mask(&self, text: &str) -> String {
+        let masked = self.mask_secrets(text);
+        let Some(words) = &self.words else { return masked };
+        mask::mask_ranges(&masked, words.find_overlapping_iter(&masked).map(|found| found.range()).collect())
+    }
+
+    fn mask_secrets(&self, text: &str) -> String {
         if self.hidden().next().is_none() {
             return text.into();
         }
-        let has_secret = |inner: &str| inner.len() >= SHORTEST_PART && self.mask(inner) != inner;
+        let has_secret = |inner: &str| inner.len() >= SHORTEST_PART && self.mask_secrets(inner) != inner;
         let text = &*base64_runs::replace(text, |_, inner| has_secret(inner).then(|| MASK.into()));
         let mut found = self.parts_in(text);
         found.retain(|range| !self.has_only_public_words(words_around(text, range)));
@@ -136,6 +146,12 @@ impl Secrets {
         let texts = &mut *self.0.write();
         texts.public.remove(secret);
         texts.known.entry(secret.into()).or_insert_with(|| Spellings::of_whole(secret));
+    }
+
+    /// Has these words masked too. Fails if there are too many to search for.
+    pub fn add_words(&self, words: &PrivateWords) -> anyhow::Result<()> {
+        self.0.write().words = Some(words.automaton()?);
+        Ok(())
     }
 
     /// A copy that masks only whole secrets, and the passwords in them. It is for texts that a stranger can shape, who
@@ -259,18 +275,6 @@ fn as_whole_value(text: &str, secret: &str) -> Vec<Range<usize>> {
         is_quoted || (before.ends_with(": ") && (after.is_empty() || after.starts_with('\n')))
     };
     text.match_indices(secret).map(|(start, _)| start..start + secret.len()).filter(is_whole).collect()
-}
-
-/// This range of a text, with the rest of any word that it cuts.
-fn words_around<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
-    let (mut before, inside, mut after) = (&text[..range.start], &text[range.clone()], &text[range.end..]);
-    if inside.starts_with(char::is_alphanumeric) {
-        before = before.trim_end_matches(char::is_alphanumeric);
-    }
-    if inside.ends_with(char::is_alphanumeric) {
-        after = after.trim_start_matches(char::is_alphanumeric);
-    }
-    &text[before.len()..text.len() - after.len()]
 }
 
 fn shortest_part(secret: &str) -> usize {

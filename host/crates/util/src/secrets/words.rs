@@ -5,15 +5,14 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use aho_corasick::{AhoCorasick, BuildError};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::mask::mask_ranges;
+use super::mask::{mask_ranges, words_around};
 use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET};
 use crate::{escape, json};
 
-/// A line of so many words is prose or a command, and no single setting.
-const SHORTEST_SENTENCE: usize = 4;
 /// The longest word that is looked for where a chart may have joined it to a secret.
 const LONGEST_JOINED: usize = 16;
 
@@ -84,9 +83,6 @@ impl Words {
                 parts.extend(foreign.flat_map(|run| self.unjoined(run).chain([run])).chain([word]));
             }
         }
-        // A sentence has such words in common with any message.
-        let is_ordinary = |part: &str| part.len() < SHORTEST_PASSWORD && part.chars().all(char::is_alphabetic);
-        parts.retain(|part| words.len() < SHORTEST_SENTENCE || !is_ordinary(part));
         parts
     }
 
@@ -104,6 +100,20 @@ impl Words {
 pub struct PrivateWords(HashSet<String>);
 
 impl PrivateWords {
+    /// Adds those of the `passwords` that the text has, in whatever case it has them.
+    pub fn add_as_spelt_in<'a>(&mut self, text: &str, passwords: impl Iterator<Item = &'a str>) {
+        let lower = text.to_ascii_lowercase();
+        for password in passwords.map(str::to_ascii_lowercase) {
+            let spellings = lower.match_indices(&password).map(|(start, _)| &text[start..start + password.len()]);
+            self.0.extend(spellings.flat_map(|spelling| [spelling.to_owned(), escape::for_go(spelling)]));
+        }
+    }
+
+    /// A search for them that suits long texts.
+    pub(super) fn automaton(&self) -> Result<AhoCorasick, BuildError> {
+        AhoCorasick::new(&self.0)
+    }
+
     /// Whether the message quotes any of them.
     pub fn occur_in(&self, message: &str) -> bool {
         self.places(message).next().is_some()
@@ -123,7 +133,12 @@ impl PrivateWords {
             is_short_number
                 && (message[..place.start].ends_with(is_digit) || message[place.end..].starts_with(is_digit))
         };
-        found.map(|(start, part)| start..start + part.len()).filter(move |place| !is_in_number(place))
+        let is_in_status_word = |place: &Range<usize>| {
+            let word = words_around(message, place);
+            word.len() > place.len() && runs(STATUS_WORDS).any(|status| status == word)
+        };
+        let places = found.map(|(start, part)| start..start + part.len());
+        places.filter(move |place| !is_in_number(place) && !is_in_status_word(place))
     }
 }
 
@@ -165,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_message_loses_what_it_quotes_and_keeps_the_words_of_a_sentence() {
+    fn a_message_loses_what_it_quotes() {
         let public = Words::of([&json!("mysql -p --user app --password, pg://db, Admin, the is")]);
         for (text, message, expected) in [
             ("Zq7vK2mXw9Lp", "+ mysql -pZq7vK2mXw9Lp", "+ mysql -p***"),
@@ -175,7 +190,8 @@ mod tests {
             ("mysql --user app --password 'wild horse nine'", "bad \"wild horse nine\"", "bad \"***\""),
             ("a\npassword letmein", "letmein is weak", "*** is weak"),
             ("Admin@123", "Admin has Admin@123", "Admin has ***"),
-            ("the zone is invalid", "the port is invalid", "the port is invalid"),
+            ("mysql --user app --password letmein", "letmein is weak", "*** is weak"),
+            ("read", "read is not ready", "*** is not ready"),
             ("4821", "pin 4821 lags 37.048219", "pin *** lags 37.048219"),
             ("app-db", "app-db is invalid", "app-db is invalid"),
         ] {
