@@ -228,7 +228,7 @@ fn what_an_edited_copy_of_a_subchart_has_looked_up_is_masked() {
 #[test]
 fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
     let template = r#"
-{{/* Do not keep changeme, or my-secret-phrase. */}}
+{{/* Do not keep swordfish, or my-secret-phrase. */}}
 {{- $found := b64dec (dig "data" "word" "" (SOURCE)) }}
 {{- if and $found .Values.refused }}{{ fail (print (upper $found) " is no secret for " "operator") }}{{ end }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "log in with {{ $found }} as operator"} }
@@ -239,12 +239,12 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
     let everywhere = template.replace("SOURCE", "$one").replacen("$found", anywhere, 1);
     let world = World::shared();
     for (name, template, place, password) in [
-        ("weak-word", template.replace("SOURCE", at_home), "weak-word/outside", "changeme"),
+        ("weak-word", template.replace("SOURCE", at_home), "weak-word/outside", "swordfish"),
         ("weak-phrase", template.replace("SOURCE", at_home), "weak-phrase/outside", "my-secret-phrase"),
         ("weak-status", template.replace("SOURCE", at_home), "weak-status/outside", "pending"),
         ("weak-short", template.replace("SOURCE", at_home), "weak-short/outside", "letmein"),
-        ("weak-far", template.replace("SOURCE", r#"lookup "v1" "Secret" "vaults" "a""#), "vaults/a", "changeme"),
-        ("weak-stray", everywhere, "unheard-of/strayed", "changeme"),
+        ("weak-far", template.replace("SOURCE", r#"lookup "v1" "Secret" "vaults" "a""#), "vaults/a", "swordfish"),
+        ("weak-stray", everywhere, "unheard-of/strayed", "swordfish"),
     ] {
         let ((_server, service), (namespace, secret)) =
             (planted(name, &template, json!({})), place.split_once('/').unwrap());
@@ -264,9 +264,43 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
 }
 
 #[test]
+fn a_weak_password_stays_masked_when_its_secret_is_gone_and_a_neighbours_secret_garbles_nothing() {
+    let template = r#"
+{{/* Do not keep swordfish or changeme. */}}
+{{- $found := (lookup "v1" "Secret" .Release.Namespace "outside").data }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: app}
+data: {DB_PASS: {{ b64dec $found.one }}, run: "use {{ b64dec $found.two }}", mirror: quay}
+"#;
+    let (name, world) = ("weak-gone", World::shared());
+    let (_server, service) = planted(name, template, json!({}));
+    service.secret("outside", json!({"one": "swordfish", "two": "changeme"}));
+    service.secret("neighbour", json!({"source": "quay"}));
+    world.service(name, json!({"reponame": name})).ready();
+    world.api.delete("Secret", &service.at("outside"));
+    let message = "data.DB_PASS + ' cannot ' + data.run + ' at ' + data.mirror";
+    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", ": *** cannot use *** at quay");
+}
+
+#[test]
+fn a_command_that_lacks_the_chart_gives_no_false_verdict_and_says_why_words_are_masked() {
+    let name = "told-offline";
+    let _server = publish(name, []);
+    adopted_and_ill(name, &with_library("3")).wait("Healthy", "ErrorServiceNotHealthy");
+    let (world, why) = (World::shared(), "the deployed chart, or a Secret that it may have read, is not at hand");
+    assert_contains(&world.cli(&["health", name], "").stdout, why);
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "data.probe == 'readiness'"});
+    let plugin = resource("ShturvalPlugin", name, with(cel(json!([check])), json!({"selector": {"services": [name]}})));
+    let printed = world.cli(&["plan", "-f=-"], &documents(&[plugin])).stdout;
+    assert!(printed.contains(why) && !printed.contains("no verdict does"), "{printed}");
+}
+
+#[test]
 fn a_verdict_has_no_short_password_of_the_releases_own_secret() {
     let (name, world) = ("weak-own", World::shared());
-    let template = "{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {pin: hunter2, user: root} }\n---\n\
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {pass: hunter2, user: root, mode: cannot, env: with} }\n---\n\
         {apiVersion: v1, kind: ConfigMap, metadata: {name: app} }";
     let (_server, service) = planted(name, template, json!({}));
     let message = "'root cannot log in with hunter2'";

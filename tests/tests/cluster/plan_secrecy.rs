@@ -271,15 +271,21 @@ fn a_plan_is_the_same_for_right_and_wrong_guesses() {
 fn a_value_that_is_replaced_or_taken_over_is_shown_only_if_it_is_plain() {
     let world = World::shared();
     let map = |name, data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
-    let former = json!({"one": "correct horse", "two": "horse", "three": "Darkhorse", "four": "481516z",
+    let former = json!({"one": "correct horse", "two": "horse", "three": "Darkhorse", "four": "481516z", "five": "changeme",
         "file": "size 1gb\nphrase battery-horse\n", "image": "quay.io/app:1.2.3", "expose": "LoadBalancer"});
-    let present = json!({"one": "x", "two": "x", "three": "x", "four": "x",
+    let present = json!({"one": "x", "two": "x", "three": "x", "four": "x", "five": "x",
         "file": "size 2gb\n", "image": "quay.io/app:1.2.4", "expose": "ClusterIP"});
-    let service = world.installed("former-text", json!({"objects": [map("own", &former)]}));
+    let _server = publish("former-text", [Chart::app("1.0.0").file("README.md", "Do not keep changeme.")]);
+    let spec = json!({"reponame": "former-text", "customvalues": {"objects": [map("own", &former)]}});
+    let service = world.service("former-text", spec);
+    service.ready();
     world.api.apply(&with_metadata(map("foreign", &former), "namespace", json!("former-text")));
     let values = json!({"objects": [map("own", &present), map("foreign", &present)]});
-    let planned = plan(&service, json!({"customvalues": values, "extraargs": {"take-ownership": "true"}}));
-    assert!(!planned.to_string().contains("horse") && !planned.to_string().contains("481516"), "{planned}");
+    let planned = plan(
+        &service,
+        json!({"reponame": "former-text", "customvalues": values, "extraargs": {"take-ownership": "true"}}),
+    );
+    assert!(!["horse", "481516", "changeme"].iter().any(|it| planned.to_string().contains(it)), "{planned}");
     for object in items(&planned["objects"]).iter().filter(|object| object["name"] != "former-text") {
         for plain in ["size 1gb", "quay.io/app:1.2.3", "LoadBalancer"] {
             assert_contains(text(&object["diff"]), plain);

@@ -37,12 +37,11 @@ struct Attempt {
 }
 
 impl Downloads {
-    /// No repository that the cluster lacks may have put a chart into the `cache`.
-    pub fn new(cluster: Cluster, cache: Arc<ChartCache>) -> Self {
+    pub(crate) fn new(cluster: Cluster, cache: Arc<ChartCache>) -> Self {
         Self { cluster, cache, patience: PATIENCE, attempts: Mutex::default() }
     }
 
-    /// The same for a caller that waits until each download has ended.
+    /// For a command, which waits until each download has ended. Only the cluster's repositories may fill its `cache`.
     pub fn patient(cluster: Cluster, cache: Arc<ChartCache>) -> Self {
         Self { patience: INTERVAL, ..Self::new(cluster, cache) }
     }

@@ -16,6 +16,7 @@ mod execute;
 pub mod health;
 mod hooks;
 mod live_secrets;
+mod lookups;
 mod monitor;
 mod namespace;
 mod offline;

@@ -47,33 +47,50 @@ pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTre
     Some(secrets.iter().flat_map(held_by).collect())
 }
 
-/// The Secrets of the namespace `home` and of each other one that `is_wanted`, without Helm's own.
-async fn by_namespace(cluster: &Cluster, home: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<ApiResult<Vec<Value>>> {
-    let namespaces = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
-    let others = namespaces.iter().map(|it| &*it.name).filter(|it| *it != home && is_wanted(it));
-    let list = async |namespace| {
+/// The Secrets of each of these namespaces, without Helm's own.
+async fn list_each(cluster: &Cluster, namespaces: &[&str]) -> Vec<ApiResult<Vec<Value>>> {
+    let list = async |namespace: &&str| {
         let no_releases = ListParams::default().labels("owner!=helm");
         let mut secrets = cluster.list::<Value>(&Kind::secret(), namespace, &no_releases).await?;
         // The items of a list do not say what they are.
         secrets.iter_mut().for_each(|secret| _ = json::map_at(secret, &[]).insert("kind".into(), "Secret".into()));
         Ok(secrets)
     };
-    in_parallel(others.chain([home]).map(list).collect()).await
+    in_parallel(namespaces.iter().map(list).collect()).await
+}
+
+/// Empty if the credentials may not list them.
+async fn namespaces(cluster: &Cluster) -> Vec<String> {
+    let listed = cluster.list_metadata(&Kind::of::<Namespace>(false), "", "").await.unwrap_or_default();
+    listed.into_iter().map(|namespace| namespace.name).collect()
 }
 
 /// What a chart's `lookup` may have found: the Secrets in the release's namespace, and in those that its values name.
 /// None if they cannot be read.
 pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Values]) -> Option<BTreeSet<String>> {
     let named: BTreeSet<_> = values.iter().flat_map(|values| values.values()).flat_map(json::scalars).collect();
-    let lists = by_namespace(cluster, home, |namespace| named.contains(namespace)).await;
+    let all = namespaces(cluster).await;
+    let others = all.iter().map(String::as_str).filter(|it| *it != home && named.contains(*it));
+    let lists = list_each(cluster, &others.chain([home]).collect::<Vec<_>>()).await;
     let lists: Vec<_> = lists.into_iter().collect::<ApiResult<_>>().ok()?;
     Some(lists.iter().flatten().flat_map(held_by).collect())
 }
 
-/// The Secrets of the namespace `home` and of each other one that `is_wanted`, as far as the credentials may list them.
-/// None if the cluster does not answer.
-pub(crate) async fn in_reach(cluster: &Cluster, home: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Vec<Value>> {
-    let lists = tokio::time::timeout(READ_TIMEOUT, Box::pin(by_namespace(cluster, home, is_wanted))).await.ok()?;
-    let allowed = lists.into_iter().filter(|list| !list.as_ref().is_err_and(|error| error.code == 403));
-    Some(allowed.collect::<ApiResult<Vec<_>>>().ok()?.concat())
+/// The Secrets of the `certain` namespaces, of which an empty one stands for all, and of each other one that
+/// `is_possible` and that the credentials may list. None if they cannot be read.
+pub(crate) async fn in_reach(
+    cluster: &Cluster,
+    certain: BTreeSet<&str>,
+    is_possible: impl Fn(&str) -> bool,
+) -> Option<Vec<Value>> {
+    let read = async {
+        let all = if certain.contains("") { Vec::new() } else { namespaces(cluster).await };
+        let possible = all.iter().map(String::as_str).filter(|it| !certain.contains(it) && is_possible(it));
+        let (certain, possible) = (certain.iter().copied().collect::<Vec<_>>(), possible.collect::<Vec<_>>());
+        let (mut lists, mut more) = tokio::join!(list_each(cluster, &certain), list_each(cluster, &possible));
+        more.retain(|list| !list.as_ref().is_err_and(|error| error.code == 403));
+        lists.append(&mut more);
+        Some(lists.into_iter().collect::<ApiResult<Vec<_>>>().ok()?.concat())
+    };
+    tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?
 }

@@ -2,29 +2,25 @@
 //! template can disguise any secret. So if a chart gets or makes secrets, every other word of its objects is taken for
 //! one.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
 use shturval_cluster::Cluster;
-use shturval_helm::redact::passwords_of;
+use shturval_helm::redact::{is_setting, passwords_of, under_secret_keys};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{PrivateWords, STATUS_WORDS, Secrets, Words, mask_words};
-use shturval_util::text::whole_words;
+use shturval_util::secrets::{
+    COMMON_PASSWORDS, PrivateWords, SHORTEST_SECRET, STATUS_WORDS, Secrets, Words, held_by, mask_words,
+};
 
-use crate::live_secrets;
+use crate::lookups::{Lookups, has_lookup};
 
 /// What Helm and the default hooks put into any chart's objects.
 const ADDED: &str = "Helm true false ops.shturval.tech/shared";
-
-/// A `lookup` of all namespaces, or of the Secrets in all of them.
-static WIDE_LOOKUP: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"lookup\s+"v1"\s+("Namespace"\s+""|"Secret")\s+"""#).ok());
 
 /// What some objects have been rendered from.
 #[derive(Default)]
@@ -54,22 +50,26 @@ impl Inputs {
 
     /// Whether the chart or its values may read the cluster.
     pub fn may_look_up(&self) -> bool {
-        self.has_gaps
-            || self.may_have_other_subcharts
-            || self.has_code(|code| whole_words(code, "lookup").next().is_some())
+        self.has_gaps || self.may_have_other_subcharts || self.code().any(|code| has_lookup(&code))
     }
 
-    /// Whether they may read Secrets in a namespace that they do not name.
-    fn may_search_cluster(&self) -> bool {
-        self.has_code(|code| WIDE_LOOKUP.as_ref().is_none_or(|pattern| pattern.is_match(code)))
+    /// A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
+    fn code(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let files = self.texts_at(|path| path.contains("templates/") || !path.contains("crds/"));
+        files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
     }
 
-    fn has_code(&self, is_wanted: fn(&str) -> bool) -> bool {
-        // A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
-        let mut code =
-            self.files.iter().filter(|file| file.path.contains("templates/") || !file.path.contains("crds/"));
-        code.any(|file| is_wanted(&String::from_utf8_lossy(&file.content)))
-            || self.values.iter().flat_map(json::scalars).any(|text| is_wanted(&text))
+    fn texts_at(&self, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = Cow<'_, str>> {
+        self.files.iter().filter(move |file| is_wanted(&file.path)).map(|file| String::from_utf8_lossy(&file.content))
+    }
+
+    /// The Secrets that `lookup` may have found. None if they cannot be read.
+    async fn looked_up(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<Value>> {
+        let code: Vec<_> = self.code().filter(|code| has_lookup(code)).collect();
+        let defaults: Vec<_> = self.texts_at(|path| path.ends_with("values.yaml")).collect();
+        let [code, defaults] = [&code, &defaults].map(|texts| texts.iter().map(AsRef::as_ref).collect());
+        let values = &self.values.iter().flat_map(json::scalars).collect();
+        Lookups { code, defaults, values }.secrets(cluster, release).await
     }
 
     /// Their words, but for the `known` secrets. None if nothing secret can have gone into the objects.
@@ -79,27 +79,23 @@ impl Inputs {
         snapshot: &Snapshot,
         known: &Secrets,
     ) -> Option<PublicWords> {
-        let may_look_up = self.may_look_up();
-        if known.is_empty() && !may_look_up && !self.has_code(may_make_up) {
+        if known.is_empty() && !self.may_look_up() && !self.code().any(|code| may_make_up(&code)) {
             return None;
         }
+        let secrets = self.looked_up(cluster, &snapshot.release).await;
         let transformers = snapshot.plugins.iter().filter(|(_, changes_release)| *changes_release);
         self.values.extend(transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())));
         self.values.iter_mut().for_each(|values| known.mask_tree(values));
-        let mut words = Words::of(&self.values);
-        for file in &self.files {
-            words.add([&*file.path, &String::from_utf8_lossy(&file.content)]);
+        let (ReleaseName { namespace, name }, lacks_secrets) = (&snapshot.release, secrets.is_none());
+        let mut words = Words::default();
+        // Without the Secrets, any of the chart's words may be a password too.
+        if !lacks_secrets {
+            words = Words::of(&self.values);
+            self.files.iter().for_each(|file| words.add([&*file.path, &String::from_utf8_lossy(&file.content)]));
         }
-        let (ReleaseName { namespace, name }, is_wide) = (&snapshot.release, may_look_up && self.may_search_cluster());
-        let secrets = match may_look_up {
-            true => live_secrets::in_reach(cluster, namespace, |other| is_wide || !words.lack(other)).await,
-            false => Some(Vec::new()),
-        };
-        // Any of the chart's words may then be a password too.
-        let lacks_secrets = secrets.is_none();
-        let mut words = if lacks_secrets { Words::default() } else { words };
         words.add([ADDED, STATUS_WORDS, namespace, name]);
-        let passwords = secrets.iter().flatten().flat_map(passwords_of);
+        let passwords = secrets.iter().flatten().flat_map(|secret| passwords_of(secret, |key| !is_setting(key)));
+        let passwords = passwords.chain(COMMON_PASSWORDS.map(String::from));
         let weak_passwords = passwords.filter(|password| !words.lack(password)).collect();
         Some(PublicWords { words, weak_passwords, names: [namespace, name].map(String::clone).into(), lacks_secrets })
     }
@@ -131,10 +127,15 @@ impl PublicWords {
     pub fn private_in<'a>(&self, objects: impl Iterator<Item = &'a Value>, known: &Secrets) -> PrivateWords {
         let is_field = |key: &String| key.chars().all(|it| it.is_ascii_alphabetic());
         let keys = |object| json::keys(object).into_iter().filter(|key| !is_field(key));
-        let texts: Vec<_> = objects.flat_map(|object| keys(object).chain(json::scalars(object))).collect();
+        let objects: Vec<_> = objects.collect();
+        let texts_of = |object| keys(object).chain(json::scalars(object)).chain(held_by(object));
+        let texts: Vec<_> = objects.iter().copied().flat_map(texts_of).collect();
         let foreign: Vec<_> = texts.iter().filter(|text| self.words.lack(text)).map(|text| known.mask(text)).collect();
         let mut private = self.words.private_in(foreign.iter().map(String::as_str));
-        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords());
+        // The Secret that such a password has come from may have changed since.
+        let under_keys = objects.iter().flat_map(|object| under_secret_keys(object, ""));
+        let is_weak = |it: &&str| it.len() >= SHORTEST_SECRET && !self.words.lack(it) && !is_in_name(it, &self.names);
+        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords().chain(under_keys.filter(is_weak)));
         private
     }
 

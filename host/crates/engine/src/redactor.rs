@@ -116,8 +116,15 @@ pub(crate) fn hiding_passwords(objects: &[Value], names: BTreeSet<String>) -> Se
     let has_words = |password: &&str| password.contains(['-', '_', '.', ';', ',']) && secrets.contains(password);
     passwords().filter(has_words).for_each(|it| secrets.add_whole(it));
     let is_new = |password: &String| !secrets.contains(password) && !is_in_name(password, &names);
-    objects.iter().flat_map(redact::passwords_of).filter(is_new).for_each(|it| secrets.add_whole(&it));
+    objects.iter().flat_map(evident_passwords).filter(is_new).for_each(|it| secrets.add_whole(&it));
     secrets
+}
+
+/// Those that a Secret has under a key that sounds secret, however short they are.
+fn evident_passwords(secret: &Value) -> Vec<String> {
+    redact::passwords_of(secret, |key| {
+        redact::holds_secret(key) || (redact::sounds_secret(key) && !redact::is_setting(key))
+    })
 }
 
 /// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.
@@ -128,7 +135,7 @@ pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snap
     let names = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
     let texts: Vec<_> = own.iter().flat_map(held_by).collect();
     let passwords = texts.iter().flat_map(|text| passwords_in(text)).map(String::from);
-    let passwords = passwords.chain(own.iter().flat_map(redact::passwords_of));
+    let passwords = passwords.chain(own.iter().flat_map(evident_passwords));
     passwords.filter(|it| !is_in_name(it, &names)).for_each(|it| secrets.add_whole(&it));
     Ok(())
 }
@@ -151,7 +158,7 @@ mod tests {
             "receivers:\n- name: CrashLoopBackOff alerts\n  password: tr0ub4dor",
             "mysql://shop:h0rsebattery@db/container",
         ];
-        let data = texts.map(|text| if text == "default" { json!({"user": text}) } else { json!({"a": text}) });
+        let data = texts.map(|text| if text == "hunter2" { json!({"pass": text}) } else { json!({"a": text}) });
         let secrets = data.map(|data| json!({"kind": "Secret", "stringData": data}));
         let mask = hiding_passwords(&secrets, ["shop-postgresql".into()].into());
         for (message, expected) in [

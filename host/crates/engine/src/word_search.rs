@@ -3,18 +3,21 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::join_all;
 use serde_json::Value;
 use shturval_artifacts::Archive;
 use shturval_helm::StoredRevision;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
+use shturval_sandbox::TRUST_ADVICE;
 use shturval_util::json::Values;
 use shturval_util::secrets::{PrivateWords, Secrets};
 
 use crate::downloads::Downloads;
 use crate::public_words::Inputs;
+
+const LACKING: &str = "the deployed chart, or a Secret that it may have read, is not at hand";
 
 /// A search for the private words in a service's objects, with what those objects have been made from.
 pub(crate) struct WordSearch<'a> {
@@ -106,21 +109,32 @@ impl WordSearch<'_> {
     }
 }
 
-/// Masks the private words of the deployed objects in the `texts` of a command.
-pub async fn mask_private_words(downloads: &Downloads, snapshot: &Snapshot, known: &Secrets, texts: Vec<&mut String>) {
+/// Masks the private words of the deployed objects in the `texts` of a command. Returns a note if it may have masked
+/// too much.
+pub async fn mask_private_words(
+    downloads: &Downloads,
+    snapshot: &Snapshot,
+    known: &Secrets,
+    texts: Vec<&mut String>,
+) -> Option<String> {
     let messages: Vec<_> = texts.iter().map(|text| text.as_str()).filter(|text| !text.is_empty()).collect();
     if messages.is_empty() {
-        return;
+        return None;
     }
     let found = of_live_revisions(downloads, snapshot, known, &messages).await;
+    let note = (!found.will_do_for(&messages)).then(|| format!("more words are masked than usual, because {LACKING}"));
     texts.into_iter().for_each(|text| *text = found.words.mask(text));
+    note
 }
 
-/// Adds them to the `secrets`, for a plugin that is to see those objects and is not trusted.
+/// Adds them to the `secrets`, for a plugin that is to see those objects and is not trusted. Fails if that may hide
+/// ordinary words, and so falsify its answers.
 pub async fn add_private_words(downloads: &Downloads, snapshot: &Snapshot, secrets: &Secrets) -> Result<()> {
     let revisions = snapshot.history.live_revisions();
     let objects: Vec<_> = revisions.iter().flat_map(|revision| &revision.objects).map(AsRef::as_ref).collect();
-    secrets.add_words(&of_live_revisions(downloads, snapshot, secrets, &objects).await.words)
+    let found = of_live_revisions(downloads, snapshot, secrets, &objects).await;
+    ensure!(found.will_do_for(&objects), "{LACKING}; {TRUST_ADVICE}");
+    secrets.add_words(&found.words)
 }
 
 async fn of_live_revisions(

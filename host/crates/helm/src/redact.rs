@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, contents, embedded, is_switch, mask_urls, passwords_in};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, contents, embedded, is_switch, mask_urls};
 use shturval_util::text;
 
 /// Parts of a key, in lower case, that suggest a secret value.
@@ -20,6 +20,8 @@ const REFERENCES: &str = "name names namespace path type pullsecret pullsecrets 
 /// How the keys end under which a Secret has a setting beside its passwords.
 const SETTINGS: &str = "user login role org tenant host port address endpoint url uri scheme protocol database region \
     bucket mode level";
+/// In bytes. A longer line is not searched for a weak password.
+const LONGEST_SETTING: usize = 4096;
 
 /// A Secret's data as JSON, escaped JSON or a Go map.
 static QUOTED_DATA: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -103,23 +105,43 @@ pub fn is_reference(key: &str) -> bool {
     word.starts_with("existing") || REFERENCES.split(' ').any(|ending| word.ends_with(ending))
 }
 
-/// The passwords in a Secret, however weak: each value of one line, and those in its files. Under the key of a setting,
-/// only one within a URL or the like counts.
-pub fn passwords_of(secret: &Value) -> Vec<String> {
+/// Whether a Secret's key stands for a setting or a name, such as its user or its host.
+pub fn is_setting(key: &str) -> bool {
+    let ends_so = |ending| key.to_lowercase().ends_with(ending);
+    is_reference(key) || (SETTINGS.split(' ').any(ends_so) && !holds_secret(key))
+}
+
+/// The passwords in a Secret, however weak: those in its settings and URLs, and each value of one line whose key
+/// `may_hold` one. The user before a colon is no part of it.
+pub fn passwords_of(secret: &Value, may_hold: fn(&str) -> bool) -> Vec<String> {
     let mut passwords = Vec::new();
     for (key, content) in contents(secret) {
         let content = String::from_utf8_lossy(&content);
         let text = content.trim();
-        let is_setting = is_reference(&key) || SETTINGS.split(' ').any(|ending| key.to_lowercase().ends_with(ending));
-        if is_setting && !holds_secret(&key) {
-            passwords.extend(embedded(text).into_iter().map(String::from));
-        } else {
-            let line = Some(text).filter(|text| !text.contains('\n') && !is_switch(text));
-            passwords.extend(passwords_in(text).into_iter().chain(line).map(String::from));
+        let mut found: Vec<_> = text.lines().flat_map(passwords_in_line).collect();
+        if may_hold(&key) && !text.contains('\n') {
+            found.extend([text, text.split_once(':').map_or(text, |(_, password)| password)]);
         }
+        found.retain(|password| password.len() >= SHORTEST_SECRET && !is_switch(password));
+        passwords.extend(found.into_iter().map(String::from));
     }
-    passwords.retain(|password| password.len() >= SHORTEST_SECRET);
     passwords
+}
+
+fn passwords_in_line(line: &str) -> Vec<&str> {
+    // This spares certificates and other large files the slow patterns.
+    let setting = line.trim_end_matches('=').split_once([':', '=']).filter(|_| line.len() <= LONGEST_SETTING);
+    let Some((key, value)) = setting else { return Vec::new() };
+    let [key, value] = [key, value].map(|part| part.trim_matches([' ', '\t', '"', '\'', ',']));
+    embedded(line).into_iter().chain(holds_secret(key).then_some(value)).collect()
+}
+
+/// The texts that an object has under the keys and variables that stand for a secret itself. `key` is the value's own.
+pub fn under_secret_keys<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
+    let name = |key| if key == "value" { json::text(&value["name"]) } else { key };
+    let in_fields = json::entries(value).flat_map(|(key, field)| under_secret_keys(field, name(key)));
+    let in_items = json::items(value).iter().flat_map(|item| under_secret_keys(item, key));
+    in_fields.chain(in_items).chain(value.as_str().filter(|it| !is_switch(it) && holds_secret(key))).collect()
 }
 
 /// The key that an item of a list goes by: the option before it, such as `--password`, or else that of the list.

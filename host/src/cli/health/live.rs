@@ -85,12 +85,11 @@ impl LiveService {
         self.service.status.iter_mut().for_each(|status| status.checks.retain(|check| !is_dropped(&check.plugin)));
     }
 
-    /// Masks what the chart has looked up, made up or computed from a secret.
-    pub async fn mask_private_words(&self, messages: Vec<&mut String>) -> Result<()> {
+    /// Masks what the chart has looked up, made up or computed from a secret. Returns a note if it has masked more.
+    pub async fn mask_private_words(&self, messages: Vec<&mut String>) -> Result<Option<String>> {
         let cache = ChartCache::open(&self.scratch.path().join("deployed"), self.scratch.path())?;
-        let downloads = Downloads::new(self.cluster.clone(), cache.into());
-        Box::pin(shturval_engine::mask_private_words(&downloads, &self.snapshot, &self.secrets, messages)).await;
-        Ok(())
+        let downloads = Downloads::patient(self.cluster.clone(), cache.into());
+        Ok(Box::pin(shturval_engine::mask_private_words(&downloads, &self.snapshot, &self.secrets, messages)).await)
     }
 
     /// What answers a plugin's requests.

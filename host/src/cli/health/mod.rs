@@ -66,7 +66,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         report.warnings.extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
     }
     live.secrets.mask_all(report.texts_mut());
-    live.mask_private_words(report.messages_mut()).await?;
+    let note = live.mask_private_words(report.messages_mut()).await?;
+    report.notes.extend(note);
     arguments.output.print(&report, || Ok(report.text()))?;
     Ok(Exit::finding_if(!report.status.allows_readiness()))
 }

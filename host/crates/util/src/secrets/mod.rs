@@ -26,7 +26,7 @@ pub use self::embedded::{
 };
 pub use self::mask::MASK;
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::words::{PrivateWords, STATUS_WORDS, Words, mask_words, runs};
+pub use self::words::{COMMON_PASSWORDS, PrivateWords, STATUS_WORDS, Words, mask_words, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];

@@ -22,6 +22,10 @@ pub const STATUS_WORDS: &str = "Progressing Degraded Missing Suspended Unknown p
     available not CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError CreateContainerError \
     OOMKilled Error Unschedulable ContainerCreating PodInitializing";
 
+/// Passwords that many a chart has as a default or in a comment, and that no other text has.
+pub const COMMON_PASSWORDS: [&str; 9] =
+    ["changeme", "change-me", "change_me", "changeit", "letmein", "admin123", "password123", "supersecret", "qwerty"];
+
 /// A word ends at a space, a quote, a bracket or an escaped line break, and before the signs that end a clause.
 static WORD: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"\\[nrt]|(?:[^\s"'`()<>\\]|\\[^nrt"])*[^\s"'`()<>\\.,:;]"#).ok());

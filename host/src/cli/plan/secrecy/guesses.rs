@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
-use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret};
+use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret, under_secret_keys};
 use shturval_util::base64_runs;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, embedded, held_by, mask_embedded, stand_ins};
 
-use super::known::{add_unless_named, secrets_in, under_secret_keys};
+use super::known::{add_unless_named, secrets_in};
 
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
 const SECRET_SECTIONS: [&str; 4] = ["password", "secret", "token", "credential"];

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use shturval_engine::{Pass, secret_texts, secret_texts_nearby};
-use shturval_helm::redact::holds_secret;
-use shturval_util::json::{Values, entries, items, text};
+use shturval_helm::redact::under_secret_keys;
+use shturval_util::json::{Values, text};
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, is_switch, passwords_in, random_words};
 
 const UNREADABLE: &str = "(not shown, because the Secrets that it may have cannot be read)";
@@ -65,14 +65,6 @@ impl Known {
 pub fn secrets_in(contents: &BTreeSet<String>) -> impl Iterator<Item = &str> {
     let lines = contents.iter().map(String::as_str).filter(|it| !it.contains('\n') && !is_switch(it));
     contents.iter().flat_map(|text| passwords_in(text).into_iter().chain(random_words(text))).chain(lines)
-}
-
-/// An object names Secrets everywhere, so only the keys and variables that stand for a secret itself count.
-pub fn under_secret_keys<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
-    let name = |key| if key == "value" { text(&value["name"]) } else { key };
-    let in_fields = entries(value).flat_map(|(key, field)| under_secret_keys(field, name(key)));
-    let in_items = items(value).iter().flat_map(|item| under_secret_keys(item, key));
-    in_fields.chain(in_items).chain(value.as_str().filter(|it| !is_switch(it) && holds_secret(key))).collect()
 }
 
 /// Adds the `texts`, but for parts of the names of the `objects` and their namespace. A Secret often has the name of

@@ -6,20 +6,22 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use shturval_artifacts::{Archive, ChartFile};
 use shturval_helm::redact::is_reference;
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, runs};
+use shturval_util::secrets::{COMMON_PASSWORDS, MASK, SHORTEST_SECRET, runs};
 use shturval_util::text::whole_words;
 
 use crate::cli::plan::excerpt::split_at;
 
 /// A number with its unit, a version, an IP address, or the times of a cron job.
-const QUANTITY: &str = r"\d{1,5}|\d{1,7}(?i:[kmgtpe][ib]?|[numc]s|[bsdhwy%])|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
+const QUANTITY: &str = r"\d{1,5}|(\d{1,7}(\.\d{1,3})?(?i:[kmgtpe][ib]?|[numc]s|[bsdhwy%])){1,3}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
 /// The choices of Kubernetes' own fields, and of settings that most programs have.
 const CHOICES: &str = "Always Never IfNotPresent OnFailure ClusterIP NodePort LoadBalancer ExternalName Local Cluster \
     None ClientIP SCTP IPv4 IPv6 SingleStack RollingUpdate Recreate OnDelete OrderedReady Parallel Allow Forbid Replace \
     Retain Delete ReadWriteOnce ReadWriteMany ReadOnlyMany Filesystem Block Memory ClusterFirst Default Exists Equal \
     NotIn NoSchedule NoExecute Prefix Exact Ingress Egress Ignore Fail Opaque RuntimeDefault \
     true false null enabled disabled auto manual trace debug info warn warning error fatal json text http https grpc \
-    linux latest stable";
+    linux amd64 arm64 latest stable development staging production";
+/// Passwords that a chart has as ordinary words too.
+const WEAK_WORDS: [&str; 6] = ["password", "secret", "admin", "root", "guest", "test"];
 /// A part of the name of a host, an image or a file.
 const LABEL: &str = r"([a-z]{1,15}\d{0,2}|\d{1,5}[a-z]?|k8s)";
 /// A word has at most so many letters to a vowel, on average.
@@ -30,6 +32,11 @@ const MOST_MIXED_RUNS: usize = 2;
 const SHORTEST_HUMP: usize = 3;
 
 static QUANTITIES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("^({QUANTITY})$")).ok());
+/// A cloud's region or zone, or a time zone.
+static PLACES: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let region = r"[a-z]{2,12}-(north|south|east|west|central){1,2}-?\d(-?[a-z])?";
+    Regex::new(&format!("^({region}|(Africa|America|Asia|Australia|Europe|Pacific|Etc)/[A-Za-z_]{{3,14}})$")).ok()
+});
 /// A URL has no path here, since that is where webhooks have their token.
 static ADDRESSES: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let (host, tag) = (format!(r"{LABEL}([.-]{LABEL})*"), r":(latest|v?\d{1,5}(\.\d{1,5})*(-[a-z0-9.]{1,12}){0,4})");
@@ -80,13 +87,19 @@ pub fn is_quantity(piece: &str) -> bool {
     is_match(&QUANTITIES, piece)
 }
 
-/// Whether a piece is a number of some sort, a well-known choice, or the name of a host, an image or a file. Any other
-/// word may be a weak password.
+/// Whether a piece is a number of some sort, a well-known choice, or the name of a place, a host, an image or a file.
+/// Any other word may be a weak password.
 pub fn is_plain(piece: &str) -> bool {
     is_quantity(piece)
         || piece.len() < SHORTEST_SECRET
         || CHOICES.split(' ').any(|choice| choice.eq_ignore_ascii_case(piece))
+        || is_match(&PLACES, piece)
         || (is_match(&ADDRESSES, piece) && is_wording(piece))
+}
+
+/// Whether people often take this very word for a password.
+pub fn is_common_password(piece: &str) -> bool {
+    COMMON_PASSWORDS.iter().chain(&WEAK_WORDS).any(|password| password.eq_ignore_ascii_case(piece))
 }
 
 /// Whether a text under this key is the name of something.
@@ -180,7 +193,8 @@ mod tests {
 
     #[test]
     fn a_setting_or_an_address_is_told_from_what_may_be_a_password() {
-        let plain = "debug|512Mi|30s|v1.2.3-alpine|17.6.0-debian-12-r4|10.244.0.0/16|NodePort|0 3 * * *|db.example.com|\
+        let plain = "debug|512Mi|1.5Gi|1h30m|arm64|eu-west-1|Europe/Berlin|staging|\
+            30s|v1.2.3-alpine|17.6.0-debian-12-r4|10.244.0.0/16|NodePort|0 3 * * *|db.example.com|\
             db.eu-west-1a.internal|https://charts.k8s.io:8443|quay.io/org/app-2:v1.2.3|org/app:latest|/var/lib/app";
         let others = "hunter2|letmein|k9x2|481516z|correct-horse|supersecret|4829173|user:password|n4Cl-9f8e7d6c|https://ntfy.sh/topic|\
             a1b2c3.d4e5f6|12345/xYz9|purple/monkey/dishwasher|/hooks/wxqtrbkmzpvhls";

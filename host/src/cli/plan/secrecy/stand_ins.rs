@@ -206,7 +206,8 @@ impl<'a> StandIns<'a> {
 
 /// Whether a piece of an inline text under this key cannot be a password.
 fn is_harmless(key: &str, text: &str, piece: &str, chart: &ChartText) -> bool {
-    let is_setting = plain::is_name(key, text) || plain::is_plain(piece) || chart.has(piece);
+    let is_of_chart = || chart.has(piece) && !plain::is_common_password(piece);
+    let is_setting = plain::is_name(key, text) || plain::is_plain(piece) || is_of_chart();
     is_setting && (!holds_secret(key) || is_switch(text))
 }
 
