@@ -186,6 +186,7 @@ fn a_plugin_from_the_files_of_a_plan_sees_nothing_that_was_looked_up() {
             resource("ShturvalPlugin", name, with(cel(json!([check])), json!({"selector": {"services": [name]}})));
         let printed = World::shared().cli(&["plan", "-f=-", flag], &documents(&[plugin])).stdout;
         assert_eq!(printed.contains("Progressing -> Healthy"), is_right, "{guess}: {printed}");
+        assert_eq!(printed.contains("a verdict on those may differ"), flag != "--trust-files", "{printed}");
     }
 }
 
@@ -266,22 +267,44 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
 #[test]
 fn a_weak_password_stays_masked_when_its_secret_is_gone_and_a_neighbours_secret_garbles_nothing() {
     let template = r#"
-{{/* Do not keep swordfish or changeme. */}}
+{{/* Do not keep swordfish, changeme, marlin or halibut. */}}
 {{- $found := (lookup "v1" "Secret" .Release.Namespace "outside").data }}
+{{- $other := (lookup "v1" "Secret" .Release.Namespace (print "sha" "red")).data }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: app}
-data: {DB_PASS: {{ b64dec $found.one }}, run: "use {{ b64dec $found.two }}", mirror: quay}
+data:
+  DB_PASS: {{ b64dec $found.one }}
+  run: use {{ b64dec $found.two }} or {{ b64dec $other.password }} or --db-password={{ b64dec $found.three }}
+  mirror: quay
 "#;
     let (name, world) = ("weak-gone", World::shared());
     let (_server, service) = planted(name, template, json!({}));
-    service.secret("outside", json!({"one": "swordfish", "two": "changeme"}));
+    service.secret("outside", json!({"one": "swordfish", "two": "changeme", "three": "marlin"}));
+    service.secret("shared", json!({"password": "halibut"}));
     service.secret("neighbour", json!({"source": "quay"}));
     world.service(name, json!({"reponame": name})).ready();
     world.api.delete("Secret", &service.at("outside"));
     let message = "data.DB_PASS + ' cannot ' + data.run + ' at ' + data.mirror";
     world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
-    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", ": *** cannot use *** at quay");
+    service.wait_for_message(
+        "Healthy",
+        "ErrorServiceNotHealthy",
+        ": *** cannot use *** or *** or --db-password=*** at quay",
+    );
+}
+
+#[test]
+fn a_chart_that_looks_up_no_secret_loses_no_word_to_one() {
+    let template = r#"{{ $count := len (lookup "v1" "Namespace" "" "").items }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {tag: nightly} }"#;
+    let (name, world) = ("told-census", World::shared());
+    let (_server, service) = planted(name, template, json!({}));
+    service.secret("neighbour", json!({"track": "nightly"}));
+    let message = "data.tag + ' is not pinned'";
+    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    world.service(name, json!({"reponame": name}));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "nightly is not pinned");
 }
 
 #[test]

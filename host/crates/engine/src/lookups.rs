@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_cluster::Cluster;
+use shturval_helm::redact::{is_setting, passwords_of, promises_password};
 use shturval_policy::release::ReleaseName;
 use shturval_util::json::text;
 use shturval_util::secrets::SHORTEST_SECRET;
@@ -22,9 +23,14 @@ pub(crate) fn has_lookup(code: &str) -> bool {
     whole_words(code, "lookup").next().is_some()
 }
 
+/// Whether it may read a Secret there.
+pub(crate) fn has_secret_lookup(code: &str) -> bool {
+    code.contains("\"Secret\"") && has_lookup(code)
+}
+
 /// The texts in which a chart can have the names of what it looks up.
 pub(crate) struct Lookups<'a> {
-    /// The templates that [have a `lookup`](has_lookup).
+    /// The templates that [may look up a Secret](has_secret_lookup).
     pub code: Vec<&'a str>,
     /// The `values.yaml` of the chart and its subcharts.
     pub defaults: Vec<&'a str>,
@@ -33,16 +39,20 @@ pub(crate) struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
-    /// Those Secrets as they are now. None if they cannot be read.
-    pub async fn secrets(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<Value>> {
+    /// The passwords in those Secrets as they are now. None if they cannot be read.
+    pub async fn passwords(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<String>> {
         if self.code.is_empty() {
             return Some(Vec::new());
         }
         let certain = self.spelt_namespaces()?.chain([&*release.namespace]).collect();
-        let mut secrets = live_secrets::in_reach(cluster, certain, |namespace| self.spells(namespace)).await?;
+        let secrets = live_secrets::in_reach(cluster, certain, |namespace| self.spells(namespace)).await?;
         let takes_list = self.code.iter().any(|code| code.contains(".items"));
-        secrets.retain(|secret| takes_list || self.can_form(text(&secret["metadata"]["name"]), release));
-        Some(secrets)
+        // Any value of a neighbour's Secret would garble the messages, so there the key has to speak for it.
+        let passwords = |secret: &Value| match takes_list || self.can_form(text(&secret["metadata"]["name"]), release) {
+            true => passwords_of(secret, |key| !is_setting(key)),
+            false => passwords_of(secret, promises_password),
+        };
+        Some(secrets.iter().flat_map(passwords).collect())
     }
 
     fn spelt_namespaces(&self) -> Option<impl Iterator<Item = &str>> {

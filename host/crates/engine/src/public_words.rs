@@ -8,16 +8,16 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
 use shturval_cluster::Cluster;
-use shturval_helm::redact::{is_setting, passwords_of, under_secret_keys};
+use shturval_helm::redact::{sounds_secret, under_secret_keys};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{
-    COMMON_PASSWORDS, PrivateWords, SHORTEST_SECRET, STATUS_WORDS, Secrets, Words, held_by, mask_words,
+    COMMON_PASSWORDS, PrivateWords, SHORTEST_SECRET, STATUS_WORDS, Secrets, Words, embedded, held_by, mask_words,
 };
 
-use crate::lookups::{Lookups, has_lookup};
+use crate::lookups::{Lookups, has_lookup, has_secret_lookup};
 
 /// What Helm and the default hooks put into any chart's objects.
 const ADDED: &str = "Helm true false ops.shturval.tech/shared";
@@ -63,13 +63,13 @@ impl Inputs {
         self.files.iter().filter(move |file| is_wanted(&file.path)).map(|file| String::from_utf8_lossy(&file.content))
     }
 
-    /// The Secrets that `lookup` may have found. None if they cannot be read.
-    async fn looked_up(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<Value>> {
-        let code: Vec<_> = self.code().filter(|code| has_lookup(code)).collect();
+    /// The passwords that `lookup` may have found. None if they cannot be read.
+    async fn looked_up(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<String>> {
+        let code: Vec<_> = self.code().filter(|code| has_secret_lookup(code)).collect();
         let defaults: Vec<_> = self.texts_at(|path| path.ends_with("values.yaml")).collect();
         let [code, defaults] = [&code, &defaults].map(|texts| texts.iter().map(AsRef::as_ref).collect());
         let values = &self.values.iter().flat_map(json::scalars).collect();
-        Lookups { code, defaults, values }.secrets(cluster, release).await
+        Lookups { code, defaults, values }.passwords(cluster, release).await
     }
 
     /// Their words, but for the `known` secrets. None if nothing secret can have gone into the objects.
@@ -82,11 +82,11 @@ impl Inputs {
         if known.is_empty() && !self.may_look_up() && !self.code().any(|code| may_make_up(&code)) {
             return None;
         }
-        let secrets = self.looked_up(cluster, &snapshot.release).await;
+        let looked_up = self.looked_up(cluster, &snapshot.release).await;
         let transformers = snapshot.plugins.iter().filter(|(_, changes_release)| *changes_release);
         self.values.extend(transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())));
         self.values.iter_mut().for_each(|values| known.mask_tree(values));
-        let (ReleaseName { namespace, name }, lacks_secrets) = (&snapshot.release, secrets.is_none());
+        let (ReleaseName { namespace, name }, lacks_secrets) = (&snapshot.release, looked_up.is_none());
         let mut words = Words::default();
         // Without the Secrets, any of the chart's words may be a password too.
         if !lacks_secrets {
@@ -94,8 +94,7 @@ impl Inputs {
             self.files.iter().for_each(|file| words.add([&*file.path, &String::from_utf8_lossy(&file.content)]));
         }
         words.add([ADDED, STATUS_WORDS, namespace, name]);
-        let passwords = secrets.iter().flatten().flat_map(|secret| passwords_of(secret, |key| !is_setting(key)));
-        let passwords = passwords.chain(COMMON_PASSWORDS.map(String::from));
+        let passwords = looked_up.into_iter().flatten().chain(COMMON_PASSWORDS.map(String::from));
         let weak_passwords = passwords.filter(|password| !words.lack(password)).collect();
         Some(PublicWords { words, weak_passwords, names: [namespace, name].map(String::clone).into(), lacks_secrets })
     }
@@ -134,8 +133,9 @@ impl PublicWords {
         let mut private = self.words.private_in(foreign.iter().map(String::as_str));
         // The Secret that such a password has come from may have changed since.
         let under_keys = objects.iter().flat_map(|object| under_secret_keys(object, ""));
+        let evident = under_keys.chain(texts.iter().flat_map(|text| in_options_and_urls(text)));
         let is_weak = |it: &&str| it.len() >= SHORTEST_SECRET && !self.words.lack(it) && !is_in_name(it, &self.names);
-        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords().chain(under_keys.filter(is_weak)));
+        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords().chain(evident.filter(is_weak)));
         private
     }
 
@@ -150,6 +150,12 @@ impl PublicWords {
     fn weak_passwords(&self) -> impl Iterator<Item = &str> {
         self.weak_passwords.iter().map(String::as_str).filter(|password| !is_in_name(password, &self.names))
     }
+}
+
+/// The passwords in words such as `--password=…`. Those of a sentence are left out.
+fn in_options_and_urls(text: &str) -> impl Iterator<Item = &str> {
+    let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+    text.split_whitespace().filter(may_have_one).flat_map(embedded)
 }
 
 /// Whether a Secret's text is a part of one of these names. It is then left readable: a mask in a name that everybody

@@ -122,9 +122,7 @@ pub(crate) fn hiding_passwords(objects: &[Value], names: BTreeSet<String>) -> Se
 
 /// Those that a Secret has under a key that sounds secret, however short they are.
 fn evident_passwords(secret: &Value) -> Vec<String> {
-    redact::passwords_of(secret, |key| {
-        redact::holds_secret(key) || (redact::sounds_secret(key) && !redact::is_setting(key))
-    })
+    redact::passwords_of(secret, redact::promises_password)
 }
 
 /// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.

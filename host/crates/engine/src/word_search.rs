@@ -128,13 +128,14 @@ pub async fn mask_private_words(
 }
 
 /// Adds them to the `secrets`, for a plugin that is to see those objects and is not trusted. Fails if that may hide
-/// ordinary words, and so falsify its answers.
-pub async fn add_private_words(downloads: &Downloads, snapshot: &Snapshot, secrets: &Secrets) -> Result<()> {
+/// ordinary words, and so falsify its answers. True if an object other than a Secret has some.
+pub async fn add_private_words(downloads: &Downloads, snapshot: &Snapshot, secrets: &Secrets) -> Result<bool> {
     let revisions = snapshot.history.live_revisions();
     let objects: Vec<_> = revisions.iter().flat_map(|revision| &revision.objects).map(AsRef::as_ref).collect();
     let found = of_live_revisions(downloads, snapshot, secrets, &objects).await;
     ensure!(found.will_do_for(&objects), "{LACKING}; {TRUST_ADVICE}");
-    secrets.add_words(&found.words)
+    secrets.add_words(&found.words)?;
+    Ok(objects.iter().any(|object| !object.contains(r#""kind":"Secret""#) && found.words.occur_in(object)))
 }
 
 async fn of_live_revisions(

@@ -111,6 +111,11 @@ pub fn is_setting(key: &str) -> bool {
     is_reference(key) || (SETTINGS.split(' ').any(ends_so) && !holds_secret(key))
 }
 
+/// Whether a Secret's key says that it has a password.
+pub fn promises_password(key: &str) -> bool {
+    holds_secret(key) || (sounds_secret(key) && !is_setting(key))
+}
+
 /// The passwords in a Secret, however weak: those in its settings and URLs, and each value of one line whose key
 /// `may_hold` one. The user before a colon is no part of it.
 pub fn passwords_of(secret: &Value, may_hold: fn(&str) -> bool) -> Vec<String> {
@@ -155,7 +160,9 @@ fn collect(value: &Value, is_secret: bool, secrets: &Secrets) {
         Value::Object(fields) => {
             // An environment variable is named by a sibling of its value.
             let is_named_secret = sounds_secret(json::text(&value["name"]));
-            return fields.iter().for_each(|(key, field)| {
+            // A reference has only the names of a Secret and of its key.
+            let own = fields.iter().filter(|(key, _)| !["secretKeyRef", "secretRef"].contains(&key.as_str()));
+            return own.for_each(|(key, field)| {
                 collect(field, is_secret || sounds_secret(key) || (is_named_secret && key == "value"), secrets);
             });
         }
@@ -187,11 +194,13 @@ mod tests {
 
     #[test]
     fn secrets_are_masked_and_the_rest_stays() {
-        let values =
-            json!({"db": {"password": "hunter2", "host": "postgres"}, "env": [{"name": "TOKEN", "value": "abcd"}]});
+        let reference = json!({"name": "DB", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}});
+        let env = json!([{"name": "TOKEN", "value": "abcd"}, reference]);
+        let values = json!({"db": {"password": "hunter2", "host": "postgres"}, "env": env});
         for (text, expected) in [
             ("hunter2 aHVudGVyMg== abcd postgres", "*** *** *** postgres"),
             (r#"Invalid value: "{\"data\":{\"a\":\"eA==\"},\"kind\""#, r#"Invalid value: "{\"data\":{***},\"kind\""#),
+            ("password login failed", "password login failed"),
             ("map[stringData:map[a:b] kind:Secret]", "map[stringData:map[***] kind:Secret]"),
             ("dial https://user:pw@host/x", "dial https://user:***@host/x"),
         ] {

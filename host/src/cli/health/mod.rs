@@ -16,7 +16,7 @@ use shturval_engine::health::LOAD;
 use shturval_engine::{Downloads, advice};
 use shturval_policy::checks::Line;
 use shturval_policy::release::ReleaseName;
-use shturval_sandbox::Candidate;
+use shturval_sandbox::{Candidate, TRUST_ADVICE};
 
 use self::checks::{Origin, Outcome};
 use self::live::{LiveService, Object};
@@ -27,6 +27,9 @@ use super::inventory::{self, Inventory, Loader};
 use super::output::Output;
 
 pub use self::report::Change;
+
+const HIDDEN_VALUES: &str =
+    "the files' plugins see *** for values that may come from a secret, so a verdict on those may differ";
 
 /// Show the verdict on each object and check of a service, and what nobody judges
 #[derive(clap::Args)]
@@ -73,8 +76,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 }
 
 /// The verdicts on a service's present objects that differ between the plugins `before` and `after`. Those with
-/// the names in `confined` are not trusted, and see neither a secret nor the `unseen` texts. The checks of theirs that
-/// have not been run are returned too.
+/// the names in `confined` are not trusted, and see neither a secret nor the `unseen` texts. Notes on what they
+/// have been denied are returned too.
 pub async fn changes(
     cluster: &Cluster,
     deployed_charts: &Downloads,
@@ -86,12 +89,12 @@ pub async fn changes(
 ) -> Result<(Vec<Change>, Vec<String>)> {
     let mut live = LiveService::new(cluster.clone(), inventory::named(&before.services, name)?, before).await?;
     unseen.iter().for_each(|text| live.secrets.insist_on(text));
-    if !confined.is_empty() {
-        Box::pin(shturval_engine::add_private_words(deployed_charts, &live.snapshot, &live.secrets)).await?;
-    }
+    let hides_words = !confined.is_empty()
+        && Box::pin(shturval_engine::add_private_words(deployed_charts, &live.snapshot, &live.secrets)).await?;
     let mut report = compare(&mut live, before, after, manifests, confined).await?;
     live.secrets.mask_all(report.texts_mut());
-    let withheld = report.withheld();
+    let mut withheld = report.withheld();
+    withheld.extend(hides_words.then(|| format!("{HIDDEN_VALUES}; {TRUST_ADVICE}")));
     Ok((report.changes.unwrap_or_default(), withheld))
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::mask::{mask_ranges, words_around};
 use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET};
-use crate::{escape, json};
+use crate::{base64_runs, escape, json};
 
 /// The longest word that is looked for where a chart may have joined it to a secret.
 const LONGEST_JOINED: usize = 16;
@@ -123,8 +123,9 @@ impl PrivateWords {
         self.places(message).next().is_some()
     }
 
-    /// The message without them.
+    /// The message without them, even in base64.
     pub fn mask(&self, message: &str) -> String {
+        let message = &base64_runs::replace(message, |_, inner| self.occur_in(inner).then(|| MASK.into()));
         mask_ranges(message, self.places(message).collect())
     }
 
@@ -150,7 +151,10 @@ impl PrivateWords {
 fn signed_runs(text: &str) -> impl Iterator<Item = &str> {
     let is_sign = |it: char| "!#$%&+?@^~".contains(it);
     let pieces = text.split(move |it: char| !it.is_alphanumeric() && !is_sign(it));
-    pieces.filter(move |piece| piece.contains(is_sign) && piece.contains(char::is_alphanumeric))
+    // A chart joins an image's tag and digest so.
+    pieces
+        .filter(|piece| !piece.ends_with("@sha256"))
+        .filter(move |piece| piece.contains(is_sign) && piece.contains(char::is_alphanumeric))
 }
 
 /// The message with one mask for each series of private words.
@@ -185,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_message_loses_what_it_quotes() {
-        let public = Words::of([&json!("mysql -p --user app --password, pg://db, Admin, the is")]);
+        let public = Words::of([&json!("mysql -p --user app --password, pg://db, Admin, the is v1.15.1 sha256:0d1e")]);
         for (text, message, expected) in [
             ("Zq7vK2mXw9Lp", "+ mysql -pZq7vK2mXw9Lp", "+ mysql -p***"),
             ("mysql -pZq7vK2mXw9Lp", "db refuses Zq7vK2mXw9Lp", "db refuses ***"),
@@ -195,6 +199,8 @@ mod tests {
             ("a\npassword letmein", "letmein is weak", "*** is weak"),
             ("Admin@123", "Admin has Admin@123", "Admin has ***"),
             ("mysql --user app --password letmein", "letmein is weak", "*** is weak"),
+            ("app:v1.15.1@sha256:0d1e", "no app:v1.15.1@sha256:0d1e", "no app:v1.15.1@sha256:0d1e"),
+            ("app:Zq7vK2mXw9Lp", "> Basic YXBwOlpxN3ZLMm1YdzlMcA==", "> Basic ***"),
             ("read", "read is not ready", "*** is not ready"),
             ("4821", "pin 4821 lags 37.048219", "pin *** lags 37.048219"),
             ("app-db", "app-db is invalid", "app-db is invalid"),
