@@ -276,11 +276,11 @@ metadata: {name: app}
 data:
   DB_PASS: {{ b64dec $found.one }}
   run: use {{ b64dec $found.two }} or {{ b64dec $other.password }} or --db-password={{ b64dec $found.three }}
-  mirror: quay
+  mirror: quay with --root-password={{ b64dec $found.four }}
 "#;
     let (name, world) = ("weak-gone", World::shared());
     let (_server, service) = planted(name, template, json!({}));
-    service.secret("outside", json!({"one": "swordfish", "two": "changeme", "three": "marlin"}));
+    service.secret("outside", json!({"one": "swordfish", "two": "changeme", "three": "marlin", "four": "gone"}));
     service.secret("shared", json!({"password": "halibut"}));
     service.secret("neighbour", json!({"source": "quay"}));
     world.service(name, json!({"reponame": name})).ready();
@@ -290,7 +290,7 @@ data:
     service.wait_for_message(
         "Healthy",
         "ErrorServiceNotHealthy",
-        ": *** cannot use *** or *** or --db-password=*** at quay",
+        ": *** cannot use *** or *** or --db-password=*** at quay with *** (plugin weak-gone)",
     );
 }
 

@@ -133,7 +133,7 @@ impl PublicWords {
         let mut private = self.words.private_in(foreign.iter().map(String::as_str));
         // The Secret that such a password has come from may have changed since.
         let under_keys = objects.iter().flat_map(|object| under_secret_keys(object, ""));
-        let evident = under_keys.chain(texts.iter().flat_map(|text| in_options_and_urls(text)));
+        let evident = under_keys.chain(texts.iter().flat_map(|text| self.in_options_and_urls(text)));
         let is_weak = |it: &&str| it.len() >= SHORTEST_SECRET && !self.words.lack(it) && !is_in_name(it, &self.names);
         private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords().chain(evident.filter(is_weak)));
         private
@@ -147,15 +147,17 @@ impl PublicWords {
         mask_words(&weak.mask(message), |word| self.words.lack(word))
     }
 
+    /// The passwords in words such as `--password=…`. For one that is part of a name, it is the whole word.
+    fn in_options_and_urls<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+        let words = text.split_whitespace().filter(may_have_one);
+        let found = words.flat_map(|word| embedded(word).into_iter().map(move |password| (word, password)));
+        found.map(|(word, password)| if is_in_name(password, &self.names) { word } else { password })
+    }
+
     fn weak_passwords(&self) -> impl Iterator<Item = &str> {
         self.weak_passwords.iter().map(String::as_str).filter(|password| !is_in_name(password, &self.names))
     }
-}
-
-/// The passwords in words such as `--password=…`. Those of a sentence are left out.
-fn in_options_and_urls(text: &str) -> impl Iterator<Item = &str> {
-    let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
-    text.split_whitespace().filter(may_have_one).flat_map(embedded)
 }
 
 /// Whether a Secret's text is a part of one of these names. It is then left readable: a mask in a name that everybody
