@@ -8,6 +8,7 @@ use futures::FutureExt;
 use shturval_api::{Blocker, Reason};
 use shturval_policy::action::Monitoring;
 use shturval_policy::findings::Health;
+use shturval_util::units::sooner;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -57,7 +58,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     }
                     shared.channels.report_health(view.number, health);
                 }
-                (delay, owed_since) = (delay.into_iter().chain(recheck).min(), None);
+                (delay, owed_since) = (sooner(delay, recheck), None);
             }
         }
         next_cause(&mut views, &wake, delay).await;
