@@ -109,7 +109,7 @@ fn with_library(word: &str) -> Chart {
         .file("charts/common/templates/_data.tpl", helper.replace("WORD", word))
 }
 
-const LOOKED_UP: &str = r#"b64dec (lookup "v1" "Secret" .Release.Namespace "outside").data.word"#;
+const LOOKED_UP: &str = r#"b64dec (dig "data" "word" "" (lookup "v1" "Secret" .Release.Namespace "outside"))"#;
 
 #[test]
 fn a_message_loses_what_a_library_has_looked_up_or_made_up_and_keeps_its_other_words() {
@@ -167,7 +167,7 @@ fn adopted_and_ill(name: &'static str, chart: &Chart) -> Handle<'static> {
     service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
     run(&mut service.helm("install", &[&archive(&service, chart)]), "").ok();
     let message = "data.word + ' fails ' + data.probe";
-    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    complain(name, message);
     world.service(name, json!({"reponame": name}))
 }
 
@@ -231,7 +231,7 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
     let template = r#"
 {{/* Do not keep swordfish, or my-secret-phrase. */}}
 {{- $found := b64dec (dig "data" "word" "" (SOURCE)) }}
-{{- if and $found .Values.refused }}{{ fail (print (upper $found) " is no secret for " "operator") }}{{ end }}
+{{- if and $found .Values.refused }}{{ fail (print (upper $found) " is no secret for operator") }}{{ end }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "log in with {{ $found }} as operator"} }
 "#;
     let at_home = r#"lookup "v1" "Secret" .Release.Namespace "outside""#;
@@ -254,10 +254,7 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
             (json!({"namespace": namespace, "name": secret}), json!({"word": password, "user": "operator"}));
         world.api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
         let message = "data.run.split(' ')[3] + ' is no secret for operator'";
-        world.plugin(
-            name,
-            cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])),
-        );
+        complain(name, message);
         let complaint = ": *** is no secret for operator";
         world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", complaint);
         service.set_values(json!({"refused": true})).wait_for_message("Install", "ErrorUpdateService", complaint);
@@ -268,8 +265,9 @@ fn a_weak_password_is_masked_although_it_looks_like_any_other_word() {
 fn a_weak_password_stays_masked_when_its_secret_is_gone_and_a_neighbours_secret_garbles_nothing() {
     let template = r#"
 {{/* Do not keep swordfish, changeme, marlin or halibut. */}}
-{{- $found := (lookup "v1" "Secret" .Release.Namespace "outside").data }}
-{{- $other := (lookup "v1" "Secret" .Release.Namespace (print "sha" "red")).data }}
+{{- $none := dict "one" "" "two" "" "three" "" "four" "" "password" "" }}
+{{- $found := (lookup "v1" "Secret" .Release.Namespace "outside").data | default $none }}
+{{- $other := (lookup "v1" "Secret" .Release.Namespace (print "sha" "red")).data | default $none }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: app}
@@ -286,11 +284,11 @@ data:
     world.service(name, json!({"reponame": name})).ready();
     world.api.delete("Secret", &service.at("outside"));
     let message = "data.DB_PASS + ' cannot ' + data.run + ' at ' + data.mirror";
-    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    complain(name, message);
     service.wait_for_message(
         "Healthy",
         "ErrorServiceNotHealthy",
-        ": *** cannot use *** or *** or --db-password=*** at quay with *** (plugin weak-gone)",
+        ": *** cannot use *** or *** or --db-password=*** at quay with --root-password=*** (plugin weak-gone)",
     );
 }
 
@@ -302,7 +300,7 @@ fn a_chart_that_looks_up_no_secret_loses_no_word_to_one() {
     let (_server, service) = planted(name, template, json!({}));
     service.secret("neighbour", json!({"track": "nightly"}));
     let message = "data.tag + ' is not pinned'";
-    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    complain(name, message);
     world.service(name, json!({"reponame": name}));
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "nightly is not pinned");
 }
@@ -312,7 +310,7 @@ fn a_command_that_lacks_the_chart_gives_no_false_verdict_and_says_why_words_are_
     let name = "told-offline";
     let _server = publish(name, []);
     adopted_and_ill(name, &with_library("3")).wait("Healthy", "ErrorServiceNotHealthy");
-    let (world, why) = (World::shared(), "the deployed chart, or a Secret that it may have read, is not at hand");
+    let (world, why) = (World::shared(), "the deployed chart is not at hand");
     assert_contains(&world.cli(&["health", name], "").stdout, why);
     let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "data.probe == 'readiness'"});
     let plugin = resource("ShturvalPlugin", name, with(cel(json!([check])), json!({"selector": {"services": [name]}})));
@@ -327,7 +325,7 @@ fn a_verdict_has_no_short_password_of_the_releases_own_secret() {
         {apiVersion: v1, kind: ConfigMap, metadata: {name: app} }";
     let (_server, service) = planted(name, template, json!({}));
     let message = "'root cannot log in with hunter2'";
-    world.plugin(name, cel(json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message}])));
+    complain(name, message);
     world.service(name, json!({"reponame": name}));
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "root cannot log in with ***");
     assert_contains(&world.cli(&["health", name], "").stdout, "root cannot log in with ***");
@@ -353,4 +351,70 @@ fn the_prose_in_a_secret_garbles_no_error() {
     );
     let complaint = r#"Invalid value: "a/b": a valid config key must consist of alphanumeric characters"#;
     service.wait_for_message("Install", "ErrorInstallService", complaint);
+}
+
+/// A check that reports the service's ConfigMaps as ill, with a `message` in CEL.
+fn complain(name: &str, message: &str) {
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": message});
+    World::shared().plugin(name, cel(json!([check])));
+}
+
+#[test]
+fn a_password_that_is_a_name_too_is_masked_and_the_name_stays() {
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, data: {run: 'log in with WORD now'} }";
+    let own = "\n---\n{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {pw: postgres} }";
+    let looked_up = format!("{{{{ {LOOKED_UP} }}}}");
+    for (name, object_name, word, rest, sources) in [
+        ("named-longer", "postgresql", &*looked_up, "", json!([])),
+        ("named-same", "postgres", &looked_up, "", json!([])),
+        ("named-own", "postgres", "postgres", own, json!([])),
+        ("named-value", "postgres", "{{ .Values.pw }}", "", json!([password_from("db", "pw")])),
+    ] {
+        let template = object.replace("NAME", object_name).replace("WORD", word) + rest;
+        let ((_server, service), world) = (planted(name, &template, json!({})), World::shared());
+        service.secret("outside", json!({"word": "postgres"}));
+        service.secret("db", json!({"password": "postgres"}));
+        complain(name, "'container ' + metadata.name + ' has failed: ' + data.run");
+        world.service(name, json!({"reponame": name, "valuesFrom": sources, "customvalues": {"user": "postgres"}}));
+        let complaint = format!("container {object_name} has failed: log in with *** now");
+        let verdict = format!("ConfigMap {name}/{object_name} is Progressing: {complaint}");
+        service.wait_for_message("Healthy", "ErrorServiceNotHealthy", &verdict);
+        assert_eq!(service.status()["unhealthyObjects"][0]["name"], object_name);
+        assert_contains(&world.cli(&["health", name], "").stdout, &complaint);
+    }
+}
+
+#[test]
+fn a_word_of_the_chart_is_masked_wherever_lookup_has_found_it_and_whatever_has_become_of_its_secret() {
+    let template = r#"
+{{/* Do not keep swordfish. */}}
+{{- $found := b64dec (dig "data" "word" "" (lookup "v1" "Secret" (print "unsp" "elt") .Release.Name)) }}
+{{- if and $found .Values.refused }}{{ fail (print "the password " $found " is too weak") }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "mysql -p{{ $found }} --user operator"} }
+"#;
+    let (name, world) = ("weak-rotated", World::shared());
+    let (_server, service) = planted(name, template, json!({}));
+    world.namespace("unspelt");
+    world.handle("unspelt").secret(name, json!({"word": "swordfish"}));
+    world.service(name, json!({"reponame": name})).ready();
+    service.set_values(json!({"refused": true}));
+    service.wait_for_message("Install", "ErrorUpdateService", ": the password *** is too weak");
+    world.handle("unspelt").secret(name, json!({"word": "Zq7vK2mXw9Lp"}));
+    service.set_values(json!({"refused": null}));
+    complain(name, "data.run.split(' ')[1].substring(2) + ' is refused in ' + data.run");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** is refused in mysql *** --user operator");
+}
+
+#[test]
+fn a_chart_that_cannot_be_rendered_without_the_cluster_has_no_word_of_its_objects_quoted() {
+    let template = r#"{{/* Do not keep swordfish. */}}
+{{- $found := b64dec (lookup "v1" "Secret" .Release.Namespace "outside").data.word }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "user-{{ $found }}"} }"#;
+    let (name, world) = ("weak-needy", World::shared());
+    let (_server, service) = planted(name, template, json!({}));
+    service.secret("outside", json!({"word": "swordfish"}));
+    complain(name, "data.run.substring(5) + ' is refused'");
+    let verdict = "ConfigMap weak-needy/app is Progressing: *** is refused";
+    world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", verdict);
+    assert_contains(&world.cli(&["health", name], "").stdout, "Helm cannot render it without the cluster");
 }

@@ -9,8 +9,10 @@
 
 pub mod advice;
 mod apply;
+mod background;
+mod capabilities;
 mod crds;
-mod downloads;
+mod deployed_charts;
 mod edits;
 mod execute;
 pub mod health;
@@ -37,7 +39,8 @@ mod transaction;
 pub mod values_from;
 mod word_search;
 
-pub use self::downloads::Downloads;
+pub use self::capabilities::capabilities;
+pub use self::deployed_charts::DeployedCharts;
 pub use self::execute::{clean_up, clean_up_for_hooks, execute, purge, replace_stuck_pods, write_for_waiting_hook};
 pub use self::hooks::HookAnswers;
 pub use self::live_secrets::{secret_texts, secret_texts_nearby};
@@ -48,8 +51,8 @@ pub use self::prepare::{
     Chart, ChartSupply, Prepared, PreparedDeploy, PreparedRollback, PreparedUninstall, fetch, find_effect, prepare,
 };
 pub use self::preview::{
-    Earlier, Forecast, Inconclusive, Preview, PublicInputs, PublicObjects, PublicRevision, Write, capabilities,
-    layered_values, preview, preview_rollback, preview_uninstall, public_values, repairs, writes,
+    Earlier, Forecast, Inconclusive, Preview, PublicInputs, PublicObjects, PublicRevision, Write, layered_values,
+    preview, preview_rollback, preview_uninstall, public_values, repairs, writes,
 };
 pub use self::redactor::add_passwords;
 pub use self::resolve::{Resolved, merge, merge_patches, missing, resolve};

@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
 use serde_json::Value;
 use shturval_api::{Kind, namespace_of};
 use shturval_cluster::{ApiResult, Cluster};
 use shturval_helm::StoredRevision;
+use shturval_helm::redact::{is_setting, passwords_of};
 use shturval_policy::release::{Record, ReleaseName};
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
@@ -41,9 +43,20 @@ pub(crate) async fn of_release(cluster: &Cluster, release: &ReleaseName, records
     tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?
 }
 
+/// The same for a command, which fails without them.
+pub(crate) async fn of_snapshot(cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<Value>> {
+    let secrets = of_release(cluster, &snapshot.release, &snapshot.history.records).await;
+    secrets.context("the Secrets of the release cannot be read")
+}
+
+/// What these Secrets hold, other than settings such as a user or a host.
+pub(crate) fn possible_passwords(secrets: &[Value]) -> Vec<String> {
+    secrets.iter().flat_map(|secret| passwords_of(secret, |key| !is_setting(key))).collect()
+}
+
 /// What the Secrets of the release hold, and have held. None if the cluster does not answer.
 pub async fn secret_texts(cluster: &Cluster, snapshot: &Snapshot) -> Option<BTreeSet<String>> {
-    let secrets = of_release(cluster, &snapshot.release, &snapshot.history.records).await?;
+    let secrets = of_snapshot(cluster, snapshot).await.ok()?;
     Some(secrets.iter().flat_map(held_by).collect())
 }
 
@@ -74,23 +87,4 @@ pub async fn secret_texts_nearby(cluster: &Cluster, home: &str, values: &[&Value
     let lists = list_each(cluster, &others.chain([home]).collect::<Vec<_>>()).await;
     let lists: Vec<_> = lists.into_iter().collect::<ApiResult<_>>().ok()?;
     Some(lists.iter().flatten().flat_map(held_by).collect())
-}
-
-/// The Secrets of the `certain` namespaces, of which an empty one stands for all, and of each other one that
-/// `is_possible` and that the credentials may list. None if they cannot be read.
-pub(crate) async fn in_reach(
-    cluster: &Cluster,
-    certain: BTreeSet<&str>,
-    is_possible: impl Fn(&str) -> bool,
-) -> Option<Vec<Value>> {
-    let read = async {
-        let all = if certain.contains("") { Vec::new() } else { namespaces(cluster).await };
-        let possible = all.iter().map(String::as_str).filter(|it| !certain.contains(it) && is_possible(it));
-        let (certain, possible) = (certain.iter().copied().collect::<Vec<_>>(), possible.collect::<Vec<_>>());
-        let (mut lists, mut more) = tokio::join!(list_each(cluster, &certain), list_each(cluster, &possible));
-        more.retain(|list| !list.as_ref().is_err_and(|error| error.code == 403));
-        lists.append(&mut more);
-        Some(lists.into_iter().collect::<ApiResult<Vec<_>>>().ok()?.concat())
-    };
-    tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?
 }

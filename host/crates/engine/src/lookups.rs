@@ -1,75 +1,104 @@
-//! The Secrets that a chart's `lookup` may have found. Helm does not tell, so they are read off the chart's code.
+//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, and the Secret may have changed since. So
+//! the chart is rendered once more, with the same values and without the cluster, and the two results are compared.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use regex_lite::Regex;
-use serde_json::Value;
+use anyhow::{Result, anyhow};
+use serde_json::{Value, json};
+use shturval_api::ExtraArgs;
+use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
-use shturval_helm::redact::{is_setting, passwords_of, promises_password};
-use shturval_policy::release::ReleaseName;
-use shturval_util::json::text;
-use shturval_util::secrets::SHORTEST_SECRET;
-use shturval_util::text::whole_words;
+use shturval_helm::{Helm, Request};
+use shturval_policy::release::{Release, ReleaseName, Verb};
+use shturval_util::digest;
+use shturval_util::json::Values;
+use shturval_util::secrets::{Secrets, Surplus, runs, surplus};
 
-use crate::live_secrets;
+use crate::capabilities::capabilities;
 
-/// A call that spells the namespace of a Secret, or that lists the namespaces. An empty one stands for all.
-static SPELT_NAMESPACE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"lookup\s+"v1"\s+(?:"Secret"\s+"([^"]*)"|"Namespace"\s+""\s+"()")"#).ok());
+/// The texts that some objects owe to `lookup`, or to chance.
+pub(crate) type LookedUp = BTreeSet<Surplus>;
 
-/// Whether a template may read the cluster.
-pub(crate) fn has_lookup(code: &str) -> bool {
-    whole_words(code, "lookup").next().is_some()
+/// What has come of a chart once, and from what.
+pub(crate) struct Rendition {
+    /// Tells it from every other.
+    pub key: String,
+    pub origin: Origin,
+    release: ReleaseName,
+    verb: Verb,
+    /// Those that a stored revision does not have at hand, which are its hooks.
+    objects: Vec<Arc<Value>>,
 }
 
-/// Whether it may read a Secret there.
-pub(crate) fn has_secret_lookup(code: &str) -> bool {
-    code.contains("\"Secret\"") && has_lookup(code)
+/// The chart and the values of a [`Rendition`].
+pub(crate) enum Origin {
+    Stored(Arc<Release>),
+    New(Arc<Archive>, Values),
 }
 
-/// The texts in which a chart can have the names of what it looks up.
-pub(crate) struct Lookups<'a> {
-    /// The templates that [may look up a Secret](has_secret_lookup).
-    pub code: Vec<&'a str>,
-    /// The `values.yaml` of the chart and its subcharts.
-    pub defaults: Vec<&'a str>,
-    /// The texts in the release's values.
-    pub values: &'a BTreeSet<String>,
-}
-
-impl Lookups<'_> {
-    /// The passwords in those Secrets as they are now. None if they cannot be read.
-    pub async fn passwords(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<String>> {
-        if self.code.is_empty() {
-            return Some(Vec::new());
+impl Rendition {
+    /// A revision that Helm has stored, with its `hooks`.
+    pub fn stored(release: &ReleaseName, revision: &Arc<Release>, hooks: Vec<Value>) -> Self {
+        Self {
+            key: format!("render {}/{} {} of {}", release.namespace, release.name, revision.revision, revision.created),
+            origin: Origin::Stored(revision.clone()),
+            release: release.clone(),
+            verb: if revision.is_upgrade { Verb::Upgrade } else { Verb::Install },
+            objects: hooks.into_iter().map(Arc::new).collect(),
         }
-        let certain = self.spelt_namespaces()?.chain([&*release.namespace]).collect();
-        let secrets = live_secrets::in_reach(cluster, certain, |namespace| self.spells(namespace)).await?;
-        let takes_list = self.code.iter().any(|code| code.contains(".items"));
-        // Any value of a neighbour's Secret would garble the messages, so there the key has to speak for it.
-        let passwords = |secret: &Value| match takes_list || self.can_form(text(&secret["metadata"]["name"]), release) {
-            true => passwords_of(secret, |key| !is_setting(key)),
-            false => passwords_of(secret, promises_password),
+    }
+
+    /// The `objects` and hooks that have just been rendered.
+    pub fn new(
+        release: &ReleaseName,
+        verb: Verb,
+        archive: &Arc<Archive>,
+        values: &Values,
+        objects: Vec<Arc<Value>>,
+    ) -> Self {
+        let inputs = digest::fingerprint(&json!([archive.path, values, objects]));
+        Self {
+            key: format!("render {}/{} from {inputs}", release.namespace, release.name),
+            origin: Origin::New(archive.clone(), values.clone()),
+            release: release.clone(),
+            verb,
+            objects,
+        }
+    }
+
+    /// Fails if the chart cannot do without the cluster.
+    pub async fn looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
+        let values = match &self.origin {
+            Origin::Stored(revision) => &revision.values,
+            Origin::New(_, values) => values,
         };
-        Some(secrets.iter().flat_map(passwords).collect())
+        let (capabilities, secrets) = (capabilities(cluster).await?, &Secrets::default());
+        let extra = &mut ExtraArgs::default();
+        extra.skip_schema_validation = true;
+        let request = Request { release: &self.release, verb: self.verb, archive, values, extra, secrets };
+        let mut public = helm.template(request, &capabilities).await;
+        // Many a chart refuses an upgrade whose password `lookup` does not find.
+        if public.is_err() && self.verb == Verb::Upgrade {
+            public = helm.template(Request { verb: Verb::Install, ..request }, &capabilities).await;
+        }
+        // Helm's error may quote the values.
+        Ok(self.beyond(&public.map_err(|_| anyhow!("the chart cannot be rendered without the cluster"))?))
     }
 
-    fn spelt_namespaces(&self) -> Option<impl Iterator<Item = &str>> {
-        let pattern = SPELT_NAMESPACE.as_ref()?;
-        let lines = self.code.iter().flat_map(|code| code.lines()).filter(|line| line.contains("lookup"));
-        let calls = lines.flat_map(|line| pattern.captures_iter(line));
-        Some(calls.filter_map(|call| call.get(1).or(call.get(2))).map(|namespace| namespace.as_str()))
+    /// Every word of the objects, for as long as there is no telling.
+    pub fn anything(&self) -> LookedUp {
+        let whole = self.beyond(&[]);
+        let runs_of =
+            |it: &Surplus| runs(&it.text).map(|run| Surplus { text: run.into(), ..it.clone() }).collect::<Vec<_>>();
+        whole.iter().flat_map(runs_of).collect::<LookedUp>().into_iter().chain(whole).collect()
     }
 
-    fn spells(&self, name: &str) -> bool {
-        let has_it = |text: &&str| whole_words(text, name).next().is_some();
-        self.values.contains(name) || self.code.iter().chain(&self.defaults).any(has_it)
-    }
-
-    /// A chart often adds an ending to the name of its release, or to a value.
-    fn can_form(&self, name: &str, release: &ReleaseName) -> bool {
-        let mut stems = self.values.iter().filter(|value| value.len() >= SHORTEST_SECRET).chain([&release.name]);
-        self.spells(name) || stems.any(|stem| name.starts_with(stem))
+    fn beyond(&self, public: &[Value]) -> LookedUp {
+        let stored: Vec<_> = match &self.origin {
+            Origin::Stored(revision) => revision.parsed_objects().collect(),
+            Origin::New(..) => Vec::new(),
+        };
+        surplus(stored.iter().chain(self.objects.iter().map(AsRef::as_ref)), public)
     }
 }

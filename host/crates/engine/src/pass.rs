@@ -17,7 +17,7 @@ use shturval_sandbox::{Defaults, Selection, Subject};
 use shturval_util::secrets::Secrets;
 use tokio::sync::Semaphore;
 
-use crate::downloads::Downloads;
+use crate::deployed_charts::DeployedCharts;
 use crate::hooks::Hooks;
 use crate::outside::{ChartSource, LiveCluster};
 use crate::shared::{Claims, Sharing};
@@ -30,10 +30,10 @@ pub struct Engine {
     /// The API server.
     pub cluster: Cluster,
     /// The Helm binary.
-    pub helm: Helm,
+    pub helm: Arc<Helm>,
     /// The charts that have been downloaded.
     pub charts: Arc<ChartCache>,
-    pub(crate) downloads: Downloads,
+    pub(crate) deployed_charts: DeployedCharts,
     /// The built-in plugins that every service gets.
     pub defaults: Defaults,
     /// Which services have which objects.
@@ -48,10 +48,10 @@ impl Engine {
     /// One that knows no service yet.
     pub fn new(cluster: Cluster, helm: Helm, charts: ChartCache, defaults: Defaults) -> Self {
         let (claims, secrets) = Default::default();
-        let charts = Arc::new(charts);
-        let downloads = Downloads::new(cluster.clone(), charts.clone());
+        let (charts, helm) = (Arc::new(charts), Arc::new(helm));
+        let deployed_charts = DeployedCharts::new(cluster.clone(), charts.clone(), helm.clone());
         let dry_runs = Semaphore::new(MAX_DRY_RUNS);
-        Self { cluster, helm, charts, downloads, defaults, claims, secrets, dry_runs }
+        Self { cluster, helm, charts, deployed_charts, defaults, claims, secrets, dry_runs }
     }
 
     /// What must not be shown of this service.

@@ -3,24 +3,33 @@
 //! one.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
-use shturval_cluster::Cluster;
-use shturval_helm::redact::{sounds_secret, under_secret_keys};
 use shturval_policy::passwords::may_make_up;
-use shturval_policy::release::ReleaseName;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{
-    COMMON_PASSWORDS, PrivateWords, SHORTEST_SECRET, STATUS_WORDS, Secrets, Words, embedded, held_by, mask_words,
-};
+use shturval_util::secrets::{Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words};
 
-use crate::lookups::{Lookups, has_lookup, has_secret_lookup};
+/// What Helm, Flux and the default hooks put into any chart's objects.
+const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name meta.helm.sh/release-namespace \
+    ops.shturval.tech/shared";
 
-/// What Helm and the default hooks put into any chart's objects.
-const ADDED: &str = "Helm true false ops.shturval.tech/shared";
+/// The kinds that charts look up for other things than passwords.
+const HARMLESS_KINDS: &str = "Namespace Node Service ServiceAccount PersistentVolumeClaim PersistentVolume StorageClass \
+    IngressClass CustomResourceDefinition APIService";
+
+/// A call of `lookup`, unlike the word in a comment, with the kind if it is spelt.
+static LOOKUP: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"^lookup\s+(?:"[^"]*"\s+"(\w+)"|["`$.(\\])"#).ok());
+
+/// The kind that each `lookup` of a template reads. It is empty if the template computes it.
+fn looked_up_kinds(code: &str) -> impl Iterator<Item = &str> {
+    let calls = code.match_indices("lookup").filter_map(|(start, _)| LOOKUP.as_ref()?.captures(&code[start..]));
+    calls.map(|call| call.get(1).map_or("", |kind| kind.as_str()))
+}
 
 /// What some objects have been rendered from.
 #[derive(Default)]
@@ -50,7 +59,14 @@ impl Inputs {
 
     /// Whether the chart or its values may read the cluster.
     pub fn may_look_up(&self) -> bool {
-        self.has_gaps || self.may_have_other_subcharts || self.code().any(|code| has_lookup(&code))
+        let has_lookup = || self.code().any(|code| looked_up_kinds(&code).next().is_some());
+        self.has_gaps || self.may_have_other_subcharts || has_lookup()
+    }
+
+    /// Whether the files and values that are at hand may read a password there.
+    pub fn may_look_up_passwords(&self) -> bool {
+        let is_harmless = |kind: &str| HARMLESS_KINDS.split(' ').any(|harmless| harmless == kind);
+        self.code().any(|code| !looked_up_kinds(&code).all(is_harmless))
     }
 
     /// A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
@@ -59,65 +75,46 @@ impl Inputs {
         files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
     }
 
+    /// The texts of the chart's templates.
+    pub fn templates(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.texts_at(|path| path.contains("templates/"))
+    }
+
     fn texts_at(&self, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = Cow<'_, str>> {
         self.files.iter().filter(move |file| is_wanted(&file.path)).map(|file| String::from_utf8_lossy(&file.content))
     }
 
-    /// The passwords that `lookup` may have found. None if they cannot be read.
-    async fn looked_up(&self, cluster: &Cluster, release: &ReleaseName) -> Option<Vec<String>> {
-        let code: Vec<_> = self.code().filter(|code| has_secret_lookup(code)).collect();
-        let defaults: Vec<_> = self.texts_at(|path| path.ends_with("values.yaml")).collect();
-        let [code, defaults] = [&code, &defaults].map(|texts| texts.iter().map(AsRef::as_ref).collect());
-        let values = &self.values.iter().flat_map(json::scalars).collect();
-        Lookups { code, defaults, values }.passwords(cluster, release).await
-    }
-
     /// Their words, but for the `known` secrets. None if nothing secret can have gone into the objects.
-    pub async fn public_words(
-        mut self,
-        cluster: &Cluster,
-        snapshot: &Snapshot,
-        known: &Secrets,
-    ) -> Option<PublicWords> {
+    pub fn public_words(mut self, snapshot: &Snapshot, known: &Secrets) -> Option<PublicWords> {
         if known.is_empty() && !self.may_look_up() && !self.code().any(|code| may_make_up(&code)) {
             return None;
         }
-        let looked_up = self.looked_up(cluster, &snapshot.release).await;
         let transformers = snapshot.plugins.iter().filter(|(_, changes_release)| *changes_release);
-        self.values.extend(transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())));
-        self.values.iter_mut().for_each(|values| known.mask_tree(values));
-        let (ReleaseName { namespace, name }, lacks_secrets) = (&snapshot.release, looked_up.is_none());
-        let mut words = Words::default();
-        // Without the Secrets, any of the chart's words may be a password too.
-        if !lacks_secrets {
-            words = Words::of(&self.values);
-            self.files.iter().for_each(|file| words.add([&*file.path, &String::from_utf8_lossy(&file.content)]));
+        let mut settings = transformers.map(|(plugin, _)| Value::from(plugin.spec.settings.clone())).collect();
+        self.values.iter_mut().chain([&mut settings]).for_each(|values| known.mask_tree(values));
+        let (mut words, mut added) = (Words::of(self.values.iter().chain([&settings])), Words::of([&settings]));
+        for words in [&mut words, &mut added] {
+            words.add([ADDED, &snapshot.release.namespace, &snapshot.release.name]);
         }
-        words.add([ADDED, STATUS_WORDS, namespace, name]);
-        let passwords = looked_up.into_iter().flatten().chain(COMMON_PASSWORDS.map(String::from));
-        let weak_passwords = passwords.filter(|password| !words.lack(password)).collect();
-        Some(PublicWords { words, weak_passwords, names: [namespace, name].map(String::clone).into(), lacks_secrets })
+        self.files.iter().for_each(|file| words.add([&*file.path, &String::from_utf8_lossy(&file.content)]));
+        words.add([STATUS_WORDS]);
+        Some(PublicWords { words, added })
     }
 }
 
 /// The words that a message about a release may have.
 pub(crate) struct PublicWords {
     words: Words,
-    /// Those that `lookup` may have found and that are made of public words, such as `changeme`.
-    weak_passwords: BTreeSet<String>,
-    /// Those of the release, its namespace and its objects.
-    names: BTreeSet<String>,
-    /// Whether the Secrets that `lookup` may have found could not be read.
-    pub lacks_secrets: bool,
+    /// Those that others put into the objects, once Helm has rendered them.
+    added: Words,
 }
 
 impl PublicWords {
     /// Adds what anybody sees who lists these objects.
     pub fn add_names<'a>(&mut self, objects: impl Iterator<Item = &'a Value>) {
         for object in objects {
-            let name = Some(text(&object["metadata"]["name"])).filter(|name| may_exist(name));
+            let name = Some(text(&object["metadata"]["name"])).filter(|name| Names::may_exist(name));
             self.words.add([text(&object["apiVersion"]), text(&object["kind"])].into_iter().chain(name));
-            self.names.extend(name.map(String::from));
         }
     }
 
@@ -126,47 +123,20 @@ impl PublicWords {
     pub fn private_in<'a>(&self, objects: impl Iterator<Item = &'a Value>, known: &Secrets) -> PrivateWords {
         let is_field = |key: &String| key.chars().all(|it| it.is_ascii_alphabetic());
         let keys = |object| json::keys(object).into_iter().filter(|key| !is_field(key));
-        let objects: Vec<_> = objects.collect();
-        let texts_of = |object| keys(object).chain(json::scalars(object)).chain(held_by(object));
-        let texts: Vec<_> = objects.iter().copied().flat_map(texts_of).collect();
-        let foreign: Vec<_> = texts.iter().filter(|text| self.words.lack(text)).map(|text| known.mask(text)).collect();
-        let mut private = self.words.private_in(foreign.iter().map(String::as_str));
-        // The Secret that such a password has come from may have changed since.
-        let under_keys = objects.iter().flat_map(|object| under_secret_keys(object, ""));
-        let evident = under_keys.chain(texts.iter().flat_map(|text| self.in_options_and_urls(text)));
-        let is_weak = |it: &&str| it.len() >= SHORTEST_SECRET && !self.words.lack(it) && !is_in_name(it, &self.names);
-        private.add_as_spelt_in(&texts.join("\n"), self.weak_passwords().chain(evident.filter(is_weak)));
-        private
+        let texts = objects.flat_map(|object| keys(object).chain(json::scalars(object)).chain(held_by(object)));
+        let foreign: Vec<_> = texts.filter(|text| self.words.lack(text)).map(|text| known.mask(&text)).collect();
+        self.words.private_in(foreign.iter().map(String::as_str))
+    }
+
+    /// The texts that `lookup` may have found and that pass for public words.
+    pub fn weak_in<'a>(&self, surplus: impl IntoIterator<Item = &'a Surplus>) -> impl Iterator<Item = &'a String> {
+        let is_added = |it: &Surplus| !self.added.lack(&it.key) && !self.added.lack(&it.text);
+        surplus.into_iter().filter(move |it| !self.words.lack(&it.text) && !is_added(it)).map(|it| &it.text)
     }
 
     /// A message without any word that is neither among these, nor part of its sender's `wording`.
     pub fn mask(mut self, message: &str, wording: &str) -> String {
         self.words.add([wording]);
-        let mut weak = PrivateWords::default();
-        weak.add_as_spelt_in(message, self.weak_passwords());
-        mask_words(&weak.mask(message), |word| self.words.lack(word))
+        mask_words(message, |word| self.words.lack(word))
     }
-
-    /// The passwords in words such as `--password=…`. For one that is part of a name, it is the whole word.
-    fn in_options_and_urls<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
-        let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
-        let words = text.split_whitespace().filter(may_have_one);
-        let found = words.flat_map(|word| embedded(word).into_iter().map(move |password| (word, password)));
-        found.map(|(word, password)| if is_in_name(password, &self.names) { word } else { password })
-    }
-
-    fn weak_passwords(&self) -> impl Iterator<Item = &str> {
-        self.weak_passwords.iter().map(String::as_str).filter(|password| !is_in_name(password, &self.names))
-    }
-}
-
-/// Whether a Secret's text is a part of one of these names. It is then left readable: a mask in a name that everybody
-/// knows would tell the text.
-pub(crate) fn is_in_name(text: &str, names: &BTreeSet<String>) -> bool {
-    names.iter().any(|name| name.contains(text))
-}
-
-/// Whether an object can have this name.
-pub(crate) fn may_exist(name: &str) -> bool {
-    name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.:".contains(it))
 }

@@ -4,21 +4,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
 use shturval_helm::redact;
 use shturval_policy::plan::Target;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::json::{Values, text};
-use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, passwords_in};
+use shturval_util::json::Values;
+use shturval_util::secrets::{Names, SHORTEST_SECRET, Secrets, held_by, passwords_in};
 
+use crate::deployed_charts::PATIENTLY;
 use crate::live_secrets;
+use crate::lookups::Rendition;
 use crate::pass::Pass;
-use crate::public_words::{is_in_name, may_exist};
 use crate::word_search::{Unquotable, WordSearch};
 
 /// The values and the rendered Secrets of the revisions that a change deals with.
@@ -28,8 +28,10 @@ pub(crate) struct Redactor(Mutex<Sources>);
 #[derive(Default)]
 struct Sources {
     revisions: Vec<Arc<Release>>,
-    /// The chart and the values that are being deployed.
-    new: Option<(Arc<Archive>, Values)>,
+    /// The values that are being deployed.
+    values: Option<Values>,
+    /// What has been rendered from them.
+    new: Option<Arc<Rendition>>,
     /// The revisions whose objects have yet to be parsed. That is put off until there is a message.
     unparsed: Vec<Arc<Release>>,
     objects: Vec<Arc<Value>>,
@@ -46,8 +48,12 @@ impl Sources {
 }
 
 impl Redactor {
-    pub fn note_new(&self, archive: &Arc<Archive>, values: &Values) {
-        self.0.lock().new = Some((archive.clone(), values.clone()));
+    pub fn note_values(&self, values: &Values) {
+        self.0.lock().values = Some(values.clone());
+    }
+
+    pub fn note_rendition(&self, rendition: Rendition) {
+        self.0.lock().new = Some(rendition.into());
     }
 
     pub fn note_revision(&self, revision: &Arc<Release>) {
@@ -66,20 +72,25 @@ impl Redactor {
         self.0.lock().objects.extend(objects);
     }
 
-    pub fn note_texts(&self, texts: BTreeSet<String>) {
-        self.0.lock().secrets.extend(texts);
-    }
-
-    /// Reads what the charts tell about the words in these messages.
-    pub async fn read_charts(&self, pass: &Pass<'_>, messages: &[&str]) {
+    /// Reads what it takes to mask these messages: the `live` Secrets of the release, and what the charts tell.
+    pub async fn prepare(&self, pass: &Pass<'_>, live: &[Value], messages: &[&str]) {
         let (revisions, new, objects) = {
             let sources = &mut *self.0.lock();
             sources.parse();
+            sources.secrets.extend(live.iter().flat_map(held_by));
             (sources.revisions.clone(), sources.new.clone(), sources.objects.clone())
         };
-        let Pass { engine, snapshot, secrets, .. } = pass;
-        let search = WordSearch { downloads: &engine.downloads, snapshot, revisions: &revisions, new: new.as_ref() };
-        let found = search.run(|| objects.clone(), secrets, messages, None).await;
+        let declared = objects.iter().filter(|object| object["kind"] == "Secret").map(|secret| Value::clone(secret));
+        let search = WordSearch {
+            charts: &pass.engine.deployed_charts,
+            snapshot: &pass.snapshot,
+            revisions: &revisions,
+            new: new.as_ref(),
+            known: &pass.secrets,
+            passwords: &live_secrets::possible_passwords(&declared.chain(live.to_vec()).collect::<Vec<_>>()),
+            patience: PATIENTLY,
+        };
+        let found = search.run(|| objects.clone(), messages, None).await;
         self.0.lock().unquotable = found;
     }
 
@@ -87,35 +98,34 @@ impl Redactor {
     pub fn mask(&self, message: &str, known: &Secrets) -> String {
         let sources = &mut *self.0.lock();
         sources.parse();
-        let Sources { revisions, new, objects, secrets, names, unquotable, .. } = sources;
+        let Sources { revisions, values, objects, secrets, names, unquotable, .. } = sources;
         let objects = || objects.iter().map(AsRef::as_ref);
         let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
-        let in_objects = objects().map(|object| text(&object["metadata"]["name"])).filter(|name| may_exist(name));
-        let names = in_objects.map(String::from).chain(names.iter().cloned()).collect();
+        let names = &Names::of(objects(), &*names);
         let stored = revisions.iter().map(|revision| &revision.values);
-        let values = stored.chain(new.iter().map(|(_, values)| values));
+        let values = stored.chain(&*values);
         let values = values.enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));
         unquotable.words.mask(&hiding(secrets, names).mask(&redact::message(message, &values.collect(), known)))
     }
 }
 
-/// The mask for the `texts` that a release's Secrets hold. The `names` of its objects stay readable, even if a Secret
-/// holds a part of one, as a user or a host.
-fn hiding(mut texts: BTreeSet<String>, names: BTreeSet<String>) -> Secrets {
-    texts.retain(|text| text.len() >= SHORTEST_SECRET && !is_in_name(text, &names));
+/// The mask for the `texts` that a release's Secrets hold. A part of one of its `names` may be a user or a host, and is
+/// left to the [`WordSearch`].
+fn hiding(mut texts: BTreeSet<String>, names: &Names) -> Secrets {
+    texts.retain(|text| text.len() >= SHORTEST_SECRET && !names.have(text));
     let secrets = Secrets::default();
-    secrets.renew(texts, BTreeSet::new(), names);
+    secrets.renew(texts, BTreeSet::new(), names.all().clone());
     secrets
 }
 
 /// The same for only the passwords in these Secrets. The words of a file or a connection string would garble a verdict.
-pub(crate) fn hiding_passwords(objects: &[Value], names: BTreeSet<String>) -> Secrets {
+pub(crate) fn hiding_passwords(objects: &[Value], names: &Names) -> Secrets {
     let texts: Vec<_> = objects.iter().flat_map(held_by).collect();
     let passwords = || texts.iter().flat_map(|text| passwords_in(text));
-    let secrets = hiding(passwords().map(String::from).collect(), names.clone());
+    let secrets = hiding(passwords().map(String::from).collect(), names);
     let has_words = |password: &&str| password.contains(['-', '_', '.', ';', ',']) && secrets.contains(password);
     passwords().filter(has_words).for_each(|it| secrets.add_whole(it));
-    let is_new = |password: &String| !secrets.contains(password) && !is_in_name(password, &names);
+    let is_new = |password: &String| !secrets.contains(password) && !names.have(password);
     objects.iter().flat_map(evident_passwords).filter(is_new).for_each(|it| secrets.add_whole(&it));
     secrets
 }
@@ -127,14 +137,13 @@ fn evident_passwords(secret: &Value) -> Vec<String> {
 
 /// Adds the release's own passwords to the `secrets` of a command. Fails if they cannot be read.
 pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-    let own = live_secrets::of_release(cluster, &snapshot.release, &snapshot.history.records).await;
-    let own = own.context("the Secrets of the release cannot be read")?;
-    let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| revision.known_objects());
-    let names = objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect();
+    let own = live_secrets::of_snapshot(cluster, snapshot).await?;
+    let revisions = snapshot.history.live_revisions().into_iter();
+    let names = Names::of(&revisions.flat_map(|revision| revision.known_objects()).collect::<Vec<_>>(), []);
     let texts: Vec<_> = own.iter().flat_map(held_by).collect();
     let passwords = texts.iter().flat_map(|text| passwords_in(text)).map(String::from);
     let passwords = passwords.chain(own.iter().flat_map(evident_passwords));
-    passwords.filter(|it| !is_in_name(it, &names)).for_each(|it| secrets.add_whole(&it));
+    passwords.filter(|it| !names.have(it)).for_each(|it| secrets.add_whole(&it));
     Ok(())
 }
 
@@ -158,7 +167,7 @@ mod tests {
         ];
         let data = texts.map(|text| if text == "hunter2" { json!({"pass": text}) } else { json!({"a": text}) });
         let secrets = data.map(|data| json!({"kind": "Secret", "stringData": data}));
-        let mask = hiding_passwords(&secrets, ["shop-postgresql".into()].into());
+        let mask = hiding_passwords(&secrets, &Names::of([], [&"shop-postgresql".into()]));
         for (message, expected) in [
             ("container-admin n4zVDiQl+=lZWsTR, n4zVDiQl+=…", "*** ***, ***…"),
             ("c2VjcmV0a2V5 tr0ub4dor h0rsebattery hunter2", "*** *** *** ***"),

@@ -1,7 +1,9 @@
 //! Finds the charts that a release's objects come from, in order to tell [their words](crate::public_words) from
-//! secrets. Helm stores no subcharts, so a chart may have to be downloaded. That is put off until a message needs it.
+//! secrets. A chart may have to be downloaded, since Helm stores no subcharts, and [rendered again](crate::lookups).
+//! Both are put off until a message needs them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
@@ -11,140 +13,183 @@ use shturval_helm::StoredRevision;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
 use shturval_sandbox::TRUST_ADVICE;
-use shturval_util::json::Values;
-use shturval_util::secrets::{PrivateWords, Secrets};
+use shturval_util::secrets::{Names, PrivateWords, Secrets, WeakPasswords};
 
-use crate::downloads::Downloads;
+use crate::deployed_charts::{DeployedCharts, PATIENTLY};
+use crate::live_secrets;
+use crate::lookups::{Origin, Rendition};
 use crate::public_words::Inputs;
 
-const LACKING: &str = "the deployed chart, or a Secret that it may have read, is not at hand";
+const LACKING: &str = "the deployed chart is not at hand, or Helm cannot render it without the cluster";
 
 /// A search for the private words in a service's objects, with what those objects have been made from.
 pub(crate) struct WordSearch<'a> {
-    pub downloads: &'a Downloads,
+    pub charts: &'a DeployedCharts,
     pub snapshot: &'a Snapshot,
     pub revisions: &'a [Arc<Release>],
-    /// The chart and the values that are being deployed.
-    pub new: Option<&'a (Arc<Archive>, Values)>,
+    /// What is being deployed.
+    pub new: Option<&'a Arc<Rendition>>,
+    /// The secrets of the values and the plugins.
+    pub known: &'a Secrets,
+    /// What the release's own Secrets hold, other than settings. Their mask leaves those that are spelt like a name.
+    pub passwords: &'a [String],
+    /// How long to wait for a rendering.
+    pub patience: Duration,
 }
 
 /// The words of those objects that no message may quote.
 #[derive(Default)]
 pub(crate) struct Unquotable {
     pub words: PrivateWords,
-    /// Whether some may only count because a subchart or a Secret is not at hand.
-    has_gaps: bool,
+    /// How many revisions lack their chart. The words of its subcharts count only for that reason.
+    missing_charts: usize,
+    /// Those that have yet to be rendered again. All their words count until then.
+    unchecked: Vec<Arc<Rendition>>,
 }
 
 impl Unquotable {
-    /// False if the whole charts might leave more of these messages readable.
+    /// False if a download or a rendering might leave more of these messages readable.
     pub fn will_do_for(&self, messages: &[&str]) -> bool {
-        !self.has_gaps || !messages.iter().any(|message| self.words.occur_in(message))
+        let is_exact = self.missing_charts == 0 && self.unchecked.is_empty();
+        is_exact || !messages.iter().any(|message| self.words.occur_in(message))
     }
 }
 
 impl WordSearch<'_> {
-    /// The private words of the `objects`, as exactly as these messages need them. An `earlier` result stands unless a
-    /// chart has arrived that they need.
+    /// The private words of the `objects`, as exactly as these messages need them. An `earlier` result stands unless
+    /// something has arrived that they need.
     pub async fn run(
         &self,
         objects: impl Fn() -> Vec<Arc<Value>>,
-        known: &Secrets,
         messages: &[&str],
         earlier: Option<Arc<Unquotable>>,
     ) -> Arc<Unquotable> {
         let found = match earlier {
             Some(found) => found,
-            None => self.search(&objects(), known).await.into(),
+            None => self.search(&objects()).await.into(),
         };
-        if self.can_improve_on(&found, messages).await { self.search(&objects(), known).await.into() } else { found }
+        let can_improve = !found.will_do_for(messages) && self.fill_gaps(&found).await;
+        if can_improve { self.search(&objects()).await.into() } else { found }
     }
 
-    /// Asks for the missing charts if what has been `found` will not do for these messages. True if they are all there
-    /// now, so that another search finds less.
-    async fn can_improve_on(&self, found: &Unquotable, messages: &[&str]) -> bool {
-        if found.will_do_for(messages) {
-            return false;
+    /// Asks for what was lacking when this was `found`. True if some of it is there now.
+    async fn fill_gaps(&self, found: &Unquotable) -> bool {
+        let download = |revision: &Arc<Release>| self.charts.download(self.snapshot.service.clone(), revision.clone());
+        join_all(self.without_chart().map(download)).await;
+        let render = |it: &Arc<Rendition>| Some(self.charts.render(it.clone(), self.archive_of(it)?, self.patience));
+        join_all(found.unchecked.iter().filter_map(render)).await;
+        self.without_chart().count() < found.missing_charts
+            || found.unchecked.iter().any(|rendition| self.charts.looked_up(rendition).is_some())
+    }
+
+    /// Searches the `objects`, by the charts and renderings that are at hand.
+    async fn search(&self, objects: &[Arc<Value>]) -> Unquotable {
+        let (Self { snapshot, known, .. }, objects) = (self, || objects.iter().map(AsRef::as_ref));
+        let names = Names::of(objects(), [&snapshot.release.namespace, &snapshot.release.name]);
+        let named_passwords: Vec<_> = self.passwords.iter().filter(|password| names.have(password)).collect();
+        let mut weak = WeakPasswords::beside(names);
+        weak.add(named_passwords.into_iter().chain(&known.also_public()));
+
+        let mut found = Unquotable { missing_charts: self.without_chart().count(), ..Unquotable::default() };
+        let (inputs, renditions) = self.inputs().await;
+        if let Some(mut public) = inputs.public_words(snapshot, known) {
+            public.add_names(objects());
+            found.words = public.private_in(objects(), known);
+            for rendition in renditions {
+                let looked_up = self.charts.looked_up(&rendition);
+                found.unchecked.extend(looked_up.is_none().then(|| rendition.clone()));
+                weak.add(public.weak_in(&*looked_up.unwrap_or_else(|| rendition.anything().into())));
+            }
         }
-        let missing = || self.revisions.iter().filter(|revision| self.fetched(revision).is_empty());
-        join_all(missing().map(|revision| self.downloads.ask(&self.snapshot.service, revision))).await;
-        missing().next().is_none()
+        found.words.weak = weak;
+        found
     }
 
-    /// Searches the `objects`, by the charts that are at hand.
-    async fn search(&self, objects: &[Arc<Value>], known: &Secrets) -> Unquotable {
-        let (inputs, objects) = (self.inputs().await, || objects.iter().map(AsRef::as_ref));
-        let has_gaps = inputs.has_gaps;
-        let public = inputs.public_words(&self.downloads.cluster, self.snapshot, known).await;
-        let Some(mut public) = public else { return Unquotable::default() };
-        public.add_names(objects());
-        Unquotable { words: public.private_in(objects(), known), has_gaps: has_gaps || public.lacks_secrets }
-    }
-
-    async fn inputs(&self) -> Inputs {
-        let mut inputs = Inputs::default();
-        let mut archives: Vec<_> = self.new.iter().map(|(archive, _)| archive.clone()).collect();
-        self.new.iter().for_each(|(_, values)| inputs.add_values(values));
+    /// What the objects have been made from, and those renditions in which `lookup` may have had a part.
+    async fn inputs(&self) -> (Inputs, Vec<Arc<Rendition>>) {
+        let (mut inputs, mut archives) = (Inputs::default(), Vec::new());
+        let mut renditions: Vec<_> = self.new.cloned().into_iter().collect();
+        if let Some(Origin::New(archive, values)) = self.new.map(|new| &new.origin) {
+            archives.push(archive.clone());
+            inputs.add_values(values);
+        }
+        let mut has_unseen_code = false;
         for revision in self.revisions {
             inputs.add_values(&revision.values);
             // It may have been installed from an edited copy of the repository's chart.
             let secret = self.snapshot.release.secret(revision.revision);
-            let stored = StoredRevision::fetch(&self.downloads.cluster, &secret).await;
-            inputs.add_files(stored.and_then(|stored| stored.payload.chart_files()).unwrap_or_default());
-            inputs.may_have_other_subcharts |= !revision.is_rendered_by_operator();
+            let payload = StoredRevision::fetch(&self.charts.cluster, &secret).await.ok().map(|stored| stored.payload);
+            inputs.add_files(payload.iter().flat_map(|it| it.chart_files()).flatten().collect());
             let fetched = self.fetched(revision);
             inputs.has_gaps |= fetched.is_empty();
+            inputs.may_have_other_subcharts |= !revision.is_rendered_by_operator();
+            if fetched.is_empty() || !revision.is_rendered_by_operator() {
+                has_unseen_code |= payload.as_ref().is_none_or(|payload| payload.may_have_subcharts());
+            }
             archives.extend(fetched);
+            let hooks = payload.iter().flat_map(|payload| payload.hook_objects()).collect();
+            renditions.push(Rendition::stored(&self.snapshot.release, revision, hooks).into());
         }
         archives.sort_by(|one, other| one.path.cmp(&other.path));
         archives.dedup_by(|one, other| one.path == other.path);
         for archive in archives {
             inputs.add_archive(&archive).await;
         }
-        inputs
+        let may_look_up = has_unseen_code || inputs.may_look_up_passwords();
+        (inputs, if may_look_up { renditions } else { Vec::new() })
+    }
+
+    fn without_chart(&self) -> impl Iterator<Item = &Arc<Release>> {
+        self.revisions.iter().filter(|revision| self.fetched(revision).is_empty())
+    }
+
+    fn archive_of(&self, rendition: &Rendition) -> Option<Arc<Archive>> {
+        match &rendition.origin {
+            Origin::Stored(revision) => self.fetched(revision).pop(),
+            Origin::New(archive, _) => Some(archive.clone()),
+        }
     }
 
     fn fetched(&self, revision: &Release) -> Vec<Arc<Archive>> {
-        self.downloads.fetched(&self.snapshot.service, revision)
+        self.charts.fetched(&self.snapshot.service, revision)
     }
 }
 
 /// Masks the private words of the deployed objects in the `texts` of a command. Returns a note if it may have masked
 /// too much.
 pub async fn mask_private_words(
-    downloads: &Downloads,
+    charts: &DeployedCharts,
     snapshot: &Snapshot,
     known: &Secrets,
     texts: Vec<&mut String>,
-) -> Option<String> {
-    let messages: Vec<_> = texts.iter().map(|text| text.as_str()).filter(|text| !text.is_empty()).collect();
-    if messages.is_empty() {
-        return None;
-    }
-    let found = of_live_revisions(downloads, snapshot, known, &messages).await;
+) -> Result<Option<String>> {
+    let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
+    let found = of_live_revisions(charts, snapshot, known, &messages).await?;
     let note = (!found.will_do_for(&messages)).then(|| format!("more words are masked than usual, because {LACKING}"));
     texts.into_iter().for_each(|text| *text = found.words.mask(text));
-    note
+    Ok(note)
 }
 
 /// Adds them to the `secrets`, for a plugin that is to see those objects and is not trusted. Fails if that may hide
 /// ordinary words, and so falsify its answers. True if an object other than a Secret has some.
-pub async fn add_private_words(downloads: &Downloads, snapshot: &Snapshot, secrets: &Secrets) -> Result<bool> {
+pub async fn add_private_words(charts: &DeployedCharts, snapshot: &Snapshot, secrets: &Secrets) -> Result<bool> {
     let revisions = snapshot.history.live_revisions();
     let objects: Vec<_> = revisions.iter().flat_map(|revision| &revision.objects).map(AsRef::as_ref).collect();
-    let found = of_live_revisions(downloads, snapshot, secrets, &objects).await;
+    let found = of_live_revisions(charts, snapshot, secrets, &objects).await?;
     ensure!(found.will_do_for(&objects), "{LACKING}; {TRUST_ADVICE}");
     secrets.add_words(&found.words)?;
     Ok(objects.iter().any(|object| !object.contains(r#""kind":"Secret""#) && found.words.occur_in(object)))
 }
 
 async fn of_live_revisions(
-    downloads: &Downloads,
+    charts: &DeployedCharts,
     snapshot: &Snapshot,
     known: &Secrets,
     messages: &[&str],
-) -> Arc<Unquotable> {
+) -> Result<Arc<Unquotable>> {
+    let passwords = &live_secrets::possible_passwords(&live_secrets::of_snapshot(&charts.cluster, snapshot).await?);
     let revisions: &Vec<_> = &snapshot.history.live_revisions().into_iter().cloned().collect();
     let objects = || revisions.iter().flat_map(|revision| revision.parsed_objects()).map(Arc::new).collect();
-    WordSearch { downloads, snapshot, revisions, new: None }.run(objects, known, messages, None).await
+    let search = WordSearch { charts, snapshot, revisions, new: None, known, passwords, patience: PATIENTLY };
+    Ok(search.run(objects, messages, None).await)
 }

@@ -1,6 +1,6 @@
 //! One revision of a release, as Helm stores it: JSON, gzipped, in base64, in a Secret.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -43,7 +43,7 @@ pub struct Payload {
     other_fields: BTreeMap<String, Box<RawValue>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct ChartHead {
     metadata: Value,
 }
@@ -119,6 +119,18 @@ impl Payload {
             files.push(ChartFile { path: json::text(&file["name"]).into(), content });
         }
         Ok(files)
+    }
+
+    /// False if its chart declares no subchart, and nothing in it shows a trace of one.
+    pub fn may_have_subcharts(&self) -> bool {
+        let Ok(files) = self.chart_files() else { return true };
+        let code: String = files.iter().map(|file| String::from_utf8_lossy(&file.content)).collect();
+        let named_by = |keyword: &'static str| code.split(keyword).skip(1).filter_map(|rest| rest.split('"').next());
+        let defined: BTreeSet<_> = named_by("define \"").collect();
+        let uses_library = named_by("include \"").chain(named_by("template \"")).any(|name| !defined.contains(name));
+        let is_from_subchart = |line: &str| line.starts_with("# Source: ") && line.contains("/charts/");
+        let declares_one = self.field::<ChartHead>("chart").is_ok_and(|it| it.metadata["dependencies"].is_array());
+        uses_library || declares_one || self.manifest.lines().any(is_from_subchart)
     }
 
     /// The objects of its hooks.

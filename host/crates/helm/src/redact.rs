@@ -141,10 +141,14 @@ fn passwords_in_line(line: &str) -> Vec<&str> {
     embedded(line).into_iter().chain(holds_secret(key).then_some(value)).collect()
 }
 
+/// What says which setting a field of this `map` is. An environment variable is named by a sibling of its value.
+pub fn key_of_field<'a>(map: &'a Value, key: &'a str) -> &'a str {
+    if key == "value" { map["name"].as_str().unwrap_or(key) } else { key }
+}
+
 /// The texts that an object has under the keys and variables that stand for a secret itself. `key` is the value's own.
 pub fn under_secret_keys<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
-    let name = |key| if key == "value" { json::text(&value["name"]) } else { key };
-    let in_fields = json::entries(value).flat_map(|(key, field)| under_secret_keys(field, name(key)));
+    let in_fields = json::entries(value).flat_map(|(key, field)| under_secret_keys(field, key_of_field(value, key)));
     let in_items = json::items(value).iter().flat_map(|item| under_secret_keys(item, key));
     in_fields.chain(in_items).chain(value.as_str().filter(|it| !is_switch(it) && holds_secret(key))).collect()
 }

@@ -81,6 +81,12 @@ impl Health {
         self.check.message_mut().into_iter().chain(objects).chain(checks)
     }
 
+    /// The same without the names of the objects.
+    pub fn messages_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let objects = self.unhealthy.iter_mut().map(|object| &mut object.message);
+        self.check.message_mut().into_iter().chain(objects).chain(self.checks.iter_mut().map(|it| &mut it.message))
+    }
+
     /// Whether it tells of no object, no check and no fault of the service.
     pub fn quotes_nothing(&self) -> bool {
         self.unhealthy.is_empty() && self.checks.is_empty() && self.status.is_none_or(|it| it == Status::Healthy)

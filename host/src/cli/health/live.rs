@@ -9,9 +9,10 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 use shturval_api::{Kind, ObjectRef, Service, ServiceStatus, group_of};
 use shturval_artifacts::ChartCache;
-use shturval_cluster::{Cluster, Live, Reads};
+use shturval_cluster::{Cluster, Connection, Live, Reads};
 use shturval_engine::outside::{ChartSource, LiveCluster};
-use shturval_engine::{Downloads, values_from};
+use shturval_engine::{DeployedCharts, values_from};
+use shturval_helm::Helm;
 use shturval_policy::memory::Memory;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::{Snapshot, patches_of};
@@ -20,6 +21,7 @@ use shturval_sandbox::{Defaults, Runtime};
 use shturval_util::secrets::Secrets;
 
 use crate::cli::inventory::{self, Inventory};
+use crate::cli::render;
 
 /// What the verdicts are about.
 pub struct LiveService {
@@ -86,10 +88,17 @@ impl LiveService {
     }
 
     /// Masks what the chart has looked up, made up or computed from a secret. Returns a note if it has masked more.
-    pub async fn mask_private_words(&self, messages: Vec<&mut String>) -> Result<Option<String>> {
-        let cache = ChartCache::open(&self.scratch.path().join("deployed"), self.scratch.path())?;
-        let downloads = Downloads::patient(self.cluster.clone(), cache.into());
-        Ok(Box::pin(shturval_engine::mask_private_words(&downloads, &self.snapshot, &self.secrets, messages)).await)
+    pub async fn mask_private_words(&self, mut messages: Vec<&mut String>) -> Result<Option<String>> {
+        messages.retain(|message| !message.is_empty());
+        if messages.is_empty() {
+            return Ok(None);
+        }
+        let scratch = self.scratch.path();
+        let cache = ChartCache::open(&scratch.join("deployed"), scratch)?;
+        // It is given no cluster.
+        let helm = Helm::find(&scratch.join("helm"), Connection::default(), render::TIMEOUT).await.ok();
+        let charts = DeployedCharts::patient(self.cluster.clone(), cache.into(), helm.map(Arc::new));
+        Box::pin(shturval_engine::mask_private_words(&charts, &self.snapshot, &self.secrets, messages)).await
     }
 
     /// What answers a plugin's requests.

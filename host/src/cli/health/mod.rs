@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use shturval_api::{Enforcement, FailurePolicy, Status, rules};
 use shturval_cluster::{Cluster, Connection};
 use shturval_engine::health::LOAD;
-use shturval_engine::{Downloads, advice};
+use shturval_engine::{DeployedCharts, advice};
 use shturval_policy::checks::Line;
 use shturval_policy::release::ReleaseName;
 use shturval_sandbox::{Candidate, TRUST_ADVICE};
@@ -80,7 +80,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
 /// have been denied are returned too.
 pub async fn changes(
     cluster: &Cluster,
-    deployed_charts: &Downloads,
+    deployed_charts: &DeployedCharts,
     [before, after]: [&Inventory; 2],
     name: &str,
     manifests: &[&Item],

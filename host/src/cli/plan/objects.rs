@@ -57,7 +57,7 @@ pub async fn show_deploy(
     let writes = shturval_engine::writes(pass, &old, new, earlier).await;
     let hooks = revision.as_ref().map(|revision| steps::hook_writes(&revision.plan)).unwrap_or_default();
     let live = revision.iter().flat_map(|it| it.plan.steps()).filter_map(|step| step.write()?.live.as_deref());
-    known.learn(&sides_of(&writes).chain(sides_of(&hooks)).chain(live).collect::<Vec<_>>(), namespace);
+    known.learn(&sides_of(&writes).chain(sides_of(&hooks)).chain(live).collect::<Vec<_>>());
 
     let is_trusted = inputs.distrust.is_none();
     if is_trusted && public.new.is_err() && !pass.secrets.is_empty() {
@@ -141,7 +141,7 @@ pub async fn show_rollback(
     let writes = shturval_engine::writes(pass, &old, &new, &Earlier::default()).await;
     let values: Vec<_> = newest.into_iter().chain([target]).map(|revision| &revision.values).collect();
     let known = Known::read(pass, &values, true).await;
-    known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
+    known.learn(&sides_of(&writes).collect::<Vec<_>>());
     let before = match newest {
         Some(newest) => revisions.rendered(newest, &known).await,
         None => Revision::default(),
@@ -206,7 +206,7 @@ pub async fn show_repairs(pass: &Pass<'_>, release: &Release, mut revisions: Rev
     let writes = shturval_engine::repairs(pass, &release.parsed_objects().collect::<Vec<_>>()).await;
     if writes.iter().any(|write| write.before.as_ref() != Some(&write.after)) {
         let (known, namespace) = (Known::read(pass, &[&release.values], true).await, &pass.snapshot.release.namespace);
-        known.learn(&sides_of(&writes).collect::<Vec<_>>(), namespace);
+        known.learn(&sides_of(&writes).collect::<Vec<_>>());
         let revision = revisions.rendered(release, &known).await;
         plan.notes.extend(names_note(&revision));
         let mask = Mask::new(&pass.snapshot.release, [revision.clone(), revision], known);

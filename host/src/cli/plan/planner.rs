@@ -11,8 +11,8 @@ use shturval_api::{Blocker, DriftPolicy, Mode, Operation, Reason, Service, rules
 use shturval_artifacts::{ChartCache, Repository};
 use shturval_cluster::{Cluster, Connection, Reads};
 use shturval_engine::{
-    ChartSupply, Downloads, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved, locate,
-    merge, prepare, repository, resolve, values_from,
+    ChartSupply, DeployedCharts, Earlier, Engine, Pass, Prepared, PreparedRollback, PreparedUninstall, Resolved,
+    locate, merge, prepare, repository, resolve, values_from,
 };
 use shturval_helm::{Capabilities, Helm};
 use shturval_policy::action::{Action, Change, Comparison, Goal, Monitoring, Rollback};
@@ -41,7 +41,7 @@ use crate::cli::{health, render};
 pub struct Planner<'a> {
     engine: Engine,
     /// Apart from the engine's charts, which the files' own repositories may have supplied.
-    deployed_charts: Downloads,
+    deployed_charts: DeployedCharts,
     scope: &'a Scope<'a>,
     broken: &'a [BrokenPlugin],
     outlook: Mutex<Outlook<'a>>,
@@ -72,8 +72,12 @@ impl<'a> Planner<'a> {
         let outlook = Outlook::new(&engine, scope.after).await;
         let others = OtherReleases::new(outlook.staying().collect());
         Ok(Self {
+            deployed_charts: DeployedCharts::patient(
+                cluster.clone(),
+                deployed_charts.into(),
+                Some(engine.helm.clone()),
+            ),
             engine,
-            deployed_charts: Downloads::patient(cluster.clone(), deployed_charts.into()),
             scope,
             broken,
             outlook: outlook.into(),

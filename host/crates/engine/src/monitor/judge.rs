@@ -53,8 +53,8 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                     if health.quotes_nothing() {
                         shared.passwords.forget();
                     } else {
-                        delay =
-                            Box::pin(shared.passwords.mask(shared.engine, &view, health.texts_mut().collect())).await;
+                        delay = Box::pin(shared.passwords.mask(shared.engine, &view, health.messages_mut().collect()))
+                            .await;
                     }
                     shared.channels.report_health(view.number, health);
                 }

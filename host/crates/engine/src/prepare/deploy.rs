@@ -20,6 +20,7 @@ use super::chart::{Chart, ChartSupply, fetch};
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
+use crate::lookups::Rendition;
 use crate::pass::Pass;
 use crate::public_words::Inputs;
 use crate::resolve::{Resolved, merge_patches};
@@ -124,6 +125,12 @@ impl PreparedDeploy<'_> {
         inputs.add_archive(&self.chart.archive).await;
         inputs.add_values(&self.event.values);
         inputs
+    }
+
+    /// What has come of it: these `objects`, and the hooks of the `payload`.
+    pub(crate) fn rendition(&self, pass: &Pass<'_>, mut objects: Vec<Arc<Value>>, payload: &Payload) -> Rendition {
+        objects.extend(payload.hook_objects().into_iter().map(Arc::new));
+        Rendition::new(&pass.snapshot.release, self.deploy.verb(), &self.chart.archive, &self.event.values, objects)
     }
 
     /// What Helm is to render.

@@ -1,16 +1,21 @@
 //! Keeps secrets out of the errors of a rendering, by the rule of [`crate::public_words`].
 
+use std::sync::{Arc, LazyLock};
+
 use anyhow::anyhow;
+use regex_lite::Regex;
 use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::Verb;
 use shturval_util::json::Values;
-use shturval_util::secrets::{MASK, stand_ins};
+use shturval_util::secrets::{MASK, Words, mask_words_outside, stand_ins};
 
 use super::deploy::PreparedDeploy;
+use crate::capabilities::capabilities;
+use crate::deployed_charts::PATIENTLY;
 use crate::pass::Pass;
-use crate::preview::capabilities;
-use crate::public_words::PublicWords;
+use crate::public_words::Inputs;
+use crate::word_search::WordSearch;
 
 /// What Helm, Go's templates and the API server say when a template fails on the data that it has been given.
 const WORDING: &str = "execution error at template executing calling nil pointer evaluating interface wrong type for \
@@ -21,22 +26,44 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
     end stream node content unexpected leading trailing UTF octet control characters";
 
+/// A quoted text of a template; what ends a phrase in it; and where an error says that a template has failed.
+static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
+    let text = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`"#;
+    let place = r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+"#;
+    Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
+});
+
 /// Splits an error where it first names a template. Only what follows can quote that template's data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
     message.find("/templates/").map(|start| message.split_at(start))
 }
 
-impl PreparedDeploy<'_> {
-    async fn public_words(&self, pass: &Pass<'_>) -> Option<PublicWords> {
-        self.inputs().await.public_words(&pass.engine.cluster, &pass.snapshot, &pass.secrets).await
-    }
+/// The cause of a failure with only what the templates spell. A word by itself may be a weak password that `lookup` has
+/// found, although the chart has it too. So only the phrases of a template stay, and the places in it.
+fn with_only_phrases(cause: &str, inputs: &Inputs, is_from_helm: bool) -> String {
+    let Some([texts, breaks, places]) = PATTERNS.as_ref() else { return MASK.into() };
+    let templates: Vec<_> = inputs.templates().collect();
+    let texts = templates.iter().flat_map(|code| texts.find_iter(code)).map(|text| text.as_str());
+    let phrases = texts.flat_map(|text| breaks.split(text)).filter(|phrase| phrase.contains(' '));
+    let quoted = phrases.flat_map(|phrase| cause.match_indices(phrase)).map(|(start, it)| start..start + it.len());
+    let kept: Vec<_> = quoted.chain(places.find_iter(cause).map(|place| place.range())).collect();
+    let mut wording = Words::default();
+    wording.add(is_from_helm.then_some(WORDING));
+    mask_words_outside(cause, &kept, |word| wording.lack(word))
+}
 
+impl PreparedDeploy<'_> {
     /// Why Helm cannot render the chart, as it may be shown.
     pub(super) async fn mask_render_error(&self, pass: &Pass<'_>, error: anyhow::Error) -> anyhow::Error {
         let message = format!("{error:#}");
         let Some((head, cause)) = after_template(&message) else { return error };
-        let Some(public) = self.public_words(pass).await else { return error };
-        let masked = public.mask(cause, WORDING);
+        let inputs = self.inputs().await;
+        // Helm puts this before the text of `fail` and `required`.
+        let is_from_helm = !head.contains("execution error at (");
+        let phrases =
+            if inputs.may_look_up_passwords() { with_only_phrases(cause, &inputs, is_from_helm) } else { cause.into() };
+        let Some(public) = inputs.public_words(&pass.snapshot, &pass.secrets) else { return error };
+        let masked = public.mask(&phrases, WORDING);
         if masked == cause || self.fails_without_secrets(pass, cause).await {
             return error;
         }
@@ -50,10 +77,19 @@ impl PreparedDeploy<'_> {
         rendered: &Payload,
         error: anyhow::Error,
     ) -> anyhow::Error {
-        let Some(public) = self.public_words(pass).await else { return error };
-        let objects = [manifest::readable_objects(&rendered.manifest), rendered.hook_objects()].concat();
+        let objects: Vec<_> = manifest::readable_objects(&rendered.manifest).into_iter().map(Arc::new).collect();
+        let search = WordSearch {
+            charts: &pass.engine.deployed_charts,
+            snapshot: &pass.snapshot,
+            revisions: &[],
+            new: Some(&self.rendition(pass, objects.clone(), rendered).into()),
+            known: &pass.secrets,
+            passwords: &[],
+            patience: PATIENTLY,
+        };
+        let with_hooks = || objects.iter().cloned().chain(rendered.hook_objects().into_iter().map(Arc::new)).collect();
         let message = format!("{error:#}");
-        let masked = public.private_in(objects.iter(), &pass.secrets).mask(&message);
+        let masked = search.run(with_hooks, &[&message], None).await.words.mask(&message);
         if masked == message { error } else { anyhow!(masked) }
     }
 

@@ -22,7 +22,7 @@ use crate::transaction::{Draft, Trial};
 
 pub use self::earlier::Earlier;
 pub use self::live::{Write, repairs, writes};
-pub use self::public::{PublicRevision, capabilities, layered_values, public_values};
+pub use self::public::{PublicRevision, layered_values, public_values};
 pub use self::rendering::{Inconclusive, PublicInputs, PublicObjects};
 
 /// An install or upgrade, as far as it goes without a write.

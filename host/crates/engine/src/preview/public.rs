@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde_json::Value;
 use shturval_api::ExtraArgs;
 use shturval_artifacts::Archive;
-use shturval_cluster::Cluster;
 use shturval_helm::{Capabilities, Request};
 use shturval_policy::release::Verb;
 use shturval_policy::snapshot::Snapshot;
@@ -60,15 +59,6 @@ pub async fn public_values(pass: &Pass<'_>, prepared: &PreparedDeploy<'_>, publi
 pub async fn layered_values(snapshot: &Snapshot, selection: &Selection) -> Result<Values> {
     let (merged, _) = merge_patches(&snapshot.service, &snapshot.patches, selection).await?;
     Ok(snapshot.layers.applied(&merged.applied, None).lay_around(&merged.values))
-}
-
-/// What a chart would learn about the cluster from `.Capabilities`.
-pub async fn capabilities(cluster: &Cluster) -> Result<Capabilities> {
-    let served = cluster.discover().await?.kinds.into_iter().map(|kind| (kind.api_version.clone(), kind.name.clone()));
-    let kube_version = Some(cluster.client().apiserver_version().await?.git_version);
-    let mut capabilities = Capabilities { kube_version, ..Default::default() };
-    capabilities.add_kinds(served);
-    Ok(capabilities)
 }
 
 impl PublicRevision<'_> {

@@ -25,7 +25,7 @@ impl<'a> Transaction<'a> {
     /// Installs or upgrades. An upgrade writes nothing, `crds/` included, until its objects have passed their dry runs.
     pub async fn deploy(&mut self, prepared: &PreparedDeploy<'_>) -> Result<()> {
         self.note_start(prepared.deploy.verb().into());
-        self.redactor.note_new(prepared.chart.archive(), &prepared.event.values);
+        self.redactor.note_values(&prepared.event.values);
         self.call_off_uninstall().await?;
         if let Some(reopened) = self.reopen_deployment(prepared).await? {
             return Box::pin(self.resume(&reopened)).await;
@@ -131,6 +131,7 @@ impl<'a> Transaction<'a> {
         let (previous, deploy) = (self.history.newest_number(), prepared.deploy);
         let mut answers = HookAnswers::default();
         let Rendered { payload, objects, kept } = prepared.render(self.pass, previous, &mut answers).await?;
+        self.redactor.note_rendition(prepared.rendition(self.pass, objects.clone(), &payload));
         let salt = Timestamp::now().to_string();
         let draft = Draft::new(self.sharing(), crds, deploy.verb().into(), &deploy.extra);
         let draft = draft.with_objects(objects, &prepared.event.values).with_salted_hooks(

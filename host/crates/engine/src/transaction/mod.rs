@@ -31,7 +31,6 @@ use shturval_policy::notices::Notice;
 use shturval_policy::plan::{Fault, FaultKind, Operation};
 use shturval_policy::release::{Record, ReleaseName};
 use shturval_policy::schedule::CATCH_UP;
-use shturval_util::secrets::held_by;
 use shturval_util::text;
 use tokio::time::Instant;
 
@@ -209,8 +208,7 @@ impl<'a> Transaction<'a> {
     /// Reads what it takes to mask these messages.
     async fn prepare_mask(&self, messages: &[&str]) {
         let secrets = live_secrets::of_release(&self.pass.engine.cluster, self.release(), &self.history.records).await;
-        self.redactor.note_texts(secrets.iter().flatten().flat_map(held_by).collect());
-        Box::pin(self.redactor.read_charts(self.pass, messages)).await;
+        Box::pin(self.redactor.prepare(self.pass, &secrets.unwrap_or_default(), messages)).await;
     }
 
     fn mask(&self, message: &str) -> String {

@@ -30,3 +30,9 @@ pub(super) fn words_around<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
     }
     &text[before.len()..text.len() - after.len()]
 }
+
+/// This range of a text, with the characters on either side for as long as they `belong` to it.
+pub(super) fn extended(text: &str, range: &Range<usize>, belong: impl Fn(char) -> bool) -> Range<usize> {
+    text[..range.start].trim_end_matches(&belong).len()
+        ..text.len() - text[range.end..].trim_start_matches(&belong).len()
+}

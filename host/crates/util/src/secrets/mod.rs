@@ -2,9 +2,12 @@
 
 mod embedded;
 mod mask;
+mod names;
 mod places;
 mod spellings;
 pub mod stand_ins;
+mod surplus;
+mod weak;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -25,8 +28,11 @@ pub use self::embedded::{
     SHORTEST_PASSWORD, embedded, is_switch, mask_embedded, mask_urls, passwords_in, random_words,
 };
 pub use self::mask::MASK;
+pub use self::names::{Names, STATUS_WORDS};
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::words::{COMMON_PASSWORDS, PrivateWords, STATUS_WORDS, Words, mask_words, runs};
+pub use self::surplus::{Surplus, surplus};
+pub use self::weak::WeakPasswords;
+pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
@@ -54,7 +60,7 @@ struct Texts {
     /// Where the values have them, if a plugin must not see them.
     places: Places,
     /// The [`PrivateWords`] of objects that a plugin must not see.
-    words: Option<AhoCorasick>,
+    words: Option<(AhoCorasick, WeakPasswords)>,
 }
 
 impl Texts {
@@ -64,8 +70,9 @@ impl Texts {
 
     fn mask(&self, text: &str) -> String {
         let masked = self.mask_secrets(text);
-        let Some(words) = &self.words else { return masked };
-        mask::mask_ranges(&masked, words.find_overlapping_iter(&masked).map(|found| found.range()).collect())
+        let Some((foreign, weak)) = &self.words else { return masked };
+        let found = foreign.find_overlapping_iter(&masked).map(|found| found.range());
+        mask::mask_ranges(&masked, found.chain(weak.places(&masked)).collect())
     }
 
     fn mask_secrets(&self, text: &str) -> String {
@@ -150,7 +157,7 @@ impl Secrets {
 
     /// Has these words masked too. Fails if there are too many to search for.
     pub fn add_words(&self, words: &PrivateWords) -> anyhow::Result<()> {
-        self.0.write().words = Some(words.automaton()?);
+        self.0.write().words = Some((words.automaton()?, words.weak.clone()));
         Ok(())
     }
 
@@ -184,6 +191,12 @@ impl Secrets {
     /// Masks whatever the values have in such a place.
     pub fn mask_places(&self, values: &mut Value) {
         self.0.read().places.mask(values, &mut Vec::new());
+    }
+
+    /// Those that this mask leaves alone, because they are spelt like a public text.
+    pub fn also_public(&self) -> Vec<String> {
+        let texts = self.0.read();
+        texts.known.keys().filter(|secret| texts.public.contains(*secret)).cloned().collect()
     }
 
     /// Whether no text is known to be a secret.

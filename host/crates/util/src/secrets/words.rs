@@ -10,21 +10,11 @@ use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use super::mask::{mask_ranges, words_around};
-use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET};
+use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET, STATUS_WORDS, WeakPasswords};
 use crate::{base64_runs, escape, json};
 
 /// The longest word that is looked for where a chart may have joined it to a secret.
 const LONGEST_JOINED: usize = 16;
-
-/// What a verdict says in an everyday outage. A chart's scripts and alert rules often have the same words.
-pub const STATUS_WORDS: &str = "Progressing Degraded Missing Suspended Unknown plugin default health container \
-    Pod Pods is in are of the has after exit code cannot pull its image failed restarted pending ready updated \
-    available not CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError CreateContainerError \
-    OOMKilled Error Unschedulable ContainerCreating PodInitializing";
-
-/// Passwords that many a chart has as a default or in a comment, and that no other text has.
-pub const COMMON_PASSWORDS: [&str; 9] =
-    ["changeme", "change-me", "change_me", "changeit", "letmein", "admin123", "password123", "supersecret", "qwerty"];
 
 /// A word ends at a space, a quote, a bracket or an escaped line break, and before the signs that end a clause.
 static WORD: LazyLock<Option<Regex>> =
@@ -71,7 +61,8 @@ impl Words {
     pub fn private_in<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> PrivateWords {
         let parts = texts.into_iter().flat_map(str::lines).flat_map(|line| self.foreign_parts(line));
         let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET);
-        PrivateWords(parts.flat_map(|part| [part.to_owned(), escape::for_go(part)]).collect())
+        let foreign = parts.flat_map(|part| [part.to_owned(), escape::for_go(part)]).collect();
+        PrivateWords { foreign, weak: WeakPasswords::default() }
     }
 
     /// Each series of words that these lack, and each of its words and runs, since a message may quote any of them.
@@ -101,21 +92,17 @@ impl Words {
 
 /// Words and phrases that a message must not quote.
 #[derive(Default)]
-pub struct PrivateWords(HashSet<String>);
+pub struct PrivateWords {
+    /// Those that no public text has.
+    foreign: HashSet<String>,
+    /// Those that are spelt like public words.
+    pub weak: WeakPasswords,
+}
 
 impl PrivateWords {
-    /// Adds those of the `passwords` that the text has, in whatever case it has them.
-    pub fn add_as_spelt_in<'a>(&mut self, text: &str, passwords: impl Iterator<Item = &'a str>) {
-        let lower = text.to_ascii_lowercase();
-        for password in passwords.map(str::to_ascii_lowercase) {
-            let spellings = lower.match_indices(&password).map(|(start, _)| &text[start..start + password.len()]);
-            self.0.extend(spellings.flat_map(|spelling| [spelling.to_owned(), escape::for_go(spelling)]));
-        }
-    }
-
-    /// A search for them that suits long texts.
+    /// A search for the foreign ones that suits long texts.
     pub(super) fn automaton(&self) -> Result<AhoCorasick, BuildError> {
-        AhoCorasick::new(&self.0)
+        AhoCorasick::new(&self.foreign)
     }
 
     /// Whether the message quotes any of them.
@@ -130,7 +117,7 @@ impl PrivateWords {
     }
 
     fn places<'a>(&'a self, message: &'a str) -> impl Iterator<Item = Range<usize>> {
-        let found = self.0.iter().flat_map(|part| message.match_indices(part));
+        let found = self.foreign.iter().flat_map(|part| message.match_indices(part));
         let is_digit = |it: char| it.is_ascii_digit();
         // A short number stands in many a longer one by chance.
         let is_in_number = move |place: &Range<usize>| {
@@ -143,7 +130,7 @@ impl PrivateWords {
             word.len() > place.len() && runs(STATUS_WORDS).any(|status| status == word)
         };
         let places = found.map(|(start, part)| start..start + part.len());
-        places.filter(move |place| !is_in_number(place) && !is_in_status_word(place))
+        places.filter(move |place| !is_in_number(place) && !is_in_status_word(place)).chain(self.weak.places(message))
     }
 }
 
@@ -159,10 +146,17 @@ fn signed_runs(text: &str) -> impl Iterator<Item = &str> {
 
 /// The message with one mask for each series of private words.
 pub fn mask_words(message: &str, is_private: impl Fn(&str) -> bool) -> String {
+    mask_words_outside(message, &[], is_private)
+}
+
+/// The same, but a word stays if these places have all its letters and digits.
+pub fn mask_words_outside(message: &str, kept: &[Range<usize>], is_private: impl Fn(&str) -> bool) -> String {
     let shown = |found: &Captures| {
-        let word = &found[0];
+        let (word, start) = (&found[0], found.get(0).map_or(0, |word| word.start()));
+        let mut letters = word.match_indices(char::is_alphanumeric).map(|(offset, _)| start + offset);
+        let is_kept = !kept.is_empty() && letters.all(|letter| kept.iter().any(|place| place.contains(&letter)));
         let is_escape = word.len() == 2 && word.starts_with('\\');
-        if !is_escape && is_private(word) { MASK.into() } else { word.to_owned() }
+        if !is_escape && !is_kept && is_private(word) { MASK.into() } else { word.to_owned() }
     };
     let Some((word, masks)) = WORD.as_ref().zip(MASKS.as_ref()) else { return MASK.into() };
     masks.replace_all(&word.replace_all(message, shown), MASK).into_owned()

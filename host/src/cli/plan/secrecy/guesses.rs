@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
-use shturval_helm::redact::{holds_secret, is_reference, key_of_item, sounds_secret, under_secret_keys};
+use shturval_helm::redact::{holds_secret, is_reference, key_of_field, key_of_item, sounds_secret, under_secret_keys};
 use shturval_util::base64_runs;
-use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, embedded, held_by, mask_embedded, stand_ins};
+use shturval_util::json::{self, Values};
+use shturval_util::secrets::{MASK, Names, SHORTEST_SECRET, Secrets, embedded, held_by, mask_embedded, stand_ins};
 
-use super::known::{add_unless_named, secrets_in};
+use super::known::{add_all, secrets_in};
 
 /// Everything under such a key is masked. `key` and `cert` would take all of keycloak and cert-manager.
 const SECRET_SECTIONS: [&str; 4] = ["password", "secret", "token", "credential"];
@@ -45,7 +45,9 @@ impl Guesses {
         }
         let lines = found.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= SHORTEST_GUESS);
         let texts = secrets_in(&guesses.in_secrets).chain(lines);
-        add_unless_named(&guesses.hidden, texts, objects.iter().copied(), namespace);
+        // A Secret often has the name of the release, as a user or a host.
+        let names = Names::of(objects.iter().copied(), [&namespace.to_owned()]);
+        add_all(&guesses.hidden, texts.filter(|text| !names.have(text)));
         guesses
     }
 
@@ -71,11 +73,9 @@ impl Guesses {
     fn judge(&self, value: &Value, path: &[&str], hidden: &mut Vec<String>) -> Value {
         let plain = match value {
             Value::Object(fields) => {
-                // An environment variable is named by a sibling of its value.
-                let name = |key| if key == "value" { text(&value["name"]) } else { key };
                 return fields
                     .iter()
-                    .map(|(key, field)| (key, self.judge(field, &[path, &[name(key.as_str())]].concat(), hidden)))
+                    .map(|(key, field)| (key, self.judge(field, &[path, &[key_of_field(value, key)]].concat(), hidden)))
                     .collect();
             }
             Value::Array(items) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use shturval_engine::{Pass, secret_texts, secret_texts_nearby};
 use shturval_helm::redact::under_secret_keys;
-use shturval_util::json::{Values, text};
+use shturval_util::json::Values;
 use shturval_util::secrets::{SHORTEST_SECRET, Secrets, held_by, is_switch, passwords_in, random_words};
 
 const UNREADABLE: &str = "(not shown, because the Secrets that it may have cannot be read)";
@@ -24,19 +24,18 @@ impl Known {
         let home = &snapshot.release.namespace;
         let nearby = if may_look_up { secret_texts_nearby(cluster, home, values).await } else { Some(BTreeSet::new()) };
         let Some((own, nearby)) = secret_texts(cluster, snapshot).await.zip(nearby) else { return Self(None) };
-        let objects: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
         let secrets = pass.secrets.only_whole();
         let passwords = nearby.iter().flat_map(|text| passwords_in(text).into_iter().chain(random_words(text)));
-        add_unless_named(&secrets, secrets_in(&own).chain(passwords), objects.iter(), home);
+        add_all(&secrets, secrets_in(&own).chain(passwords));
         Self(Some(secrets))
     }
 
     /// Adds what the Secrets among these objects hold, and what the others have under a key for a password.
-    pub fn learn(&self, objects: &[&Value], namespace: &str) {
+    pub fn learn(&self, objects: &[&Value]) {
         let held = objects.iter().flat_map(|object| held_by(object)).collect();
         let under_keys = objects.iter().flat_map(|object| under_secret_keys(object, ""));
         let texts = secrets_in(&held).chain(under_keys);
-        self.0.as_ref().inspect(|secrets| add_unless_named(secrets, texts, objects.iter().copied(), namespace));
+        self.0.as_ref().inspect(|secrets| add_all(secrets, texts));
     }
 
     /// Takes any text for a secret.
@@ -67,15 +66,7 @@ pub fn secrets_in(contents: &BTreeSet<String>) -> impl Iterator<Item = &str> {
     contents.iter().flat_map(|text| passwords_in(text).into_iter().chain(random_words(text))).chain(lines)
 }
 
-/// Adds the `texts`, but for parts of the names of the `objects` and their namespace. A Secret often has the name of
-/// the release, as a user or a host.
-pub fn add_unless_named<'a, 'b>(
-    secrets: &Secrets,
-    texts: impl Iterator<Item = &'a str>,
-    objects: impl Iterator<Item = &'b Value>,
-    namespace: &'b str,
-) {
-    let names: BTreeSet<_> = objects.map(|object| text(&object["metadata"]["name"])).chain([namespace]).collect();
-    let is_no_name = |text: &&str| text.len() >= SHORTEST_SECRET && !names.iter().any(|name| name.contains(text));
-    texts.filter(is_no_name).for_each(|text| secrets.add_whole(text));
+/// Adds those of the `texts` that are long enough to be told from other text.
+pub fn add_all<'a>(secrets: &Secrets, texts: impl Iterator<Item = &'a str>) {
+    texts.filter(|text| text.len() >= SHORTEST_SECRET).for_each(|text| secrets.add_whole(text));
 }

@@ -117,10 +117,11 @@ impl Mask {
         let root = path.first().and_then(|key| revision.public_values.get(*key));
         let public = path.iter().skip(1).fold(root.unwrap_or(nothing), |map, key| &map[key]);
         let veil = Veil { is_restored: false, ..self.veil(side) };
-        let mut shown = veil.over(value, Counterparts { declared: value, public, other: nothing });
+        let key = path.last().unwrap_or(&"");
+        let mut shown = veil.over(value, Counterparts { declared: value, public, other: nothing, key });
         // Without the objects, there is no telling which text is bound for a Secret.
         if revision.public_objects.is_none() && revision.objects.is_empty() && !shown.is_number() {
-            let places = Counterparts { declared: nothing, public: nothing, other: nothing };
+            let places = Counterparts { declared: nothing, public: nothing, other: nothing, key };
             shown = Veil { known: &Known::anything(), ..veil }.over(&shown, places);
         }
         self.guesses.mask_value(&shown, path)
@@ -144,7 +145,7 @@ impl Mask {
         let forms = self.sides.each_ref().map(|side| side.forms(&key));
         let [mut before, after] = [0, 1].map(|side| {
             let ([declared, public], [_, other]) = (forms[side], forms[1 - side]);
-            let mut shown = self.veil(side).over(real[side], Counterparts { declared, public, other });
+            let mut shown = self.veil(side).over(real[side], Counterparts { declared, public, other, key: "" });
             for key in ["apiVersion", "kind"].into_iter().filter(|key| real[side].get(key).is_some()) {
                 shown[key] = real[side][key].clone();
             }

@@ -19,7 +19,7 @@ static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"templates/
 /// without constants such as `IfNotPresent`.
 pub fn add_doubtful(words: &mut Words, tree: &Value) {
     let is_constant = |text: &str| text.starts_with(char::is_uppercase) && text.chars().all(char::is_alphabetic);
-    let is_harmless = |text: &str| plain::is_plain(text) || (is_constant(text) && plain::is_wording(text));
+    let is_harmless = |text: &str| plain::is_plain("", text) || (is_constant(text) && plain::is_wording(text));
     words.add(json::keys(tree).into_iter().filter(|key| !plain::is_key(key)));
     words.add(json::scalars(tree).into_iter().filter(|text| !is_harmless(text)));
 }
@@ -61,7 +61,7 @@ impl Sources<'_> {
         }
         let is_field_public = !public.is_null() && real == public;
         (is_field_public && self.is_public(&value.replace("\\n", " ")))
-            || (plain::is_plain(value) && self.may_show_word(value))
+            || (plain::is_plain(field, value) && self.may_show_word(value))
     }
 
     /// What the files have is shown without a search, whose masks would confirm a guess.

@@ -5,6 +5,7 @@
 //! of the inputs, the chart is rendered from those too, and `veil` masks whatever has come out differently. Of a text
 //! that nothing vouches for, only the `plain` parts are shown. Last, `guesses` masks the files' own passwords.
 
+mod fields;
 mod guesses;
 mod known;
 mod mask;

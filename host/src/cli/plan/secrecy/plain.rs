@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use shturval_artifacts::{Archive, ChartFile};
 use shturval_helm::redact::is_reference;
-use shturval_util::secrets::{COMMON_PASSWORDS, MASK, SHORTEST_SECRET, runs};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, runs};
 use shturval_util::text::whole_words;
 
+use super::fields;
 use crate::cli::plan::excerpt::split_at;
 
 /// A number with its unit, a version, an IP address, or the times of a cron job.
@@ -20,8 +21,9 @@ const CHOICES: &str = "Always Never IfNotPresent OnFailure ClusterIP NodePort Lo
     NotIn NoSchedule NoExecute Prefix Exact Ingress Egress Ignore Fail Opaque RuntimeDefault \
     true false null enabled disabled auto manual trace debug info warn warning error fatal json text http https grpc \
     linux amd64 arm64 latest stable development staging production";
-/// Passwords that a chart has as ordinary words too.
-const WEAK_WORDS: [&str; 6] = ["password", "secret", "admin", "root", "guest", "test"];
+/// How the names of most hosts and files end.
+const ENDINGS: &str =
+    "com org net io dev app cloud tech local internal svc lan corp yaml yml json toml conf ini pem crt sh";
 /// A part of the name of a host, an image or a file.
 const LABEL: &str = r"([a-z]{1,15}\d{0,2}|\d{1,5}[a-z]?|k8s)";
 /// A word has at most so many letters to a vowel, on average.
@@ -32,6 +34,9 @@ const MOST_MIXED_RUNS: usize = 2;
 const SHORTEST_HUMP: usize = 3;
 
 static QUANTITIES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("^({QUANTITY})$")).ok());
+/// A number that may be a PIN, and a name that may be two words of a password.
+static DOUBTFUL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"^(?:(\d{4,}[a-zA-Z]?)|[a-z][a-z0-9.-]*\.([a-z]{3,}))$").ok());
 /// A cloud's region or zone, or a time zone.
 static PLACES: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let region = r"[a-z]{2,12}-(north|south|east|west|central){1,2}-?\d(-?[a-z])?";
@@ -76,30 +81,45 @@ impl ChartText {
     pub fn has(&self, piece: &str) -> bool {
         whole_words(&self.0, piece).next().is_some()
     }
+
+    /// Whether it has them as a choice for this key: in a line with the key, or in the comment above one.
+    pub fn offers(&self, key: &str, piece: &str) -> bool {
+        let Some(key) = runs(key).last() else { return false };
+        let passage = |at: usize| {
+            let lines = self.0[self.0[..at].rfind('\n').map_or(0, |end| end + 1)..].lines();
+            let comments = lines.clone().take_while(|line| line.trim_start().starts_with('#')).count();
+            lines.take(comments + 1)
+        };
+        whole_words(&self.0, piece).flat_map(passage).any(|line| whole_words(line, key).next().is_some())
+    }
 }
 
 fn is_match(pattern: &Option<Regex>, text: &str) -> bool {
     pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
 }
 
-/// Whether a piece is a number of some sort.
-pub fn is_quantity(piece: &str) -> bool {
-    is_match(&QUANTITIES, piece)
+/// Whether a piece under this key is a number of some sort.
+pub fn is_quantity(key: &str, piece: &str) -> bool {
+    is_match(&QUANTITIES, piece) && suits(key, piece)
 }
 
-/// Whether a piece is a number of some sort, a well-known choice, or the name of a place, a host, an image or a file.
-/// Any other word may be a weak password.
-pub fn is_plain(piece: &str) -> bool {
-    is_quantity(piece)
+/// Whether it is that, a well-known choice, or the name of a place, a host, an image or a file. Any other word may be a
+/// weak password.
+pub fn is_plain(key: &str, piece: &str) -> bool {
+    is_quantity(key, piece)
         || piece.len() < SHORTEST_SECRET
         || CHOICES.split(' ').any(|choice| choice.eq_ignore_ascii_case(piece))
         || is_match(&PLACES, piece)
-        || (is_match(&ADDRESSES, piece) && is_wording(piece))
+        || (is_match(&ADDRESSES, piece) && is_wording(piece) && suits(key, piece))
 }
 
-/// Whether people often take this very word for a password.
-pub fn is_common_password(piece: &str) -> bool {
-    COMMON_PASSWORDS.iter().chain(&WEAK_WORDS).any(|password| password.eq_ignore_ascii_case(piece))
+/// False if a piece might as well be a password, and its key does not say what it is.
+fn suits(key: &str, piece: &str) -> bool {
+    let Some(found) = DOUBTFUL.as_ref().and_then(|pattern| pattern.captures(piece)) else { return true };
+    match found.get(2) {
+        Some(ending) => ENDINGS.split(' ').any(|it| it == ending.as_str()) || fields::is_for_address(key),
+        None => fields::is_for_number(key),
+    }
 }
 
 /// Whether a text under this key is the name of something.
@@ -151,11 +171,14 @@ pub fn pieces(text: &str) -> impl Iterator<Item = &str> {
     places(text).into_iter().map(|place| &text[place])
 }
 
-/// The text with what `replacement` gives in the place of each of its [`pieces`].
-pub fn replace_pieces(text: &str, mut replacement: impl FnMut(&str) -> Option<String>) -> String {
+/// A text under this `key`, with what `replacement` gives for each of its [`pieces`] and that piece's key. A line of a
+/// file, and an option, has its own.
+pub fn replace_pieces(key: &str, text: &str, mut replacement: impl FnMut(&str, &str) -> Option<String>) -> String {
     let (mut replaced, mut end) = (String::new(), 0);
     for place in places(text) {
-        if let Some(word) = replacement(&text[place.clone()]) {
+        let own_key = text[..place.start].rsplit('\n').next().filter(|start| start.contains(char::is_alphabetic));
+        let own_key = own_key.filter(|start| !start.contains("{{"));
+        if let Some(word) = replacement(own_key.unwrap_or(key), &text[place.clone()]) {
             replaced += &text[end..place.start];
             replaced += &word;
             end = place.end;
@@ -196,11 +219,12 @@ mod tests {
         let plain = "debug|512Mi|1.5Gi|1h30m|arm64|eu-west-1|Europe/Berlin|staging|\
             30s|v1.2.3-alpine|17.6.0-debian-12-r4|10.244.0.0/16|NodePort|0 3 * * *|db.example.com|\
             db.eu-west-1a.internal|https://charts.k8s.io:8443|quay.io/org/app-2:v1.2.3|org/app:latest|/var/lib/app";
-        let others = "hunter2|letmein|k9x2|481516z|correct-horse|supersecret|4829173|user:password|n4Cl-9f8e7d6c|https://ntfy.sh/topic|\
+        let others = "48213|1987y|purple.monkey|hunter2|letmein|k9x2|481516z|correct-horse|supersecret|4829173|user:password|n4Cl-9f8e7d6c|https://ntfy.sh/topic|\
             a1b2c3.d4e5f6|12345/xYz9|purple/monkey/dishwasher|/hooks/wxqtrbkmzpvhls";
         for (pieces, expected) in [(plain, true), (others, false)] {
-            pieces.split('|').for_each(|piece| assert_eq!(is_plain(piece), expected, "{piece}"));
+            pieces.split('|').for_each(|piece| assert_eq!(is_plain("word", piece), expected, "{piece}"));
         }
+        assert!(is_plain("port", "48213") && is_plain("host", "purple.monkey"));
     }
 
     #[test]
@@ -228,7 +252,7 @@ mod tests {
             ("kXqTrbKmzPvhLsdn 1;\ndefault 0;\n", "X;\ndefault X;\n"),
             ("a:\n  - b: \"c d\",\nmax 1gb\ne=f\ng = h\nu:pw\nQUJD=\n", "a:\n  - b: \"X\",\nmax X\ne=X\ng = X\nX\nX\n"),
         ] {
-            assert_eq!(replace_pieces(text, |_| Some("X".into())), expected);
+            assert_eq!(replace_pieces("", text, |_, _| Some("X".into())), expected);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::Value;
-use shturval_helm::redact::{holds_secret, sounds_secret};
+use shturval_helm::redact::{holds_secret, key_of_field, sounds_secret};
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values};
@@ -72,8 +72,8 @@ impl<'a> StandIns<'a> {
         let keeps_settings = self.keeps_settings && content.is_object();
         let content = self.without_token_keys(content, &|key| plain::is_short_key(key) || chart.has(key));
         map_texts(&content, "", &mut |key, text| {
-            let is_setting = keeps_settings && !sounds_secret(key) && (plain::is_quantity(text) || chart.has(text));
-            if is_setting { text.into() } else { self.next() }
+            let is_setting = || plain::is_quantity(key, text) || chart.offers(key, text);
+            if keeps_settings && !sounds_secret(key) && is_setting() { text.into() } else { self.next() }
         })
     }
 
@@ -126,18 +126,18 @@ impl<'a> StandIns<'a> {
         };
         let mut hide = |key: &str, text: &str| {
             // The cluster has forgotten where it came from, once its successor has been applied.
-            if is_inline_now && plain::is_quantity(text) && !sounds_secret(key) {
+            if is_inline_now && plain::is_quantity(key, text) && !sounds_secret(key) {
                 return text.into();
             }
             if former.inline.as_ref().is_some_and(|inline| !inline.contains(text)) {
                 return self.next();
             }
-            let is_public = |piece: &str| {
+            let is_public = |own_key: &str, piece: &str| {
                 staying.contains(piece)
-                    || (is_harmless(key, text, piece, former.chart) && !former.known.has_part_of(piece))
+                    || (is_harmless([key, own_key], text, piece, former.chart) && !former.known.has_part_of(piece))
             };
-            plain::replace_pieces(text, |piece| {
-                (self.inline.contains_key(piece) || !is_public(piece)).then(|| self.for_inline(piece))
+            plain::replace_pieces(key, text, |own_key, piece| {
+                (self.inline.contains_key(piece) || !is_public(own_key, piece)).then(|| self.for_inline(piece))
             })
         };
         let mut hidden = map_texts(value, key, &mut hide);
@@ -187,8 +187,10 @@ impl<'a> StandIns<'a> {
         let service = self.snapshot.service.name();
         let value = self.without_token_keys(value, &|key| plain::is_key(key) || chart.has(key));
         map_texts(&value, key, &mut |key, text| {
-            let is_public = |piece: &str| text == service || is_harmless(key, text, piece, chart);
-            plain::replace_pieces(text, |piece| (!is_public(piece)).then(|| self.for_inline(piece)))
+            plain::replace_pieces(key, text, |own_key, piece| {
+                let is_public = text == service || is_harmless([key, own_key], text, piece, chart);
+                (!is_public).then(|| self.for_inline(piece))
+            })
         })
     }
 
@@ -204,10 +206,9 @@ impl<'a> StandIns<'a> {
     }
 }
 
-/// Whether a piece of an inline text under this key cannot be a password.
-fn is_harmless(key: &str, text: &str, piece: &str, chart: &ChartText) -> bool {
-    let is_of_chart = || chart.has(piece) && !plain::is_common_password(piece);
-    let is_setting = plain::is_name(key, text) || plain::is_plain(piece) || is_of_chart();
+/// Whether a piece of an inline text cannot be a password, given the key of the text and its own.
+fn is_harmless([key, own_key]: [&str; 2], text: &str, piece: &str, chart: &ChartText) -> bool {
+    let is_setting = plain::is_name(key, text) || plain::is_plain(own_key, piece) || chart.offers(own_key, piece);
     is_setting && (!holds_secret(key) || is_switch(text))
 }
 
@@ -215,7 +216,9 @@ fn is_harmless(key: &str, text: &str, piece: &str, chart: &ChartText) -> bool {
 /// for a value that is not set.
 fn map_texts(value: &Value, key: &str, replace: &mut impl FnMut(&str, &str) -> String) -> Value {
     match value {
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key, map_texts(field, key, replace))).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key, map_texts(field, key_of_field(value, key), replace))).collect()
+        }
         Value::Array(items) => items.iter().map(|item| map_texts(item, key, replace)).collect(),
         Value::String(text) if !text.is_empty() => replace(key, text).into(),
         Value::Number(number) => {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+use shturval_helm::redact::key_of_field;
 use shturval_util::json::{self, Values, entries, items};
 use shturval_util::secrets::MASK;
 use similar::{DiffOp, DiffTag};
@@ -23,11 +24,13 @@ pub struct Counterparts<'a> {
     pub public: &'a Value,
     /// In the public form of the revision that it is compared with.
     pub other: &'a Value,
+    /// The key that says which setting this is.
+    pub key: &'a str,
 }
 
 impl<'a> Counterparts<'a> {
     fn map(self, step: impl Fn(&'a Value) -> &'a Value) -> Self {
-        Self { declared: step(self.declared), public: step(self.public), other: step(self.other) }
+        Self { declared: step(self.declared), public: step(self.public), other: step(self.other), ..self }
     }
 }
 
@@ -44,12 +47,12 @@ pub struct Veil<'a> {
 impl Veil<'_> {
     /// The value as it may be shown.
     pub fn over(&self, value: &Value, places: Counterparts) -> Value {
-        let Counterparts { declared, public, other } = places;
+        let Counterparts { declared, public, other, key } = places;
         if json::same(value, public) || (self.is_restored && json::same(value, declared)) {
             return public.clone();
         }
         let text = match value {
-            Value::Object(fields) => return self.over_map(fields, places).into(),
+            Value::Object(_) => return self.over_map(value, places).into(),
             Value::Array(list) => {
                 let item = |index| self.over(&list[index], places.map(|other| counterpart(list, index, other)));
                 return (0..list.len()).map(item).collect();
@@ -60,20 +63,21 @@ impl Veil<'_> {
         };
         let shown = match json::same(value, declared) {
             true => self.over_text(&text, &json::scalars(public).pop_first().unwrap_or_default()),
-            false => self.over_unknown(&text, other),
+            false => self.over_unknown(key, &text, other),
         };
         if shown == text { value.clone() } else { shown.into() }
     }
 
-    fn over_map(&self, fields: &Values, places: Counterparts) -> Values {
+    fn over_map(&self, map: &Value, places: Counterparts) -> Values {
         let has_other_keys = entries(places.public).any(|(key, _)| places.declared.get(key).is_none());
         let field = |(key, field): (&String, &Value)| {
             let is_replaced = has_other_keys && places.declared.get(key).is_some();
             let is_token = !plain::is_short_key(key) && places.other.get(key).is_none();
             let is_secret = places.public.get(key).is_none() && (is_replaced || is_token);
-            (if is_secret { MASK.into() } else { key.clone() }, self.over(field, places.map(|map| &map[key])))
+            let places = Counterparts { key: key_of_field(map, key), ..places.map(|map| &map[key]) };
+            (if is_secret { MASK.into() } else { key.clone() }, self.over(field, places))
         };
-        fields.iter().map(field).collect()
+        entries(map).map(field).collect()
     }
 
     /// The words that the `public` text has too, and masks for the rest.
@@ -109,10 +113,10 @@ impl Veil<'_> {
     }
 
     /// For a text that nothing vouches for: the pieces that are plain, or that the `other` revision has there.
-    fn over_unknown(&self, text: &str, other: &Value) -> String {
+    fn over_unknown(&self, key: &str, text: &str, other: &Value) -> String {
         let public: HashSet<_> = plain::pieces(json::text(other)).collect();
-        plain::replace_pieces(text, |piece| {
-            let is_shown = (public.contains(piece) || plain::is_plain(piece)) && !self.known.has_part_of(piece);
+        plain::replace_pieces(key, text, |key, piece| {
+            let is_shown = (public.contains(piece) || plain::is_plain(key, piece)) && !self.known.has_part_of(piece);
             (!is_shown).then(|| MASK.into())
         })
     }
@@ -207,7 +211,7 @@ mod tests {
 
     fn shown(live: &Value, declared: &Value, public: &Value) -> Value {
         let veil = Veil { known: &Known::nothing(), number: 7, is_restored: false };
-        veil.over(live, Counterparts { declared, public, other: &Value::Null })
+        veil.over(live, Counterparts { declared, public, other: &Value::Null, key: "" })
     }
 
     #[test]
@@ -230,8 +234,8 @@ mod tests {
 
     #[test]
     fn of_what_only_the_live_object_has_the_plain_parts_are_shown() {
-        let (live, declared) = (json!({"n": 5, "image": "app:2", "word": "correct-horse"}), json!({"n": 1}));
-        assert_eq!(shown(&live, &declared, &declared), json!({"n": 5, "image": "app:2", "word": MASK}));
+        let (live, declared) = (json!({"n": 5, "image": "app:2", "pin": 48213, "port": 8080}), json!({"n": 1}));
+        assert_eq!(shown(&live, &declared, &declared), json!({"n": 5, "image": "app:2", "pin": MASK, "port": 8080}));
     }
 
     #[test]

@@ -1,0 +1,145 @@
+//! Compares objects place by place with a rendering that has had no secret. That finds a password even if the chart has
+//! the same word elsewhere.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use super::{held_by, runs};
+use crate::json::{self, text};
+
+/// The fields that say what an object or a container is. Their texts are public.
+const NAMING_FIELDS: [&str; 5] = ["apiVersion", "kind", "name", "namespace", "image"];
+/// The signs that stand between a password and its user, host or key.
+const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
+
+/// The keys that lead to a text. The items of a list share its place, since they may move.
+type Place = Vec<String>;
+/// How often each run of letters and digits stands in one place.
+type Counts = HashMap<String, usize>;
+
+/// A text that an object has and the rendering lacks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Surplus {
+    /// The key that it stands under.
+    pub key: String,
+    /// Its words, and any part of them that a message may quote alone.
+    pub text: String,
+}
+
+/// What the `real` objects have more than the `public` ones.
+pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[Value]) -> BTreeSet<Surplus> {
+    let mut found = BTreeSet::new();
+    for object in real {
+        let allowed = counts_of(&counterparts(object, public));
+        for (place, texts) in texts_by_place(object) {
+            let (own, none) = (counts(&texts), Counts::new());
+            let allowed = allowed.get(&place).unwrap_or(&none);
+            let is_surplus = |run: &str| own.get(run) > allowed.get(run);
+            let spans = texts.iter().flat_map(|text| text.lines()).flat_map(|line| spans(line, &is_surplus));
+            let parts = spans.flat_map(|span| parts(span, allowed));
+            let key = place.last().cloned().unwrap_or_default();
+            found.extend(parts.map(|part| Surplus { key: key.clone(), text: part.into() }));
+        }
+    }
+    found
+}
+
+/// The object with the same name, or else all of its kind, since a name may have a revision or a random ending.
+fn counterparts<'a>(object: &Value, public: &'a [Value]) -> Vec<&'a Value> {
+    let of_kind = || public.iter().filter(|other| other["kind"] == object["kind"]);
+    let namesakes: Vec<_> = of_kind().filter(|it| it["metadata"]["name"] == object["metadata"]["name"]).collect();
+    if namesakes.is_empty() { of_kind().collect() } else { namesakes }
+}
+
+/// The highest count that any of these objects has.
+fn counts_of(objects: &[&Value]) -> HashMap<Place, Counts> {
+    let mut highest = HashMap::<_, Counts>::new();
+    for (place, texts) in objects.iter().flat_map(|object| texts_by_place(object)) {
+        let highest = highest.entry(place).or_default();
+        for (run, count) in counts(&texts) {
+            highest.entry(run).and_modify(|it| *it = count.max(*it)).or_insert(count);
+        }
+    }
+    highest
+}
+
+fn counts(texts: &[String]) -> Counts {
+    let mut counts = Counts::new();
+    texts.iter().flat_map(|text| runs(text)).for_each(|run| *counts.entry(run.into()).or_default() += 1);
+    counts
+}
+
+fn texts_by_place(object: &Value) -> HashMap<Place, Vec<String>> {
+    let mut texts = HashMap::from([(Place::new(), held_by(object))]);
+    // Its schema is large, and has no password.
+    if text(&object["kind"]) != "CustomResourceDefinition" {
+        collect(object, &mut Place::new(), &mut texts);
+    }
+    texts
+}
+
+fn collect(tree: &Value, place: &mut Place, texts: &mut HashMap<Place, Vec<String>>) {
+    match tree {
+        Value::Object(fields) => {
+            let is_data = place.last().is_some_and(|key| key == "data");
+            let is_naming = |key: &str, field: &Value| field.is_string() && !is_data && NAMING_FIELDS.contains(&key);
+            for (key, field) in fields.iter().filter(|(key, field)| !is_naming(key, field)) {
+                place.push(key.clone());
+                collect(field, place, texts);
+                place.pop();
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| collect(item, place, texts)),
+        _ => texts.entry(place.clone()).or_default().extend(json::scalars(tree)),
+    }
+}
+
+/// Each longest stretch of a line whose runs are all surplus.
+fn spans<'a>(line: &'a str, is_surplus: &impl Fn(&str) -> bool) -> Vec<&'a str> {
+    let offset = |run: &str| run.as_ptr().addr() - line.as_ptr().addr();
+    let runs: Vec<_> = runs(line).map(|run| (run, is_surplus(run))).collect();
+    let series = runs.chunk_by(|(_, one), (_, other)| one == other).filter_map(|it| it.first().zip(it.last()));
+    let series = series.filter(|((_, is_surplus), _)| *is_surplus);
+    series.map(|((first, _), (last, _))| &line[offset(first)..offset(last) + last.len()]).collect()
+}
+
+/// The span, its words, and each without what the template has joined to it, such as the option in `-padmin`.
+fn parts<'a>(span: &'a str, allowed: &Counts) -> Vec<&'a str> {
+    let words: Vec<_> = span.split(|it: char| it.is_whitespace() || SEPARATORS.contains(it)).collect();
+    let without_start = allowed.keys().filter_map(|run| span.strip_prefix(run));
+    let without_end = allowed.keys().filter_map(|run| span.strip_suffix(run));
+    let unjoined = without_start.chain(without_end).filter(|rest| rest.len() > span.len() / 2);
+    unjoined.chain(words).chain([span]).filter(|part| part.len() >= super::SHORTEST_SECRET).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_the_rendering_lacks_in_the_same_place_is_found() {
+        for (real, public, expected) in [
+            (
+                json!({"a": "log in with admin now", "b": "admin"}),
+                json!({"a": "log in with  now", "b": "admin"}),
+                "admin",
+            ),
+            (json!({"a": "user admin\npass admin"}), json!({"a": "user admin\npass "}), "admin"),
+            (json!({"a": ["--user=root", "-padmin"]}), json!({"a": ["-p", "--user=root"]}), "admin padmin"),
+            (
+                json!({"a": "pg://root:my-own-phrase@db"}),
+                json!({"a": "pg://:@db"}),
+                "my-own-phrase root root:my-own-phrase",
+            ),
+            (json!({"pin": 4821, "name": "admin"}), json!({}), "4821 admin"),
+            (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
+        ] {
+            let [real, public] = [real, public].map(|data| json!({"kind": "ConfigMap", "data": data}));
+            let found: BTreeSet<_> = surplus([&real], &[public]).into_iter().map(|it| it.text).collect();
+            assert_eq!(Vec::from_iter(found).join(" "), expected);
+        }
+    }
+}
