@@ -362,6 +362,8 @@ fn complain(name: &str, message: &str) {
 #[test]
 fn a_password_that_is_a_name_too_is_masked_and_the_name_stays() {
     let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, data: {run: 'log in with WORD now'} }";
+    let pod = "\n---\n{apiVersion: v1, kind: PodTemplate, metadata: {name: db}, \
+        template: {spec: {containers: [{name: db, image: 'postgres:17'}]} } }";
     let own = "\n---\n{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {pw: postgres} }";
     let looked_up = format!("{{{{ {LOOKED_UP} }}}}");
     for (name, object_name, word, rest, sources) in [
@@ -369,18 +371,22 @@ fn a_password_that_is_a_name_too_is_masked_and_the_name_stays() {
         ("named-same", "postgres", &looked_up, "", json!([])),
         ("named-own", "postgres", "postgres", own, json!([])),
         ("named-value", "postgres", "{{ .Values.pw }}", "", json!([password_from("db", "pw")])),
+        ("named-image", "postgres", "{{ .Values.pw }}", pod, json!([password_from("db", "pw")])),
     ] {
+        let values = if rest == pod { json!({}) } else { json!({"user": "postgres"}) };
         let template = object.replace("NAME", object_name).replace("WORD", word) + rest;
         let ((_server, service), world) = (planted(name, &template, json!({})), World::shared());
         service.secret("outside", json!({"word": "postgres"}));
         service.secret("db", json!({"password": "postgres"}));
         complain(name, "'container ' + metadata.name + ' has failed: ' + data.run");
-        world.service(name, json!({"reponame": name, "valuesFrom": sources, "customvalues": {"user": "postgres"}}));
+        world.service(name, json!({"reponame": name, "valuesFrom": sources, "customvalues": values}));
         let complaint = format!("container {object_name} has failed: log in with *** now");
         let verdict = format!("ConfigMap {name}/{object_name} is Progressing: {complaint}");
         service.wait_for_message("Healthy", "ErrorServiceNotHealthy", &verdict);
         assert_eq!(service.status()["unhealthyObjects"][0]["name"], object_name);
-        assert_contains(&world.cli(&["health", name], "").stdout, &complaint);
+        let printed = world.cli(&["health", name], "").stdout;
+        assert_contains(&printed, &complaint);
+        assert_contains(&printed, &format!("ConfigMap {name}/{object_name}"));
     }
 }
 
@@ -409,7 +415,15 @@ fn a_word_of_the_chart_is_masked_wherever_lookup_has_found_it_and_whatever_has_b
 fn a_chart_that_cannot_be_rendered_without_the_cluster_has_no_word_of_its_objects_quoted() {
     let template = r#"{{/* Do not keep swordfish. */}}
 {{- $found := b64dec (lookup "v1" "Secret" .Release.Namespace "outside").data.word }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "user-{{ $found }}"} }"#;
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "user-{{ $found }}"} }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: script}
+data:
+  run: |
+    echo it is refused
+"#;
     let (name, world) = ("weak-needy", World::shared());
     let (_server, service) = planted(name, template, json!({}));
     service.secret("outside", json!({"word": "swordfish"}));
@@ -417,4 +431,50 @@ fn a_chart_that_cannot_be_rendered_without_the_cluster_has_no_word_of_its_object
     let verdict = "ConfigMap weak-needy/app is Progressing: *** is refused";
     world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", verdict);
     assert_contains(&world.cli(&["health", name], "").stdout, "Helm cannot render it without the cluster");
+}
+
+#[test]
+fn a_password_of_a_former_revision_stays_masked() {
+    let object = format!(
+        "{{{{/* Do not keep swordfish. */}}}}\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: app}}, \
+        data: {{word: {{{{ {LOOKED_UP} | quote }}}}, level: {{{{ .Values.level | default 0 | quote }}}} }} }}"
+    );
+    for (name, password) in [("former-strong", "Zq7vK2mXw9Lp"), ("former-weak", "swordfish")] {
+        let ((_server, service), world) = (planted(name, &object, json!({})), World::shared());
+        service.secret("outside", json!({"word": password}));
+        world.service(name, json!({"reponame": name, "customvalues": {"level": "verbose"}})).ready();
+        service.secret("outside", json!({"word": "Kp2Lm9Wv4Tb"}));
+        service.set_values(json!({"level": "quiet"})).ready_at(2);
+        complain(name, &format!("'a verbose Pod has tried {password}'"));
+        service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "a verbose Pod has tried ***");
+        assert_contains(&world.cli(&["health", name], "").stdout, "a verbose Pod has tried ***");
+    }
+}
+
+#[test]
+fn the_error_of_a_chart_with_lookup_keeps_its_choices_and_the_secret_that_it_names() {
+    let template = r#"
+{{- $own := (lookup "v1" "Secret" .Release.Namespace "own").data }}
+{{- $sizes := dict "nano" 1 "micro" 2 "small" 3 "medium" 4 "large" 5 "xlarge" 6 "vast" 7 "tiny" 8 "mini" 9 }}
+{{- with .Values.size }}{{ printf "size %s is not among %s" . (keys $sizes | join ",") | fail }}{{ end }}
+{{- if and $own .Values.user }}{{ printf "The secret \"%s\" does not contain the key \"%s\"" "own" "password" | fail }}{{ end }}
+{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {a: b} }
+"#;
+    let (_server, service) = planted("told-choices", template, json!({}));
+    World::shared().service("told-choices", json!({"reponame": "told-choices"})).ready();
+    service.set_values(json!({"size": "huge"})).wait_for_message("Install", "ErrorUpdateService", "size huge is not");
+    service.set_values(json!({"size": null, "user": "app"}));
+    service.wait_for_message("Install", "ErrorUpdateService", r#"secret "own" does not contain the key "password""#);
+}
+
+#[test]
+fn the_refusal_of_an_install_names_an_object_that_is_spelt_like_the_password() {
+    let template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: postgres, labels: {a: '{{ .Values.pw }}!'} }, \
+        template: {spec: {containers: [{name: db, image: 'postgres:17'}]} } }";
+    let (_server, service) = planted("named-first", template, json!({}));
+    service.secret("db", json!({"password": "postgres"}));
+    World::shared()
+        .service("named-first", json!({"reponame": "named-first", "valuesFrom": [password_from("db", "pw")]}));
+    let refusal = r#"PodTemplate "postgres" is invalid: metadata.labels: Invalid value: "***"#;
+    service.wait_for_message("Install", "ErrorInstallService", refusal);
 }

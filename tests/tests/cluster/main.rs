@@ -31,6 +31,7 @@ mod notifications;
 mod patches;
 mod plan_agrees;
 mod plan_at_random;
+mod plan_distrust;
 mod plan_gates;
 mod plan_secrecy;
 mod plugin_limits;

@@ -18,8 +18,8 @@ use shturval_util::secrets::held_by;
 
 use crate::survey::in_parallel;
 
-/// How many revisions are searched for Secrets.
-const MAX_REVISIONS: usize = 5;
+/// How many revisions are searched for secrets.
+pub(crate) const MAX_REVISIONS: usize = 5;
 /// How long a message waits for Secrets to be read.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 

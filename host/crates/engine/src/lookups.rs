@@ -13,9 +13,10 @@ use shturval_helm::{Helm, Request};
 use shturval_policy::release::{Release, ReleaseName, Verb};
 use shturval_util::digest;
 use shturval_util::json::Values;
-use shturval_util::secrets::{Secrets, Surplus, runs, surplus};
+use shturval_util::secrets::{Literals, Secrets, Surplus, runs, surplus};
 
 use crate::capabilities::capabilities;
+use crate::public_words::Inputs;
 
 /// The texts that some objects owe to `lookup`, or to chance.
 pub(crate) type LookedUp = BTreeSet<Surplus>;
@@ -27,7 +28,7 @@ pub(crate) struct Rendition {
     pub origin: Origin,
     release: ReleaseName,
     verb: Verb,
-    /// Those that a stored revision does not have at hand, which are its hooks.
+    /// For a stored revision, only its hooks.
     objects: Vec<Arc<Value>>,
 }
 
@@ -83,22 +84,26 @@ impl Rendition {
             public = helm.template(Request { verb: Verb::Install, ..request }, &capabilities).await;
         }
         // Helm's error may quote the values.
-        Ok(self.beyond(&public.map_err(|_| anyhow!("the chart cannot be rendered without the cluster"))?))
+        let public = public.map_err(|_| anyhow!("the chart cannot be rendered without the cluster"))?;
+        let mut inputs = Inputs::default();
+        inputs.add_archive(archive).await;
+        Ok(surplus(self.objects().iter().map(AsRef::as_ref), &public, &inputs.literals()))
     }
 
-    /// Every word of the objects, for as long as there is no telling.
-    pub fn anything(&self) -> LookedUp {
-        let whole = self.beyond(&[]);
-        let runs_of =
-            |it: &Surplus| runs(&it.text).map(|run| Surplus { text: run.into(), ..it.clone() }).collect::<Vec<_>>();
-        whole.iter().flat_map(runs_of).collect::<LookedUp>().into_iter().chain(whole).collect()
-    }
-
-    fn beyond(&self, public: &[Value]) -> LookedUp {
-        let stored: Vec<_> = match &self.origin {
-            Origin::Stored(revision) => revision.parsed_objects().collect(),
+    /// With the hooks.
+    pub fn objects(&self) -> Vec<Arc<Value>> {
+        let stored = match &self.origin {
+            Origin::Stored(revision) => revision.parsed_objects().map(Arc::new).collect(),
             Origin::New(..) => Vec::new(),
         };
-        surplus(stored.iter().chain(self.objects.iter().map(AsRef::as_ref)), public)
+        [stored, self.objects.clone()].concat()
     }
+}
+
+/// What `lookup` may have put into some `objects`, for as long as there is no telling: every word that is not in a line
+/// of the `literals`, or in the same place of an object that is `cleared` otherwise.
+pub(crate) fn suspects(objects: &[Arc<Value>], cleared: &[Arc<Value>], literals: &Literals) -> LookedUp {
+    let whole = surplus(objects.iter().map(AsRef::as_ref), cleared, literals);
+    let parts = whole.iter().flat_map(|it| runs(&it.text).map(|run| Surplus { key: it.key.clone(), text: run.into() }));
+    parts.chain(whole.iter().cloned()).collect()
 }

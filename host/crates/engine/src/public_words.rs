@@ -11,7 +11,9 @@ use shturval_artifacts::{Archive, ChartFile};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
-use shturval_util::secrets::{Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words};
+use shturval_util::secrets::{
+    Literals, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words,
+};
 
 /// What Helm, Flux and the default hooks put into any chart's objects.
 const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name meta.helm.sh/release-namespace \
@@ -46,11 +48,14 @@ impl Inputs {
     pub async fn add_archive(&mut self, archive: &Archive) {
         let files = archive.files().await;
         self.has_gaps |= files.is_err();
-        self.files.extend(files.unwrap_or_default());
+        self.add_files(files.unwrap_or_default());
     }
 
     pub fn add_files(&mut self, files: Vec<ChartFile>) {
-        self.files.extend(files);
+        // Revisions mostly have the same ones.
+        let is_new = |file: &ChartFile| self.files.iter().all(|it| it.path != file.path || it.content != file.content);
+        let new: Vec<_> = files.into_iter().filter(is_new).collect();
+        self.files.extend(new);
     }
 
     pub fn add_values(&mut self, values: &Values) {
@@ -73,6 +78,13 @@ impl Inputs {
     fn code(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let files = self.texts_at(|path| path.contains("templates/") || !path.contains("crds/"));
         files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
+    }
+
+    /// The lines that the chart spells out.
+    pub fn literals(&self) -> Literals {
+        let mut literals = Literals::default();
+        self.texts_at(|path| !path.contains("crds/")).for_each(|file| literals.add(&file));
+        literals
     }
 
     /// The texts of the chart's templates.

@@ -102,6 +102,7 @@ impl Redactor {
         let objects = || objects.iter().map(AsRef::as_ref);
         let secrets = objects().flat_map(held_by).chain(secrets.iter().cloned()).collect();
         let names = &Names::of(objects(), &*names);
+        known.set_names(names.clone());
         let stored = revisions.iter().map(|revision| &revision.values);
         let values = stored.chain(&*values);
         let values = values.enumerate().map(|(index, it)| (index.to_string(), it.clone().into()));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use shturval_api::{Blocker, CheckStatus, ObjectRef, Reason, Status, UnhealthyObject, Verdict};
+use shturval_util::secrets::Secrets;
 use shturval_util::text;
 
 /// Keeps a status small, however many objects are broken.
@@ -49,9 +50,10 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// The texts that may quote the release's objects.
-    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.sync.message_mut().into_iter().chain(self.health.texts_mut())
+    /// Takes the `secrets` out of all its texts.
+    pub fn mask(&mut self, secrets: &Secrets) {
+        secrets.mask_all(self.sync.message_mut().into_iter().chain(self.health.messages_mut()));
+        secrets.mask_names(self.health.unhealthy.iter_mut().map(|object| &mut object.name));
     }
 }
 
@@ -74,14 +76,7 @@ pub struct Health {
 pub type Attributed<'a> = (&'a Verdict, &'a str);
 
 impl Health {
-    /// The texts that may quote the release's objects.
-    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let objects = self.unhealthy.iter_mut().flat_map(|object| [&mut object.name, &mut object.message]);
-        let checks = self.checks.iter_mut().map(|check| &mut check.message);
-        self.check.message_mut().into_iter().chain(objects).chain(checks)
-    }
-
-    /// The same without the names of the objects.
+    /// What it says about the service, its objects and its checks.
     pub fn messages_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let objects = self.unhealthy.iter_mut().map(|object| &mut object.message);
         self.check.message_mut().into_iter().chain(objects).chain(self.checks.iter_mut().map(|it| &mut it.message))

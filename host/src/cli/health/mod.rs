@@ -68,7 +68,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         let strangers = manifests.into_iter().filter(|item| !selects(item));
         report.warnings.extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
     }
-    live.secrets.mask_all(report.texts_mut());
+    report.mask(&live.secrets);
     let note = live.mask_private_words(report.messages_mut()).await?;
     report.notes.extend(note);
     arguments.output.print(&report, || Ok(report.text()))?;
@@ -92,7 +92,7 @@ pub async fn changes(
     let hides_words = !confined.is_empty()
         && Box::pin(shturval_engine::add_private_words(deployed_charts, &live.snapshot, &live.secrets)).await?;
     let mut report = compare(&mut live, before, after, manifests, confined).await?;
-    live.secrets.mask_all(report.texts_mut());
+    report.mask(&live.secrets);
     let mut withheld = report.withheld();
     withheld.extend(hides_words.then(|| format!("{HIDDEN_VALUES}; {TRUST_ADVICE}")));
     Ok((report.changes.unwrap_or_default(), withheld))

@@ -8,6 +8,7 @@ use shturval_api::{CheckStatus, ObjectRef, Service, Status, group_of, qualified}
 use shturval_engine::health::Assessment;
 use shturval_policy::checks::Line;
 use shturval_sandbox::TRUST_ADVICE;
+use shturval_util::secrets::Secrets;
 
 use super::checks::Origin;
 use crate::cli::output::{Colour, paint, plain};
@@ -139,13 +140,13 @@ impl Report {
         checks.map(|it| format!("check {} of plugin {} {WITHHELD}; {TRUST_ADVICE}", it.name, it.plugin)).collect()
     }
 
-    /// The texts that name objects. What plugins say is masked as they say it.
-    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+    /// Takes the `secrets` out of the texts that name objects. What plugins say is masked as they say it.
+    pub fn mask(&mut self, secrets: &Secrets) {
         let changes = self.changes.iter_mut().flatten().map(|change| &mut change.what);
         // A mask in the name of a check would only confirm a guess.
         let changes = changes.filter(|what| !what.starts_with("check "));
-        let names = self.objects.iter_mut().map(|line| &mut line.reference.name);
-        names.chain(changes).chain(&mut self.notes).chain(&mut self.warnings)
+        secrets.mask_all(changes.chain(&mut self.notes).chain(&mut self.warnings));
+        secrets.mask_names(self.objects.iter_mut().map(|line| &mut line.reference.name));
     }
 
     /// What the plugins and checks have said.

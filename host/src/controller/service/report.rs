@@ -147,7 +147,7 @@ impl Reporter {
         let Some(conclusion) = self.conclusion.borrow().clone() else { return Ok(None) };
         let (mut findings, service) =
             (self.reports.borrow().since(conclusion.assignment), &conclusion.snapshot.service);
-        self.context.engine.secrets_of(service).mask_all(findings.texts_mut());
+        findings.mask(&self.context.engine.secrets_of(service));
         let newest_version = self.context.newest_version(service);
         let material =
             Material { conclusion: &conclusion, findings: &findings, newest_version: newest_version.as_deref() };

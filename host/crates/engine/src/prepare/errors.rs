@@ -8,7 +8,7 @@ use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::Verb;
 use shturval_util::json::Values;
-use shturval_util::secrets::{MASK, Words, mask_words_outside, stand_ins};
+use shturval_util::secrets::{MASK, Names, Words, mask_words_outside, runs, stand_ins};
 
 use super::deploy::PreparedDeploy;
 use crate::capabilities::capabilities;
@@ -26,10 +26,10 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
     end stream node content unexpected leading trailing UTF octet control characters";
 
-/// A quoted text of a template; what ends a phrase in it; and where an error says that a template has failed.
+/// A quoted text of a template; what ends a phrase in it; and where an error names a template or a missing key.
 static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
     let text = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`"#;
-    let place = r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+"#;
+    let place = r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+|(?:contain|find|missing)(?: the)? key "?[\w.-]+"#;
     Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
 });
 
@@ -39,17 +39,33 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
 }
 
 /// The cause of a failure with only what the templates spell. A word by itself may be a weak password that `lookup` has
-/// found, although the chart has it too. So only the phrases of a template stay, and the places in it.
-fn with_only_phrases(cause: &str, inputs: &Inputs, is_from_helm: bool) -> String {
+/// found, although the chart has it too. So only the phrases of a template stay, the places in it, and the `names`.
+fn with_only_phrases(cause: &str, inputs: &Inputs, names: &Names, is_from_helm: bool) -> String {
     let Some([texts, breaks, places]) = PATTERNS.as_ref() else { return MASK.into() };
     let templates: Vec<_> = inputs.templates().collect();
     let texts = templates.iter().flat_map(|code| texts.find_iter(code)).map(|text| text.as_str());
     let phrases = texts.flat_map(|text| breaks.split(text)).filter(|phrase| phrase.contains(' '));
     let quoted = phrases.flat_map(|phrase| cause.match_indices(phrase)).map(|(start, it)| start..start + it.len());
-    let kept: Vec<_> = quoted.chain(places.find_iter(cause).map(|place| place.range())).collect();
+    let kept: Vec<_> =
+        quoted.chain(places.find_iter(cause).map(|place| place.range())).chain(names.places(cause)).collect();
     let mut wording = Words::default();
     wording.add(is_from_helm.then_some(WORDING));
     mask_words_outside(cause, &kept, |word| wording.lack(word))
+}
+
+fn deployed_names(Pass { snapshot, .. }: &Pass) -> Names {
+    let objects: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
+    Names::of(&objects, [&snapshot.release.namespace, &snapshot.release.name])
+}
+
+/// Whether two errors of templates differ at most in the order of their words. Go gives a map's keys in any order.
+fn is_alike(error: &str, cause: &str) -> bool {
+    let sorted = |text| {
+        let mut words: Vec<_> = runs(text).collect();
+        words.sort_unstable();
+        words
+    };
+    after_template(error).is_some_and(|(_, own)| sorted(own) == sorted(cause))
 }
 
 impl PreparedDeploy<'_> {
@@ -60,8 +76,11 @@ impl PreparedDeploy<'_> {
         let inputs = self.inputs().await;
         // Helm puts this before the text of `fail` and `required`.
         let is_from_helm = !head.contains("execution error at (");
-        let phrases =
-            if inputs.may_look_up_passwords() { with_only_phrases(cause, &inputs, is_from_helm) } else { cause.into() };
+        let phrases = if inputs.may_look_up_passwords() {
+            with_only_phrases(cause, &inputs, &deployed_names(pass), is_from_helm)
+        } else {
+            cause.into()
+        };
         let Some(public) = inputs.public_words(&pass.snapshot, &pass.secrets) else { return error };
         let masked = public.mask(&phrases, WORDING);
         if masked == cause || self.fails_without_secrets(pass, cause).await {
@@ -102,7 +121,7 @@ impl PreparedDeploy<'_> {
         let fails_alike = async |verb| {
             let request = Request { verb, values, extra: &extra, ..self.request(pass) };
             let rendered = pass.engine.helm.template(request, &capabilities).await;
-            rendered.is_err_and(|error| format!("{error:#}").ends_with(cause))
+            rendered.is_err_and(|error| is_alike(&format!("{error:#}"), cause))
         };
         // Many a chart refuses an upgrade whose password `lookup` does not find.
         fails_alike(Verb::Install).await || (self.deploy.verb() == Verb::Upgrade && fails_alike(Verb::Upgrade).await)

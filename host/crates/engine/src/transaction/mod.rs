@@ -149,11 +149,10 @@ impl<'a> Transaction<'a> {
     pub async fn end<T>(mut self, result: Result<T>, tracker: &mut Tracker) -> Result<T, Setback> {
         let kind = result.as_ref().err().and_then(|error| error.downcast_ref::<Fault>()).map(|fault| fault.kind);
         let result = result.map_err(|error| format!("{error:#}"));
-        let warnings: Vec<_> = self.notices.lock().iter().filter(|notice| notice.is_warning).cloned().collect();
-        let messages = warnings.iter().map(|warning| &warning.message).chain(result.as_ref().err());
-        let messages: Vec<_> = messages.map(String::as_str).collect();
-        if !messages.is_empty() {
-            self.prepare_mask(&messages).await;
+        let notices = self.notices.lock().clone();
+        if result.is_err() || notices.iter().any(|notice| notice.is_warning) {
+            let messages = notices.iter().map(|notice| &notice.message).chain(result.as_ref().err());
+            self.prepare_mask(&messages.map(String::as_str).collect::<Vec<_>>()).await;
         }
         self.publish_notices();
         let result = result.map_err(|error| Setback { message: self.mask(&error), kind, ending: self.ending });

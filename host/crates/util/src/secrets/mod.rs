@@ -30,7 +30,7 @@ pub use self::embedded::{
 pub use self::mask::MASK;
 pub use self::names::{Names, STATUS_WORDS};
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::surplus::{Surplus, surplus};
+pub use self::surplus::{Literals, Surplus, surplus};
 pub use self::weak::WeakPasswords;
 pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
 
@@ -57,6 +57,8 @@ struct Texts {
     suspected: Spelt,
     /// Anybody can read these elsewhere, so a mask would only tell that a Secret has them too.
     public: BTreeSet<String>,
+    /// Those of the release, in which a secret may stand by chance.
+    names: Names,
     /// Where the values have them, if a plugin must not see them.
     places: Places,
     /// The [`PrivateWords`] of objects that a plugin must not see.
@@ -89,6 +91,7 @@ impl Texts {
             found.extend(whole.filter(|range| !self.is_in_public_word(text, range)));
             found.extend(as_whole_value(text, secret));
         }
+        found.retain(|range| !self.names.have_in_image(&text[range.clone()]) || !self.names.explain(text, range));
         mask::mask_ranges(text, found)
     }
 
@@ -183,6 +186,11 @@ impl Secrets {
         texts.public = public;
     }
 
+    /// Tells it the names of the release. A secret that is a word of an image is left where it stands as a name.
+    pub fn set_names(&self, names: Names) {
+        self.0.write().names = names;
+    }
+
     /// Notes that the `real` values have a secret wherever the `public` ones have something else.
     pub fn add_places(&self, real: &Value, public: &Value) {
         self.0.write().places.add(real, public, &mut Vec::new());
@@ -226,6 +234,15 @@ impl Secrets {
     /// The text without the secrets. It has to be masked before it is cut, or a part of one could stay.
     pub fn mask(&self, text: &str) -> String {
         self.0.read().mask(text)
+    }
+
+    /// Masks each of these names of objects in place.
+    pub fn mask_names<'a>(&self, names: impl IntoIterator<Item = &'a mut String>) {
+        // By itself, a name could not be told from a password.
+        let kind = "Pod ";
+        for name in names {
+            *name = self.mask(&format!("{kind}{name}")).strip_prefix(kind).unwrap_or(MASK).into();
+        }
     }
 
     /// Masks every text and number of a tree in place.

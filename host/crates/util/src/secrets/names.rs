@@ -10,7 +10,7 @@ use super::mask::extended;
 use crate::json::{self, text};
 
 /// What a verdict says in a rollout or an everyday outage. A chart's scripts and alert rules often have the same words.
-pub const STATUS_WORDS: &str = "Healthy Progressing Degraded Missing Suspended Unknown plugin default health container \
+pub const STATUS_WORDS: &str = "Healthy Progressing Degraded Missing Suspended Unknown all plugin default health container \
     service Pod Pods Job is in are of the has after exit code cannot pull its image failed restarted pending ready \
     updated available not yet more objects healthy does exist being deleted controller seen latest spec old still to be \
     replaced finished rollout exceeded progress deadline paused no load balancer address claim's phase Pending \
@@ -37,7 +37,7 @@ impl Names {
         for object in objects {
             names.kinds.insert(text(&object["kind"]).into());
             names.names.insert(text(&object["metadata"]["name"]).into());
-            names.add_containers(&object["spec"]);
+            ["spec", "template"].into_iter().for_each(|key| names.add_containers(&object[key]));
         }
         names.names.retain(|name| Self::may_exist(name));
         names.kinds.remove("");
@@ -68,6 +68,22 @@ impl Names {
         self.names.iter().any(|name| name.contains(text))
     }
 
+    /// Whether a text is a word in the name of an image, as `postgres` is.
+    pub(super) fn have_in_image(&self, text: &str) -> bool {
+        text.chars().all(|it| it.is_ascii_lowercase()) && self.images.iter().any(|image| image.contains(text))
+    }
+
+    /// Where a message has one of them as a name.
+    pub fn places(&self, message: &str) -> Vec<Range<usize>> {
+        let found = self.names.iter().flat_map(|name| message.match_indices(name));
+        found.map(|(start, name)| start..start + name.len()).filter(|place| self.explain(message, place)).collect()
+    }
+
+    /// Whether a whole message is an everyday verdict, which quotes nothing.
+    pub fn explain_all_of(&self, message: &str) -> bool {
+        message.split(|it| CLAUSE_ENDS.contains(it)).all(|clause| clause.trim().is_empty() || self.is_everyday(clause))
+    }
+
     /// Whether the message would have this text in this place, whatever the passwords are.
     pub(super) fn explain(&self, message: &str, place: &Range<usize>) -> bool {
         self.is_within_name(message, place)
@@ -84,13 +100,15 @@ impl Names {
         spelling.len() > place.len() && self.names.iter().any(covers)
     }
 
-    /// As in `Deployment shop/web`, `secrets "web"` and `deployments.apps "web"`.
+    /// As in `Deployment shop/web`, `Deployment.apps "web"`, `secrets "web"` and the kubelet's `container: web`.
     fn is_introduced(&self, message: &str, place: &Range<usize>) -> bool {
         let path = extended(message, place, |it| is_in_name(it) || it == '/');
         let is_quoted = message[..path.start].ends_with('"');
         let before = message[..path.start].trim_end_matches(['"', '\\']).strip_suffix(' ').unwrap_or_default();
+        let before = if before.ends_with("container:") { "container" } else { before };
         let before = before.rsplit(|it: char| !it.is_alphanumeric() && it != '.').next().unwrap_or_default();
-        let is_resource = |kind: &str| is_quoted && before.starts_with(&kind.trim_end_matches('y').to_lowercase());
+        let is_resource =
+            |kind: &str| is_quoted && before.to_lowercase().starts_with(&kind.trim_end_matches('y').to_lowercase());
         let mut kinds = self.kinds.iter().map(String::as_str).chain(BEFORE_NAMES);
         let are_names = message[path].trim_end_matches('.').split('/').all(|part| self.names.contains(part));
         are_names && kinds.any(|kind| before == kind || is_resource(kind))
@@ -107,7 +125,16 @@ impl Names {
         let words = || clause.split([' ', '/']).filter(|word| !word.is_empty());
         let is_wording = |word: &str| self.kinds.contains(word) || is_status_word(word);
         let is_count = |word: &str| word.len() < super::SHORTEST_SECRET && word.chars().all(|it| it.is_ascii_digit());
-        let is_known = |word: &str| is_wording(word) || is_count(word) || self.names.contains(word);
+        // A Pod is named after its workload.
+        let is_pod =
+            |word: &str| self.names.iter().any(|name| word.strip_prefix(name).is_some_and(|it| it.starts_with('-')));
+        let is_named = |word: &str| match clause.trim().split_once(' ') {
+            Some(("plugin", name)) => name == word,
+            Some(("Pod", name)) => name == word && is_pod(word),
+            _ => false,
+        };
+        let is_name = |word: &str| self.names.contains(word) || (Self::may_exist(word) && is_named(word));
+        let is_known = |word: &str| is_wording(word) || is_count(word) || is_name(word);
         // Kubernetes' reasons stand alone in brackets.
         let is_reason = |word: &str| is_status_word(word) && word.starts_with(char::is_uppercase);
         words().all(is_known) && words().any(is_wording) && (words().count() > 1 || words().all(is_reason))
@@ -115,7 +142,7 @@ impl Names {
 }
 
 fn is_status_word(word: &str) -> bool {
-    word == "default-health" || STATUS_WORDS.split(' ').any(|status| status == word)
+    STATUS_WORDS.split(' ').any(|status| status == word)
 }
 
 fn is_in_name(character: char) -> bool {

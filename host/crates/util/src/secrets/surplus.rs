@@ -1,11 +1,12 @@
 //! Compares objects place by place with a rendering that has had no secret. That finds a password even if the chart has
 //! the same word elsewhere.
 
-use std::collections::{BTreeSet, HashMap};
+use std::borrow::Borrow;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{held_by, runs};
+use super::{embedded, held_by, runs};
 use crate::json::{self, text};
 
 /// The fields that say what an object or a container is. Their texts are public.
@@ -27,8 +28,35 @@ pub struct Surplus {
     pub text: String,
 }
 
-/// What the `real` objects have more than the `public` ones.
-pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[Value]) -> BTreeSet<Surplus> {
+/// The lines of several words that some files spell out. No password has gone into those.
+#[derive(Default)]
+pub struct Literals(HashSet<String>);
+
+impl Literals {
+    /// Adds those of a file. In YAML, a line may also be what follows a key or a dash.
+    pub fn add(&mut self, file: &str) {
+        for line in file.lines().map(|line| line.trim().trim_start_matches("- ")) {
+            let forms = [line, line.split_once(": ").map_or(line, |(_, value)| value)].map(unquoted);
+            self.0.extend(forms.into_iter().filter(|form| form.contains(' ')).map(String::from));
+        }
+    }
+
+    fn have(&self, line: &str) -> bool {
+        // The default of a password may be the one in use.
+        self.0.contains(unquoted(line.trim_start().trim_start_matches("- "))) && embedded(line).is_empty()
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\''])
+}
+
+/// What the `real` objects have more than the `public` ones, apart from the `literals`.
+pub fn surplus<'a>(
+    real: impl IntoIterator<Item = &'a Value>,
+    public: &[impl Borrow<Value>],
+    literals: &Literals,
+) -> BTreeSet<Surplus> {
     let mut found = BTreeSet::new();
     for object in real {
         let allowed = counts_of(&counterparts(object, public));
@@ -36,7 +64,8 @@ pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[Value]) 
             let (own, none) = (counts(&texts), Counts::new());
             let allowed = allowed.get(&place).unwrap_or(&none);
             let is_surplus = |run: &str| own.get(run) > allowed.get(run);
-            let spans = texts.iter().flat_map(|text| text.lines()).flat_map(|line| spans(line, &is_surplus));
+            let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
+            let spans = lines.filter(|line| !literals.have(line)).flat_map(|line| spans(line, &is_surplus));
             let parts = spans.flat_map(|span| parts(span, allowed));
             let key = place.last().cloned().unwrap_or_default();
             found.extend(parts.map(|part| Surplus { key: key.clone(), text: part.into() }));
@@ -46,8 +75,8 @@ pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[Value]) 
 }
 
 /// The object with the same name, or else all of its kind, since a name may have a revision or a random ending.
-fn counterparts<'a>(object: &Value, public: &'a [Value]) -> Vec<&'a Value> {
-    let of_kind = || public.iter().filter(|other| other["kind"] == object["kind"]);
+fn counterparts<'a>(object: &Value, public: &'a [impl Borrow<Value>]) -> Vec<&'a Value> {
+    let of_kind = || public.iter().map(Borrow::<Value>::borrow).filter(|other| other["kind"] == object["kind"]);
     let namesakes: Vec<_> = of_kind().filter(|it| it["metadata"]["name"] == object["metadata"]["name"]).collect();
     if namesakes.is_empty() { of_kind().collect() } else { namesakes }
 }
@@ -121,7 +150,10 @@ mod tests {
 
     #[test]
     fn what_the_rendering_lacks_in_the_same_place_is_found() {
+        let mut literals = Literals::default();
+        literals.add("- echo spelt out\nword: admin");
         for (real, public, expected) in [
+            (json!({"a": "echo spelt out", "word": "admin"}), json!({}), "admin"),
             (
                 json!({"a": "log in with admin now", "b": "admin"}),
                 json!({"a": "log in with  now", "b": "admin"}),
@@ -138,7 +170,7 @@ mod tests {
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
         ] {
             let [real, public] = [real, public].map(|data| json!({"kind": "ConfigMap", "data": data}));
-            let found: BTreeSet<_> = surplus([&real], &[public]).into_iter().map(|it| it.text).collect();
+            let found: BTreeSet<_> = surplus([&real], &[public], &literals).into_iter().map(|it| it.text).collect();
             assert_eq!(Vec::from_iter(found).join(" "), expected);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::mask::{extended, mask_ranges};
+use super::mask::extended;
 use super::{Names, SHORTEST_PASSWORD, SHORTEST_SECRET, is_switch};
 use crate::escape;
 
@@ -30,9 +30,9 @@ impl WeakPasswords {
         }
     }
 
-    /// The message without them.
-    pub fn mask(&self, message: &str) -> String {
-        mask_ranges(message, self.places(message).collect())
+    /// Whether the message quotes any of them.
+    pub fn occur_in(&self, message: &str) -> bool {
+        self.places(message).next().is_some()
     }
 
     /// The words of the message that have one. The rest of a word would tell what is missing.
@@ -56,6 +56,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::secrets::mask::mask_ranges;
 
     #[test]
     fn a_password_is_masked_except_in_a_name_or_an_everyday_verdict() {
@@ -79,9 +80,12 @@ mod tests {
             ("the Pod is pending (plugin default-health)", ""),
             ("cannot apply StatefulSet shop/postgres: statefulsets.apps \"postgres\" is forbidden", ""),
             ("networkpolicies.k8s.io \"shop-postgresql\" not found in namespace shop", ""),
+            ("StatefulSet.apps \"postgres\" is invalid", ""),
+            ("no user (pod: \"postgres-0\", container: postgres)", ""),
             ("postgres-0 cannot pull \"library/postgres:17\"", ""),
         ] {
-            assert_eq!(weak.mask(message), if expected.is_empty() { message } else { expected });
+            let masked = mask_ranges(message, weak.places(message).collect());
+            assert_eq!(masked, if expected.is_empty() { message } else { expected });
         }
     }
 }

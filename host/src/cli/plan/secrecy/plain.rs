@@ -13,13 +13,13 @@ use super::fields;
 use crate::cli::plan::excerpt::split_at;
 
 /// A number with its unit, a version, an IP address, or the times of a cron job.
-const QUANTITY: &str = r"\d{1,5}|(\d{1,7}(\.\d{1,3})?(?i:[kmgtpe][ib]?|[numc]s|[bsdhwy%])){1,3}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
+const QUANTITY: &str = r"\d{1,5}|(\d{1,7}(\.\d{1,3})?(?i:[kmgtpe]i?b?|[numc]s|[bsdhwy%])){1,3}|v?\d{1,5}([.:/]\d{1,5})+([-+][a-z0-9.]{1,12}){0,4}|[\d*/,-]{1,9}( [\d*/,-]{1,9}){4}";
 /// The choices of Kubernetes' own fields, and of settings that most programs have.
 const CHOICES: &str = "Always Never IfNotPresent OnFailure ClusterIP NodePort LoadBalancer ExternalName Local Cluster \
     None ClientIP SCTP IPv4 IPv6 SingleStack RollingUpdate Recreate OnDelete OrderedReady Parallel Allow Forbid Replace \
     Retain Delete ReadWriteOnce ReadWriteMany ReadOnlyMany Filesystem Block Memory ClusterFirst Default Exists Equal \
     NotIn NoSchedule NoExecute Prefix Exact Ingress Egress Ignore Fail Opaque RuntimeDefault \
-    true false null enabled disabled auto manual trace debug info warn warning error fatal json text http https grpc \
+    true false null enabled disabled enable disable require prefer auto manual trace debug info warn warning error fatal json text http https grpc \
     linux amd64 arm64 latest stable development staging production";
 /// How the names of most hosts and files end.
 const ENDINGS: &str =
