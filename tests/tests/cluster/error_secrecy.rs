@@ -458,6 +458,7 @@ fn the_error_of_a_chart_with_lookup_keeps_its_choices_and_the_secret_that_it_nam
 {{- $sizes := dict "nano" 1 "micro" 2 "small" 3 "medium" 4 "large" 5 "xlarge" 6 "vast" 7 "tiny" 8 "mini" 9 }}
 {{- with .Values.size }}{{ printf "size %s is not among %s" . (keys $sizes | join ",") | fail }}{{ end }}
 {{- if and $own .Values.user }}{{ printf "The secret \"%s\" does not contain the key \"%s\"" "own" "password" | fail }}{{ end }}
+{{- if and $own .Values.existing }}{{ printf "key %s not found in Secret %s" "password" .Values.existing | fail }}{{ end }}
 {apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {a: b} }
 "#;
     let (_server, service) = planted("told-choices", template, json!({}));
@@ -465,16 +466,67 @@ fn the_error_of_a_chart_with_lookup_keeps_its_choices_and_the_secret_that_it_nam
     service.set_values(json!({"size": "huge"})).wait_for_message("Install", "ErrorUpdateService", "size huge is not");
     service.set_values(json!({"size": null, "user": "app"}));
     service.wait_for_message("Install", "ErrorUpdateService", r#"secret "own" does not contain the key "password""#);
+    service.set_values(json!({"user": null, "existing": "db-creds"}));
+    service.wait_for_message("Install", "ErrorUpdateService", "key password not found in Secret db-creds");
 }
 
 #[test]
 fn the_refusal_of_an_install_names_an_object_that_is_spelt_like_the_password() {
-    let template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: postgres, labels: {a: '{{ .Values.pw }}!'} }, \
-        template: {spec: {containers: [{name: db, image: 'postgres:17'}]} } }";
+    let template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: postgres, labels: {a: '{{ .Values.password }}!'} }, \
+        template: {spec: {containers: [{name: db, image: 'patroni:16'}]} } }";
     let (_server, service) = planted("named-first", template, json!({}));
     service.secret("db", json!({"password": "postgres"}));
     World::shared()
-        .service("named-first", json!({"reponame": "named-first", "valuesFrom": [password_from("db", "pw")]}));
+        .service("named-first", json!({"reponame": "named-first", "valuesFrom": [password_from("db", "password")]}));
     let refusal = r#"PodTemplate "postgres" is invalid: metadata.labels: Invalid value: "***"#;
     service.wait_for_message("Install", "ErrorInstallService", refusal);
+}
+
+#[test]
+fn a_password_that_a_controller_fills_in_during_an_outage_is_masked() {
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: own} }\n---\n\
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: app} }";
+    let (name, world) = ("told-filled", World::shared());
+    let (_server, service) = planted(name, template, json!({}));
+    complain(name, "has(metadata.annotations.said) ? metadata.annotations.said : 'no key yet'");
+    world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", "no key yet");
+    world.api.patch("Secret", &service.at("own"), json!({"stringData": {"password": "Zq7vK2mXw9Lp"}}));
+    let said = json!({"metadata": {"annotations": {"said": "login Zq7vK2mXw9Lp refused"}}});
+    world.api.patch("ConfigMap", &service.at("app"), said);
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "login *** refused");
+}
+
+#[test]
+fn a_password_that_only_a_hook_has_or_has_had_is_masked() {
+    let template = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: hook, annotations: {{helm.sh/hook: 'pre-install,pre-upgrade'}} }}, \
+        data: {{word: {{{{ {LOOKED_UP} | quote }}}} }} }}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: app}} }}"
+    );
+    let (name, world) = ("former-hook", World::shared());
+    let (_server, service) = planted(name, &template, json!({}));
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    world.service(name, json!({"reponame": name})).ready();
+    service.secret("outside", json!({"word": "Kp2Lm9Wv4Tb"}));
+    service.set_values(json!({"again": true})).ready_at(2);
+    complain(name, "'Zq7vK2mXw9Lp then Kp2Lm9Wv4Tb'");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "*** then ***");
+}
+
+#[test]
+fn a_line_that_the_chart_spells_elsewhere_makes_no_password_public() {
+    let object = format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: app}}\ndata:\n  run: login with {{{{ {LOOKED_UP} }}}}\n"
+    );
+    let chart =
+        Chart::new("app", "1.0.0").file("templates/all.yaml", object).file("example.sh", "login with changeme\n");
+    let (name, world) = ("weak-spelt", World::shared());
+    let _server = publish(name, [chart]);
+    world.namespace(name);
+    world.handle(name).secret("outside", json!({"word": "changeme"}));
+    complain(name, "data.run");
+    world.service(name, json!({"reponame": name})).wait_for_message(
+        "Healthy",
+        "ErrorServiceNotHealthy",
+        "login with ***",
+    );
 }

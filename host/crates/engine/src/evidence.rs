@@ -27,7 +27,7 @@ pub(crate) struct Evidence {
 /// A revision that others have replaced.
 pub(crate) struct Former {
     pub rendition: Arc<Rendition>,
-    /// Those of its objects that have changed since, or are gone.
+    /// Those of its objects and hooks that have changed since, or are gone.
     pub objects: Vec<Arc<Value>>,
 }
 
@@ -67,7 +67,9 @@ impl Evidence {
             let Ok(revision) = stored.release().map(Arc::new) else { continue };
             let changed =
                 revision.objects.iter().filter(|object| revisions.iter().all(|it| !it.objects.contains(object)));
-            let objects: Vec<_> = changed.flat_map(|object| serde_json::from_str(object)).map(Arc::new).collect();
+            let is_current = |hook: &Value| evidence.current.iter().flat_map(|it| it.hooks()).any(|it| **it == *hook);
+            let hooks = stored.payload.hook_objects().into_iter().filter(|hook| !is_current(hook));
+            let objects: Vec<_> = changed.flat_map(|it| serde_json::from_str(it)).chain(hooks).map(Arc::new).collect();
             if !objects.is_empty() {
                 let has_chart = versions_at_hand.contains(&[&revision.chart, &revision.version]);
                 let rendition = evidence.add_revision(snapshot, &revision, Some(stored.payload), has_chart);

@@ -26,6 +26,13 @@ const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// The Secrets of a release's last revisions. An old Pod may quote a former password. The live ones are read as well,
 /// since a controller or a revision that is long gone may have filled them. None if the cluster does not answer.
 pub(crate) async fn of_release(cluster: &Cluster, release: &ReleaseName, records: &[Record]) -> Option<Vec<Value>> {
+    let mut secrets = stored(cluster, release, records).await?;
+    secrets.extend(as_they_are(cluster, release, &secrets).await?);
+    Some(secrets)
+}
+
+/// Only those that the revisions have.
+pub(crate) async fn stored(cluster: &Cluster, release: &ReleaseName, records: &[Record]) -> Option<Vec<Value>> {
     let read = async {
         let mut secrets = Vec::new();
         for record in records.iter().rev().take(MAX_REVISIONS) {
@@ -33,17 +40,21 @@ pub(crate) async fn of_release(cluster: &Cluster, release: &ReleaseName, records
             let Ok(stored) = StoredRevision::fetch(cluster, &release.secret(record.revision)).await else { continue };
             secrets.extend(stored.payload.secrets());
         }
-        let place = |it: &Value| Kind::secret().at(namespace_of(it, &release.namespace), text(&it["metadata"]["name"]));
-        let places: HashSet<_> = secrets.iter().map(place).filter(|place| !place.name.is_empty()).collect();
-        for live in in_parallel(places.iter().map(|address| cluster.get(address)).collect()).await {
-            secrets.extend(live.ok()?);
-        }
-        Some(secrets)
+        secrets
     };
-    tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?
+    tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()
 }
 
-/// The same for a command, which fails without them.
+/// Those of these `secrets` that exist, as they are now. None if the cluster does not answer.
+pub(crate) async fn as_they_are(cluster: &Cluster, release: &ReleaseName, secrets: &[Value]) -> Option<Vec<Value>> {
+    let place = |it: &Value| Kind::secret().at(namespace_of(it, &release.namespace), text(&it["metadata"]["name"]));
+    let places: HashSet<_> = secrets.iter().map(place).filter(|place| !place.name.is_empty()).collect();
+    let read = in_parallel(places.iter().map(|address| cluster.get(address)).collect());
+    let found = tokio::time::timeout(READ_TIMEOUT, Box::pin(read)).await.ok()?;
+    Some(found.into_iter().collect::<ApiResult<Vec<_>>>().ok()?.into_iter().flatten().collect())
+}
+
+/// [`of_release`] for a command, which fails without them.
 pub(crate) async fn of_snapshot(cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<Value>> {
     let secrets = of_release(cluster, &snapshot.release, &snapshot.history.records).await;
     secrets.context("the Secrets of the release cannot be read")

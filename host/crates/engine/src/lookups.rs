@@ -1,5 +1,5 @@
-//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, and the Secret may have changed since. So
-//! the chart is rendered once more, with the same values and without the cluster, and the two results are compared.
+//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, and the Secret may have changed since.
+//! So the chart is rendered once more, with the same values and without the cluster, and the two results are compared.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -88,6 +88,11 @@ impl Rendition {
         let mut inputs = Inputs::default();
         inputs.add_archive(archive).await;
         Ok(surplus(self.objects().iter().map(AsRef::as_ref), &public, &inputs.literals()))
+    }
+
+    /// Empty unless it is a stored revision.
+    pub fn hooks(&self) -> &[Arc<Value>] {
+        if matches!(self.origin, Origin::Stored(_)) { &self.objects } else { &[] }
     }
 
     /// With the hooks.

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
+use shturval_helm::redact::sounds_secret;
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
@@ -16,12 +17,12 @@ use shturval_util::secrets::{
 };
 
 /// What Helm, Flux and the default hooks put into any chart's objects.
-const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name meta.helm.sh/release-namespace \
-    ops.shturval.tech/shared";
+const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name \
+    meta.helm.sh/release-namespace ops.shturval.tech/shared";
 
 /// The kinds that charts look up for other things than passwords.
-const HARMLESS_KINDS: &str = "Namespace Node Service ServiceAccount PersistentVolumeClaim PersistentVolume StorageClass \
-    IngressClass CustomResourceDefinition APIService";
+const HARMLESS_KINDS: &str = "Namespace Node Service ServiceAccount PersistentVolumeClaim PersistentVolume \
+    StorageClass IngressClass CustomResourceDefinition APIService";
 
 /// A call of `lookup`, unlike the word in a comment, with the kind if it is spelt.
 static LOOKUP: LazyLock<Option<Regex>> =
@@ -80,10 +81,16 @@ impl Inputs {
         files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
     }
 
-    /// The lines that the chart spells out.
+    /// The lines that the chart spells out. An example's password may be the one in use, so those do not count.
     pub fn literals(&self) -> Literals {
         let mut literals = Literals::default();
-        self.texts_at(|path| !path.contains("crds/")).for_each(|file| literals.add(&file));
+        let files: Vec<_> = self.texts_at(|path| !path.contains("crds/") && !path.ends_with(".md")).collect();
+        let may_have_password = |line: &&str| sounds_secret(line) || (line.contains("://") && line.contains('@'));
+        files
+            .iter()
+            .flat_map(|file| file.lines())
+            .filter(|line| !may_have_password(line))
+            .for_each(|it| literals.add(it));
         literals
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use shturval_artifacts::Archive;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::secrets::{Names, PrivateWords, Secrets, WeakPasswords};
+use shturval_util::secrets::{Literals, Names, PrivateWords, Secrets, WeakPasswords};
 
 use crate::deployed_charts::DeployedCharts;
 use crate::evidence::Evidence;
@@ -39,7 +39,7 @@ pub(crate) struct Unquotable {
     unsearched: Option<Names>,
     /// How many revisions lack their chart. The words of its subcharts count only for that reason.
     missing_charts: usize,
-    /// What has yet to be rendered again, with the words that count until then.
+    /// What has yet to be rendered again, with the words that call for that.
     unchecked: Vec<(Arc<Rendition>, WeakPasswords)>,
 }
 
@@ -123,24 +123,24 @@ impl WordSearch<'_> {
             found.words.weak = weak;
             return found;
         };
+        let objects: &Vec<_> = &objects.iter().chain(current.iter().flat_map(|it| it.hooks())).cloned().collect();
         let all = || objects.iter().chain(former.iter().flat_map(|it| &it.objects)).map(AsRef::as_ref);
         public.add_names(all());
         found.words = public.private_in(all(), self.known);
 
         if let Some(literals) = &literals {
-            let mut add = |rendition: &Arc<Rendition>, in_doubt: &dyn Fn() -> LookedUp| {
-                let looked_up = self.charts.looked_up(rendition);
-                let is_checked = looked_up.is_some();
-                let looked_up = looked_up.unwrap_or_else(|| in_doubt().into());
-                weak.add(public.weak_in(&*looked_up));
-                if !is_checked {
-                    let mut words = WeakPasswords::beside(names.clone());
-                    words.add(public.weak_in(&*looked_up));
-                    found.unchecked.push((rendition.clone(), words));
+            let mut add = |rendition: &Arc<Rendition>, in_doubt: &dyn Fn(&Literals) -> LookedUp| {
+                if let Some(looked_up) = self.charts.looked_up(rendition) {
+                    return weak.add(public.weak_in(&*looked_up));
                 }
+                weak.add(public.weak_in(&in_doubt(literals)));
+                // A literal line is only the best guess, so a word of one calls for the rendering too.
+                let mut words = WeakPasswords::beside(names.clone());
+                words.add(public.weak_in(&in_doubt(&Literals::default())));
+                found.unchecked.push((rendition.clone(), words));
             };
-            current.iter().for_each(|it| add(it, &|| suspects(&it.objects(), &[], literals)));
-            former.iter().for_each(|it| add(&it.rendition, &|| suspects(&it.objects, objects, literals)));
+            current.iter().for_each(|it| add(it, &|literals| suspects(&it.objects(), &[], literals)));
+            former.iter().for_each(|it| add(&it.rendition, &|literals| suspects(&it.objects, objects, literals)));
         }
         found.words.weak = weak;
         found

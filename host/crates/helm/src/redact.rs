@@ -44,7 +44,7 @@ static CHANGED_FIELD: LazyLock<Option<Regex>> =
 
 /// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
-    let guessed = Secrets::default();
+    let guessed = known.with_only_names();
     values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &guessed));
     let text = mask_urls(&guessed.mask(&known.mask(&without_dumps(text))));
     match &*QUOTED_DATA {

@@ -69,6 +69,8 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
         report.warnings.extend(strangers.map(|item| format!("plugin {}: its selector leaves {name} out", item.name())));
     }
     report.mask(&live.secrets);
+    // Some are the operator's, which may not have known a Secret as it is now.
+    live.secrets.mask_all(report.messages_mut());
     let note = live.mask_private_words(report.messages_mut()).await?;
     report.notes.extend(note);
     arguments.output.print(&report, || Ok(report.text()))?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use shturval_cluster::Cluster;
 use shturval_policy::release::ReleaseName;
 use shturval_util::secrets::{Names, Secrets};
@@ -28,6 +29,10 @@ pub(super) struct Passwords {
 
 /// What the release's own Secrets have.
 struct InSecrets {
+    /// Each as it is stored, and as it has been seen.
+    secrets: Vec<Value>,
+    /// The messages at the time of the last reading. A new one may quote what a controller has filled in since.
+    messages: Vec<String>,
     mask: Secrets,
     /// See [`WordSearch::passwords`].
     passwords: Vec<String>,
@@ -37,27 +42,42 @@ impl Passwords {
     /// Masks these texts in place. Returns when to try again, if they have lost words for want of the chart.
     pub async fn mask(&self, engine: &Engine, view: &View, texts: Vec<&mut String>) -> Option<Duration> {
         let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
-        let in_secrets = self.in_secrets(&engine.cluster, view).await;
+        let in_secrets = self.in_secrets(&engine.cluster, view, &messages).await;
         let elsewhere = self.elsewhere(engine, view, &in_secrets.passwords, &messages).await;
         let retry = (!elsewhere.will_do_for(&messages)).then_some(RETRY);
         texts.into_iter().for_each(|text| *text = elsewhere.words.mask(&in_secrets.mask.mask(text)));
         retry
     }
 
-    async fn in_secrets(&self, cluster: &Cluster, view: &View) -> Arc<InSecrets> {
-        if let Some((_, found)) = self.in_secrets.lock().clone().filter(|(number, _)| *number == view.number) {
-            return found;
-        }
+    async fn in_secrets(&self, cluster: &Cluster, view: &View, messages: &[&str]) -> Arc<InSecrets> {
+        let earlier = self.in_secrets.lock().clone().filter(|(number, _)| *number == view.number);
         let snapshot = &view.assignment.snapshot;
-        let stored = live_secrets::of_release(cluster, &snapshot.release, &snapshot.history.records).await;
-        let declared = view.objects.iter().filter(|object| object.reference.kind == "Secret");
-        let mut secrets: Vec<_> = declared.map(|it| it.parse_declared(&view.release)).collect();
-        secrets.extend(stored.iter().flatten().cloned());
+        let (mut secrets, is_whole) = match earlier {
+            Some((_, found)) if found.secrets.is_empty() || found.messages == messages => return found,
+            Some((_, found)) => (found.secrets.clone(), true),
+            None => {
+                let stored = live_secrets::stored(cluster, &snapshot.release, &snapshot.history.records).await;
+                let declared = view.objects.iter().filter(|object| object.reference.kind == "Secret");
+                let declared = declared.map(|it| it.parse_declared(&view.release));
+                (declared.chain(stored.iter().flatten().cloned()).collect(), stored.is_some())
+            }
+        };
+        let live = live_secrets::as_they_are(cluster, &snapshot.release, &secrets).await;
+        let is_whole = is_whole && live.is_some();
+        for secret in live.into_iter().flatten() {
+            if secrets.iter().all(|seen| seen["data"] != secret["data"]) {
+                secrets.push(secret);
+                // The search for words has not known its passwords.
+                self.elsewhere.lock().take();
+            }
+        }
         let ReleaseName { namespace, name } = &snapshot.release;
         let names = Names::of([], view.objects.iter().map(|object| &object.reference.name).chain([namespace, name]));
         let mask = hiding_passwords(&secrets, &names);
-        let found = Arc::new(InSecrets { mask, passwords: live_secrets::possible_passwords(&secrets) });
-        *self.in_secrets.lock() = stored.map(|_| (view.number, found.clone()));
+        let (passwords, messages) =
+            (live_secrets::possible_passwords(&secrets), messages.iter().map(|it| it.to_string()));
+        let found = Arc::new(InSecrets { secrets, messages: messages.collect(), mask, passwords });
+        *self.in_secrets.lock() = is_whole.then(|| (view.number, found.clone()));
         found
     }
 

@@ -24,18 +24,22 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     converting to line did not find key found character that start any token mapping values are allowed this context \
     unknown anchor referenced escape could unmarshal unmarshaling while decoding into Go struct is forbidden User get \
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
-    end stream node content unexpected leading trailing UTF octet control characters";
+    failed end stream node content unexpected leading trailing UTF octet control characters";
 
-/// A quoted text of a template; what ends a phrase in it; and where an error names a template or a missing key.
+/// A quoted text of a template; what ends a phrase in it; and where an error names a template or what is missing.
 static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
     let text = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`"#;
-    let place = r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+|(?:contain|find|missing)(?: the)? key "?[\w.-]+"#;
+    let place = concat!(
+        r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+|"#,
+        r#"(?i)\b(?:in|contain|find|missing)(?: the)? (?:key|secret) ["']?[\w./-]+|"#,
+        r#"\b(?:key|secret) ["']?[\w./-]+["']? (?:(?:is |was )?not found|is missing|does not|has no)"#,
+    );
     Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
 });
 
-/// Splits an error where it first names a template. Only what follows can quote that template's data.
+/// Splits an error where it first names a template, or tells of a panic in one. Only what follows can quote its data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
-    message.find("/templates/").map(|start| message.split_at(start))
+    message.find("/templates/").or(message.find("template failed: ")).map(|start| message.split_at(start))
 }
 
 /// The cause of a failure with only what the templates spell. A word by itself may be a weak password that `lookup` has

@@ -33,14 +33,14 @@ pub fn renew(secrets: &Secrets, snapshot: &Snapshot, applied: &Values) {
     public.extend(keys.filter(|key| !known.contains(key) && !suspected.contains(key)));
     // Until there is a revision, those of a refused install stand.
     if history.current().is_some() {
-        secrets.set_names(names_with(&known, snapshot));
+        secrets.set_names(names_with(known.iter().chain(&suspected), snapshot));
     }
     secrets.renew(known, suspected, public);
 }
 
-/// The names of those deployed objects that have one of the `known` secrets as a word. Only they are parsed.
-fn names_with(known: &BTreeSet<String>, snapshot: &Snapshot) -> Names {
-    let words: Vec<_> = known.iter().filter(|secret| secret.chars().all(|it| it.is_ascii_lowercase())).collect();
+/// The names of those deployed objects that have one of the `secrets` as a word. Only they are parsed.
+fn names_with<'a>(secrets: impl Iterator<Item = &'a String>, snapshot: &Snapshot) -> Names {
+    let words: Vec<_> = secrets.filter(|secret| secret.chars().all(|it| it.is_ascii_lowercase())).collect();
     let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| &revision.objects);
     let with_word =
         objects.filter(|object| words.iter().any(|word| word.len() >= SHORTEST_SECRET && object.contains(*word)));

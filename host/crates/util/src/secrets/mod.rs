@@ -91,7 +91,7 @@ impl Texts {
             found.extend(whole.filter(|range| !self.is_in_public_word(text, range)));
             found.extend(as_whole_value(text, secret));
         }
-        found.retain(|range| !self.names.have_in_image(&text[range.clone()]) || !self.names.explain(text, range));
+        found.retain(|range| !self.names.have_word(&text[range.clone()]) || !self.names.explain(text, range));
         mask::mask_ranges(text, found)
     }
 
@@ -186,9 +186,14 @@ impl Secrets {
         texts.public = public;
     }
 
-    /// Tells it the names of the release. A secret that is a word of an image is left where it stands as a name.
+    /// Tells it the names of the release. A secret that is one of their words is left where it stands as a name.
     pub fn set_names(&self, names: Names) {
         self.0.write().names = names;
+    }
+
+    /// An empty set that knows the same names.
+    pub fn with_only_names(&self) -> Self {
+        Self(Arc::new(RwLock::new(Texts { names: self.0.read().names.clone(), ..Texts::default() })))
     }
 
     /// Notes that the `real` values have a secret wherever the `public` ones have something else.

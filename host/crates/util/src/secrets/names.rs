@@ -10,14 +10,16 @@ use super::mask::extended;
 use crate::json::{self, text};
 
 /// What a verdict says in a rollout or an everyday outage. A chart's scripts and alert rules often have the same words.
-pub const STATUS_WORDS: &str = "Healthy Progressing Degraded Missing Suspended Unknown all plugin default health container \
-    service Pod Pods Job is in are of the has after exit code cannot pull its image failed restarted pending ready \
-    updated available not yet more objects healthy does exist being deleted controller seen latest spec old still to be \
-    replaced finished rollout exceeded progress deadline paused no load balancer address claim's phase Pending \
-    CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError CreateContainerError OOMKilled Error \
-    Unschedulable ContainerCreating PodInitializing ContainersNotInitialized";
+pub const STATUS_WORDS: &str = "Healthy Progressing Degraded Missing Suspended Unknown plugin default health \
+    container service Pod Pods Job it is in are of the has after exit code cannot pull its image failed restarted \
+    pending ready updated available not yet all more objects healthy does exist being deleted controller seen latest \
+    spec old still to be replaced finished rollout exceeded progress deadline paused no load balancer address claim's \
+    phase Pending Failed CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError OOMKilled Error \
+    CreateContainerError Unschedulable ContainerCreating PodInitializing ContainersNotInitialized";
 /// The words that a name follows, besides the kinds.
 const BEFORE_NAMES: [&str; 6] = ["container", "namespace", "plugin", "release", "service", "Pod"];
+/// A longer secret in a name has been put there by the chart.
+const LONGEST_WORD: usize = 13;
 /// The signs that end a clause.
 const CLAUSE_ENDS: &str = ":;,()\n";
 
@@ -68,9 +70,10 @@ impl Names {
         self.names.iter().any(|name| name.contains(text))
     }
 
-    /// Whether a text is a word in the name of an image, as `postgres` is.
-    pub(super) fn have_in_image(&self, text: &str) -> bool {
-        text.chars().all(|it| it.is_ascii_lowercase()) && self.images.iter().any(|image| image.contains(text))
+    /// Whether a secret is an ordinary word that a name has by chance, as with `postgres`.
+    pub(super) fn have_word(&self, secret: &str) -> bool {
+        let is_word = secret.len() <= LONGEST_WORD && secret.chars().all(|it| it.is_ascii_lowercase());
+        is_word && self.names.iter().chain(&self.images).any(|name| name.contains(secret))
     }
 
     /// Where a message has one of them as a name.

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{embedded, held_by, runs};
+use super::{held_by, runs};
 use crate::json::{self, text};
 
 /// The fields that say what an object or a container is. Their texts are public.
@@ -42,8 +42,7 @@ impl Literals {
     }
 
     fn have(&self, line: &str) -> bool {
-        // The default of a password may be the one in use.
-        self.0.contains(unquoted(line.trim_start().trim_start_matches("- "))) && embedded(line).is_empty()
+        self.0.contains(unquoted(line.trim_start().trim_start_matches("- ")))
     }
 }
 
@@ -51,7 +50,7 @@ fn unquoted(text: &str) -> &str {
     text.trim().trim_matches(['"', '\''])
 }
 
-/// What the `real` objects have more than the `public` ones, apart from the `literals`.
+/// What the `real` objects have more than the `public` ones. The `literals` stand in for a place that those lack.
 pub fn surplus<'a>(
     real: impl IntoIterator<Item = &'a Value>,
     public: &[impl Borrow<Value>],
@@ -65,7 +64,8 @@ pub fn surplus<'a>(
             let allowed = allowed.get(&place).unwrap_or(&none);
             let is_surplus = |run: &str| own.get(run) > allowed.get(run);
             let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
-            let spans = lines.filter(|line| !literals.have(line)).flat_map(|line| spans(line, &is_surplus));
+            let lines = lines.filter(|line| !allowed.is_empty() || !literals.have(line));
+            let spans = lines.flat_map(|line| spans(line, &is_surplus));
             let parts = spans.flat_map(|span| parts(span, allowed));
             let key = place.last().cloned().unwrap_or_default();
             found.extend(parts.map(|part| Surplus { key: key.clone(), text: part.into() }));

@@ -3,8 +3,8 @@
 /// How the keys of numbers end.
 const NUMBERS: &str = "port replica count size length limit quota max min total capacity threshold weight priority \
     user group uid gid mode mtu generation revision version cpu memory byte kb mb connection conn client worker thread \
-    file buffer queue rate qps burst sample series line item second sec ms milli millisecond minute hour day time timeout \
-    interval period delay duration deadline retention ttl age expiry lifetime keepalive";
+    file buffer queue rate qps burst sample series line item second sec ms milli millisecond minute hour day time \
+    timeout interval period delay duration deadline retention ttl age expiry lifetime keepalive";
 /// How some of them begin.
 const BOUNDS: [&str; 3] = ["max", "min", "num"];
 /// How the keys of hosts and files end.

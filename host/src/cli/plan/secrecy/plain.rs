@@ -19,8 +19,8 @@ const CHOICES: &str = "Always Never IfNotPresent OnFailure ClusterIP NodePort Lo
     None ClientIP SCTP IPv4 IPv6 SingleStack RollingUpdate Recreate OnDelete OrderedReady Parallel Allow Forbid Replace \
     Retain Delete ReadWriteOnce ReadWriteMany ReadOnlyMany Filesystem Block Memory ClusterFirst Default Exists Equal \
     NotIn NoSchedule NoExecute Prefix Exact Ingress Egress Ignore Fail Opaque RuntimeDefault \
-    true false null enabled disabled enable disable require prefer auto manual trace debug info warn warning error fatal json text http https grpc \
-    linux amd64 arm64 latest stable development staging production";
+    true false null enabled disabled enable disable require prefer auto manual trace debug info warn warning error fatal \
+    json text http https grpc linux amd64 arm64 latest stable development staging production";
 /// How the names of most hosts and files end.
 const ENDINGS: &str =
     "com org net io dev app cloud tech local internal svc lan corp yaml yml json toml conf ini pem crt sh";
