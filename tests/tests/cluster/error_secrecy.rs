@@ -395,7 +395,7 @@ fn a_word_of_the_chart_is_masked_wherever_lookup_has_found_it_and_whatever_has_b
     let template = r#"
 {{/* Do not keep swordfish. */}}
 {{- $found := b64dec (dig "data" "word" "" (lookup "v1" "Secret" (print "unsp" "elt") .Release.Name)) }}
-{{- if and $found .Values.refused }}{{ fail (print "the password " $found " is too weak") }}{{ end }}
+{{- if and $found .Values.refused }}{{ fail (print "the secret " $found " does not suffice") }}{{ end }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "mysql -p{{ $found }} --user operator"} }
 "#;
     let (name, world) = ("weak-rotated", World::shared());
@@ -404,7 +404,7 @@ fn a_word_of_the_chart_is_masked_wherever_lookup_has_found_it_and_whatever_has_b
     world.handle("unspelt").secret(name, json!({"word": "swordfish"}));
     world.service(name, json!({"reponame": name})).ready();
     service.set_values(json!({"refused": true}));
-    service.wait_for_message("Install", "ErrorUpdateService", ": the password *** is too weak");
+    service.wait_for_message("Install", "ErrorUpdateService", ": the secret *** does not suffice");
     world.handle("unspelt").secret(name, json!({"word": "Zq7vK2mXw9Lp"}));
     service.set_values(json!({"refused": null}));
     complain(name, "data.run.split(' ')[1].substring(2) + ' is refused in ' + data.run");
@@ -458,7 +458,7 @@ fn the_error_of_a_chart_with_lookup_keeps_its_choices_and_the_secret_that_it_nam
 {{- $sizes := dict "nano" 1 "micro" 2 "small" 3 "medium" 4 "large" 5 "xlarge" 6 "vast" 7 "tiny" 8 "mini" 9 }}
 {{- with .Values.size }}{{ printf "size %s is not among %s" . (keys $sizes | join ",") | fail }}{{ end }}
 {{- if and $own .Values.user }}{{ printf "The secret \"%s\" does not contain the key \"%s\"" "own" "password" | fail }}{{ end }}
-{{- if and $own .Values.existing }}{{ printf "key %s not found in Secret %s" "password" .Values.existing | fail }}{{ end }}
+{{- if and $own .Values.existingSecret }}{{ printf "key %s not found in Secret %s" "password" .Values.existingSecret | fail }}{{ end }}
 {apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {a: b} }
 "#;
     let (_server, service) = planted("told-choices", template, json!({}));
@@ -466,7 +466,7 @@ fn the_error_of_a_chart_with_lookup_keeps_its_choices_and_the_secret_that_it_nam
     service.set_values(json!({"size": "huge"})).wait_for_message("Install", "ErrorUpdateService", "size huge is not");
     service.set_values(json!({"size": null, "user": "app"}));
     service.wait_for_message("Install", "ErrorUpdateService", r#"secret "own" does not contain the key "password""#);
-    service.set_values(json!({"user": null, "existing": "db-creds"}));
+    service.set_values(json!({"user": null, "existingSecret": "db-creds"}));
     service.wait_for_message("Install", "ErrorUpdateService", "key password not found in Secret db-creds");
 }
 
@@ -529,4 +529,27 @@ fn a_line_that_the_chart_spells_elsewhere_makes_no_password_public() {
         "ErrorServiceNotHealthy",
         "login with ***",
     );
+}
+
+#[test]
+fn a_password_that_only_an_old_pod_still_has_is_masked() {
+    let containers = |word: &str| json!([{"name": "db", "image": "db:1", "args": ["migrate", "--with", word]}]);
+    let job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "db"}, "spec": {"schedule": "@yearly",
+        "jobTemplate": {"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": containers("{{ .Values.pw }}")}}}}}});
+    let template = job.to_string().replace("}}", "} }").replace(".Values.pw } }", ".Values.pw }}")
+        + "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: app} }";
+    let (name, world) = ("former-pod", World::shared());
+    let (_server, service) = planted(name, &template, json!({}));
+    world.service(name, json!({"reponame": name, "valuesFrom": [password_from("db", "pw")]})).ready();
+    for revision in [2, 3] {
+        service.set_values(json!({"round": revision})).ready_at(revision);
+    }
+    let metadata = json!({"namespace": name, "name": "db-0"});
+    let account = json!({"namespace": name, "name": "default"});
+    world.api.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
+    let spec = json!({"containers": containers("Zq7vK2mXw9Lp")});
+    world.api.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    complain(name, "'Pod db-0: cannot migrate --with Zq7vK2mXw9Lp'");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "Pod db-0: cannot migrate --with ***");
+    assert_contains(&world.cli(&["health", name], "").stdout, "cannot migrate --with ***");
 }

@@ -24,7 +24,7 @@ pub async fn mask_private_words(
     let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
     let found = of_live_revisions(charts, snapshot, known, &messages).await?;
     let note = (!found.will_do_for(&messages)).then(|| format!("more words are masked than usual, because {LACKING}"));
-    texts.into_iter().for_each(|text| *text = found.words.mask(text));
+    found.mask_verdicts(&charts.cluster, &snapshot.release.namespace, texts).await;
     Ok(note)
 }
 

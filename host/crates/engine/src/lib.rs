@@ -24,6 +24,7 @@ mod lookups;
 mod monitor;
 mod namespace;
 mod offline;
+mod old_pods;
 pub mod outside;
 mod pass;
 pub mod plugin_source;

@@ -8,13 +8,14 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
-use shturval_helm::redact::sounds_secret;
+use shturval_helm::redact::names_a_secret;
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{
     Literals, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words,
 };
+use shturval_util::yaml;
 
 /// What Helm, Flux and the default hooks put into any chart's objects.
 const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name \
@@ -81,17 +82,21 @@ impl Inputs {
         files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
     }
 
-    /// The lines that the chart spells out. An example's password may be the one in use, so those do not count.
+    /// The lines that the chart spells out, other than in its documentation.
     pub fn literals(&self) -> Literals {
         let mut literals = Literals::default();
-        let files: Vec<_> = self.texts_at(|path| !path.contains("crds/") && !path.ends_with(".md")).collect();
-        let may_have_password = |line: &&str| sounds_secret(line) || (line.contains("://") && line.contains('@'));
-        files
-            .iter()
-            .flat_map(|file| file.lines())
-            .filter(|line| !may_have_password(line))
-            .for_each(|it| literals.add(it));
+        let is_code = |path: &str| !path.contains("crds/") && !path.ends_with(".md") && !path.ends_with("NOTES.txt");
+        self.texts_at(is_code).for_each(|file| literals.add(&file));
         literals
+    }
+
+    /// The names of the Secrets that the values, or the chart's defaults, refer to.
+    pub fn secret_names(&self) -> Vec<String> {
+        let defaults: Vec<_> =
+            self.texts_at(|path| path.ends_with("values.yaml")).flat_map(|it| yaml::parse(&it)).collect();
+        let leaves = self.values.iter().chain(&defaults).filter_map(Value::as_object).flat_map(json::leaves);
+        let references = leaves.filter(|(path, _)| path.last().is_some_and(|key| names_a_secret(key)));
+        references.map(|(_, name)| text(name).into()).collect()
     }
 
     /// The texts of the chart's templates.

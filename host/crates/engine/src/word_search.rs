@@ -8,13 +8,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::Value;
 use shturval_artifacts::Archive;
+use shturval_cluster::Cluster;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::secrets::{Literals, Names, PrivateWords, Secrets, WeakPasswords};
 
 use crate::deployed_charts::DeployedCharts;
 use crate::evidence::Evidence;
+use crate::live_secrets::MAX_REVISIONS;
 use crate::lookups::{LookedUp, Origin, Rendition, suspects};
+use crate::old_pods::Commands;
 
 /// A search for the private words in a service's objects, with what those objects have been made from.
 pub(crate) struct WordSearch<'a> {
@@ -37,6 +40,8 @@ pub(crate) struct Unquotable {
     pub words: PrivateWords,
     /// The release's names, if no search has been made, because every message was an everyday verdict.
     unsearched: Option<Names>,
+    /// None if the release has no secrets, or if all its revisions have been searched.
+    commands: Option<Commands>,
     /// How many revisions lack their chart. The words of its subcharts count only for that reason.
     missing_charts: usize,
     /// What has yet to be rendered again, with the words that call for that.
@@ -47,6 +52,16 @@ impl Unquotable {
     /// False if a download or a rendering might leave more of these messages readable.
     pub fn will_do_for(&self, messages: &[&str]) -> bool {
         !self.needs_charts_for(messages) && self.unchecked_for(messages).is_empty()
+    }
+
+    /// Masks these verdicts in place. They may name Pods of the `namespace`.
+    pub async fn mask_verdicts(&self, cluster: &Cluster, namespace: &str, mut texts: Vec<&mut String>) {
+        if let Some(commands) = &self.commands {
+            let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
+            let in_old_pods = commands.of_other_pods(cluster, namespace, &messages).await;
+            texts.iter_mut().for_each(|text| **text = in_old_pods.mask(text));
+        }
+        texts.into_iter().for_each(|text| *text = self.words.mask(text));
     }
 
     fn needs_charts_for(&self, messages: &[&str]) -> bool {
@@ -127,6 +142,8 @@ impl WordSearch<'_> {
         let all = || objects.iter().chain(former.iter().flat_map(|it| &it.objects)).map(AsRef::as_ref);
         public.add_names(all());
         found.words = public.private_in(all(), self.known);
+        let oldest = self.snapshot.history.records.iter().rev().take(MAX_REVISIONS).next_back();
+        found.commands = oldest.is_some_and(|it| it.revision > 1).then(|| Commands::of(all(), names.clone()));
 
         if let Some(literals) = &literals {
             let mut add = |rendition: &Arc<Rendition>, in_doubt: &dyn Fn(&Literals) -> LookedUp| {

@@ -45,7 +45,7 @@ static CHANGED_FIELD: LazyLock<Option<Regex>> =
 /// Masks what is `known` to be secret, Secret data, passwords in URLs, and every value that sits under a key that sounds secret.
 pub fn message(text: &str, values: &Values, known: &Secrets) -> String {
     let guessed = known.with_only_names();
-    values.iter().for_each(|(key, value)| collect(value, sounds_secret(key), &guessed));
+    collect(&values.clone().into(), false, &guessed);
     let text = mask_urls(&guessed.mask(&known.mask(&without_dumps(text))));
     match &*QUOTED_DATA {
         Some(pattern) => pattern.replace_all(&text, format!("${{1}}${{2}}{MASK}")).into_owned(),
@@ -103,6 +103,12 @@ pub fn holds_secret(key: &str) -> bool {
 pub fn is_reference(key: &str) -> bool {
     let word = key.to_lowercase().replace(['_', '-', '.'], "");
     word.starts_with("existing") || REFERENCES.split(' ').any(|ending| word.ends_with(ending))
+}
+
+/// Whether a key of the values stands for the name of a Secret.
+pub fn names_a_secret(key: &str) -> bool {
+    let word = key.to_lowercase();
+    word.ends_with("secretname") || (is_reference(key) && word.ends_with("secret"))
 }
 
 /// Whether a Secret's key stands for a setting or a name, such as its user or its host.
@@ -166,6 +172,7 @@ fn collect(value: &Value, is_secret: bool, secrets: &Secrets) {
             let is_named_secret = sounds_secret(json::text(&value["name"]));
             // A reference has only the names of a Secret and of its key.
             let own = fields.iter().filter(|(key, _)| !["secretKeyRef", "secretRef"].contains(&key.as_str()));
+            let own = own.filter(|(key, field)| !(field.is_string() && names_a_secret(key)));
             return own.for_each(|(key, field)| {
                 collect(field, is_secret || sounds_secret(key) || (is_named_secret && key == "value"), secrets);
             });

@@ -40,12 +40,13 @@ struct InSecrets {
 
 impl Passwords {
     /// Masks these texts in place. Returns when to try again, if they have lost words for want of the chart.
-    pub async fn mask(&self, engine: &Engine, view: &View, texts: Vec<&mut String>) -> Option<Duration> {
+    pub async fn mask(&self, engine: &Engine, view: &View, mut texts: Vec<&mut String>) -> Option<Duration> {
         let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
         let in_secrets = self.in_secrets(&engine.cluster, view, &messages).await;
         let elsewhere = self.elsewhere(engine, view, &in_secrets.passwords, &messages).await;
         let retry = (!elsewhere.will_do_for(&messages)).then_some(RETRY);
-        texts.into_iter().for_each(|text| *text = elsewhere.words.mask(&in_secrets.mask.mask(text)));
+        texts.iter_mut().for_each(|text| **text = in_secrets.mask.mask(text));
+        elsewhere.mask_verdicts(&engine.cluster, &view.assignment.snapshot.release.namespace, texts).await;
         retry
     }
 

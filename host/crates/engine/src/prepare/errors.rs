@@ -26,13 +26,12 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
     failed end stream node content unexpected leading trailing UTF octet control characters";
 
-/// A quoted text of a template; what ends a phrase in it; and where an error names a template or what is missing.
+/// A quoted text of a template; what ends a phrase in it; and where an error names a template or a missing key.
 static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
     let text = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`"#;
     let place = concat!(
         r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+|"#,
-        r#"(?i)\b(?:in|contain|find|missing)(?: the)? (?:key|secret) ["']?[\w./-]+|"#,
-        r#"\b(?:key|secret) ["']?[\w./-]+["']? (?:(?:is |was )?not found|is missing|does not|has no)"#,
+        r#"\b(?:contain|find|missing|no)(?: the)? key ["']?[\w.-]+|\bkey ["']?[\w.-]+["']? not found in (?i:secret)"#,
     );
     Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
 });
@@ -57,9 +56,10 @@ fn with_only_phrases(cause: &str, inputs: &Inputs, names: &Names, is_from_helm: 
     mask_words_outside(cause, &kept, |word| wording.lack(word))
 }
 
-fn deployed_names(Pass { snapshot, .. }: &Pass) -> Names {
+/// Those of the deployed objects, and of the Secrets that the `inputs` refer to.
+fn names(Pass { snapshot, .. }: &Pass, inputs: &Inputs) -> Names {
     let objects: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
-    Names::of(&objects, [&snapshot.release.namespace, &snapshot.release.name])
+    Names::of(&objects, inputs.secret_names().iter().chain([&snapshot.release.namespace, &snapshot.release.name]))
 }
 
 /// Whether two errors of templates differ at most in the order of their words. Go gives a map's keys in any order.
@@ -81,7 +81,7 @@ impl PreparedDeploy<'_> {
         // Helm puts this before the text of `fail` and `required`.
         let is_from_helm = !head.contains("execution error at (");
         let phrases = if inputs.may_look_up_passwords() {
-            with_only_phrases(cause, &inputs, &deployed_names(pass), is_from_helm)
+            with_only_phrases(cause, &inputs, &names(pass, &inputs), is_from_helm)
         } else {
             cause.into()
         };

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use shturval_api::{ReferentKind, names};
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{Names, SHORTEST_SECRET, Secrets};
+use shturval_util::secrets::{Names, Secrets};
 
 use crate::marks::Label;
 use crate::snapshot::Snapshot;
@@ -31,19 +31,17 @@ pub fn renew(secrets: &Secrets, snapshot: &Snapshot, applied: &Values) {
     // Subcharts are named like these keys, and so are their objects.
     let keys = layers.lay_around(&service.spec.customvalues).into_iter().map(|(key, _)| key);
     public.extend(keys.filter(|key| !known.contains(key) && !suspected.contains(key)));
+    secrets.renew(known, suspected, public);
     // Until there is a revision, those of a refused install stand.
     if history.current().is_some() {
-        secrets.set_names(names_with(known.iter().chain(&suspected), snapshot));
+        secrets.set_names(names_with(&secrets.ordinary_words(), snapshot));
     }
-    secrets.renew(known, suspected, public);
 }
 
-/// The names of those deployed objects that have one of the `secrets` as a word. Only they are parsed.
-fn names_with<'a>(secrets: impl Iterator<Item = &'a String>, snapshot: &Snapshot) -> Names {
-    let words: Vec<_> = secrets.filter(|secret| secret.chars().all(|it| it.is_ascii_lowercase())).collect();
+/// The names of those deployed objects that have one of these `words`. Only they are parsed.
+fn names_with(words: &[String], snapshot: &Snapshot) -> Names {
     let objects = snapshot.history.live_revisions().into_iter().flat_map(|revision| &revision.objects);
-    let with_word =
-        objects.filter(|object| words.iter().any(|word| word.len() >= SHORTEST_SECRET && object.contains(*word)));
+    let with_word = objects.filter(|object| words.iter().any(|word| object.contains(word)));
     let parsed: Vec<_> = with_word.flat_map(|object| serde_json::from_str(object)).collect();
     Names::of(&parsed, [&snapshot.release.namespace, &snapshot.release.name])
 }

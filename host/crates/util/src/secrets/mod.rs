@@ -212,6 +212,11 @@ impl Secrets {
         texts.known.keys().filter(|secret| texts.public.contains(*secret)).cloned().collect()
     }
 
+    /// Those that are ordinary words, and so may stand in a name by chance.
+    pub fn ordinary_words(&self) -> Vec<String> {
+        self.0.read().hidden().map(|(secret, _)| secret).filter(|secret| names::is_word(secret)).cloned().collect()
+    }
+
     /// Whether no text is known to be a secret.
     pub fn is_empty(&self) -> bool {
         self.0.read().known.is_empty()

@@ -17,7 +17,8 @@ pub const STATUS_WORDS: &str = "Healthy Progressing Degraded Missing Suspended U
     phase Pending Failed CrashLoopBackOff ErrImagePull ImagePullBackOff CreateContainerConfigError OOMKilled Error \
     CreateContainerError Unschedulable ContainerCreating PodInitializing ContainersNotInitialized";
 /// The words that a name follows, besides the kinds.
-const BEFORE_NAMES: [&str; 6] = ["container", "namespace", "plugin", "release", "service", "Pod"];
+const BEFORE_NAMES: [&str; 8] =
+    ["container", "namespace", "plugin", "release", "service", "Pod", "Secret", "existingSecret"];
 /// A longer secret in a name has been put there by the chart.
 const LONGEST_WORD: usize = 13;
 /// The signs that end a clause.
@@ -72,8 +73,7 @@ impl Names {
 
     /// Whether a secret is an ordinary word that a name has by chance, as with `postgres`.
     pub(super) fn have_word(&self, secret: &str) -> bool {
-        let is_word = secret.len() <= LONGEST_WORD && secret.chars().all(|it| it.is_ascii_lowercase());
-        is_word && self.names.iter().chain(&self.images).any(|name| name.contains(secret))
+        is_word(secret) && self.names.iter().chain(&self.images).any(|name| name.contains(secret))
     }
 
     /// Where a message has one of them as a name.
@@ -142,6 +142,10 @@ impl Names {
         let is_reason = |word: &str| is_status_word(word) && word.starts_with(char::is_uppercase);
         words().all(is_known) && words().any(is_wording) && (words().count() > 1 || words().all(is_reason))
     }
+}
+
+pub(super) fn is_word(secret: &str) -> bool {
+    (super::SHORTEST_SECRET..=LONGEST_WORD).contains(&secret.len()) && secret.chars().all(|it| it.is_ascii_lowercase())
 }
 
 fn is_status_word(word: &str) -> bool {

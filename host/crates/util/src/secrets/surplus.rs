@@ -6,13 +6,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{held_by, runs};
+use super::{embedded, held_by, runs};
 use crate::json::{self, text};
 
 /// The fields that say what an object or a container is. Their texts are public.
 const NAMING_FIELDS: [&str; 5] = ["apiVersion", "kind", "name", "namespace", "image"];
 /// The signs that stand between a password and its user, host or key.
 const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
+
+/// How much of a line is compared with the beginnings of the templates' lines, in characters.
+const LONGEST_BEGINNING: usize = 256;
 
 /// The keys that lead to a text. The items of a list share its place, since they may move.
 type Place = Vec<String>;
@@ -30,19 +33,29 @@ pub struct Surplus {
 
 /// The lines of several words that some files spell out. No password has gone into those.
 #[derive(Default)]
-pub struct Literals(HashSet<String>);
+pub struct Literals {
+    lines: HashSet<String>,
+    /// How the lines begin that a template completes. It may have made an example's line, with the example's password.
+    beginnings: HashSet<String>,
+}
 
 impl Literals {
     /// Adds those of a file. In YAML, a line may also be what follows a key or a dash.
     pub fn add(&mut self, file: &str) {
         for line in file.lines().map(|line| line.trim().trim_start_matches("- ")) {
-            let forms = [line, line.split_once(": ").map_or(line, |(_, value)| value)].map(unquoted);
-            self.0.extend(forms.into_iter().filter(|form| form.contains(' ')).map(String::from));
+            for form in [line, line.split_once(": ").map_or(line, |(_, value)| value)].map(unquoted) {
+                match form.split_once("{{") {
+                    Some((beginning, _)) => self.beginnings.insert(beginning.trim_end().into()),
+                    None => form.contains(' ') && self.lines.insert(form.into()),
+                };
+            }
         }
     }
 
     fn have(&self, line: &str) -> bool {
-        self.0.contains(unquoted(line.trim_start().trim_start_matches("- ")))
+        let line = unquoted(line.trim_start().trim_start_matches("- "));
+        let mut beginnings = line.char_indices().skip(1).take(LONGEST_BEGINNING).map(|(end, _)| &line[..end]);
+        self.lines.contains(line) && !beginnings.any(|it| self.beginnings.contains(it)) && embedded(line).is_empty()
     }
 }
 
@@ -151,8 +164,9 @@ mod tests {
     #[test]
     fn what_the_rendering_lacks_in_the_same_place_is_found() {
         let mut literals = Literals::default();
-        literals.add("- echo spelt out\nword: admin");
+        literals.add("- echo spelt out\nword: admin\nlogin as root\nrun: login as {{ .user }}");
         for (real, public, expected) in [
+            (json!({"a": "login as root"}), json!({}), "login login as root root"),
             (json!({"a": "echo spelt out", "word": "admin"}), json!({}), "admin"),
             (
                 json!({"a": "log in with admin now", "b": "admin"}),
