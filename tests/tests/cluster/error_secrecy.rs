@@ -553,3 +553,20 @@ fn a_password_that_only_an_old_pod_still_has_is_masked() {
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "Pod db-0: cannot migrate --with ***");
     assert_contains(&world.cli(&["health", name], "").stdout, "cannot migrate --with ***");
 }
+
+#[test]
+fn a_weak_password_is_masked_although_it_is_the_charts_default() {
+    let template = r#"{{ $found := SOURCE }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: app}
+data:
+  DB_PASS: {{ $found | default "swordfish" }}
+  run: use {{ $found | default "changeme" }} or --password={{ $found | default "marlin" }}
+"#;
+    let (name, world) = ("weak-default", World::shared());
+    let _planted = planted(name, &template.replace("SOURCE", LOOKED_UP), json!({}));
+    complain(name, "data.DB_PASS + ' cannot ' + data.run");
+    let service = world.service(name, json!({"reponame": name}));
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", ": *** cannot use *** or --password=***");
+}

@@ -442,6 +442,7 @@ fn a_passphrase_of_ordinary_words_is_not_shown_in_a_name() {
 fn a_number_a_host_or_a_word_of_the_chart_is_shown_only_in_a_field_for_it() {
     let template = r#"
 {{/* Do not keep swordfish. */}}
+{{/* The pw is changeme at first. */}}
 {{/* The layout is single or sharded. */}}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {{ .Values.data | toJson }} }
 "#;
@@ -450,11 +451,11 @@ fn a_number_a_host_or_a_word_of_the_chart_is_shown_only_in_a_field_for_it() {
     let spec = |data| json!({"reponame": name, "customvalues": {"data": data}});
     let hidden = json!({"pin": "48213", "word": "swordfish", "phrase": "purple.monkey", "file": "a 1\ncode 7391\n"});
     let shown = json!({"dbPort": "15432", "layout": "sharded", "host": "db.shop", "other": "a 1\nmax_size 8192\n"});
-    let old = with(hidden, shown);
+    let old = with(with(hidden, json!({"pw": "changeme"})), shown);
     world.service(name, spec(old.clone())).ready();
     let new: Value = old.as_object().unwrap().keys().map(|key| (key, "new")).collect();
     let printed = plan(&service, spec(new)).to_string();
-    for password in ["48213", "swordfish", "purple.monkey", "7391"] {
+    for password in ["48213", "swordfish", "purple.monkey", "7391", "changeme"] {
         assert!(!printed.contains(password), "{password}: {printed}");
     }
     for setting in ["15432", "sharded", "db.shop", "8192"] {

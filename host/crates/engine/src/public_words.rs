@@ -8,12 +8,13 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
-use shturval_helm::redact::names_a_secret;
+use shturval_helm::redact::{names_a_secret, sounds_secret, under_secret_keys};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{
-    Literals, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words,
+    COMMON_PASSWORDS, Literals, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, embedded, held_by,
+    mask_words,
 };
 use shturval_util::yaml;
 
@@ -150,6 +151,21 @@ impl PublicWords {
         let texts = objects.flat_map(|object| keys(object).chain(json::scalars(object)).chain(held_by(object)));
         let foreign: Vec<_> = texts.filter(|text| self.words.lack(text)).map(|text| known.mask(&text)).collect();
         self.words.private_in(foreign.iter().map(String::as_str))
+    }
+
+    /// The passwords that these objects evidently have: under a key or an option for one, or in a URL. A rendering
+    /// without the cluster has them too if they are the chart's defaults.
+    pub fn evident_in<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<String> {
+        let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+        let mut passwords = COMMON_PASSWORDS.map(String::from).to_vec();
+        for object in objects {
+            let texts: Vec<_> = json::scalars(object).into_iter().chain(held_by(object)).collect();
+            let in_words =
+                texts.iter().flat_map(|text| text.split_whitespace()).filter(may_have_one).flat_map(embedded);
+            passwords.extend(in_words.chain(under_secret_keys(object, "")).map(String::from));
+        }
+        passwords.retain(|password| !self.words.lack(password));
+        passwords
     }
 
     /// The texts that `lookup` may have found and that pass for public words.

@@ -142,6 +142,7 @@ impl WordSearch<'_> {
         let all = || objects.iter().chain(former.iter().flat_map(|it| &it.objects)).map(AsRef::as_ref);
         public.add_names(all());
         found.words = public.private_in(all(), self.known);
+        weak.add(public.evident_in(all()));
         let oldest = self.snapshot.history.records.iter().rev().take(MAX_REVISIONS).next_back();
         found.commands = oldest.is_some_and(|it| it.revision > 1).then(|| Commands::of(all(), names.clone()));
 

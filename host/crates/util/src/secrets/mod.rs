@@ -31,7 +31,7 @@ pub use self::mask::MASK;
 pub use self::names::{Names, STATUS_WORDS};
 pub use self::spellings::SHORTEST_SECRET;
 pub use self::surplus::{Literals, Surplus, surplus};
-pub use self::weak::WeakPasswords;
+pub use self::weak::{COMMON_PASSWORDS, WeakPasswords};
 pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
 
 /// The fields of a Secret that have its content.

@@ -7,6 +7,10 @@ use super::mask::extended;
 use super::{Names, SHORTEST_PASSWORD, SHORTEST_SECRET, is_switch};
 use crate::escape;
 
+/// Passwords that many a chart has as a default or in a comment, and that no other text has.
+pub const COMMON_PASSWORDS: [&str; 9] =
+    ["changeme", "change-me", "change_me", "changeit", "letmein", "admin123", "password123", "supersecret", "qwerty"];
+
 /// They are masked wherever a message has them, except where its [`Names`] explain them.
 #[derive(Clone, Default)]
 pub struct WeakPasswords {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use shturval_artifacts::{Archive, ChartFile};
 use shturval_helm::redact::is_reference;
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, runs};
+use shturval_util::secrets::{COMMON_PASSWORDS, MASK, SHORTEST_SECRET, runs};
 use shturval_util::text::whole_words;
 
 use super::fields;
@@ -21,6 +21,8 @@ const CHOICES: &str = "Always Never IfNotPresent OnFailure ClusterIP NodePort Lo
     NotIn NoSchedule NoExecute Prefix Exact Ingress Egress Ignore Fail Opaque RuntimeDefault \
     true false null enabled disabled enable disable require prefer auto manual trace debug info warn warning error fatal \
     json text http https grpc linux amd64 arm64 latest stable development staging production";
+/// Passwords that a chart has as ordinary words too.
+const WEAK_WORDS: [&str; 6] = ["password", "secret", "admin", "root", "guest", "test"];
 /// How the names of most hosts and files end.
 const ENDINGS: &str =
     "com org net io dev app cloud tech local internal svc lan corp yaml yml json toml conf ini pem crt sh";
@@ -120,6 +122,11 @@ fn suits(key: &str, piece: &str) -> bool {
         Some(ending) => ENDINGS.split(' ').any(|it| it == ending.as_str()) || fields::is_for_address(key),
         None => fields::is_for_number(key),
     }
+}
+
+/// Whether people often take this very word for a password.
+pub fn is_common_password(piece: &str) -> bool {
+    COMMON_PASSWORDS.iter().chain(&WEAK_WORDS).any(|password| password.eq_ignore_ascii_case(piece))
 }
 
 /// Whether a text under this key is the name of something.

@@ -208,7 +208,8 @@ impl<'a> StandIns<'a> {
 
 /// Whether a piece of an inline text cannot be a password, given the key of the text and its own.
 fn is_harmless([key, own_key]: [&str; 2], text: &str, piece: &str, chart: &ChartText) -> bool {
-    let is_setting = plain::is_name(key, text) || plain::is_plain(own_key, piece) || chart.offers(own_key, piece);
+    let is_choice = || chart.offers(own_key, piece) && !plain::is_common_password(piece);
+    let is_setting = plain::is_name(key, text) || plain::is_plain(own_key, piece) || is_choice();
     is_setting && (!holds_secret(key) || is_switch(text))
 }
 
