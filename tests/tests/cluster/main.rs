@@ -20,6 +20,7 @@ mod helm_input;
 mod hooks;
 mod interruptions;
 mod jobs;
+mod lasting_secrecy;
 mod lifecycle;
 mod lifecycle_hooks;
 mod like_helm;
@@ -68,6 +69,7 @@ mod unserved_kinds;
 mod values;
 mod values_from;
 mod watches;
+mod weak_secrecy;
 mod webhooks;
 
 use shturval_tests::*;

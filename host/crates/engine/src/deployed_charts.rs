@@ -74,12 +74,12 @@ impl DeployedCharts {
 
     /// None until [`Self::render`] has succeeded.
     pub(crate) fn looked_up(&self, rendition: &Rendition) -> Option<Arc<LookedUp>> {
-        self.renderings.result(&rendition.key)
+        self.renderings.result(rendition.key())
     }
 
     /// Starts to find out what `lookup` has put into some objects, unless that is known or has just been tried.
     pub(crate) async fn render(&self, rendition: Arc<Rendition>, archive: Arc<Archive>, patience: Duration) {
-        let key = rendition.key.clone();
+        let key = rendition.key().to_owned();
         let (cluster, helm, turns) = (self.cluster.clone(), self.helm.clone(), self.turns.clone());
         let render = async move {
             let (helm, _turn) = (helm.context("there is no Helm")?, turns.acquire().await?);

@@ -42,7 +42,7 @@ impl Evidence {
         let (mut evidence, mut archives) = (Self::default(), Vec::new());
         // A revision may be damaged, or have been pruned just now.
         let fetch = async |number| StoredRevision::fetch(&charts.cluster, &snapshot.release.secret(number)).await.ok();
-        if let Some(Origin::New(archive, values)) = new.map(|new| &new.origin) {
+        if let Some(Origin::New { archive, values, .. }) = new.map(|new| &new.origin) {
             archives.push(archive.clone());
             evidence.inputs.add_values(values);
         }
@@ -67,7 +67,7 @@ impl Evidence {
             let Ok(revision) = stored.release().map(Arc::new) else { continue };
             let changed =
                 revision.objects.iter().filter(|object| revisions.iter().all(|it| !it.objects.contains(object)));
-            let is_current = |hook: &Value| evidence.current.iter().flat_map(|it| it.hooks()).any(|it| **it == *hook);
+            let is_current = |hook: &Value| evidence.current.iter().flat_map(|it| &it.hooks).any(|it| **it == *hook);
             let hooks = stored.payload.hook_objects().into_iter().filter(|hook| !is_current(hook));
             let objects: Vec<_> = changed.flat_map(|it| serde_json::from_str(it)).chain(hooks).map(Arc::new).collect();
             if !objects.is_empty() {

@@ -2,7 +2,7 @@
 //! So the chart is rendered once more, with the same values and without the cluster, and the two results are compared.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
@@ -21,58 +21,52 @@ use crate::public_words::Inputs;
 /// The texts that some objects owe to `lookup`, or to chance.
 pub(crate) type LookedUp = BTreeSet<Surplus>;
 
-/// What has come of a chart once, and from what.
+/// A revision's objects and hooks, with what they have been rendered from.
 pub(crate) struct Rendition {
-    /// Tells it from every other.
-    pub key: String,
     pub origin: Origin,
+    pub hooks: Vec<Arc<Value>>,
     release: ReleaseName,
     verb: Verb,
-    /// For a stored revision, only its hooks.
-    objects: Vec<Arc<Value>>,
+    /// Made on first use, since every deployment has a rendition and few have a message to mask.
+    key: OnceLock<String>,
 }
 
-/// The chart and the values of a [`Rendition`].
+/// The chart, the values and the objects of a [`Rendition`].
 pub(crate) enum Origin {
     Stored(Arc<Release>),
-    New(Arc<Archive>, Values),
+    New { archive: Arc<Archive>, values: Values, objects: Vec<Arc<Value>> },
 }
 
 impl Rendition {
-    /// A revision that Helm has stored, with its `hooks`.
-    pub fn stored(release: &ReleaseName, revision: &Arc<Release>, hooks: Vec<Value>) -> Self {
-        Self {
-            key: format!("render {}/{} {} of {}", release.namespace, release.name, revision.revision, revision.created),
-            origin: Origin::Stored(revision.clone()),
-            release: release.clone(),
-            verb: if revision.is_upgrade { Verb::Upgrade } else { Verb::Install },
-            objects: hooks.into_iter().map(Arc::new).collect(),
-        }
+    pub fn new(release: &ReleaseName, verb: Verb, origin: Origin, hooks: Vec<Value>) -> Self {
+        let hooks = hooks.into_iter().map(Arc::new).collect();
+        Self { origin, hooks, release: release.clone(), verb, key: OnceLock::new() }
     }
 
-    /// The `objects` and hooks that have just been rendered.
-    pub fn new(
-        release: &ReleaseName,
-        verb: Verb,
-        archive: &Arc<Archive>,
-        values: &Values,
-        objects: Vec<Arc<Value>>,
-    ) -> Self {
-        let inputs = digest::fingerprint(&json!([archive.path, values, objects]));
-        Self {
-            key: format!("render {}/{} from {inputs}", release.namespace, release.name),
-            origin: Origin::New(archive.clone(), values.clone()),
-            release: release.clone(),
-            verb,
-            objects,
-        }
+    /// A revision that Helm has stored, with its `hooks`.
+    pub fn stored(release: &ReleaseName, revision: &Arc<Release>, hooks: Vec<Value>) -> Self {
+        let verb = if revision.is_upgrade { Verb::Upgrade } else { Verb::Install };
+        Self::new(release, verb, Origin::Stored(revision.clone()), hooks)
+    }
+
+    /// Tells it from every other.
+    pub fn key(&self) -> &str {
+        self.key.get_or_init(|| {
+            let which = match &self.origin {
+                Origin::Stored(revision) => format!("{} of {}", revision.revision, revision.created),
+                Origin::New { archive, values, objects } => {
+                    digest::fingerprint(&json!([archive.path, values, objects, self.hooks]))
+                }
+            };
+            format!("render {}/{} {which}", self.release.namespace, self.release.name)
+        })
     }
 
     /// Fails if the chart cannot do without the cluster.
     pub async fn looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
         let values = match &self.origin {
             Origin::Stored(revision) => &revision.values,
-            Origin::New(_, values) => values,
+            Origin::New { values, .. } => values,
         };
         let (capabilities, secrets) = (capabilities(cluster).await?, &Secrets::default());
         let extra = &mut ExtraArgs::default();
@@ -90,18 +84,14 @@ impl Rendition {
         Ok(surplus(self.objects().iter().map(AsRef::as_ref), &public, &inputs.literals()))
     }
 
-    /// Empty unless it is a stored revision.
-    pub fn hooks(&self) -> &[Arc<Value>] {
-        if matches!(self.origin, Origin::Stored(_)) { &self.objects } else { &[] }
-    }
-
     /// With the hooks.
     pub fn objects(&self) -> Vec<Arc<Value>> {
-        let stored = match &self.origin {
+        let mut objects: Vec<_> = match &self.origin {
             Origin::Stored(revision) => revision.parsed_objects().map(Arc::new).collect(),
-            Origin::New(..) => Vec::new(),
+            Origin::New { objects, .. } => objects.clone(),
         };
-        [stored, self.objects.clone()].concat()
+        objects.extend(self.hooks.iter().cloned());
+        objects
     }
 }
 

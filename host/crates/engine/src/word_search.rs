@@ -106,7 +106,7 @@ impl WordSearch<'_> {
     /// True if the result is there.
     async fn render(&self, rendition: &Arc<Rendition>) -> bool {
         let archive = match &rendition.origin {
-            Origin::New(archive, _) => Some(archive.clone()),
+            Origin::New { archive, .. } => Some(archive.clone()),
             Origin::Stored(revision) => {
                 if self.fetched(revision).is_empty() {
                     self.download(revision).await;
@@ -138,7 +138,7 @@ impl WordSearch<'_> {
             found.words.weak = weak;
             return found;
         };
-        let objects: &Vec<_> = &objects.iter().chain(current.iter().flat_map(|it| it.hooks())).cloned().collect();
+        let objects: &Vec<_> = &objects.iter().chain(current.iter().flat_map(|it| &it.hooks)).cloned().collect();
         let all = || objects.iter().chain(former.iter().flat_map(|it| &it.objects)).map(AsRef::as_ref);
         public.add_names(all());
         found.words = public.private_in(all(), self.known);

@@ -20,7 +20,7 @@ use super::chart::{Chart, ChartSupply, fetch};
 use super::passwords::{self, Kept};
 use crate::crds::ChartCrds;
 use crate::hooks::{HookAnswers, after_hooks_label};
-use crate::lookups::Rendition;
+use crate::lookups::{Origin, Rendition};
 use crate::pass::Pass;
 use crate::public_words::Inputs;
 use crate::resolve::{Resolved, merge_patches};
@@ -128,9 +128,9 @@ impl PreparedDeploy<'_> {
     }
 
     /// What has come of it: these `objects`, and the hooks of the `payload`.
-    pub(crate) fn rendition(&self, pass: &Pass<'_>, mut objects: Vec<Arc<Value>>, payload: &Payload) -> Rendition {
-        objects.extend(payload.hook_objects().into_iter().map(Arc::new));
-        Rendition::new(&pass.snapshot.release, self.deploy.verb(), &self.chart.archive, &self.event.values, objects)
+    pub(crate) fn rendition(&self, pass: &Pass<'_>, objects: Vec<Arc<Value>>, payload: &Payload) -> Rendition {
+        let origin = Origin::New { archive: self.chart.archive.clone(), values: self.event.values.clone(), objects };
+        Rendition::new(&pass.snapshot.release, self.deploy.verb(), origin, payload.hook_objects())
     }
 
     /// What Helm is to render.

@@ -110,9 +110,8 @@ impl PreparedDeploy<'_> {
             passwords: &[],
             patience: PATIENTLY,
         };
-        let with_hooks = || objects.iter().cloned().chain(rendered.hook_objects().into_iter().map(Arc::new)).collect();
         let message = format!("{error:#}");
-        let masked = search.run(with_hooks, &[&message], None).await.words.mask(&message);
+        let masked = search.run(|| objects.clone(), &[&message], None).await.words.mask(&message);
         if masked == message { error } else { anyhow!(masked) }
     }
 
