@@ -192,6 +192,28 @@ fn what_the_rest_of_the_change_brings_or_frees_blocks_nothing() {
 }
 
 #[test]
+fn a_neighbours_revision_that_goes_while_it_is_read_changes_no_plan() {
+    let world = World::start(&[]);
+    world.installed("shrinks", json!({"objects": [config_map("spare", json!({}))]}));
+    let neighbour = world.installed("neighbour", json!({}));
+    neighbour.set_values(json!({"replicas": 0})).ready_at(2);
+    let (proxy, api) = (Proxy::start(&world, "operator"), world.api.clone());
+    let (newest, mut is_there) = ("sh.helm.release.v1.neighbour.v2", true);
+    let (deleted, deletions) = std::sync::mpsc::channel();
+    proxy.fail_next(Failure::Dropped, move |request| {
+        if request.contains(newest) && std::mem::take(&mut is_there) {
+            api.delete("Secret", &format!("neighbour/{newest}"));
+            deleted.send(()).unwrap();
+        }
+        false
+    });
+    let manifest = World::service_manifest("shrinks", json!({"customvalues": {"objects": []}})).to_string();
+    let shown = run(cli(&["plan", "-f=-"]).env("KUBECONFIG", &proxy.kubeconfig), &manifest).ok();
+    assert!(shown.contains("1 to upgrade") && !shown.contains("neighbour"), "{shown}");
+    deletions.try_recv().unwrap();
+}
+
+#[test]
 fn a_plan_without_the_right_to_write_says_what_it_could_not_check() {
     let world = World::start(&[]);
     world.installed("web", json!({}));

@@ -15,6 +15,8 @@ use crate::revision::{SecretMeta, StoredRevision};
 
 /// Up to this many revisions, fetching each by name is cheaper than a list, which reads the whole namespace.
 const MAX_PROBED: usize = 4;
+/// How often a release is read that keeps changing meanwhile.
+const MAX_READINGS: usize = 5;
 
 /// The Secrets of one release.
 #[derive(Clone, Copy)]
@@ -31,7 +33,18 @@ impl<'a> Storage<'a> {
 
     /// The release as it is now.
     pub async fn history(&self) -> Result<History> {
-        self.load_history(self.list().await?, &History::default()).await
+        let mut records = self.list().await?;
+        for _ in 1..MAX_READINGS {
+            let history = self.load_history(records.clone(), &History::default()).await;
+            let Err(error) = history else { return history };
+            // A revision may have been pruned or replaced since the list was made.
+            let current = self.list().await?;
+            if current == records {
+                return Err(error);
+            }
+            records = current;
+        }
+        self.load_history(records, &History::default()).await
     }
 
     /// The history that these records stand for. Revisions that `known` has are not fetched again.
