@@ -25,6 +25,7 @@ mod lifecycle;
 mod lifecycle_hooks;
 mod like_helm;
 mod long_hooks;
+mod lookup_secrecy;
 mod monitoring;
 mod moving_in;
 mod not_drift;

@@ -158,28 +158,6 @@ fn a_word_of_the_chart_is_masked_wherever_lookup_has_found_it_and_whatever_has_b
 }
 
 #[test]
-fn a_chart_that_cannot_be_rendered_without_the_cluster_has_no_word_of_its_objects_quoted() {
-    let template = r#"{{/* Do not keep swordfish. */}}
-{{- $found := b64dec (lookup "v1" "Secret" .Release.Namespace "outside").data.word }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {run: "user-{{ $found }}"} }
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: script}
-data:
-  run: |
-    echo it is refused
-"#;
-    let (name, world) = ("weak-needy", World::shared());
-    let (_server, service) = planted(name, template, json!({}));
-    service.secret("outside", json!({"word": "swordfish"}));
-    complain(name, "data.run.substring(5) + ' is refused'");
-    let verdict = "ConfigMap weak-needy/app is Progressing: *** is refused";
-    world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", verdict);
-    assert_contains(&world.cli(&["health", name], "").stdout, "Helm cannot render it without the cluster");
-}
-
-#[test]
 fn the_refusal_of_an_install_names_an_object_that_is_spelt_like_the_password() {
     let template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: postgres, labels: {a: '{{ .Values.password }}!'} }, \
         template: {spec: {containers: [{name: db, image: 'patroni:16'}]} } }";

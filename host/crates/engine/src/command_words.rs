@@ -11,7 +11,7 @@ use crate::deployed_charts::{DeployedCharts, PATIENTLY};
 use crate::live_secrets;
 use crate::word_search::{Unquotable, WordSearch};
 
-const LACKING: &str = "the deployed chart is not at hand, or Helm cannot render it without the cluster";
+const LACKING: &str = "the deployed chart is not at hand, or Helm cannot render it with stand-ins for secrets";
 
 /// Masks the private words of the deployed objects in the `texts` of a command. Returns a note if it may have masked
 /// too much.

@@ -1,5 +1,5 @@
 //! Finds what a chart's `lookup` has put into its objects. Helm does not tell, and the Secret may have changed since.
-//! So the chart is rendered once more, with the same values and without the cluster, and the two results are compared.
+//! So the chart is rendered once more, with a `lookup` that finds stand-ins, and the two results are compared.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -13,10 +13,7 @@ use shturval_helm::{Helm, Request};
 use shturval_policy::release::{Release, ReleaseName, Verb};
 use shturval_util::digest;
 use shturval_util::json::Values;
-use shturval_util::secrets::{Literals, Secrets, Surplus, runs, surplus};
-
-use crate::capabilities::capabilities;
-use crate::public_words::Inputs;
+use shturval_util::secrets::{Secrets, Surplus, Words, runs, surplus};
 
 /// The texts that some objects owe to `lookup`, or to chance.
 pub(crate) type LookedUp = BTreeSet<Surplus>;
@@ -34,7 +31,7 @@ pub(crate) struct Rendition {
 /// The chart, the values and the objects of a [`Rendition`].
 pub(crate) enum Origin {
     Stored(Arc<Release>),
-    New { archive: Arc<Archive>, values: Values, objects: Vec<Arc<Value>> },
+    New { archive: Arc<Archive>, values: Values, objects: Vec<Arc<Value>>, revision: u32 },
 }
 
 impl Rendition {
@@ -54,7 +51,7 @@ impl Rendition {
         self.key.get_or_init(|| {
             let which = match &self.origin {
                 Origin::Stored(revision) => format!("{} of {}", revision.revision, revision.created),
-                Origin::New { archive, values, objects } => {
+                Origin::New { archive, values, objects, .. } => {
                     digest::fingerprint(&json!([archive.path, values, objects, self.hooks]))
                 }
             };
@@ -62,26 +59,32 @@ impl Rendition {
         })
     }
 
-    /// Fails if the chart cannot do without the cluster.
+    /// Fails if the chart refuses the stand-ins, or needs a Secret that is gone.
     pub async fn looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
-        let values = match &self.origin {
-            Origin::Stored(revision) => &revision.values,
-            Origin::New { values, .. } => values,
+        let (values, revision) = match &self.origin {
+            Origin::Stored(stored) => (&stored.values, stored.revision),
+            Origin::New { values, revision, .. } => (values, *revision),
         };
-        let (capabilities, secrets) = (capabilities(cluster).await?, &Secrets::default());
-        let extra = &mut ExtraArgs::default();
+        let (extra, secrets) = (&mut ExtraArgs::default(), &Secrets::default());
         extra.skip_schema_validation = true;
         let request = Request { release: &self.release, verb: self.verb, archive, values, extra, secrets };
-        let mut public = helm.template(request, &capabilities).await;
+        let render = |request| helm.render_with_stand_ins(request, revision.saturating_sub(1), cluster);
+        let mut rendering = render(request).await;
         // Many a chart refuses an upgrade whose password `lookup` does not find.
-        if public.is_err() && self.verb == Verb::Upgrade {
-            public = helm.template(Request { verb: Verb::Install, ..request }, &capabilities).await;
+        if rendering.is_err() && self.verb == Verb::Upgrade {
+            rendering = render(Request { verb: Verb::Install, ..request }).await;
         }
         // Helm's error may quote the values.
-        let public = public.map_err(|_| anyhow!("the chart cannot be rendered without the cluster"))?;
-        let mut inputs = Inputs::default();
-        inputs.add_archive(archive).await;
-        Ok(surplus(self.objects().iter().map(AsRef::as_ref), &public, &inputs.literals()))
+        let rendering = rendering.map_err(|_| anyhow!("the chart cannot be rendered with stand-ins"))?;
+
+        let objects = self.objects();
+        let objects = || objects.iter().map(AsRef::as_ref);
+        let mut found = surplus(objects(), &rendering.objects);
+        // A chart may put its default in the place of a stand-in, and that may be the password.
+        let words = Words::of(objects());
+        let in_use = rendering.passwords.into_iter().filter(|password| !words.lack(password));
+        found.extend(in_use.map(|text| Surplus { key: "password".into(), text }));
+        Ok(found)
     }
 
     /// With the hooks.
@@ -95,10 +98,10 @@ impl Rendition {
     }
 }
 
-/// What `lookup` may have put into some `objects`, for as long as there is no telling: every word that is not in a line
-/// of the `literals`, or in the same place of an object that is `cleared` otherwise.
-pub(crate) fn suspects(objects: &[Arc<Value>], cleared: &[Arc<Value>], literals: &Literals) -> LookedUp {
-    let whole = surplus(objects.iter().map(AsRef::as_ref), cleared, literals);
+/// What `lookup` may have put into some `objects`, for as long as there is no telling: every word that is not in the
+/// same place of an object that is `cleared` otherwise.
+pub(crate) fn suspects(objects: &[Arc<Value>], cleared: &[Arc<Value>]) -> LookedUp {
+    let whole = surplus(objects.iter().map(AsRef::as_ref), cleared);
     let parts = whole.iter().flat_map(|it| runs(&it.text).map(|run| Surplus { key: it.key.clone(), text: run.into() }));
     parts.chain(whole.iter().cloned()).collect()
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use shturval_api::Kind;
 use shturval_cluster::Cluster;
 use shturval_util::json::{entries, items};
-use shturval_util::secrets::{Literals, Names, PrivateWords, WeakPasswords, surplus};
+use shturval_util::secrets::{Names, PrivateWords, WeakPasswords, surplus};
 
 use crate::survey::in_parallel;
 
@@ -36,7 +36,7 @@ impl Commands {
 
         let mut words = PrivateWords::default();
         words.weak = WeakPasswords::beside(self.names.clone());
-        words.weak.add(surplus(&commands, &self.known, &Literals::default()).into_iter().map(|found| found.text));
+        words.weak.add(surplus(&commands, &self.known).into_iter().map(|found| found.text));
         words
     }
 }

@@ -8,23 +8,19 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
+use shturval_helm::may_have_passwords;
 use shturval_helm::redact::{names_a_secret, sounds_secret, under_secret_keys};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{
-    COMMON_PASSWORDS, Literals, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, embedded, held_by,
-    mask_words,
+    COMMON_PASSWORDS, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, embedded, held_by, mask_words,
 };
 use shturval_util::yaml;
 
 /// What Helm, Flux and the default hooks put into any chart's objects.
 const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name \
     meta.helm.sh/release-namespace ops.shturval.tech/shared";
-
-/// The kinds that charts look up for other things than passwords.
-const HARMLESS_KINDS: &str = "Namespace Node Service ServiceAccount PersistentVolumeClaim PersistentVolume \
-    StorageClass IngressClass CustomResourceDefinition APIService";
 
 /// A call of `lookup`, unlike the word in a comment, with the kind if it is spelt.
 static LOOKUP: LazyLock<Option<Regex>> =
@@ -73,22 +69,13 @@ impl Inputs {
 
     /// Whether the files and values that are at hand may read a password there.
     pub fn may_look_up_passwords(&self) -> bool {
-        let is_harmless = |kind: &str| HARMLESS_KINDS.split(' ').any(|harmless| harmless == kind);
-        self.code().any(|code| !looked_up_kinds(&code).all(is_harmless))
+        self.code().any(|code| looked_up_kinds(&code).any(may_have_passwords))
     }
 
     /// A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
     fn code(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let files = self.texts_at(|path| path.contains("templates/") || !path.contains("crds/"));
         files.chain(self.values.iter().flat_map(json::scalars).map(Cow::from))
-    }
-
-    /// The lines that the chart spells out, other than in its documentation.
-    pub fn literals(&self) -> Literals {
-        let mut literals = Literals::default();
-        let is_code = |path: &str| !path.contains("crds/") && !path.ends_with(".md") && !path.ends_with("NOTES.txt");
-        self.texts_at(is_code).for_each(|file| literals.add(&file));
-        literals
     }
 
     /// The names of the Secrets that the values, or the chart's defaults, refer to.
@@ -153,8 +140,8 @@ impl PublicWords {
         self.words.private_in(foreign.iter().map(String::as_str))
     }
 
-    /// The passwords that these objects evidently have: under a key or an option for one, or in a URL. A rendering
-    /// without the cluster has them too if they are the chart's defaults.
+    /// The passwords that these objects evidently have: under a key or an option for one, or in a URL. A rendering with
+    /// stand-ins has them too if they are the chart's defaults.
     pub fn evident_in<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<String> {
         let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
         let mut passwords = COMMON_PASSWORDS.map(String::from).to_vec();

@@ -11,7 +11,7 @@ use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::secrets::{Literals, Names, PrivateWords, Secrets, WeakPasswords};
+use shturval_util::secrets::{Names, PrivateWords, Secrets, WeakPasswords};
 
 use crate::deployed_charts::DeployedCharts;
 use crate::evidence::Evidence;
@@ -133,7 +133,7 @@ impl WordSearch<'_> {
         let mut found = Unquotable { missing_charts: self.without_chart().count(), ..Unquotable::default() };
         let Evidence { inputs, current, former, has_unseen_code } =
             Evidence::gather(self.charts, self.snapshot, self.revisions, self.new).await;
-        let literals = (has_unseen_code || inputs.may_look_up_passwords()).then(|| inputs.literals());
+        let may_have_looked_up = has_unseen_code || inputs.may_look_up_passwords();
         let Some(mut public) = inputs.public_words(self.snapshot, self.known) else {
             found.words.weak = weak;
             return found;
@@ -146,19 +146,18 @@ impl WordSearch<'_> {
         let oldest = self.snapshot.history.records.iter().rev().take(MAX_REVISIONS).next_back();
         found.commands = oldest.is_some_and(|it| it.revision > 1).then(|| Commands::of(all(), names.clone()));
 
-        if let Some(literals) = &literals {
-            let mut add = |rendition: &Arc<Rendition>, in_doubt: &dyn Fn(&Literals) -> LookedUp| {
+        if may_have_looked_up {
+            let mut add = |rendition: &Arc<Rendition>, in_doubt: &dyn Fn() -> LookedUp| {
                 if let Some(looked_up) = self.charts.looked_up(rendition) {
                     return weak.add(public.weak_in(&*looked_up));
                 }
-                weak.add(public.weak_in(&in_doubt(literals)));
-                // A literal line is only the best guess, so a word of one calls for the rendering too.
-                let mut words = WeakPasswords::beside(names.clone());
-                words.add(public.weak_in(&in_doubt(&Literals::default())));
+                let (in_doubt, mut words) = (in_doubt(), WeakPasswords::beside(names.clone()));
+                weak.add(public.weak_in(&in_doubt));
+                words.add(public.weak_in(&in_doubt));
                 found.unchecked.push((rendition.clone(), words));
             };
-            current.iter().for_each(|it| add(it, &|literals| suspects(&it.objects(), &[], literals)));
-            former.iter().for_each(|it| add(&it.rendition, &|literals| suspects(&it.objects, objects, literals)));
+            current.iter().for_each(|it| add(it, &|| suspects(&it.objects(), &[])));
+            former.iter().for_each(|it| add(&it.rendition, &|| suspects(&it.objects, objects)));
         }
         found.words.weak = weak;
         found

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use shturval_api::{ExtraArgs, Version};
 use shturval_artifacts::Archive;
+use shturval_cluster::Cluster;
 use shturval_policy::release::{ReleaseName, Verb};
 use shturval_util::json::{self, Values};
 use shturval_util::secrets::Secrets;
@@ -15,6 +16,7 @@ use shturval_util::{folder, yaml};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
+use crate::lookup_proxy::LookupProxy;
 use crate::payload::Payload;
 use crate::process::{self, Helm};
 use crate::{manifest, redact};
@@ -55,6 +57,23 @@ impl Capabilities {
     }
 }
 
+/// What a chart makes if `lookup` finds stand-ins.
+pub struct StandInRendering {
+    /// With the hooks.
+    pub objects: Vec<Value>,
+    /// What the Secrets really hold that it has looked up, other than settings.
+    pub passwords: Vec<String>,
+}
+
+/// What a chart's `lookup` finds.
+#[derive(Clone, Copy)]
+enum Lookup<'a> {
+    Real,
+    Nothing,
+    /// What the proxy with this kubeconfig answers.
+    Proxied(&'a Path),
+}
+
 impl Helm {
     /// The revision that follows the one with the number `previous`, as Helm would store it.
     ///
@@ -62,19 +81,31 @@ impl Helm {
     /// `.Capabilities`, but Helm has no client with which to write. Nor does it read the release or its objects, so it
     /// cannot fail on one that is broken, pending or of an unserved kind.
     pub async fn render(&self, request: Request<'_>, previous: u32) -> Result<Payload> {
-        self.dry_run(request, previous, "server").await
+        self.dry_run(request, previous, Lookup::Real).await
     }
 
     /// The objects and hooks of an upgrade in which `lookup` finds nothing. Unlike [`Self::template`], it tells the
     /// chart its true revision, and no API version that the cluster lacks. Helm has no such install.
     pub async fn upgrade_without_lookup(&self, request: Request<'_>, previous: u32) -> Result<Vec<Value>> {
-        let payload = self.dry_run(Request { verb: Verb::Upgrade, ..request }, previous, "client").await?;
-        let mut objects = manifest::all_objects(&payload.manifest)?;
-        objects.extend(payload.hook_objects().into_iter().filter(|_| !request.extra.no_hooks));
-        Ok(objects)
+        let payload = self.dry_run(Request { verb: Verb::Upgrade, ..request }, previous, Lookup::Nothing).await?;
+        objects_and_hooks(&payload, request)
     }
 
-    async fn dry_run(&self, request: Request<'_>, previous: u32, mode: &str) -> Result<Payload> {
+    /// Like [`Self::render`], but `lookup` finds the objects of the `cluster` with stand-ins for their texts.
+    pub async fn render_with_stand_ins(
+        &self,
+        request: Request<'_>,
+        previous: u32,
+        cluster: &Cluster,
+    ) -> Result<StandInRendering> {
+        let proxy = LookupProxy::bind(cluster, &self.home).await?;
+        let kubeconfig = proxy.kubeconfig().to_owned();
+        let (payload, passwords) = proxy.serve(self.dry_run(request, previous, Lookup::Proxied(&kubeconfig))).await?;
+        Ok(StandInRendering { objects: objects_and_hooks(&payload, request)?, passwords })
+    }
+
+    async fn dry_run(&self, request: Request<'_>, previous: u32, lookup: Lookup<'_>) -> Result<Payload> {
+        let mode = if matches!(lookup, Lookup::Nothing) { "client" } else { "server" };
         let history = (request.verb == Verb::Upgrade).then(|| self.history_file(request.release, previous));
         let history = history.transpose().context("cannot write a temporary file for Helm")?;
         let mut flags = vec![format!("--dry-run={mode}"), "--output=json".into()];
@@ -82,6 +113,9 @@ impl Helm {
         let mut command = self.command(&arguments(request.verb.name(), flags, request));
         command.env("HELM_DRIVER", "memory");
         command.env("HELM_MEMORY_DRIVER_DATA", history.as_ref().map_or(Path::new("/dev/null"), NamedTempFile::path));
+        if let Lookup::Proxied(kubeconfig) = lookup {
+            command.env("KUBECONFIG", kubeconfig).env_remove("HELM_KUBECONTEXT");
+        }
 
         let payload = Payload::parse(&self.finish(command, request).await?).context("Helm has printed no release")?;
         // Its exit status alone is no proof that Helm has got its inputs whole.
@@ -124,6 +158,12 @@ impl Helm {
         let cause = |error: anyhow::Error| format!("{error:#}").replace(DEBUG_ADVICE, "");
         printed.map_err(|error| anyhow!(redact::message(&cause(error), values, secrets)))
     }
+}
+
+fn objects_and_hooks(payload: &Payload, request: Request) -> Result<Vec<Value>> {
+    let mut objects = manifest::all_objects(&payload.manifest)?;
+    objects.extend(payload.hook_objects().into_iter().filter(|_| !request.extra.no_hooks));
+    Ok(objects)
 }
 
 fn arguments(verb: &str, mut flags: Vec<String>, Request { release, archive, extra, .. }: Request) -> Vec<OsString> {

@@ -129,7 +129,8 @@ impl PreparedDeploy<'_> {
 
     /// What has come of it: these `objects`, and the hooks of the `payload`.
     pub(crate) fn rendition(&self, pass: &Pass<'_>, objects: Vec<Arc<Value>>, payload: &Payload) -> Rendition {
-        let origin = Origin::New { archive: self.chart.archive.clone(), values: self.event.values.clone(), objects };
+        let (archive, values) = (self.chart.archive.clone(), self.event.values.clone());
+        let origin = Origin::New { archive, values, objects, revision: payload.version };
         Rendition::new(&pass.snapshot.release, self.deploy.verb(), origin, payload.hook_objects())
     }
 

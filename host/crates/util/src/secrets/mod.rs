@@ -30,7 +30,7 @@ pub use self::embedded::{
 pub use self::mask::MASK;
 pub use self::names::{Names, STATUS_WORDS};
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::surplus::{Literals, Surplus, surplus};
+pub use self::surplus::{Surplus, surplus};
 pub use self::weak::{COMMON_PASSWORDS, WeakPasswords};
 pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
 

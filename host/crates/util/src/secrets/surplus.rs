@@ -2,20 +2,17 @@
 //! the same word elsewhere.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::{embedded, held_by, runs};
+use super::{held_by, runs};
 use crate::json::{self, text};
 
 /// The fields that say what an object or a container is. Their texts are public.
 const NAMING_FIELDS: [&str; 5] = ["apiVersion", "kind", "name", "namespace", "image"];
 /// The signs that stand between a password and its user, host or key.
 const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
-
-/// How much of a line is compared with the beginnings of the templates' lines, in characters.
-const LONGEST_BEGINNING: usize = 256;
 
 /// The keys that lead to a text. The items of a list share its place, since they may move.
 type Place = Vec<String>;
@@ -31,44 +28,8 @@ pub struct Surplus {
     pub text: String,
 }
 
-/// The lines of several words that some files spell out. No password has gone into those.
-#[derive(Default)]
-pub struct Literals {
-    lines: HashSet<String>,
-    /// How the lines begin that a template completes. It may have made an example's line, with the example's password.
-    beginnings: HashSet<String>,
-}
-
-impl Literals {
-    /// Adds those of a file. In YAML, a line may also be what follows a key or a dash.
-    pub fn add(&mut self, file: &str) {
-        for line in file.lines().map(|line| line.trim().trim_start_matches("- ")) {
-            for form in [line, line.split_once(": ").map_or(line, |(_, value)| value)].map(unquoted) {
-                match form.split_once("{{") {
-                    Some((beginning, _)) => self.beginnings.insert(beginning.trim_end().into()),
-                    None => form.contains(' ') && self.lines.insert(form.into()),
-                };
-            }
-        }
-    }
-
-    fn have(&self, line: &str) -> bool {
-        let line = unquoted(line.trim_start().trim_start_matches("- "));
-        let mut beginnings = line.char_indices().skip(1).take(LONGEST_BEGINNING).map(|(end, _)| &line[..end]);
-        self.lines.contains(line) && !beginnings.any(|it| self.beginnings.contains(it)) && embedded(line).is_empty()
-    }
-}
-
-fn unquoted(text: &str) -> &str {
-    text.trim().trim_matches(['"', '\''])
-}
-
-/// What the `real` objects have more than the `public` ones. The `literals` stand in for a place that those lack.
-pub fn surplus<'a>(
-    real: impl IntoIterator<Item = &'a Value>,
-    public: &[impl Borrow<Value>],
-    literals: &Literals,
-) -> BTreeSet<Surplus> {
+/// What the `real` objects have more than the `public` ones.
+pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Borrow<Value>]) -> BTreeSet<Surplus> {
     let mut found = BTreeSet::new();
     for object in real {
         let allowed = counts_of(&counterparts(object, public));
@@ -77,7 +38,6 @@ pub fn surplus<'a>(
             let allowed = allowed.get(&place).unwrap_or(&none);
             let is_surplus = |run: &str| own.get(run) > allowed.get(run);
             let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
-            let lines = lines.filter(|line| !allowed.is_empty() || !literals.have(line));
             let spans = lines.flat_map(|line| spans(line, &is_surplus));
             let parts = spans.flat_map(|span| parts(span, allowed));
             let key = place.last().cloned().unwrap_or_default();
@@ -163,11 +123,8 @@ mod tests {
 
     #[test]
     fn what_the_rendering_lacks_in_the_same_place_is_found() {
-        let mut literals = Literals::default();
-        literals.add("- echo spelt out\nword: admin\nlogin as root\nrun: login as {{ .user }}");
         for (real, public, expected) in [
             (json!({"a": "login as root"}), json!({}), "login login as root root"),
-            (json!({"a": "echo spelt out", "word": "admin"}), json!({}), "admin"),
             (
                 json!({"a": "log in with admin now", "b": "admin"}),
                 json!({"a": "log in with  now", "b": "admin"}),
@@ -184,7 +141,7 @@ mod tests {
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
         ] {
             let [real, public] = [real, public].map(|data| json!({"kind": "ConfigMap", "data": data}));
-            let found: BTreeSet<_> = surplus([&real], &[public], &literals).into_iter().map(|it| it.text).collect();
+            let found: BTreeSet<_> = surplus([&real], &[public]).into_iter().map(|it| it.text).collect();
             assert_eq!(Vec::from_iter(found).join(" "), expected);
         }
     }
