@@ -231,7 +231,7 @@ fn a_command_that_lacks_the_chart_gives_no_false_verdict_and_says_why_words_are_
     let name = "told-offline";
     let _server = publish(name, []);
     adopted_and_ill(name, &with_library("3")).wait("Healthy", "ErrorServiceNotHealthy");
-    let (world, why) = (World::shared(), "the deployed chart is not at hand");
+    let (world, why) = (World::shared(), "the deployed chart cannot be downloaded");
     assert_contains(&world.cli(&["health", name], "").stdout, why);
     let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "data.probe == 'readiness'"});
     let plugin = resource("ShturvalPlugin", name, with(cel(json!([check])), json!({"selector": {"services": [name]}})));

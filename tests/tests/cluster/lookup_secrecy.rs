@@ -1,4 +1,4 @@
-//! What `lookup` has found is told from the chart's own words by a rendering in which it finds stand-ins.
+//! What `lookup` has found is told from the chart's own words by watching it in a second rendering.
 
 use crate::error_secrecy::{LOOKED_UP, complain};
 use crate::plan_secrecy::planted;
@@ -20,34 +20,50 @@ fn assert_quoted(service: &Handle, name: &str, expected: &str) {
     assert_contains(&World::shared().cli(&["health", name], "").stdout, &expected);
 }
 
+/// Deploys `login {{ source }} later` while the Secret holds the `word`, and has it quoted after a `rotation`.
+fn assert_masked(name: &'static str, source: &str, word: &str, rotation: Option<&str>) {
+    let template = running(&format!(r#"print "login " ({source} | default "swordfish") " later""#));
+    let ((_server, service), world) = (planted(name, &template, json!({})), World::shared());
+    service.secret("outside", json!({"word": word, "mode": "external"}));
+    let (metadata, data) = (json!({"namespace": name, "name": "binding"}), json!({"to": "outside", "token": word}));
+    world.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
+    world.service(name, json!({"reponame": name})).ready();
+    if let Some(word) = rotation {
+        service.secret("outside", json!({"word": word, "mode": "external"}));
+    }
+    assert_quoted(&service, name, "login *** later");
+}
+
 #[test]
-fn a_password_that_equals_the_charts_default_is_masked_even_after_a_rotation() {
-    let in_file = format!(r#"dig "db" "word" "" (fromYaml ({LOOKED_UP}))"#);
-    let in_config_map = r#"dig "data" "word" "" (lookup "v1" "ConfigMap" .Release.Namespace "outside")"#;
-    for (name, source, word, rotated) in [
-        ("found-default", LOOKED_UP, "swordfish", "Zq7vK2mXw9Lp"),
-        ("found-file", &in_file, "db:\n  word: swordfish\n", "db:\n  word: Zq7vK2mXw9Lp\n"),
-        ("found-map", in_config_map, "", ""),
+fn a_password_that_equals_the_charts_default_is_masked_however_the_chart_has_come_by_it() {
+    let binding = r#"(lookup "v1" "ConfigMap" .Release.Namespace "binding").data"#;
+    for (name, source, word) in [
+        ("found-default", LOOKED_UP.into(), "swordfish"),
+        ("found-field", format!(r#"index (splitList ":" ({LOOKED_UP})) 1"#), "bob:swordfish:1001"),
+        ("found-file", format!("(fromYaml ({LOOKED_UP})).db.word"), "---\ndb: {word: swordfish, share: 0.5}\n"),
+        ("found-bound", LOOKED_UP.replace(r#""outside""#, &format!("{binding}.to")), "swordfish"),
+        ("found-map", format!("{binding}.token"), "swordfish"),
     ] {
-        let template = running(&format!(r#"print "login " ({source} | default "swordfish") " later""#));
-        let ((_server, service), world) = (planted(name, &template, json!({})), World::shared());
-        service.secret("outside", json!({"word": word}));
-        let (metadata, data) = (json!({"namespace": name, "name": "outside"}), json!({"word": "swordfish"}));
-        world.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
-        world.service(name, json!({"reponame": name})).ready();
-        service.secret("outside", json!({"word": rotated}));
-        assert_quoted(&service, name, "login *** later");
+        assert_masked(name, &source, word, None);
     }
 }
 
 #[test]
-fn a_password_is_masked_although_the_chart_takes_its_default_for_a_stand_in() {
-    let pipeline = format!(r#"print "login " (regexFind "^[a-z]+$" ({LOOKED_UP}) | default "swordfish") " later""#);
-    let name = "found-picky";
+fn a_password_that_equals_the_charts_default_is_masked_after_a_rotation() {
+    let mode = LOOKED_UP.replace(r#""word""#, r#""mode""#);
+    let by_mode = format!(r#"ternary ({LOOKED_UP}) "" (eq ({mode}) "external")"#);
+    assert_masked("found-rotated", LOOKED_UP, "swordfish", Some("Zq7vK2mXw9Lp"));
+    assert_masked("found-mode", &by_mode, "swordfish", Some("Zq7vK2mXw9Lp"));
+}
+
+#[test]
+fn a_branch_that_depends_on_a_secret_keeps_its_words() {
+    let pipeline = format!(r#"ternary "connect elsewhere" "start embedded" (eq ({LOOKED_UP}) "external")"#);
+    let name = "found-branch";
     let (_server, service) = planted(name, &running(&pipeline), json!({}));
-    service.secret("outside", json!({"word": "swordfish"}));
+    service.secret("outside", json!({"word": "external"}));
     World::shared().service(name, json!({"reponame": name}));
-    assert_quoted(&service, name, "login *** later");
+    assert_quoted(&service, name, "connect elsewhere");
 }
 
 #[test]
@@ -65,20 +81,29 @@ fn a_chart_that_needs_its_secret_keeps_its_words_and_loses_the_password_of_its_e
 
     world.api.delete("Secret", &service.at("outside"));
     let printed = world.cli(&["health", name], "").stdout;
-    assert_contains(&printed, "Helm cannot render it with stand-ins");
+    assert_contains(&printed, "Helm cannot render the deployed chart again");
     assert!(!printed.contains("swordfish"), "{printed}");
 }
 
 #[test]
-fn a_chart_that_signs_with_a_key_that_it_looks_up_keeps_its_words() {
-    let authority = r#"{{- $old := (lookup "v1" "Secret" .Release.Namespace "authority").data }}
-{{- $ca := genCA "authority" 1 }}
-{{- if $old }}{{ $ca = buildCustomCert $old.crt $old.key }}{{ end }}
-{apiVersion: v1, kind: Secret, metadata: {name: authority}, data: {crt: {{ b64enc $ca.Cert }}, key: {{ b64enc $ca.Key }} } }
----
-"#;
-    let name = "found-authority";
-    let (_server, service) = planted(name, &(authority.to_owned() + &running(r#""login later""#)), json!({}));
-    World::shared().service(name, json!({"reponame": name})).ready();
-    assert_quoted(&service, name, "login later");
+fn the_proxy_for_lookup_only_reads_and_only_for_helm() {
+    let script = r#"
+if grep -qs '"current-context":"proxy"' "$KUBECONFIG"; then
+  secret=/api/v1/namespaces/web/secrets/outside
+  { kubectl get --raw $secret --token=guessed; kubectl delete --raw $secret; } </dev/null >"$0.new" 2>&1
+  mv "$0.new" "$0.log"
+fi
+PATH=${PATH#*:} exec helm "$@""#;
+    let (world, helm) = world_with_helm(script, &[]);
+    let template = running(&format!(r#"print "login " ({LOOKED_UP})"#));
+    let server = Repository::of([Chart::new("app", "1.0.0").file("templates/all.yaml", template)]).serve();
+    world.add_repository("web", json!({"url": server.url}));
+    world.namespace("web");
+    world.handle("web").secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    let check = json!({"apiVersion": "v1", "kind": "ConfigMap", "current": "false", "message": "data.run"});
+    world.plugin("web", cel(json!([check])));
+    world.service("web", json!({"reponame": "web"}));
+    let answers = eventually("Helm has run behind the proxy", || std::fs::read_to_string(format!("{helm}.log")));
+    assert_contains(&answers, "You must be logged in");
+    assert_contains(&answers, "MethodNotAllowed");
 }

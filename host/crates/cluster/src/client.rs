@@ -235,11 +235,11 @@ impl Cluster {
         found(self.send(get(address)).await)
     }
 
-    /// What the API server has at a path that another client has asked for, in a form of JSON that it `accepts`.
-    pub async fn get_path(&self, path: &http::Uri, accepts: Option<&HeaderValue>) -> ApiResult<Value> {
+    /// What the API server has at a path that another client has asked for, in a form that it `accepts`.
+    pub async fn get_path(&self, path: &http::Uri, accepts: Option<&HeaderValue>) -> ApiResult<String> {
         let mut request = http::Request::get(path).body(Vec::new()).map_err(invalid)?;
         request.headers_mut().extend(accepts.map(|media_types| (ACCEPT, media_types.clone())));
-        self.send(Ok(request)).await
+        self.queued(async { self.client().request_text(request).await }).await
     }
 
     /// Fetches only an object's metadata. None if the object does not exist.

@@ -11,8 +11,6 @@ use crate::deployed_charts::{DeployedCharts, PATIENTLY};
 use crate::live_secrets;
 use crate::word_search::{Unquotable, WordSearch};
 
-const LACKING: &str = "the deployed chart is not at hand, or Helm cannot render it with stand-ins for secrets";
-
 /// Masks the private words of the deployed objects in the `texts` of a command. Returns a note if it may have masked
 /// too much.
 pub async fn mask_private_words(
@@ -23,7 +21,8 @@ pub async fn mask_private_words(
 ) -> Result<Option<String>> {
     let messages: Vec<_> = texts.iter().map(|text| text.as_str()).collect();
     let found = of_live_revisions(charts, snapshot, known, &messages).await?;
-    let note = (!found.will_do_for(&messages)).then(|| format!("more words are masked than usual, because {LACKING}"));
+    let obstacle = (!found.will_do_for(&messages)).then(|| charts.obstacle(snapshot));
+    let note = obstacle.map(|obstacle| format!("more words are masked than usual, because {obstacle}"));
     found.mask_verdicts(&charts.cluster, &snapshot.release.namespace, texts).await;
     Ok(note)
 }
@@ -34,7 +33,7 @@ pub async fn add_private_words(charts: &DeployedCharts, snapshot: &Snapshot, sec
     let revisions = snapshot.history.live_revisions();
     let objects: Vec<_> = revisions.iter().flat_map(|revision| &revision.objects).map(AsRef::as_ref).collect();
     let found = of_live_revisions(charts, snapshot, secrets, &objects).await?;
-    ensure!(found.will_do_for(&objects), "{LACKING}; {TRUST_ADVICE}");
+    ensure!(found.will_do_for(&objects), "{}; {TRUST_ADVICE}", charts.obstacle(snapshot));
     secrets.add_words(&found.words)?;
     Ok(objects.iter().any(|object| !object.contains(r#""kind":"Secret""#) && found.words.occur_in(object)))
 }

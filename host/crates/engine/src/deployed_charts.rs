@@ -10,6 +10,7 @@ use shturval_artifacts::{Archive, ChartCache};
 use shturval_cluster::Cluster;
 use shturval_helm::Helm;
 use shturval_policy::release::Release;
+use shturval_policy::snapshot::Snapshot;
 use tokio::sync::Semaphore;
 
 use crate::background::{Background, INTERVAL};
@@ -72,6 +73,17 @@ impl DeployedCharts {
         self.downloads.ask(&key, self.patience, download).await;
     }
 
+    /// Why a search for a release's private words has stayed inexact.
+    pub(crate) fn obstacle(&self, snapshot: &Snapshot) -> &'static str {
+        if snapshot.history.live_revisions().iter().any(|it| self.fetched(&snapshot.service, it).is_empty()) {
+            "the deployed chart cannot be downloaded"
+        } else if self.helm.is_none() {
+            "Helm is not on the PATH"
+        } else {
+            "Helm cannot render the deployed chart again, or that of a revision before it"
+        }
+    }
+
     /// None until [`Self::render`] has succeeded.
     pub(crate) fn looked_up(&self, rendition: &Rendition) -> Option<Arc<LookedUp>> {
         self.renderings.result(rendition.key())
@@ -83,7 +95,7 @@ impl DeployedCharts {
         let (cluster, helm, turns) = (self.cluster.clone(), self.helm.clone(), self.turns.clone());
         let render = async move {
             let (helm, _turn) = (helm.context("there is no Helm")?, turns.acquire().await?);
-            rendition.looked_up(&cluster, &helm, &archive).await.map(Arc::new)
+            rendition.find_looked_up(&cluster, &helm, &archive).await.map(Arc::new)
         };
         self.renderings.ask(&key, patience, render).await;
     }

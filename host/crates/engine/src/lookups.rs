@@ -1,19 +1,21 @@
-//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, and the Secret may have changed since.
-//! So the chart is rendered once more, with a `lookup` that finds stand-ins, and the two results are compared.
+//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, so the chart is rendered once more while
+//! its lookups are observed. What the Secrets hold now is seen then. What they have held is missing from the result.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use shturval_api::ExtraArgs;
 use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
-use shturval_helm::{Helm, Request};
+use shturval_helm::redact::{evident_passwords, is_setting, sounds_secret};
+use shturval_helm::{Helm, Observer, Request};
 use shturval_policy::release::{Release, ReleaseName, Verb};
 use shturval_util::digest;
 use shturval_util::json::Values;
-use shturval_util::secrets::{Secrets, Surplus, Words, runs, surplus};
+use shturval_util::secrets::{Overlap, Secrets, Surplus, contents, surplus, with_runs};
 
 /// The texts that some objects owe to `lookup`, or to chance.
 pub(crate) type LookedUp = BTreeSet<Surplus>;
@@ -46,7 +48,7 @@ impl Rendition {
         Self::new(release, verb, Origin::Stored(revision.clone()), hooks)
     }
 
-    /// Tells it from every other.
+    /// A text that no other rendition has, under which its results are kept.
     pub fn key(&self) -> &str {
         self.key.get_or_init(|| {
             let which = match &self.origin {
@@ -59,8 +61,28 @@ impl Rendition {
         })
     }
 
-    /// Fails if the chart refuses the stand-ins, or needs a Secret that is gone.
-    pub async fn looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
+    /// Runs Helm. Fails if the chart needs a Secret that is gone.
+    pub async fn find_looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
+        let objects = self.objects();
+        let overlap = Overlap::of(objects.iter().map(AsRef::as_ref))?;
+        let shared = Arc::new(Mutex::new(LookedUp::new()));
+        let observer = {
+            let shared = shared.clone();
+            move |found: &Value| shared.lock().extend(secrets_in(found).iter().flat_map(|it| overlap.with(it)))
+        };
+        let again = self.render_again(cluster, helm, archive, Arc::new(observer)).await?;
+        let mut looked_up = surplus(objects.iter().map(AsRef::as_ref), &again);
+        looked_up.append(&mut shared.lock());
+        Ok(looked_up)
+    }
+
+    async fn render_again(
+        &self,
+        cluster: &Cluster,
+        helm: &Helm,
+        archive: &Archive,
+        observer: Observer,
+    ) -> Result<Vec<Value>> {
         let (values, revision) = match &self.origin {
             Origin::Stored(stored) => (&stored.values, stored.revision),
             Origin::New { values, revision, .. } => (values, *revision),
@@ -68,23 +90,14 @@ impl Rendition {
         let (extra, secrets) = (&mut ExtraArgs::default(), &Secrets::default());
         extra.skip_schema_validation = true;
         let request = Request { release: &self.release, verb: self.verb, archive, values, extra, secrets };
-        let render = |request| helm.render_with_stand_ins(request, revision.saturating_sub(1), cluster);
-        let mut rendering = render(request).await;
+        let render = |request| helm.render_observed(request, revision.saturating_sub(1), cluster, observer.clone());
+        let mut objects = render(request).await;
         // Many a chart refuses an upgrade whose password `lookup` does not find.
-        if rendering.is_err() && self.verb == Verb::Upgrade {
-            rendering = render(Request { verb: Verb::Install, ..request }).await;
+        if objects.is_err() && self.verb == Verb::Upgrade {
+            objects = render(Request { verb: Verb::Install, ..request }).await;
         }
         // Helm's error may quote the values.
-        let rendering = rendering.map_err(|_| anyhow!("the chart cannot be rendered with stand-ins"))?;
-
-        let objects = self.objects();
-        let objects = || objects.iter().map(AsRef::as_ref);
-        let mut found = surplus(objects(), &rendering.objects);
-        // A chart may put its default in the place of a stand-in, and that may be the password.
-        let words = Words::of(objects());
-        let in_use = rendering.passwords.into_iter().filter(|password| !words.lack(password));
-        found.extend(in_use.map(|text| Surplus { key: "password".into(), text }));
-        Ok(found)
+        objects.map_err(|_| anyhow!("the chart cannot be rendered again"))
     }
 
     /// With the hooks.
@@ -98,10 +111,21 @@ impl Rendition {
     }
 }
 
-/// What `lookup` may have put into some `objects`, for as long as there is no telling: every word that is not in the
+/// The evident passwords of any object, and all that a Secret holds but for settings such as a user or a host.
+fn secrets_in(object: &Value) -> Vec<String> {
+    // Helm's records are large, and no template can unpack them.
+    if object["type"] == "helm.sh/release.v1" {
+        return Vec::new();
+    }
+    let data = if object["kind"] == "Secret" { contents(object) } else { BTreeMap::new() };
+    let texts = data.iter().map(|(key, content)| (key, String::from_utf8_lossy(content).trim().to_owned()));
+    let is_name = |text: &str| text.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    let secret = texts.filter(|(key, text)| sounds_secret(key) || !is_setting(key) || !is_name(text));
+    secret.map(|(_, text)| text).chain(evident_passwords(object)).collect()
+}
+
+/// What `lookup` may have put into some `objects`, until a rendering tells more: every word that is not in the
 /// same place of an object that is `cleared` otherwise.
 pub(crate) fn suspects(objects: &[Arc<Value>], cleared: &[Arc<Value>]) -> LookedUp {
-    let whole = surplus(objects.iter().map(AsRef::as_ref), cleared);
-    let parts = whole.iter().flat_map(|it| runs(&it.text).map(|run| Surplus { key: it.key.clone(), text: run.into() }));
-    parts.chain(whole.iter().cloned()).collect()
+    with_runs(surplus(objects.iter().map(AsRef::as_ref), cleared))
 }

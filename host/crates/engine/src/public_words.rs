@@ -8,13 +8,12 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_artifacts::{Archive, ChartFile};
-use shturval_helm::may_have_passwords;
-use shturval_helm::redact::{names_a_secret, sounds_secret, under_secret_keys};
+use shturval_helm::redact::{evident_passwords, names_a_secret};
 use shturval_policy::passwords::may_make_up;
 use shturval_policy::snapshot::Snapshot;
 use shturval_util::json::{self, Values, text};
 use shturval_util::secrets::{
-    COMMON_PASSWORDS, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, embedded, held_by, mask_words,
+    COMMON_PASSWORDS, Names, PrivateWords, STATUS_WORDS, Secrets, Surplus, Words, held_by, mask_words,
 };
 use shturval_util::yaml;
 
@@ -22,11 +21,15 @@ use shturval_util::yaml;
 const ADDED: &str = "true false app.kubernetes.io/managed-by Helm helm.toolkit.fluxcd.io/name \
     meta.helm.sh/release-namespace ops.shturval.tech/shared";
 
-/// A call of `lookup`, unlike the word in a comment, with the kind if it is spelt.
-static LOOKUP: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"^lookup\s+(?:"[^"]*"\s+"(\w+)"|["`$.(\\])"#).ok());
+/// The kinds of Kubernetes that charts look up for other things than passwords.
+const HARMLESS_KINDS: &str = "Namespace Node Service ServiceAccount PersistentVolumeClaim PersistentVolume \
+    StorageClass IngressClass CustomResourceDefinition APIService";
 
-/// The kind that each `lookup` of a template reads. It is empty if the template computes it.
+/// A call of `lookup`, unlike the word in a comment, with the kind if it is spelt and one of Kubernetes' own.
+static LOOKUP: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"^lookup\s+(?:"(?:[\w.]+\.k8s\.io/)?v\w+"\s+"(\w+)"|["`$.(\\])"#).ok());
+
+/// The kind that each `lookup` of a template reads. It is empty if it is computed, or a custom one.
 fn looked_up_kinds(code: &str) -> impl Iterator<Item = &str> {
     let calls = code.match_indices("lookup").filter_map(|(start, _)| LOOKUP.as_ref()?.captures(&code[start..]));
     calls.map(|call| call.get(1).map_or("", |kind| kind.as_str()))
@@ -69,7 +72,8 @@ impl Inputs {
 
     /// Whether the files and values that are at hand may read a password there.
     pub fn may_look_up_passwords(&self) -> bool {
-        self.code().any(|code| looked_up_kinds(&code).any(may_have_passwords))
+        let is_harmless = |kind: &str| HARMLESS_KINDS.split(' ').any(|harmless| harmless == kind);
+        self.code().any(|code| !looked_up_kinds(&code).all(is_harmless))
     }
 
     /// A value in `values.yaml` or another file may be run as a template, but no CRD's description is.
@@ -140,19 +144,11 @@ impl PublicWords {
         self.words.private_in(foreign.iter().map(String::as_str))
     }
 
-    /// The passwords that these objects evidently have: under a key or an option for one, or in a URL. A rendering with
-    /// stand-ins has them too if they are the chart's defaults.
+    /// The common passwords and the [`evident_passwords`] of these objects, as far as they pass for public words. They
+    /// may be the chart's defaults.
     pub fn evident_in<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<String> {
-        let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
-        let mut passwords = COMMON_PASSWORDS.map(String::from).to_vec();
-        for object in objects {
-            let texts: Vec<_> = json::scalars(object).into_iter().chain(held_by(object)).collect();
-            let in_words =
-                texts.iter().flat_map(|text| text.split_whitespace()).filter(may_have_one).flat_map(embedded);
-            passwords.extend(in_words.chain(under_secret_keys(object, "")).map(String::from));
-        }
-        passwords.retain(|password| !self.words.lack(password));
-        passwords
+        let passwords = objects.flat_map(evident_passwords).chain(COMMON_PASSWORDS.map(String::from));
+        passwords.filter(|password| !self.words.lack(password)).collect()
     }
 
     /// The texts that `lookup` may have found and that pass for public words.

@@ -127,12 +127,12 @@ pub(crate) fn hiding_passwords(objects: &[Value], names: &Names) -> Secrets {
     let has_words = |password: &&str| password.contains(['-', '_', '.', ';', ',']) && secrets.contains(password);
     passwords().filter(has_words).for_each(|it| secrets.add_whole(it));
     let is_new = |password: &String| !secrets.contains(password) && !names.have(password);
-    objects.iter().flat_map(evident_passwords).filter(is_new).for_each(|it| secrets.add_whole(&it));
+    objects.iter().flat_map(promised_passwords).filter(is_new).for_each(|it| secrets.add_whole(&it));
     secrets
 }
 
 /// Those that a Secret has under a key that sounds secret, however short they are.
-fn evident_passwords(secret: &Value) -> Vec<String> {
+fn promised_passwords(secret: &Value) -> Vec<String> {
     redact::passwords_of(secret, redact::promises_password)
 }
 
@@ -143,7 +143,7 @@ pub async fn add_passwords(secrets: &Secrets, cluster: &Cluster, snapshot: &Snap
     let names = Names::of(&revisions.flat_map(|revision| revision.known_objects()).collect::<Vec<_>>(), []);
     let texts: Vec<_> = own.iter().flat_map(held_by).collect();
     let passwords = texts.iter().flat_map(|text| passwords_in(text)).map(String::from);
-    let passwords = passwords.chain(own.iter().flat_map(evident_passwords));
+    let passwords = passwords.chain(own.iter().flat_map(promised_passwords));
     passwords.filter(|it| !names.have(it)).for_each(|it| secrets.add_whole(&it));
     Ok(())
 }

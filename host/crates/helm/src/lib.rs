@@ -3,7 +3,6 @@
 
 #![deny(missing_docs)]
 
-mod disguise;
 mod index;
 mod lookup_proxy;
 pub mod manifest;
@@ -15,11 +14,11 @@ mod revision;
 mod storage;
 mod transform;
 
-pub use self::disguise::may_have_passwords;
 pub use self::index::ReleaseIndex;
+pub use self::lookup_proxy::Observer;
 pub use self::payload::Payload;
 pub use self::process::Helm;
-pub use self::render::{Capabilities, Request, StandInRendering};
+pub use self::render::{Capabilities, Request};
 pub use self::revision::{Claim, StoredRevision, set_labels};
 pub use self::storage::Storage;
 pub use self::transform::Documents;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use shturval_util::json::{self, Values};
-use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, contents, embedded, is_switch, mask_urls};
+use shturval_util::secrets::{MASK, SHORTEST_SECRET, Secrets, contents, embedded, held_by, is_switch, mask_urls};
 use shturval_util::text;
 
 /// Parts of a key, in lower case, that suggest a secret value.
@@ -131,7 +131,7 @@ pub fn passwords_of(secret: &Value, may_hold: fn(&str) -> bool) -> Vec<String> {
         let text = content.trim();
         let mut found: Vec<_> = text.lines().flat_map(passwords_in_line).collect();
         if may_hold(&key) && !text.contains('\n') {
-            found.extend([text, text.split_once(':').map_or(text, |(_, password)| password)]);
+            found.extend([text, text.split_once(':').map_or(text, |(_, password)| password.trim_start())]);
         }
         found.retain(|password| password.len() >= SHORTEST_SECRET && !is_switch(password));
         passwords.extend(found.into_iter().map(String::from));
@@ -157,6 +157,14 @@ pub fn under_secret_keys<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
     let in_fields = json::entries(value).flat_map(|(key, field)| under_secret_keys(field, key_of_field(value, key)));
     let in_items = json::items(value).iter().flat_map(|item| under_secret_keys(item, key));
     in_fields.chain(in_items).chain(value.as_str().filter(|it| !is_switch(it) && holds_secret(key))).collect()
+}
+
+/// The passwords that an object evidently has: under a key or an option for one, or in a URL.
+pub fn evident_passwords(object: &Value) -> Vec<String> {
+    let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+    let texts: Vec<_> = json::scalars(object).into_iter().chain(held_by(object)).collect();
+    let in_words = texts.iter().flat_map(|text| text.split_whitespace()).filter(may_have_one).flat_map(embedded);
+    in_words.chain(under_secret_keys(object, "")).map(String::from).collect()
 }
 
 /// The key that an item of a list goes by: the option before it, such as `--password`, or else that of the list.

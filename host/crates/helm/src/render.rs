@@ -16,7 +16,7 @@ use shturval_util::{folder, yaml};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-use crate::lookup_proxy::LookupProxy;
+use crate::lookup_proxy::{LookupProxy, Observer};
 use crate::payload::Payload;
 use crate::process::{self, Helm};
 use crate::{manifest, redact};
@@ -57,14 +57,6 @@ impl Capabilities {
     }
 }
 
-/// What a chart makes if `lookup` finds stand-ins.
-pub struct StandInRendering {
-    /// With the hooks.
-    pub objects: Vec<Value>,
-    /// What the Secrets really hold that it has looked up, other than settings.
-    pub passwords: Vec<String>,
-}
-
 /// What a chart's `lookup` finds.
 #[derive(Clone, Copy)]
 enum Lookup<'a> {
@@ -85,23 +77,25 @@ impl Helm {
     }
 
     /// The objects and hooks of an upgrade in which `lookup` finds nothing. Unlike [`Self::template`], it tells the
-    /// chart its true revision, and no API version that the cluster lacks. Helm has no such install.
+    /// chart its true revision, and no API version that the cluster lacks. Helm cannot do the same for an install.
     pub async fn upgrade_without_lookup(&self, request: Request<'_>, previous: u32) -> Result<Vec<Value>> {
         let payload = self.dry_run(Request { verb: Verb::Upgrade, ..request }, previous, Lookup::Nothing).await?;
         objects_and_hooks(&payload, request)
     }
 
-    /// Like [`Self::render`], but `lookup` finds the objects of the `cluster` with stand-ins for their texts.
-    pub async fn render_with_stand_ins(
+    /// The objects and hooks that [`Self::render`] would give. The `observer` sees all that `lookup` finds in the
+    /// `cluster`.
+    pub async fn render_observed(
         &self,
         request: Request<'_>,
         previous: u32,
         cluster: &Cluster,
-    ) -> Result<StandInRendering> {
-        let proxy = LookupProxy::bind(cluster, &self.home).await?;
+        observer: Observer,
+    ) -> Result<Vec<Value>> {
+        let proxy = LookupProxy::bind(cluster, observer, &self.home).await?;
         let kubeconfig = proxy.kubeconfig().to_owned();
-        let (payload, passwords) = proxy.serve(self.dry_run(request, previous, Lookup::Proxied(&kubeconfig))).await?;
-        Ok(StandInRendering { objects: objects_and_hooks(&payload, request)?, passwords })
+        let payload = proxy.serve(self.dry_run(request, previous, Lookup::Proxied(&kubeconfig))).await?;
+        objects_and_hooks(&payload, request)
     }
 
     async fn dry_run(&self, request: Request<'_>, previous: u32, lookup: Lookup<'_>) -> Result<Payload> {

@@ -3,6 +3,7 @@
 mod embedded;
 mod mask;
 mod names;
+mod overlap;
 mod places;
 mod spellings;
 pub mod stand_ins;
@@ -29,8 +30,9 @@ pub use self::embedded::{
 };
 pub use self::mask::MASK;
 pub use self::names::{Names, STATUS_WORDS};
+pub use self::overlap::Overlap;
 pub use self::spellings::SHORTEST_SECRET;
-pub use self::surplus::{Surplus, surplus};
+pub use self::surplus::{Surplus, surplus, with_runs};
 pub use self::weak::{COMMON_PASSWORDS, WeakPasswords};
 pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
 

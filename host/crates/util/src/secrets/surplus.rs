@@ -1,8 +1,8 @@
-//! Compares objects place by place with a rendering that has had no secret. That finds a password even if the chart has
-//! the same word elsewhere.
+//! Compares objects place by place with another rendering of their chart. That finds a former password even if the chart
+//! has the same word elsewhere.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -32,19 +32,30 @@ pub struct Surplus {
 pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Borrow<Value>]) -> BTreeSet<Surplus> {
     let mut found = BTreeSet::new();
     for object in real {
-        let allowed = counts_of(&counterparts(object, public));
+        let counterparts: Vec<_> = counterparts(object, public).into_iter().map(texts_by_place).collect();
         for (place, texts) in texts_by_place(object) {
-            let (own, none) = (counts(&texts), Counts::new());
-            let allowed = allowed.get(&place).unwrap_or(&none);
-            let is_surplus = |run: &str| own.get(run) > allowed.get(run);
-            let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
+            let others: Vec<_> = counterparts.iter().filter_map(|other| other.get(&place)).collect();
+            let (own, allowed) = (counts(&texts), &highest_counts(&others));
+            // A list that has grown repeats its words, and one of them may be the password that has gone.
+            let has_grown = counterparts.len() == 1 && own.iter().any(|(run, count)| allowed.get(run) > Some(count));
+            let is_surplus = |run: &str| has_grown || own.get(run) > allowed.get(run);
+            let unchanged: HashSet<_> = others.iter().filter(|_| has_grown).flat_map(|texts| lines(texts)).collect();
+            let lines = lines(&texts).filter(|line| !unchanged.contains(line) && runs(line).any(is_surplus));
             let spans = lines.flat_map(|line| spans(line, &is_surplus));
-            let parts = spans.flat_map(|span| parts(span, allowed));
+            let replacements: Vec<_> = allowed.keys().filter(|run| allowed.get(*run) > own.get(*run)).collect();
+            let parts = spans.flat_map(|span| parts(span, &replacements));
             let key = place.last().cloned().unwrap_or_default();
             found.extend(parts.map(|part| Surplus { key: key.clone(), text: part.into() }));
         }
     }
     found
+}
+
+/// These texts, and each of their runs.
+pub fn with_runs(mut texts: BTreeSet<Surplus>) -> BTreeSet<Surplus> {
+    let parts = texts.iter().flat_map(|it| runs(&it.text).map(|run| Surplus { key: it.key.clone(), text: run.into() }));
+    texts.append(&mut parts.collect());
+    texts
 }
 
 /// The object with the same name, or else all of its kind, since a name may have a revision or a random ending.
@@ -54,14 +65,15 @@ fn counterparts<'a>(object: &Value, public: &'a [impl Borrow<Value>]) -> Vec<&'a
     if namesakes.is_empty() { of_kind().collect() } else { namesakes }
 }
 
-/// The highest count that any of these objects has.
-fn counts_of(objects: &[&Value]) -> HashMap<Place, Counts> {
-    let mut highest = HashMap::<_, Counts>::new();
-    for (place, texts) in objects.iter().flat_map(|object| texts_by_place(object)) {
-        let highest = highest.entry(place).or_default();
-        for (run, count) in counts(&texts) {
-            highest.entry(run).and_modify(|it| *it = count.max(*it)).or_insert(count);
-        }
+fn lines(texts: &[String]) -> impl Iterator<Item = &str> {
+    texts.iter().flat_map(|text| text.lines())
+}
+
+/// The highest count of each run, given the texts that several objects have in one place.
+fn highest_counts(places: &[&Vec<String>]) -> Counts {
+    let mut highest = Counts::new();
+    for (run, count) in places.iter().flat_map(|texts| counts(texts)) {
+        highest.entry(run).and_modify(|it| *it = count.max(*it)).or_insert(count);
     }
     highest
 }
@@ -107,10 +119,16 @@ fn spans<'a>(line: &'a str, is_surplus: &impl Fn(&str) -> bool) -> Vec<&'a str> 
 }
 
 /// The span, its words, and each without what the template has joined to it, such as the option in `-padmin`.
-fn parts<'a>(span: &'a str, allowed: &Counts) -> Vec<&'a str> {
+/// The runs that the rendering has as `replacements` have that too.
+fn parts<'a>(span: &'a str, replacements: &[&String]) -> Vec<&'a str> {
     let words: Vec<_> = span.split(|it: char| it.is_whitespace() || SEPARATORS.contains(it)).collect();
-    let without_start = allowed.keys().filter_map(|run| span.strip_prefix(run));
-    let without_end = allowed.keys().filter_map(|run| span.strip_suffix(run));
+    let others = || replacements.iter().filter(|run| !words.contains(&run.as_str()));
+    let is_same = |(one, other): &(u8, u8)| one == other;
+    let starts = others().map(|run| span.bytes().zip(run.bytes()).take_while(is_same).count());
+    let ends = others().map(|run| span.bytes().rev().zip(run.bytes().rev()).take_while(is_same).count());
+    // The new password may begin or end like the old one.
+    let without_start = (1..=starts.max().unwrap_or(0)).filter_map(|length| span.get(length..));
+    let without_end = (1..=ends.max().unwrap_or(0)).filter_map(|length| span.get(..span.len() - length));
     let unjoined = without_start.chain(without_end).filter(|rest| rest.len() > span.len() / 2);
     unjoined.chain(words).chain([span]).filter(|part| part.len() >= super::SHORTEST_SECRET).collect()
 }
@@ -136,6 +154,12 @@ mod tests {
                 json!({"a": "pg://root:my-own-phrase@db"}),
                 json!({"a": "pg://:@db"}),
                 "my-own-phrase root root:my-own-phrase",
+            ),
+            (json!({"a": "mysql -padmin"}), json!({"a": "mysql -pZq7vK2"}), "admin padmin"),
+            (
+                json!({"a": "set -eux\nadd admin db admin"}),
+                json!({"a": "set -eux\nadd admin db Zq7vK2\nadd admin web Xw9Lp3"}),
+                "add admin db admin admin",
             ),
             (json!({"pin": 4821, "name": "admin"}), json!({}), "4821 admin"),
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),

@@ -1,0 +1,83 @@
+//! Finds what some objects have in common with a secret, whichever part of it a chart has taken.
+
+use aho_corasick::{AhoCorasick, BuildError};
+use serde_json::Value;
+
+use super::mask::extended;
+use super::{LONGEST_PASSWORD, SHORTEST_SECRET, Surplus, surplus, with_runs};
+use crate::base64_runs;
+
+/// In bytes. A longer secret is not searched for base64, which is slow.
+const LONGEST_ENCODED: usize = 16 << 10;
+
+/// The lines, words and runs of some objects, ready to be compared with many secrets.
+pub struct Overlap {
+    /// Those that may be a password.
+    parts: Vec<Surplus>,
+    search: AhoCorasick,
+    /// The lines and words, one to a line.
+    whole: String,
+}
+
+impl Overlap {
+    /// Fails if there are too many to search for.
+    pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, BuildError> {
+        let parts = surplus(objects, &[] as &[Value]);
+        let whole = parts.iter().flat_map(|part| [&part.text, "\n"]).collect();
+        let mut parts = Vec::from_iter(with_runs(parts));
+        parts.retain(|part| (SHORTEST_SECRET..=LONGEST_PASSWORD).contains(&part.text.len()));
+        let search = AhoCorasick::builder().ascii_case_insensitive(true).build(parts.iter().map(|part| &part.text))?;
+        Ok(Self { parts, search, whole })
+    }
+
+    /// The parts that the secret has, in any case and even in base64, and the secret itself if a part has that.
+    pub fn with(&self, secret: &str) -> Vec<Surplus> {
+        let mut shared = self.with_plain(secret);
+        if secret.len() <= LONGEST_ENCODED {
+            shared.extend(self.with_plain(&base64_runs::decoded(secret)));
+        }
+        shared
+    }
+
+    fn with_plain(&self, secret: &str) -> Vec<Surplus> {
+        let is_password = secret.len() <= LONGEST_PASSWORD;
+        let found = self.search.find_overlapping_iter(secret);
+        // A short word stands inside many a word of a file by chance.
+        let found =
+            found.filter(|it| is_password || extended(secret, &it.range(), char::is_alphanumeric) == it.range());
+        let mut shared: Vec<_> = found.map(|it| self.parts[it.pattern()].clone()).collect();
+        if is_password && self.whole.contains(secret) {
+            // A mask on `secret` alone would tell a part of `my-secret-phrase`.
+            let elsewhere = self.whole.replace(secret, "\n");
+            shared.retain(|part| elsewhere.contains(&part.text));
+            shared.push(Surplus { key: "password".into(), text: secret.into() });
+        }
+        shared
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_shares_the_part_of_a_secret_that_a_chart_has_taken() {
+        let overlap = Overlap::of([&json!({"run": "login SWORDFISH -padmin word my-secret-phrase"})]).unwrap();
+        for (secret, expected) in [
+            ("bob:swordfish:1001", "SWORDFISH word"),
+            ("login99", "login"),
+            ("admin", "admin"),
+            ("bG9naW4=", "login"),
+            ("db:\n  password: swordfish\n  host: some.where.far.away\n  logins: [one, two]", "SWORDFISH"),
+            ("my-secret-phrase", "my-secret-phrase"),
+            ("Zq7vK2mXw9Lp", ""),
+        ] {
+            let shared: BTreeSet<_> = overlap.with(secret).into_iter().map(|it| it.text).collect();
+            assert_eq!(Vec::from_iter(shared).join(" "), expected);
+        }
+    }
+}
