@@ -1,4 +1,4 @@
-//! What `lookup` has found is told from the chart's own words by watching it in a second rendering.
+//! What `lookup` has found is told from the chart's own words by rendering the chart again.
 
 use crate::error_secrecy::{LOOKED_UP, complain};
 use crate::plan_secrecy::planted;
@@ -36,13 +36,21 @@ fn assert_masked(name: &'static str, source: &str, word: &str, rotation: Option<
 
 #[test]
 fn a_password_that_equals_the_charts_default_is_masked_however_the_chart_has_come_by_it() {
-    let binding = r#"(lookup "v1" "ConfigMap" .Release.Namespace "binding").data"#;
+    let binding = |key| format!(r#"(dig "data" "{key}" "" (lookup "v1" "ConfigMap" .Release.Namespace "binding"))"#);
     for (name, source, word) in [
         ("found-default", LOOKED_UP.into(), "swordfish"),
-        ("found-field", format!(r#"index (splitList ":" ({LOOKED_UP})) 1"#), "bob:swordfish:1001"),
-        ("found-file", format!("(fromYaml ({LOOKED_UP})).db.word"), "---\ndb: {word: swordfish, share: 0.5}\n"),
-        ("found-bound", LOOKED_UP.replace(r#""outside""#, &format!("{binding}.to")), "swordfish"),
-        ("found-map", format!("{binding}.token"), "swordfish"),
+        ("found-field", format!(r#"index (splitList ":" ({LOOKED_UP} | default ":")) 1"#), "bob:swordfish:1001"),
+        (
+            "found-file",
+            format!(r#"dig "db" "word" "" (fromYaml ({LOOKED_UP}))"#),
+            "---\ndb: {word: swordfish, share: 0.5}\n",
+        ),
+        (
+            "found-bound",
+            LOOKED_UP.replace(r#""outside""#, &format!(r#"({} | default "none")"#, binding("to"))),
+            "swordfish",
+        ),
+        ("found-map", binding("token"), "swordfish"),
     ] {
         assert_masked(name, &source, word, None);
     }
@@ -57,32 +65,68 @@ fn a_password_that_equals_the_charts_default_is_masked_after_a_rotation() {
 }
 
 #[test]
-fn a_branch_that_depends_on_a_secret_keeps_its_words() {
-    let pipeline = format!(r#"ternary "connect elsewhere" "start embedded" (eq ({LOOKED_UP}) "external")"#);
-    let name = "found-branch";
-    let (_server, service) = planted(name, &running(&pipeline), json!({}));
-    service.secret("outside", json!({"word": "external"}));
-    World::shared().service(name, json!({"reponame": name}));
-    assert_quoted(&service, name, "connect elsewhere");
+fn a_password_is_masked_although_the_chart_no_longer_reads_its_secret() {
+    let kept = r#"dig "data" "run" "" (lookup "v1" "ConfigMap" .Release.Namespace "app")"#;
+    let template = running(&format!(r#"or ({kept}) (print "login " ({LOOKED_UP}) " later")"#));
+    let name = "found-once";
+    let (_server, service) = planted(name, &format!("# Not swordfish.\n{template}"), json!({}));
+    service.secret("outside", json!({"word": "swordfish"}));
+    World::shared().service(name, json!({"reponame": name})).ready();
+    complain(name, "data.run.split(' ')[1] + ' is weak'");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", ": *** is weak");
 }
 
 #[test]
-fn a_chart_that_needs_its_secret_keeps_its_words_and_loses_the_password_of_its_example() {
+fn a_password_in_a_long_file_is_masked_whatever_its_signs() {
+    for (name, password) in [("found-signs", "abc@123"), ("found-phrase", "let me in")] {
+        let source = format!("(fromYaml ({LOOKED_UP} | default \"{{}}\")).password | default \"{password}\"");
+        let file = format!("# Whoever edits this file tells the team that is on call.\npassword: {password}\n");
+        assert_masked(name, &source, &file, None);
+    }
+}
+
+#[test]
+fn a_check_that_spells_a_former_password_does_not_make_it_public() {
+    let name = "found-spelt";
+    let template = format!("# Not swordfish.\n{}", running(&format!(r#"print "login " ({LOOKED_UP})"#)));
+    let ((_server, service), world) = (planted(name, &template, json!({})), World::shared());
+    service.secret("outside", json!({"word": "swordfish"}));
+    world.service(name, json!({"reponame": name})).ready();
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    complain(name, "data.run.contains('swordfish') ? data.run : ''");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "login ***");
+    assert_contains(&world.cli(&["health", name], "").stdout, "login ***");
+}
+
+#[test]
+fn the_words_of_a_releases_own_file_and_of_its_names_stay() {
+    let own = r#"{{- $old := dig "data" "password" "" (lookup "v1" "Secret" .Release.Namespace "own") }}
+apiVersion: v1
+kind: Secret
+metadata: {name: own}
+data: {password: {{ $old | default (randAlphaNum 16 | b64enc) }}, file: {{ b64enc "server:\n  listen: http\n" }} }
+---
+"#;
+    let name = "found-users";
+    let pipeline = format!(r#"print "server cannot listen for " ({LOOKED_UP})"#);
+    let (_server, service) = planted(name, &format!("# An app.\n{own}{}", running(&pipeline)), json!({}));
+    service.secret("outside", json!({"word": "appuser"}));
+    World::shared().service(name, json!({"reponame": name})).ready();
+    assert_quoted(&service, name, "server cannot listen for ***");
+    service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "ConfigMap found-users/app is");
+}
+
+#[test]
+fn a_chart_that_fails_without_its_secret_has_no_word_of_its_objects_quoted() {
     let chart = Chart::new("app", "1.0.0")
         .file("templates/all.yaml", running(&format!(r#"printf "login %s later" ({REQUIRED})"#)))
         .file("example.sh", "login swordfish later\n");
     let (name, world) = ("found-needy", World::shared());
     let _server = publish(name, [chart]);
     world.namespace(name);
-    let service = world.handle(name);
-    service.secret("outside", json!({"word": "swordfish"}));
-    world.service(name, json!({"reponame": name}));
-    assert_quoted(&service, name, "login *** later");
-
-    world.api.delete("Secret", &service.at("outside"));
-    let printed = world.cli(&["health", name], "").stdout;
-    assert_contains(&printed, "Helm cannot render the deployed chart again");
-    assert!(!printed.contains("swordfish"), "{printed}");
+    world.handle(name).secret("outside", json!({"word": "swordfish"}));
+    assert_quoted(&world.service(name, json!({"reponame": name})), name, "***");
+    assert_contains(&world.cli(&["health", name], "").stdout, "Helm cannot render the deployed chart again");
 }
 
 #[test]

@@ -90,6 +90,12 @@ impl PluginSpec {
 }
 
 impl ShturvalPlugin {
+    /// Whether its status says that it exports `merge` or `hooks`.
+    pub fn is_known_to_change_releases(&self) -> bool {
+        let mut reported = self.status.iter().flat_map(|status| &status.interfaces);
+        reported.any(|interface| matches!(interface, Interface::Merge | Interface::Hooks))
+    }
+
     /// The status, if what it says about the component is about the current spec.
     pub fn loaded_status(&self) -> Option<&PluginStatus> {
         self.status.as_ref().filter(|status| Some(status.loaded_generation) == self.metadata.generation)

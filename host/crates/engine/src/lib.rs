@@ -17,6 +17,7 @@ mod deployed_charts;
 mod edits;
 mod evidence;
 mod execute;
+mod found_secrets;
 pub mod health;
 mod hooks;
 mod live_secrets;

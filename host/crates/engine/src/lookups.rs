@@ -1,21 +1,24 @@
-//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, so the chart is rendered once more while
-//! its lookups are observed. What the Secrets hold now is seen then. What they have held is missing from the result.
+//! Finds what a chart's `lookup` has put into its objects. Helm does not tell, so the chart is rendered again, twice.
+//!
+//! Without the cluster, it lacks whatever `lookup` has found, unless that equals the chart's default. With the cluster,
+//! it lacks a password that has been changed since, and a proxy sees those that have not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use shturval_api::ExtraArgs;
 use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
-use shturval_helm::redact::{evident_passwords, is_setting, sounds_secret};
 use shturval_helm::{Helm, Observer, Request};
 use shturval_policy::release::{Release, ReleaseName, Verb};
 use shturval_util::digest;
 use shturval_util::json::Values;
-use shturval_util::secrets::{Overlap, Secrets, Surplus, contents, surplus, with_runs};
+use shturval_util::secrets::{Secrets, Surplus, surplus, with_runs};
+
+use crate::capabilities::capabilities;
+use crate::found_secrets::FoundSecrets;
 
 /// The texts that some objects owe to `lookup`, or to chance.
 pub(crate) type LookedUp = BTreeSet<Surplus>;
@@ -61,28 +64,8 @@ impl Rendition {
         })
     }
 
-    /// Runs Helm. Fails if the chart needs a Secret that is gone.
+    /// Runs Helm. Fails if the chart cannot do without the cluster.
     pub async fn find_looked_up(&self, cluster: &Cluster, helm: &Helm, archive: &Archive) -> Result<LookedUp> {
-        let objects = self.objects();
-        let overlap = Overlap::of(objects.iter().map(AsRef::as_ref))?;
-        let shared = Arc::new(Mutex::new(LookedUp::new()));
-        let observer = {
-            let shared = shared.clone();
-            move |found: &Value| shared.lock().extend(secrets_in(found).iter().flat_map(|it| overlap.with(it)))
-        };
-        let again = self.render_again(cluster, helm, archive, Arc::new(observer)).await?;
-        let mut looked_up = surplus(objects.iter().map(AsRef::as_ref), &again);
-        looked_up.append(&mut shared.lock());
-        Ok(looked_up)
-    }
-
-    async fn render_again(
-        &self,
-        cluster: &Cluster,
-        helm: &Helm,
-        archive: &Archive,
-        observer: Observer,
-    ) -> Result<Vec<Value>> {
         let (values, revision) = match &self.origin {
             Origin::Stored(stored) => (&stored.values, stored.revision),
             Origin::New { values, revision, .. } => (values, *revision),
@@ -90,14 +73,23 @@ impl Rendition {
         let (extra, secrets) = (&mut ExtraArgs::default(), &Secrets::default());
         extra.skip_schema_validation = true;
         let request = Request { release: &self.release, verb: self.verb, archive, values, extra, secrets };
+        let objects = self.objects();
+        let objects = || objects.iter().map(AsRef::as_ref);
+
+        let found = Arc::new(FoundSecrets::for_objects(objects())?);
+        let observer: Observer = {
+            let found = found.clone();
+            Arc::new(move |object| found.note(object))
+        };
         let render = |request| helm.render_observed(request, revision.saturating_sub(1), cluster, observer.clone());
-        let mut objects = render(request).await;
-        // Many a chart refuses an upgrade whose password `lookup` does not find.
-        if objects.is_err() && self.verb == Verb::Upgrade {
-            objects = render(Request { verb: Verb::Install, ..request }).await;
+        let mut looked_up = surplus(objects(), &or_as_install(request, render).await?);
+        // If `lookup` has found nothing, the other rendering would be the same.
+        if let Some(shared) = found.shared_texts() {
+            let capabilities = &capabilities(cluster).await?;
+            let without_cluster = or_as_install(request, |request| helm.template(request, capabilities)).await?;
+            looked_up.extend(surplus(objects(), &without_cluster).into_iter().chain(shared));
         }
-        // Helm's error may quote the values.
-        objects.map_err(|_| anyhow!("the chart cannot be rendered again"))
+        Ok(looked_up)
     }
 
     /// With the hooks.
@@ -111,17 +103,20 @@ impl Rendition {
     }
 }
 
-/// The evident passwords of any object, and all that a Secret holds but for settings such as a user or a host.
-fn secrets_in(object: &Value) -> Vec<String> {
-    // Helm's records are large, and no template can unpack them.
-    if object["type"] == "helm.sh/release.v1" {
-        return Vec::new();
+/// Many a chart refuses an upgrade whose password `lookup` does not find.
+async fn or_as_install<'a, Rendering>(
+    request: Request<'a>,
+    render: impl Fn(Request<'a>) -> Rendering,
+) -> Result<Vec<Value>>
+where
+    Rendering: Future<Output = Result<Vec<Value>>>,
+{
+    let mut objects = render(request).await;
+    if objects.is_err() && request.verb == Verb::Upgrade {
+        objects = render(Request { verb: Verb::Install, ..request }).await;
     }
-    let data = if object["kind"] == "Secret" { contents(object) } else { BTreeMap::new() };
-    let texts = data.iter().map(|(key, content)| (key, String::from_utf8_lossy(content).trim().to_owned()));
-    let is_name = |text: &str| text.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
-    let secret = texts.filter(|(key, text)| sounds_secret(key) || !is_setting(key) || !is_name(text));
-    secret.map(|(_, text)| text).chain(evident_passwords(object)).collect()
+    // Helm's error may quote the values.
+    objects.map_err(|_| anyhow!("the chart cannot be rendered again"))
 }
 
 /// What `lookup` may have put into some `objects`, until a rendering tells more: every word that is not in the

@@ -161,7 +161,8 @@ pub fn under_secret_keys<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
 
 /// The passwords that an object evidently has: under a key or an option for one, or in a URL.
 pub fn evident_passwords(object: &Value) -> Vec<String> {
-    let may_have_one = |word: &&str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+    let has_signs = |word: &str| word.contains('@') || (word.contains('=') && sounds_secret(word));
+    let may_have_one = |word: &&str| word.len() <= LONGEST_SETTING && has_signs(word);
     let texts: Vec<_> = json::scalars(object).into_iter().chain(held_by(object)).collect();
     let in_words = texts.iter().flat_map(|text| text.split_whitespace()).filter(may_have_one).flat_map(embedded);
     in_words.chain(under_secret_keys(object, "")).map(String::from).collect()

@@ -92,8 +92,7 @@ impl Candidate {
             return false;
         }
         let is_running = self.load.as_ref().is_some_and(|load| load.running.is_some());
-        let mut reported = self.object.status.iter().flat_map(|status| &status.interfaces);
-        is_running || reported.any(|interface| matches!(interface, Interface::Merge | Interface::Hooks))
+        is_running || self.object.is_known_to_change_releases()
     }
 
     /// Whether it is known to export `lifecycle`, or may yet turn out to.

@@ -52,7 +52,7 @@ impl LiveService {
             layers: values_from::read(Some(&Reads::once(&cluster)), &[], &service, &patches).await,
             service: Arc::new(service.clone()),
             patches,
-            plugins: selecting.map(|plugin| (plugin.clone(), true)).collect(),
+            plugins: selecting.map(|plugin| (plugin.clone(), plugin.is_known_to_change_releases())).collect(),
             release: release.clone(),
             history: history.clone(),
             unreadable: None,
@@ -95,7 +95,7 @@ impl LiveService {
         }
         let scratch = self.scratch.path();
         let cache = ChartCache::open(&scratch.join("deployed"), scratch)?;
-        // It is given no cluster.
+        // It reaches the cluster only through a proxy of ours.
         let helm = Helm::find(&scratch.join("helm"), Connection::default(), render::TIMEOUT).await.ok();
         let charts = DeployedCharts::patient(self.cluster.clone(), cache.into(), helm.map(Arc::new));
         Box::pin(shturval_engine::mask_private_words(&charts, &self.snapshot, &self.secrets, messages)).await

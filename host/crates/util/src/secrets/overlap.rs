@@ -12,43 +12,44 @@ const LONGEST_ENCODED: usize = 16 << 10;
 
 /// The lines, words and runs of some objects, ready to be compared with many secrets.
 pub struct Overlap {
-    /// Those that may be a password.
+    /// The lines, words and runs that are short enough for a password.
     parts: Vec<Surplus>,
     search: AhoCorasick,
-    /// The lines and words, one to a line.
-    whole: String,
+    /// The objects' lines and words, joined by line breaks.
+    text: String,
 }
 
 impl Overlap {
     /// Fails if there are too many to search for.
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, BuildError> {
         let parts = surplus(objects, &[] as &[Value]);
-        let whole = parts.iter().flat_map(|part| [&part.text, "\n"]).collect();
+        let text = parts.iter().flat_map(|part| [&part.text, "\n"]).collect();
         let mut parts = Vec::from_iter(with_runs(parts));
         parts.retain(|part| (SHORTEST_SECRET..=LONGEST_PASSWORD).contains(&part.text.len()));
         let search = AhoCorasick::builder().ascii_case_insensitive(true).build(parts.iter().map(|part| &part.text))?;
-        Ok(Self { parts, search, whole })
+        Ok(Self { parts, search, text })
     }
 
-    /// The parts that the secret has, in any case and even in base64, and the secret itself if a part has that.
-    pub fn with(&self, secret: &str) -> Vec<Surplus> {
-        let mut shared = self.with_plain(secret);
+    /// Each part of the objects that stands in the secret, in any case and even in base64. A short secret is returned
+    /// too if it stands in the objects, perhaps joined to another word.
+    pub fn shared_with(&self, secret: &str) -> Vec<Surplus> {
+        let mut shared = self.shared_with_plain(secret);
         if secret.len() <= LONGEST_ENCODED {
-            shared.extend(self.with_plain(&base64_runs::decoded(secret)));
+            shared.extend(self.shared_with_plain(&base64_runs::decoded(secret)));
         }
         shared
     }
 
-    fn with_plain(&self, secret: &str) -> Vec<Surplus> {
+    fn shared_with_plain(&self, secret: &str) -> Vec<Surplus> {
         let is_password = secret.len() <= LONGEST_PASSWORD;
         let found = self.search.find_overlapping_iter(secret);
         // A short word stands inside many a word of a file by chance.
         let found =
             found.filter(|it| is_password || extended(secret, &it.range(), char::is_alphanumeric) == it.range());
         let mut shared: Vec<_> = found.map(|it| self.parts[it.pattern()].clone()).collect();
-        if is_password && self.whole.contains(secret) {
+        if is_password && self.text.contains(secret) {
             // A mask on `secret` alone would tell a part of `my-secret-phrase`.
-            let elsewhere = self.whole.replace(secret, "\n");
+            let elsewhere = self.text.replace(secret, "\n");
             shared.retain(|part| elsewhere.contains(&part.text));
             shared.push(Surplus { key: "password".into(), text: secret.into() });
         }
@@ -76,7 +77,7 @@ mod tests {
             ("my-secret-phrase", "my-secret-phrase"),
             ("Zq7vK2mXw9Lp", ""),
         ] {
-            let shared: BTreeSet<_> = overlap.with(secret).into_iter().map(|it| it.text).collect();
+            let shared: BTreeSet<_> = overlap.shared_with(secret).into_iter().map(|it| it.text).collect();
             assert_eq!(Vec::from_iter(shared).join(" "), expected);
         }
     }

@@ -2,7 +2,7 @@
 //! has the same word elsewhere.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -19,10 +19,10 @@ type Place = Vec<String>;
 /// How often each run of letters and digits stands in one place.
 type Counts = HashMap<String, usize>;
 
-/// A text that an object has and the rendering lacks.
+/// A text of an object that may not be the chart's own, as when another rendering lacks it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Surplus {
-    /// The key that it stands under.
+    /// The key that it stands under, or `password` if that is not known.
     pub key: String,
     /// Its words, and any part of them that a message may quote alone.
     pub text: String,
@@ -36,11 +36,8 @@ pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Bor
         for (place, texts) in texts_by_place(object) {
             let others: Vec<_> = counterparts.iter().filter_map(|other| other.get(&place)).collect();
             let (own, allowed) = (counts(&texts), &highest_counts(&others));
-            // A list that has grown repeats its words, and one of them may be the password that has gone.
-            let has_grown = counterparts.len() == 1 && own.iter().any(|(run, count)| allowed.get(run) > Some(count));
-            let is_surplus = |run: &str| has_grown || own.get(run) > allowed.get(run);
-            let unchanged: HashSet<_> = others.iter().filter(|_| has_grown).flat_map(|texts| lines(texts)).collect();
-            let lines = lines(&texts).filter(|line| !unchanged.contains(line) && runs(line).any(is_surplus));
+            let is_surplus = |run: &str| own.get(run) > allowed.get(run);
+            let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
             let spans = lines.flat_map(|line| spans(line, &is_surplus));
             let replacements: Vec<_> = allowed.keys().filter(|run| allowed.get(*run) > own.get(*run)).collect();
             let parts = spans.flat_map(|span| parts(span, &replacements));
@@ -63,10 +60,6 @@ fn counterparts<'a>(object: &Value, public: &'a [impl Borrow<Value>]) -> Vec<&'a
     let of_kind = || public.iter().map(Borrow::<Value>::borrow).filter(|other| other["kind"] == object["kind"]);
     let namesakes: Vec<_> = of_kind().filter(|it| it["metadata"]["name"] == object["metadata"]["name"]).collect();
     if namesakes.is_empty() { of_kind().collect() } else { namesakes }
-}
-
-fn lines(texts: &[String]) -> impl Iterator<Item = &str> {
-    texts.iter().flat_map(|text| text.lines())
 }
 
 /// The highest count of each run, given the texts that several objects have in one place.
@@ -156,11 +149,6 @@ mod tests {
                 "my-own-phrase root root:my-own-phrase",
             ),
             (json!({"a": "mysql -padmin"}), json!({"a": "mysql -pZq7vK2"}), "admin padmin"),
-            (
-                json!({"a": "set -eux\nadd admin db admin"}),
-                json!({"a": "set -eux\nadd admin db Zq7vK2\nadd admin web Xw9Lp3"}),
-                "add admin db admin admin",
-            ),
             (json!({"pin": 4821, "name": "admin"}), json!({}), "4821 admin"),
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
         ] {

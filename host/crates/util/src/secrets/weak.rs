@@ -39,6 +39,11 @@ impl WeakPasswords {
         self.places(message).next().is_some()
     }
 
+    /// Whether this place has an ordinary word, as a part of one of the release's names.
+    pub(super) fn is_word_of_a_name(&self, message: &str, place: &Range<usize>) -> bool {
+        self.names.have_word(&message[place.clone()]) && self.names.explain(message, place)
+    }
+
     /// The words of the message that have one. The rest of a word would tell what is missing.
     pub(super) fn places<'a>(&'a self, message: &'a str) -> impl Iterator<Item = Range<usize>> {
         let found = self.texts.iter().flat_map(|text| message.match_indices(text));

@@ -130,7 +130,10 @@ impl PrivateWords {
             word.len() > place.len() && runs(STATUS_WORDS).any(|status| status == word)
         };
         let places = found.map(|(start, part)| start..start + part.len());
-        places.filter(move |place| !is_in_number(place) && !is_in_status_word(place)).chain(self.weak.places(message))
+        let is_chance = move |place: &Range<usize>| {
+            is_in_number(place) || is_in_status_word(place) || self.weak.is_word_of_a_name(message, place)
+        };
+        places.filter(move |place| !is_chance(place)).chain(self.weak.places(message))
     }
 }
 
