@@ -2,7 +2,8 @@
 //! has the same word elsewhere.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap};
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -31,14 +32,20 @@ pub struct Surplus {
 /// What the `real` objects have more than the `public` ones.
 pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Borrow<Value>]) -> BTreeSet<Surplus> {
     let mut found = BTreeSet::new();
+    let real = Vec::from_iter(real);
+    let taken: HashSet<_> = real.iter().map(|object| kind_and_name(object)).collect();
     for object in real {
-        let counterparts: Vec<_> = counterparts(object, public).into_iter().map(texts_by_place).collect();
+        let counterparts: Vec<_> = counterparts(object, public, &taken).into_iter().map(texts_by_place).collect();
         for (place, texts) in texts_by_place(object) {
             let others: Vec<_> = counterparts.iter().filter_map(|other| other.get(&place)).collect();
             let (own, allowed) = (counts(&texts), &highest_counts(&others));
             let is_surplus = |run: &str| own.get(run) > allowed.get(run);
             let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
-            let spans = lines.flat_map(|line| spans(line, &is_surplus));
+            let neighbours = LazyCell::new(|| neighbours_in(&others));
+            let spans = lines.flat_map(|line| {
+                let strays = strays(runs(line).filter(|run| !is_surplus(run)), &neighbours);
+                spans(line, &|run| is_surplus(run) || strays.contains(&run))
+            });
             let replacements: Vec<_> = allowed.keys().filter(|run| allowed.get(*run) > own.get(*run)).collect();
             let parts = spans.flat_map(|span| parts(span, &replacements));
             let key = place.last().cloned().unwrap_or_default();
@@ -55,11 +62,39 @@ pub fn with_runs(mut texts: BTreeSet<Surplus>) -> BTreeSet<Surplus> {
     texts
 }
 
-/// The object with the same name, or else all of its kind, since a name may have a revision or a random ending.
-fn counterparts<'a>(object: &Value, public: &'a [impl Borrow<Value>]) -> Vec<&'a Value> {
+fn kind_and_name(object: &Value) -> (&str, &str) {
+    (text(&object["kind"]), text(&object["metadata"]["name"]))
+}
+
+/// The object with the same name. A name may have a revision or a random ending, so failing that, all of its kind whose
+/// names no real object has `taken`.
+fn counterparts<'a>(object: &Value, public: &'a [impl Borrow<Value>], taken: &HashSet<(&str, &str)>) -> Vec<&'a Value> {
     let of_kind = || public.iter().map(Borrow::<Value>::borrow).filter(|other| other["kind"] == object["kind"]);
-    let namesakes: Vec<_> = of_kind().filter(|it| it["metadata"]["name"] == object["metadata"]["name"]).collect();
-    if namesakes.is_empty() { of_kind().collect() } else { namesakes }
+    let namesakes: Vec<_> = of_kind().filter(|other| kind_and_name(other) == kind_and_name(object)).collect();
+    if namesakes.is_empty() {
+        of_kind().filter(|other| !taken.contains(&kind_and_name(other))).collect()
+    } else {
+        namesakes
+    }
+}
+
+/// The runs of a line, with an empty one for either end.
+fn between_ends<'a>(runs: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    [""].into_iter().chain(runs).chain([""]).collect()
+}
+
+/// Each two runs that follow one another, given the texts that several objects have in one place.
+fn neighbours_in<'a>(places: &[&'a Vec<String>]) -> HashSet<[&'a str; 2]> {
+    let lines = places.iter().copied().flatten().flat_map(|text| text.lines()).map(|line| between_ends(runs(line)));
+    lines.flat_map(|line| line.array_windows().copied().collect::<Vec<_>>()).collect()
+}
+
+/// Those runs of a changed line that the rendering has only beside others, as in another branch of the template.
+fn strays<'a>(runs: impl Iterator<Item = &'a str>, neighbours: &HashSet<[&str; 2]>) -> Vec<&'a str> {
+    let is_stray = |&&[before, run, after]: &&[&str; 3]| {
+        !neighbours.contains(&[before, run]) && !neighbours.contains(&[run, after])
+    };
+    between_ends(runs).array_windows().filter(is_stray).map(|[_, run, _]| *run).collect()
 }
 
 /// The highest count of each run, given the texts that several objects have in one place.
@@ -149,6 +184,7 @@ mod tests {
                 "my-own-phrase root root:my-own-phrase",
             ),
             (json!({"a": "mysql -padmin"}), json!({"a": "mysql -pZq7vK2"}), "admin padmin"),
+            (json!({"a": "login admin now"}), json!({"a": "no admin account"}), "admin login login admin now"),
             (json!({"pin": 4821, "name": "admin"}), json!({}), "4821 admin"),
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
         ] {
@@ -156,5 +192,13 @@ mod tests {
             let found: BTreeSet<_> = surplus([&real], &[public]).into_iter().map(|it| it.text).collect();
             assert_eq!(Vec::from_iter(found).join(" "), expected);
         }
+    }
+
+    #[test]
+    fn an_object_with_a_random_name_is_not_compared_with_another_that_has_kept_its_name() {
+        let job = |name: &str, word: &str| json!({"kind": "Job", "metadata": {"name": name}, "args": ["run", word]});
+        let real = [job("migrate-a", "admin"), job("seed", "admin")];
+        let found = surplus(&real, &[job("migrate-b", ""), job("seed", "admin")]);
+        assert_eq!(Vec::from_iter(found), [Surplus { key: "args".into(), text: "admin".into() }]);
     }
 }
