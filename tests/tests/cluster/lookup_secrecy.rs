@@ -130,6 +130,37 @@ fn a_chart_that_fails_without_its_secret_has_no_word_of_its_objects_quoted() {
 }
 
 #[test]
+fn a_password_with_signs_at_its_ends_is_masked_after_a_rotation() {
+    for (name, password) in [("found-end", "abc!@#"), ("found-both", "P@ssw0rd!")] {
+        let source = format!(r#"first (list ({LOOKED_UP}) "{password}")"#);
+        assert_masked(name, &source, password, Some("Zq7vK2mXw9Lp"));
+    }
+}
+
+#[test]
+fn a_default_is_masked_under_a_key_that_ends_like_a_user_and_in_a_releases_own_file() {
+    let own = r#"{{- $old := (lookup "v1" "Secret" .Release.Namespace "own").data }}
+{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {PASSWORD_APP_USER: badger, conf: "port 1\nrequirepass ferret"} }
+---
+"#;
+    let name = "found-own";
+    let (_server, service) = planted(name, &(own.to_owned() + &running(r#""login badger or ferret""#)), json!({}));
+    World::shared().service(name, json!({"reponame": name})).ready();
+    assert_quoted(&service, name, "login *** or ***");
+}
+
+#[test]
+fn a_template_that_refuses_a_weak_password_does_not_name_it() {
+    let name = "found-refused";
+    let guard =
+        format!(r#"{{{{ if eq ({LOOKED_UP}) "ferret" }}}}{{{{ fail "the password ferret is known" }}}}{{{{ end }}}}"#);
+    let (_server, service) = planted(name, &guard, json!({}));
+    service.secret("outside", json!({"word": "ferret"}));
+    World::shared().service(name, json!({"reponame": name}));
+    service.wait_for_message("Install", "ErrorInstallService", "the password *** is known");
+}
+
+#[test]
 fn the_proxy_for_lookup_only_reads_and_only_for_helm() {
     let script = r#"
 if grep -qs '"current-context":"proxy"' "$KUBECONFIG"; then

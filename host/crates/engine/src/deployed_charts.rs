@@ -80,7 +80,7 @@ impl DeployedCharts {
         } else if self.helm.is_none() {
             "Helm is not on the PATH"
         } else {
-            "Helm cannot render the deployed chart again in time, both with and without the cluster"
+            "Helm cannot render the deployed chart again: it fails with or without the cluster, or takes too long"
         }
     }
 

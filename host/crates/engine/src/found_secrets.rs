@@ -6,10 +6,11 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::Value;
-use shturval_helm::redact::{evident_passwords, passwords_of, promises_password};
+use shturval_helm::redact::{evident_passwords, passwords_of, promises_password, sounds_secret};
 use shturval_util::secrets::{Overlap, Surplus, contents, held_by, runs};
 
-/// The last words of the keys under which a Secret has a name.
+/// The last words of the keys under which a Secret has a name. A chart may take a password from any other key, even
+/// from one that sounds like a setting, such as `superuser`.
 const KEYS_OF_NAMES: [&str; 4] = ["user", "username", "host", "database"];
 
 /// The secrets that one rendering has found, as far as a revision's objects have them.
@@ -59,5 +60,5 @@ impl FoundSecrets {
 }
 
 fn is_for_a_name(key: &str) -> bool {
-    runs(key).last().is_some_and(|word| KEYS_OF_NAMES.contains(&word.to_lowercase().as_str()))
+    !sounds_secret(key) && runs(key).last().is_some_and(|word| KEYS_OF_NAMES.contains(&word.to_lowercase().as_str()))
 }

@@ -103,7 +103,7 @@ impl Rendition {
     }
 }
 
-/// Many a chart refuses an upgrade whose password `lookup` does not find.
+/// Renders as asked, or else as for an install: many a chart refuses an upgrade whose password `lookup` does not find.
 async fn or_as_install<'a, Rendering>(
     request: Request<'a>,
     render: impl Fn(Request<'a>) -> Rendering,

@@ -1,4 +1,4 @@
-//! Stands between one run of Helm and the API server, to see what a chart's `lookup` finds. It only reads.
+//! Stands between one Helm process and the API server, to see what a chart's `lookup` finds. It only reads.
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -35,7 +35,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Is called with each object that `lookup` finds.
 pub type Observer = Arc<dyn Fn(&Value) + Send + Sync>;
 
-/// It listens on loopback, with a certificate and a token that are made up for this run. The node's other processes
+/// It listens on loopback, with a certificate and a token that are made up for that process. The node's other processes
 /// share that loopback if the operator has `hostNetwork`.
 pub(crate) struct LookupProxy {
     listener: TlsListener,

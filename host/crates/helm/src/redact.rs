@@ -141,8 +141,8 @@ pub fn passwords_of(secret: &Value, may_hold: fn(&str) -> bool) -> Vec<String> {
 
 fn passwords_in_line(line: &str) -> Vec<&str> {
     // This spares certificates and other large files the slow patterns.
-    let setting = line.trim_end_matches('=').split_once([':', '=']).filter(|_| line.len() <= LONGEST_SETTING);
-    let Some((key, value)) = setting else { return Vec::new() };
+    let setting = line.trim_end_matches('=').split_once([':', '=']).or(line.trim().split_once(' '));
+    let Some((key, value)) = setting.filter(|_| line.len() <= LONGEST_SETTING) else { return Vec::new() };
     let [key, value] = [key, value].map(|part| part.trim_matches([' ', '\t', '"', '\'', ',']));
     embedded(line).into_iter().chain(holds_secret(key).then_some(value)).collect()
 }

@@ -1,5 +1,7 @@
 //! Keeps secrets out of the errors of a rendering, by the rule of [`crate::public_words`].
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::anyhow;
@@ -8,7 +10,7 @@ use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::Verb;
 use shturval_util::json::Values;
-use shturval_util::secrets::{MASK, Names, Words, mask_words_outside, runs, stand_ins};
+use shturval_util::secrets::{COMMON_PASSWORDS, MASK, Names, Words, mask_words, mask_words_outside, runs, stand_ins};
 
 use super::deploy::PreparedDeploy;
 use crate::capabilities::capabilities;
@@ -36,6 +38,10 @@ static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
     Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
 });
 
+/// A call of `eq` whose first or last argument is a quoted word.
+static COMPARISON: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"\beq +(?:"([^\s"]{4,})"|[^}\n]*?"([^\s"]{4,})" *(?:\) *)*-?\}\})"#).ok());
+
 /// Splits an error where it first names a template, or tells of a panic in one. Only what follows can quote its data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
     message.find("/templates/").or(message.find("template failed: ")).map(|start| message.split_at(start))
@@ -53,7 +59,19 @@ fn with_only_phrases(cause: &str, inputs: &Inputs, names: &Names, is_from_helm: 
         quoted.chain(places.find_iter(cause).map(|place| place.range())).chain(names.places(cause)).collect();
     let mut wording = Words::default();
     wording.add(is_from_helm.then_some(WORDING));
-    mask_words_outside(cause, &kept, |word| wording.lack(word))
+    let refused = compared_words(&templates);
+    mask_words(&mask_words_outside(cause, &kept, |word| wording.lack(word)), |word| refused.contains(word))
+}
+
+/// The words that a template compares something with, and the common passwords. A phrase may name one to refuse it.
+fn compared_words<'a>(templates: &'a [Cow<str>]) -> HashSet<&'a str> {
+    let comparisons =
+        templates.iter().flat_map(|code| COMPARISON.iter().flat_map(|pattern| pattern.captures_iter(code)));
+    comparisons
+        .filter_map(|found| found.get(1).or(found.get(2)))
+        .map(|word| word.as_str())
+        .chain(COMMON_PASSWORDS)
+        .collect()
 }
 
 /// Those of the deployed objects, and of the Secrets that the `inputs` refer to.

@@ -30,8 +30,8 @@ impl Overlap {
         Ok(Self { parts, search, text })
     }
 
-    /// Each part of the objects that stands in the secret, in any case and even in base64. A short secret is returned
-    /// too if it stands in the objects, perhaps joined to another word.
+    /// Each part of the objects that is a word of the secret, in any case and even in base64. A short secret is
+    /// returned too if it stands in the objects, perhaps joined to another word.
     pub fn shared_with(&self, secret: &str) -> Vec<Surplus> {
         let mut shared = self.shared_with_plain(secret);
         if secret.len() <= LONGEST_ENCODED {
@@ -41,13 +41,10 @@ impl Overlap {
     }
 
     fn shared_with_plain(&self, secret: &str) -> Vec<Surplus> {
-        let is_password = secret.len() <= LONGEST_PASSWORD;
         let found = self.search.find_overlapping_iter(secret);
-        // A short word stands inside many a word of a file by chance.
-        let found =
-            found.filter(|it| is_password || extended(secret, &it.range(), char::is_alphanumeric) == it.range());
+        let found = found.filter(|it| extended(secret, &it.range(), char::is_alphanumeric) == it.range());
         let mut shared: Vec<_> = found.map(|it| self.parts[it.pattern()].clone()).collect();
-        if is_password && self.text.contains(secret) {
+        if secret.len() <= LONGEST_PASSWORD && self.text.contains(secret) {
             // A mask on `secret` alone would tell a part of `my-secret-phrase`.
             let elsewhere = self.text.replace(secret, "\n");
             shared.retain(|part| elsewhere.contains(&part.text));
@@ -69,8 +66,8 @@ mod tests {
     fn an_object_shares_the_part_of_a_secret_that_a_chart_has_taken() {
         let overlap = Overlap::of([&json!({"run": "login SWORDFISH -padmin word my-secret-phrase"})]).unwrap();
         for (secret, expected) in [
-            ("bob:swordfish:1001", "SWORDFISH word"),
-            ("login99", "login"),
+            ("bob:swordfish:1001", "SWORDFISH"),
+            ("login99", ""),
             ("admin", "admin"),
             ("bG9naW4=", "login"),
             ("db:\n  password: swordfish\n  host: some.where.far.away\n  logins: [one, two]", "SWORDFISH"),

@@ -1,9 +1,10 @@
-//! Compares objects place by place with another rendering of their chart. That finds a former password even if the chart
-//! has the same word elsewhere.
+//! Compares objects place by place with another rendering of their chart. That finds a former password even if the
+//! chart has the same word elsewhere.
 
 use std::borrow::Borrow;
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -14,6 +15,9 @@ use crate::json::{self, text};
 const NAMING_FIELDS: [&str; 5] = ["apiVersion", "kind", "name", "namespace", "image"];
 /// The signs that stand between a password and its user, host or key.
 const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
+/// The signs that a password may begin or end with, and how many of them count at either end.
+const PASSWORD_SIGNS: &[u8] = b"!#$%&*+?@^~_";
+const MAX_SIGNS: usize = 6;
 
 /// The keys that lead to a text. The items of a list share its place, since they may move.
 type Place = Vec<String>;
@@ -25,7 +29,7 @@ type Counts = HashMap<String, usize>;
 pub struct Surplus {
     /// The key that it stands under, or `password` if that is not known.
     pub key: String,
-    /// Its words, and any part of them that a message may quote alone.
+    /// A phrase, a word or a part of one, as a message may quote it.
     pub text: String,
 }
 
@@ -44,7 +48,8 @@ pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Bor
             let neighbours = LazyCell::new(|| neighbours_in(&others));
             let spans = lines.flat_map(|line| {
                 let strays = strays(runs(line).filter(|run| !is_surplus(run)), &neighbours);
-                spans(line, &|run| is_surplus(run) || strays.contains(&run))
+                let spans = spans(line, &|run| is_surplus(run) || strays.contains(&run));
+                spans.into_iter().flat_map(|span| with_signs(line, span))
             });
             let replacements: Vec<_> = allowed.keys().filter(|run| allowed.get(*run) > own.get(*run)).collect();
             let parts = spans.flat_map(|span| parts(span, &replacements));
@@ -138,16 +143,25 @@ fn collect(tree: &Value, place: &mut Place, texts: &mut HashMap<Place, Vec<Strin
 }
 
 /// Each longest stretch of a line whose runs are all surplus.
-fn spans<'a>(line: &'a str, is_surplus: &impl Fn(&str) -> bool) -> Vec<&'a str> {
+fn spans(line: &str, is_surplus: &impl Fn(&str) -> bool) -> Vec<Range<usize>> {
     let offset = |run: &str| run.as_ptr().addr() - line.as_ptr().addr();
     let runs: Vec<_> = runs(line).map(|run| (run, is_surplus(run))).collect();
     let series = runs.chunk_by(|(_, one), (_, other)| one == other).filter_map(|it| it.first().zip(it.last()));
     let series = series.filter(|((_, is_surplus), _)| *is_surplus);
-    series.map(|((first, _), (last, _))| &line[offset(first)..offset(last) + last.len()]).collect()
+    series.map(|((first, _), (last, _))| offset(first)..offset(last) + last.len()).collect()
 }
 
-/// The span, its words, and each without what the template has joined to it, such as the option in `-padmin`.
-/// The runs that the rendering has as `replacements` have that too.
+/// A span by itself, and with some or all of the signs at its ends, since they may belong to a password.
+fn with_signs(line: &str, span: Range<usize>) -> impl Iterator<Item = &str> {
+    let is_sign = |byte: &u8| PASSWORD_SIGNS.contains(byte);
+    let before = line[..span.start].bytes().rev().take(MAX_SIGNS).take_while(is_sign).count();
+    let after = line[span.end..].bytes().take(MAX_SIGNS).take_while(is_sign).count();
+    (span.start - before..=span.start)
+        .flat_map(move |start| (span.end..=span.end + after).map(move |end| &line[start..end]))
+}
+
+/// The span, its words, and the span without what the template has joined to it, such as the option in `-padmin`. That
+/// is found as the start or the end that it shares with one of the `replacements`, which the rendering has instead.
 fn parts<'a>(span: &'a str, replacements: &[&String]) -> Vec<&'a str> {
     let words: Vec<_> = span.split(|it: char| it.is_whitespace() || SEPARATORS.contains(it)).collect();
     let others = || replacements.iter().filter(|run| !words.contains(&run.as_str()));
@@ -158,7 +172,12 @@ fn parts<'a>(span: &'a str, replacements: &[&String]) -> Vec<&'a str> {
     let without_start = (1..=starts.max().unwrap_or(0)).filter_map(|length| span.get(length..));
     let without_end = (1..=ends.max().unwrap_or(0)).filter_map(|length| span.get(..span.len() - length));
     let unjoined = without_start.chain(without_end).filter(|rest| rest.len() > span.len() / 2);
-    unjoined.chain(words).chain([span]).filter(|part| part.len() >= super::SHORTEST_SECRET).collect()
+    unjoined
+        .chain(words)
+        .chain(span.split_whitespace())
+        .chain([span])
+        .filter(|part| part.len() >= super::SHORTEST_SECRET)
+        .collect()
 }
 
 #[cfg(test)]
@@ -181,7 +200,7 @@ mod tests {
             (
                 json!({"a": "pg://root:my-own-phrase@db"}),
                 json!({"a": "pg://:@db"}),
-                "my-own-phrase root root:my-own-phrase",
+                "my-own-phrase root root:my-own-phrase root:my-own-phrase@",
             ),
             (json!({"a": "mysql -padmin"}), json!({"a": "mysql -pZq7vK2"}), "admin padmin"),
             (json!({"a": "login admin now"}), json!({"a": "no admin account"}), "admin login login admin now"),
