@@ -17,7 +17,7 @@ fn no_error_has_what_lookup_has_found_or_what_a_chart_has_made_of_a_secret() {
 "#;
     let world = World::shared();
     world.namespace("far-secret");
-    world.handle("far-secret").secret("db", json!({"phrase": "wild horse nine", "role": "replication"}));
+    world.handle("far-secret").secret("db", json!({"phrase": "wild horse nine", "role": "for replication only"}));
     for (name, source, sources) in
         [("far-fetched", looked_up, json!([])), ("far-derived", ".Values.word", json!([password_from("db", "word")]))]
     {

@@ -131,7 +131,13 @@ fn a_chart_that_fails_without_its_secret_has_no_word_of_its_objects_quoted() {
 
 #[test]
 fn a_password_with_signs_at_its_ends_is_masked_after_a_rotation() {
-    for (name, password) in [("found-end", "abc!@#"), ("found-both", "P@ssw0rd!")] {
+    for (name, password) in [
+        ("found-end", "abc!@#"),
+        ("found-both", "P@ssw0rd!"),
+        ("found-dashes", "-admin-"),
+        ("found-padded", "server=="),
+        ("found-only", "!@#$%^&*"),
+    ] {
         let source = format!(r#"first (list ({LOOKED_UP}) "{password}")"#);
         assert_masked(name, &source, password, Some("Zq7vK2mXw9Lp"));
     }
@@ -151,13 +157,36 @@ fn a_default_is_masked_under_a_key_that_ends_like_a_user_and_in_a_releases_own_f
 
 #[test]
 fn a_template_that_refuses_a_weak_password_does_not_name_it() {
-    let name = "found-refused";
-    let guard =
-        format!(r#"{{{{ if eq ({LOOKED_UP}) "ferret" }}}}{{{{ fail "the password ferret is known" }}}}{{{{ end }}}}"#);
-    let (_server, service) = planted(name, &guard, json!({}));
-    service.secret("outside", json!({"word": "ferret"}));
+    let spelt = r#""the password ferret is known""#;
+    let quoted = r#"(printf "the password %s is known" $found)"#;
+    for (name, password, condition, message) in [
+        ("found-refused", "ferret", r#"eq $found "ferret""#, spelt),
+        ("found-among", "ferret", r#"or (eq $found "ferret") (eq $found "badger")"#, spelt),
+        ("found-short", "dig", "$found", quoted),
+        ("found-bare", "!@#$%^&*", "$found", quoted),
+    ] {
+        let guard =
+            format!("{{{{ $found := {LOOKED_UP} }}}}{{{{ if {condition} }}}}{{{{ fail {message} }}}}{{{{ end }}}}");
+        let (_server, service) = planted(name, &guard, json!({}));
+        service.secret("outside", json!({"word": password}));
+        World::shared().service(name, json!({"reponame": name}));
+        service.wait_for_message("Install", "ErrorInstallService", "the password *** is known");
+    }
+}
+
+#[test]
+fn a_template_that_fails_for_what_it_has_found_keeps_its_advice() {
+    let template = r#"
+{{- define "advice" }}cannot leave standalone: set {{ .key }} to true{{ end }}
+{{- $mode := "cluster" }}
+{{- if and (FOUND) (ne (toString .Values.migrate) "true") (not (eq $mode "standalone")) }}
+{{- fail (include "advice" (dict "key" "auth.migrate")) }}
+{{- end }}"#;
+    let name = "found-advice";
+    let (_server, service) = planted(name, &template.replace("FOUND", LOOKED_UP), json!({}));
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
     World::shared().service(name, json!({"reponame": name}));
-    service.wait_for_message("Install", "ErrorInstallService", "the password *** is known");
+    service.wait_for_message("Install", "ErrorInstallService", "cannot leave standalone: set auth.migrate to true");
 }
 
 #[test]

@@ -1,11 +1,13 @@
-//! Compares what a chart's `lookup` finds with the objects that the chart has made. Only what they share is kept, since
-//! a chart may list every Secret of the cluster.
+//! Compares what a chart's `lookup` finds with the objects that the chart has made, or with its error. Only what they
+//! share is kept, since a chart may list every Secret of the cluster.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
+use shturval_helm::Observer;
 use shturval_helm::redact::{evident_passwords, passwords_of, promises_password, sounds_secret};
 use shturval_util::secrets::{Overlap, Surplus, contents, held_by, runs};
 
@@ -13,7 +15,7 @@ use shturval_util::secrets::{Overlap, Surplus, contents, held_by, runs};
 /// from one that sounds like a setting, such as `superuser`.
 const KEYS_OF_NAMES: [&str; 4] = ["user", "username", "host", "database"];
 
-/// The secrets that one rendering has found, as far as a revision's objects have them.
+/// The secrets that one rendering has found, as far as a revision's objects or an error have them.
 pub(crate) struct FoundSecrets {
     overlap: Overlap,
     /// The files in the revision's own Secrets. Most of their words are the chart's.
@@ -23,13 +25,28 @@ pub(crate) struct FoundSecrets {
 }
 
 impl FoundSecrets {
-    pub fn for_objects<'a>(objects: impl Iterator<Item = &'a Value> + Clone) -> Result<Self> {
-        let own_files = objects.clone().flat_map(held_by).filter(|text| text.contains('\n')).collect();
-        Ok(Self { overlap: Overlap::of(objects)?, own_files, shared: Mutex::default() })
+    pub fn for_objects<'a>(objects: impl Iterator<Item = &'a Value> + Clone) -> Result<Arc<Self>> {
+        Ok(Self::new(Overlap::of(objects.clone())?, objects))
+    }
+
+    /// For the error of a template, in a release that has the `deployed` objects.
+    pub fn for_error<'a>(error: &str, deployed: impl Iterator<Item = &'a Value>) -> Result<Arc<Self>> {
+        Ok(Self::new(Overlap::of([&json!({"error": error})])?, deployed))
+    }
+
+    fn new<'a>(overlap: Overlap, own_objects: impl Iterator<Item = &'a Value>) -> Arc<Self> {
+        let own_files = own_objects.flat_map(held_by).filter(|text| text.contains('\n')).collect();
+        Arc::new(Self { overlap, own_files, shared: Mutex::default() })
+    }
+
+    /// What tells it of each object that a rendering finds.
+    pub fn observer(self: &Arc<Self>) -> Observer {
+        let found = self.clone();
+        Arc::new(move |object| found.note(object))
     }
 
     /// Takes an answer of the API server, which may be one of discovery.
-    pub fn note(&self, found: &Value) {
+    fn note(&self, found: &Value) {
         if found["metadata"].is_object() {
             let secrets = self.secrets_in(found);
             let shared: Vec<_> = secrets.iter().flat_map(|secret| self.overlap.shared_with(secret)).collect();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use shturval_api::ExtraArgs;
 use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
-use shturval_helm::{Helm, Observer, Request};
+use shturval_helm::{Helm, Request};
 use shturval_policy::release::{Release, ReleaseName, Verb};
 use shturval_util::digest;
 use shturval_util::json::Values;
@@ -76,12 +76,8 @@ impl Rendition {
         let objects = self.objects();
         let objects = || objects.iter().map(AsRef::as_ref);
 
-        let found = Arc::new(FoundSecrets::for_objects(objects())?);
-        let observer: Observer = {
-            let found = found.clone();
-            Arc::new(move |object| found.note(object))
-        };
-        let render = |request| helm.render_observed(request, revision.saturating_sub(1), cluster, observer.clone());
+        let found = FoundSecrets::for_objects(objects())?;
+        let render = |request| helm.render_observed(request, revision.saturating_sub(1), cluster, found.observer());
         let mut looked_up = surplus(objects(), &or_as_install(request, render).await?);
         // If `lookup` has found nothing, the other rendering would be the same.
         if let Some(shared) = found.shared_texts() {

@@ -1,20 +1,23 @@
 //! Keeps secrets out of the errors of a rendering, by the rule of [`crate::public_words`].
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::anyhow;
 use regex_lite::Regex;
 use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
-use shturval_policy::release::Verb;
+use shturval_policy::release::{ReleaseName, Verb};
 use shturval_util::json::Values;
-use shturval_util::secrets::{COMMON_PASSWORDS, MASK, Names, Words, mask_words, mask_words_outside, runs, stand_ins};
+use shturval_util::secrets::{
+    COMMON_PASSWORDS, MASK, Names, Overlap, PrivateWords, SHORTEST_SECRET, Surplus, WeakPasswords, Words, mask_words,
+    mask_words_outside, runs, stand_ins,
+};
 
 use super::deploy::PreparedDeploy;
 use crate::capabilities::capabilities;
 use crate::deployed_charts::PATIENTLY;
+use crate::found_secrets::FoundSecrets;
 use crate::pass::Pass;
 use crate::public_words::Inputs;
 use crate::word_search::WordSearch;
@@ -28,56 +31,45 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
     failed end stream node content unexpected leading trailing UTF octet control characters";
 
-/// A quoted text of a template; what ends a phrase in it; and where an error names a template or a missing key.
-static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
-    let text = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`"#;
+/// Where an error names a template or a missing key.
+static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let place = concat!(
         r#"[\w.-]*(?:/[\w.-]+)*/templates/[\w./-]+(?::\d+)*|executing "[^"]*" at <.*?>:|error calling \w+|"#,
         r#"\b(?:contain|find|missing|no)(?: the)? key ["']?[\w.-]+|\bkey ["']?[\w.-]+["']? not found in (?i:secret)"#,
     );
-    Some([Regex::new(text).ok()?, Regex::new(r#"["`]|\\.|%[\d.+#-]*[a-z]"#).ok()?, Regex::new(place).ok()?])
+    Regex::new(place).ok()
 });
-
-/// A call of `eq` whose first or last argument is a quoted word.
-static COMPARISON: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"\beq +(?:"([^\s"]{4,})"|[^}\n]*?"([^\s"]{4,})" *(?:\) *)*-?\}\})"#).ok());
 
 /// Splits an error where it first names a template, or tells of a panic in one. Only what follows can quote its data.
 fn after_template(message: &str) -> Option<(&str, &str)> {
     message.find("/templates/").or(message.find("template failed: ")).map(|start| message.split_at(start))
 }
 
-/// The cause of a failure with only what the templates spell. A word by itself may be a weak password that `lookup` has
-/// found, although the chart has it too. So only the phrases of a template stay, the places in it, and the `names`.
-fn with_only_phrases(cause: &str, inputs: &Inputs, names: &Names, is_from_helm: bool) -> String {
-    let Some([texts, breaks, places]) = PATTERNS.as_ref() else { return MASK.into() };
-    let templates: Vec<_> = inputs.templates().collect();
-    let texts = templates.iter().flat_map(|code| texts.find_iter(code)).map(|text| text.as_str());
-    let phrases = texts.flat_map(|text| breaks.split(text)).filter(|phrase| phrase.contains(' '));
-    let quoted = phrases.flat_map(|phrase| cause.match_indices(phrase)).map(|(start, it)| start..start + it.len());
-    let kept: Vec<_> =
-        quoted.chain(places.find_iter(cause).map(|place| place.range())).chain(names.places(cause)).collect();
-    let mut wording = Words::default();
-    wording.add(is_from_helm.then_some(WORDING));
-    let refused = compared_words(&templates);
-    mask_words(&mask_words_outside(cause, &kept, |word| wording.lack(word)), |word| refused.contains(word))
+/// The `cause` of a failure with only the places that it names, and the words that are in all these `sources`.
+fn with_only_words_of(cause: &str, sources: &[Words]) -> String {
+    let places: Vec<_> = PLACE.iter().flat_map(|pattern| pattern.find_iter(cause)).map(|it| it.range()).collect();
+    mask_words_outside(cause, &places, |word| sources.iter().any(|words| words.lack(word)))
 }
 
-/// The words that a template compares something with, and the common passwords. A phrase may name one to refuse it.
-fn compared_words<'a>(templates: &'a [Cow<str>]) -> HashSet<&'a str> {
-    let comparisons =
-        templates.iter().flat_map(|code| COMPARISON.iter().flat_map(|pattern| pattern.captures_iter(code)));
-    comparisons
-        .filter_map(|found| found.get(1).or(found.get(2)))
-        .map(|word| word.as_str())
-        .chain(COMMON_PASSWORDS)
-        .collect()
+/// Whether a template spells each use of a `word` in the `cause`, together with the words on either side.
+fn is_only_in_phrases(word: &str, cause: &str, templates: &[Cow<str>]) -> bool {
+    let words: Vec<_> = [""].into_iter().chain(cause.split_whitespace()).chain([""]).collect();
+    let is_spelt = |phrase: &[&str]| templates.iter().any(|code| code.contains(phrase.join(" ").trim()));
+    !word.contains(char::is_whitespace) && words.windows(3).filter(|phrase| phrase[1].contains(word)).all(is_spelt)
 }
 
-/// Those of the deployed objects, and of the Secrets that the `inputs` refer to.
-fn names(Pass { snapshot, .. }: &Pass, inputs: &Inputs) -> Names {
-    let objects: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
-    Names::of(&objects, inputs.secret_names().iter().chain([&snapshot.release.namespace, &snapshot.release.name]))
+/// The `cause` of a failure without these passwords, or a common one. A template may spell one in order to refuse it.
+fn without_passwords(cause: &str, passwords: &[String], names: Names) -> String {
+    let mut private = PrivateWords::default();
+    private.weak = WeakPasswords::beside(names);
+    private.weak.add(passwords.iter().map(String::as_str).chain(COMMON_PASSWORDS));
+    let is_short_password = |word: &str| word.len() < SHORTEST_SECRET && passwords.iter().any(|it| it == word);
+    mask_words(&private.mask(cause), is_short_password)
+}
+
+/// Those of the release and its `deployed` objects, and of the Secrets that the `inputs` refer to.
+fn names(release: &ReleaseName, deployed: &[Value], inputs: &Inputs) -> Names {
+    Names::of(deployed, inputs.secret_names().iter().chain([&release.namespace, &release.name]))
 }
 
 /// Whether two errors of templates differ at most in the order of their words. Go gives a map's keys in any order.
@@ -96,19 +88,44 @@ impl PreparedDeploy<'_> {
         let message = format!("{error:#}");
         let Some((head, cause)) = after_template(&message) else { return error };
         let inputs = self.inputs().await;
-        // Helm puts this before the text of `fail` and `required`.
-        let is_from_helm = !head.contains("execution error at (");
-        let phrases = if inputs.may_look_up_passwords() {
-            with_only_phrases(cause, &inputs, &names(pass, &inputs), is_from_helm)
-        } else {
-            cause.into()
+        let spelt = match inputs.may_look_up_passwords() {
+            true => self.without_looked_up(pass, &inputs, &message).await.unwrap_or_else(|| MASK.into()),
+            false => cause.into(),
         };
         let Some(public) = inputs.public_words(&pass.snapshot, &pass.secrets) else { return error };
-        let masked = public.mask(&phrases, WORDING);
+        let masked = public.mask(&spelt, WORDING);
         if masked == cause || self.fails_without_secrets(pass, cause).await {
             return error;
         }
         anyhow!("{head}{masked}")
+    }
+
+    /// The cause in a template's error, with only what the templates spell and no looked-up Secret holds. The chart is
+    /// rendered again, to see what `lookup` finds.
+    async fn without_looked_up(&self, pass: &Pass<'_>, inputs: &Inputs, error: &str) -> Option<String> {
+        let (head, cause) = after_template(error)?;
+        let Pass { engine, snapshot, .. } = pass;
+        let deployed: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
+        let names = names(&snapshot.release, &deployed, inputs);
+
+        let found = FoundSecrets::for_error(cause, deployed.iter()).ok()?;
+        let previous = snapshot.history.newest_number();
+        let again = engine.helm.render_observed(self.request(pass), previous, &engine.cluster, found.observer()).await;
+        // A Secret may have changed between the two renderings.
+        let mut repeated = Words::default();
+        repeated.add(again.err().map(|error| format!("{error:#}")));
+
+        let (templates, mut spelt): (Vec<_>, _) = (inputs.templates().collect(), Words::default());
+        spelt.add(&templates);
+        spelt.add(names.all());
+        // Helm puts this before the text of `fail` and `required`.
+        spelt.add((!head.contains("execution error at (")).then_some(WORDING));
+
+        // A long secret has many an ordinary word by chance.
+        let is_quoted = |it: &Surplus| it.key == Overlap::WHOLE || !is_only_in_phrases(&it.text, cause, &templates);
+        let passwords: Vec<_> =
+            found.shared_texts().into_iter().flatten().filter(is_quoted).map(|it| it.text).collect();
+        Some(with_only_words_of(&without_passwords(cause, &passwords, names), &[spelt, repeated]))
     }
 
     /// An error about the `rendered` objects, as it may be shown.

@@ -5,6 +5,7 @@ mod mask;
 mod names;
 mod overlap;
 mod places;
+mod signs;
 mod spellings;
 pub mod stand_ins;
 mod surplus;
@@ -38,6 +39,8 @@ pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs}
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
+/// The signs that stand between a password and its user, host or key.
+const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
 /// A secret longer than this may be a whole file, full of ordinary words.
 const LONGEST_PASSWORD: usize = 64;
 /// The shortest part of such a secret that is masked, unless it is a whole line.

@@ -76,12 +76,6 @@ impl Names {
         is_word(secret) && self.names.iter().chain(&self.images).any(|name| name.contains(secret))
     }
 
-    /// Where a message has one of them as a name.
-    pub fn places(&self, message: &str) -> Vec<Range<usize>> {
-        let found = self.names.iter().flat_map(|name| message.match_indices(name));
-        found.map(|(start, name)| start..start + name.len()).filter(|place| self.explain(message, place)).collect()
-    }
-
     /// Whether a whole message is an everyday verdict, which quotes nothing.
     pub fn explain_all_of(&self, message: &str) -> bool {
         message.split(|it| CLAUSE_ENDS.contains(it)).all(|clause| clause.trim().is_empty() || self.is_everyday(clause))

@@ -20,6 +20,9 @@ pub struct Overlap {
 }
 
 impl Overlap {
+    /// The key of a shared text that is a whole secret.
+    pub const WHOLE: &str = "password";
+
     /// Fails if there are too many to search for.
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, BuildError> {
         let parts = surplus(objects, &[] as &[Value]);
@@ -48,7 +51,7 @@ impl Overlap {
             // A mask on `secret` alone would tell a part of `my-secret-phrase`.
             let elsewhere = self.text.replace(secret, "\n");
             shared.retain(|part| elsewhere.contains(&part.text));
-            shared.push(Surplus { key: "password".into(), text: secret.into() });
+            shared.push(Surplus { key: Self::WHOLE.into(), text: secret.into() });
         }
         shared
     }

@@ -8,16 +8,12 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{held_by, runs};
+use super::signs::{EndSigns, surplus_series};
+use super::{SEPARATORS, held_by, runs};
 use crate::json::{self, text};
 
 /// The fields that say what an object or a container is. Their texts are public.
 const NAMING_FIELDS: [&str; 5] = ["apiVersion", "kind", "name", "namespace", "image"];
-/// The signs that stand between a password and its user, host or key.
-const SEPARATORS: &str = ":@/=,;&\"'`()[]{}<>";
-/// The signs that a password may begin or end with, and how many of them count at either end.
-const PASSWORD_SIGNS: &[u8] = b"!#$%&*+?@^~_";
-const MAX_SIGNS: usize = 6;
 
 /// The keys that lead to a text. The items of a list share its place, since they may move.
 type Place = Vec<String>;
@@ -46,13 +42,14 @@ pub fn surplus<'a>(real: impl IntoIterator<Item = &'a Value>, public: &[impl Bor
             let is_surplus = |run: &str| own.get(run) > allowed.get(run);
             let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| runs(line).any(is_surplus));
             let neighbours = LazyCell::new(|| neighbours_in(&others));
+            let signs = LazyCell::new(|| EndSigns::of(&texts, &others));
             let spans = lines.flat_map(|line| {
                 let strays = strays(runs(line).filter(|run| !is_surplus(run)), &neighbours);
                 let spans = spans(line, &|run| is_surplus(run) || strays.contains(&run));
-                spans.into_iter().flat_map(|span| with_signs(line, span))
+                spans.into_iter().flat_map(|span| signs.around(line, span))
             });
             let replacements: Vec<_> = allowed.keys().filter(|run| allowed.get(*run) > own.get(*run)).collect();
-            let parts = spans.flat_map(|span| parts(span, &replacements));
+            let parts = spans.flat_map(|span| parts(span, &replacements)).chain(surplus_series(&texts, &others));
             let key = place.last().cloned().unwrap_or_default();
             found.extend(parts.map(|part| Surplus { key: key.clone(), text: part.into() }));
         }
@@ -151,15 +148,6 @@ fn spans(line: &str, is_surplus: &impl Fn(&str) -> bool) -> Vec<Range<usize>> {
     series.map(|((first, _), (last, _))| offset(first)..offset(last) + last.len()).collect()
 }
 
-/// A span by itself, and with some or all of the signs at its ends, since they may belong to a password.
-fn with_signs(line: &str, span: Range<usize>) -> impl Iterator<Item = &str> {
-    let is_sign = |byte: &u8| PASSWORD_SIGNS.contains(byte);
-    let before = line[..span.start].bytes().rev().take(MAX_SIGNS).take_while(is_sign).count();
-    let after = line[span.end..].bytes().take(MAX_SIGNS).take_while(is_sign).count();
-    (span.start - before..=span.start)
-        .flat_map(move |start| (span.end..=span.end + after).map(move |end| &line[start..end]))
-}
-
 /// The span, its words, and the span without what the template has joined to it, such as the option in `-padmin`. That
 /// is found as the start or the end that it shares with one of the `replacements`, which the rendering has instead.
 fn parts<'a>(span: &'a str, replacements: &[&String]) -> Vec<&'a str> {
@@ -204,6 +192,8 @@ mod tests {
             ),
             (json!({"a": "mysql -padmin"}), json!({"a": "mysql -pZq7vK2"}), "admin padmin"),
             (json!({"a": "login admin now"}), json!({"a": "no admin account"}), "admin login login admin now"),
+            (json!({"a": "--pass (admin)."}), json!({"a": "--pass ."}), "(admin (admin) admin admin)"),
+            (json!({"a": "login !@#$ ---- now"}), json!({"a": "login  ---- now"}), "!@#$"),
             (json!({"pin": 4821, "name": "admin"}), json!({}), "4821 admin"),
             (json!({"a": "the same"}), json!({"a": "the same", "b": "more"}), ""),
         ] {

@@ -9,8 +9,8 @@ use aho_corasick::{AhoCorasick, BuildError};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::mask::{mask_ranges, words_around};
-use super::{MASK, SHORTEST_PASSWORD, SHORTEST_SECRET, STATUS_WORDS, WeakPasswords};
+use super::mask::{extended, mask_ranges, words_around};
+use super::{MASK, SEPARATORS, SHORTEST_PASSWORD, SHORTEST_SECRET, STATUS_WORDS, WeakPasswords};
 use crate::{base64_runs, escape, json};
 
 /// The longest word that is looked for where a chart may have joined it to a secret.
@@ -76,6 +76,7 @@ impl Words {
             for word in series.iter().map(|(word, _)| word.as_str()) {
                 let foreign = runs(word).chain(signed_runs(word)).filter(|run| !self.has(run));
                 parts.extend(foreign.flat_map(|run| self.unjoined(run).chain([run])).chain([word]));
+                parts.extend(word.split(|it| SEPARATORS.contains(it)).filter(|piece| self.lack(piece)));
             }
         }
         parts
@@ -113,7 +114,8 @@ impl PrivateWords {
     /// The message without them, even in base64.
     pub fn mask(&self, message: &str) -> String {
         let message = &base64_runs::replace(message, |_, inner| self.occur_in(inner).then(|| MASK.into()));
-        mask_ranges(message, self.places(message).collect())
+        // A star beside the mask would be a password's.
+        mask_ranges(message, self.places(message).map(|place| extended(message, &place, |it| it == '*')).collect())
     }
 
     fn places<'a>(&'a self, message: &'a str) -> impl Iterator<Item = Range<usize>> {
@@ -193,6 +195,8 @@ mod tests {
             ("letmeinapp", "db refuses letmein", "db refuses ***"),
             ("pg://app:Zq7vK2mXw9Lp@db", "db refuses Zq7vK2mXw9Lp", "db refuses ***"),
             ("mysql --user app --password 'wild horse nine'", "bad \"wild horse nine\"", "bad \"***\""),
+            ("pg://app:Пароль№1@db", "db refuses Пароль№1", "db refuses ***"),
+            ("pg://app:#$aB3xY9!%&*@db", "db refuses #$aB3xY9!%&*", "db refuses ***"),
             ("a\npassword letmein", "letmein is weak", "*** is weak"),
             ("Admin@123", "Admin has Admin@123", "Admin has ***"),
             ("mysql --user app --password letmein", "letmein is weak", "*** is weak"),
