@@ -162,6 +162,7 @@ fn a_template_that_refuses_a_weak_password_does_not_name_it() {
     for (name, password, condition, message) in [
         ("found-refused", "ferret", r#"eq $found "ferret""#, spelt),
         ("found-among", "ferret", r#"or (eq $found "ferret") (eq $found "badger")"#, spelt),
+        ("found-cased", "Ferret", r#"eq (lower $found) "ferret""#, spelt),
         ("found-short", "dig", "$found", quoted),
         ("found-bare", "!@#$%^&*", "$found", quoted),
     ] {
@@ -187,6 +188,31 @@ fn a_template_that_fails_for_what_it_has_found_keeps_its_advice() {
     service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
     World::shared().service(name, json!({"reponame": name}));
     service.wait_for_message("Install", "ErrorInstallService", "cannot leave standalone: set auth.migrate to true");
+}
+
+#[test]
+fn the_error_of_a_template_keeps_the_values_the_places_and_helms_words() {
+    let mut errors = Vec::new();
+    let cases = [
+        (
+            "found-value",
+            "Zq7vK2",
+            r#"{{ if $found }}{{ fail (print "add " .Values.entry) }}{{ end }}"#,
+            "add smtp-login",
+        ),
+        ("found-key", "admin", r#"{{ if $found }}{{ fail "no key admin-pin" }}{{ end }}"#, "no key admin-pin"),
+        ("found-arity", "Zq7vK2", "{{ if $found }}{{ b64dec 1 2 }}{{ end }}", "wrong number of args for b64dec: want"),
+        ("found-empty", "!@#$%^&*", r#"{{ fail (printf "%q is weak" $found) }}"#, r#""***" is weak"#),
+    ];
+    for (name, password, guard, expected) in cases {
+        let (server, service) = planted(name, &format!("{{{{ $found := {LOOKED_UP} }}}}{guard}"), json!({}));
+        service.secret("outside", json!({"word": password}));
+        World::shared().service(name, json!({"reponame": name, "customvalues": {"entry": "smtp-login"}}));
+        errors.push((server, service, expected));
+    }
+    for (_server, service, expected) in errors {
+        service.wait_for_message("Install", "ErrorInstallService", expected);
+    }
 }
 
 #[test]

@@ -76,6 +76,8 @@ pub struct Pass<'a> {
     pub selection: Selection,
     /// What must not be shown.
     pub secrets: Secrets,
+    /// Whether it only makes a plan, whose values may be a stranger's guesses at a password.
+    pub is_preview: bool,
     /// What the hooks have read.
     pub reads: Arc<Reads>,
     /// Tells the user at once, since the change may yet run for minutes.

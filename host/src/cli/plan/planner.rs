@@ -152,6 +152,7 @@ impl<'a> Planner<'a> {
             snapshot,
             selection,
             secrets,
+            is_preview: true,
             reads,
             notify: &|_| {},
             spare: &|_| {},

@@ -132,7 +132,7 @@ impl ServiceActor {
         secrecy::renew(&secrets, &snapshot, self.state.memory.values());
         let latest = || context.latest(service.name());
         let (engine, notify, spare, latest) = (&context.engine, &notify, &spare, &latest);
-        let pass = Pass { engine, snapshot, selection, secrets, reads, notify, spare, latest };
+        let pass = Pass { engine, snapshot, selection, secrets, is_preview: false, reads, notify, spare, latest };
 
         let next = self.reconcile(&pass, &basis).await;
         self._hook_reads = Some(pass.reads);

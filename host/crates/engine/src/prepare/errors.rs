@@ -8,11 +8,12 @@ use regex_lite::Regex;
 use serde_json::Value;
 use shturval_helm::{Payload, Request, manifest};
 use shturval_policy::release::{ReleaseName, Verb};
-use shturval_util::json::Values;
+use shturval_util::json::{self, Values};
 use shturval_util::secrets::{
     COMMON_PASSWORDS, MASK, Names, Overlap, PrivateWords, SHORTEST_SECRET, Surplus, WeakPasswords, Words, mask_words,
-    mask_words_outside, runs, stand_ins,
+    runs, stand_ins,
 };
+use shturval_util::text::one_line;
 
 use super::deploy::PreparedDeploy;
 use crate::capabilities::capabilities;
@@ -29,7 +30,13 @@ const WORDING: &str = "execution error at template executing calling nil pointer
     converting to line did not find key found character that start any token mapping values are allowed this context \
     unknown anchor referenced escape could unmarshal unmarshaling while decoding into Go struct is forbidden User get \
     list resource API group the namespace cluster scope secrets configmaps unable apiresource from unstructured \
-    failed end stream node content unexpected leading trailing UTF octet control characters";
+    failed end stream node content unexpected leading trailing UTF octet control characters \
+    no associated with gotpl number args want function defined during tpl undefined variable missing bad unclosed \
+    unterminated action operand command has field method argument arguments but non be nested reference name too many \
+    semantic version improper constraint decode certificate private PEM as an a looking beginning after parsing \
+    regexp closing time url port host server requested must implement convert element item length";
+/// In bytes. A longer cause loses its middle before it is compared with what `lookup` finds.
+const LONGEST_CAUSE: usize = 8 << 10;
 
 /// Where an error names a template or a missing key.
 static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -45,10 +52,18 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
     message.find("/templates/").or(message.find("template failed: ")).map(|start| message.split_at(start))
 }
 
-/// The `cause` of a failure with only the places that it names, and the words that are in all these `sources`.
-fn with_only_words_of(cause: &str, sources: &[Words]) -> String {
-    let places: Vec<_> = PLACE.iter().flat_map(|pattern| pattern.find_iter(cause)).map(|it| it.range()).collect();
-    mask_words_outside(cause, &places, |word| sources.iter().any(|words| words.lack(word)))
+/// The `cause` of a failure with a `mask` on all but the places that it names.
+fn outside_of_places(cause: &str, mask: impl Fn(&str) -> String) -> String {
+    // The code that `tpl` runs may come from a Secret.
+    let places = PLACE.iter().flat_map(|pattern| pattern.find_iter(cause));
+    let places = places.filter(|place| !place.as_str().starts_with(r#"executing "gotpl""#));
+    let (mut masked, mut end) = (String::new(), 0);
+    for place in places {
+        masked += &mask(&cause[end..place.start()]);
+        masked += place.as_str();
+        end = place.end();
+    }
+    masked + &mask(&cause[end..])
 }
 
 /// Whether a template spells each use of a `word` in the `cause`, together with the words on either side.
@@ -56,15 +71,6 @@ fn is_only_in_phrases(word: &str, cause: &str, templates: &[Cow<str>]) -> bool {
     let words: Vec<_> = [""].into_iter().chain(cause.split_whitespace()).chain([""]).collect();
     let is_spelt = |phrase: &[&str]| templates.iter().any(|code| code.contains(phrase.join(" ").trim()));
     !word.contains(char::is_whitespace) && words.windows(3).filter(|phrase| phrase[1].contains(word)).all(is_spelt)
-}
-
-/// The `cause` of a failure without these passwords, or a common one. A template may spell one in order to refuse it.
-fn without_passwords(cause: &str, passwords: &[String], names: Names) -> String {
-    let mut private = PrivateWords::default();
-    private.weak = WeakPasswords::beside(names);
-    private.weak.add(passwords.iter().map(String::as_str).chain(COMMON_PASSWORDS));
-    let is_short_password = |word: &str| word.len() < SHORTEST_SECRET && passwords.iter().any(|it| it == word);
-    mask_words(&private.mask(cause), is_short_password)
 }
 
 /// Those of the release and its `deployed` objects, and of the Secrets that the `inputs` refer to.
@@ -75,9 +81,11 @@ fn names(release: &ReleaseName, deployed: &[Value], inputs: &Inputs) -> Names {
 /// Whether two errors of templates differ at most in the order of their words. Go gives a map's keys in any order.
 fn is_alike(error: &str, cause: &str) -> bool {
     let sorted = |text| {
-        let mut words: Vec<_> = runs(text).collect();
-        words.sort_unstable();
-        words
+        // A password may have only signs.
+        let signs = str::matches(text, |it: char| !it.is_alphanumeric() && !it.is_whitespace());
+        let mut pieces: Vec<_> = runs(text).chain(signs).collect();
+        pieces.sort_unstable();
+        pieces
     };
     after_template(error).is_some_and(|(_, own)| sorted(own) == sorted(cause))
 }
@@ -100,10 +108,11 @@ impl PreparedDeploy<'_> {
         anyhow!("{head}{masked}")
     }
 
-    /// The cause in a template's error, with only what the templates spell and no looked-up Secret holds. The chart is
-    /// rendered again, to see what `lookup` finds.
+    /// The cause in a template's error, with only what the templates and values spell and no looked-up Secret holds.
+    /// The chart is rendered again, to see what `lookup` finds.
     async fn without_looked_up(&self, pass: &Pass<'_>, inputs: &Inputs, error: &str) -> Option<String> {
         let (head, cause) = after_template(error)?;
+        let cause = &if cause.len() > LONGEST_CAUSE { one_line(cause, LONGEST_CAUSE) } else { cause.into() };
         let Pass { engine, snapshot, .. } = pass;
         let deployed: Vec<_> = snapshot.current().iter().flat_map(|revision| revision.known_objects()).collect();
         let names = names(&snapshot.release, &deployed, inputs);
@@ -118,6 +127,9 @@ impl PreparedDeploy<'_> {
         let (templates, mut spelt): (Vec<_>, _) = (inputs.templates().collect(), Words::default());
         spelt.add(&templates);
         spelt.add(names.all());
+        if !pass.is_preview {
+            spelt.add(json::scalars(&self.event.values.clone().into()));
+        }
         // Helm puts this before the text of `fail` and `required`.
         spelt.add((!head.contains("execution error at (")).then_some(WORDING));
 
@@ -125,7 +137,12 @@ impl PreparedDeploy<'_> {
         let is_quoted = |it: &Surplus| it.key == Overlap::WHOLE || !is_only_in_phrases(&it.text, cause, &templates);
         let passwords: Vec<_> =
             found.shared_texts().into_iter().flatten().filter(is_quoted).map(|it| it.text).collect();
-        Some(with_only_words_of(&without_passwords(cause, &passwords, names), &[spelt, repeated]))
+        let mut private = PrivateWords::default();
+        private.weak = WeakPasswords::beside(names);
+        private.weak.add(passwords.iter().map(String::as_str).chain(COMMON_PASSWORDS));
+        let is_short_password = |word: &str| word.len() < SHORTEST_SECRET && passwords.iter().any(|it| it == word);
+        let is_private = |word: &str| spelt.lack(word) || repeated.lack(word) || is_short_password(word);
+        Some(outside_of_places(cause, |text| mask_words(&private.mask(text), is_private)))
     }
 
     /// An error about the `rendered` objects, as it may be shown.

@@ -35,7 +35,7 @@ pub use self::overlap::Overlap;
 pub use self::spellings::SHORTEST_SECRET;
 pub use self::surplus::{Surplus, surplus, with_runs};
 pub use self::weak::{COMMON_PASSWORDS, WeakPasswords};
-pub use self::words::{PrivateWords, Words, mask_words, mask_words_outside, runs};
+pub use self::words::{PrivateWords, Words, mask_words, runs};
 
 /// The fields of a Secret that have its content.
 pub const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
@@ -97,6 +97,7 @@ impl Texts {
             found.extend(as_whole_value(text, secret));
         }
         found.retain(|range| !self.names.have_word(&text[range.clone()]) || !self.names.explain(text, range));
+        found.retain(|range| !names::is_in_path_of_template(text, range));
         mask::mask_ranges(text, found)
     }
 
@@ -356,6 +357,7 @@ mod tests {
                 "container is in CrashLoopBackOff",
                 "container is in CrashLoopBackOff",
             ),
+            ("postgres", "(postgresql/templates/a.yaml:4:2): postgres", "(postgresql/templates/a.yaml:4:2): ***"),
             ("", "a: \n\"\"", "a: \n\"\""),
         ] {
             let secrets = Secrets::default();

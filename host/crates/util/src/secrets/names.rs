@@ -138,6 +138,12 @@ impl Names {
     }
 }
 
+/// Whether this place has an ordinary word of a chart's name, as `postgres` is in `postgresql/templates/all.yaml`.
+pub(super) fn is_in_path_of_template(message: &str, place: &Range<usize>) -> bool {
+    let rest = || message[place.end..].split(|it| !is_in_name(it) && it != '/').next().unwrap_or_default();
+    is_word(&message[place.clone()]) && rest().contains("/templates/")
+}
+
 pub(super) fn is_word(secret: &str) -> bool {
     (super::SHORTEST_SECRET..=LONGEST_WORD).contains(&secret.len()) && secret.chars().all(|it| it.is_ascii_lowercase())
 }

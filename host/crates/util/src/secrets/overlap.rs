@@ -47,6 +47,9 @@ impl Overlap {
         let found = self.search.find_overlapping_iter(secret);
         let found = found.filter(|it| extended(secret, &it.range(), char::is_alphanumeric) == it.range());
         let mut shared: Vec<_> = found.map(|it| self.parts[it.pattern()].clone()).collect();
+        for whole in shared.iter_mut().filter(|part| part.text.eq_ignore_ascii_case(secret)) {
+            whole.key = Self::WHOLE.into();
+        }
         if secret.len() <= LONGEST_PASSWORD && self.text.contains(secret) {
             // A mask on `secret` alone would tell a part of `my-secret-phrase`.
             let elsewhere = self.text.replace(secret, "\n");

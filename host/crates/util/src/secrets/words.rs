@@ -151,17 +151,10 @@ fn signed_runs(text: &str) -> impl Iterator<Item = &str> {
 
 /// The message with one mask for each series of private words.
 pub fn mask_words(message: &str, is_private: impl Fn(&str) -> bool) -> String {
-    mask_words_outside(message, &[], is_private)
-}
-
-/// The same, but a word stays if these places have all its letters and digits.
-pub fn mask_words_outside(message: &str, kept: &[Range<usize>], is_private: impl Fn(&str) -> bool) -> String {
     let shown = |found: &Captures| {
-        let (word, start) = (&found[0], found.get(0).map_or(0, |word| word.start()));
-        let mut letters = word.match_indices(char::is_alphanumeric).map(|(offset, _)| start + offset);
-        let is_kept = !kept.is_empty() && letters.all(|letter| kept.iter().any(|place| place.contains(&letter)));
+        let word = &found[0];
         let is_escape = word.len() == 2 && word.starts_with('\\');
-        if !is_escape && !is_kept && is_private(word) { MASK.into() } else { word.to_owned() }
+        if !is_escape && is_private(word) { MASK.into() } else { word.to_owned() }
     };
     let Some((word, masks)) = WORD.as_ref().zip(MASKS.as_ref()) else { return MASK.into() };
     masks.replace_all(&word.replace_all(message, shown), MASK).into_owned()
