@@ -201,6 +201,7 @@ fn the_error_of_a_template_keeps_the_values_the_places_and_helms_words() {
             "add smtp-login",
         ),
         ("found-key", "admin", r#"{{ if $found }}{{ fail "no key admin-pin" }}{{ end }}"#, "no key admin-pin"),
+        ("found-as-key", "print", r#"{{ if $found }}{{ fail (print "no key " $found) }}{{ end }}"#, "no key ***"),
         ("found-arity", "Zq7vK2", "{{ if $found }}{{ b64dec 1 2 }}{{ end }}", "wrong number of args for b64dec: want"),
         ("found-empty", "!@#$%^&*", r#"{{ fail (printf "%q is weak" $found) }}"#, r#""***" is weak"#),
     ];

@@ -52,11 +52,13 @@ fn after_template(message: &str) -> Option<(&str, &str)> {
     message.find("/templates/").or(message.find("template failed: ")).map(|start| message.split_at(start))
 }
 
-/// The `cause` of a failure with a `mask` on all but the places that it names.
-fn outside_of_places(cause: &str, mask: impl Fn(&str) -> String) -> String {
+/// The `cause` with a `mask` on all but the places that it names, unless they have one of the `passwords`.
+fn outside_of_places(cause: &str, passwords: &[String], mask: impl Fn(&str) -> String) -> String {
     // The code that `tpl` runs may come from a Secret.
     let places = PLACE.iter().flat_map(|pattern| pattern.find_iter(cause));
     let places = places.filter(|place| !place.as_str().starts_with(r#"executing "gotpl""#));
+    let is_password = |word: &str| !word.is_empty() && passwords.iter().any(|password| password == word);
+    let places = places.filter(|place| !place.as_str().split([' ', '"', '\'']).any(is_password));
     let (mut masked, mut end) = (String::new(), 0);
     for place in places {
         masked += &mask(&cause[end..place.start()]);
@@ -142,7 +144,7 @@ impl PreparedDeploy<'_> {
         private.weak.add(passwords.iter().map(String::as_str).chain(COMMON_PASSWORDS));
         let is_short_password = |word: &str| word.len() < SHORTEST_SECRET && passwords.iter().any(|it| it == word);
         let is_private = |word: &str| spelt.lack(word) || repeated.lack(word) || is_short_password(word);
-        Some(outside_of_places(cause, |text| mask_words(&private.mask(text), is_private)))
+        Some(outside_of_places(cause, &passwords, |text| mask_words(&private.mask(text), is_private)))
     }
 
     /// An error about the `rendered` objects, as it may be shown.

@@ -358,6 +358,7 @@ mod tests {
                 "container is in CrashLoopBackOff",
             ),
             ("postgres", "(postgresql/templates/a.yaml:4:2): postgres", "(postgresql/templates/a.yaml:4:2): ***"),
+            ("swordfish", "get https://git/swordfish/templates/a", "get https://git/***/templates/a"),
             ("", "a: \n\"\"", "a: \n\"\""),
         ] {
             let secrets = Secrets::default();

@@ -140,8 +140,14 @@ impl Names {
 
 /// Whether this place has an ordinary word of a chart's name, as `postgres` is in `postgresql/templates/all.yaml`.
 pub(super) fn is_in_path_of_template(message: &str, place: &Range<usize>) -> bool {
-    let rest = || message[place.end..].split(|it| !is_in_name(it) && it != '/').next().unwrap_or_default();
-    is_word(&message[place.clone()]) && rest().contains("/templates/")
+    if !is_word(&message[place.clone()]) {
+        return false;
+    }
+    let path = extended(message, place, |it| !it.is_whitespace() && !"\"(".contains(it));
+    // Helm's paths are relative, unlike a URL.
+    let is_relative = !message[path.start..place.start].contains("//") && !message[path.clone()].starts_with('/');
+    let rest = message[place.end..].split(|it| !is_in_name(it) && it != '/').next().unwrap_or_default();
+    is_relative && rest.contains("/templates/")
 }
 
 pub(super) fn is_word(secret: &str) -> bool {
