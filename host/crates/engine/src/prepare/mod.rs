@@ -2,6 +2,7 @@
 
 mod chart;
 mod deploy;
+mod error_text;
 mod errors;
 mod needless;
 mod passwords;

@@ -32,6 +32,7 @@ pub use self::embedded::{
 pub use self::mask::MASK;
 pub use self::names::{Names, STATUS_WORDS};
 pub use self::overlap::Overlap;
+pub use self::signs::is_sign;
 pub use self::spellings::SHORTEST_SECRET;
 pub use self::surplus::{Surplus, surplus, with_runs};
 pub use self::weak::{COMMON_PASSWORDS, WeakPasswords};

@@ -65,6 +65,7 @@ fn counts(texts: &[String]) -> HashMap<char, usize> {
     counts
 }
 
-fn is_sign(character: char) -> bool {
+/// Whether it is neither a letter, a digit nor a space.
+pub fn is_sign(character: char) -> bool {
     !character.is_alphanumeric() && !character.is_whitespace()
 }
