@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 
 use crate::{Chart, ControlPlane, Operator, Ran, Repository, Server, base64, gzip, resource, run, with};
 
+/// How many of the operator's first complaints, and of its last lines, a failed test prints.
+const SHOWN_LINES: usize = 30;
+
 /// A cluster with a running operator and the repository `charts`, which has versions of [`Chart::app`].
 pub struct World {
     operator: Mutex<Operator>,
@@ -140,7 +143,11 @@ impl Drop for World {
         if std::thread::panicking() {
             let log = self.operator.get_mut().process.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("The operator's last lines:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+            let (earlier, last) = lines.split_at(lines.len().saturating_sub(SHOWN_LINES));
+            let is_complaint = |line: &&str| line.contains(" WARN ") || line.contains(" ERROR ");
+            let complaints: Vec<_> = earlier.iter().copied().filter(is_complaint).take(SHOWN_LINES).collect();
+            eprintln!("The operator's first warnings and errors:\n{}", complaints.join("\n"));
+            eprintln!("Its last lines:\n{}", last.join("\n"));
         }
     }
 }

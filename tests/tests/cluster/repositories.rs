@@ -84,10 +84,7 @@ fn a_huge_index_is_fetched_once_in_bounded_memory_and_a_bad_entry_is_skipped() {
     within(PATIENCE * 8, "the index is parsed and the services are ready", || {
         services.iter().find(|service| service.status()["ready"] != true).map_or(Ok(()), |late| Err(late.status()))
     });
-    let log = world.operator().process.log();
-    let remarks: Vec<_> = log.lines().filter(|line| !line.contains("reason=Installed")).collect();
-    assert_eq!(server.count("index.yaml"), 1, "the operator says:\n{}", remarks.join("\n"));
-    assert_eq!(server.count(".tgz"), 0, "the chart is in the cache already");
+    assert_eq!((server.count("index.yaml"), server.count(".tgz")), (1, 0), "the chart is in the cache already");
     assert!(memory() - before < 40_000, "grew by {} kB", memory() - before);
 }
 
