@@ -97,11 +97,13 @@ impl History {
     /// The release as it will be once a pending revision has been recovered from, and its hooks have run.
     pub fn with_nothing_under_way(mut self) -> Self {
         let state = self.newest.as_ref().map(|newest| newest.state);
+        // An install has passed no dry run, so it may be one more attempt that fails.
+        let follows_another = matches!(state, Some(State::PendingUpgrade | State::PendingRollback));
         // A change of the operator's own is finished, and another tool's is undone.
-        if state.is_some_and(State::is_pending) && self.records.last().is_some_and(|it| it.writer.is_some()) {
+        if follows_another && self.records.last().is_some_and(|it| it.writer.is_some()) {
             self.newest.iter_mut().for_each(|newest| Arc::make_mut(newest).state = State::Deployed);
             self.deployed = self.newest.clone();
-        } else if matches!(state, Some(State::PendingUpgrade | State::PendingRollback)) && self.deployed.is_some() {
+        } else if follows_another && self.deployed.is_some() {
             self.newest = self.deployed.clone();
             self.newest.iter_mut().for_each(|newest| Arc::make_mut(newest).state = State::Deployed);
         }
@@ -269,6 +271,16 @@ mod tests {
             let history = Case::new(states).label(names::AFTER_HOOKS_LABEL, "install.key").snapshot.history;
             let newest = history.with_nothing_under_way().newest.unwrap();
             assert_eq!((newest.state, newest.revision, newest.labels.len()), (state, revision, 0), "{states}");
+        }
+    }
+
+    #[test]
+    fn a_forecast_counts_on_the_operators_own_upgrade_but_not_on_its_install() {
+        for (states, state) in [("deployed pending-upgrade", State::Deployed), ("pending-install", State::Failed)] {
+            let mut history = Case::new(states).snapshot.history;
+            history.records.last_mut().unwrap().writer = Some("operator".into());
+            let (number, newest) = (history.newest_number(), history.with_nothing_under_way().newest.unwrap());
+            assert_eq!((newest.state, newest.revision), (state, number), "{states}");
         }
     }
 }
