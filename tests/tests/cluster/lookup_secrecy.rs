@@ -217,6 +217,17 @@ fn the_error_of_a_template_keeps_the_values_the_places_and_helms_words() {
 }
 
 #[test]
+fn a_plan_says_so_if_it_quotes_the_error_of_a_rendering_without_secrets() {
+    let name = "found-length";
+    let template = format!(r#"{{{{ fail (printf "got %d bytes" (len ({LOOKED_UP} | default "none"))) }}}}"#);
+    let (_server, service) = planted(name, &template, json!({}));
+    service.secret("outside", json!({"word": "Zq7vK2mXw9Lp"}));
+    let plan = plan(&service, json!({"reponame": name})).to_string();
+    assert_contains(&plan, "rendered without secrets and `lookup`: execution error");
+    assert_contains(&plan, "got 4 bytes");
+}
+
+#[test]
 fn the_proxy_for_lookup_only_reads_and_only_for_helm() {
     let script = r#"
 if grep -qs '"current-context":"proxy"' "$KUBECONFIG"; then

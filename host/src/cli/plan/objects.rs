@@ -35,7 +35,8 @@ pub async fn show_deploy(
     plan.begin(event.operation, Some(&event.version));
     let current = pass.snapshot.history.current().filter(|_| event.operation == Operation::Upgrade);
     let all_values: Vec<_> = current.iter().map(|current| &current.values).chain([&event.values]).collect();
-    let known = Known::read(pass, &all_values, prepared.may_look_up().await).await;
+    let may_look_up = prepared.may_look_up().await;
+    let known = Known::read(pass, &all_values, may_look_up).await;
     let public_values = revisions.new_values(prepared).await;
     let stored = match current {
         Some(current) => Some(revisions.stored(current, [&event.values, &public_values], &known).await),
@@ -83,7 +84,9 @@ pub async fn show_deploy(
         Ok(revision) => revision,
         Err(error) => {
             let own = format!("{error:#}");
-            let message = if is_trusted { mask.failure(&own, public_error.as_deref()) } else { mask.text(&own) };
+            let has_secrets = may_look_up || !pass.secrets.is_empty();
+            let message =
+                if is_trusted { mask.failure(&own, public_error.as_deref(), has_secrets) } else { mask.text(&own) };
             plan.notes.extend(error.is::<Inconclusive>().then(|| message.clone()));
             return error.is::<Inconclusive>().then_some(()).ok_or(Blocker::new(prepared.deploy.failure(), message));
         }

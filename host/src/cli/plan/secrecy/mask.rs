@@ -191,10 +191,12 @@ impl Mask {
         self.text(&Sources { real, public, is_open: false, sent: [new, new_public] }.mask(message))
     }
 
-    /// Why the chart cannot be rendered. The `public` form's error says the same, unless it is for the lack of secrets.
-    pub fn failure(&self, error: &str, public: Option<&str>) -> String {
+    /// Why the chart cannot be rendered. The `public` form's error stands for it, if both are about the same places.
+    pub fn failure(&self, error: &str, public: Option<&str>, has_secrets: bool) -> String {
         if let Some(public) = public.filter(|public| message::have_same_cause(error, public)) {
-            return self.text(public);
+            // To compare the two errors would confirm a guess.
+            let caveat = if has_secrets { "rendered without secrets and `lookup`: " } else { "" };
+            return format!("{caveat}{}", self.text(public));
         }
         // It may quote what `lookup` has found. To show the words of the new values would confirm a guess at that.
         let [old, new] = &self.sides;
