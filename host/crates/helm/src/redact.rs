@@ -168,6 +168,12 @@ pub fn evident_passwords(object: &Value) -> Vec<String> {
     in_words.chain(under_secret_keys(object, "")).map(String::from).collect()
 }
 
+/// Whether a key of the values stands for the name of a key in a Secret, as `adminPasswordKey` does.
+fn names_a_key(key: &str) -> bool {
+    let word = key.to_lowercase();
+    word.ends_with("passwordkey") || (word.starts_with("existing") && word.ends_with("key"))
+}
+
 /// The key that an item of a list goes by: the option before it, such as `--password`, or else that of the list.
 pub fn key_of_item<'a>(list: &'a [Value], index: usize, key: &'a str) -> &'a str {
     let before = index.checked_sub(1).map_or("", |before| json::text(&list[before]));
@@ -181,7 +187,7 @@ fn collect(value: &Value, is_secret: bool, secrets: &Secrets) {
             let is_named_secret = sounds_secret(json::text(&value["name"]));
             // A reference has only the names of a Secret and of its key.
             let own = fields.iter().filter(|(key, _)| !["secretKeyRef", "secretRef"].contains(&key.as_str()));
-            let own = own.filter(|(key, field)| !(field.is_string() && names_a_secret(key)));
+            let own = own.filter(|(key, field)| !(field.is_string() && (names_a_secret(key) || names_a_key(key))));
             return own.for_each(|(key, field)| {
                 collect(field, is_secret || sounds_secret(key) || (is_named_secret && key == "value"), secrets);
             });
@@ -216,8 +222,10 @@ mod tests {
     fn secrets_are_masked_and_the_rest_stays() {
         let reference = json!({"name": "DB", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}});
         let env = json!([{"name": "TOKEN", "value": "abcd"}, reference]);
-        let values = json!({"db": {"password": "hunter2", "host": "postgres"}, "env": env});
+        let auth = json!({"secretKeys": {"adminPasswordKey": "admin-pw"}, "existingSecretKey": "entry"});
+        let values = json!({"db": {"password": "hunter2", "host": "postgres"}, "env": env, "auth": auth});
         for (text, expected) in [
+            ("no key admin-pw or entry", "no key admin-pw or entry"),
             ("hunter2 aHVudGVyMg== abcd postgres", "*** *** *** postgres"),
             (r#"Invalid value: "{\"data\":{\"a\":\"eA==\"},\"kind\""#, r#"Invalid value: "{\"data\":{***},\"kind\""#),
             ("password login failed", "password login failed"),
