@@ -74,3 +74,15 @@ fn a_password_that_only_an_old_pod_still_has_is_masked() {
     service.wait_for_message("Healthy", "ErrorServiceNotHealthy", "Pod db-0: cannot migrate --with ***");
     assert_contains(&world.cli(&["health", name], "").stdout, "cannot migrate --with ***");
 }
+
+#[test]
+fn what_looks_like_a_password_is_masked_although_no_secret_has_it_any_more() {
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: own} }\n---\n\
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {kind: EC2NodeClass} }";
+    let (name, world) = ("former-unseen", World::shared());
+    let (_server, _) = planted(name, template, json!({}));
+    complain(name, "'EC2NodeClass refuses Zq7vK2mXw9Lp, pg://app:badger@db and password=ferret'");
+    let expected = "EC2NodeClass refuses ***, pg://app:***@db and password=***";
+    world.service(name, json!({"reponame": name})).wait_for_message("Healthy", "ErrorServiceNotHealthy", expected);
+    assert_contains(&world.cli(&["health", name], "").stdout, expected);
+}

@@ -11,7 +11,7 @@ use shturval_artifacts::Archive;
 use shturval_cluster::Cluster;
 use shturval_policy::release::Release;
 use shturval_policy::snapshot::Snapshot;
-use shturval_util::secrets::{Names, PrivateWords, Secrets, WeakPasswords};
+use shturval_util::secrets::{Names, PrivateWords, Secrets, WeakPasswords, Words};
 
 use crate::deployed_charts::DeployedCharts;
 use crate::evidence::Evidence;
@@ -42,6 +42,8 @@ pub(crate) struct Unquotable {
     unsearched: Option<Names>,
     /// None if the release has no secrets, or if all its revisions have been searched.
     commands: Option<Commands>,
+    /// All words of the objects, if one of them is a Secret. That may have held a password which nobody has read.
+    own_words: Option<Words>,
     /// How many revisions lack their chart. The words of its subcharts count only for that reason.
     missing_charts: usize,
     /// What has yet to be rendered again, with the words that call for that.
@@ -61,7 +63,12 @@ impl Unquotable {
             let in_old_pods = commands.of_other_pods(cluster, namespace, &messages).await;
             texts.iter_mut().for_each(|text| **text = in_old_pods.mask(text));
         }
-        texts.into_iter().for_each(|text| *text = self.words.mask(text));
+        for text in texts {
+            *text = self.words.mask(text);
+            if let Some(own_words) = &self.own_words {
+                *text = own_words.mask_likely_passwords(text);
+            }
+        }
     }
 
     fn needs_charts_for(&self, messages: &[&str]) -> bool {
@@ -130,7 +137,10 @@ impl WordSearch<'_> {
         let mut weak = WeakPasswords::beside(names.clone());
         weak.add(self.passwords.iter().filter(|password| names.have(password)).chain(&self.known.also_public()));
 
-        let mut found = Unquotable { missing_charts: self.without_chart().count(), ..Unquotable::default() };
+        let has_secret = objects.iter().any(|object| object["kind"] == "Secret");
+        let own_words = has_secret.then(|| Words::of(objects.iter().map(AsRef::as_ref)));
+        let missing_charts = self.without_chart().count();
+        let mut found = Unquotable { own_words, missing_charts, ..Unquotable::default() };
         let Evidence { inputs, current, former, has_unseen_code } =
             Evidence::gather(self.charts, self.snapshot, self.revisions, self.new).await;
         let may_have_looked_up = has_unseen_code || inputs.may_look_up_passwords();

@@ -31,6 +31,13 @@ pub(super) fn words_around<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
     &text[before.len()..text.len() - after.len()]
 }
 
+/// The word that has a password in this range, without a one-letter option before it, as in `-padmin`.
+pub(super) fn word_with(text: &str, range: &Range<usize>) -> Range<usize> {
+    let word = extended(text, range, char::is_alphanumeric);
+    let follows_option = word.start + 1 == range.start && text[..word.start].ends_with('-');
+    if follows_option { range.start..word.end } else { word }
+}
+
 /// This range of a text, with the characters on either side for as long as they `belong` to it.
 pub(super) fn extended(text: &str, range: &Range<usize>, belong: impl Fn(char) -> bool) -> Range<usize> {
     text[..range.start].trim_end_matches(&belong).len()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::mask::extended;
+use super::mask::word_with;
 use super::{Names, SHORTEST_PASSWORD, SHORTEST_SECRET, is_switch};
 use crate::escape;
 
@@ -49,10 +49,7 @@ impl WeakPasswords {
         let found = self.texts.iter().flat_map(|text| message.match_indices(text));
         let found = found.map(|(start, text)| start..start + text.len());
         found.filter_map(|place| {
-            let word = extended(message, &place, char::is_alphanumeric);
-            // As in `-padmin`.
-            let follows_option = word.start + 1 == place.start && message[..word.start].ends_with('-');
-            let word = if follows_option { place.start..word.end } else { word };
+            let word = word_with(message, &place);
             // A short one stands in many a longer word by chance.
             let is_quoted = word == place || place.len() >= SHORTEST_PASSWORD;
             (is_quoted && !self.names.explain(message, &place)).then_some(word)

@@ -9,8 +9,10 @@ use aho_corasick::{AhoCorasick, BuildError};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::mask::{extended, mask_ranges, words_around};
-use super::{MASK, SEPARATORS, SHORTEST_PASSWORD, SHORTEST_SECRET, STATUS_WORDS, WeakPasswords};
+use super::mask::{extended, mask_ranges, word_with, words_around};
+use super::{
+    MASK, SEPARATORS, SHORTEST_PASSWORD, SHORTEST_SECRET, STATUS_WORDS, WeakPasswords, embedded, random_words,
+};
 use crate::{base64_runs, escape, json};
 
 /// The longest word that is looked for where a chart may have joined it to a secret.
@@ -63,6 +65,11 @@ impl Words {
         let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET);
         let foreign = parts.flat_map(|part| [part.to_owned(), escape::for_go(part)]).collect();
         PrivateWords { foreign, weak: WeakPasswords::default() }
+    }
+
+    /// The message without what these words lack and what looks like a password, by its place or by its form.
+    pub fn mask_likely_passwords(&self, message: &str) -> String {
+        self.private_in(embedded(message).into_iter().chain(random_words(message))).mask(message)
     }
 
     /// Each series of words that these lack, and each of its words and runs, since a message may quote any of them.
@@ -135,7 +142,10 @@ impl PrivateWords {
         let is_chance = move |place: &Range<usize>| {
             is_in_number(place) || is_in_status_word(place) || self.weak.is_word_of_a_name(message, place)
         };
-        places.filter(move |place| !is_chance(place)).chain(self.weak.places(message))
+        // The rest of an ordinary word would tell which few letters are missing.
+        let widened =
+            |place: Range<usize>| if place.len() < SHORTEST_PASSWORD { word_with(message, &place) } else { place };
+        places.filter(move |place| !is_chance(place)).map(widened).chain(self.weak.places(message))
     }
 }
 
@@ -195,6 +205,7 @@ mod tests {
             ("mysql --user app --password letmein", "letmein is weak", "*** is weak"),
             ("app:v1.15.1@sha256:0d1e", "no app:v1.15.1@sha256:0d1e", "no app:v1.15.1@sha256:0d1e"),
             ("app:Zq7vK2mXw9Lp", "> Basic YXBwOlpxN3ZLMm1YdzlMcA==", "> Basic ***"),
+            ("blue whale sing", "using bluetooth, -pblue", "*** ***, -p***"),
             ("read", "read is not ready", "*** is not ready"),
             ("4821", "pin 4821 lags 37.048219", "pin *** lags 37.048219"),
             ("app-db", "app-db is invalid", "app-db is invalid"),
